@@ -1,0 +1,30 @@
+# The jobs' environment under `snakemake --sdm conda`. The trainmake package itself comes from the
+# installation that runs snakemake. Keep the versions in step with constraints.txt.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      - executorch==1.4.1
+      - filelock
+      - h5py
+      - jinja2
+      - matplotlib
+      - numpy
+      - onnx==1.24.0
+      - onnxruntime==1.32.0
+      - opencv-python-headless==5.1.0.95
+      - pillow==13.0.0
+      - pillow-heif
+      - psutil
+      - pycocotools
+      - pydantic
+      - pyyaml
+      - safetensors
+      - scikit-learn
+      - scipy
+      - torch==2.13.0
+      - tqdm
+      - transformers==5.27.1

@@ -1,0 +1,3 @@
+from trainmake.cli.main import main
+
+raise SystemExit(main())

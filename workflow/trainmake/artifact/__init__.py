@@ -1,0 +1,1 @@
+"""Fingerprints, meta.json, atomic writes, the store and its locks."""

@@ -1,0 +1,98 @@
+"""Writes that leave the old file or the whole new one, through a kill or a power cut."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from trainmake import console
+from trainmake.errors import UserError
+
+_PARTIAL = ".partial"
+
+
+def sync(path: Path) -> None:
+    """Flush a file, or a folder's list of names, to the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def rename(source: Path, target: Path) -> None:
+    sync(source)
+    source.replace(target)
+    sync(target.parent)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{_PARTIAL}")
+    try:
+        yield temporary
+        rename(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def sweep(folder: Path, name: str = "*") -> None:
+    """Remove what killed writers left in a folder. The caller holds the lock on `name`."""
+    for path in folder.glob(f".{name}.*{_PARTIAL}"):
+        path.unlink(missing_ok=True)
+
+
+def write(path: Path, data: bytes) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(data)
+
+
+def copy(source: Path, target: Path) -> None:
+    with replacing(target) as temporary:
+        shutil.copyfile(source, temporary)
+
+
+def link(source: Path, target: Path) -> None:
+    """Hard-link, or copy on a file system that cannot."""
+    with replacing(target) as temporary:
+        try:
+            os.link(source, temporary)
+        except OSError:
+            shutil.copyfile(source, temporary)
+
+
+def write_json(path: Path, value: object) -> None:
+    write(path, json.dumps(value, indent=1).encode() + b"\n")
+
+
+def read_json(path: Path) -> Any:
+    """The value in one of our own files, or None where it is absent or damaged."""
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
+
+
+def write_lines(path: Path, records: Iterable[object]) -> None:
+    with replacing(path) as temporary, temporary.open("w") as file:
+        file.writelines(json.dumps(record) + "\n" for record in records)
+
+
+def read_lines(path: Path) -> Iterator[Any]:
+    with path.open("rb") as file:
+        yield from map(json.loads, file)
+
+
+def require_room(folder: Path, needed: int, purpose: str) -> None:
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise UserError(
+            f"not enough space on the disk for {purpose}: it needs {console.size(needed)} and "
+            f"{console.size(free)} is free. Make room (`trainmake gc` lists what can go) "
+            "and run the same command again."
+        )

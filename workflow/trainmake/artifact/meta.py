@@ -1,0 +1,116 @@
+"""meta.json: the record of how a result was made."""
+
+import platform
+import subprocess
+import sys
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from trainmake import __version__
+from trainmake.artifact import files
+from trainmake.artifact.digest import file_hash, value_hash
+from trainmake.errors import UserError
+
+FORMAT = 1
+_LIBRARIES = ("numpy", "torch", "PIL", "cv2", "onnx", "transformers", "sklearn", "h5py")
+
+
+class FileRecord(BaseModel):
+    sha256: str
+    bytes: int
+    shape: list[int] | None = None
+    dtype: str | None = None
+
+    @classmethod
+    def of(cls, path: Path) -> "FileRecord":
+        record = cls(sha256=file_hash(path), bytes=path.stat().st_size)
+        if path.suffix == ".npy":
+            import numpy as np
+
+            array = np.load(path, mmap_mode="r")
+            record.shape, record.dtype = list(array.shape), str(array.dtype)
+        return record
+
+    def matches(self, path: Path) -> bool:
+        return path.is_file() and path.stat().st_size == self.bytes and file_hash(path) == self.sha256
+
+
+class InputRecord(BaseModel):
+    path: str
+    fingerprint: str
+    files: dict[str, str]
+
+
+class Meta(BaseModel):
+    format: int = FORMAT
+    stage: str
+    version: int
+    fingerprint: str
+    settings: dict[str, Any]
+    inputs: dict[str, InputRecord]
+    after: str | None = None
+    files: dict[str, FileRecord] = {}
+    summary: dict[str, Any] = {}
+    run: dict[str, Any] = {}
+
+    def write(self, path: Path) -> None:
+        files.write_json(path, self.model_dump(exclude_none=True))
+
+    @classmethod
+    def read(cls, path: Path) -> "Meta | None":
+        """The record at `path`, or None where it is absent or damaged."""
+        if not isinstance(value := files.read_json(path), dict):
+            return None
+        check_format(value.get("format"), path)
+        try:
+            return cls.model_validate(value)
+        except ValidationError:
+            return None
+
+    @classmethod
+    def begin(cls, stage: str, version: int, settings: Mapping[str, Any], inputs: Mapping[str, InputRecord], after: str | None = None) -> "Meta":
+        """The record of a result that is yet to be made."""
+        content = {name: record.files for name, record in inputs.items()}
+        fingerprint = value_hash([stage, version, settings, content, after])
+        return cls(stage=stage, version=version, fingerprint=fingerprint, settings=dict(settings), inputs=dict(inputs), after=after)
+
+    def is_consistent(self) -> bool:
+        """Whether the fingerprint follows from the rest of the record."""
+        again = Meta.begin(self.stage, self.version, self.settings, self.inputs, self.after)
+        return again.fingerprint == self.fingerprint
+
+
+def check_format(found: object, path: Path) -> None:
+    if isinstance(found, int) and found > FORMAT:
+        raise UserError(
+            f"{path} has format {found}, and trainmake {__version__} reads formats up to "
+            f"{FORMAT}. Upgrade trainmake to open it."
+        )
+
+
+def run_record(started: datetime, **facts: object) -> dict[str, Any]:
+    """The `run` section: what made the result, and when."""
+    versions = {"trainmake": __version__, "python": platform.python_version()}
+    versions |= {name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules}
+    now = datetime.now(UTC)
+    return {
+        "versions": versions,
+        "git_commit": _git_commit(),
+        **facts,
+        "started": started.isoformat(timespec="seconds"),
+        "finished": now.isoformat(timespec="seconds"),
+        "seconds": round((now - started).total_seconds(), 2),
+    }
+
+
+def _git_commit() -> str | None:
+    """The commit of the work folder's repository, if it is in one."""
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True, timeout=10).stdout.strip() or None
+    except (OSError, subprocess.TimeoutExpired):
+        return None

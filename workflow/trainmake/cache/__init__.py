@@ -1,0 +1,1 @@
+"""The one row cache. Images, samples, pooled features and teacher outputs are all built on it."""

@@ -1,0 +1,60 @@
+"""What the row cache needs to know about the rows that it keeps."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from trainmake.artifact.digest import bytes_hash
+from trainmake.data.rows import Outcome
+
+_BLOCK_BYTES = 32 << 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowSpec:
+    title: str
+    records: Sequence[Mapping[str, Any]]
+    """Each item's `id`, `split` and any `label`, in row order."""
+    arrays: Mapping[str, tuple[tuple[int, ...], str]]
+    """Each array's row shape and dtype."""
+    compute: Callable[[Sequence[range]], Iterator[Outcome]]
+    """The outcomes of those batches' items, in order. It is called only if there is work."""
+    batch: int = 1
+    """Items that are always computed together, since their values may depend on each other."""
+    block_items: int = 256
+    """About how many items a kill may cost."""
+    family: str | None = None
+    """Caches of one family give the same rows for the same content, and so lend them."""
+    content: Callable[[int], str] = str
+    """What an item's row is computed from, for lending."""
+    max_skipped: float = 1.0
+    scratch_bytes: int = 0
+
+    def row_bytes(self, array: str) -> int:
+        shape, dtype = self.arrays[array]
+        return math.prod(shape) * np.dtype(dtype).itemsize
+
+    @cached_property
+    def item_bytes(self) -> int:
+        return sum(map(self.row_bytes, self.arrays))
+
+    @cached_property
+    def blocks(self) -> list[range]:
+        items = min(self.block_items, _BLOCK_BYTES // self.item_bytes)
+        return _cut(range(len(self.records)), max(items // self.batch, 1) * self.batch)
+
+    def batches(self, block: range) -> list[range]:
+        return _cut(block, self.batch)
+
+    def keys(self, batch: range) -> list[str]:
+        """A name for each row's value: its batch's content, and its place in the batch."""
+        content = ascii([self.family, *map(self.content, batch)])
+        return [bytes_hash(f"{content}{place}".encode())[:24] for place in range(len(batch))]
+
+
+def _cut(items: range, size: int) -> list[range]:
+    return [items[start : start + size] for start in range(0, len(items), size)]

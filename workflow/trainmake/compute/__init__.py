@@ -1,0 +1,1 @@
+"""The process that a job runs in: its device, precision, threads and signals."""

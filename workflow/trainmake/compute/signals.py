@@ -1,0 +1,45 @@
+"""Stopping on SIGTERM, SIGINT or SIGUSR1: at once, or after the step in progress is saved."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from trainmake.errors import Stopped
+
+_received: int | None = None
+_deferring = False
+
+
+def install() -> None:
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1):
+        signal.signal(number, _handle)
+
+
+def _handle(number: int, frame: FrameType | None) -> None:
+    global _received
+    first, _received = _received is None, number
+    # A signal often comes twice, to the group and from the scheduler.
+    if first and not _deferring:
+        check()
+
+
+def received() -> int | None:
+    return _received
+
+
+def check() -> None:
+    if _received is not None:
+        raise Stopped(f"stopped by {signal.Signals(_received).name}")
+
+
+@contextmanager
+def deferred() -> Iterator[None]:
+    """Inside, a signal is only noted, for a loop that calls `check` when it has saved."""
+    global _deferring
+    _deferring = True
+    try:
+        yield
+    finally:
+        _deferring = False
+    check()

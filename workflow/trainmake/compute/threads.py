@@ -1,0 +1,25 @@
+"""How many threads a job computes on, and how its memory is handed out."""
+
+import ctypes
+import os
+import sys
+
+
+def available() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def limit(requested: int) -> int:
+    """Call before numpy or torch is imported. `-j4` on two cores gives two threads."""
+    count = max(min(requested, available()), 1)
+    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ[name] = str(count)
+    return count
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks. Left alone it unmaps them, and each step faults them back in."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        trim_threshold, mmap_threshold = -1, -3
+        libc.mallopt(mmap_threshold, 1 << 30)
+        libc.mallopt(trim_threshold, (1 << 31) - 1)

@@ -1,0 +1,1 @@
+"""The user's settings: how they are read, and what each may be."""

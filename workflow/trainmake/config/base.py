@@ -1,0 +1,63 @@
+"""What every group of settings shares."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, field_validator
+
+
+class Settings(BaseModel):
+    """Frozen, with unknown keys refused. Each field's docstring is its description."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        use_attribute_docstrings=True,
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+        defer_build=True,
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _read_as_meant(cls, value: Any, info: ValidationInfo) -> Any:
+        kind = cls.model_fields[info.field_name or ""].annotation
+        if kind in (int, float, float | None, int | None) and isinstance(value, bool):
+            raise ValueError(f"needs a number, not {str(value).lower()}")
+        # YAML reads `3e4` as text, and so does --config.
+        if kind in (int, int | None) and isinstance(value, str) and re.fullmatch(r"[\d.]+[eE]\+?\d+", value):
+            return float(value)
+        return None if value in ("null", "None") else value
+
+    def only(self, *names: str) -> dict[str, Any]:
+        return self.model_dump(mode="json", include=set(names))
+
+    def without(self, *names: str) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude=set(names))
+
+
+def _plain_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,99}", name):
+        raise ValueError("a name may have only letters, digits, _ and -, and cannot start with -")
+    return name
+
+
+def _path(text: str) -> str:
+    if not text.strip() or "\0" in text:
+        raise ValueError("needs a path")
+    return text
+
+
+def _code(text: str) -> str:
+    if not is_code(text):
+        raise ValueError("needs the form file.py:name")
+    return text
+
+
+def is_code(reference: str) -> bool:
+    return re.fullmatch(r"[^\0]+\.py:[A-Za-z_]\w*", reference) is not None
+
+
+Name = Annotated[str, AfterValidator(_plain_name)]
+UserPath = Annotated[str, AfterValidator(_path)]
+CodeReference = Annotated[str, AfterValidator(_code)]

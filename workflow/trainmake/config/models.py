@@ -1,0 +1,154 @@
+"""Settings that all models share, and how a model says what it needs. Recipes extend these."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
+
+from trainmake.config.base import CodeReference, Settings, UserPath
+
+if TYPE_CHECKING:
+    from trainmake.config.schema import Config
+
+Format = Literal["onnx", "pte", "int8.pte"]
+Fit = Literal["crop", "squash"]
+SPLITS = ("train", "val")
+
+
+@dataclass(frozen=True)
+class Need:
+    """An input of a model: the stage `kind` built for the config's entry `name`."""
+
+    kind: Literal["images", "samples", "features", "teacher", "weights", "hub", "code"]
+    name: str
+    fit: Fit = "crop"
+    size: int = 0
+
+
+class Export(Settings):
+    formats: list[Format] = ["onnx"]
+    """What a bare `snakemake` builds: any of `onnx`, `pte` and `int8.pte`."""
+    max_memory_mb: PositiveFloat | None = None
+    """Refuse a `.pte` whose planned working memory exceeds this."""
+    int8_max_loss: float | None = Field(None, ge=0)
+    """The quality that int8 may lose, in the unit of the recipe's measure."""
+    opencv_python: UserPath | None = None
+    """A second Python whose OpenCV must also run the ONNX, such as one with OpenCV 4."""
+
+
+class ModelSettings(Settings):
+    version: ClassVar[int] = 1
+    """Raised by any change to the recipe that alters its results."""
+    extra_files: ClassVar[tuple[str, ...]] = ()
+    """What the recipe adds to results/models/<model>/ that can be a target."""
+    network_files: ClassVar[tuple[str, ...]] = ("model.safetensors",)
+    """Those of its files from which the network is built again."""
+    data_kinds: ClassVar[tuple[str, ...]] = ()
+    finishing_keys: ClassVar[tuple[str, ...]] = ()
+    """Keys that only affect what happens after training."""
+    export_keys: ClassVar[tuple[str, ...]] = ()
+    """Keys that only affect exports."""
+    memory_mb: ClassVar[int] = 4000
+
+    recipe: str
+    """`splat`, `probe`, `distill`, `dloc`, `frames`, `pixtral`, or `file.py:Class`."""
+    export: Export = Export()
+    """A list of formats, or a mapping of the export settings."""
+
+    @field_validator("export", mode="before")
+    @classmethod
+    def _formats_alone(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            return {"formats": [value]}
+        return {"formats": value} if isinstance(value, list) else value
+
+    def implementation(self, config: "Config") -> str:
+        """`module:Class` of the recipe, which only jobs import."""
+        raise NotImplementedError
+
+    def needs(self, config: "Config") -> dict[str, Need]:
+        """Its inputs by the names under which the recipe receives them."""
+        raise NotImplementedError
+
+    def dataset(self, config: "Config") -> str | None:
+        """The name of the dataset that it learns from and is judged on."""
+        return getattr(self, "data", None)
+
+    def plan_phases(self) -> list["Phase"]:
+        return []
+
+    @property
+    def given(self) -> bool:
+        """Whether its weights come from the user, and nothing is trained."""
+        return getattr(self, "weights", None) is not None
+
+
+class Phase(Settings):
+    steps: int = Field(1000, ge=1, le=100_000_000)
+    """Optimiser steps."""
+    batch: PositiveInt = 32
+    """Rows in a step."""
+    lr: PositiveFloat = 1e-3
+    """The learning rate at the start of the cosine."""
+    lr_end: float = Field(0.0, ge=0)
+    """The learning rate at the end of the cosine."""
+    warmup: float = Field(0.02, ge=0, le=1)
+    """The share of the steps over which the rate rises from zero."""
+    clip_norm: PositiveFloat | None = 5.0
+    """The limit on the gradient's norm."""
+    weight_decay: float = Field(0.0, ge=0)
+    """The optimiser's weight decay."""
+    val_steps: PositiveInt = 250
+    """Validate and draw previews this often, and at the end of each phase."""
+
+
+class TrainedSettings(Phase, ModelSettings):
+    """A model that is trained by gradient steps. Its own phase keys are each phase's defaults."""
+
+    phase_type: ClassVar[type[Phase]] = Phase
+
+    phases: list[dict[str, Any]] | None = Field(None, min_length=1)
+    """Phases to run in turn. Each sets any of the keys from `steps` to `val_steps`, and the recipe's own phase keys."""
+    chunk_steps: PositiveInt = 500
+    """Steps in one job. It does not change the result."""
+    save_seconds: float = Field(60.0, ge=0)
+    """Save a checkpoint this often inside a chunk."""
+    init_from: UserPath | None = None
+    """Start from a weights file, or from a run id that `trainmake status` shows."""
+    compile: bool | Literal["auto"] = "auto"
+    """Use `torch.compile`. `auto` does so for long runs on CUDA."""
+    activation_checkpointing: bool = False
+    """Recompute activations in the backward pass, to save memory."""
+
+    @field_validator("compile", mode="before")
+    @classmethod
+    def _one_message(cls, value: Any) -> Any:
+        if str(value).lower() not in ("auto", "true", "false"):
+            raise ValueError("needs auto, true or false")
+        return value
+
+    def phase_values(self) -> list[dict[str, Any]]:
+        defaults = self.only(*self.phase_type.model_fields)
+        return [defaults | phase for phase in self.phases or [{}]]
+
+    def plan_phases(self) -> list[Phase]:
+        return [] if self.given else [self.phase_type.model_validate(v) for v in self.phase_values()]
+
+    @model_validator(mode="after")
+    def _given_or_trained(self) -> Self:
+        if self.given and self.init_from:
+            raise ValueError("`weights` are used as they are. To train on from them, keep only `init_from`")
+        return self
+
+
+class OwnNetwork(Settings):
+    network: CodeReference | None = None
+    """`file.py:factory`, which returns a module that replaces the built-in network."""
+    network_args: dict[str, Any] = {}
+    """Keyword arguments of that factory."""
+    weights: UserPath | None = None
+    """Finished weights to use as they are. Nothing is trained."""
+
+    def own_needs(self) -> dict[str, Need]:
+        needs = {"network": Need("code", self.network)} if self.network else {}
+        return needs | ({"weights": Need("weights", self.weights)} if self.weights else {})

@@ -1,0 +1,109 @@
+"""What a job says: everything goes to its log, and what people should see to the console too."""
+
+import contextlib
+import os
+import sys
+import time
+from pathlib import Path
+from types import TracebackType
+from typing import Self, TextIO
+
+_LINE_SECONDS = 15.0
+_console: TextIO | None = None
+
+
+def log_to(path: Path) -> None:
+    """Send this process's output, native libraries' too, to `path`, and keep the console."""
+    global _console
+    path.parent.mkdir(parents=True, exist_ok=True)
+    log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+    _console = os.fdopen(os.dup(2), "w", errors="backslashreplace")
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.close(log)
+
+
+def log(message: str) -> None:
+    _write(sys.stderr, message)
+
+
+def say(message: str) -> None:
+    log(message)
+    if _console is not None:
+        _write(_console, message)
+
+
+def warn(message: str) -> None:
+    say(f"warning: {message}")
+
+
+def error(message: str) -> None:
+    say(f"error: {message}")
+
+
+def printable(text: str) -> str:
+    """Text in which a file name's control characters and undecodable bytes are escaped."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def _write(stream: TextIO, message: str) -> None:
+    # A full disk or a closed terminal must not hide the error that is being reported.
+    with contextlib.suppress(OSError):
+        os.write(stream.fileno(), (printable(message) + "\n").encode())
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def size(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 1000:
+            return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1000
+    return f"{count:.1f} TB"
+
+
+class Progress:
+    """Rate and time left: a bar on a terminal, and a line now and then in the log."""
+
+    def __init__(self, title: str, total: int, unit: str, done: int = 0) -> None:
+        self.title, self.total, self.unit, self.done = title, total, unit, done
+        self.note = ""
+        self._first = self._reported = done
+        self._start = self._last_line = time.monotonic()
+        self._bar = None
+        if (stream := _console or sys.stderr).isatty():
+            from tqdm import tqdm
+
+            self._bar = tqdm(desc=title, total=total, initial=done, unit=f" {unit}", file=stream, leave=False, dynamic_ncols=True)
+
+    def advance(self, count: int = 1) -> None:
+        self.done += count
+        if self._bar is not None:
+            self._bar.set_postfix_str(self.note, refresh=False)
+            self._bar.update(count)
+        if time.monotonic() - self._last_line >= _LINE_SECONDS:
+            self._line()
+
+    def _line(self) -> None:
+        self._last_line, self._reported = time.monotonic(), self.done
+        rate = (self.done - self._first) / max(self._last_line - self._start, 1e-9)
+        left = duration((self.total - self.done) / rate) if rate else "?"
+        line = f"{self.title}: {self.done}/{self.total} {self.unit}, {rate:.1f}/s, {left} left"
+        if self._bar is None:
+            say(f"{line} {self.note}".rstrip())
+        elif _console is not None:
+            log(f"{line} {self.note}".rstrip())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, value: BaseException | None, trace: TracebackType | None) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+        if self.done > self._reported:
+            self._line()

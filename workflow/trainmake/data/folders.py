@@ -1,0 +1,62 @@
+"""The `images` kind: photos and videos in folders, labelled by the folder that they are in."""
+
+from pathlib import Path, PurePosixPath
+
+from trainmake.artifact.store import Pin
+from trainmake.config.datasets import Images
+from trainmake.data import decode, video
+from trainmake.data.index import Index, Item, Source, split_of, split_runs
+from trainmake.data.listing import Stat
+from trainmake.errors import UserError, examples
+
+_VAL_FOLDERS = {"val", "valid", "validation"}
+
+
+def index(source: Source, settings: Images) -> Index:
+    listed = source.listing.files
+    tops = {name.partition("/")[0].lower() for name, *_ in listed if "/" in name}
+    # Under train/, test/ is the held-out split only where there is no other.
+    val = (tops & _VAL_FOLDERS or tops & {"test"}) if "train" in tops else set()
+    unused = {"test"} - val if "train" in tops else set()
+    media = [stat for stat in listed if stat[0].partition("/")[0].lower() not in unused and _is_media(source.root, stat)]
+    if not media:
+        others = f" It has {len(listed)} other files, such as {examples(s[0] for s in listed)}." if listed else ""
+        raise UserError(f"{source.key}: there are no images in {source.root}.{others}")
+    hashes = source.hash([stat for stat in media if stat[1] >= 0])
+    items: list[Item] = []
+    for name, *_ in media:
+        folders, digest = name.split("/")[:-1], hashes.get(name)
+        given = None
+        if folders and "train" in tops and folders[0].lower() in val | {"train"}:
+            top = folders.pop(0).lower()
+            given = ("train" if top == "train" else "val") if val else None
+        item = Item(id=name or source.root.name, split=given or split_of(digest or "f" * 12, settings.val_fraction), sha256=digest)
+        if folders:
+            item["label"] = folders[0]
+        if not name:
+            item["file"] = name
+        frames = _frames(source.root / name, digest) if digest and video.is_video(str(item["id"])) else 0
+        if not frames:
+            items.append(item)
+            continue
+        rows = range(0, frames, settings.frame_stride)
+        for row, split in zip(rows, split_runs(len(rows), settings.val_fraction), strict=True):
+            items.append(item | {"id": f"{item['id']}:{row}", "file": name, "row": row, "split": given or split})
+    classes = sorted({str(item["label"]) for item in items if "label" in item})
+    layout = {"classes": [{"id": name, "name": name} for name in classes], "multilabel": False}
+    return Index(items, hashes, layout, ignored=source.listing.hidden + len(listed) - len(media))
+
+
+def _is_media(root: Path, stat: Stat) -> bool:
+    """A file named as an image counts even when it is broken, so that it gets listed."""
+    name = stat[0] or root.name
+    if PurePosixPath(name).suffix.lower() in decode.SUFFIXES or video.is_video(name):
+        return True
+    return stat[1] > 0 and decode.looks_like_image(root / stat[0])
+
+
+def _frames(path: Path, digest: str) -> int:
+    counted = Pin(["frames", digest])
+    if (count := counted.get()) is None:
+        counted.set(count := video.count_frames(path))
+    return int(count)

@@ -1,0 +1,100 @@
+"""The names, sizes and times of a user's files. Planning calls this, so it opens none of them."""
+
+import hashlib
+import os
+import re
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from trainmake.artifact.stage import RESULTS
+from trainmake.config import datasets
+from trainmake.errors import UserError
+
+Stat = tuple[str, int, int, int]
+"""Name inside the folder, size (-1 for a dangling link), modification time, change time."""
+
+_CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "$recycle.bin"}
+
+
+@dataclass(frozen=True)
+class Listing:
+    files: list[Stat]
+    hidden: int
+
+    def digest(self) -> str:
+        return hashlib.sha256(ascii((self.files, self.hidden)).encode()).hexdigest()[:24]
+
+
+def user_path(text: str) -> Path:
+    """A path from the config, which may have `~` or have been written on Windows."""
+    path = Path(os.path.expanduser(text))
+    if "\\" not in text or os.path.lexists(path):
+        return path
+    text = text.replace("\\", "/")
+    if drive := re.match(r"([A-Za-z]):/", text):
+        text = f"/mnt/{drive[1].lower()}/{text[3:]}"  # where WSL mounts a drive
+    return Path(os.path.expanduser(text))
+
+
+def scan(root: Path, parts: Iterable[str] = ("",)) -> Listing:
+    """Every visible file under those parts of `root`. A `root` that is a file is listed as ''."""
+    found: list[Stat] = []
+    hidden = 0
+    folders: deque[tuple[str, frozenset[tuple[int, int]]]] = deque()
+    # A link back to a folder above it is a loop. Our own results are never data.
+    ours = frozenset([_identity(RESULTS.stat())] if RESULTS.is_dir() else [])
+    for part in parts:
+        if (root / part).is_dir():
+            folders.append((f"{part}/" if part else "", ours))
+        elif (root / part).is_file():
+            status = (root / part).stat()
+            found.append((part, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    while folders:
+        prefix, above = folders.popleft()
+        if (identity := _identity((root / prefix).stat())) in above:
+            continue
+        with os.scandir(root / prefix) as children:
+            for child in children:
+                name = child.name
+                if name[0] == "." or name.lower() in _CLUTTER:
+                    hidden += 1
+                    continue
+                try:
+                    if child.is_file():
+                        status = child.stat()
+                        found.append((prefix + name, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+                        continue
+                    if child.is_dir():
+                        folders.append((f"{prefix}{name}/", above | {identity}))
+                        continue
+                except OSError:
+                    if not child.is_symlink():
+                        raise
+                found.append((prefix + name, -1, 0, 0))
+    found.sort()
+    return Listing(found, hidden)
+
+
+def _identity(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino
+
+
+def require(text: str, key: str) -> Path:
+    if not (path := user_path(text)).exists():
+        raise UserError(f"{key}: no such file or folder: {path.absolute()}. Correct that key in the config.")
+    return path
+
+
+def scan_dataset(root: Path, dataset: datasets.Dataset) -> Listing:
+    """The files that a dataset of this kind is made from."""
+    if isinstance(dataset, datasets.Coco):
+        splits = dict.fromkeys((dataset.train, dataset.val))
+        forms = ("annotations/instances_{}.json", "{}", "images/{}")
+        return scan(root, [form.format(split) for split in splits for form in forms])
+    if isinstance(dataset, datasets.DLoc):
+        return scan(root, dict.fromkeys(name.replace("\\", "/") for name in dataset.train + dataset.val))
+    if isinstance(dataset, datasets.Frames):
+        return scan(root, ["frames.mem", "states.npy", "hint"])
+    return scan(root)

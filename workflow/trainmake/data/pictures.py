@@ -1,0 +1,68 @@
+"""An index's pictures, decoded on threads and checked against their hashes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from trainmake.artifact.digest import bytes_hash, file_hash
+from trainmake.data import decode
+from trainmake.data.hashes import changed
+from trainmake.data.index import Item, file_of
+from trainmake.data.rows import Outcome
+from trainmake.data.threads import ordered_map
+from trainmake.data.video import Video
+
+_Task = tuple[Item, decode.Picture | decode.Undecodable | None]
+
+
+def decoded(root: Path, groups: Iterable[Sequence[Item]], how: decode.Preprocessing, threads: int) -> Iterator[list[Outcome]]:
+    """For each group, each item's (S,S,3) pixels under `images`, or why it is skipped."""
+
+    def one(item: Item, frame: decode.Picture | decode.Undecodable | None) -> Outcome:
+        try:
+            if isinstance(frame, decode.Undecodable):
+                raise frame
+            if item["sha256"] is None:
+                raise decode.Undecodable("missing file or dangling link")
+            pixels, notes = decode.square(frame, how) if frame else decode.prepare(read_checked(root, item), how)
+        except decode.Undecodable as fault:
+            return Outcome(reason=str(fault))
+        return Outcome({"images": pixels}, notes=notes)
+
+    return ordered_map(lambda tasks: [one(*task) for task in tasks], _with_frames(root, groups), threads)
+
+
+def read_checked(root: Path, item: Item) -> bytes:
+    path = root / file_of(item)
+    try:
+        data = path.read_bytes()
+    except FileNotFoundError:
+        raise changed(path) from None
+    if bytes_hash(data) != item["sha256"]:
+        raise changed(path)
+    return data
+
+
+def _with_frames(root: Path, groups: Iterable[Sequence[Item]]) -> Iterator[list[_Task]]:
+    """A video is read in order, so its frames are taken here and not on the pool's threads."""
+    video: Video | None = None
+    try:
+        for group in groups:
+            tasks: list[_Task] = []
+            for item in group:
+                if "row" not in item:
+                    tasks.append((item, None))
+                    continue
+                if video is None or video.path != root / file_of(item):
+                    if video:
+                        video.close()
+                    if not (path := root / file_of(item)).is_file() or file_hash(path) != item["sha256"]:
+                        raise changed(path)
+                    video = Video(path)
+                try:
+                    tasks.append((item, video.frame(item["row"])))
+                except decode.Undecodable as fault:
+                    tasks.append((item, fault))
+            yield tasks
+    finally:
+        if video:
+            video.close()

@@ -1,0 +1,111 @@
+"""Arrays on disk that are read a few rows at a time, and tables that join them by id.
+
+Rows are read with pread and not through a memory map, whose pages would count against a
+job's memory limit until the whole file did.
+"""
+
+import math
+import os
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from trainmake.errors import UserError
+
+Array = NDArray[Any]
+Positions = Sequence[int] | NDArray[np.integer[Any]]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One item's row in each array, or the reason why it has none."""
+
+    values: Mapping[str, Array] = field(default_factory=dict)
+    reason: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+class RowFile:
+    def __init__(self, path: Path, shape: Sequence[int], dtype: DTypeLike, offset: int = 0) -> None:
+        self.path, self.shape, self.dtype, self._offset = path, tuple(shape), np.dtype(dtype), offset
+        self.row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
+        self._descriptor = os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._descriptor)
+
+    @classmethod
+    def npy(cls, path: Path) -> "RowFile":
+        header = np.load(path, mmap_mode="r")
+        return cls(path, header.shape, header.dtype, path.stat().st_size - header.nbytes)
+
+    def __getitem__(self, rows: Positions) -> Array:
+        values = np.empty((len(rows), *self.shape[1:]), self.dtype)
+        for row, buffer in zip(rows, values.reshape(len(rows), math.prod(self.shape[1:])), strict=True):
+            if os.preadv(self._descriptor, [buffer.data], self._offset + int(row) * self.row_bytes) != self.row_bytes:
+                raise UserError(f"{self.path} ends before row {row}.")
+        return values
+
+    def expect(self, rows: Positions) -> None:
+        """Have the kernel start reading rows that the next step will need."""
+        if hasattr(os, "posix_fadvise"):
+            for row in rows:
+                os.posix_fadvise(self._descriptor, self._offset + int(row) * self.row_bytes, self.row_bytes, os.POSIX_FADV_WILLNEED)
+
+
+@dataclass(frozen=True)
+class Column:
+    array: RowFile | Array
+    rows: NDArray[np.int64]
+    """For each of the table's rows, its row in `array`."""
+
+    @classmethod
+    def whole(cls, array: RowFile | Array) -> "Column":
+        return cls(array, np.arange(array.shape[0]))
+
+
+@dataclass(frozen=True)
+class Table:
+    """One split's rows. `records` has each one's `id`, `split` and any `label`."""
+
+    records: list[dict[str, Any]]
+    columns: dict[str, Column]
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    @property
+    def bytes(self) -> int:
+        return len(self) * sum(math.prod(c.array.shape[1:]) * c.array.dtype.itemsize for c in self.columns.values())
+
+    def take(self, positions: Positions) -> dict[str, Array]:
+        return {name: column.array[column.rows[positions]] for name, column in self.columns.items()}
+
+    def expect(self, positions: Positions) -> None:
+        for column in self.columns.values():
+            if isinstance(column.array, RowFile):
+                column.array.expect(column.rows[positions])
+
+    def subset(self, positions: Sequence[int]) -> "Table":
+        chosen = np.asarray(positions, np.int64)
+        columns = {name: Column(column.array, column.rows[chosen]) for name, column in self.columns.items()}
+        return Table([self.records[position] for position in positions], columns)
+
+    def split(self, name: str) -> "Table":
+        return self.subset([number for number, record in enumerate(self.records) if record["split"] == name])
+
+    def only(self, *names: str) -> "Table":
+        return Table(self.records, {name: self.columns[name] for name in names})
+
+    def add(self, **arrays: Array) -> "Table":
+        return Table(self.records, self.columns | {name: Column.whole(array) for name, array in arrays.items()})
+
+    def join(self, other: "Table") -> "Table":
+        """The rows whose split and id are in both tables, in this one's order."""
+        theirs = {(record["split"], record["id"]): number for number, record in enumerate(other.records)}
+        pairs = [(n, theirs[key]) for n, r in enumerate(self.records) if (key := (r["split"], r["id"])) in theirs]
+        left, right = self.subset([pair[0] for pair in pairs]), other.subset([pair[1] for pair in pairs])
+        return Table(left.records, left.columns | right.columns)

@@ -1,0 +1,60 @@
+"""The error that a user can fix, and the words in which any failure is shown."""
+
+import difflib
+import errno
+import shutil
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """A fault in the config, the data or the machine. Its message names the cause and the fix."""
+
+
+class Stopped(BaseException):
+    """The job was asked to stop. Like KeyboardInterrupt, it passes through `except Exception`."""
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that suggests the closest choice, or lists them all."""
+    options = sorted(choices)
+    if close := difflib.get_close_matches(word, options, n=1):
+        return f"Did you mean '{close[0]}'?"
+    return f"Choose from: {', '.join(options)}." if options else "There are none."
+
+
+def examples(names: Iterable[object], limit: int = 3) -> str:
+    listed = [str(name) for name in names]
+    more = f" and {len(listed) - limit} more" if len(listed) > limit else ""
+    return ", ".join(listed[:limit]) + more
+
+
+def explain(error: BaseException) -> str | None:
+    """The message for a failure that is not a bug, or None for one that needs its traceback."""
+    if _disk_is_full(error):
+        return (
+            "no space left on the disk. Nothing finished is lost: make room "
+            "(`trainmake gc` lists what can go) and run the same command again."
+        )
+    if isinstance(error, UserError):
+        return str(error)
+    if is_out_of_memory(error):
+        return "out of memory. Lower `batch`, or give the job more memory."
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return None
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # torch reports a failed allocation as a RuntimeError.
+    text = str(error) if isinstance(error, RuntimeError) else ""
+    return isinstance(error, MemoryError) or "allocate memory" in text or "out of memory" in text
+
+
+def _disk_is_full(error: BaseException) -> bool:
+    cause: BaseException | None = error
+    while cause is not None:
+        if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT):
+            return True
+        cause = cause.__cause__ or cause.__context__
+    # Native libraries report a failed write in their own ways.
+    return not isinstance(error, UserError) and shutil.disk_usage(".").free < 1 << 16

@@ -1,0 +1,69 @@
+"""Writing a `.pte`: lowered to XNNPACK at batch 1, in fp32 or through ExecuTorch's quantiser."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from trainmake.export.deployable import Deployable
+from trainmake.export.requirements import require_executorch
+
+
+def write(model: Deployable, path: Path, metadata: Mapping[str, Any], *, int8: bool) -> dict[str, Any]:
+    """Returns what the lowering planned."""
+    require_executorch()
+    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+    from executorch.exir import EdgeCompileConfig, ExecutorchBackendConfig, to_edge_transform_and_lower
+
+    example = tuple(map(torch.from_numpy, model.real_rows(1).values()))
+    # A channels-last weight would make the runtime expect channels-last values after it.
+    module = model.written("pte").to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    with torch.no_grad():
+        program = torch.export.export(module, example)
+        if int8:
+            program = torch.export.export(_quantised(program.module(), model), example)
+    edge = to_edge_transform_and_lower(
+        program,
+        partitioner=[XnnpackPartitioner()],
+        compile_config=EdgeCompileConfig(_check_ir_validity=False),
+        constant_methods={"trainmake_metadata": json.dumps(metadata)},
+    )
+    del program
+    delegated, portable = _operators(edge.exported_program().graph_module)
+    lowered = edge.to_executorch(ExecutorchBackendConfig(extract_delegate_segments=True))
+    with path.open("wb") as file:
+        lowered.write_to_file(file)
+    (plan,) = (plan for plan in lowered.executorch_program.execution_plan if plan.name == "forward")
+    return {
+        "planned_arena_mb": sum(plan.non_const_buffer_sizes) / 1e6,
+        "delegated_share": delegated / max(delegated + portable.total(), 1),
+        "undelegated_operators": dict(portable),
+    }
+
+
+def _operators(graph: Any) -> tuple[int, Counter[str]]:
+    from executorch.devtools.backend_debug import get_delegation_info
+
+    counts = [count for count in get_delegation_info(graph).delegation_by_operator.values() if count.op_type != "getitem"]
+    return sum(count.delegated for count in counts), +Counter({count.op_type: count.non_delegated for count in counts})
+
+
+def _quantised(module: Any, model: Deployable) -> Any:
+    from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
+    from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+
+    quantiser = xnnpack.XNNPACKQuantizer()
+    settings = xnnpack.get_symmetric_quantization_config(is_per_channel=True, is_dynamic=model.calibration is None)
+    if model.calibration:
+        quantiser.set_global(settings)
+    else:
+        quantiser.set_operator_type(torch.ops.aten.linear.default, settings)
+    prepared = prepare_pt2e(module, quantiser)
+    # Without calibration, one pass still has to show the weights to their observers.
+    rows = model.calibration() if model.calibration else model.real_rows(1)
+    for values in zip(*rows.values(), strict=True):
+        prepared(*(torch.from_numpy(value[None].copy()) for value in values))
+    return convert_pt2e(prepared)

@@ -1,0 +1,13 @@
+"""Optional libraries that a format needs."""
+
+import importlib.util
+
+from trainmake.errors import UserError
+
+
+def require_executorch() -> None:
+    if importlib.util.find_spec("executorch") is None:
+        raise UserError(
+            "a .pte file needs ExecuTorch, which is not installed. Install it with `pip install executorch==1.4.1` "
+            "(the `pte` extra of trainmake)."
+        )

@@ -1,0 +1,104 @@
+"""Runs an exported file in one runtime, as an app would.
+
+This is a script that needs only numpy and that runtime, so another environment's Python can run
+it. A crash cannot take the gate with it, and the peak memory is the runtime's own.
+
+Usage: runner.py RUNTIME FILE FOLDER THREADS. It reads FOLDER/0.npz, 1.npz and so on, and writes
+0.npy, 1.npy and so on, and report.json.
+"""
+
+import importlib.metadata
+import json
+import resource
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Runtime = tuple[Callable[[dict[str, Any]], Any], str]
+
+
+def onnxruntime(path: Path, threads: int) -> Runtime:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    used = [value.name for value in session.get_inputs()]
+    return lambda inputs: session.run(None, {name: inputs[name] for name in used})[0], onnxruntime.__version__
+
+
+def opencv(path: Path, threads: int) -> Runtime:
+    import cv2
+
+    cv2.setNumThreads(threads)
+    network = cv2.dnn.readNetFromONNX(str(path))
+
+    def run(inputs: dict[str, Any]) -> Any:
+        for name, values in inputs.items():
+            network.setInput(values, name)
+        return network.forward().copy()
+
+    return run, cv2.__version__
+
+
+def executorch(path: Path, threads: int) -> Runtime:
+    import torch
+    from executorch.extension.pybindings import portable_lib
+    from executorch.runtime import Runtime, Verification
+
+    # These two register their kernels when imported.
+    for kernels in ("executorch.extension.llm.custom_ops.custom_ops", "executorch.kernels.quantized"):
+        importlib.import_module(kernels)
+    portable_lib._unsafe_reset_threadpool(threads)
+    method = Runtime.get().load_program(path, verification=Verification.Minimal).load_method("forward")
+
+    def run(inputs: dict[str, Any]) -> Any:
+        # The file's batch is 1, and the runtime silently misreads values that are not contiguous.
+        rows = ([torch.from_numpy(np.ascontiguousarray(value[None])) for value in row] for row in zip(*inputs.values(), strict=True))
+        return np.concatenate([method.execute(row)[0].numpy().copy() for row in rows])
+
+    return run, importlib.metadata.version("executorch")
+
+
+RUNTIMES = {"onnxruntime": onnxruntime, "opencv": opencv, "executorch": executorch}
+
+
+def latency_ms(run: Callable[[], object]) -> float:
+    """The median of the runs that fit in a third of a second."""
+    times: list[float] = []
+    while sum(times) < 0.3 and len(times) < 50:
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return 1000 * float(np.median(times))
+
+
+def peak_memory_mb() -> float:
+    # Linux's ru_maxrss starts from the parent's size, so a child would report its parent.
+    if (status := Path("/proc/self/status")).exists():
+        return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def main(runtime: str, file: str, work: str, threads: str) -> None:
+    run, version = RUNTIMES[runtime](Path(file), int(threads))
+    folder, latency = Path(work), 0.0
+    for number in range(len(list(folder.glob("*.npz")))):
+        inputs, start = dict(np.load(folder / f"{number}.npz")), time.perf_counter()
+        outputs = run(inputs)
+        if number == 0:
+            latency = 1000 * (time.perf_counter() - start)
+            if latency < 2000:
+                latency = latency_ms(partial(run, inputs))
+        np.save(folder / f"{number}.npy", outputs)
+    report = {"version": version, "latency_ms": round(latency, 3), "peak_memory_mb": round(peak_memory_mb())}
+    (folder / "report.json").write_text(json.dumps(report))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

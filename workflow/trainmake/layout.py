@@ -1,0 +1,7 @@
+"""Where the workflow's own files are: in a checkout, or inside the installed package."""
+
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parent
+ROOT = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parents[1]
+WORKFLOW = str(ROOT / "workflow" / "Snakefile")

@@ -1,0 +1,2 @@
+RUN_VARIABLE = "TRAINMAKE_RUN"
+def limit_retries(w): pass

@@ -1,0 +1,209 @@
+"""The protocol of a recipe, with the defaults that most recipes share. Users subclass this too."""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from torch import Tensor, nn, optim
+
+from trainmake import console
+from trainmake.artifact.publish import Result
+from trainmake.cache.engine import open_table
+from trainmake.compute.hardware import Hardware
+from trainmake.config.datasets import Dataset
+from trainmake.data import sheets
+from trainmake.data.rows import Array, Table
+from trainmake.errors import UserError
+from trainmake.export import runner
+from trainmake.export.deployable import Deployable, Inputs, Quality
+from trainmake.recipes import usercode
+from trainmake.train import weights
+from trainmake.train.batches import in_order, to_batch
+from trainmake.train.task import Batch, Step
+from trainmake.train.weights import State
+
+__all__ = ["Batch", "Context", "Recipe", "Step", "to_unit"]
+_JUDGED_BYTES = 256 << 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    name: str
+    settings: Any
+    seed: int
+    dataset: Dataset | None
+    inputs: Mapping[str, Result]
+    """The finished stages that the settings' `needs` asked for."""
+    locate: Callable[[str], Path]
+    """The user's file or folder behind an input, checked against its hashes."""
+    hardware: Hardware
+
+
+def to_unit(pixels: Tensor) -> Tensor:
+    """(B,H,W,3) uint8 to (B,3,H,W) float32 in [0,1]."""
+    return pixels.permute(0, 3, 1, 2).float().div_(255)
+
+
+def to_pixels(images: Tensor) -> Array:
+    """(B,3,H,W) in [0,1] to (B,H,W,3) uint8."""
+    return images.float().clamp(0, 1).mul(255).round().byte().permute(0, 2, 3, 1).cpu().numpy()
+
+
+class Recipe:
+    """A recipe that trains defines `build`, `inputs`, `loss` and `validate`."""
+
+    metric: str = "loss"
+    """The key in `validate`'s result that picks the best checkpoint."""
+    higher_is_better: bool = False
+    keeps: Literal["best", "last"] = "best"
+    """Which checkpoint becomes the model."""
+    output: str = "output"
+    """The name of the export's output."""
+    input_columns: tuple[str, ...] = ()
+    """The columns that `inputs` reads, where that saves reading the others."""
+    eval_batch: int = 32
+
+    def __init__(self, context: Context) -> None:
+        self.context, self.settings, self.hardware = context, context.settings, context.hardware
+
+    # Data
+
+    @cached_property
+    def rows(self) -> Table:
+        return open_table(self.context.inputs["data"])
+
+    @cached_property
+    def layout(self) -> Any:
+        """The dataset's `classes`, or its `arrays` with their shapes."""
+        return self.context.inputs["data"].json("layout.json")
+
+    def table(self, split: str) -> Table:
+        """A split's rows. A batch has a tensor for each of its columns."""
+        return self.rows.split(split)
+
+    @cached_property
+    def held_out(self) -> Table:
+        if len(table := self.table("val")):
+            return table
+        console.warn(f"{self.context.name}: nothing is held out, so its `val` figures come from training rows. Add data or raise `val_fraction`.")
+        return self.table("train")
+
+    def batches(self, table: Table) -> Iterator[Batch]:
+        return in_order(table, self.eval_batch, self.hardware.device)
+
+    def sample(self, table: Table, count: int) -> Batch:
+        """Up to `count` rows from all over the table."""
+        return to_batch(table.take(sheets.spread(len(table), count)), self.hardware.device)
+
+    def inputs(self, batch: Batch) -> dict[str, Tensor]:
+        """The network's float32 arguments, under their names in the export."""
+        raise NotImplementedError
+
+    # The network
+
+    def build(self, state: State | None) -> nn.Module:
+        """A new network. `state` is what will be loaded into it, if anything, for its shapes."""
+        raise NotImplementedError
+
+    def network(self, state: State | None = None, origin: object = "the checkpoint") -> nn.Module:
+        if "network" in self.context.inputs:
+            network = self._own_network()
+        else:
+            network = self.build(state)
+        if state is not None:
+            weights.load(network, state, origin)
+        return network.to(self.hardware.device).eval()
+
+    def _own_network(self) -> nn.Module:
+        reference, arguments = self.settings.network, self.settings.network_args
+        factory = usercode.load(self.context.locate("network"), reference.rpartition(":")[2])
+        try:
+            inspect.signature(factory).bind(**arguments)
+        except TypeError as fault:
+            raise UserError(f"models.{self.context.name}.network_args do not fit {reference}: {fault}.") from None
+        if not isinstance(network := factory(**arguments), nn.Module):
+            raise UserError(f"{reference} returned {type(network).__name__}, not a torch.nn.Module.")
+        return network
+
+    def read_weights(self, path: Path) -> State:
+        """The state dict in a file that `weights` or `init_from` names."""
+        return weights.read(path)[0]
+
+    def predict(self, network: Any, batch: Batch) -> Tensor:
+        """The float32 output for a batch: what a teacher stores."""
+        with self.hardware.autocast():
+            output: Tensor = network(*self.inputs(batch).values())
+        return output.float()
+
+    # Training
+
+    def training_rows(self, phase: Any) -> Table:
+        return self.table("train")
+
+    def optimizer(self, parameters: Iterable[nn.Parameter], phase: Any) -> optim.Optimizer:
+        return optim.Adam(parameters, weight_decay=phase.weight_decay, fused=True)
+
+    def loss(self, network: Any, batch: Batch, step: Step) -> dict[str, Tensor]:
+        """Scalars for metrics.csv. The one under `loss` is minimised."""
+        raise NotImplementedError
+
+    def validate(self, network: Any, phase: Any) -> dict[str, float]:
+        """Figures on `held_out`. `phase` is None for the finished model."""
+        raise NotImplementedError
+
+    def previews(self, network: Any, phase: Any) -> dict[str, Array]:
+        """(H,W,3) uint8 pictures by name."""
+        return {}
+
+    def fit(self) -> tuple[nn.Module, dict[str, Any]]:
+        """For a model with no phases: the network, and what to add to its summary."""
+        path = self.context.locate("weights")
+        return self.network(self.read_weights(path), path), {}
+
+    def finalise(self, network: Any) -> None:
+        """Change a network that was trained here, once its training has ended."""
+
+    def report(self, network: Any, folder: Path) -> dict[str, Any]:
+        """The finished model's summary. Files written to `folder` are published with it."""
+        if self.context.dataset is None:
+            return {}
+        for name, picture in self.previews(network, None).items():
+            sheets.save(folder / f"{name}.png", picture)
+        figures = {f"val_{name}": float(value) for name, value in self.validate(network, None).items()}
+        return {"metric": f"val_{self.metric}", **figures, "n_held_out": len(self.table("val")), "latency_ms": self.latency_ms(network)}
+
+    def latency_ms(self, network: Any) -> float:
+        batch = self.sample(self.held_out, 1)
+        return round(runner.latency_ms(lambda: self.predict(network, batch).cpu()), 3)
+
+    # Export
+
+    def preprocessing(self) -> dict[str, Any]:
+        """How a user's file becomes the export's input."""
+        data = self.context.inputs["data"].meta
+        if data.stage != "images":
+            return {"kind": "arrays"}
+        how = {key: data.settings[key] for key in ("fit", "size", "background")}
+        return {"kind": "image", **how, "resample": "area", "layout": "NCHW, RGB, [0,1]"}
+
+    def arrays(self, table: Table, count: int) -> Inputs:
+        """Rows as the export takes them, fewer where they are large."""
+        count = min(count, max(_JUDGED_BYTES * len(table) // (4 * table.bytes), 1))
+        return {name: np.ascontiguousarray(values.numpy()) for name, values in self.inputs(self.sample(table, count)).items()}
+
+    def quality(self) -> Quality | None:
+        return None
+
+    def deployable(self, network: Any) -> Deployable:
+        return Deployable(
+            module=network,
+            inputs=self.arrays(self.held_out, 8),
+            output=self.output,
+            metadata={"preprocessing": self.preprocessing()},
+            calibration=lambda: self.arrays(self.table("train"), 256),
+            quality=self.quality,
+        )

@@ -1,0 +1,30 @@
+"""Settings of a recipe in a user's file. Planning cannot import that file, so they are generic."""
+
+from typing import Any
+
+from pydantic import Field
+
+from trainmake.config.datasets import Pictures
+from trainmake.config.models import Fit, Need, TrainedSettings
+from trainmake.config.schema import Config
+
+
+class CustomSettings(TrainedSettings):
+    data_kinds = ("images", "coco", "dloc", "frames")
+
+    data: str
+    """The dataset, of any kind."""
+    image_size: int = Field(64, ge=1, le=4096)
+    """For pictures: the side of the cached square."""
+    fit: Fit = "crop"
+    """For pictures: `crop` takes the centre square, and `squash` the whole."""
+    recipe_args: dict[str, Any] = {}
+    """The recipe's own settings."""
+
+    def implementation(self, config: Config) -> str:
+        return self.recipe
+
+    def needs(self, config: Config) -> dict[str, Need]:
+        pictures = isinstance(config.datasets[self.data], Pictures)
+        data = Need("images", self.data, self.fit, self.image_size) if pictures else Need("samples", self.data)
+        return {"data": data, "recipe": Need("code", self.recipe)}

@@ -1,0 +1,23 @@
+"""A teacher as a student knows it: by its stored outputs and its recorded cost."""
+
+from typing import Any
+
+from trainmake.cache.engine import open_table
+from trainmake.data.rows import Table
+from trainmake.recipes.base import Context
+
+
+def with_outputs(rows: Table, context: Context, split: str) -> Table:
+    """The split's rows, each with the teacher's `outputs` for the same id."""
+    return rows.split(split).join(open_table(context.inputs[f"teacher_{split}"]))
+
+
+def side_by_side(context: Context, summary: dict[str, Any], network: Any, teacher_score: float) -> dict[str, Any]:
+    key, parameters = summary["metric"], sum(parameter.numel() for parameter in network.parameters())
+    return {
+        "comparison": [
+            {"name": "student", key: summary[key], "parameters": parameters, "latency_ms": summary["latency_ms"]},
+            {"name": "teacher", key: teacher_score, **context.inputs["teacher_val"].meta.summary["teacher"]},
+            {**summary["baseline"], "parameters": 0, "latency_ms": None},
+        ]
+    }

@@ -1,0 +1,32 @@
+from pydantic import Field, PositiveFloat
+
+from trainmake.config.models import Need, OwnNetwork, Phase, TrainedSettings
+from trainmake.config.schema import Config
+
+
+class DLocPhase(Phase):
+    weight_decay: float = Field(1e-5, ge=0)
+    """Adam's weight decay."""
+    clip_norm: PositiveFloat | None = None
+    """The limit on the gradient's norm."""
+    sparsity: float = Field(5e-4, ge=0)
+    """The weight of the location map's mean in the loss."""
+
+
+class DLocSettings(DLocPhase, OwnNetwork, TrainedSettings):
+    phase_type = DLocPhase
+    data_kinds = ("dloc",)
+    memory_mb = 16000
+
+    data: str
+    """A `dloc` dataset."""
+    width: int = Field(64, ge=1, le=512)
+    """The first layer's channels. Given weights bring their own."""
+    epoch: str = "best"
+    """Which files to take from a folder of weights."""
+
+    def implementation(self, config: Config) -> str:
+        return "trainmake.recipes.dloc.recipe:DLoc"
+
+    def needs(self, config: Config) -> dict[str, Need]:
+        return {"data": Need("samples", self.data), **self.own_needs()}

@@ -1,0 +1,1 @@
+"""A generator that draws a screen from a half-size hint and a state."""

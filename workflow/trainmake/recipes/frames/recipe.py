@@ -1,0 +1,90 @@
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from trainmake.data import sheets
+from trainmake.data.rows import Array, Column, Table
+from trainmake.export.deployable import Quality
+from trainmake.recipes.base import Batch, Recipe, Step, to_pixels, to_unit
+from trainmake.recipes.frames.network import FrameNet
+from trainmake.train.weights import State
+
+
+def edges(images: Tensor) -> Tensor:
+    """The magnitude of the 3×3 Sobel responses of the channel mean, zero padded. (B,H,W)."""
+    grey = F.pad(images.mean(1), (1, 1, 1, 1))
+    across, down = grey[:, :, 2:] - grey[:, :, :-2], grey[:, 2:] - grey[:, :-2]
+    gx = across[:, :-2] + 2 * across[:, 1:-1] + across[:, 2:]
+    gy = down[:, :, :-2] + 2 * down[:, :, 1:-1] + down[:, :, 2:]
+    return torch.sqrt(gx * gx + gy * gy + 1e-6)
+
+
+def psnr(drawn: Tensor, frame: Tensor) -> Tensor:
+    """Each frame's."""
+    return -10 * torch.log10((drawn.clamp(0, 1) - frame).square().mean((1, 2, 3)).clamp_min(1e-10))
+
+
+def bicubic(hint: Tensor, state: Tensor) -> Tensor:
+    return F.interpolate(hint, scale_factor=2, mode="bicubic")
+
+
+def scaled(batch: Batch, phase: Any) -> tuple[Tensor, Tensor]:
+    """Hints and frames in [0,1], at the phase's size."""
+    hint, frame = to_unit(batch["hint"]), to_unit(batch["frame"])
+    if phase is None or phase.downscale == 1:
+        return hint, frame
+    hint, frame = F.avg_pool2d(hint, phase.downscale), F.avg_pool2d(frame, phase.downscale)
+    return hint, frame[:, :, : 2 * hint.shape[2], : 2 * hint.shape[3]]
+
+
+class FrameGenerator(Recipe):
+    metric, higher_is_better, output, input_columns, eval_batch = "psnr", True, "frame", ("hint", "state"), 4
+
+    def build(self, state: State | None) -> nn.Module:
+        train = self.table("train").only("state")
+        states = torch.from_numpy(train.take(np.arange(len(train)))["state"])
+        return FrameNet(states, self.settings.width, self.settings.blocks).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def inputs(self, batch: Batch) -> dict[str, Tensor]:
+        return {"hint": to_unit(batch["hint"]), "state": batch["state"]}
+
+    def _draw(self, draw: Callable[[Tensor, Tensor], Tensor], batch: Batch, phase: Any) -> tuple[Tensor, Tensor]:
+        hint, frame = scaled(batch, phase)
+        with self.hardware.autocast():
+            return draw(hint, batch["state"]).float(), frame
+
+    def loss(self, network: Any, batch: Batch, step: Step) -> dict[str, Tensor]:
+        drawn, frame = self._draw(network, batch, step.phase)
+        pixels, edge = F.l1_loss(drawn, frame), F.l1_loss(edges(drawn), edges(frame))
+        return {"loss": pixels + step.phase.edge_weight * edge, "l1": pixels, "edges": edge}
+
+    def _psnr(self, draw: Callable[[Tensor, Tensor], Tensor], table: Table, phase: Any) -> float:
+        return float(torch.cat([psnr(*self._draw(draw, batch, phase)) for batch in self.batches(table)]).mean())
+
+    def validate(self, network: Any, phase: Any) -> dict[str, float]:
+        return {"psnr": self._psnr(network, self.held_out, phase), "bicubic_psnr": self._psnr(bicubic, self.held_out, phase)}
+
+    def previews(self, network: Any, phase: Any) -> dict[str, Array]:
+        batch = self.sample(self.held_out, max(min(1000 // self.layout["arrays"]["frame"]["shape"][1], 12), 2))
+        drawn, frame = self._draw(network, batch, phase)
+        return {"frames": sheets.compare(*map(to_pixels, (self._draw(bicubic, batch, phase)[0], drawn, frame)), columns=12)}
+
+    def report(self, network: Any, folder: Path) -> dict[str, Any]:
+        summary, table = super().report(network, folder), self.held_out
+        states = table.columns["state"]
+        shuffled = Table(table.records, table.columns | {"state": Column(states.array, np.random.default_rng(0).permutation(states.rows))})
+        baseline = {"name": "bicubic enlargement", "val_psnr": summary.pop("val_bicubic_psnr")}
+        return summary | {"baseline": baseline, "val_psnr_shuffled_states": self._psnr(network, shuffled, None)}
+
+    def preprocessing(self) -> dict[str, Any]:
+        return {"kind": "hint", "layout": "NCHW, RGB, [0,1]"}
+
+    def quality(self) -> Quality:
+        inputs = self.arrays(self.held_out, 64)
+        frames = to_unit(self.sample(self.held_out.only("frame"), len(inputs["hint"]))["frame"])
+        return Quality(name="psnr", inputs=inputs, score=lambda drawn: float(psnr(torch.from_numpy(drawn), frames).mean()), max_loss=1.0)

@@ -1,0 +1,1 @@
+"""LightOnOCR's Pixtral vision encoder and projector, at a fixed size."""

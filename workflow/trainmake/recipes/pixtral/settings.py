@@ -1,0 +1,34 @@
+from typing import Literal
+
+from pydantic import PositiveInt
+
+from trainmake.config.base import UserPath
+from trainmake.config.models import Export, ModelSettings, Need
+from trainmake.config.schema import Config
+
+
+class PixtralSettings(ModelSettings):
+    network_files = ("model.safetensors", "network.json")
+    export_keys = ("attention", "query_block")
+    memory_mb = 16000
+
+    export: Export = Export(formats=["pte"])
+    """A list of formats, or a mapping of the export settings."""
+    weights: UserPath
+    """A Hugging Face name, or a folder with `config.json` and safetensors files."""
+    revision: str | None = None
+    """A Hugging Face branch, tag or commit. It is resolved once and then kept."""
+    height: PositiveInt = 1120
+    """The input's height, a multiple of patch × merge (28)."""
+    width: PositiveInt = 1540
+    """The input's width, a multiple of patch × merge (28)."""
+    attention: Literal["custom_sdpa", "blocked"] = "custom_sdpa"
+    """The `.pte`'s attention. `custom_sdpa` needs ExecuTorch's LLM kernels in the app. An ONNX is always blocked."""
+    query_block: PositiveInt = 400
+    """Queries that blocked attention takes at a time."""
+
+    def implementation(self, config: Config) -> str:
+        return "trainmake.recipes.pixtral.recipe:Pixtral"
+
+    def needs(self, config: Config) -> dict[str, Need]:
+        return {"weights": Need("hub", self.weights)}

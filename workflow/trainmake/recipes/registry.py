@@ -1,0 +1,24 @@
+"""The recipes by name."""
+
+from trainmake.config.base import is_code
+from trainmake.config.models import ModelSettings
+from trainmake.recipes.custom import CustomSettings
+from trainmake.recipes.distill.settings import DistillSettings
+from trainmake.recipes.dloc.settings import DLocSettings
+from trainmake.recipes.frames.settings import FramesSettings
+from trainmake.recipes.pixtral.settings import PixtralSettings
+from trainmake.recipes.probe.settings import ProbeSettings
+from trainmake.recipes.splat.settings import SplatSettings
+
+RECIPES: dict[str, type[ModelSettings]] = {
+    "splat": SplatSettings,
+    "probe": ProbeSettings,
+    "distill": DistillSettings,
+    "dloc": DLocSettings,
+    "frames": FramesSettings,
+    "pixtral": PixtralSettings,
+}
+
+
+def settings_of(recipe: str) -> type[ModelSettings] | None:
+    return CustomSettings if is_code(recipe) else RECIPES.get(recipe)

@@ -1,0 +1,85 @@
+"""The autoencoder. Its parameter and buffer names are those of `model2.pt`."""
+
+import torch
+from torch import Tensor, nn
+
+from trainmake.recipes.splat.blocked import render_blocked
+from trainmake.recipes.splat.render import Packets, anchor_logits, render, unpack
+
+LATENT = 128
+
+
+class Encoder(nn.Module):
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.conv = nn.Sequential()
+        channels, width = 3, 32
+        while size > 4:
+            self.conv.extend(nn.Sequential(nn.Conv2d(channels, width, 4, 2, 1), nn.BatchNorm2d(width), nn.LeakyReLU(0.2, inplace=True)))
+            channels, width, size = width, min(2 * width, 512), size // 2
+        self.fc_mu = nn.Linear(channels * size * size, LATENT)
+        self.fc_lv = nn.Linear(channels * size * size, LATENT)
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """(B,3,S,S) to the code's mean and log variance, each (B,128)."""
+        features = self.conv(image).flatten(1)
+        return self.fc_mu(features).float(), self.fc_lv(features).float()
+
+
+class Decoder(nn.Module):
+    def __init__(self, packets: int) -> None:
+        super().__init__()
+        self.packets, last = packets, nn.Linear(512, 11 * packets)
+        with torch.no_grad():
+            last.weight.mul_(0.1)
+            last.bias.zero_()
+        self.net = nn.Sequential(nn.Linear(LATENT, 512), nn.LeakyReLU(0.2), nn.Linear(512, 512), nn.LeakyReLU(0.2), last)
+
+    def forward(self, z: Tensor) -> Tensor:
+        """(B,128) to (B,N,11)."""
+        return self.net(z).reshape(-1, self.packets, 11)
+
+
+class Renderer(nn.Module):
+    GX: Tensor
+    anchor_logit: Tensor
+    line: Tensor
+
+    def __init__(self, size: int, packets: int) -> None:
+        super().__init__()
+        line = torch.linspace(0, 1, size)
+        self.register_buffer("GX", line.expand(1, 1, size, size).clone())
+        self.register_buffer("GY", line[:, None].expand(1, 1, size, size).contiguous())
+        self.register_buffer("anchor_logit", anchor_logits(packets))
+        self.register_buffer("line", line, persistent=False)
+
+    def forward(self, raw: Tensor) -> tuple[Tensor, Packets]:
+        """(B,N,11) to (B,3,S,S), always in fp32."""
+        with torch.autocast(raw.device.type, enabled=False):
+            packets = unpack(raw.float(), self.anchor_logit)
+            by_hand = raw.device.type == "cpu" and not torch.compiler.is_compiling()
+            return (render_blocked if by_hand else render)(packets, self.line), packets
+
+
+class Autoencoder(nn.Module):
+    def __init__(self, size: int, packets: int) -> None:
+        super().__init__()
+        self.size = size
+        self.enc, self.dec, self.ren = Encoder(size), Decoder(packets), Renderer(size, packets)
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Packets, Tensor, Tensor]:
+        """The picture, its packets, and the code's mean and log variance. Only training adds noise."""
+        mu, logvar = self.enc(image)
+        z = mu + torch.randn_like(mu) * torch.exp(0.5 * logvar) if self.training else mu
+        return (*self.ren(self.dec(z)), mu, logvar)
+
+
+class Viewer(nn.Module):
+    """What is exported: (B,128) to (B,3,S,S)."""
+
+    def __init__(self, model: Autoencoder) -> None:
+        super().__init__()
+        self.dec, self.ren = model.dec, model.ren
+
+    def forward(self, z: Tensor) -> Tensor:
+        return render(unpack(self.dec(z), self.ren.anchor_logit), self.ren.line)

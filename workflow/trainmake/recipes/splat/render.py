@@ -1,0 +1,74 @@
+"""From wave packets to pictures.
+
+A packet's envelope is round, so it is exactly Re[(a+ib)·Y(y)·X(x)] with
+X = exp(-dx²/2σ² + i·2πf·cosθ·dx) and Y likewise with sinθ. A picture is then one real product,
+(3S × 2N)·(2N × S), and the transcendental work falls from N·S² to 2N·S.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+EXPONENT_FLOOR = -25.0
+"""Below this an envelope is 1e-11. Left to fall further, it ends in slow denormal products."""
+
+
+class Packets(NamedTuple):
+    """Each is (B,1,N), except the coefficients `a` and `b`, which are (B,3,N)."""
+
+    x: Tensor
+    y: Tensor
+    sigma: Tensor
+    kx: Tensor
+    ky: Tensor
+    a: Tensor
+    b: Tensor
+
+
+def anchor_logits(count: int) -> Tensor:
+    """(N,2): the logits of each packet's resting x and y."""
+    line = torch.linspace(0.08, 0.92, math.ceil(math.sqrt(count)))
+    anchors = torch.cartesian_prod(line, line).reshape(-1, 2)[:count]
+    return torch.log(anchors / (1 - anchors))
+
+
+def unpack(raw: Tensor, anchors: Tensor) -> Packets:
+    """`raw` is (B,N,11). Slices stand in for indexing, which exports as a Gather."""
+    r, anchors = raw.transpose(1, 2).contiguous(), anchors.t().unsqueeze(0)
+    centre, theta = torch.sigmoid(r[:, 0:2] + anchors), r[:, 3:4]
+    wave = 2 * math.pi * (1 + 15 * torch.sigmoid(r[:, 4:5]))
+    colour = torch.tanh(r[:, 5:11])
+    a, b = (torch.cat([colour[:, n : n + 1] for n in range(first, 6, 2)], 1) for first in (0, 1))
+    sigma = 0.012 + 0.14 * torch.sigmoid(r[:, 2:3])
+    return Packets(centre[:, 0:1], centre[:, 1:2], sigma, wave * torch.cos(theta), wave * torch.sin(theta), a, b)
+
+
+def render_dense(packets: Packets, line: Tensor, group: int = 8) -> Tensor:
+    """The definition: every packet on every pixel, `group` packets at a time. (B,3,S,S)."""
+    channels = [torch.zeros(1, 1, 1, device=line.device)] * 3
+    for start in range(0, packets.x.shape[2], group):
+        x, y, sigma, kx, ky, a, b = (v[:, :, start : start + group].transpose(1, 2).unsqueeze(3) for v in packets)
+        dx, dy = line.expand(len(line), -1) - x, line.unsqueeze(1).expand(-1, len(line)) - y
+        envelope, phase = torch.exp(-(dx * dx + dy * dy) / (2 * sigma * sigma)), dx * kx + dy * ky
+        cos, sin = envelope * torch.cos(phase), envelope * torch.sin(phase)
+        channels = [total + (a[:, :, c : c + 1] * cos - b[:, :, c : c + 1] * sin).sum(1) for c, total in enumerate(channels)]
+    return torch.sigmoid(torch.stack(channels, 1))
+
+
+def render(packets: Packets, line: Tensor) -> Tensor:
+    """The factored form in plain operators, for exports and accelerators. (B,3,S,S)."""
+    size, count = int(line.shape[0]), int(packets.x.shape[2])
+    falloff, column = -0.5 / (packets.sigma * packets.sigma), line.reshape(1, size, 1)
+
+    def wave(centre: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
+        offset = column - centre
+        envelope, phase = torch.exp(torch.clamp(offset * offset * falloff, EXPONENT_FLOOR, 0.0)), offset * k
+        return envelope * torch.cos(phase), envelope * torch.sin(phase)
+
+    (x_re, x_im), (y_re, y_im) = wave(packets.x, packets.kx), wave(packets.y, packets.ky)
+    a, b = packets.a.reshape(-1, 3, 1, count), packets.b.reshape(-1, 3, 1, count)
+    y_re, y_im = y_re.reshape(-1, 1, size, count), y_im.reshape(-1, 1, size, count)
+    re, im = (a * y_re - b * y_im).reshape(-1, 3 * size, count), (a * y_im + b * y_re).reshape(-1, 3 * size, count)
+    return torch.sigmoid(re @ x_re.transpose(1, 2) - im @ x_im.transpose(1, 2)).reshape(-1, 3, size, size)

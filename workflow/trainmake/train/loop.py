@@ -1,0 +1,156 @@
+"""Train one phase until a given step, from wherever the store has got to."""
+
+import math
+import os
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+import torch
+from torch import nn
+
+from trainmake import console
+from trainmake.artifact import files
+from trainmake.artifact.store import STORE
+from trainmake.compute import signals
+from trainmake.config.models import Phase, TrainedSettings
+from trainmake.data import sheets
+from trainmake.errors import UserError
+from trainmake.train import checkpoint, recompute, weights
+from trainmake.train.batches import Batches
+from trainmake.train.run import Run, write_metrics
+from trainmake.train.step import Stepper, reseed
+from trainmake.train.task import Task
+from trainmake.train.weights import State
+
+_LOG_STEPS = 25
+_COMPILE_FROM_STEPS = 5000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assignment:
+    name: str
+    settings: TrainedSettings
+    number: int
+    """The phase's place in the model's list."""
+    phase: Phase
+    first_step: int
+    total_steps: int
+    seed: int
+    run: Run
+    live: Path
+    earlier_history: list[dict[str, float]]
+    network: Callable[[State | None], nn.Module]
+    """The network with a checkpoint's weights, or for None with the phase's starting weights."""
+
+
+class Trainer:
+    def __init__(self, task: Task, job: Assignment) -> None:
+        self.task, self.job, device = task, job, task.hardware.device
+        files.sweep(job.run.entry.work)
+        self.state = checkpoint.newest(job.run, repair=True) or checkpoint.Checkpoint()
+        seed = [job.seed, job.number]
+        reseed(seed, device)
+        self.network = job.network(self.state.network or None).to(device).train()
+        self.stepper = Stepper(task, self.network, job.phase, seed)
+        self.stepper.restore_optimizer(self.state.optimizer)
+        self.state.sums = {name: value.to(device) for name, value in self.state.sums.items()}
+        if not len(table := task.training_rows(job.phase)):
+            raise UserError(f"{job.name}: there is nothing to train on; every item is held out or unusable.")
+        self.batches = Batches(table, job.phase.batch, seed, device)
+        console.log(f"{len(table)} training rows ({self.batches.residence}); {task.hardware.record()}")
+        if job.settings.activation_checkpointing:
+            recompute.enable(self.network)
+        self._compile()
+        self._saved_step, self._saved_at = self.state.step, time.monotonic()
+
+    def _compile(self) -> None:
+        wanted, has_compiler = self.job.settings.compile, any(map(shutil.which, (os.environ.get("CXX", "g++"), "clang++")))
+        if wanted == "auto":
+            wanted = has_compiler and self.task.hardware.device.type == "cuda" and self.job.phase.steps >= _COMPILE_FROM_STEPS
+        if wanted and not has_compiler:
+            raise UserError(f"{self.job.name}: `compile: true` needs a C++ compiler. Install g++, or set `compile: auto`.")
+        if wanted:
+            os.environ["TORCHINDUCTOR_CACHE_DIR"] = str((STORE / "compiled").absolute())
+            self.network.compile()
+
+    def train_until(self, target: int) -> None:
+        job, state = self.job, self.state
+        if state.step:
+            console.log(f"continuing from step {job.first_step + state.step}")
+        with signals.deferred(), console.Progress(f"training {job.name}", job.total_steps, "steps", job.first_step + state.step) as progress:
+            while state.step < target and signals.received() is None:
+                for name, value in self.stepper(state.step, self.batches[state.step]).items():
+                    state.sums[name] = state.sums[name] + value if name in state.sums else value
+                state.step += 1
+                validating = state.step % job.phase.val_steps == 0 or state.step == job.phase.steps
+                if validating or state.step % _LOG_STEPS == 0:
+                    row = self._log(validating)
+                    progress.note = " ".join(f"{key} {row[key]:.4g}" for key in ("loss", f"val_{self.task.metric}") if key in row)
+                progress.advance()
+                if time.monotonic() - self._saved_at >= job.settings.save_seconds:
+                    self._save()
+            self._save()
+            if signals.received() is not None:
+                console.say(f"{job.name}: saved at step {job.first_step + state.step}")
+
+    def _log(self, validating: bool) -> dict[str, float]:
+        job, state = self.job, self.state
+        step = job.first_step + state.step
+        count = step - (state.history[-1]["step"] if state.history else job.first_step)
+        row = {"step": step, "phase": job.number, "lr": self.stepper.optimizer.param_groups[0]["lr"]}
+        row |= {name: float(total) / count for name, total in state.sums.items()}
+        if not all(map(math.isfinite, row.values())):
+            self._diverged()
+        if validating:
+            row |= self._validate(step)
+        state.sums = {}
+        state.history.append(row)
+        write_metrics(job.live / "metrics.csv", job.earlier_history + state.history)
+        return row
+
+    def _validate(self, step: int) -> dict[str, float]:
+        job, state, task = self.job, self.state, self.task
+        self.network.eval()
+        with torch.no_grad():
+            metrics, previews = task.validate(self.network, job.phase), task.previews(self.network, job.phase)
+        self.network.train()
+        for name, picture in previews.items():
+            sheets.save(kept := job.run.entry.folder / "previews" / f"{name}_{step:06d}.png", picture)
+            files.copy(kept, job.live / f"{name}.png")
+        value, sign = float(metrics[task.metric]), 1 if task.higher_is_better else -1
+        if math.isnan(value):
+            self._diverged()
+        # On a tie the later weights win: they have trained longer.
+        if state.best_value is None or sign * value >= sign * state.best_value:
+            state.best, state.best_step, state.best_value = weights.snapshot(self.network.state_dict()), state.step, value
+        return {f"val_{name}": float(value) for name, value in metrics.items()}
+
+    def _diverged(self) -> NoReturn:
+        job = self.job
+        kept = f"The checkpoint of step {job.first_step + self._saved_step} is kept (run {job.run.id})." if self._saved_step else "No checkpoint had been saved."
+        raise UserError(f"{job.name}: the loss is no longer finite by step {job.first_step + self.state.step}. {kept} Lower `lr`, or check the data.")
+
+    def _save(self) -> None:
+        state = self.state
+        if state.step == self._saved_step:
+            return
+        rate = (state.step - self._saved_step) / (time.monotonic() - self._saved_at)
+        state.network, state.optimizer = self.network.state_dict(), self.stepper.optimizer_state()
+        watched = [*state.sums.values(), *self.network.parameters(), *state.optimizer.values()]
+        if not all(value.isfinite().all() for value in watched):
+            self._diverged()
+        checkpoint.save(self.job.run, state)
+        files.write_json(self.job.run.entry.work / "progress.json", {"steps_per_second": rate, "history": state.history})
+        self._saved_step, self._saved_at = state.step, time.monotonic()
+
+    def finish(self) -> dict[str, Any]:
+        """Write the finished phase's files, and return its summary."""
+        folder, state = self.job.run.entry.folder, self.state
+        weights.save(folder / "last.safetensors", self.network.state_dict())
+        weights.save(folder / "best.safetensors", state.best)
+        write_metrics(folder / "metrics.csv", state.history)
+        return {"metric": f"val_{self.task.metric}", "best_step": self.job.first_step + state.best_step, "best": state.best_value}

@@ -1,0 +1,57 @@
+"""Activation checkpointing for any network, with the same values as without it."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+
+def enable(module: nn.Module) -> None:
+    """A Sequential of n layers is cut into about √n segments. Other blocks are one segment each."""
+    for child in module.children():
+        if type(child) is nn.Sequential:
+            child.forward = partial(_in_segments, _segments(list(child)))  # type: ignore[method-assign]
+        elif isinstance(child, nn.ModuleList | nn.ModuleDict) or any(type(inner) is nn.Sequential for inner in child.modules()):
+            enable(child)
+        elif next(child.children(), None):
+            child.forward = partial(_recomputed, child.forward, child)
+
+
+def _segments(layers: list[nn.Module]) -> list[nn.Sequential]:
+    segments = [nn.Sequential()]
+    for layer in layers:
+        # An activation may work in place, which would overwrite the input that a segment keeps.
+        if len(segments[-1]) >= math.sqrt(len(layers)) and next(layer.parameters(), None) is not None:
+            segments.append(nn.Sequential())
+        segments[-1].append(layer)
+    return segments
+
+
+def _in_segments(segments: Sequence[nn.Sequential], value: Any) -> Any:
+    for segment in segments:
+        value = _recomputed(segment, segment, value)
+    return value
+
+
+def _recomputed(function: Callable[..., Any], owner: nn.Module, *args: Any, **kwargs: Any) -> Any:
+    if not torch.is_grad_enabled():
+        return function(*args, **kwargs)
+    return checkpoint(function, *args, use_reentrant=False, context_fn=lambda: (nullcontext(), _spare_buffers(owner)), **kwargs)
+
+
+@contextmanager
+def _spare_buffers(owner: nn.Module) -> Iterator[None]:
+    """The second pass must not count the batch again in BatchNorm's statistics."""
+    buffers = [(module, name, value) for module in owner.modules() for name, value in module.named_buffers(recurse=False)]
+    for module, name, value in buffers:
+        setattr(module, name, value.clone())
+    try:
+        yield
+    finally:
+        for module, name, value in buffers:
+            setattr(module, name, value)

@@ -1,0 +1,94 @@
+"""One phase's run in the store, as far as it can be known without importing torch."""
+
+import csv
+import io
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from trainmake.artifact import files, store
+from trainmake.artifact.digest import file_hash
+from trainmake.artifact.store import Entry
+from trainmake.errors import UserError
+
+ID_LENGTH = 12
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A checkpoint file. Its name holds its step and hash, so one rename commits all three."""
+
+    path: Path
+    step: int
+    digest: str
+
+    def is_sound(self) -> bool:
+        return file_hash(self.path).startswith(self.digest)
+
+
+@dataclass(frozen=True)
+class Run:
+    entry: Entry
+
+    @property
+    def id(self) -> str:
+        return self.entry.fingerprint[:ID_LENGTH]
+
+    def about(self) -> Any:
+        """The `model`, `first_step`, `settings` and `inputs` that it began with, or None."""
+        return files.read_json(self.entry.folder / "run.json")
+
+    def progress(self) -> Any:
+        """Its `steps_per_second` and `history` at the last save, or None."""
+        return files.read_json(self.entry.work / "progress.json")
+
+    def checkpoints(self) -> list[Saved]:
+        """Newest first."""
+        names = (re.fullmatch(r"step-(\d+)-(\w+)\.safetensors", path.name) for path in self.entry.work.glob("step-*"))
+        found = [Saved(self.entry.work / name[0], int(name[1]), name[2]) for name in names if name]
+        return sorted(found, key=lambda saved: -saved.step)
+
+    def step(self) -> int:
+        if meta := self.entry.meta():
+            return int(meta.settings["steps"])
+        return max((saved.step for saved in self.checkpoints()), default=0)
+
+    def history(self) -> list[dict[str, float]]:
+        if self.entry.meta():
+            return read_metrics(self.entry.folder / "metrics.csv")
+        return list((self.progress() or {}).get("history", []))
+
+    def last_weights(self) -> Path | None:
+        if self.entry.meta():
+            return self.entry.folder / "last.safetensors"
+        return next((saved.path for saved in self.checkpoints()), None)
+
+
+def runs() -> list[Run]:
+    return [Run(entry) for entry in store.entries() if (entry.folder / "run.json").exists()]
+
+
+def is_run_id(text: str) -> bool:
+    return re.fullmatch(f"[0-9a-f]{{{ID_LENGTH},24}}", text) is not None and not Path(text).exists()
+
+
+def find(run_id: str) -> Run:
+    for run in runs():
+        if is_run_id(run_id) and run.entry.fingerprint.startswith(run_id):
+            return run
+    raise UserError(f"there is no run {run_id}. `trainmake status` lists the runs.")
+
+
+def write_metrics(path: Path, history: Sequence[Mapping[str, float]]) -> None:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in history for key in row)), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({key: f"{value:.9g}" for key, value in row.items()} for row in history)
+    files.write(path, text.getvalue().encode())
+
+
+def read_metrics(path: Path) -> list[dict[str, float]]:
+    with path.open(newline="") as file:
+        return [{key: float(value) for key, value in row.items() if value} for row in csv.DictReader(file)]
