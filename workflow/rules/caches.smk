@@ -17,6 +17,7 @@ rule images:
         plan.environment
     threads: plan.threads
     resources:
+        local_jobs=plan.turn,
         mem_mb=plan.mem_mb(IMAGES),
         runtime=120,
     params:
@@ -40,6 +41,7 @@ rule samples:
         plan.environment
     threads: plan.threads
     resources:
+        local_jobs=plan.turn,
         mem_mb=plan.mem_mb(SAMPLES),
         runtime=120,
     params:

@@ -16,6 +16,7 @@ rule export:
         plan.environment
     threads: plan.threads
     resources:
+        local_jobs=plan.turn,
         mem_mb=plan.mem_mb(EXPORT),
         runtime=120,
     params:

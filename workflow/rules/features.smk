@@ -16,6 +16,7 @@ rule feature_shard:
         plan.environment
     threads: plan.threads
     resources:
+        local_jobs=plan.turn,
         mem_mb=plan.mem_mb(FEATURE_SHARD),
         runtime=240,
         gpu=plan.gpus(FEATURE_SHARD),
@@ -40,6 +41,7 @@ rule features:
         plan.environment
     threads: plan.threads
     resources:
+        local_jobs=plan.turn,
         mem_mb=plan.mem_mb(FEATURES),
         runtime=240,
         gpu=plan.gpus(FEATURES),

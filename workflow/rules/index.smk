@@ -16,6 +16,7 @@ rule index:
         plan.environment
     threads: plan.threads
     resources:
+        local_jobs=plan.turn,
         mem_mb=plan.mem_mb(INDEX),
         runtime=120,
     params:

@@ -17,6 +17,7 @@ rule teacher_shard:
         plan.environment
     threads: plan.threads
     resources:
+        local_jobs=plan.turn,
         mem_mb=plan.mem_mb(TEACHER_SHARD),
         runtime=240,
         gpu=plan.gpus(TEACHER_SHARD),
@@ -41,6 +42,7 @@ rule teacher:
         plan.environment
     threads: plan.threads
     resources:
+        local_jobs=plan.turn,
         mem_mb=plan.mem_mb(TEACHER),
         runtime=240,
         gpu=plan.gpus(TEACHER),

@@ -16,6 +16,7 @@ rule train:
         plan.environment
     threads: plan.threads
     resources:
+        local_jobs=plan.turn,
         mem_mb=plan.mem_mb(CHUNK),
         runtime=240,
         gpu=plan.gpus(CHUNK),
@@ -45,6 +46,7 @@ for rule_name, models, published in plan.model_groups():
             plan.environment
         threads: plan.threads
         resources:
+            local_jobs=plan.turn,
             mem_mb=plan.mem_mb(MODEL),
             runtime=120,
             gpu=plan.gpus(MODEL),

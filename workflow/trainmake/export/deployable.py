@@ -33,6 +33,7 @@ class Deployable:
     """What a program needs to use the file. `preprocessing` tells `trainmake predict` how."""
     batches: Sequence[int] = (1, 3)
     dynamic_batch: bool = True
+    """Without it the gate runs the first real row alone, since such a network is slow."""
     tolerance: float = 1e-4
     """The largest difference allowed, as a share of the largest output where that is above 1."""
     opencv: bool = False

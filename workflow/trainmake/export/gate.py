@@ -61,7 +61,7 @@ class Gate:
         model = self.model
         batches = sorted({1, *model.batches}) if model.dynamic_batch else [1]
         cases = {f"{source} inputs at batch {size}": rows(size) for size in batches for source, rows in (("real", model.real_rows), ("random", model.random_rows))}
-        if kind == "int8.pte":
+        if kind == "int8.pte" or not model.dynamic_batch:
             cases = dict([next(iter(cases.items()))])
         wanted, seconds = [], []
         for inputs in cases.values():

@@ -22,6 +22,7 @@ from trainmake.export.requirements import require_executorch
 from trainmake.pipeline import attempts, resources
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.plan import SCRATCH, Plan, validate
+from trainmake.pipeline.stamps import Stamps
 from trainmake.pipeline.targets import Job, Targets
 
 _PLAN_VARIABLE = "TRAINMAKE_PLAN"
@@ -46,7 +47,9 @@ class Planner:
             plan = self._plan(overrides)
             self.config, self.graph = plan.config, Graph(plan)
             self.targets = Targets(self.graph)
-            self._path = plan.save()
+            self._path, self._stamps = plan.save(), Stamps(self.graph)
+        if "local_jobs" not in workflow.global_resources:
+            workflow.register_resource("local_jobs", 1)
         # A cluster job parses the Snakefile again, and inherits these.
         os.environ[_PLAN_VARIABLE] = str(self._path)
         if workflow.is_main_process:
@@ -115,8 +118,7 @@ class Planner:
         return [str(stage.path / name) for stage in self.graph.teachers() for name in ("meta.json", "outputs.npy", "rows.jsonl")]
 
     def report_inputs(self, wildcards: Any) -> list[str]:
-        stamp = value_hash([stage.stamp for stage in self.graph.stages()])
-        return [*self.exports(), *(str(self.graph.model(name).meta_path) for name in self.config.models), self._stamp(stamp)]
+        return [*self.exports(), *(str(self.graph.model(name).meta_path) for name in self.config.models), self._stamps.everything]
 
     # Directives. Each takes the pattern of the rule's first output.
 
@@ -129,7 +131,7 @@ class Planner:
             job = self._job(pattern, wildcards)
             with _one_message():
                 self._refuse_early(job)
-                return [*(earlier.output for earlier in self.targets.before(job)), self._stamp(job.stage.stamp)]
+                return [*(earlier.output for earlier in self.targets.before(job)), self._stamps.of(job.stage)]
 
         return paths
 
@@ -145,16 +147,6 @@ class Planner:
             raise UserError(problem)
         if stage.kind == "export" and stage.target.endswith(".pte") and not self._conda:
             require_executorch()
-
-    @staticmethod
-    def _stamp(stamp: str) -> str:
-        """An empty file that is new whenever anything upstream may be.
-
-        Snakemake alone would miss a change where its own records or a chunk's receipt are gone.
-        """
-        if not (path := SCRATCH / "stamps" / stamp).exists():
-            files.write(path, b"")
-        return str(path)
 
     def settings(self, pattern: str) -> Callable[[Any], dict[str, Any]]:
         def written(wildcards: Any) -> dict[str, Any]:
@@ -176,8 +168,17 @@ class Planner:
         return count
 
     def threads(self, wildcards: Any) -> int:
-        """A computing job takes every local core, so two never share the cores or a GPU."""
-        return int(self._workflow.resource_settings.cores or 1) if self._workflow.local_exec else resources.CLUSTER_THREADS
+        if not self._workflow.local_exec:
+            return resources.CLUSTER_THREADS
+        limits = self._workflow.resource_settings
+        return int(min(filter(None, (limits.cores, limits.nodes)), default=1))
+
+    def turn(self, wildcards: Any) -> int:
+        """Local jobs take turns, each with every core, so two never share the cores or a GPU.
+
+        `threads` cannot say this: given both `cores` and `-j`, Snakemake counts only jobs.
+        """
+        return int(self._workflow.local_exec)
 
     @property
     def _conda(self) -> bool:

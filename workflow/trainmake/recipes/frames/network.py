@@ -39,10 +39,11 @@ class FrameNet(nn.Module):
         self.stem, self.place = nn.Conv2d(3, width, 3, padding=1), nn.Conv2d(2, width, 1)
         self.blocks = nn.ModuleList(Block(width) for _ in range(blocks))
         self.head, self.gain = nn.Conv2d(width, 12, 3, padding=1), nn.Linear(2 * width, 12)
+        self.gate = nn.Conv2d(width, 12, 1)  # lets the state cover parts of the hint
         self.enlarge = nn.Conv2d(3, 12, 5, bias=False)
         with torch.no_grad():
             self.enlarge.weight.copy_(_bicubic_kernels())
-        for parameter in (*self.head.parameters(), *self.gain.parameters()):
+        for parameter in (*self.head.parameters(), *self.gain.parameters(), *self.gate.parameters()):
             nn.init.zeros_(parameter)
 
     def forward(self, hint: Tensor, state: Tensor) -> Tensor:
@@ -53,5 +54,6 @@ class FrameNet(nn.Module):
         for block in self.blocks:
             values = block(values, code)
         enlarged = self.enlarge(F.pad(hint, (2, 2, 2, 2), mode="replicate")).float()
-        frame = F.pixel_shuffle(enlarged * (1 + self.gain(code)[:, :, None, None].float()) + self.head(values) + 0.5, 2)
+        gain = (self.gain(code)[:, :, None, None] + self.gate(values)).float()
+        frame = F.pixel_shuffle(enlarged * (1 + gain) + self.head(values) + 0.5, 2)
         return frame if self.training else frame.clamp(0, 1)

@@ -1,0 +1,34 @@
+"""Attention without a mask, on (1,patches,heads,head) tensors.
+
+At 8,800 patches and 16 heads one layer's scores take 5 GB, so no exported form holds them whole.
+"""
+
+import importlib
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
+def eager(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    return F.scaled_dot_product_attention(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)).transpose(1, 2)
+
+
+def blocked(block: int) -> Attend:
+    """Ordinary operators only: `block` queries at a time."""
+
+    def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        q, k, v = (q * int(q.shape[-1]) ** -0.5).transpose(1, 2), k.permute(0, 2, 3, 1), v.transpose(1, 2)
+        parts = [torch.softmax(q[:, :, start : start + block] @ k, -1) @ v for start in range(0, q.shape[2], block)]
+        return torch.cat(parts, 2).transpose(1, 2)
+
+    return attend
+
+
+def custom_sdpa() -> Attend:
+    """ExecuTorch's tiled kernel, which the app must link."""
+    importlib.import_module("executorch.extension.llm.custom_ops.custom_ops")
+    return lambda q, k, v: torch.ops.llama.custom_sdpa(q, k, v, 0, None, 0.0, False)

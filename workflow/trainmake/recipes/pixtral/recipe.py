@@ -1,0 +1,81 @@
+import dataclasses
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw
+from torch import nn
+
+from trainmake.artifact import files
+from trainmake.data.rows import Array
+from trainmake.errors import UserError
+from trainmake.export.deployable import Deployable
+from trainmake.export.gate import differences
+from trainmake.recipes.base import Recipe
+from trainmake.recipes.pixtral import attention
+from trainmake.recipes.pixtral.network import Sizes, VisionEncoder, WithAttention
+from trainmake.train import weights
+from trainmake.train.weights import State
+
+MEAN, DEVIATION = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
+_TOLERANCE = 1e-4
+
+
+def trial_page(height: int, width: int) -> Array:
+    """(1,3,H,W): text above and noise below, so that one slow pass tries both."""
+    random, page = np.random.default_rng(0), Image.new("RGB", (width, height), "white")
+    lines = ("".join(random.choice(list("etaoinshrdlu0123  "), width // 6)) for _ in range(height // 30 + 1))
+    ImageDraw.Draw(page).text((2, 2), "\n".join(lines), "black")
+    pixels = np.array(page)
+    pixels[height // 2 :] = random.integers(0, 256, pixels[height // 2 :].shape)
+    return np.ascontiguousarray(((pixels / 255 - MEAN) / DEVIATION).transpose(2, 0, 1)[None], np.float32)
+
+
+class Pixtral(Recipe):
+    def build(self, state: State | None) -> nn.Module:
+        return VisionEncoder(Sizes(**self.context.inputs["model"].json("network.json")), self.settings.height, self.settings.width)
+
+    def fit(self) -> tuple[nn.Module, dict[str, Any]]:
+        from trainmake.recipes.pixtral import checkpoint  # exports do without transformers
+
+        folder, place = self.context.locate("weights"), f"models.{self.context.name}"
+        config = checkpoint.read_config(folder)
+        sizes, largest = checkpoint.sizes_of(config), config.vision_config.image_size
+        for key, side in self.settings.only("height", "width").items():
+            if side % (unit := sizes.patch * sizes.merge) or side > largest:
+                near = min(max(round(side / unit), 1), largest // unit) * unit
+                raise UserError(f"{place}.{key} is {side}, and must be a multiple of {unit} up to {largest}, such as {near}.")
+        network, state = VisionEncoder(sizes, self.settings.height, self.settings.width).eval(), checkpoint.read_vision(folder)
+        weights.load(network, state, folder, assign=True)
+        page = torch.from_numpy(trial_page(self.settings.height, self.settings.width))
+        wanted = checkpoint.reference_features(config, state, page).numpy()
+        parity = differences(network(page).numpy(), wanted)
+        if not parity["max_difference"] <= (allowed := _TOLERANCE * max(np.abs(wanted).max(), 1)):
+            raise UserError(
+                f"{place}: the fixed-size network differs from transformers' get_image_features by "
+                f"{parity['max_difference']:.3g}, and the tolerance is {allowed:.3g}. Nothing was exported."
+            )
+        return network, {"transformers_parity": parity, "output_shape": list(wanted.shape)}
+
+    def report(self, network: Any, folder: Path) -> dict[str, Any]:
+        files.write_json(folder / "network.json", dataclasses.asdict(network.sizes))
+        return {}
+
+    def deployable(self, network: Any) -> Deployable:
+        settings = self.settings
+
+        def lowered(kind: Literal["onnx", "pte"]) -> nn.Module:
+            custom = kind == "pte" and settings.attention == "custom_sdpa"
+            return WithAttention(network, attention.custom_sdpa() if custom else attention.blocked(settings.query_block))
+
+        preprocessing = {"kind": "page", **settings.only("height", "width"), "resample": "bicubic", "mean": MEAN, "deviation": DEVIATION, "layout": "NCHW, RGB"}
+        return Deployable(
+            module=network,
+            inputs={"pixel_values": trial_page(settings.height, settings.width)},
+            output="image_features",
+            metadata={"preprocessing": preprocessing, "attention": {"pte": settings.attention, "onnx": "blocked"}},
+            dynamic_batch=False,
+            tolerance=_TOLERANCE,
+            lowered=lowered,
+        )
