@@ -26,5 +26,6 @@ dependencies:
       - scikit-learn
       - scipy
       - torch==2.13.0
+      - torchao==0.18.0
       - tqdm
       - transformers==5.27.1

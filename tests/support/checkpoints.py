@@ -8,15 +8,44 @@ import sys
 import torch
 import transformers
 
-SMALL = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 4}
-FULL = {"hidden_size": 1024, "intermediate_size": 4096, "num_hidden_layers": 24, "num_attention_heads": 16}
+SMALL = {
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+}
+FULL = {
+    "hidden_size": 1024,
+    "intermediate_size": 4096,
+    "num_hidden_layers": 24,
+    "num_attention_heads": 16,
+}
 
 
 def lightonocr(folder, kind="mistral3", vision=SMALL, dtype=torch.float32, **saving):
-    text = {"model_type": "qwen3", "hidden_size": max(vision["hidden_size"], 96), "intermediate_size": 16, "num_hidden_layers": 1, "vocab_size": 32}
-    text |= {"num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 8, "rms_norm_eps": 1e-6}
-    vision = {"model_type": "pixtral", "patch_size": 14, "image_size": 1540, "hidden_act": "silu", **vision}
-    config = transformers.AutoConfig.for_model(kind, vision_config=vision, text_config=text, spatial_merge_size=2)
+    text = {
+        "model_type": "qwen3",
+        "hidden_size": max(vision["hidden_size"], 96),
+        "intermediate_size": 16,
+        "num_hidden_layers": 1,
+        "vocab_size": 32,
+    }
+    text |= {
+        "num_attention_heads": 2,
+        "num_key_value_heads": 2,
+        "head_dim": 8,
+        "rms_norm_eps": 1e-6,
+    }
+    vision = {
+        "model_type": "pixtral",
+        "patch_size": 14,
+        "image_size": 1540,
+        "hidden_act": "silu",
+        **vision,
+    }
+    config = transformers.AutoConfig.for_model(
+        kind, vision_config=vision, text_config=text, spatial_merge_size=2
+    )
     model = transformers.AutoModelForImageTextToText.from_config(config).eval()
     torch.manual_seed(0)
     with torch.no_grad():
@@ -29,7 +58,13 @@ def lightonocr(folder, kind="mistral3", vision=SMALL, dtype=torch.float32, **sav
 
 def dinov2(folder, seed=0):
     torch.manual_seed(seed)
-    config = transformers.Dinov2Config(hidden_size=32, num_hidden_layers=1, num_attention_heads=2, image_size=56, initializer_range=0.2)
+    config = transformers.Dinov2Config(
+        hidden_size=32,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        image_size=56,
+        initializer_range=0.2,
+    )
     transformers.Dinov2Model(config).save_pretrained(folder)
 
 

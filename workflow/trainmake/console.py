@@ -78,7 +78,15 @@ class Progress:
         if (stream := _console or sys.stderr).isatty():
             from tqdm import tqdm
 
-            self._bar = tqdm(desc=title, total=total, initial=done, unit=f" {unit}", file=stream, leave=False, dynamic_ncols=True)
+            self._bar = tqdm(
+                desc=title,
+                total=total,
+                initial=done,
+                unit=f" {unit}",
+                file=stream,
+                leave=False,
+                dynamic_ncols=True,
+            )
 
     def advance(self, count: int = 1) -> None:
         self.done += count
@@ -101,7 +109,12 @@ class Progress:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, value: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        value: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
         if self._bar is not None:
             self._bar.close()
             self._bar = None

@@ -13,6 +13,11 @@ class UserError(Exception):
 class Stopped(BaseException):
     """The job was asked to stop. Like KeyboardInterrupt, it passes through `except Exception`."""
 
+    def __init__(self, message: str, *, saved: bool) -> None:
+        super().__init__(message)
+        self.saved = saved
+        """Whether it was in a loop that saves its progress."""
+
 
 def nearest(word: str, choices: Iterable[str]) -> str:
     """A sentence that suggests the closest choice, or lists them all."""

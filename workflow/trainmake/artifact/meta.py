@@ -36,7 +36,9 @@ class FileRecord(BaseModel):
         return record
 
     def matches(self, path: Path) -> bool:
-        return path.is_file() and path.stat().st_size == self.bytes and file_hash(path) == self.sha256
+        return (
+            path.is_file() and path.stat().st_size == self.bytes and file_hash(path) == self.sha256
+        )
 
 
 class InputRecord(BaseModel):
@@ -72,11 +74,25 @@ class Meta(BaseModel):
             return None
 
     @classmethod
-    def begin(cls, stage: str, version: int, settings: Mapping[str, Any], inputs: Mapping[str, InputRecord], after: str | None = None) -> "Meta":
+    def begin(
+        cls,
+        stage: str,
+        version: int,
+        settings: Mapping[str, Any],
+        inputs: Mapping[str, InputRecord],
+        after: str | None = None,
+    ) -> "Meta":
         """The record of a result that is yet to be made."""
         content = {name: record.files for name, record in inputs.items()}
         fingerprint = value_hash([stage, version, settings, content, after])
-        return cls(stage=stage, version=version, fingerprint=fingerprint, settings=dict(settings), inputs=dict(inputs), after=after)
+        return cls(
+            stage=stage,
+            version=version,
+            fingerprint=fingerprint,
+            settings=dict(settings),
+            inputs=dict(inputs),
+            after=after,
+        )
 
     def is_consistent(self) -> bool:
         """Whether the fingerprint follows from the rest of the record."""
@@ -95,7 +111,9 @@ def check_format(found: object, path: Path) -> None:
 def run_record(started: datetime, **facts: object) -> dict[str, Any]:
     """The `run` section: what made the result, and when."""
     versions = {"trainmake": __version__, "python": platform.python_version()}
-    versions |= {name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules}
+    versions |= {
+        name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules
+    }
     now = datetime.now(UTC)
     return {
         "versions": versions,
@@ -111,6 +129,9 @@ def _git_commit() -> str | None:
     """The commit of the work folder's repository, if it is in one."""
     command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
     try:
-        return subprocess.run(command, capture_output=True, text=True, timeout=10).stdout.strip() or None
+        return (
+            subprocess.run(command, capture_output=True, text=True, timeout=10).stdout.strip()
+            or None
+        )
     except (OSError, subprocess.TimeoutExpired):
         return None

@@ -50,7 +50,9 @@ class Resolver:
             if (meta := self.finished(parent)) is None:
                 return None
             read = {file: meta.files[file].sha256 for file in parent.content if file in meta.files}
-            inputs[name] = InputRecord(path=parent.meta_path.as_posix(), fingerprint=meta.fingerprint, files=read)
+            inputs[name] = InputRecord(
+                path=parent.meta_path.as_posix(), fingerprint=meta.fingerprint, files=read
+            )
         after = self.record(stage.after) if stage.after else None
         if stage.after and after is None:
             return None
@@ -59,4 +61,6 @@ class Resolver:
             if (pinned := hardware_pin(stage).get()) is None:
                 return None
             settings["precision"] = pinned["precision"]
-        return Meta.begin(stage.kind, stage.version, settings, inputs, after.fingerprint if after else None)
+        return Meta.begin(
+            stage.kind, stage.version, settings, inputs, after.fingerprint if after else None
+        )

@@ -1,5 +1,6 @@
 """A stage: one step of the pipeline, described fully enough to name its result."""
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,7 +9,8 @@ from typing import Any
 
 from trainmake.artifact.digest import value_hash
 
-RESULTS = Path("results")
+RESULTS = Path(os.environ.get("TRAINMAKE_TRIAL", "results"))
+"""Only `trainmake check` moves it, to try a model on a sample without touching the real results."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -49,7 +51,9 @@ class Stage:
     def stamp(self) -> str:
         """Changes whenever the fingerprint might, and is known without reading any data."""
         parents = [parent.stamp for parent in self.parents]
-        return value_hash([self.kind, self.version, self.target, self.settings, self.watches, parents])
+        return value_hash(
+            [self.kind, self.version, self.target, self.settings, self.watches, parents]
+        )
 
     def lineage(self) -> Iterator["Stage"]:
         """Its ancestors, each once and before those that need it, and then itself."""

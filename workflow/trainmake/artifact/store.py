@@ -36,7 +36,9 @@ class Entry:
 
     def meta(self) -> Meta | None:
         meta = Meta.read(self.folder / "meta.json")
-        return meta if meta and meta.fingerprint == self.fingerprint and meta.is_consistent() else None
+        return (
+            meta if meta and meta.fingerprint == self.fingerprint and meta.is_consistent() else None
+        )
 
     def lock(self, what: str) -> AbstractContextManager[None]:
         return locks.hold(LOCKS / self.fingerprint, what)
@@ -64,7 +66,14 @@ class Entry:
                 return None
         return meta
 
-    def finish(self, record: Meta, summary: Mapping[str, Any], run: Mapping[str, Any], *, keep_work: bool = False) -> Meta:
+    def finish(
+        self,
+        record: Meta,
+        summary: Mapping[str, Any],
+        run: Mapping[str, Any],
+        *,
+        keep_work: bool = False,
+    ) -> Meta:
         """Record every file outside `work/`, which makes the entry finished."""
         found = {}
         for path in sorted(self.folder.rglob("*")):
@@ -74,7 +83,9 @@ class Entry:
                     path.unlink()
                 else:
                     found[name.as_posix()] = FileRecord.of(path)
-        meta = record.model_copy(update={"files": found, "summary": dict(summary), "run": dict(run)})
+        meta = record.model_copy(
+            update={"files": found, "summary": dict(summary), "run": dict(run)}
+        )
         meta.write(self.folder / "meta.json")
         if not keep_work:
             shutil.rmtree(self.work, ignore_errors=True)

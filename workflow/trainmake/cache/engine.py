@@ -52,18 +52,29 @@ class RowCache:
             return
         self._blocks.mkdir(parents=True, exist_ok=True)
         items = sum(len(spec.blocks[number]) for number in missing)
-        files.require_room(self._blocks, (items + len(spec.blocks[0])) * spec.item_bytes + spec.scratch_bytes, spec.title)
+        files.require_room(
+            self._blocks,
+            (items + len(spec.blocks[0])) * spec.item_bytes + spec.scratch_bytes,
+            spec.title,
+        )
         batches = [batch for number in missing for batch in spec.batches(spec.blocks[number])]
         lender = Lender(spec, batches)
         new = [batch for batch in batches if not (lender and lender.has(spec.keys(batch)))]
         computed, is_new = spec.compute(new) if new else iter(()), {batch.start for batch in new}
         total = sum(len(spec.blocks[number]) for number in mine)
-        with console.Progress(spec.title, total, "rows", total - items) as progress, signals.deferred():
+        with (
+            console.Progress(spec.title, total, "rows", total - items) as progress,
+            signals.deferred(),
+        ):
             for number in missing:
                 signals.check()
                 outcomes: list[Outcome] = []
                 for batch in spec.batches(spec.blocks[number]):
-                    outcomes += [next(computed) for _ in batch] if batch.start in is_new else map(lender.lend, spec.keys(batch))
+                    outcomes += (
+                        [next(computed) for _ in batch]
+                        if batch.start in is_new
+                        else map(lender.lend, spec.keys(batch))
+                    )
                     progress.advance(len(batch))
                 self._save(number, outcomes)
         count = sum(map(len, new))
@@ -79,7 +90,10 @@ class RowCache:
                         row = np.ascontiguousarray(outcome.values[name], dtype).reshape(shape)
                         checks[name] = zlib.crc32(row.data, checks[name])
                         file.write(row.data)
-        status = {"crc32": checks, "items": [[outcome.reason, outcome.notes] for outcome in outcomes]}
+        status = {
+            "crc32": checks,
+            "items": [[outcome.reason, outcome.notes] for outcome in outcomes],
+        }
         files.write_json(self._blocks / f"{number}.json", status)
 
     def build(self) -> dict[str, Any]:
@@ -90,19 +104,37 @@ class RowCache:
                 pass  # a shard of a run that was killed may still be writing
         for _ in range(3):
             self.fill()
-            skipped = [{"id": record["id"], "reason": reason} for record, reason, _ in self._items() if reason]
+            skipped = [
+                {"id": record["id"], "reason": reason}
+                for record, reason, _ in self._items()
+                if reason
+            ]
             self._check_skipped(skipped)
             if self._join(len(self.spec.records) - len(skipped)):
                 break
         else:
-            raise UserError(f"{self.spec.title}: rows keep changing after they are written. Check the disk.")
+            raise UserError(
+                f"{self.spec.title}: rows keep changing after they are written. Check the disk."
+            )
         folder, spec = self.entry.folder, self.spec
-        kept = ({key: record[key] for key in ("id", "split", "label") if key in record} for record, reason, _ in self._items() if not reason)
+        kept = (
+            {key: record[key] for key in ("id", "split", "label") if key in record}
+            for record, reason, _ in self._items()
+            if not reason
+        )
         files.write_lines(folder / "rows.jsonl", kept)
         files.write_lines(folder / "skipped.jsonl", skipped)
         if spec.family:
-            keys = (key for block in spec.blocks for batch in spec.batches(block) for key in spec.keys(batch))
-            files.write_lines(folder / KEYS, ([key, *item[1:]] for key, item in zip(keys, self._items(), strict=True)))
+            keys = (
+                key
+                for block in spec.blocks
+                for batch in spec.batches(block)
+                for key in spec.keys(batch)
+            )
+            files.write_lines(
+                folder / KEYS,
+                ([key, *item[1:]] for key, item in zip(keys, self._items(), strict=True)),
+            )
         notes = Counter(f"n_{note}" for *_, notes in self._items() for note in notes)
         return {"n_rows": len(spec.records) - len(skipped), "n_skipped": len(skipped), **notes}
 
@@ -114,10 +146,15 @@ class RowCache:
     def _check_skipped(self, skipped: list[dict[str, Any]]) -> None:
         if not skipped:
             return
-        total, listed = len(self.spec.records), examples(f"{item['id']} ({item['reason']})" for item in skipped)
+        total, listed = (
+            len(self.spec.records),
+            examples(f"{item['id']} ({item['reason']})" for item in skipped),
+        )
         problem = f"{self.spec.title}: {len(skipped)} of {total} images are unusable: {listed}"
         if len(skipped) == total or len(skipped) > self.spec.max_skipped * total:
-            raise UserError(f"{problem}. Mend or remove them, or raise `max_skipped` ({self.spec.max_skipped}).")
+            raise UserError(
+                f"{problem}. Mend or remove them, or raise `max_skipped` ({self.spec.max_skipped})."
+            )
         console.warn(f"{problem}. They are listed in skipped.jsonl.")
 
     def _join(self, rows: int) -> bool:
@@ -139,7 +176,9 @@ class RowCache:
                         file.seek(_HEADER_BYTES + row * self.spec.row_bytes(name))
                         data = (file if moved else block).read(count * self.spec.row_bytes(name))
                         if zlib.crc32(data) != status["crc32"][name]:
-                            console.warn(f"{self.spec.title}: block {number} is damaged; computing it again")
+                            console.warn(
+                                f"{self.spec.title}: block {number} is damaged; computing it again"
+                            )
                             (self._blocks / f"{number}.json").unlink()
                             sound = False
                             break
@@ -154,10 +193,20 @@ class RowCache:
 
 def _header(shape: tuple[int, ...], dtype: str) -> bytes:
     text = repr({"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape})
-    return b"\x93NUMPY\x01\x00" + (_HEADER_BYTES - 10).to_bytes(2, "little") + text.encode().ljust(_HEADER_BYTES - 11) + b"\n"
+    return (
+        b"\x93NUMPY\x01\x00"
+        + (_HEADER_BYTES - 10).to_bytes(2, "little")
+        + text.encode().ljust(_HEADER_BYTES - 11)
+        + b"\n"
+    )
 
 
 def open_table(cache: Result, *arrays: str) -> Table:
     """A finished cache's rows: the named arrays, or all of them."""
-    names = arrays or [name.removesuffix(".npy") for name in cache.meta.files if name.endswith(".npy")]
-    return Table(list(cache.lines("rows.jsonl")), {name: Column.whole(RowFile.npy(cache.file(f"{name}.npy"))) for name in names})
+    names = arrays or [
+        name.removesuffix(".npy") for name in cache.meta.files if name.endswith(".npy")
+    ]
+    return Table(
+        list(cache.lines("rows.jsonl")),
+        {name: Column.whole(RowFile.npy(cache.file(f"{name}.npy"))) for name in names},
+    )

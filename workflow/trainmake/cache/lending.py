@@ -14,13 +14,20 @@ class Lender:
     def __init__(self, spec: RowSpec, wanted: Iterable[range]) -> None:
         self._found: dict[str, tuple[dict[str, RowFile], int, str | None, tuple[str, ...]]] = {}
         metas = [(entry, entry.meta()) for entry in store.entries()] if spec.family else []
-        family = [(meta.run["finished"], entry) for entry, meta in metas if meta and meta.run.get("family") == spec.family]
+        family = [
+            (meta.run["finished"], entry)
+            for entry, meta in metas
+            if meta and meta.run.get("family") == spec.family
+        ]
         missing = {key for batch in wanted for key in spec.keys(batch)} if family else set()
         for _, entry in sorted(family, key=lambda pair: pair[0], reverse=True):
             if not missing:
                 break
             try:
-                if missing.isdisjoint(line[0] for line in files.read_lines(entry.folder / KEYS)) or not entry.intact():
+                if (
+                    missing.isdisjoint(line[0] for line in files.read_lines(entry.folder / KEYS))
+                    or not entry.intact()
+                ):
                     continue
                 # Once open, the files outlive a `gc` of their entry.
                 arrays = {name: RowFile.npy(entry.folder / f"{name}.npy") for name in spec.arrays}
@@ -41,4 +48,8 @@ class Lender:
 
     def lend(self, key: str) -> Outcome:
         arrays, row, reason, notes = self._found[key]
-        return Outcome({} if reason else {name: array[[row]][0] for name, array in arrays.items()}, reason, notes)
+        return Outcome(
+            {} if reason else {name: array[[row]][0] for name, array in arrays.items()},
+            reason,
+            notes,
+        )

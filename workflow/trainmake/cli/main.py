@@ -11,11 +11,14 @@ from trainmake.compute import threads
 from trainmake.errors import Stopped, explain
 from trainmake.recipes import usercode
 
-BENCHMARKS = ("splat", "onnx", "images", "features", "teacher", "mat", "frames", "overhead")
+BENCHMARKS = ("splat", "images", "features", "teacher", "mat")
 
 
 def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(prog="trainmake", description="Look after a trainmake work folder. `snakemake` does the building.")
+    top = argparse.ArgumentParser(
+        prog="trainmake",
+        description="Look after a trainmake work folder. `snakemake` does the building.",
+    )
     top.add_argument("--version", action="version", version=f"trainmake {__version__}")
     top.set_defaults(threads=threads.available())
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -23,44 +26,84 @@ def parser() -> argparse.ArgumentParser:
     def command(name: str, purpose: str, *, reads_config: bool = False) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=purpose, description=purpose)
         if reads_config:
-            added.add_argument("--configfile", type=Path, help="a file to merge over the config, as for snakemake")
+            added.add_argument(
+                "--configfile", type=Path, help="a file to merge over the config, as for snakemake"
+            )
         return added
 
     init = command("init", "make a work folder in which plain `snakemake` works")
     init.add_argument("folder", type=Path, metavar="DIR")
-    init.add_argument("--example", help="start from this example (splat, classifier, coco, dloc, frames, lightonocr)")
-    command("use", "point the `photos` dataset at a folder, in config.local.yaml").add_argument("images", metavar="DIR")
-    command("check", "validate the config and the data, and estimate disk, memory and time", reads_config=True).add_argument("models", nargs="*", metavar="MODEL")
-    command("status", "show each model's progress, what is stale and why, and the stored runs", reads_config=True)
-    snapshot = command("snapshot", "export the best weights so far of an unfinished run", reads_config=True)
+    init.add_argument(
+        "--example",
+        help="start from this example (splat, classifier, coco, dloc, frames, lightonocr, custom)",
+    )
+    command("use", "point the `photos` dataset at a folder, in config.local.yaml").add_argument(
+        "images", metavar="DIR"
+    )
+    command(
+        "check",
+        "validate the config and the data, and estimate disk, memory and time",
+        reads_config=True,
+    ).add_argument("models", nargs="*", metavar="MODEL")
+    command(
+        "status",
+        "show each model's progress, what is stale and why, and the stored runs",
+        reads_config=True,
+    )
+    snapshot = command(
+        "snapshot", "export the best weights so far of an unfinished run", reads_config=True
+    )
     snapshot.add_argument("model", metavar="MODEL")
     snapshot.add_argument("--format", choices=("onnx", "pte", "int8.pte"), default="onnx")
     command("report", "write results/report.html from what exists now", reads_config=True)
-    predict = command("predict", "run an export on your files, or draw samples from a splat decoder")
+    predict = command(
+        "predict", "run an export on your files, or draw samples from a splat decoder"
+    )
     predict.add_argument("model", type=Path, metavar="MODEL_FILE")
     predict.add_argument("inputs", type=Path, nargs="*", metavar="INPUT")
-    predict.add_argument("--out", type=Path, default=Path("results/predictions"), help="the folder for pictures and arrays")
+    predict.add_argument(
+        "--out",
+        type=Path,
+        default=Path("results/predictions"),
+        help="the folder for pictures and arrays",
+    )
     predict.add_argument("--samples", type=int, default=64, help="how many samples to draw")
     predict.add_argument("--seed", type=int, default=0, help="the seed of those samples")
-    predict.add_argument("--state", type=float, nargs="+", help="the state for a frame generator's hints")
+    predict.add_argument(
+        "--state", type=float, nargs="+", help="the state for a frame generator's hints"
+    )
     command("why", "show where a file came from").add_argument("file", type=Path, metavar="FILE")
     verify = command("verify", "hash a file's whole lineage again")
     verify.add_argument("file", type=Path, metavar="FILE")
-    verify.add_argument("--no-data", action="store_true", help="leave out the original data and weights")
+    verify.add_argument(
+        "--no-data", action="store_true", help="leave out the original data and weights"
+    )
     gc = command("gc", "list the store entries that no current target needs", reads_config=True)
     gc.add_argument("runs", nargs="*", metavar="RUN", help="trained runs to remove as well")
     gc.add_argument("--yes", action="store_true", help="remove them")
     bench = command("bench", "time jobs beside their baselines")
-    bench.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; all by default")
+    bench.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; all by default"
+    )
     bench.add_argument("--rounds", type=int, default=5, help="how often each side runs")
-    bench.add_argument("--out", type=Path, default=Path("results/bench"), help="the folder for the table and the JSON")
-    command("schema", "print the config's JSON schema").add_argument("--markdown", action="store_true", help="print the settings reference instead")
+    bench.add_argument(
+        "--out",
+        type=Path,
+        default=Path("results/bench"),
+        help="the folder for the table and the JSON",
+    )
+    command("schema", "print the config's JSON schema").add_argument(
+        "--markdown", action="store_true", help="print the settings reference instead"
+    )
     job = commands.add_parser("job")  # what the rules call
     job.add_argument("plan", type=Path)
     job.add_argument("output")
     job.add_argument("--log", type=Path, required=True)
     job.add_argument("--threads", type=int, required=True)
     job.add_argument("--gpu", action="store_true")
+    trial = commands.add_parser("trial")  # what `check` calls
+    trial.add_argument("plan", type=Path)
+    trial.add_argument("model")
     return top
 
 

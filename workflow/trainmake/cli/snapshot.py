@@ -8,4 +8,10 @@ from trainmake.pipeline.jobs.worker import Worker
 
 
 def run(arguments: Namespace) -> None:
-    print(snapshot(Worker(graph_of(arguments, arguments.model), arguments.threads), arguments.model, arguments.format))
+    print(
+        snapshot(
+            Worker(graph_of(arguments, arguments.model), arguments.threads),
+            arguments.model,
+            arguments.format,
+        )
+    )

@@ -19,7 +19,9 @@ class Hardware:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
 
     def record(self) -> dict[str, Any]:
-        name = {"gpu": torch.cuda.get_device_name(self.device)} if self.device.type == "cuda" else {}
+        name = (
+            {"gpu": torch.cuda.get_device_name(self.device)} if self.device.type == "cuda" else {}
+        )
         return {"device": str(self.device), **name, "precision": self.precision}
 
 
@@ -47,7 +49,9 @@ def probe(device: str, precision: str, *, needs_gpu: bool = False) -> Hardware:
     if device == "auto":
         device = next(name for name in ("cuda", "mps", "cpu") if _has(torch.device(name)))
     if not _has(chosen := torch.device(device)):
-        raise UserError(f"device: {device} is not available here (torch {torch.__version__}). Set `device: auto` or `cpu`.")
+        raise UserError(
+            f"device: {device} is not available here (torch {torch.__version__}). Set `device: auto` or `cpu`."
+        )
     if precision == "auto":
         precision = "bf16" if _has_bf16(chosen) else "fp32"
     return Hardware(chosen, precision)

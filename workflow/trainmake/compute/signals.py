@@ -21,16 +21,16 @@ def _handle(number: int, frame: FrameType | None) -> None:
     first, _received = _received is None, number
     # A signal often comes twice, to the group and from the scheduler.
     if first and not _deferring:
-        check()
+        check(saved=False)
 
 
 def received() -> int | None:
     return _received
 
 
-def check() -> None:
+def check(*, saved: bool = True) -> None:
     if _received is not None:
-        raise Stopped(f"stopped by {signal.Signals(_received).name}")
+        raise Stopped(f"stopped by {signal.Signals(_received).name}", saved=saved)
 
 
 @contextmanager

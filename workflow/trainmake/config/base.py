@@ -25,7 +25,11 @@ class Settings(BaseModel):
         if kind in (int, float, float | None, int | None) and isinstance(value, bool):
             raise ValueError(f"needs a number, not {str(value).lower()}")
         # YAML reads `3e4` as text, and so does --config.
-        if kind in (int, int | None) and isinstance(value, str) and re.fullmatch(r"[\d.]+[eE]\+?\d+", value):
+        if (
+            kind in (int, int | None)
+            and isinstance(value, str)
+            and re.fullmatch(r"[\d.]+[eE]\+?\d+", value)
+        ):
             return float(value)
         return None if value in ("null", "None") else value
 

@@ -70,12 +70,16 @@ def _refuse_repeats(node: yaml.Node | None, path: Path, place: list[str]) -> Non
             name, line = str(key.value), key.start_mark.line + 1
             if name in lines:
                 full = ".".join([*place, name])
-                raise UserError(f"{path}: {full} is given twice, on lines {lines[name]} and {line}. Keep one.")
+                raise UserError(
+                    f"{path}: {full} is given twice, on lines {lines[name]} and {line}. Keep one."
+                )
             lines[name] = line
             _refuse_repeats(value, path, [*place, name])
 
 
-def merge(base: Mapping[str, Any], over: Mapping[str, Any], section: str | None = None) -> dict[str, Any]:
+def merge(
+    base: Mapping[str, Any], over: Mapping[str, Any], section: str | None = None
+) -> dict[str, Any]:
     """`over` laid on `base`, key by key. `name: null` in a section removes that entry."""
     merged = dict(base)
     for key, value in over.items():
@@ -91,7 +95,9 @@ def merge(base: Mapping[str, Any], over: Mapping[str, Any], section: str | None 
 def read_layers(overrides: Mapping[str, Any]) -> dict[str, Any]:
     """config.yaml, then config.local.yaml, then the command line."""
     if not MAIN.is_file() and not overrides:
-        raise UserError(f"there is no {MAIN} here. Go to a work folder, or make one with `trainmake init DIR`.")
+        raise UserError(
+            f"there is no {MAIN} here. Go to a work folder, or make one with `trainmake init DIR`."
+        )
     raw: dict[str, Any] = {}
     for path in (MAIN, LOCAL):
         if path.is_file():

@@ -132,12 +132,16 @@ class TrainedSettings(Phase, ModelSettings):
         return [defaults | phase for phase in self.phases or [{}]]
 
     def plan_phases(self) -> list[Phase]:
-        return [] if self.given else [self.phase_type.model_validate(v) for v in self.phase_values()]
+        return (
+            [] if self.given else [self.phase_type.model_validate(v) for v in self.phase_values()]
+        )
 
     @model_validator(mode="after")
     def _given_or_trained(self) -> Self:
         if self.given and self.init_from:
-            raise ValueError("`weights` are used as they are. To train on from them, keep only `init_from`")
+            raise ValueError(
+                "`weights` are used as they are. To train on from them, keep only `init_from`"
+            )
         return self
 
 

@@ -33,7 +33,11 @@ class Config(Settings):
     """Models whose outputs on their own dataset are computed once."""
 
 
-def validate(raw: Mapping[str, Any], settings_of: Callable[[str], type[ModelSettings] | None], recipes: list[str]) -> Config:
+def validate(
+    raw: Mapping[str, Any],
+    settings_of: Callable[[str], type[ModelSettings] | None],
+    recipes: list[str],
+) -> Config:
     """Check the user's settings, and stop at the first fault with its key's full path."""
     values = dict(raw)
     for section in SECTIONS:
@@ -43,10 +47,14 @@ def validate(raw: Mapping[str, Any], settings_of: Callable[[str], type[ModelSett
         values[section] = {str(name): entry for name, entry in entries.items()}
     for name, entry in values["datasets"].items():
         key = f"datasets.{name}"
-        values["datasets"][name] = parse(_choose(entry, key, "kind", KINDS.get, list(KINDS)), entry, key)
+        values["datasets"][name] = parse(
+            _choose(entry, key, "kind", KINDS.get, list(KINDS)), entry, key
+        )
     for name, entry in values["models"].items():
         key = f"models.{name}"
-        model = values["models"][name] = parse(_choose(entry, key, "recipe", settings_of, recipes), entry, key)
+        model = values["models"][name] = parse(
+            _choose(entry, key, "recipe", settings_of, recipes), entry, key
+        )
         if isinstance(model, TrainedSettings):
             for number, phase in enumerate(model.phase_values()):
                 parse(model.phase_type, phase, f"{key}.phases.{number}")
@@ -73,7 +81,11 @@ def parse(kind: type[S], value: object, key: str) -> S:
         problem = first["msg"].removeprefix("Value error, ")
         if first["type"] in ("extra_forbidden", "invalid_key"):
             known = Export if place[:-1] == ["export"] else kind
-            hint = "Put a space after the colon." if ":" in place[-1] else nearest(place[-1], known.model_fields)
+            hint = (
+                "Put a space after the colon."
+                if ":" in place[-1]
+                else nearest(place[-1], known.model_fields)
+            )
             problem = f"unknown key. {hint}"
         elif first["type"] == "missing":
             problem = "is required."
@@ -84,13 +96,20 @@ def parse(kind: type[S], value: object, key: str) -> S:
         raise fault(".".join(filter(None, [key, *place])), problem) from None
 
 
-def _choose(entry: object, key: str, tag: str, lookup: Callable[[str], type[S] | None], choices: list[str]) -> type[S]:
+def _choose(
+    entry: object, key: str, tag: str, lookup: Callable[[str], type[S] | None], choices: list[str]
+) -> type[S]:
     if not isinstance(entry, dict):
         raise fault(key, "needs a mapping of settings.")
     if tag not in entry:
-        raise fault(f"{key}.{tag}", f"is required. {nearest('', choices)} The keys here are: {', '.join(map(str, entry))}.")
+        raise fault(
+            f"{key}.{tag}",
+            f"is required. {nearest('', choices)} The keys here are: {', '.join(map(str, entry))}.",
+        )
     if (kind := lookup(str(entry[tag]))) is None:
-        raise fault(f"{key}.{tag}", f"unknown {tag} '{entry[tag]}'. {nearest(str(entry[tag]), choices)}")
+        raise fault(
+            f"{key}.{tag}", f"unknown {tag} '{entry[tag]}'. {nearest(str(entry[tag]), choices)}"
+        )
     return kind
 
 
@@ -118,7 +137,10 @@ def _check_names(config: Config) -> None:
         chain = [name]
         while (teacher := getattr(config.models[chain[-1]], "teacher", None)) in config.models:
             if teacher in chain:
-                raise fault(f"models.{name}.teacher", f"a circle of teachers: {' -> '.join([*chain, teacher])}.")
+                raise fault(
+                    f"models.{name}.teacher",
+                    f"a circle of teachers: {' -> '.join([*chain, teacher])}.",
+                )
             chain.append(teacher)
     for name, model in config.models.items():
         try:

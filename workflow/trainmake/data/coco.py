@@ -14,7 +14,11 @@ from trainmake.config.datasets import Coco
 from trainmake.data.index import Index, Item, Source
 from trainmake.errors import UserError, examples
 
-_REQUIRED = {"images": ("id", "file_name"), "categories": ("id", "name"), "annotations": ("image_id", "category_id")}
+_REQUIRED = {
+    "images": ("id", "file_name"),
+    "categories": ("id", "name"),
+    "annotations": ("image_id", "category_id"),
+}
 
 
 def index(source: Source, settings: Coco) -> Index:
@@ -24,27 +28,47 @@ def index(source: Source, settings: Coco) -> Index:
     for split, folder in (("train", settings.train), ("val", settings.val)):
         places = [f"annotations/instances_{folder}.json", f"{folder}/_annotations.coco.json"]
         if (name := next((place for place in places if place in present), None)) is None:
-            raise UserError(f"{source.key}: {source.root} has neither {' nor '.join(places)}. Check `path` and `{split}`.")
+            raise UserError(
+                f"{source.key}: {source.root} has neither {' nor '.join(places)}. Check `path` and `{split}`."
+            )
         read.append(name)
         coco = _read(source.root / name)
         categories[split] = {id_: str(coco.cats[id_]["name"]) for id_ in sorted(coco.cats)}
         for id_ in sorted(coco.imgs, key=lambda id_: (isinstance(id_, str), id_)):
             written = PurePosixPath(coco.imgs[id_]["file_name"].replace("\\", "/"))
-            tried = [f"{parent}{part}" for part in (written, written.name) for parent in (f"{folder}/", f"images/{folder}/", "")]
-            label = sorted({annotation["category_id"] for annotation in coco.imgToAnns[id_]}, key=lambda id_: (isinstance(id_, str), id_))
+            tried = [
+                f"{parent}{part}"
+                for part in (written, written.name)
+                for parent in (f"{folder}/", f"images/{folder}/", "")
+            ]
+            label = sorted(
+                {annotation["category_id"] for annotation in coco.imgToAnns[id_]},
+                key=lambda id_: (isinstance(id_, str), id_),
+            )
             file = next((place for place in tried if place in present), tried[0])
             items.append(Item(id=id_, split=split, sha256=None, label=label, file=file))
     if differ := set(categories["train"].items()) ^ set(categories["val"].items()):
-        raise UserError(f"{source.key}: the splits' categories differ: {examples(sorted(differ, key=str))}. Give both files one list.")
+        raise UserError(
+            f"{source.key}: the splits' categories differ: {examples(sorted(differ, key=str))}. Give both files one list."
+        )
     used = sorted({*read, *(item["file"] for item in items)} & present.keys())
     hashes = source.hash([present[name] for name in used])
     for item in items:
         item["sha256"] = hashes.get(item["file"])
     classes = [{"id": id_, "name": name} for id_, name in categories["train"].items()]
-    found = Index(items, hashes, {"classes": classes, "multilabel": True}, source.listing.hidden + len(present) - len(used))
+    found = Index(
+        items,
+        hashes,
+        {"classes": classes, "multilabel": True},
+        source.listing.hidden + len(present) - len(used),
+    )
     trained = {item["sha256"] for item in items if item["split"] == "train"} - {None}
-    if both := [item["file"] for item in items if item["split"] == "val" and item["sha256"] in trained]:
-        found.warnings.append(f"{len(both)} images are in both splits, which flatters the results: {examples(both)}")
+    if both := [
+        item["file"] for item in items if item["split"] == "val" and item["sha256"] in trained
+    ]:
+        found.warnings.append(
+            f"{len(both)} images are in both splits, which flatters the results: {examples(both)}"
+        )
     return found
 
 
@@ -54,7 +78,9 @@ def _read(path: Path) -> COCO:
     except (ValueError, RecursionError) as fault:
         raise UserError(f"{path} is not valid JSON: {fault}") from None
     if not isinstance(content, dict):
-        raise UserError(f"{path} is a list of results, not annotations. Give a file with `images` and `categories`.")
+        raise UserError(
+            f"{path} is a list of results, not annotations. Give a file with `images` and `categories`."
+        )
     dataset = {section: _records(content, section, path) for section in _REQUIRED}
     if not dataset["images"]:
         raise UserError(f"{path} lists no images.")
@@ -63,9 +89,13 @@ def _read(path: Path) -> COCO:
     for section, key in (("images", "image_id"), ("categories", "category_id")):
         ids = Counter(record["id"] for record in dataset[section])
         if repeated := [id_ for id_, count in ids.items() if count > 1]:
-            raise UserError(f"{path}: repeated ids under `{section}`: {examples(repeated)}. Each needs its own.")
+            raise UserError(
+                f"{path}: repeated ids under `{section}`: {examples(repeated)}. Each needs its own."
+            )
         if unknown := {record[key] for record in dataset["annotations"]} - ids.keys():
-            raise UserError(f"{path}: annotations have an unknown {key}: {examples(sorted(unknown, key=str))}. List it under `{section}`.")
+            raise UserError(
+                f"{path}: annotations have an unknown {key}: {examples(sorted(unknown, key=str))}. List it under `{section}`."
+            )
     for number, annotation in enumerate(dataset["annotations"]):
         annotation["id"] = number  # pycocotools needs them, and files often repeat or omit them
     coco = COCO()
@@ -83,7 +113,11 @@ def _records(content: dict[str, Any], section: str, path: Path) -> list[dict[str
         values = {}
         for key in _REQUIRED[section]:
             value = record.get(key) if isinstance(record, dict) else None
-            if key.endswith("id") and isinstance(value, str | float) and re.fullmatch(r"\s*-?\d{1,18}(\.0*)?\s*", str(value)):
+            if (
+                key.endswith("id")
+                and isinstance(value, str | float)
+                and re.fullmatch(r"\s*-?\d{1,18}(\.0*)?\s*", str(value))
+            ):
                 value = int(str(value).partition(".")[0])
             if type(value) not in ((str,) if key == "file_name" else (str, int)) or value == "":
                 raise UserError(f"{path}: {section}[{number}] has no usable `{key}`.")

@@ -22,7 +22,7 @@ from trainmake.config.models import Fit
 Pixels = NDArray[np.uint8]
 
 SUFFIXES = frozenset(
-    ".jpg .jpeg .jpe .jfif .png .apng .bmp .webp .gif .tif .tiff .avif .heic .heif .hif .mpo .ppm .pgm .pbm .jp2".split()
+    [".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".bmp", ".webp", ".gif", ".tif", ".tiff", ".avif", ".heic", ".heif", ".hif", ".mpo", ".ppm", ".pgm", ".pbm", ".jp2"]
 )
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM", "JPEG2000")
 _OVERSAMPLING = 3
@@ -74,10 +74,20 @@ def looks_like_image(path: Path) -> bool:
         head = file.read(16)
     magic = (b"\xff\xd8\xff", b"\x89PNG", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
     brands = (b"WEBP", b"avif", b"avis", b"heic", b"heix", b"mif1")
-    return head.startswith(magic) or head[8:12] in brands or (head[:2] == b"BM" and head[6:10] == bytes(4))
+    return (
+        head.startswith(magic)
+        or head[8:12] in brands
+        or (head[:2] == b"BM" and head[6:10] == bytes(4))
+    )
 
 
-def read(data: bytes, *, at_least: int | None = None, background: str = "white", max_pixels: int = 300_000_000) -> Picture:
+def read(
+    data: bytes,
+    *,
+    at_least: int | None = None,
+    background: str = "white",
+    max_pixels: int = 300_000_000,
+) -> Picture:
     """The first frame. With `at_least`, a JPEG may be reduced as long as its sides stay that long."""
     if not data:
         raise Undecodable("empty file")
@@ -112,7 +122,10 @@ def _read(data: bytes, at_least: int | None, background: str, max_pixels: int) -
         image = image.transpose(turn[0])
         if turn[0] in (_T.TRANSPOSE, _T.TRANSVERSE, _T.ROTATE_90, _T.ROTATE_270):
             width, height = height, width
-        origin = (turn[1] * (image.width - width / scale), turn[2] * (image.height - height / scale))
+        origin = (
+            turn[1] * (image.width - width / scale),
+            turn[2] * (image.height - height / scale),
+        )
     return Picture(image, width, height, scale, origin, notes)
 
 
@@ -140,7 +153,9 @@ def _to_srgb(image: Image.Image, background: str) -> Image.Image:
         image = transform.apply(image)
     if image.mode != "RGB":
         image = image.convert("RGB")
-    return Image.composite(image, Image.new("RGB", image.size, background), alpha) if alpha else image
+    return (
+        Image.composite(image, Image.new("RGB", image.size, background), alpha) if alpha else image
+    )
 
 
 def _to_bytes(samples: NDArray[np.generic]) -> Pixels:
@@ -149,7 +164,9 @@ def _to_bytes(samples: NDArray[np.generic]) -> Pixels:
     values -= min(float(values.min()), 0)
     peak = float(values.max())
     spans = (1.0, 255.0, 65535.0) if samples.dtype.kind == "f" else (65535.0,)
-    return np.rint(values * (255 / next((span for span in spans if peak <= span), peak))).astype(np.uint8)
+    return np.rint(values * (255 / next((span for span in spans if peak <= span), peak))).astype(
+        np.uint8
+    )
 
 
 @functools.lru_cache(maxsize=32)
@@ -159,7 +176,9 @@ def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
         if mode == "RGB" and ImageCms.getProfileDescription(source).startswith("sRGB"):
             return None
         # Without NOCACHE a transform cannot be shared between threads.
-        return ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB", flags=ImageCms.Flags.NOCACHE)
+        return ImageCms.buildTransform(
+            source, ImageCms.createProfile("sRGB"), mode, "RGB", flags=ImageCms.Flags.NOCACHE
+        )
     except (OSError, ImageCms.PyCMSError):
         return None  # viewers ignore a profile that is damaged or is for another mode
 
@@ -174,11 +193,15 @@ def square(picture: Picture, how: Preprocessing) -> tuple[Pixels, tuple[str, ...
     x, y = picture.origin[0] + left / picture.scale, picture.origin[1] + top / picture.scale
     box = (x, y, x + width / picture.scale, y + height / picture.scale)
     if how.resample == "bicubic":
-        return np.asarray(picture.image.resize((how.size, how.size), Image.Resampling.BICUBIC, box)), notes
+        return np.asarray(
+            picture.image.resize((how.size, how.size), Image.Resampling.BICUBIC, box)
+        ), notes
     pixels = np.asarray(picture.image)
     if picture.scale == 1:
         crop = pixels[top : top + height, left : left + width]
-        return np.asarray(cv2.resize(crop, (how.size, how.size), interpolation=cv2.INTER_AREA), np.uint8), notes
+        return np.asarray(
+            cv2.resize(crop, (how.size, how.size), interpolation=cv2.INTER_AREA), np.uint8
+        ), notes
     return _area_average(pixels, box, how.size), notes
 
 
@@ -194,5 +217,10 @@ def _area_average(pixels: Pixels, box: tuple[float, float, float, float], size: 
 
 
 def prepare(data: bytes, how: Preprocessing) -> tuple[Pixels, tuple[str, ...]]:
-    picture = read(data, at_least=_OVERSAMPLING * how.size, background=how.background, max_pixels=how.max_pixels)
+    picture = read(
+        data,
+        at_least=_OVERSAMPLING * how.size,
+        background=how.background,
+        max_pixels=how.max_pixels,
+    )
     return square(picture, how)

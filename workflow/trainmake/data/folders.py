@@ -18,9 +18,17 @@ def index(source: Source, settings: Images) -> Index:
     # Under train/, test/ is the held-out split only where there is no other.
     val = (tops & _VAL_FOLDERS or tops & {"test"}) if "train" in tops else set()
     unused = {"test"} - val if "train" in tops else set()
-    media = [stat for stat in listed if stat[0].partition("/")[0].lower() not in unused and _is_media(source.root, stat)]
+    media = [
+        stat
+        for stat in listed
+        if stat[0].partition("/")[0].lower() not in unused and _is_media(source.root, stat)
+    ]
     if not media:
-        others = f" It has {len(listed)} other files, such as {examples(s[0] for s in listed)}." if listed else ""
+        others = (
+            f" It has {len(listed)} other files, such as {examples(s[0] for s in listed)}."
+            if listed
+            else ""
+        )
         raise UserError(f"{source.key}: there are no images in {source.root}.{others}")
     hashes = source.hash([stat for stat in media if stat[1] >= 0])
     items: list[Item] = []
@@ -30,18 +38,27 @@ def index(source: Source, settings: Images) -> Index:
         if folders and "train" in tops and folders[0].lower() in val | {"train"}:
             top = folders.pop(0).lower()
             given = ("train" if top == "train" else "val") if val else None
-        item = Item(id=name or source.root.name, split=given or split_of(digest or "f" * 12, settings.val_fraction), sha256=digest)
+        item = Item(
+            id=name or source.root.name,
+            split=given or split_of(digest or "f" * 12, settings.val_fraction),
+            sha256=digest,
+        )
         if folders:
             item["label"] = folders[0]
         if not name:
             item["file"] = name
-        frames = _frames(source.root / name, digest) if digest and video.is_video(str(item["id"])) else 0
+        frames = (
+            _frames(source.root / name, digest) if digest and video.is_video(str(item["id"])) else 0
+        )
         if not frames:
             items.append(item)
             continue
         rows = range(0, frames, settings.frame_stride)
         for row, split in zip(rows, split_runs(len(rows), settings.val_fraction), strict=True):
-            items.append(item | {"id": f"{item['id']}:{row}", "file": name, "row": row, "split": given or split})
+            items.append(
+                item
+                | {"id": f"{item['id']}:{row}", "file": name, "row": row, "split": given or split}
+            )
     classes = sorted({str(item["label"]) for item in items if "label" in item})
     layout = {"classes": [{"id": name, "name": name} for name in classes], "multilabel": False}
     return Index(items, hashes, layout, ignored=source.listing.hidden + len(listed) - len(media))

@@ -19,13 +19,19 @@ def index(source: Source, settings: Frames) -> Index:
     present = {stat[0]: stat for stat in source.listing.files if stat[1] >= 0}
     for name in ("frames.mem", "states.npy"):
         if name not in present:
-            raise UserError(f"{source.key}: {source.root} has no {name}. It needs frames.mem, states.npy and hint/.")
+            raise UserError(
+                f"{source.key}: {source.root} has no {name}. It needs frames.mem, states.npy and hint/."
+            )
     states = read_states(source.root / "states.npy")
     if len(states) < 2:
-        raise UserError(f"{source.key}: at least two frames are needed, so that one can be held out.")
+        raise UserError(
+            f"{source.key}: at least two frames are needed, so that one can be held out."
+        )
     hints = [f"hint/{row:06d}.png" for row in range(len(states))]
     if absent := [name for name in hints if name not in present]:
-        raise UserError(f"{source.key}: states.npy has {len(states)} rows, and these hints are missing: {examples(absent)}.")
+        raise UserError(
+            f"{source.key}: states.npy has {len(states)} rows, and these hints are missing: {examples(absent)}."
+        )
     height, width, _ = _hint((source.root / hints[0]).read_bytes(), source.root / hints[0]).shape
     if (size := present["frames.mem"][1]) != (wanted := len(states) * height * width * 12):
         raise UserError(
@@ -34,7 +40,9 @@ def index(source: Source, settings: Frames) -> Index:
         )
     hashes = source.hash([present[name] for name in ("frames.mem", "states.npy", *hints)])
     items = [
-        Item(id=f"frames.mem:{row}", split=split, sha256=hashes[hints[row]], file=hints[row], row=row)
+        Item(
+            id=f"frames.mem:{row}", split=split, sha256=hashes[hints[row]], file=hints[row], row=row
+        )
         for row, split in enumerate(split_runs(len(states), settings.val_fraction))
     ]
     arrays = {
@@ -42,7 +50,9 @@ def index(source: Source, settings: Frames) -> Index:
         "hint": {"shape": [height, width, 3], "dtype": "uint8"},
         "state": {"shape": [states.shape[1]], "dtype": "float32"},
     }
-    return Index(items, hashes, {"arrays": arrays}, source.listing.hidden + len(present) - len(hashes))
+    return Index(
+        items, hashes, {"arrays": arrays}, source.listing.hidden + len(present) - len(hashes)
+    )
 
 
 def read_states(path: Path) -> Array:
@@ -65,14 +75,20 @@ def _hint(data: bytes, path: Path) -> Array:
         raise UserError(f"{path}: {fault}. Every frame needs its hint.") from None
 
 
-def rows(root: Path, items: Iterable[Item], layout: dict[str, Any], scratch: Path, threads: int) -> Iterator[Outcome]:
+def rows(
+    root: Path, items: Iterable[Item], layout: dict[str, Any], scratch: Path, threads: int
+) -> Iterator[Outcome]:
     states, arrays = read_states(root / "states.npy"), layout["arrays"]
     frames = RowFile(root / "frames.mem", (len(states), *arrays["frame"]["shape"]), np.uint8)
 
     def one(item: Item) -> Outcome:
         hint = _hint(read_checked(root, item), root / item["file"])
         if list(hint.shape) != arrays["hint"]["shape"]:
-            raise UserError(f"{root / item['file']} is {hint.shape[:2]}, and the first hint is {tuple(arrays['hint']['shape'][:2])}.")
-        return Outcome({"frame": frames[[item["row"]]][0], "hint": hint, "state": states[item["row"]]})
+            raise UserError(
+                f"{root / item['file']} is {hint.shape[:2]}, and the first hint is {tuple(arrays['hint']['shape'][:2])}."
+            )
+        return Outcome(
+            {"frame": frames[[item["row"]]][0], "hint": hint, "state": states[item["row"]]}
+        )
 
     return ordered_map(one, items, threads)

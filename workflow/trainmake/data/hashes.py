@@ -14,7 +14,9 @@ from trainmake.errors import UserError
 
 
 def changed(path: Path) -> UserError:
-    return UserError(f"{path} changed after it was indexed. Run the same command again (without `freeze: true`) to take the change.")
+    return UserError(
+        f"{path} changed after it was indexed. Run the same command again (without `freeze: true`) to take the change."
+    )
 
 
 def hash_files(root: Path, wanted: Sequence[Stat], threads: int) -> dict[str, str]:
@@ -39,7 +41,10 @@ def hash_files(root: Path, wanted: Sequence[Stat], threads: int) -> dict[str, st
 
         step = 64 if len(missing) > 256 else 1
         parts = (missing[start : start + step] for start in range(0, len(missing), step))
-        with journal.open("a") as file, console.Progress("hashing", len(missing), "files") as progress:
+        with (
+            journal.open("a") as file,
+            console.Progress("hashing", len(missing), "files") as progress,
+        ):
             for hashed in ordered_map(hash_some, parts, threads):
                 file.writelines(json.dumps([*stat, digest]) + "\n" for stat, digest in hashed)
                 file.flush()

@@ -64,7 +64,9 @@ def scan(root: Path, parts: Iterable[str] = ("",)) -> Listing:
                 try:
                     if child.is_file():
                         status = child.stat()
-                        found.append((prefix + name, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+                        found.append(
+                            (prefix + name, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+                        )
                         continue
                     if child.is_dir():
                         folders.append((f"{prefix}{name}/", above | {identity}))
@@ -83,7 +85,9 @@ def _identity(status: os.stat_result) -> tuple[int, int]:
 
 def require(text: str, key: str) -> Path:
     if not (path := user_path(text)).exists():
-        raise UserError(f"{key}: no such file or folder: {path.absolute()}. Correct that key in the config.")
+        raise UserError(
+            f"{key}: no such file or folder: {path.absolute()}. Correct that key in the config."
+        )
     return path
 
 
@@ -94,7 +98,9 @@ def scan_dataset(root: Path, dataset: datasets.Dataset) -> Listing:
         forms = ("annotations/instances_{}.json", "{}", "images/{}")
         return scan(root, [form.format(split) for split in splits for form in forms])
     if isinstance(dataset, datasets.DLoc):
-        return scan(root, dict.fromkeys(name.replace("\\", "/") for name in dataset.train + dataset.val))
+        return scan(
+            root, dict.fromkeys(name.replace("\\", "/") for name in dataset.train + dataset.val)
+        )
     if isinstance(dataset, datasets.Frames):
         return scan(root, ["frames.mem", "states.npy", "hint"])
     return scan(root)

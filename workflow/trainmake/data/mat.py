@@ -34,7 +34,9 @@ def _reading(path: Path) -> Iterator[None]:
     except Exception as fault:  # scipy and h5py report damage with nearly every type
         if isinstance(fault, OSError) and fault.errno:
             raise
-        raise UserError(f"{path} is damaged or is not a MATLAB file ({fault}). Save or copy it again.") from None
+        raise UserError(
+            f"{path} is damaged or is not a MATLAB file ({fault}). Save or copy it again."
+        ) from None
 
 
 def shapes(path: Path) -> dict[str, tuple[int, ...]]:
@@ -42,16 +44,26 @@ def shapes(path: Path) -> dict[str, tuple[int, ...]]:
     with _reading(path):
         if h5py.is_hdf5(path):
             with h5py.File(path) as file:
-                return {name: v.shape[::-1] for name, v in file.items() if isinstance(v, h5py.Dataset) and v.dtype.kind in "fiu"}
+                return {
+                    name: v.shape[::-1]
+                    for name, v in file.items()
+                    if isinstance(v, h5py.Dataset) and v.dtype.kind in "fiu"
+                }
         from scipy.io import whosmat
 
-        return {name: tuple(shape) for name, shape, kind in whosmat(path) if kind not in ("char", "cell", "struct", "sparse")}
+        return {
+            name: tuple(shape)
+            for name, shape, kind in whosmat(path)
+            if kind not in ("char", "cell", "struct", "sparse")
+        }
 
 
 class Variable:
     """Gives float32 rows of `shape`, which may restore axes of length 1 that the file lacks."""
 
-    def __init__(self, path: Path, name: str, shape: tuple[int, ...], scratch: Path, threads: int) -> None:
+    def __init__(
+        self, path: Path, name: str, shape: tuple[int, ...], scratch: Path, threads: int
+    ) -> None:
         self.path, self.shape = path, shape
         self._tiles: list[tuple[_Box, RowFile]] = []
         self._slab, self._first = np.empty((0, *shape[1:]), np.float32), 0
@@ -72,7 +84,11 @@ class Variable:
 
     def _tile_shape(self) -> tuple[int, ...]:
         """Whole chunks, grown first over a sample's own axes and then over samples."""
-        tile = list(self._data.chunks[::-1] if self._data.chunks else (self._stored[0],) + (1,) * (len(self._stored) - 1))
+        tile = list(
+            self._data.chunks[::-1]
+            if self._data.chunks
+            else (self._stored[0],) + (1,) * (len(self._stored) - 1)
+        )
         for axis in [*range(1, len(tile)), 0]:
             room = max(TILE_BYTES // (math.prod(tile) * self._data.dtype.itemsize), 1)
             tile[axis] = min(tile[axis] * room, self._stored[axis])
@@ -86,7 +102,9 @@ class Variable:
                     temporary.write_bytes(self._read(box).data)
             return box, RowFile(path, [part.stop - part.start for part in box], np.float32)
 
-        return ordered_map(spill, enumerate(_boxes(tuple(slice(0, n) for n in self._stored), self._tile)), threads)
+        return ordered_map(
+            spill, enumerate(_boxes(tuple(slice(0, n) for n in self._stored), self._tile)), threads
+        )
 
     def _read(self, box: _Box) -> Array:
         data = self._data
@@ -100,8 +118,13 @@ class Variable:
             except RuntimeError:  # never written, or damaged: HDF5 knows which
                 whole = data[chunk]
             else:
-                whole = np.frombuffer(stored if unfiltered else zlib.decompress(stored), data.dtype).reshape(data.chunks)
-            place = tuple(slice(c.start - b.start, c.stop - b.start) for c, b in zip(chunk, box[::-1], strict=True))
+                whole = np.frombuffer(
+                    stored if unfiltered else zlib.decompress(stored), data.dtype
+                ).reshape(data.chunks)
+            place = tuple(
+                slice(c.start - b.start, c.stop - b.start)
+                for c, b in zip(chunk, box[::-1], strict=True)
+            )
             values[place] = whole[tuple(slice(0, part.stop - part.start) for part in chunk)]
         return _reversed(values)
 
@@ -125,7 +148,10 @@ class Variable:
 
 
 def _boxes(box: _Box, step: tuple[int, ...]) -> Iterator[_Box]:
-    axes = [[slice(n, min(n + size, part.stop)) for n in range(part.start, part.stop, size)] for part, size in zip(box, step, strict=True)]
+    axes = [
+        [slice(n, min(n + size, part.stop)) for n in range(part.start, part.stop, size)]
+        for part, size in zip(box, step, strict=True)
+    ]
     return itertools.product(*axes)
 
 

@@ -14,7 +14,9 @@ from trainmake.data.video import Video
 _Task = tuple[Item, decode.Picture | decode.Undecodable | None]
 
 
-def decoded(root: Path, groups: Iterable[Sequence[Item]], how: decode.Preprocessing, threads: int) -> Iterator[list[Outcome]]:
+def decoded(
+    root: Path, groups: Iterable[Sequence[Item]], how: decode.Preprocessing, threads: int
+) -> Iterator[list[Outcome]]:
     """For each group, each item's (S,S,3) pixels under `images`, or why it is skipped."""
 
     def one(item: Item, frame: decode.Picture | decode.Undecodable | None) -> Outcome:
@@ -23,12 +25,18 @@ def decoded(root: Path, groups: Iterable[Sequence[Item]], how: decode.Preprocess
                 raise frame
             if item["sha256"] is None:
                 raise decode.Undecodable("missing file or dangling link")
-            pixels, notes = decode.square(frame, how) if frame else decode.prepare(read_checked(root, item), how)
+            pixels, notes = (
+                decode.square(frame, how)
+                if frame
+                else decode.prepare(read_checked(root, item), how)
+            )
         except decode.Undecodable as fault:
             return Outcome(reason=str(fault))
         return Outcome({"images": pixels}, notes=notes)
 
-    return ordered_map(lambda tasks: [one(*task) for task in tasks], _with_frames(root, groups), threads)
+    return ordered_map(
+        lambda tasks: [one(*task) for task in tasks], _with_frames(root, groups), threads
+    )
 
 
 def read_checked(root: Path, item: Item) -> bytes:
@@ -55,7 +63,10 @@ def _with_frames(root: Path, groups: Iterable[Sequence[Item]]) -> Iterator[list[
                 if video is None or video.path != root / file_of(item):
                     if video:
                         video.close()
-                    if not (path := root / file_of(item)).is_file() or file_hash(path) != item["sha256"]:
+                    if (
+                        not (path := root / file_of(item)).is_file()
+                        or file_hash(path) != item["sha256"]
+                    ):
                         raise changed(path)
                     video = Video(path)
                 try:

@@ -32,7 +32,12 @@ class Outcome:
 
 class RowFile:
     def __init__(self, path: Path, shape: Sequence[int], dtype: DTypeLike, offset: int = 0) -> None:
-        self.path, self.shape, self.dtype, self._offset = path, tuple(shape), np.dtype(dtype), offset
+        self.path, self.shape, self.dtype, self._offset = (
+            path,
+            tuple(shape),
+            np.dtype(dtype),
+            offset,
+        )
         self.row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
         self._descriptor = os.open(path, os.O_RDONLY)
         weakref.finalize(self, os.close, self._descriptor)
@@ -44,8 +49,13 @@ class RowFile:
 
     def __getitem__(self, rows: Positions) -> Array:
         values = np.empty((len(rows), *self.shape[1:]), self.dtype)
-        for row, buffer in zip(rows, values.reshape(len(rows), math.prod(self.shape[1:])), strict=True):
-            if os.preadv(self._descriptor, [buffer.data], self._offset + int(row) * self.row_bytes) != self.row_bytes:
+        for row, buffer in zip(
+            rows, values.reshape(len(rows), math.prod(self.shape[1:])), strict=True
+        ):
+            if (
+                os.preadv(self._descriptor, [buffer.data], self._offset + int(row) * self.row_bytes)
+                != self.row_bytes
+            ):
                 raise UserError(f"{self.path} ends before row {row}.")
         return values
 
@@ -53,7 +63,12 @@ class RowFile:
         """Have the kernel start reading rows that the next step will need."""
         if hasattr(os, "posix_fadvise"):
             for row in rows:
-                os.posix_fadvise(self._descriptor, self._offset + int(row) * self.row_bytes, self.row_bytes, os.POSIX_FADV_WILLNEED)
+                os.posix_fadvise(
+                    self._descriptor,
+                    self._offset + int(row) * self.row_bytes,
+                    self.row_bytes,
+                    os.POSIX_FADV_WILLNEED,
+                )
 
 
 @dataclass(frozen=True)
@@ -79,7 +94,9 @@ class Table:
 
     @property
     def bytes(self) -> int:
-        return len(self) * sum(math.prod(c.array.shape[1:]) * c.array.dtype.itemsize for c in self.columns.values())
+        return len(self) * sum(
+            math.prod(c.array.shape[1:]) * c.array.dtype.itemsize for c in self.columns.values()
+        )
 
     def take(self, positions: Positions) -> dict[str, Array]:
         return {name: column.array[column.rows[positions]] for name, column in self.columns.items()}
@@ -91,21 +108,37 @@ class Table:
 
     def subset(self, positions: Sequence[int]) -> "Table":
         chosen = np.asarray(positions, np.int64)
-        columns = {name: Column(column.array, column.rows[chosen]) for name, column in self.columns.items()}
+        columns = {
+            name: Column(column.array, column.rows[chosen]) for name, column in self.columns.items()
+        }
         return Table([self.records[position] for position in positions], columns)
 
     def split(self, name: str) -> "Table":
-        return self.subset([number for number, record in enumerate(self.records) if record["split"] == name])
+        return self.subset(
+            [number for number, record in enumerate(self.records) if record["split"] == name]
+        )
 
     def only(self, *names: str) -> "Table":
         return Table(self.records, {name: self.columns[name] for name in names})
 
     def add(self, **arrays: Array) -> "Table":
-        return Table(self.records, self.columns | {name: Column.whole(array) for name, array in arrays.items()})
+        return Table(
+            self.records,
+            self.columns | {name: Column.whole(array) for name, array in arrays.items()},
+        )
 
     def join(self, other: "Table") -> "Table":
         """The rows whose split and id are in both tables, in this one's order."""
-        theirs = {(record["split"], record["id"]): number for number, record in enumerate(other.records)}
-        pairs = [(n, theirs[key]) for n, r in enumerate(self.records) if (key := (r["split"], r["id"])) in theirs]
-        left, right = self.subset([pair[0] for pair in pairs]), other.subset([pair[1] for pair in pairs])
+        theirs = {
+            (record["split"], record["id"]): number for number, record in enumerate(other.records)
+        }
+        pairs = [
+            (n, theirs[key])
+            for n, r in enumerate(self.records)
+            if (key := (r["split"], r["id"])) in theirs
+        ]
+        left, right = (
+            self.subset([pair[0] for pair in pairs]),
+            other.subset([pair[1] for pair in pairs]),
+        )
         return Table(left.records, left.columns | right.columns)

@@ -51,10 +51,18 @@ class Deployable:
         return (self.lowered(kind) if self.lowered else self.module).eval()
 
     def real_rows(self, count: int) -> Inputs:
-        return {name: np.ascontiguousarray(rows[np.arange(count) % len(rows)]) for name, rows in self.inputs.items()}
+        return {
+            name: np.ascontiguousarray(rows[np.arange(count) % len(rows)])
+            for name, rows in self.inputs.items()
+        }
 
     def random_rows(self, count: int) -> Inputs:
         random = np.random.default_rng(count)
         if self.random:
             return self.random(random, count)
-        return {name: random.uniform(rows.min(), rows.max(), (count, *rows.shape[1:])).astype(np.float32) for name, rows in self.inputs.items()}
+        return {
+            name: random.uniform(rows.min(), rows.max(), (count, *rows.shape[1:])).astype(
+                np.float32
+            )
+            for name, rows in self.inputs.items()
+        }

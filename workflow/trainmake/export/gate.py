@@ -33,7 +33,11 @@ def cosine(a: Array, b: Array) -> float:
 
 def differences(found: Array, wanted: Array) -> dict[str, float]:
     gap = np.abs(found.astype(np.float64) - wanted)
-    return {"max_difference": float(gap.max()), "mean_difference": float(gap.mean()), "cosine": cosine(found, wanted)}
+    return {
+        "max_difference": float(gap.max()),
+        "mean_difference": float(gap.mean()),
+        "cosine": cosine(found, wanted),
+    }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,10 +61,16 @@ class Gate:
             shutil.rmtree(self.work, ignore_errors=True)
         return summary
 
-    def _checked(self, kind: Format, candidate: Path, metadata: Mapping[str, Any]) -> dict[str, Any]:
+    def _checked(
+        self, kind: Format, candidate: Path, metadata: Mapping[str, Any]
+    ) -> dict[str, Any]:
         model = self.model
         batches = sorted({1, *model.batches}) if model.dynamic_batch else [1]
-        cases = {f"{source} inputs at batch {size}": rows(size) for size in batches for source, rows in (("real", model.real_rows), ("random", model.random_rows))}
+        cases = {
+            f"{source} inputs at batch {size}": rows(size)
+            for size in batches
+            for source, rows in (("real", model.real_rows), ("random", model.random_rows))
+        }
         if kind == "int8.pte" or not model.dynamic_batch:
             cases = dict([next(iter(cases.items()))])
         wanted, seconds = [], []
@@ -69,7 +79,9 @@ class Gate:
             wanted.append(self._eager(inputs))
             seconds.append(time.perf_counter() - start)
         first = model.real_rows(1)
-        eager_ms = runner.latency_ms(lambda: self._eager(first)) if seconds[0] < 2 else 1000 * seconds[0]
+        eager_ms = (
+            runner.latency_ms(lambda: self._eager(first)) if seconds[0] < 2 else 1000 * seconds[0]
+        )
         described = {
             **metadata,
             **model.metadata,
@@ -77,7 +89,11 @@ class Gate:
             "output": model.output,
             "output_shape": list(wanted[0].shape[1:]),
         }
-        summary = {"metadata": described, "batch": "dynamic" if kind == "onnx" and model.dynamic_batch else 1, "eager_ms": round(eager_ms, 3)}
+        summary = {
+            "metadata": described,
+            "batch": "dynamic" if kind == "onnx" and model.dynamic_batch else 1,
+            "eager_ms": round(eager_ms, 3),
+        }
         summary |= self._write(kind, candidate, described)
         if kind == "int8.pte":
             return summary | self._judge(candidate, first, wanted[0])
@@ -89,11 +105,19 @@ class Gate:
                 self._compare(f"{label} on {case}", got, expected)
             parity[label] = differences(np.concatenate(found), np.concatenate(wanted)) | report
             console.log(f"{label}: {parity[label]}")
-        return summary | {"tolerance": model.tolerance, "batches_checked": batches, "parity": parity}
+        return summary | {
+            "tolerance": model.tolerance,
+            "batches_checked": batches,
+            "parity": parity,
+        }
 
     def _eager(self, inputs: Inputs) -> Array:
         with torch.no_grad():
-            return np.asarray(self.model.module.eval()(*map(torch.from_numpy, inputs.values())).contiguous().numpy())
+            return np.asarray(
+                self.model.module.eval()(*map(torch.from_numpy, inputs.values()))
+                .contiguous()
+                .numpy()
+            )
 
     def _write(self, kind: Format, path: Path, metadata: Mapping[str, Any]) -> dict[str, Any]:
         try:
@@ -110,26 +134,43 @@ class Gate:
                 raise
             console.log("".join(traceback.format_exception(fault)))
             cause = str(fault).strip().partition("\n")[0][:400]
-            raise self._refusal(f"the network could not be lowered ({type(fault).__name__}: {cause})") from None
+            raise self._refusal(
+                f"the network could not be lowered ({type(fault).__name__}: {cause})"
+            ) from None
         if (limit := self.settings.max_memory_mb) and planned["planned_arena_mb"] > limit:
-            raise self._refusal(f"it plans {planned['planned_arena_mb']:.1f} MB of working memory, and export.max_memory_mb is {limit:g}")
+            raise self._refusal(
+                f"it plans {planned['planned_arena_mb']:.1f} MB of working memory, and export.max_memory_mb is {limit:g}"
+            )
         return planned
 
     def _runtimes(self, kind: Format) -> list[tuple[str, str]]:
         if kind != "onnx":
             return [("executorch", sys.executable)]
-        runtimes = [("onnxruntime", sys.executable)] + [("opencv", sys.executable)] * self.model.opencv
+        runtimes = [("onnxruntime", sys.executable)] + [
+            ("opencv", sys.executable)
+        ] * self.model.opencv
         other = self.settings.opencv_python
         return runtimes + ([("opencv", os.path.expanduser(other))] if other else [])
 
-    def _run(self, runtime: str, python: str, file: Path, cases: Sequence[Inputs]) -> tuple[list[Array], dict[str, Any]]:
+    def _run(
+        self, runtime: str, python: str, file: Path, cases: Sequence[Inputs]
+    ) -> tuple[list[Array], dict[str, Any]]:
         shutil.rmtree(folder := self.work / "cases", ignore_errors=True)
         folder.mkdir()
         for number, inputs in enumerate(cases):
             np.savez(folder / f"{number}.npz", allow_pickle=False, **inputs)
         # runpy keeps this package's own `onnx.py` off the script's import path.
         start = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
-        command = [python, "-c", start, runner.__file__, runtime, str(file), str(folder), str(self.threads)]
+        command = [
+            python,
+            "-c",
+            start,
+            runner.__file__,
+            runtime,
+            str(file),
+            str(folder),
+            str(self.threads),
+        ]
         ran = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if ran.returncode == -signal.SIGKILL:
             raise MemoryError
@@ -137,35 +178,61 @@ class Gate:
             console.log(ran.stderr)
             if "No space left" in ran.stderr:
                 raise OSError(errno.ENOSPC, "No space left on device")
-            said = [line for line in ran.stderr.splitlines() if line.strip("> ")] or [f"exit status {ran.returncode}"]
+            said = [line for line in ran.stderr.splitlines() if line.strip("> ")] or [
+                f"exit status {ran.returncode}"
+            ]
             raise self._refusal(f"{runtime} could not run it: {said[-1][:400]}")
-        return [np.load(folder / f"{number}.npy") for number in range(len(cases))], json.loads((folder / "report.json").read_text())
+        return [np.load(folder / f"{number}.npy") for number in range(len(cases))], json.loads(
+            (folder / "report.json").read_text()
+        )
 
     def _compare(self, case: str, found: Array, wanted: Array) -> None:
         if found.shape != wanted.shape:
             raise self._refusal(f"{case} gives shape {found.shape}, and PyTorch {wanted.shape}")
         allowed = self.model.tolerance * max(float(np.abs(wanted).max()), 1)
         if not (gap := float(np.abs(found - wanted).max())) <= allowed:
-            raise self._refusal(f"{case} differs from PyTorch by {gap:.3g}, and the tolerance is {allowed:.3g}")
+            raise self._refusal(
+                f"{case} differs from PyTorch by {gap:.3g}, and the tolerance is {allowed:.3g}"
+            )
 
     def _judge(self, file: Path, first: Inputs, first_wanted: Array) -> dict[str, Any]:
         quality = self.model.quality() if self.model.quality else None
         rows = quality.inputs if quality else self.model.inputs
         count = len(next(iter(rows.values())))
-        parts = [{name: values[start : start + 8] for name, values in rows.items()} for start in range(0, count, 8)]
+        parts = [
+            {name: values[start : start + 8] for name, values in rows.items()}
+            for start in range(0, count, 8)
+        ]
         alone = quality is None and count == 1
         wanted = first_wanted if alone else np.concatenate([self._eager(part) for part in parts])
-        outputs, report = self._run("executorch", sys.executable, file, [first] if alone else [first, *parts])
+        outputs, report = self._run(
+            "executorch", sys.executable, file, [first] if alone else [first, *parts]
+        )
         found = outputs[0] if alone else np.concatenate(outputs[1:])
         centre = wanted.mean()
-        quality = quality or Quality(name="cosine", inputs=rows, score=lambda values: cosine(values - centre, wanted - centre), max_loss=0.01)
+        quality = quality or Quality(
+            name="cosine",
+            inputs=rows,
+            score=lambda values: cosine(values - centre, wanted - centre),
+            max_loss=0.01,
+        )
         before, after = quality.score(wanted), quality.score(found)
         loss = before - after if quality.higher_is_better else after - before
-        limit = quality.max_loss if self.settings.int8_max_loss is None else self.settings.int8_max_loss
+        limit = (
+            quality.max_loss if self.settings.int8_max_loss is None else self.settings.int8_max_loss
+        )
         if not loss <= limit + 1e-9:
-            raise self._refusal(f"in int8 its {quality.name} goes from {before:.4g} to {after:.4g}, and export.int8_max_loss is {limit:g}")
+            raise self._refusal(
+                f"in int8 its {quality.name} goes from {before:.4g} to {after:.4g}, and export.int8_max_loss is {limit:g}"
+            )
         return {
-            "quality": {"measure": quality.name, "fp32": before, "int8": after, "max_loss": limit, "rows": count},
+            "quality": {
+                "measure": quality.name,
+                "fp32": before,
+                "int8": after,
+                "max_loss": limit,
+                "rows": count,
+            },
             "parity": {f"executorch {report.pop('version')}": differences(found, wanted) | report},
         }
 

@@ -12,11 +12,17 @@ from trainmake.export.deployable import Deployable
 from trainmake.export.requirements import require_executorch
 
 
-def write(model: Deployable, path: Path, metadata: Mapping[str, Any], *, int8: bool) -> dict[str, Any]:
+def write(
+    model: Deployable, path: Path, metadata: Mapping[str, Any], *, int8: bool
+) -> dict[str, Any]:
     """Returns what the lowering planned."""
     require_executorch()
     from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
-    from executorch.exir import EdgeCompileConfig, ExecutorchBackendConfig, to_edge_transform_and_lower
+    from executorch.exir import (
+        EdgeCompileConfig,
+        ExecutorchBackendConfig,
+        to_edge_transform_and_lower,
+    )
 
     example = tuple(map(torch.from_numpy, model.real_rows(1).values()))
     # A channels-last weight would make the runtime expect channels-last values after it.
@@ -47,8 +53,14 @@ def write(model: Deployable, path: Path, metadata: Mapping[str, Any], *, int8: b
 def _operators(graph: Any) -> tuple[int, Counter[str]]:
     from executorch.devtools.backend_debug import get_delegation_info
 
-    counts = [count for count in get_delegation_info(graph).delegation_by_operator.values() if count.op_type != "getitem"]
-    return sum(count.delegated for count in counts), +Counter({count.op_type: count.non_delegated for count in counts})
+    counts = [
+        count
+        for count in get_delegation_info(graph).delegation_by_operator.values()
+        if count.op_type != "getitem"
+    ]
+    return sum(count.delegated for count in counts), +Counter(
+        {count.op_type: count.non_delegated for count in counts}
+    )
 
 
 def _quantised(module: Any, model: Deployable) -> Any:
@@ -56,7 +68,9 @@ def _quantised(module: Any, model: Deployable) -> Any:
     from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
     quantiser = xnnpack.XNNPACKQuantizer()
-    settings = xnnpack.get_symmetric_quantization_config(is_per_channel=True, is_dynamic=model.calibration is None)
+    settings = xnnpack.get_symmetric_quantization_config(
+        is_per_channel=True, is_dynamic=model.calibration is None
+    )
     if model.calibration:
         quantiser.set_global(settings)
     else:

@@ -29,7 +29,9 @@ def onnxruntime(path: Path, threads: int) -> Runtime:
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
     used = [value.name for value in session.get_inputs()]
-    return lambda inputs: session.run(None, {name: inputs[name] for name in used})[0], onnxruntime.__version__
+    return lambda inputs: session.run(None, {name: inputs[name] for name in used})[
+        0
+    ], onnxruntime.__version__
 
 
 def opencv(path: Path, threads: int) -> Runtime:
@@ -52,14 +54,22 @@ def executorch(path: Path, threads: int) -> Runtime:
     from executorch.runtime import Runtime, Verification
 
     # These two register their kernels when imported.
-    for kernels in ("executorch.extension.llm.custom_ops.custom_ops", "executorch.kernels.quantized"):
+    for kernels in (
+        "executorch.extension.llm.custom_ops.custom_ops",
+        "executorch.kernels.quantized",
+    ):
         importlib.import_module(kernels)
     portable_lib._unsafe_reset_threadpool(threads)
-    method = Runtime.get().load_program(path, verification=Verification.Minimal).load_method("forward")
+    method = (
+        Runtime.get().load_program(path, verification=Verification.Minimal).load_method("forward")
+    )
 
     def run(inputs: dict[str, Any]) -> Any:
         # The file's batch is 1, and the runtime silently misreads values that are not contiguous.
-        rows = ([torch.from_numpy(np.ascontiguousarray(value[None])) for value in row] for row in zip(*inputs.values(), strict=True))
+        rows = (
+            [torch.from_numpy(np.ascontiguousarray(value[None])) for value in row]
+            for row in zip(*inputs.values(), strict=True)
+        )
         return np.concatenate([method.execute(row)[0].numpy().copy() for row in rows])
 
     return run, importlib.metadata.version("executorch")
@@ -96,7 +106,11 @@ def main(runtime: str, file: str, work: str, threads: str) -> None:
             if latency < 2000:
                 latency = latency_ms(partial(run, inputs))
         np.save(folder / f"{number}.npy", outputs)
-    report = {"version": version, "latency_ms": round(latency, 3), "peak_memory_mb": round(peak_memory_mb())}
+    report = {
+        "version": version,
+        "latency_ms": round(latency, 3),
+        "peak_memory_mb": round(peak_memory_mb()),
+    }
     (folder / "report.json").write_text(json.dumps(report))
 
 

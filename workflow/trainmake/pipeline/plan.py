@@ -52,9 +52,18 @@ class Plan:
 
     def save(self) -> Path:
         """Each file is named by its content, so a dry run disturbs no run that is under way."""
-        content = {"config": self.config.model_dump(mode="json"), "watched": self.watched, "missing": self.missing}
-        saved = {SCRATCH / "listings" / f"{digest}.json": vars(found) for digest, found in self.listings.items()}
-        for path, value in (saved | {(plan := SCRATCH / "plans" / f"{value_hash(content)}.json"): content}).items():
+        content = {
+            "config": self.config.model_dump(mode="json"),
+            "watched": self.watched,
+            "missing": self.missing,
+        }
+        saved = {
+            SCRATCH / "listings" / f"{digest}.json": vars(found)
+            for digest, found in self.listings.items()
+        }
+        for path, value in (
+            saved | {(plan := SCRATCH / "plans" / f"{value_hash(content)}.json"): content}
+        ).items():
             if not path.exists():
                 files.write(path, json.dumps(value).encode())
         return plan
@@ -63,7 +72,9 @@ class Plan:
         if key in self.missing:
             raise UserError(self.missing[key])
         digest = self.watched[key]
-        return self.listings.get(digest) or _listing(files.read_json(SCRATCH / "listings" / f"{digest}.json"))
+        return self.listings.get(digest) or _listing(
+            files.read_json(SCRATCH / "listings" / f"{digest}.json")
+        )
 
     def watch_dataset(self, name: str) -> str:
         key, dataset = f"datasets.{name}", self.config.datasets[name]
@@ -72,7 +83,14 @@ class Plan:
         if key not in self.watched:
             frozen = frozen_listing(name, dataset).get() if dataset.freeze else None
             try:
-                self._note(key, _listing(frozen) if frozen else listing.scan_dataset(listing.require(dataset.path, f"{key}.path"), dataset))
+                self._note(
+                    key,
+                    _listing(frozen)
+                    if frozen
+                    else listing.scan_dataset(
+                        listing.require(dataset.path, f"{key}.path"), dataset
+                    ),
+                )
             except (UserError, OSError) as fault:
                 self._note_missing(key, fault)
         return f"{self.watched[key]} {dataset.path}"
@@ -94,7 +112,11 @@ class Plan:
 
     def _note_missing(self, key: str, fault: Exception) -> None:
         self.watched[key] = "missing"
-        self.missing[key] = f"{key}: cannot read {fault.filename}: {fault.strerror}." if isinstance(fault, OSError) else str(fault)
+        self.missing[key] = (
+            f"{key}: cannot read {fault.filename}: {fault.strerror}."
+            if isinstance(fault, OSError)
+            else str(fault)
+        )
 
 
 def _listing(saved: Any) -> Listing:

@@ -4,8 +4,8 @@ import contextlib
 import os
 import re
 import shlex
+import signal
 import sys
-import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -42,6 +42,7 @@ class Planner:
     def __init__(self, workflow: Any, overrides: Mapping[str, Any]) -> None:
         self._workflow = workflow
         self._held = contextlib.ExitStack()
+        self._retries = attempts.Retries()
         self._checked: set[str] = set()
         with _one_message():
             plan = self._plan(overrides)
@@ -52,8 +53,9 @@ class Planner:
             workflow.register_resource("local_jobs", 1)
         # A cluster job parses the Snakefile again, and inherits these.
         os.environ[_PLAN_VARIABLE] = str(self._path)
-        if workflow.is_main_process:
-            os.environ[attempts.RUN_VARIABLE] = uuid.uuid4().hex
+        if workflow.remote_exec:
+            # SLURM signals every process of a step, and ends the step when this one dies.
+            signal.signal(signal.SIGUSR1, lambda number, frame: None)
         # Snakemake walks a chain of chunks recursively.
         longest = sum(len(self.targets.chunks(name)) for name in self.config.models)
         sys.setrecursionlimit(max(sys.getrecursionlimit(), 2000 + 20 * longest))
@@ -71,15 +73,21 @@ class Planner:
     def start(self) -> None:
         with _one_message():
             if not self._held.enter_context(locks.attempt(RUN_LOCK)):
-                raise UserError("another snakemake is already running in this folder. Wait for it or stop it; nothing is lost either way.")
-            attempts.limit_retries(self._workflow)
+                raise UserError(
+                    "another snakemake is already running in this folder. Wait for it or stop it; nothing is lost either way."
+                )
+        self._retries.watch(self._workflow.scheduler)
 
     def finish(self) -> None:
         """Say what this run made, and where the pictures are."""
         made = {str(path) for job in self._workflow.dag.finished_jobs for path in job.output}
         for name in self.config.models:
             folder = self.graph.model(name).path
-            for path in sorted(path for path in made if re.fullmatch(rf"results/{name}\.(onnx|pte|int8\.pte)", path)):
+            for path in sorted(
+                path
+                for path in made
+                if re.fullmatch(rf"results/{name}\.(onnx|pte|int8\.pte)", path)
+            ):
                 console.say(f"{path} passed its checks; {path}.meta.json is its record")
             if str(folder / "DONE") in made and (pictures := sorted(folder.glob("*.png"))):
                 console.say(f"pictures of {name}: {' '.join(map(str, pictures))}")
@@ -93,13 +101,21 @@ class Planner:
         return "|".join(map(re.escape, names)) or "(?!)"
 
     def datasets(self, *kinds: str) -> str:
-        return self.one_of(name for name, dataset in self.config.datasets.items() if not kinds or dataset.kind in kinds)
+        return self.one_of(
+            name
+            for name, dataset in self.config.datasets.items()
+            if not kinds or dataset.kind in kinds
+        )
 
     def sources(self, *, hub: bool) -> str:
-        return self.one_of(name for name, stage in self.graph.sources.items() if bool(stage.settings) == hub)
+        return self.one_of(
+            name for name, stage in self.graph.sources.items() if bool(stage.settings) == hub
+        )
 
     def teachers(self) -> str:
-        return self.one_of(name for name, model in self.config.models.items() if model.dataset(self.config))
+        return self.one_of(
+            name for name, model in self.config.models.items() if model.dataset(self.config)
+        )
 
     def model_groups(self) -> list[tuple[str, str, list[str]]]:
         """Models that publish the same files share a rule: its name, their names, and the files."""
@@ -109,16 +125,29 @@ class Planner:
             trained = ("last.safetensors", "metrics.csv") if model.plan_phases() else ()
             published = ("meta.json", "DONE", *model.network_files, *trained, *model.extra_files)
             groups[f"{'import' if model.given else 'finish'}_{recipe}", published].append(name)
-        return [(rule, self.one_of(names), list(published)) for (rule, published), names in groups.items()]
+        return [
+            (rule, self.one_of(names), list(published))
+            for (rule, published), names in groups.items()
+        ]
 
     def exports(self) -> list[str]:
-        return [str(path) for stage in self.graph.exports() for path in (stage.path, stage.meta_path)]
+        return [
+            str(path) for stage in self.graph.exports() for path in (stage.path, stage.meta_path)
+        ]
 
     def teacher_outputs(self) -> list[str]:
-        return [str(stage.path / name) for stage in self.graph.teachers() for name in ("meta.json", "outputs.npy", "rows.jsonl")]
+        return [
+            str(stage.path / name)
+            for stage in self.graph.teachers()
+            for name in ("meta.json", "outputs.npy", "rows.jsonl")
+        ]
 
     def report_inputs(self, wildcards: Any) -> list[str]:
-        return [*self.exports(), *(str(self.graph.model(name).meta_path) for name in self.config.models), self._stamps.everything]
+        return [
+            *self.exports(),
+            *(str(self.graph.model(name).meta_path) for name in self.config.models),
+            self._stamps.everything,
+        ]
 
     # Directives. Each takes the pattern of the rule's first output.
 
@@ -131,7 +160,10 @@ class Planner:
             job = self._job(pattern, wildcards)
             with _one_message():
                 self._refuse_early(job)
-                return [*(earlier.output for earlier in self.targets.before(job)), self._stamps.of(job.stage)]
+                return [
+                    *(earlier.output for earlier in self.targets.before(job)),
+                    self._stamps.of(job.stage),
+                ]
 
         return paths
 
@@ -157,7 +189,8 @@ class Planner:
 
     def mem_mb(self, pattern: str) -> Callable[[Any], int]:
         def memory(wildcards: Any) -> int:
-            return resources.mem_mb(self._job(pattern, wildcards), self.config)
+            job = self._job(pattern, wildcards)
+            return resources.mem_mb(job, self.config) * self._retries.memory_factor(job.output)
 
         return memory
 
@@ -168,7 +201,7 @@ class Planner:
         return count
 
     def threads(self, wildcards: Any) -> int:
-        if not self._workflow.local_exec:
+        if self._workflow.remote_exec or not self._workflow.local_exec:
             return resources.CLUSTER_THREADS
         limits = self._workflow.resource_settings
         return int(min(filter(None, (limits.cores, limits.nodes)), default=1))
@@ -182,7 +215,10 @@ class Planner:
 
     @property
     def _conda(self) -> bool:
-        return any(method.name == "CONDA" for method in self._workflow.deployment_settings.deployment_method)
+        return any(
+            method.name == "CONDA"
+            for method in self._workflow.deployment_settings.deployment_method
+        )
 
     @property
     def environment(self) -> str:
@@ -196,8 +232,22 @@ class Planner:
         if not (folder / "trainmake").exists():
             with files.replacing(folder / "trainmake") as link:
                 link.symlink_to(layout.PACKAGE)
-        search = os.pathsep.join(filter(None, [str(folder.relative_to(Path.cwd())), os.environ.get("PYTHONPATH")]))
+        search = os.pathsep.join(
+            filter(None, [str(folder.relative_to(Path.cwd())), os.environ.get("PYTHONPATH")])
+        )
         python = "python" if self._conda else sys.executable
         gpu = ["--gpu"] if resources.get("gpu") or "gpu" in str(resources.get("gres", "")) else []
-        words = ["env", f"PYTHONPATH={search}", python, "-P", "-m", "trainmake", "job", str(self._path), str(output[0]), "--threads", str(threads)]
+        words = [
+            "env",
+            f"PYTHONPATH={search}",
+            python,
+            "-P",
+            "-m",
+            "trainmake",
+            "job",
+            str(self._path),
+            str(output[0]),
+            "--threads",
+            str(threads),
+        ]
         return shlex.join(words + gpu)

@@ -4,7 +4,14 @@ from trainmake.config.schema import Config
 from trainmake.pipeline.targets import Job
 
 CLUSTER_THREADS = 4
-_MEM_MB = {"index": 2000, "source": 1000, "images": 4000, "samples": 8000, "features": 8000, "tensor": 2000}
+_MEM_MB = {
+    "index": 2000,
+    "source": 1000,
+    "images": 4000,
+    "samples": 8000,
+    "features": 8000,
+    "tensor": 2000,
+}
 
 
 def mem_mb(job: Job, config: Config) -> int:

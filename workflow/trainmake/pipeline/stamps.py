@@ -22,7 +22,11 @@ class Stamps:
         self.everything = str(_FOLDER / value_hash([stage.stamp for stage in graph.stages()]))
         ends = list(graph.stages())
         for name, dataset in config.datasets.items():
-            ends.append(graph.images(name, "crop", 1) if isinstance(dataset, Pictures) else graph.samples(name))
+            ends.append(
+                graph.images(name, "crop", 1)
+                if isinstance(dataset, Pictures)
+                else graph.samples(name)
+            )
         for name, model in config.models.items():
             ends += [graph.export(name, kind) for kind in get_args(Format)]
             ends += [graph.tensor(name, split) for split in SPLITS if model.dataset(config)]

@@ -65,7 +65,9 @@ class Targets:
             case ["features" | "teachers" as kind, name, split, *shard]:
                 stage = (graph.features if kind == "features" else graph.teacher)(name, split)
                 return Job(stage, shard=int(shard[1].partition("-")[0]) if shard else None)
-            case ["models", name, "chunks", step] if (before := self._chunks_before(name, int(step))) < len(self.chunks(name)):
+            case ["models", name, "chunks", step] if (
+                before := self._chunks_before(name, int(step))
+            ) < len(self.chunks(name)):
                 return Job(self.chunks(name)[before].stage, step=int(step))
             case ["models", name]:
                 return Job(graph.model(name))

@@ -28,7 +28,10 @@ class Backbone:
     deviation: tuple[float, ...]
 
     def normalise(self, pixels: Tensor) -> Tensor:
-        mean, deviation = (torch.tensor(values, device=pixels.device)[:, None, None] for values in (self.mean, self.deviation))
+        mean, deviation = (
+            torch.tensor(values, device=pixels.device)[:, None, None]
+            for values in (self.mean, self.deviation)
+        )
         return (to_unit(pixels) - mean) / deviation
 
     @torch.inference_mode()
@@ -46,14 +49,18 @@ class Backbone:
 
 
 def from_file(path: Path, factory: str, state: Path | None) -> Backbone:
-    torch.manual_seed(0)  # every shard must get the same weights, even from a factory that draws them
+    torch.manual_seed(
+        0
+    )  # every shard must get the same weights, even from a factory that draws them
     module = usercode.load(path, factory)()
     if not isinstance(module, nn.Module) or not hasattr(module, "forward_features"):
         raise UserError(f"{path}:{factory} must return a module with `forward_features`.")
     if state:
         weights.load(module, weights.read(state)[0], state)
     own: Any = module.eval()
-    return Backbone(module, lambda images: own.forward_features(images)["x_norm_patchtokens"], *IMAGENET)
+    return Backbone(
+        module, lambda images: own.forward_features(images)["x_norm_patchtokens"], *IMAGENET
+    )
 
 
 def from_folder(folder: Path, resolution: int, *, remote_code: bool) -> Backbone:
@@ -65,19 +72,35 @@ def from_folder(folder: Path, resolution: int, *, remote_code: bool) -> Backbone
         weights.refuse_pointer(path)
     transformers.logging.disable_progress_bar()
     try:
-        module, loaded = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32, trust_remote_code=remote_code, output_loading_info=True)
+        module, loaded = transformers.AutoModel.from_pretrained(
+            folder, dtype=torch.float32, trust_remote_code=remote_code, output_loading_info=True
+        )
     except (ValueError, OSError, RuntimeError) as fault:
-        raise UserError(f"the backbone in {folder} cannot be loaded: {str(fault).splitlines()[0]}") from fault
+        raise UserError(
+            f"the backbone in {folder} cannot be loaded: {str(fault).splitlines()[0]}"
+        ) from fault
     # transformers would leave these random, and only warn.
-    if missing := [name for name in loaded["missing_keys"] if not name.startswith("pooler.") and "mask_token" not in name]:
+    if missing := [
+        name
+        for name in loaded["missing_keys"]
+        if not name.startswith("pooler.") and "mask_token" not in name
+    ]:
         raise UserError(f"the backbone in {folder} lacks weights: {examples(sorted(missing))}.")
     if not isinstance(patch := getattr(module.config, "patch_size", None), int):
-        raise UserError(f"{folder} is a {module.config.model_type} model. The backbone must be a DINOv2, a DINOv3 or a ViT.")
+        raise UserError(
+            f"{folder} is a {module.config.model_type} model. The backbone must be a DINOv2, a DINOv3 or a ViT."
+        )
     if resolution < patch:
-        raise UserError(f"`resolution` is {resolution}, less than one of the backbone's {patch} px patches.")
+        raise UserError(
+            f"`resolution` is {resolution}, less than one of the backbone's {patch} px patches."
+        )
     options = {"interpolate_pos_encoding": True} if module.config.model_type == "vit" else {}
     patches = (resolution // patch) ** 2  # the class and register tokens come first
-    processor = json.loads(path.read_bytes()) if (path := folder / "preprocessor_config.json").exists() else {}
+    processor = (
+        json.loads(path.read_bytes())
+        if (path := folder / "preprocessor_config.json").exists()
+        else {}
+    )
     return Backbone(
         module.eval(),
         lambda images: module(pixel_values=images, **options).last_hidden_state[:, -patches:],

@@ -89,7 +89,9 @@ class Recipe:
     def held_out(self) -> Table:
         if len(table := self.table("val")):
             return table
-        console.warn(f"{self.context.name}: nothing is held out, so its `val` figures come from training rows. Add data or raise `val_fraction`.")
+        console.warn(
+            f"{self.context.name}: nothing is held out, so its `val` figures come from training rows. Add data or raise `val_fraction`."
+        )
         return self.table("train")
 
     def batches(self, table: Table) -> Iterator[Batch]:
@@ -124,9 +126,13 @@ class Recipe:
         try:
             inspect.signature(factory).bind(**arguments)
         except TypeError as fault:
-            raise UserError(f"models.{self.context.name}.network_args do not fit {reference}: {fault}.") from None
+            raise UserError(
+                f"models.{self.context.name}.network_args do not fit {reference}: {fault}."
+            ) from None
         if not isinstance(network := factory(**arguments), nn.Module):
-            raise UserError(f"{reference} returned {type(network).__name__}, not a torch.nn.Module.")
+            raise UserError(
+                f"{reference} returned {type(network).__name__}, not a torch.nn.Module."
+            )
         return network
 
     def read_weights(self, path: Path) -> State:
@@ -173,8 +179,15 @@ class Recipe:
             return {}
         for name, picture in self.previews(network, None).items():
             sheets.save(folder / f"{name}.png", picture)
-        figures = {f"val_{name}": float(value) for name, value in self.validate(network, None).items()}
-        return {"metric": f"val_{self.metric}", **figures, "n_held_out": len(self.table("val")), "latency_ms": self.latency_ms(network)}
+        figures = {
+            f"val_{name}": float(value) for name, value in self.validate(network, None).items()
+        }
+        return {
+            "metric": f"val_{self.metric}",
+            **figures,
+            "n_held_out": len(self.table("val")),
+            "latency_ms": self.latency_ms(network),
+        }
 
     def latency_ms(self, network: Any) -> float:
         batch = self.sample(self.held_out, 1)
@@ -193,7 +206,10 @@ class Recipe:
     def arrays(self, table: Table, count: int) -> Inputs:
         """Rows as the export takes them, fewer where they are large."""
         count = min(count, max(_JUDGED_BYTES * len(table) // (4 * table.bytes), 1))
-        return {name: np.ascontiguousarray(values.numpy()) for name, values in self.inputs(self.sample(table, count)).items()}
+        return {
+            name: np.ascontiguousarray(values.numpy())
+            for name, values in self.inputs(self.sample(table, count)).items()
+        }
 
     def quality(self) -> Quality | None:
         return None

@@ -27,26 +27,47 @@ class Classifying(Recipe):
     @cached_property
     def held_out(self) -> Table:
         if not len(table := labelled(self.table("val"))):
-            raise UserError(f"models.{self.context.name}: no labelled image is held out, so it cannot be judged. Add photos or raise `val_fraction`.")
+            raise UserError(
+                f"models.{self.context.name}: no labelled image is held out, so it cannot be judged. Add photos or raise `val_fraction`."
+            )
         return table
 
     def held_out_column(self, name: str) -> Array:
         return self.held_out.only(name).take(np.arange(len(self.held_out)))[name]
 
     def _logits(self, network: Any) -> Array:
-        return torch.cat([self.predict(network, batch) for batch in self.batches(self.held_out)]).cpu().numpy()
+        return (
+            torch.cat([self.predict(network, batch) for batch in self.batches(self.held_out)])
+            .cpu()
+            .numpy()
+        )
 
     def validate(self, network: Any, phase: Any) -> dict[str, float]:
-        return {self.metric: self.classes.score(self.held_out_column("target"), self._logits(network))}
+        return {
+            self.metric: self.classes.score(self.held_out_column("target"), self._logits(network))
+        }
 
     def report(self, network: Any, folder: Path) -> dict[str, Any]:
-        return self.classes.report(self.held_out_column("target"), self._logits(network), folder) | {"latency_ms": self.latency_ms(network)}
+        return self.classes.report(
+            self.held_out_column("target"), self._logits(network), folder
+        ) | {"latency_ms": self.latency_ms(network)}
 
     def quality(self) -> Quality:
         inputs = self.arrays(self.held_out, len(self.held_out))
-        target = self.held_out_column("target")[sheets.spread(len(self.held_out), len(next(iter(inputs.values()))))]
-        return Quality(name=self.metric, inputs=inputs, score=lambda logits: self.classes.score(target, logits), max_loss=0.01)
+        target = self.held_out_column("target")[
+            sheets.spread(len(self.held_out), len(next(iter(inputs.values()))))
+        ]
+        return Quality(
+            name=self.metric,
+            inputs=inputs,
+            score=lambda logits: self.classes.score(target, logits),
+            max_loss=0.01,
+        )
 
     def deployable(self, network: Any) -> Deployable:
         model = super().deployable(network)
-        return dataclasses.replace(model, metadata=model.metadata | self.classes.metadata(), opencv="network" not in self.context.inputs)
+        return dataclasses.replace(
+            model,
+            metadata=model.metadata | self.classes.metadata(),
+            opencv="network" not in self.context.inputs,
+        )

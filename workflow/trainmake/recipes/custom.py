@@ -26,5 +26,9 @@ class CustomSettings(TrainedSettings):
 
     def needs(self, config: Config) -> dict[str, Need]:
         pictures = isinstance(config.datasets[self.data], Pictures)
-        data = Need("images", self.data, self.fit, self.image_size) if pictures else Need("samples", self.data)
+        data = (
+            Need("images", self.data, self.fit, self.image_size)
+            if pictures
+            else Need("samples", self.data)
+        )
         return {"data": data, "recipe": Need("code", self.recipe)}

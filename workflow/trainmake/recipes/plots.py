@@ -16,7 +16,12 @@ from trainmake.artifact import files
 @contextmanager
 def plot(target: Path | BinaryIO, width: float = 5.0, height: float = 3.2) -> Iterator[Axes]:
     """Yield axes, and then write them as a PNG."""
-    style = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
+    style = {
+        "text.parse_math": False,
+        "font.size": 9,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+    }
     with matplotlib.rc_context(style):  # type: ignore[arg-type]
         figure = Figure((width, height), dpi=130, layout="constrained")
         axes = figure.subplots()

@@ -20,7 +20,9 @@ def load(path: Path, name: str) -> Any:
     sys.modules[module.__name__] = module
     exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
     if not hasattr(module, name):
-        raise UserError(f"{path} defines no `{name}`. {nearest(name, (key for key in vars(module) if key[0] != '_'))}")
+        raise UserError(
+            f"{path} defines no `{name}`. {nearest(name, (key for key in vars(module) if key[0] != '_'))}"
+        )
     return getattr(module, name)
 
 
@@ -28,7 +30,9 @@ def locate(error: BaseException) -> str | None:
     """The error with its file and line, if it came from a user's file."""
     if isinstance(error, SyntaxError) and error.filename in _loaded:
         return f"{error.filename}, line {error.lineno}: SyntaxError: {error.msg}"
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in _loaded]
+    frames = [
+        frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in _loaded
+    ]
     if not frames:
         return None
     return f"{frames[-1].filename}, line {frames[-1].lineno}: {type(error).__name__}: {error}\n  {frames[-1].line}"

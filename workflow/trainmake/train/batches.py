@@ -36,7 +36,11 @@ def to_batch(arrays: Mapping[str, Array], device: torch.device) -> Batch:
 
 def _send(values: torch.Tensor, device: torch.device) -> torch.Tensor:
     # From pinned memory the copy does not make the host wait.
-    return values.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else values.to(device)
+    return (
+        values.pin_memory().to(device, non_blocking=True)
+        if device.type == "cuda"
+        else values.to(device)
+    )
 
 
 def in_order(table: Table, size: int, device: torch.device) -> Iterator[Batch]:
@@ -47,11 +51,25 @@ def in_order(table: Table, size: int, device: torch.device) -> Iterator[Batch]:
 class Batches:
     """Shuffled epochs, without each one's last partial batch."""
 
-    def __init__(self, table: Table, size: int, seed: list[int], device: torch.device, residence: Residence | None = None) -> None:
-        self._table, self._size, self._seed, self._device = table, min(size, len(table)), seed, device
+    def __init__(
+        self,
+        table: Table,
+        size: int,
+        seed: list[int],
+        device: torch.device,
+        residence: Residence | None = None,
+    ) -> None:
+        self._table, self._size, self._seed, self._device = (
+            table,
+            min(size, len(table)),
+            seed,
+            device,
+        )
         self._order = functools.lru_cache(2)(self._shuffled)
         if residence is None and device.type == "cuda":
-            residence = choose_residence(table.bytes, torch.cuda.mem_get_info(device)[0], _free_memory())
+            residence = choose_residence(
+                table.bytes, torch.cuda.mem_get_info(device)[0], _free_memory()
+            )
         self.residence = residence or "disk"
         self._held = {} if self.residence == "disk" else self._hold()
 
@@ -63,7 +81,12 @@ class Batches:
             for name, values in part.items():
                 if name not in held:
                     pin = self.residence == "pinned" and self._device.type == "cuda"
-                    held[name] = torch.empty((len(self._table), *values.shape[1:]), dtype=values.dtype, device=place, pin_memory=pin)
+                    held[name] = torch.empty(
+                        (len(self._table), *values.shape[1:]),
+                        dtype=values.dtype,
+                        device=place,
+                        pin_memory=pin,
+                    )
                 held[name][number * size : number * size + len(values)] = values
         return held
 
@@ -82,4 +105,7 @@ class Batches:
         if self.residence == "device":
             rows = _send(torch.from_numpy(positions), self._device)
             return {name: values[rows] for name, values in self._held.items()}
-        return {name: _send(values[torch.from_numpy(positions)], self._device) for name, values in self._held.items()}
+        return {
+            name: _send(values[torch.from_numpy(positions)], self._device)
+            for name, values in self._held.items()
+        }

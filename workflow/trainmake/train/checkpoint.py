@@ -38,7 +38,9 @@ def save(run: Run, checkpoint: Checkpoint) -> None:
             facts[key] = value
     # One metadata key, because safetensors writes several in a random order.
     data = safetensors.torch.save(tensors, {"trainmake": json.dumps(facts)})
-    files.write(run.entry.work / f"step-{checkpoint.step:08d}-{bytes_hash(data)[:16]}.safetensors", data)
+    files.write(
+        run.entry.work / f"step-{checkpoint.step:08d}-{bytes_hash(data)[:16]}.safetensors", data
+    )
     for saved in run.checkpoints()[_KEPT:]:
         saved.path.unlink()
 
@@ -60,5 +62,8 @@ def newest(run: Run, *, repair: bool) -> Checkpoint | None:
         check_format(facts.pop("format"), saved.path)
         tensors = safetensors.torch.load(data)
         facts["sums"] = {name: tensors[f"sums/{name}"] for name in facts.pop("terms")}
-        return Checkpoint(**facts, **{key: weights.under(tensors, f"{key}/") for key in ("network", "optimizer", "best")})
+        return Checkpoint(
+            **facts,
+            **{key: weights.under(tensors, f"{key}/") for key in ("network", "optimizer", "best")},
+        )
     return None

@@ -59,20 +59,33 @@ class Trainer:
         self.stepper.restore_optimizer(self.state.optimizer)
         self.state.sums = {name: value.to(device) for name, value in self.state.sums.items()}
         if not len(table := task.training_rows(job.phase)):
-            raise UserError(f"{job.name}: there is nothing to train on; every item is held out or unusable.")
+            raise UserError(
+                f"{job.name}: there is nothing to train on; every item is held out or unusable."
+            )
         self.batches = Batches(table, job.phase.batch, seed, device)
-        console.log(f"{len(table)} training rows ({self.batches.residence}); {task.hardware.record()}")
+        console.log(
+            f"{len(table)} training rows ({self.batches.residence}); {task.hardware.record()}"
+        )
         if job.settings.activation_checkpointing:
             recompute.enable(self.network)
         self._compile()
         self._saved_step, self._saved_at = self.state.step, time.monotonic()
 
     def _compile(self) -> None:
-        wanted, has_compiler = self.job.settings.compile, any(map(shutil.which, (os.environ.get("CXX", "g++"), "clang++")))
+        wanted, has_compiler = (
+            self.job.settings.compile,
+            any(map(shutil.which, (os.environ.get("CXX", "g++"), "clang++"))),
+        )
         if wanted == "auto":
-            wanted = has_compiler and self.task.hardware.device.type == "cuda" and self.job.phase.steps >= _COMPILE_FROM_STEPS
+            wanted = (
+                has_compiler
+                and self.task.hardware.device.type == "cuda"
+                and self.job.phase.steps >= _COMPILE_FROM_STEPS
+            )
         if wanted and not has_compiler:
-            raise UserError(f"{self.job.name}: `compile: true` needs a C++ compiler. Install g++, or set `compile: auto`.")
+            raise UserError(
+                f"{self.job.name}: `compile: true` needs a C++ compiler. Install g++, or set `compile: auto`."
+            )
         if wanted:
             os.environ["TORCHINDUCTOR_CACHE_DIR"] = str((STORE / "compiled").absolute())
             self.network.compile()
@@ -81,7 +94,12 @@ class Trainer:
         job, state = self.job, self.state
         if state.step:
             console.log(f"continuing from step {job.first_step + state.step}")
-        with signals.deferred(), console.Progress(f"training {job.name}", job.total_steps, "steps", job.first_step + state.step) as progress:
+        with (
+            signals.deferred(),
+            console.Progress(
+                f"training {job.name}", job.total_steps, "steps", job.first_step + state.step
+            ) as progress,
+        ):
             while state.step < target and signals.received() is None:
                 for name, value in self.stepper(state.step, self.batches[state.step]).items():
                     state.sums[name] = state.sums[name] + value if name in state.sums else value
@@ -89,7 +107,11 @@ class Trainer:
                 validating = state.step % job.phase.val_steps == 0 or state.step == job.phase.steps
                 if validating or state.step % _LOG_STEPS == 0:
                     row = self._log(validating)
-                    progress.note = " ".join(f"{key} {row[key]:.4g}" for key in ("loss", f"val_{self.task.metric}") if key in row)
+                    progress.note = " ".join(
+                        f"{key} {row[key]:.4g}"
+                        for key in ("loss", f"val_{self.task.metric}")
+                        if key in row
+                    )
                 progress.advance()
                 if time.monotonic() - self._saved_at >= job.settings.save_seconds:
                     self._save()
@@ -101,7 +123,11 @@ class Trainer:
         job, state = self.job, self.state
         step = job.first_step + state.step
         count = step - (state.history[-1]["step"] if state.history else job.first_step)
-        row = {"step": step, "phase": job.number, "lr": self.stepper.optimizer.param_groups[0]["lr"]}
+        row = {
+            "step": step,
+            "phase": job.number,
+            "lr": self.stepper.optimizer.param_groups[0]["lr"],
+        }
         row |= {name: float(total) / count for name, total in state.sums.items()}
         if not all(map(math.isfinite, row.values())):
             self._diverged()
@@ -116,23 +142,38 @@ class Trainer:
         job, state, task = self.job, self.state, self.task
         self.network.eval()
         with torch.no_grad():
-            metrics, previews = task.validate(self.network, job.phase), task.previews(self.network, job.phase)
+            metrics, previews = (
+                task.validate(self.network, job.phase),
+                task.previews(self.network, job.phase),
+            )
         self.network.train()
         for name, picture in previews.items():
-            sheets.save(kept := job.run.entry.folder / "previews" / f"{name}_{step:06d}.png", picture)
+            sheets.save(
+                kept := job.run.entry.folder / "previews" / f"{name}_{step:06d}.png", picture
+            )
             files.copy(kept, job.live / f"{name}.png")
         value, sign = float(metrics[task.metric]), 1 if task.higher_is_better else -1
         if math.isnan(value):
             self._diverged()
         # On a tie the later weights win: they have trained longer.
         if state.best_value is None or sign * value >= sign * state.best_value:
-            state.best, state.best_step, state.best_value = weights.snapshot(self.network.state_dict()), state.step, value
+            state.best, state.best_step, state.best_value = (
+                weights.snapshot(self.network.state_dict()),
+                state.step,
+                value,
+            )
         return {f"val_{name}": float(value) for name, value in metrics.items()}
 
     def _diverged(self) -> NoReturn:
         job = self.job
-        kept = f"The checkpoint of step {job.first_step + self._saved_step} is kept (run {job.run.id})." if self._saved_step else "No checkpoint had been saved."
-        raise UserError(f"{job.name}: the loss is no longer finite by step {job.first_step + self.state.step}. {kept} Lower `lr`, or check the data.")
+        kept = (
+            f"The checkpoint of step {job.first_step + self._saved_step} is kept (run {job.run.id})."
+            if self._saved_step
+            else "No checkpoint had been saved."
+        )
+        raise UserError(
+            f"{job.name}: the loss is no longer finite by step {job.first_step + self.state.step}. {kept} Lower `lr`, or check the data."
+        )
 
     def _save(self) -> None:
         state = self.state
@@ -144,7 +185,10 @@ class Trainer:
         if not all(value.isfinite().all() for value in watched):
             self._diverged()
         checkpoint.save(self.job.run, state)
-        files.write_json(self.job.run.entry.work / "progress.json", {"steps_per_second": rate, "history": state.history})
+        files.write_json(
+            self.job.run.entry.work / "progress.json",
+            {"steps_per_second": rate, "history": state.history},
+        )
         self._saved_step, self._saved_at = state.step, time.monotonic()
 
     def finish(self) -> dict[str, Any]:
@@ -153,4 +197,8 @@ class Trainer:
         weights.save(folder / "last.safetensors", self.network.state_dict())
         weights.save(folder / "best.safetensors", state.best)
         write_metrics(folder / "metrics.csv", state.history)
-        return {"metric": f"val_{self.task.metric}", "best_step": self.job.first_step + state.best_step, "best": state.best_value}
+        return {
+            "metric": f"val_{self.task.metric}",
+            "best_step": self.job.first_step + state.best_step,
+            "best": state.best_value,
+        }

@@ -16,7 +16,9 @@ def enable(module: nn.Module) -> None:
     for child in module.children():
         if type(child) is nn.Sequential:
             child.forward = partial(_in_segments, _segments(list(child)))  # type: ignore[method-assign]
-        elif isinstance(child, nn.ModuleList | nn.ModuleDict) or any(type(inner) is nn.Sequential for inner in child.modules()):
+        elif isinstance(child, nn.ModuleList | nn.ModuleDict) or any(
+            type(inner) is nn.Sequential for inner in child.modules()
+        ):
             enable(child)
         elif next(child.children(), None):
             child.forward = partial(_recomputed, child.forward, child)
@@ -26,7 +28,10 @@ def _segments(layers: list[nn.Module]) -> list[nn.Sequential]:
     segments = [nn.Sequential()]
     for layer in layers:
         # An activation may work in place, which would overwrite the input that a segment keeps.
-        if len(segments[-1]) >= math.sqrt(len(layers)) and next(layer.parameters(), None) is not None:
+        if (
+            len(segments[-1]) >= math.sqrt(len(layers))
+            and next(layer.parameters(), None) is not None
+        ):
             segments.append(nn.Sequential())
         segments[-1].append(layer)
     return segments
@@ -41,13 +46,23 @@ def _in_segments(segments: Sequence[nn.Sequential], value: Any) -> Any:
 def _recomputed(function: Callable[..., Any], owner: nn.Module, *args: Any, **kwargs: Any) -> Any:
     if not torch.is_grad_enabled():
         return function(*args, **kwargs)
-    return checkpoint(function, *args, use_reentrant=False, context_fn=lambda: (nullcontext(), _spare_buffers(owner)), **kwargs)
+    return checkpoint(
+        function,
+        *args,
+        use_reentrant=False,
+        context_fn=lambda: (nullcontext(), _spare_buffers(owner)),
+        **kwargs,
+    )
 
 
 @contextmanager
 def _spare_buffers(owner: nn.Module) -> Iterator[None]:
     """The second pass must not count the batch again in BatchNorm's statistics."""
-    buffers = [(module, name, value) for module in owner.modules() for name, value in module.named_buffers(recurse=False)]
+    buffers = [
+        (module, name, value)
+        for module in owner.modules()
+        for name, value in module.named_buffers(recurse=False)
+    ]
     for module, name, value in buffers:
         setattr(module, name, value.clone())
     try:

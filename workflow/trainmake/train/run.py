@@ -46,7 +46,10 @@ class Run:
 
     def checkpoints(self) -> list[Saved]:
         """Newest first."""
-        names = (re.fullmatch(r"step-(\d+)-(\w+)\.safetensors", path.name) for path in self.entry.work.glob("step-*"))
+        names = (
+            re.fullmatch(r"step-(\d+)-(\w+)\.safetensors", path.name)
+            for path in self.entry.work.glob("step-*")
+        )
         found = [Saved(self.entry.work / name[0], int(name[1]), name[2]) for name in names if name]
         return sorted(found, key=lambda saved: -saved.step)
 
@@ -83,7 +86,9 @@ def find(run_id: str) -> Run:
 
 def write_metrics(path: Path, history: Sequence[Mapping[str, float]]) -> None:
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in history for key in row)), lineterminator="\n")
+    writer = csv.DictWriter(
+        text, list(dict.fromkeys(key for row in history for key in row)), lineterminator="\n"
+    )
     writer.writeheader()
     writer.writerows({key: f"{value:.9g}" for key, value in row.items()} for row in history)
     files.write(path, text.getvalue().encode())
@@ -91,4 +96,7 @@ def write_metrics(path: Path, history: Sequence[Mapping[str, float]]) -> None:
 
 def read_metrics(path: Path) -> list[dict[str, float]]:
     with path.open(newline="") as file:
-        return [{key: float(value) for key, value in row.items() if value} for row in csv.DictReader(file)]
+        return [
+            {key: float(value) for key, value in row.items() if value}
+            for row in csv.DictReader(file)
+        ]

@@ -14,7 +14,9 @@ from trainmake.train.weights import State
 
 def learning_rate(phase: Phase, step: int) -> float:
     """The lower of a linear warm-up and a cosine from `lr` to `lr_end`."""
-    cosine = phase.lr_end + (phase.lr - phase.lr_end) * (1 + math.cos(math.pi * step / phase.steps)) / 2
+    cosine = (
+        phase.lr_end + (phase.lr - phase.lr_end) * (1 + math.cos(math.pi * step / phase.steps)) / 2
+    )
     return min(phase.lr * (step + 1) / max(phase.warmup * phase.steps, 1), cosine)
 
 
@@ -29,7 +31,9 @@ def reseed(seed: list[int], device: torch.device) -> None:
 class Stepper:
     def __init__(self, task: Task, network: nn.Module, phase: Phase, seed: list[int]) -> None:
         self.task, self.network, self.phase, self._seed = task, network, phase, seed
-        self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        self._parameters = [
+            parameter for parameter in network.parameters() if parameter.requires_grad
+        ]
         self.optimizer = task.optimizer(self._parameters, phase)
 
     def __call__(self, number: int, batch: Batch) -> dict[str, Tensor]:
@@ -40,20 +44,33 @@ class Stepper:
         self.optimizer.zero_grad()
         terms["loss"].backward()
         if self.phase.clip_norm is not None:
-            terms["grad_norm"] = nn.utils.clip_grad_norm_(self._parameters, self.phase.clip_norm, foreach=self.task.hardware.device.type != "mps")
+            terms["grad_norm"] = nn.utils.clip_grad_norm_(
+                self._parameters,
+                self.phase.clip_norm,
+                foreach=self.task.hardware.device.type != "mps",
+            )
         self.optimizer.step()
         return {name: value.detach().float() for name, value in terms.items()}
 
     def optimizer_state(self) -> State:
         state = self.optimizer.state_dict()["state"]
-        return {f"{number}/{name}": torch.as_tensor(value) for number, values in state.items() for name, value in values.items() if value is not None}
+        return {
+            f"{number}/{name}": torch.as_tensor(value)
+            for number, values in state.items()
+            for name, value in values.items()
+            if value is not None
+        }
 
     def restore_optimizer(self, flat: Mapping[str, Tensor]) -> None:
         state: dict[int, State] = {}
-        parameters = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
+        parameters = [
+            parameter for group in self.optimizer.param_groups for parameter in group["params"]
+        ]
         for key, value in flat.items():
             number, name = key.split("/")
             # Fused Adam walks memory, so each moment must be laid out as its parameter is.
             like = parameters[int(number)]
-            state.setdefault(int(number), {})[name] = torch.empty_like(like).copy_(value) if value.shape == like.shape else value
+            state.setdefault(int(number), {})[name] = (
+                torch.empty_like(like).copy_(value) if value.shape == like.shape else value
+            )
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": state})

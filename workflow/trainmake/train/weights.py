@@ -33,7 +33,9 @@ def refuse_pointer(path: Path) -> bytes:
     with path.open("rb") as file:
         head = file.read(64)
     if head.startswith(b"version https://git-lfs"):
-        raise UserError(f"{path} is a Git LFS pointer, not the weights. Fetch them with `git lfs pull`.")
+        raise UserError(
+            f"{path} is a Git LFS pointer, not the weights. Fetch them with `git lfs pull`."
+        )
     return head
 
 
@@ -41,17 +43,33 @@ def read(path: Path) -> tuple[State, dict[str, Any]]:
     """The state dict, and whatever else the file holds beside it."""
     head = refuse_pointer(path)
     try:
-        content = safetensors.torch.load_file(path) if head[8:9] == b"{" else torch.load(path, "cpu", weights_only=True)
+        content = (
+            safetensors.torch.load_file(path)
+            if head[8:9] == b"{"
+            else torch.load(path, "cpu", weights_only=True)
+        )
     except (MemoryError, PermissionError):
         raise
     except Exception as fault:
-        if isinstance(fault, pickle.UnpicklingError) and (needed := re.search(r"GLOBAL (\S+)", str(fault))):
-            raise UserError(f"{path} is a pickle that needs code ({needed[1]}), which is never run. Save `model.state_dict()` instead.") from None
-        raise UserError(f"{path} is damaged or is not a weights file ({type(fault).__name__}).") from None
+        if isinstance(fault, pickle.UnpicklingError) and (
+            needed := re.search(r"GLOBAL (\S+)", str(fault))
+        ):
+            raise UserError(
+                f"{path} is a pickle that needs code ({needed[1]}), which is never run. Save `model.state_dict()` instead."
+            ) from None
+        raise UserError(
+            f"{path} is damaged or is not a weights file ({type(fault).__name__})."
+        ) from None
     extra: dict[str, Any] = {}
-    if isinstance(content, dict) and (key := next((k for k in _WRAPPERS if isinstance(content.get(k), dict)), None)):
+    if isinstance(content, dict) and (
+        key := next((k for k in _WRAPPERS if isinstance(content.get(k), dict)), None)
+    ):
         extra, content = content, content.pop(key)
-    if not isinstance(content, dict) or not content or not all(isinstance(value, Tensor) for value in content.values()):
+    if (
+        not isinstance(content, dict)
+        or not content
+        or not all(isinstance(value, Tensor) for value in content.values())
+    ):
         raise UserError(f"{path} holds no state dict, bare or under {', '.join(_WRAPPERS)}.")
     content = under(content, CHECKPOINT_PREFIX) or content
     while all(name.startswith(("module.", "_orig_mod.")) for name in content):
@@ -60,17 +78,25 @@ def read(path: Path) -> tuple[State, dict[str, Any]]:
 
 
 def under(state: Mapping[str, Tensor], prefix: str) -> State:
-    return {name.removeprefix(prefix): value for name, value in state.items() if name.startswith(prefix)}
+    return {
+        name.removeprefix(prefix): value for name, value in state.items() if name.startswith(prefix)
+    }
 
 
-def load(network: nn.Module, state: Mapping[str, Tensor], origin: object, *, assign: bool = False) -> None:
+def load(
+    network: nn.Module, state: Mapping[str, Tensor], origin: object, *, assign: bool = False
+) -> None:
     """Strictly, naming the tensors that do not fit."""
     wanted = network.state_dict()
     both = [name for name in wanted if name in state]
     faults = {
         "missing": [name for name in wanted if name not in state],
         "unused": [name for name in state if name not in wanted],
-        "wrong shape": [f"{n} is {tuple(state[n].shape)}, not {tuple(wanted[n].shape)}" for n in both if state[n].shape != wanted[n].shape],
+        "wrong shape": [
+            f"{n} is {tuple(state[n].shape)}, not {tuple(wanted[n].shape)}"
+            for n in both
+            if state[n].shape != wanted[n].shape
+        ],
         "not finite": [name for name in both if state[name].isnan().any()],
     }
     if listed := [f"{kind}: {examples(names)}" for kind, names in faults.items() if names]:

@@ -10,7 +10,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 from trainmake.config.datasets import Dataset
 
-_WORDS = "the a river ran past old mill and light fell on quiet water while we read of far hills".split()
+_WORDS = (
+    ["the", "a", "river", "ran", "past", "old", "mill", "and", "light", "fell", "on", "quiet", "water", "while", "we", "read", "of", "far", "hills"]
+)
 
 
 def draw(root: Path, dataset: Dataset, height: int = 96, width: int = 64) -> None:
@@ -20,11 +22,19 @@ def draw(root: Path, dataset: Dataset, height: int = 96, width: int = 64) -> Non
     with (root / "frames.mem").open("wb") as frames:
         for number in range(count):
             # Four neighbouring frames show one page, as in a recording.
-            words, random = np.random.default_rng([4, number // 4]), np.random.default_rng([5, number])
+            words, random = (
+                np.random.default_rng([4, number // 4]),
+                np.random.default_rng([5, number]),
+            )
             page = Image.new("L", (width, height), 255)
             lines = [" ".join(words.choice(_WORDS, width // 16)) for _ in range(height // 14 + 1)]
             ImageDraw.Draw(page).text((3, 1 - number % 4 * 3), "\n".join(lines), 0, font, spacing=3)
-            night, warmth, toolbar, read = states[number] = (random.random() < 0.3, random.random(), random.random() < 0.5, random.random())
+            night, warmth, toolbar, read = states[number] = (
+                random.random() < 0.3,
+                random.random(),
+                random.random() < 0.5,
+                random.random(),
+            )
             light = np.array([250, 245 - 25 * warmth, 240 - 80 * warmth])
             paper, ink = (np.full(3, 20), light * 0.85) if night else (light, np.full(3, 25))
             frame = ink + (paper - ink) * (np.asarray(page)[..., None] / 255)

@@ -21,11 +21,27 @@ def simulate(count: int, seed: int, metres_per_pixel: float = 0.1) -> dict[str, 
     random = np.random.default_rng([3, seed])
     y, x = np.mgrid[:_HEIGHT, :_WIDTH] * 0.1
     cells, width, height = x + 1j * y, x.max(), y.max()
-    points = np.array([-0.2 - 0.2j, width + 0.2 - 0.2j, width + 0.2 + (height + 0.2) * 1j, -0.2 + (height + 0.2) * 1j])
-    device = random.uniform(0.2, width - 0.2, (count, 1)) + 1j * random.uniform(0.2, height - 0.2, (count, 1))
-    mirrored = np.where(random.random((count, 4)) < 0.5, device.conj() + 2j * height * (points.imag < 0), -device.conj() + 2 * width * (points.real < 0))
+    points = np.array(
+        [
+            -0.2 - 0.2j,
+            width + 0.2 - 0.2j,
+            width + 0.2 + (height + 0.2) * 1j,
+            -0.2 + (height + 0.2) * 1j,
+        ]
+    )
+    device = random.uniform(0.2, width - 0.2, (count, 1)) + 1j * random.uniform(
+        0.2, height - 0.2, (count, 1)
+    )
+    mirrored = np.where(
+        random.random((count, 4)) < 0.5,
+        device.conj() + 2j * height * (points.imag < 0),
+        -device.conj() + 2 * width * (points.real < 0),
+    )
     strengths = (random.uniform(0.6, 1, (count, 4)), random.uniform(0.2, 0.9, (count, 4)))
-    paths = [(source - points) * np.exp(1j * random.normal(0, 0.02, (count, 4))) for source in (device, mirrored)]
+    paths = [
+        (source - points) * np.exp(1j * random.normal(0, 0.02, (count, 4)))
+        for source in (device, mirrored)
+    ]
     seen = cells - points[:, None, None]
 
     def heat(offset: Array) -> Array:
@@ -57,7 +73,14 @@ def save_v73(path: Path, variables: Mapping[str, Array]) -> None:
     with h5py.File(path, "w", userblock_size=512) as file:
         for name, values in variables.items():
             chunks = matlab_chunks(values.shape, values.itemsize)
-            stored = file.create_dataset(name, data=values.T, chunks=chunks, compression="gzip", compression_opts=3, track_times=False)
+            stored = file.create_dataset(
+                name,
+                data=values.T,
+                chunks=chunks,
+                compression="gzip",
+                compression_opts=3,
+                track_times=False,
+            )
             stored.attrs["MATLAB_class"] = np.bytes_("single" if values.itemsize == 4 else "double")
     with path.open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file, HDF5 schema 1.00 .".ljust(116) + bytes(8) + b"\x00\x02IM")

@@ -19,9 +19,17 @@ def build(worker: Worker, stage: Stage, entry: Entry) -> dict[str, Any]:
     return through_gate(worker, stage, entry, recipe, finished_network(recipe))
 
 
-def through_gate(worker: Worker, stage: Stage, entry: Entry, recipe: Recipe, network: nn.Module) -> dict[str, Any]:
+def through_gate(
+    worker: Worker, stage: Stage, entry: Entry, recipe: Recipe, network: nn.Module
+) -> dict[str, Any]:
     kind = stage.settings["format"]
     with torch.no_grad():
-        gate = Gate(name=str(stage.path), model=recipe.deployable(network), settings=recipe.settings.export, work=entry.work, threads=worker.threads)
+        gate = Gate(
+            name=str(stage.path),
+            model=recipe.deployable(network),
+            settings=recipe.settings.export,
+            work=entry.work,
+            threads=worker.threads,
+        )
         metadata = {"fingerprint": entry.fingerprint, "recipe": stage.settings["model"]["recipe"]}
         return gate.export(kind, entry.folder / f"model.{kind}", metadata)

@@ -32,10 +32,16 @@ class _Extraction:
         dataset = worker.graph.config.datasets[stage.args["dataset"]]
         assert isinstance(dataset, Pictures)
         self.dataset = dataset
-        self.items = [item for item in self.inputs["index"].lines("items.jsonl") if item["split"] == stage.settings["split"]]
+        self.items = [
+            item
+            for item in self.inputs["index"].lines("items.jsonl")
+            if item["split"] == stage.settings["split"]
+        ]
         record = worker.record(stage)
         network = {name: read.files for name, read in record.inputs.items() if name != "index"}
-        self.family = worker.facts["family"] = value_hash([stage.kind, stage.version, {**record.settings, "split": None}, network])
+        self.family = worker.facts["family"] = value_hash(
+            [stage.kind, stage.version, {**record.settings, "split": None}, network]
+        )
 
     @functools.cached_property
     def loaded(self) -> tuple["Backbone", "Hardware"]:
@@ -44,12 +50,20 @@ class _Extraction:
 
         threads.keep_freed_memory()
         settings, hardware = self.stage.settings, self.worker.hardware(self.stage)
-        paths = {name: locate(result, self.worker.threads) for name, result in self.inputs.items() if name != "index"}
+        paths = {
+            name: locate(result, self.worker.threads)
+            for name, result in self.inputs.items()
+            if name != "index"
+        }
         if "factory" in settings:
             found = backbone.from_file(paths["backbone"], settings["factory"], paths.get("weights"))
         else:
-            remote_code = self.worker.graph.config.features[self.stage.args["name"]].trust_remote_code
-            found = backbone.from_folder(paths["backbone"], settings["resolution"], remote_code=remote_code)
+            remote_code = self.worker.graph.config.features[
+                self.stage.args["name"]
+            ].trust_remote_code
+            found = backbone.from_folder(
+                paths["backbone"], settings["resolution"], remote_code=remote_code
+            )
         found.module.to(hardware.device)
         return found, hardware
 
@@ -64,8 +78,15 @@ class _Extraction:
                 _, patches, width = backbone.tokens(backbone.normalise(blank)).shape
             start = time.perf_counter()
             backbone.pooled(blank, hardware).cpu()
-            about = {"latency_ms": round(1000 * (time.perf_counter() - start), 1), "width": width, "grid": [math.isqrt(patches)] * 2}
-            about |= {"parameters": sum(p.numel() for p in backbone.module.parameters()), "protocol": backbone.protocol(side)}
+            about = {
+                "latency_ms": round(1000 * (time.perf_counter() - start), 1),
+                "width": width,
+                "grid": [math.isqrt(patches)] * 2,
+            }
+            about |= {
+                "parameters": sum(p.numel() for p in backbone.module.parameters()),
+                "protocol": backbone.protocol(side),
+            }
             pin.set(about)
         return dict(about)
 
@@ -74,16 +95,37 @@ class _Extraction:
         from trainmake.train.batches import to_batch
 
         (backbone, hardware), settings = self.loaded, self.stage.settings
-        how = decode.Preprocessing(fit="squash", size=settings["resolution"], resample="bicubic", background=settings["background"], max_pixels=settings["max_pixels"])
+        how = decode.Preprocessing(
+            fit="squash",
+            size=settings["resolution"],
+            resample="bicubic",
+            background=settings["background"],
+            max_pixels=settings["max_pixels"],
+        )
         groups = (self.items[batch.start : batch.stop] for batch in batches)
         for outcomes in pictures.decoded(root_of(self.dataset), groups, how, self.worker.threads):
             pooled = np.empty(0)
-            if pixels := [outcome.values["images"] for outcome in outcomes if outcome.reason is None]:
-                pooled = backbone.pooled(to_batch({"images": np.stack(pixels)}, hardware.device)["images"], hardware).cpu().numpy()
+            if pixels := [
+                outcome.values["images"] for outcome in outcomes if outcome.reason is None
+            ]:
+                pooled = (
+                    backbone.pooled(
+                        to_batch({"images": np.stack(pixels)}, hardware.device)["images"], hardware
+                    )
+                    .cpu()
+                    .numpy()
+                )
             if not np.isfinite(pooled).all():
-                raise UserError(f"{self.stage.target}: the backbone gives values that are not finite. Check its weights, or set `precision: fp32`.")
+                raise UserError(
+                    f"{self.stage.target}: the backbone gives values that are not finite. Check its weights, or set `precision: fp32`."
+                )
             vectors = iter(pooled)
-            yield from (outcome if outcome.reason else Outcome({"pooled": next(vectors)}, notes=outcome.notes) for outcome in outcomes)
+            yield from (
+                outcome
+                if outcome.reason
+                else Outcome({"pooled": next(vectors)}, notes=outcome.notes)
+                for outcome in outcomes
+            )
 
     def spec(self) -> RowSpec:
         return RowSpec(
@@ -94,7 +136,9 @@ class _Extraction:
             batch=self.stage.settings["batch"],
             block_items=32,
             family=self.family,
-            content=lambda position: f"{self.items[position]['sha256']}:{self.items[position].get('row')}",
+            content=lambda position: (
+                f"{self.items[position]['sha256']}:{self.items[position].get('row')}"
+            ),
             max_skipped=self.dataset.max_skipped,
         )
 
@@ -106,8 +150,17 @@ def rows(worker: Worker, stage: Stage, entry: Entry) -> RowSpec:
 def build(worker: Worker, stage: Stage, entry: Entry) -> dict[str, Any]:
     extraction = _Extraction(worker, stage)
     counts = RowCache(entry, extraction.spec()).build()
-    files.write_json(entry.folder / "img_ids.json", [row["id"] for row in files.read_lines(entry.folder / "rows.jsonl")])
+    files.write_json(
+        entry.folder / "img_ids.json",
+        [row["id"] for row in files.read_lines(entry.folder / "rows.jsonl")],
+    )
     files.copy(extraction.inputs["index"].file("layout.json"), entry.folder / "layout.json")
     origin = extraction.inputs["backbone"].meta
     backbone = {"backbone": origin.inputs["data"].path, "revision": origin.settings.get("revision")}
-    return {"n_images": counts["n_rows"], "n_unreadable": counts["n_skipped"], **counts, **extraction.about(), **backbone}
+    return {
+        "n_images": counts["n_rows"],
+        "n_unreadable": counts["n_skipped"],
+        **counts,
+        **extraction.about(),
+        **backbone,
+    }

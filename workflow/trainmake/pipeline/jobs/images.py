@@ -21,7 +21,10 @@ _TASK_ITEMS = 8
 
 
 def build(worker: Worker, stage: Stage, entry: Entry) -> dict[str, Any]:
-    index, dataset = worker.inputs(stage)["index"], worker.graph.config.datasets[stage.args["dataset"]]
+    index, dataset = (
+        worker.inputs(stage)["index"],
+        worker.graph.config.datasets[stage.args["dataset"]],
+    )
     assert isinstance(dataset, Pictures)
     items, size = list(index.lines("items.jsonl")), stage.settings["size"]
 
@@ -29,9 +32,15 @@ def build(worker: Worker, stage: Stage, entry: Entry) -> dict[str, Any]:
         from trainmake.data import decode, pictures
 
         wanted = [items[batch.start] for batch in batches]
-        step = 1 if any("row" in item for item in wanted) else _TASK_ITEMS  # video frames wait at full size
+        step = (
+            1 if any("row" in item for item in wanted) else _TASK_ITEMS
+        )  # video frames wait at full size
         tasks = (wanted[start : start + step] for start in range(0, len(wanted), step))
-        return itertools.chain.from_iterable(pictures.decoded(root_of(dataset), tasks, decode.Preprocessing(**stage.settings), worker.threads))
+        return itertools.chain.from_iterable(
+            pictures.decoded(
+                root_of(dataset), tasks, decode.Preprocessing(**stage.settings), worker.threads
+            )
+        )
 
     worker.facts["family"] = value_hash([stage.kind, stage.version, stage.settings])
     spec = RowSpec(
@@ -43,9 +52,15 @@ def build(worker: Worker, stage: Stage, entry: Entry) -> dict[str, Any]:
         content=lambda position: f"{items[position]['sha256']}:{items[position].get('row')}",
         max_skipped=dataset.max_skipped,
     )
-    summary = {"n_small": 0, "n_duplicates": index.meta.summary["n_duplicates"], **RowCache(entry, spec).build()}
+    summary = {
+        "n_small": 0,
+        "n_duplicates": index.meta.summary["n_duplicates"],
+        **RowCache(entry, spec).build(),
+    }
     if dark := summary.get("n_low_bits"):
-        console.warn(f"{stage.target}: {dark} 16-bit images use only their low bits, so they are nearly black. Scale them to the full range.")
+        console.warn(
+            f"{stage.target}: {dark} 16-bit images use only their low bits, so they are nearly black. Scale them to the full range."
+        )
     files.copy(index.file("layout.json"), entry.folder / "layout.json")
     images = RowFile.npy(entry.folder / "images.npy")
     shown = images[sheets.spread(images.shape[0], 96)][:, :: -(-size // 128), :: -(-size // 128)]

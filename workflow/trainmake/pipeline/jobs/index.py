@@ -35,18 +35,30 @@ def run(worker: Worker, stage: Stage) -> None:
     name, key = stage.args["dataset"], stage.args["key"]
     dataset = worker.graph.config.datasets[name]
     root = root_of(dataset)
-    found: Listing = listing.scan_dataset(root, dataset) if dataset.path is None else worker.graph.plan.listing(key)
-    index: Index = reader(dataset).index(Source(key, root, found, functools.partial(hash_files, root, threads=worker.threads)), dataset)
+    found: Listing = (
+        listing.scan_dataset(root, dataset)
+        if dataset.path is None
+        else worker.graph.plan.listing(key)
+    )
+    index: Index = reader(dataset).index(
+        Source(key, root, found, functools.partial(hash_files, root, threads=worker.threads)),
+        dataset,
+    )
     content = value_hash([index.hashes, [item["id"] for item in index.items], index.ignored])
     data = InputRecord(path=dataset.path or str(root), fingerprint=content, files={"*": content})
 
     def write(entry: Entry) -> dict[str, Any]:
         files.write_lines(entry.folder / "items.jsonl", index.items)
-        files.write_lines(entry.folder / "files.jsonl", ({"name": file, "sha256": digest} for file, digest in sorted(index.hashes.items())))
+        files.write_lines(
+            entry.folder / "files.jsonl",
+            ({"name": file, "sha256": digest} for file, digest in sorted(index.hashes.items())),
+        )
         files.write_json(entry.folder / "layout.json", index.layout)
         return index.summary()
 
-    meta = worker.produce(stage, Meta.begin(stage.kind, stage.version, stage.settings, {"data": data}), write)
+    meta = worker.produce(
+        stage, Meta.begin(stage.kind, stage.version, stage.settings, {"data": data}), write
+    )
     source_pin(stage).set(meta.fingerprint)
     frozen_listing(name, dataset).set(vars(found))
     console.say(describe(name, meta))
@@ -56,6 +68,12 @@ def run(worker: Worker, stage: Stage) -> None:
 
 def describe(name: str, meta: Meta) -> str:
     counts = meta.summary
-    words = {"n_train": "train", "n_val": "val", "n_classes": "classes", "n_duplicates": "duplicates", "n_ignored": "other files ignored"}
+    words = {
+        "n_train": "train",
+        "n_val": "val",
+        "n_classes": "classes",
+        "n_duplicates": "duplicates",
+        "n_ignored": "other files ignored",
+    }
     parts = ", ".join(f"{counts[key]} {word}" for key, word in words.items() if counts[key])
     return f"{name}: {counts['n_items']} {'drawn demo ' * counts['demo']}items ({parts})"

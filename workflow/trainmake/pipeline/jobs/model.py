@@ -13,22 +13,42 @@ from trainmake.pipeline.jobs.recipe import open_recipe
 from trainmake.pipeline.jobs.worker import Worker
 from trainmake.train import weights
 from trainmake.train.run import write_metrics
+from trainmake.train.step import reseed
 
 
 def build(worker: Worker, stage: Stage, entry: Entry) -> dict[str, Any]:
     runs = train.finished(worker, stage.after) if stage.after else []
     recipe = open_recipe(worker, stage, worker.hardware(stage))
+    reseed([worker.graph.config.seed], recipe.hardware.device)
     with torch.no_grad():
         if runs:
             last = runs[-1].entry
             network = recipe.network(weights.read(last.folder / f"{recipe.keeps}.safetensors")[0])
             recipe.finalise(network)
             files.copy(last.folder / "last.safetensors", entry.folder / "last.safetensors")
-            write_metrics(entry.folder / "metrics.csv", history := [row for run in runs for row in run.history()])
-            for preview in (path for run in runs for path in run.entry.folder.glob("previews/*.png")):
+            write_metrics(
+                entry.folder / "metrics.csv",
+                history := [row for run in runs for row in run.history()],
+            )
+            for preview in (
+                path for run in runs for path in run.entry.folder.glob("previews/*.png")
+            ):
                 files.copy(preview, entry.folder / "previews" / preview.name)
-            phases = [{"run": run.id, **meta.summary, "precision": meta.settings["precision"], "device": meta.run["device"]} for run in runs if (meta := run.entry.meta())]
-            summary = {"steps": int(history[-1]["step"]), "checkpoint": recipe.keeps, "phases": phases}
+            phases = [
+                {
+                    "run": run.id,
+                    **meta.summary,
+                    "precision": meta.settings["precision"],
+                    "device": meta.run["device"],
+                }
+                for run in runs
+                if (meta := run.entry.meta())
+            ]
+            summary = {
+                "steps": int(history[-1]["step"]),
+                "checkpoint": recipe.keeps,
+                "phases": phases,
+            }
         else:
             network, summary = recipe.fit()
         weights.save(entry.folder / "model.safetensors", network.state_dict())

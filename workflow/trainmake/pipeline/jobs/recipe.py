@@ -30,7 +30,11 @@ def open_recipe(worker: Worker, stage: Stage, hardware: Hardware) -> Recipe:
     )
     reference = settings.implementation(config)
     module, _, attribute = reference.rpartition(":")
-    kind = usercode.load(context.locate("recipe"), attribute) if is_code(reference) else getattr(importlib.import_module(module), attribute)
+    kind = (
+        usercode.load(context.locate("recipe"), attribute)
+        if is_code(reference)
+        else getattr(importlib.import_module(module), attribute)
+    )
     if not (isinstance(kind, type) and issubclass(kind, Recipe)):
         raise UserError(f"{reference} must be a subclass of trainmake.recipes.base.Recipe.")
     return kind(context)

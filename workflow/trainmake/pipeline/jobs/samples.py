@@ -19,16 +19,31 @@ from trainmake.pipeline.jobs.worker import Worker
 
 
 def build(worker: Worker, stage: Stage, entry: Entry) -> dict[str, Any]:
-    index, dataset = worker.inputs(stage)["index"], worker.graph.config.datasets[stage.args["dataset"]]
-    root, items, layout = root_of(dataset), list(index.lines("items.jsonl")), index.json("layout.json")
+    index, dataset = (
+        worker.inputs(stage)["index"],
+        worker.graph.config.datasets[stage.args["dataset"]],
+    )
+    root, items, layout = (
+        root_of(dataset),
+        list(index.lines("items.jsonl")),
+        index.json("layout.json"),
+    )
     locate(index, worker.threads)
-    arrays = {name: (tuple(array["shape"]), array["dtype"]) for name, array in layout["arrays"].items()}
+    arrays = {
+        name: (tuple(array["shape"]), array["dtype"]) for name, array in layout["arrays"].items()
+    }
     largest_file = max(Counter(item["file"] for item in items).values())
     spec = RowSpec(
         title=stage.target,
         records=items,
         arrays=arrays,
-        compute=lambda batches: reader(dataset).rows(root, [items[batch.start] for batch in batches], layout, entry.work / "scratch", worker.threads),
+        compute=lambda batches: reader(dataset).rows(
+            root,
+            [items[batch.start] for batch in batches],
+            layout,
+            entry.work / "scratch",
+            worker.threads,
+        ),
         scratch_bytes=largest_file * sum(4 * math.prod(shape) for shape, _ in arrays.values()),
     )
     summary = RowCache(entry, spec).build()
@@ -39,6 +54,11 @@ def build(worker: Worker, stage: Stage, entry: Entry) -> dict[str, Any]:
         raise
     files.copy(index.file("layout.json"), entry.folder / "layout.json")
     shown = RowFile.npy(entry.folder / f"{next(iter(arrays))}.npy")[sheets.spread(len(items), 12)]
-    pictures = shown if shown.dtype.kind == "u" else heatmaps.colour(shown.reshape(-1, *shown.shape[2:]))
-    sheets.save(entry.folder / "sheet.png", sheets.grid(pictures, max(min(1600 // pictures.shape[2], 12), 1)))
+    pictures = (
+        shown if shown.dtype.kind == "u" else heatmaps.colour(shown.reshape(-1, *shown.shape[2:]))
+    )
+    sheets.save(
+        entry.folder / "sheet.png",
+        sheets.grid(pictures, max(min(1600 // pictures.shape[2], 12), 1)),
+    )
     return summary

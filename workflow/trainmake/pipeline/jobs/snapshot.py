@@ -22,16 +22,30 @@ from trainmake.train.run import Run
 def snapshot(worker: Worker, name: str, kind: Format) -> Path:
     resolver = Resolver(published=True)
     for phase in reversed(worker.graph.phases(name)):
-        if (record := resolver.record(phase)) and (saved := checkpoint.newest(run := Run(Entry(record.fingerprint)), repair=False)):
+        if (record := resolver.record(phase)) and (
+            saved := checkpoint.newest(run := Run(Entry(record.fingerprint)), repair=False)
+        ):
             break
     else:
-        raise UserError(f"{name} has no checkpoint under the present settings. `trainmake status` shows its runs.")
+        raise UserError(
+            f"{name} has no checkpoint under the present settings. `trainmake status` shows its runs."
+        )
     recipe = open_recipe(worker, phase, CPU)
     state, step = (saved.best, saved.best_step) if saved.best else (saved.network, saved.step)
     step += phase.args["first_step"]
     export = worker.graph.export(name, kind)
-    settings = {**export.settings, "run": run.id, "step": step, "weights": bytes_hash(safetensors.torch.save(state))}
-    stage = dataclasses.replace(export, target=f"snapshots/{name}-{run.id}-{step}.{kind}", settings=settings, inputs=phase.inputs)
+    settings = {
+        **export.settings,
+        "run": run.id,
+        "step": step,
+        "weights": bytes_hash(safetensors.torch.save(state)),
+    }
+    stage = dataclasses.replace(
+        export,
+        target=f"snapshots/{name}-{run.id}-{step}.{kind}",
+        settings=settings,
+        inputs=phase.inputs,
+    )
 
     def build(entry: Entry) -> dict[str, Any]:
         network = recipe.network(state)

@@ -22,22 +22,36 @@ def run(worker: Worker, stage: Stage) -> None:
     if "hub" in settings:
         root = _download(settings, stage.args["place"])
         settings["revision"], path = root.name, f"hf://{settings['hub']}"
-        found = [stat for stat in listing.scan(root).files if Path(stat[0]).suffix in _suffixes(settings)]
+        found = [
+            stat for stat in listing.scan(root).files if Path(stat[0]).suffix in _suffixes(settings)
+        ]
     else:
         found = worker.graph.plan.listing(stage.args["key"]).files
         root = listing.user_path(path := source_path(stage.args["need"]))
-    hashes = dict(sorted(hash_files(root, [stat for stat in found if stat[1] >= 0], worker.threads).items()))
+    hashes = dict(
+        sorted(hash_files(root, [stat for stat in found if stat[1] >= 0], worker.threads).items())
+    )
 
     def write(entry: Entry) -> dict[str, Any]:
-        files.write_lines(entry.folder / "files.jsonl", ({"name": name, "sha256": digest} for name, digest in hashes.items()))
+        files.write_lines(
+            entry.folder / "files.jsonl",
+            ({"name": name, "sha256": digest} for name, digest in hashes.items()),
+        )
         return {"n_files": len(hashes)}
 
-    record = Meta.begin(stage.kind, stage.version, settings, {"data": InputRecord(path=path, fingerprint=value_hash(hashes), files=hashes)})
+    record = Meta.begin(
+        stage.kind,
+        stage.version,
+        settings,
+        {"data": InputRecord(path=path, fingerprint=value_hash(hashes), files=hashes)},
+    )
     source_pin(stage).set(worker.produce(stage, record, write).fingerprint)
 
 
 def _suffixes(settings: dict[str, Any]) -> tuple[str, ...]:
-    return (".json", ".safetensors", ".py") if settings["remote_code"] else (".json", ".safetensors")
+    return (
+        (".json", ".safetensors", ".py") if settings["remote_code"] else (".json", ".safetensors")
+    )
 
 
 def _cached(name: str, commit: str) -> Path:
@@ -52,14 +66,24 @@ def _download(settings: dict[str, Any], place: str) -> Path:
 
     name, pin = settings["hub"], Pin(["revision", settings])
     pinned = pin.get()
-    if pinned and all((_cached(name, pinned["commit"]) / file).exists() for file in pinned["files"]):
+    if pinned and all(
+        (_cached(name, pinned["commit"]) / file).exists() for file in pinned["files"]
+    ):
         return _cached(name, pinned["commit"])
     try:
         revision = pinned["commit"] if pinned else settings["revision"]
-        root = Path(huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=[f"*{suffix}" for suffix in _suffixes(settings)]))
+        root = Path(
+            huggingface_hub.snapshot_download(
+                name,
+                revision=revision,
+                allow_patterns=[f"*{suffix}" for suffix in _suffixes(settings)],
+            )
+        )
     except Exception as fault:  # its errors share no base class
         reason = str(fault).strip().partition("\n")[0]
-        raise UserError(f"{place}: '{name}' is not a folder here, and could not be downloaded from Hugging Face: {reason}") from fault
+        raise UserError(
+            f"{place}: '{name}' is not a folder here, and could not be downloaded from Hugging Face: {reason}"
+        ) from fault
     pin.set({"commit": root.name, "files": [stat[0] for stat in listing.scan(root).files]})
     return root
 
@@ -73,7 +97,10 @@ def origin(meta: Meta) -> Path:
 
 def locate(result: Result, threads: int) -> Path:
     """The same place, once its files are known to match their hashes."""
-    root, wanted = origin(result.meta), {line["name"]: line["sha256"] for line in result.lines("files.jsonl")}
+    root, wanted = (
+        origin(result.meta),
+        {line["name"]: line["sha256"] for line in result.lines("files.jsonl")},
+    )
     hashes = hash_files(root, listing.scan(root, wanted).files, threads)
     for name, digest in wanted.items():
         if hashes.get(name) != digest:

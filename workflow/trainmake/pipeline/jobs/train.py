@@ -21,8 +21,18 @@ def chunk(worker: Worker, stage: Stage, step: int) -> dict[str, Any]:
     run = advance(worker, stage, step - stage.args["first_step"])
     weights = run.last_weights()
     assert weights is not None
-    checkpoint = {"path": str(weights), "step": stage.args["first_step"] + run.step(), "sha256": file_hash(weights)}
-    return {"step": step, "phase": stage.args["number"], "run": run.id, "fingerprint": run.entry.fingerprint, "checkpoint": checkpoint}
+    checkpoint = {
+        "path": str(weights),
+        "step": stage.args["first_step"] + run.step(),
+        "sha256": file_hash(weights),
+    }
+    return {
+        "step": step,
+        "phase": stage.args["number"],
+        "run": run.id,
+        "fingerprint": run.entry.fingerprint,
+        "checkpoint": checkpoint,
+    }
 
 
 def finished(worker: Worker, stage: Stage) -> list[Run]:
@@ -53,7 +63,10 @@ def _train(worker: Worker, stage: Stage, record: Meta, run: Run, until: int) -> 
     from trainmake.train.loop import Assignment, Trainer
 
     name, number = stage.args["model"], stage.args["number"]
-    settings, earlier = worker.graph.config.models[name], finished(worker, stage.after) if stage.after else []
+    settings, earlier = (
+        worker.graph.config.models[name],
+        finished(worker, stage.after) if stage.after else [],
+    )
     assert isinstance(settings, TrainedSettings)
     threads.keep_freed_memory()
     recipe = open_recipe(worker, stage, worker.hardware(stage))
@@ -68,7 +81,11 @@ def _train(worker: Worker, stage: Stage, record: Meta, run: Run, until: int) -> 
 
     phases, live = settings.plan_phases(), RESULTS / "models" / name / "live"
     _take_over(live, name, run, record)
-    about = {"model": name, "first_step": stage.args["first_step"], **record.model_dump(include={"format", "settings", "inputs", "after"})}
+    about = {
+        "model": name,
+        "first_step": stage.args["first_step"],
+        **record.model_dump(include={"format", "settings", "inputs", "after"}),
+    }
     files.write_json(run.entry.folder / "run.json", about)
     assignment = Assignment(
         name=name,

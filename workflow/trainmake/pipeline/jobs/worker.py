@@ -33,7 +33,9 @@ class Worker:
             if (result := Result.of(parent)) is None:
                 damaged = parent.meta_path.exists()
                 parent.meta_path.unlink(missing_ok=True)
-                raise UserError(f"{parent.meta_path} is {'damaged' if damaged else 'missing'}. Run snakemake again to build it.")
+                raise UserError(
+                    f"{parent.meta_path} is {'damaged' if damaged else 'missing'}. Run snakemake again to build it."
+                )
             results[name] = result
         return results
 
@@ -42,7 +44,12 @@ class Worker:
 
         config = self.graph.config
         if "precision" in stage.settings:
-            found = hardware.resolve(config.device, stage.settings["precision"], hardware_pin(stage), needs_gpu=self.needs_gpu)
+            found = hardware.resolve(
+                config.device,
+                stage.settings["precision"],
+                hardware_pin(stage),
+                needs_gpu=self.needs_gpu,
+            )
         else:
             found = hardware.probe(config.device, "fp32", needs_gpu=self.needs_gpu)
         hardware.activate(found, deterministic=config.deterministic)
@@ -61,10 +68,20 @@ class Worker:
         assert record is not None
         return record
 
-    def finish(self, stage: Stage, record: Meta, summary: dict[str, Any], *, keep_work: bool = False) -> Meta:
-        demo = record.settings.get("demo") or any(result.meta.summary.get("demo") for result in self.inputs(stage).values())
-        run = run_record(self.started, threads=self.threads, **self.facts)
-        return Entry(record.fingerprint).finish(record, summary | {"demo": bool(demo)}, run, keep_work=keep_work)
+    def finish(
+        self, stage: Stage, record: Meta, summary: dict[str, Any], *, keep_work: bool = False
+    ) -> Meta:
+        from trainmake.export.runner import peak_memory_mb
+
+        demo = record.settings.get("demo") or any(
+            result.meta.summary.get("demo") for result in self.inputs(stage).values()
+        )
+        run = run_record(
+            self.started, threads=self.threads, peak_memory_mb=round(peak_memory_mb()), **self.facts
+        )
+        return Entry(record.fingerprint).finish(
+            record, summary | {"demo": bool(demo)}, run, keep_work=keep_work
+        )
 
     def produce(self, stage: Stage, record: Meta, build: Callable[[Entry], dict[str, Any]]) -> Meta:
         entry = Entry(record.fingerprint)

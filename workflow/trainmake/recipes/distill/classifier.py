@@ -18,9 +18,17 @@ from trainmake.train.weights import State
 def convnet(classes: int, width: int) -> nn.Module:
     layers, channels = nn.Sequential(), 3
     for factor, stride in ((1, 2), (2, 2), (2, 1), (4, 2), (4, 1), (8, 2)):
-        layers.extend(nn.Sequential(nn.Conv2d(channels, factor * width, 3, stride, 1, bias=False), nn.BatchNorm2d(factor * width), nn.ReLU()))
+        layers.extend(
+            nn.Sequential(
+                nn.Conv2d(channels, factor * width, 3, stride, 1, bias=False),
+                nn.BatchNorm2d(factor * width),
+                nn.ReLU(),
+            )
+        )
         channels = factor * width
-    layers.extend(nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, classes)))
+    layers.extend(
+        nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, classes))
+    )
     return nn.Sequential(layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
@@ -53,16 +61,27 @@ class ClassifierStudent(Classifying):
 
     def loss(self, network: Any, batch: Batch, step: Step) -> dict[str, Tensor]:
         phase = step.phase
-        logits = self.predict(network, {"images": mirror_and_shift(batch["images"])} if phase.augment else batch)
+        logits = self.predict(
+            network, {"images": mirror_and_shift(batch["images"])} if phase.augment else batch
+        )
         teacher = batch["outputs"].float() / phase.temperature
         soft = teacher.sigmoid() if self.classes.multilabel else teacher.softmax(1)
         # Softening shrinks the gradient by the temperature's square.
         from_teacher = self._cross_entropy(logits / phase.temperature, soft) * phase.temperature**2
-        from_labels, share = self._cross_entropy(logits, batch["target"]), phase.alpha * batch["labelled"]
+        from_labels, share = (
+            self._cross_entropy(logits, batch["target"]),
+            phase.alpha * batch["labelled"],
+        )
         loss = (share * from_labels + (1 - share) * from_teacher).mean()
-        return {"loss": loss, "labels": (from_labels * batch["labelled"]).mean(), "teacher": from_teacher.mean()}
+        return {
+            "loss": loss,
+            "labels": (from_labels * batch["labelled"]).mean(),
+            "teacher": from_teacher.mean(),
+        }
 
     def report(self, network: Any, folder: Path) -> dict[str, Any]:
         summary = super().report(network, folder)
-        teacher = self.classes.score(self.held_out_column("target"), self.held_out_column("outputs"))
+        teacher = self.classes.score(
+            self.held_out_column("target"), self.held_out_column("outputs")
+        )
         return summary | side_by_side(self.context, summary, network, teacher)

@@ -35,8 +35,14 @@ class MapNet(nn.Module):
             self.sizes.append(((self.sizes[-1][0] + 1) // 2, (self.sizes[-1][1] + 1) // 2))
         widths = [min(2 << level, 6) * channels for level in range(len(self.sizes) - 1)]
         steps = list(zip(widths, widths[1:], strict=False))
-        self.stem = nn.Sequential(nn.Conv2d(access_points, widths[0], 5, 2, 2, bias=False), nn.BatchNorm2d(widths[0]), nn.ReLU())
-        self.down = nn.ModuleList(_separable(fine, coarse, 2) + _separable(coarse, coarse) for fine, coarse in steps)
+        self.stem = nn.Sequential(
+            nn.Conv2d(access_points, widths[0], 5, 2, 2, bias=False),
+            nn.BatchNorm2d(widths[0]),
+            nn.ReLU(),
+        )
+        self.down = nn.ModuleList(
+            _separable(fine, coarse, 2) + _separable(coarse, coarse) for fine, coarse in steps
+        )
         self.narrow = nn.ModuleList(_separable(coarse, fine) for fine, coarse in steps)
         self.up = nn.ModuleList(_separable(fine, fine) for fine, _ in steps)
         self.head = nn.Conv2d(widths[0], 1, 3, 1, 1)
@@ -49,7 +55,9 @@ class MapNet(nn.Module):
             levels.append(down(levels[-1]))
         values = levels.pop()
         for level in reversed(range(len(levels))):
-            values = self.up[level](levels[level] + self._enlarge(self.narrow[level](values), level + 1))
+            values = self.up[level](
+                levels[level] + self._enlarge(self.narrow[level](values), level + 1)
+            )
         return torch.sigmoid(self._enlarge(self.head(values), 0))
 
     def _enlarge(self, values: Tensor, level: int) -> Tensor:
@@ -62,12 +70,21 @@ class MapStudent(Locating):
 
     def build(self, state: State | None) -> nn.Module:
         access_points, height, width = self.layout["arrays"]["features"]["shape"]
-        return MapNet(access_points, height, width, self.settings.width or 16).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return MapNet(access_points, height, width, self.settings.width or 16).to(
+            memory_format=torch.channels_last
+        )  # type: ignore[call-overload]
 
     def loss(self, network: Any, batch: Batch, step: Step) -> dict[str, Tensor]:
         location = self.predict(network, batch)
-        labels, teacher = F.mse_loss(location, batch["location"]), F.mse_loss(location, batch["outputs"].float())
-        return {"loss": step.phase.alpha * labels + (1 - step.phase.alpha) * teacher, "labels": labels, "teacher": teacher}
+        labels, teacher = (
+            F.mse_loss(location, batch["location"]),
+            F.mse_loss(location, batch["outputs"].float()),
+        )
+        return {
+            "loss": step.phase.alpha * labels + (1 - step.phase.alpha) * teacher,
+            "labels": labels,
+            "teacher": teacher,
+        }
 
     def shown(self, network: Any, batch: Batch) -> list[Tensor]:
         return [*super().shown(network, batch), batch["outputs"]]
@@ -77,8 +94,15 @@ class MapStudent(Locating):
 
     def report(self, network: Any, folder: Path) -> dict[str, Any]:
         summary = super().report(network, folder)
-        summary |= side_by_side(self.context, summary, network, float(np.median(self.errors(lambda batch: batch["outputs"]))))
+        summary |= side_by_side(
+            self.context,
+            summary,
+            network,
+            float(np.median(self.errors(lambda batch: batch["outputs"]))),
+        )
         student, teacher, _ = summary["comparison"]
         if 4 * student["parameters"] > teacher["parameters"]:
-            console.warn(f"{self.context.name} has more than a quarter of its teacher's parameters. Lower `width`.")
+            console.warn(
+                f"{self.context.name} has more than a quarter of its teacher's parameters. Lower `width`."
+            )
         return summary

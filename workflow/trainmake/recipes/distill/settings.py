@@ -27,7 +27,11 @@ class DistillSettings(DistillPhase, OwnNetwork, TrainedSettings):
 
     def _first_teacher(self, config: Config) -> str:
         teacher = config.models[self.teacher]
-        return teacher._first_teacher(config) if isinstance(teacher, DistillSettings) else teacher.recipe
+        return (
+            teacher._first_teacher(config)
+            if isinstance(teacher, DistillSettings)
+            else teacher.recipe
+        )
 
     def implementation(self, config: Config) -> str:
         if self._first_teacher(config) == "probe":
@@ -39,7 +43,13 @@ class DistillSettings(DistillPhase, OwnNetwork, TrainedSettings):
 
     def needs(self, config: Config) -> dict[str, Need]:
         if (recipe := self._first_teacher(config)) not in ("probe", "dloc"):
-            raise ValueError(f"its teacher must be a probe or a dloc model, and '{self.teacher}' is {recipe}.")
+            raise ValueError(
+                f"its teacher must be a probe or a dloc model, and '{self.teacher}' is {recipe}."
+            )
         name = str(self.dataset(config))
-        data = Need("images", name, "squash", self.image_size) if recipe == "probe" else Need("samples", name)
+        data = (
+            Need("images", name, "squash", self.image_size)
+            if recipe == "probe"
+            else Need("samples", name)
+        )
         return {"data": data, "teacher": Need("teacher", self.teacher), **self.own_needs()}

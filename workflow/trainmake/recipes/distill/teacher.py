@@ -12,12 +12,26 @@ def with_outputs(rows: Table, context: Context, split: str) -> Table:
     return rows.split(split).join(open_table(context.inputs[f"teacher_{split}"]))
 
 
-def side_by_side(context: Context, summary: dict[str, Any], network: Any, teacher_score: float) -> dict[str, Any]:
-    key, parameters = summary["metric"], sum(parameter.numel() for parameter in network.parameters())
+def side_by_side(
+    context: Context, summary: dict[str, Any], network: Any, teacher_score: float
+) -> dict[str, Any]:
+    key, parameters = (
+        summary["metric"],
+        sum(parameter.numel() for parameter in network.parameters()),
+    )
     return {
         "comparison": [
-            {"name": "student", key: summary[key], "parameters": parameters, "latency_ms": summary["latency_ms"]},
-            {"name": "teacher", key: teacher_score, **context.inputs["teacher_val"].meta.summary["teacher"]},
+            {
+                "name": "student",
+                key: summary[key],
+                "parameters": parameters,
+                "latency_ms": summary["latency_ms"],
+            },
+            {
+                "name": "teacher",
+                key: teacher_score,
+                **context.inputs["teacher_val"].meta.summary["teacher"],
+            },
             {**summary["baseline"], "parameters": 0, "latency_ms": None},
         ]
     }

@@ -3,8 +3,14 @@
 from torch import Tensor, nn
 
 
-def _normed(convolution: nn.Conv2d | nn.ConvTranspose2d, activation: nn.Module | None = None) -> list[nn.Module]:
-    return [convolution, nn.InstanceNorm2d(convolution.out_channels), activation or nn.ReLU(inplace=True)]
+def _normed(
+    convolution: nn.Conv2d | nn.ConvTranspose2d, activation: nn.Module | None = None
+) -> list[nn.Module]:
+    return [
+        convolution,
+        nn.InstanceNorm2d(convolution.out_channels),
+        activation or nn.ReLU(inplace=True),
+    ]
 
 
 def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
@@ -14,7 +20,11 @@ def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
 class Block(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.conv_block = nn.Sequential(*_normed(_conv(channels, channels, 3)), _conv(channels, channels, 3), nn.InstanceNorm2d(channels))
+        self.conv_block = nn.Sequential(
+            *_normed(_conv(channels, channels, 3)),
+            _conv(channels, channels, 3),
+            nn.InstanceNorm2d(channels),
+        )
 
     def forward(self, values: Tensor) -> Tensor:
         return values + self.conv_block(values)

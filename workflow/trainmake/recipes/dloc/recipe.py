@@ -2,6 +2,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor, nn, optim
 from torch.nn import functional as F
 
@@ -13,45 +14,83 @@ from trainmake.recipes.locating import Locating
 from trainmake.train import weights
 from trainmake.train.weights import State
 
+_LARGE_MAP = 10_000
+
 
 def read_parts(folder: Path, epoch: str) -> State:
     """The authors' folder of state dicts, one a part, in any of its three layouts."""
     state = {}
     for part in ("encoder", "decoder", "offset_decoder"):
-        names = (f"{part}/{epoch}_net_{part}.pth", f"{epoch}_net_{part}.pth", f"baseline_{part}_{epoch}.pth")
+        names = (
+            f"{part}/{epoch}_net_{part}.pth",
+            f"{epoch}_net_{part}.pth",
+            f"baseline_{part}_{epoch}.pth",
+        )
         if path := next((folder / name for name in names if (folder / name).is_file()), None):
             state |= {f"{part}.{name}": value for name, value in weights.read(path)[0].items()}
         elif part != "offset_decoder":
-            there = examples(sorted(path.relative_to(folder) for path in folder.rglob("*.pth")), 6) or "none"
-            raise UserError(f"{folder} has none of {', '.join(names)}. Check `weights` and `epoch`. Its .pth files: {there}.")
+            there = (
+                examples(sorted(path.relative_to(folder) for path in folder.rglob("*.pth")), 6)
+                or "none"
+            )
+            raise UserError(
+                f"{folder} has none of {', '.join(names)}. Check `weights` and `epoch`. Its .pth files: {there}."
+            )
     return state
 
 
 class DLoc(Locating):
     def read_weights(self, path: Path) -> State:
         state = read_parts(path, self.settings.epoch) if path.is_dir() else weights.read(path)[0]
-        if "network" not in self.context.inputs and not self.settings.given and not weights.under(state, "offset_decoder."):
+        if (
+            "network" not in self.context.inputs
+            and not self.settings.given
+            and not weights.under(state, "offset_decoder.")
+        ):
             raise UserError(f"{path} has no offset decoder, which training needs.")
         return state
 
     def build(self, state: State | None) -> nn.Module:
         access_points, *sides = self.layout["arrays"]["features"]["shape"]
         if any(side % 4 != 1 or side < 5 for side in sides):
-            raise UserError(f"models.{self.context.name}: the maps are {sides[0]}x{sides[1]}, and DLoc needs sides of 1 modulo 4, such as 161x361.")
+            raise UserError(
+                f"models.{self.context.name}: the maps are {sides[0]}x{sides[1]}, and DLoc needs sides of 1 modulo 4, such as 161x361."
+            )
         width = self.settings.width
         if state and (first := state.get("encoder.model.3.weight")) is not None:
             width = len(first)
             if first.shape[1] != access_points:
-                raise UserError(f"models.{self.context.name}: the weights are for {first.shape[1]} access points, and the data has {access_points}.")
-        return DLocNet(access_points, width, offset_decoder=state is None or bool(weights.under(state, "offset_decoder.")))
+                raise UserError(
+                    f"models.{self.context.name}: the weights are for {first.shape[1]} access points, and the data has {access_points}."
+                )
+        return DLocNet(
+            access_points,
+            width,
+            offset_decoder=state is None or bool(weights.under(state, "offset_decoder.")),
+        )
+
+    def predict(self, network: Any, batch: Batch) -> Tensor:
+        if self.hardware.device.type != "cpu" or batch["features"][0, 0].numel() < _LARGE_MAP:
+            return super().predict(network, batch)
+        # One large sample keeps the cores busy, and its activations stay nearer the cache.
+        return torch.cat(
+            [
+                Locating.predict(self, network, {"features": one})
+                for one in batch["features"].split(1)
+            ]
+        )
 
     def training_rows(self, phase: Any) -> Table:
         if "offset_free" not in self.rows.columns and "network" not in self.context.inputs:
-            raise UserError(f"models.{self.context.name}: training needs features_wo_offset in every training file. Without it, give `weights`.")
+            raise UserError(
+                f"models.{self.context.name}: training needs features_wo_offset in every training file. Without it, give `weights`."
+            )
         return self.table("train")
 
     def optimizer(self, parameters: Iterable[nn.Parameter], phase: Any) -> optim.Optimizer:
-        return optim.Adam(parameters, betas=(0.5, 0.999), weight_decay=phase.weight_decay, fused=True)
+        return optim.Adam(
+            parameters, betas=(0.5, 0.999), weight_decay=phase.weight_decay, fused=True
+        )
 
     def loss(self, network: Any, batch: Batch, step: Step) -> dict[str, Tensor]:
         with self.hardware.autocast():
@@ -59,8 +98,15 @@ class DLoc(Locating):
         location, *offset_free = outputs if isinstance(outputs, tuple) else (outputs,)
         terms = {"location": F.mse_loss(location.float(), batch["location"])}
         terms |= {"offset": F.mse_loss(maps.float(), batch["offset_free"]) for maps in offset_free}
-        return {"loss": sum(terms.values(), step.phase.sparsity * location.float().abs().mean()), **terms}
+        return {
+            "loss": sum(terms.values(), step.phase.sparsity * location.float().abs().mean()),
+            **terms,
+        }
 
     def report(self, network: Any, folder: Path) -> dict[str, Any]:
-        used = sum(value.numel() for name, value in network.named_parameters() if not name.startswith("offset_decoder."))
+        used = sum(
+            value.numel()
+            for name, value in network.named_parameters()
+            if not name.startswith("offset_decoder.")
+        )
         return super().report(network, folder) | {"parameters": used}

@@ -35,7 +35,12 @@ class FrameNet(nn.Module):
         deviation = states.std(0, correction=0)
         self.register_buffer("state_mean", states.mean(0))
         self.register_buffer("state_scale", torch.where(deviation > 1e-6, deviation, 1))
-        self.embed = nn.Sequential(nn.Linear(states.shape[1], 2 * width), nn.ReLU(), nn.Linear(2 * width, 2 * width), nn.ReLU())
+        self.embed = nn.Sequential(
+            nn.Linear(states.shape[1], 2 * width),
+            nn.ReLU(),
+            nn.Linear(2 * width, 2 * width),
+            nn.ReLU(),
+        )
         self.stem, self.place = nn.Conv2d(3, width, 3, padding=1), nn.Conv2d(2, width, 1)
         self.blocks = nn.ModuleList(Block(width) for _ in range(blocks))
         self.head, self.gain = nn.Conv2d(width, 12, 3, padding=1), nn.Linear(2 * width, 12)
@@ -43,14 +48,20 @@ class FrameNet(nn.Module):
         self.enlarge = nn.Conv2d(3, 12, 5, bias=False)
         with torch.no_grad():
             self.enlarge.weight.copy_(_bicubic_kernels())
-        for parameter in (*self.head.parameters(), *self.gain.parameters(), *self.gate.parameters()):
+        for parameter in (
+            *self.head.parameters(),
+            *self.gain.parameters(),
+            *self.gate.parameters(),
+        ):
             nn.init.zeros_(parameter)
 
     def forward(self, hint: Tensor, state: Tensor) -> Tensor:
         code, hint = self.embed((state - self.state_mean) / self.state_scale), hint - 0.5
         # Coordinates let the state draw at fixed places, whatever the size.
         y, x = (torch.linspace(-2, 2, int(side), device=hint.device) for side in hint.shape[2:])
-        values = self.stem(hint) + self.place(torch.stack(torch.meshgrid(y, x, indexing="ij"))[None])
+        values = self.stem(hint) + self.place(
+            torch.stack(torch.meshgrid(y, x, indexing="ij"))[None]
+        )
         for block in self.blocks:
             values = block(values, code)
         enlarged = self.enlarge(F.pad(hint, (2, 2, 2, 2), mode="replicate")).float()

@@ -43,17 +43,27 @@ def scaled(batch: Batch, phase: Any) -> tuple[Tensor, Tensor]:
 
 
 class FrameGenerator(Recipe):
-    metric, higher_is_better, output, input_columns, eval_batch = "psnr", True, "frame", ("hint", "state"), 4
+    metric, higher_is_better, output, input_columns, eval_batch = (
+        "psnr",
+        True,
+        "frame",
+        ("hint", "state"),
+        4,
+    )
 
     def build(self, state: State | None) -> nn.Module:
         train = self.table("train").only("state")
         states = torch.from_numpy(train.take(np.arange(len(train)))["state"])
-        return FrameNet(states, self.settings.width, self.settings.blocks).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return FrameNet(states, self.settings.width, self.settings.blocks).to(
+            memory_format=torch.channels_last
+        )  # type: ignore[call-overload]
 
     def inputs(self, batch: Batch) -> dict[str, Tensor]:
         return {"hint": to_unit(batch["hint"]), "state": batch["state"]}
 
-    def _draw(self, draw: Callable[[Tensor, Tensor], Tensor], batch: Batch, phase: Any) -> tuple[Tensor, Tensor]:
+    def _draw(
+        self, draw: Callable[[Tensor, Tensor], Tensor], batch: Batch, phase: Any
+    ) -> tuple[Tensor, Tensor]:
         hint, frame = scaled(batch, phase)
         with self.hardware.autocast():
             return draw(hint, batch["state"]).float(), frame
@@ -64,22 +74,42 @@ class FrameGenerator(Recipe):
         return {"loss": pixels + step.phase.edge_weight * edge, "l1": pixels, "edges": edge}
 
     def _psnr(self, draw: Callable[[Tensor, Tensor], Tensor], table: Table, phase: Any) -> float:
-        return float(torch.cat([psnr(*self._draw(draw, batch, phase)) for batch in self.batches(table)]).mean())
+        return float(
+            torch.cat(
+                [psnr(*self._draw(draw, batch, phase)) for batch in self.batches(table)]
+            ).mean()
+        )
 
     def validate(self, network: Any, phase: Any) -> dict[str, float]:
-        return {"psnr": self._psnr(network, self.held_out, phase), "bicubic_psnr": self._psnr(bicubic, self.held_out, phase)}
+        return {
+            "psnr": self._psnr(network, self.held_out, phase),
+            "bicubic_psnr": self._psnr(bicubic, self.held_out, phase),
+        }
 
     def previews(self, network: Any, phase: Any) -> dict[str, Array]:
-        batch = self.sample(self.held_out, max(min(1000 // self.layout["arrays"]["frame"]["shape"][1], 12), 2))
+        batch = self.sample(
+            self.held_out, max(min(1000 // self.layout["arrays"]["frame"]["shape"][1], 12), 2)
+        )
         drawn, frame = self._draw(network, batch, phase)
-        return {"frames": sheets.compare(*map(to_pixels, (self._draw(bicubic, batch, phase)[0], drawn, frame)), columns=12)}
+        return {
+            "frames": sheets.compare(
+                *map(to_pixels, (self._draw(bicubic, batch, phase)[0], drawn, frame)), columns=12
+            )
+        }
 
     def report(self, network: Any, folder: Path) -> dict[str, Any]:
         summary, table = super().report(network, folder), self.held_out
         states = table.columns["state"]
-        shuffled = Table(table.records, table.columns | {"state": Column(states.array, np.random.default_rng(0).permutation(states.rows))})
+        shuffled = Table(
+            table.records,
+            table.columns
+            | {"state": Column(states.array, np.random.default_rng(0).permutation(states.rows))},
+        )
         baseline = {"name": "bicubic enlargement", "val_psnr": summary.pop("val_bicubic_psnr")}
-        return summary | {"baseline": baseline, "val_psnr_shuffled_states": self._psnr(network, shuffled, None)}
+        return summary | {
+            "baseline": baseline,
+            "val_psnr_shuffled_states": self._psnr(network, shuffled, None),
+        }
 
     def preprocessing(self) -> dict[str, Any]:
         return {"kind": "hint", "layout": "NCHW, RGB, [0,1]"}
@@ -87,4 +117,9 @@ class FrameGenerator(Recipe):
     def quality(self) -> Quality:
         inputs = self.arrays(self.held_out, 64)
         frames = to_unit(self.sample(self.held_out.only("frame"), len(inputs["hint"]))["frame"])
-        return Quality(name="psnr", inputs=inputs, score=lambda drawn: float(psnr(torch.from_numpy(drawn), frames).mean()), max_loss=1.0)
+        return Quality(
+            name="psnr",
+            inputs=inputs,
+            score=lambda drawn: float(psnr(torch.from_numpy(drawn), frames).mean()),
+            max_loss=1.0,
+        )

@@ -14,15 +14,24 @@ Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 def eager(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    return F.scaled_dot_product_attention(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)).transpose(1, 2)
+    return F.scaled_dot_product_attention(
+        q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
+    ).transpose(1, 2)
 
 
 def blocked(block: int) -> Attend:
     """Ordinary operators only: `block` queries at a time."""
 
     def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        q, k, v = (q * int(q.shape[-1]) ** -0.5).transpose(1, 2), k.permute(0, 2, 3, 1), v.transpose(1, 2)
-        parts = [torch.softmax(q[:, :, start : start + block] @ k, -1) @ v for start in range(0, q.shape[2], block)]
+        q, k, v = (
+            (q * int(q.shape[-1]) ** -0.5).transpose(1, 2),
+            k.permute(0, 2, 3, 1),
+            v.transpose(1, 2),
+        )
+        parts = [
+            torch.softmax(q[:, :, start : start + block] @ k, -1) @ v
+            for start in range(0, q.shape[2], block)
+        ]
         return torch.cat(parts, 2).transpose(1, 2)
 
     return attend

@@ -15,7 +15,10 @@ from trainmake.recipes.pixtral.network import ACTIVATIONS, Sizes
 from trainmake.train import weights
 from trainmake.train.weights import State
 
-_PARTS = {"vision_tower": ("vision_tower", "vision_encoder"), "multi_modal_projector": ("multi_modal_projector", "vision_projection")}
+_PARTS = {
+    "vision_tower": ("vision_tower", "vision_encoder"),
+    "multi_modal_projector": ("multi_modal_projector", "vision_projection"),
+}
 
 
 def read_config(folder: Path) -> Any:
@@ -23,14 +26,22 @@ def read_config(folder: Path) -> Any:
     try:
         written = json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError):
-        raise UserError(f"{path} is missing or is not JSON. `weights` needs a Hugging Face model's folder.") from None
+        raise UserError(
+            f"{path} is missing or is not JSON. `weights` needs a Hugging Face model's folder."
+        ) from None
     if (kind := written.get("model_type")) not in ("mistral3", "lighton_ocr"):
-        raise UserError(f"{path}: model_type is {kind}, and this recipe reads mistral3 and lighton_ocr.")
+        raise UserError(
+            f"{path}: model_type is {kind}, and this recipe reads mistral3 and lighton_ocr."
+        )
     if (layer := written.get("vision_feature_layer", -1)) != -1:
-        raise UserError(f"{path}: vision_feature_layer is {layer}, and only -1, the last layer, is supported.")
+        raise UserError(
+            f"{path}: vision_feature_layer is {layer}, and only -1, the last layer, is supported."
+        )
     config = transformers.AutoConfig.from_pretrained(folder)
     if config.vision_config.hidden_act not in ACTIVATIONS:
-        raise UserError(f"{path}: vision_config.hidden_act is {config.vision_config.hidden_act}. Supported: {', '.join(ACTIVATIONS)}.")
+        raise UserError(
+            f"{path}: vision_config.hidden_act is {config.vision_config.hidden_act}. Supported: {', '.join(ACTIVATIONS)}."
+        )
     return config
 
 
@@ -54,7 +65,11 @@ def sizes_of(config: Any) -> Sizes:
 def read_vision(folder: Path) -> State:
     """The vision tensors in fp32, under one naming. The language model is never read."""
     index = folder / "model.safetensors.index.json"
-    names = sorted(set(json.loads(index.read_bytes())["weight_map"].values())) if index.exists() else ["model.safetensors"]
+    names = (
+        sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+        if index.exists()
+        else ["model.safetensors"]
+    )
     state = {}
     for path in (folder / name for name in names):
         weights.refuse_pointer(path)
@@ -62,7 +77,9 @@ def read_vision(folder: Path) -> State:
             with safetensors.safe_open(path, "pt") as file:
                 for key in file.keys():  # noqa: SIM118 (it is no dict)
                     for part, aliases in _PARTS.items():
-                        if match := re.fullmatch(rf"(?:model\.)?(?:{'|'.join(aliases)})\.(.+)", key):
+                        if match := re.fullmatch(
+                            rf"(?:model\.)?(?:{'|'.join(aliases)})\.(.+)", key
+                        ):
                             state[f"{part}.{match[1]}"] = file.get_tensor(key).float()
         except safetensors.SafetensorError as fault:
             raise UserError(f"{path} is damaged: {fault}") from None
@@ -77,7 +94,9 @@ def reference_features(config: Any, state: State, pixels: Tensor) -> Tensor:
         attribute = next(name for name in aliases if hasattr(model, name))
         planned = getattr(model, attribute)
         module = type(planned)(planned.config if part == "vision_tower" else config).float()
-        weights.load(module, weights.under(state, f"{part}."), f"{part} for transformers", assign=True)
+        weights.load(
+            module, weights.under(state, f"{part}."), f"{part} for transformers", assign=True
+        )
         setattr(model, attribute, module)
     found = model.eval().get_image_features(pixels, image_sizes=torch.tensor([pixels.shape[2:]]))
     return found.pooler_output[0][None]

@@ -9,7 +9,11 @@ from torch.nn import functional as F
 
 from trainmake.recipes.pixtral import attention
 
-ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"silu": F.silu, "gelu": F.gelu, "relu": F.relu}
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "silu": F.silu,
+    "gelu": F.gelu,
+    "relu": F.relu,
+}
 _TOWER_EPSILON = 1e-5
 
 
@@ -34,14 +38,21 @@ class RMSNorm(nn.Module):
         self.weight, self.epsilon = nn.Parameter(torch.ones(width)), epsilon
 
     def forward(self, values: Tensor) -> Tensor:
-        return values * torch.rsqrt((values * values).mean(-1, keepdim=True) + self.epsilon) * self.weight
+        return (
+            values
+            * torch.rsqrt((values * values).mean(-1, keepdim=True) + self.epsilon)
+            * self.weight
+        )
 
 
 def rotary_angles(sizes: Sizes, rows: int, columns: int) -> Tensor:
     """(1,patches,1,head/2): rows take the even frequencies, and columns the odd."""
     head = sizes.hidden // sizes.heads
     frequencies = 1 / sizes.theta ** (torch.arange(0, head, 2).float() / head)
-    y, x = (axis.reshape(-1, 1) for axis in torch.meshgrid(torch.arange(rows), torch.arange(columns), indexing="ij"))
+    y, x = (
+        axis.reshape(-1, 1)
+        for axis in torch.meshgrid(torch.arange(rows), torch.arange(columns), indexing="ij")
+    )
     return torch.cat([y * frequencies[::2], x * frequencies[1::2]], 1)[None, :, None]
 
 
@@ -50,9 +61,17 @@ class Layer(nn.Module):
         super().__init__()
         self.sizes, width = sizes, sizes.hidden
         self.attention_norm, self.ffn_norm = RMSNorm(width), RMSNorm(width)
-        self.attention = nn.ModuleDict({f"{name}_proj": nn.Linear(width, width, bias=False) for name in "qkvo"})
-        shapes = {"gate_proj": (width, sizes.mlp), "up_proj": (width, sizes.mlp), "down_proj": (sizes.mlp, width)}
-        self.feed_forward = nn.ModuleDict({name: nn.Linear(*shape, bias=False) for name, shape in shapes.items()})
+        self.attention = nn.ModuleDict(
+            {f"{name}_proj": nn.Linear(width, width, bias=False) for name in "qkvo"}
+        )
+        shapes = {
+            "gate_proj": (width, sizes.mlp),
+            "up_proj": (width, sizes.mlp),
+            "down_proj": (sizes.mlp, width),
+        }
+        self.feed_forward = nn.ModuleDict(
+            {name: nn.Linear(*shape, bias=False) for name, shape in shapes.items()}
+        )
 
     def forward(self, values: Tensor, cos: Tensor, sin: Tensor, attend: attention.Attend) -> Tensor:
         def rotated(heads: Tensor) -> Tensor:
@@ -62,9 +81,13 @@ class Layer(nn.Module):
         normed, mlp = self.attention_norm(values), self.feed_forward
         shape = (1, -1, self.sizes.heads, self.sizes.hidden // self.sizes.heads)
         q, k, v = (self.attention[f"{name}_proj"](normed).reshape(shape) for name in "qkv")
-        values = values + self.attention["o_proj"](attend(rotated(q), rotated(k), v).reshape(1, -1, self.sizes.hidden))
+        values = values + self.attention["o_proj"](
+            attend(rotated(q), rotated(k), v).reshape(1, -1, self.sizes.hidden)
+        )
         normed = self.ffn_norm(values)
-        return values + mlp["down_proj"](ACTIVATIONS[self.sizes.activation](mlp["gate_proj"](normed)) * mlp["up_proj"](normed))
+        return values + mlp["down_proj"](
+            ACTIVATIONS[self.sizes.activation](mlp["gate_proj"](normed)) * mlp["up_proj"](normed)
+        )
 
 
 class Tower(nn.Module):
@@ -73,8 +96,13 @@ class Tower(nn.Module):
 
     def __init__(self, sizes: Sizes, rows: int, columns: int) -> None:
         super().__init__()
-        self.patch_conv, self.ln_pre = nn.Conv2d(3, sizes.hidden, sizes.patch, sizes.patch, bias=False), RMSNorm(sizes.hidden)
-        self.transformer = nn.ModuleDict({"layers": nn.ModuleList(Layer(sizes) for _ in range(sizes.layers))})
+        self.patch_conv, self.ln_pre = (
+            nn.Conv2d(3, sizes.hidden, sizes.patch, sizes.patch, bias=False),
+            RMSNorm(sizes.hidden),
+        )
+        self.transformer = nn.ModuleDict(
+            {"layers": nn.ModuleList(Layer(sizes) for _ in range(sizes.layers))}
+        )
         angles = rotary_angles(sizes, rows, columns)
         self.register_buffer("cos", angles.cos(), persistent=False)
         self.register_buffer("sin", angles.sin(), persistent=False)
@@ -89,15 +117,28 @@ class Tower(nn.Module):
 class Projector(nn.Module):
     def __init__(self, sizes: Sizes, rows: int, columns: int) -> None:
         super().__init__()
-        self.grid = (rows // sizes.merge, sizes.merge, columns // sizes.merge, sizes.merge, sizes.hidden)
+        self.grid = (
+            rows // sizes.merge,
+            sizes.merge,
+            columns // sizes.merge,
+            sizes.merge,
+            sizes.hidden,
+        )
         self.norm = RMSNorm(sizes.hidden, sizes.projector_epsilon)
-        self.patch_merger = nn.ModuleDict({"merging_layer": nn.Linear(sizes.hidden * sizes.merge**2, sizes.hidden, bias=False)})
+        self.patch_merger = nn.ModuleDict(
+            {"merging_layer": nn.Linear(sizes.hidden * sizes.merge**2, sizes.hidden, bias=False)}
+        )
         self.linear_1 = nn.Linear(sizes.hidden, sizes.output, bias=sizes.projector_bias)
         self.linear_2 = nn.Linear(sizes.output, sizes.output, bias=sizes.projector_bias)
 
     def forward(self, values: Tensor) -> Tensor:
         # The channel is the slowest axis of a merged patch, as `unfold` orders it.
-        merged = self.norm(values).reshape(self.grid).permute(0, 2, 4, 1, 3).reshape(1, self.grid[0] * self.grid[2], -1)
+        merged = (
+            self.norm(values)
+            .reshape(self.grid)
+            .permute(0, 2, 4, 1, 3)
+            .reshape(1, self.grid[0] * self.grid[2], -1)
+        )
         return self.linear_2(F.gelu(self.linear_1(self.patch_merger["merging_layer"](merged))))
 
 

@@ -25,16 +25,25 @@ _TOLERANCE = 1e-4
 def trial_page(height: int, width: int) -> Array:
     """(1,3,H,W): text above and noise below, so that one slow pass tries both."""
     random, page = np.random.default_rng(0), Image.new("RGB", (width, height), "white")
-    lines = ("".join(random.choice(list("etaoinshrdlu0123  "), width // 6)) for _ in range(height // 30 + 1))
+    lines = (
+        "".join(random.choice(list("etaoinshrdlu0123  "), width // 6))
+        for _ in range(height // 30 + 1)
+    )
     ImageDraw.Draw(page).text((2, 2), "\n".join(lines), "black")
     pixels = np.array(page)
     pixels[height // 2 :] = random.integers(0, 256, pixels[height // 2 :].shape)
-    return np.ascontiguousarray(((pixels / 255 - MEAN) / DEVIATION).transpose(2, 0, 1)[None], np.float32)
+    return np.ascontiguousarray(
+        ((pixels / 255 - MEAN) / DEVIATION).transpose(2, 0, 1)[None], np.float32
+    )
 
 
 class Pixtral(Recipe):
     def build(self, state: State | None) -> nn.Module:
-        return VisionEncoder(Sizes(**self.context.inputs["model"].json("network.json")), self.settings.height, self.settings.width)
+        return VisionEncoder(
+            Sizes(**self.context.inputs["model"].json("network.json")),
+            self.settings.height,
+            self.settings.width,
+        )
 
     def fit(self) -> tuple[nn.Module, dict[str, Any]]:
         from trainmake.recipes.pixtral import checkpoint  # exports do without transformers
@@ -45,8 +54,13 @@ class Pixtral(Recipe):
         for key, side in self.settings.only("height", "width").items():
             if side % (unit := sizes.patch * sizes.merge) or side > largest:
                 near = min(max(round(side / unit), 1), largest // unit) * unit
-                raise UserError(f"{place}.{key} is {side}, and must be a multiple of {unit} up to {largest}, such as {near}.")
-        network, state = VisionEncoder(sizes, self.settings.height, self.settings.width).eval(), checkpoint.read_vision(folder)
+                raise UserError(
+                    f"{place}.{key} is {side}, and must be a multiple of {unit} up to {largest}, such as {near}."
+                )
+        network, state = (
+            VisionEncoder(sizes, self.settings.height, self.settings.width).eval(),
+            checkpoint.read_vision(folder),
+        )
         weights.load(network, state, folder, assign=True)
         page = torch.from_numpy(trial_page(self.settings.height, self.settings.width))
         wanted = checkpoint.reference_features(config, state, page).numpy()
@@ -67,14 +81,27 @@ class Pixtral(Recipe):
 
         def lowered(kind: Literal["onnx", "pte"]) -> nn.Module:
             custom = kind == "pte" and settings.attention == "custom_sdpa"
-            return WithAttention(network, attention.custom_sdpa() if custom else attention.blocked(settings.query_block))
+            return WithAttention(
+                network,
+                attention.custom_sdpa() if custom else attention.blocked(settings.query_block),
+            )
 
-        preprocessing = {"kind": "page", **settings.only("height", "width"), "resample": "bicubic", "mean": MEAN, "deviation": DEVIATION, "layout": "NCHW, RGB"}
+        preprocessing = {
+            "kind": "page",
+            **settings.only("height", "width"),
+            "resample": "bicubic",
+            "mean": MEAN,
+            "deviation": DEVIATION,
+            "layout": "NCHW, RGB",
+        }
         return Deployable(
             module=network,
             inputs={"pixel_values": trial_page(settings.height, settings.width)},
             output="image_features",
-            metadata={"preprocessing": preprocessing, "attention": {"pte": settings.attention, "onnx": "blocked"}},
+            metadata={
+                "preprocessing": preprocessing,
+                "attention": {"pte": settings.attention, "onnx": "blocked"},
+            },
             dynamic_batch=False,
             tolerance=_TOLERANCE,
             lowered=lowered,

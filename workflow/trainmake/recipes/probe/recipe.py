@@ -37,22 +37,50 @@ class Probe(Classifying):
         from trainmake.recipes.probe import selection
 
         if len(train := labelled(self.table("train"))) < 2:
-            raise UserError(f"models.{self.context.name}: the train split has {len(train)} labelled images, and needs at least 2.")
+            raise UserError(
+                f"models.{self.context.name}: the train split has {len(train)} labelled images, and needs at least 2."
+            )
         rows = train.take(np.arange(len(train)))
         features, target = rows["pooled"].astype(np.float32), rows["target"]
         # Threads cost small fits more than they give.
         with threadpool_limits(1 if features.size < 5_000_000 else None):
-            scores = selection.cross_validate(features, target, self.classes, self.settings, self.context.seed)
+            scores = selection.cross_validate(
+                features, target, self.classes, self.settings, self.context.seed
+            )
             penalty = max(scores, key=lambda key: scores[key])
-            weights, biases = selection.fit(features, target, [penalty], self.settings.top_k, multilabel=self.classes.multilabel)
-        network = self.network({"weight": torch.from_numpy(weights[0]), "bias": torch.from_numpy(biases[0])})
+            weights, biases = selection.fit(
+                features, target, [penalty], self.settings.top_k, multilabel=self.classes.multilabel
+            )
+        network = self.network(
+            {"weight": torch.from_numpy(weights[0]), "bias": torch.from_numpy(biases[0])}
+        )
         tried = [{"penalty": key, "score": score} for key, score in scores.items()]
-        return network, {"n_train": len(train), "selection": {"penalty": penalty, "top_k": self.settings.top_k, "cross_validation": tried}}
+        return network, {
+            "n_train": len(train),
+            "selection": {
+                "penalty": penalty,
+                "top_k": self.settings.top_k,
+                "cross_validation": tried,
+            },
+        }
 
     def report(self, network: Any, folder: Path) -> dict[str, Any]:
-        summary, backbone = super().report(network, folder), self.context.inputs["features_train"].meta.summary
-        parameters = backbone["parameters"] + sum(parameter.numel() for parameter in network.parameters())
-        return summary | {"with_backbone": {"parameters": parameters, "latency_ms": round(backbone["latency_ms"] + summary["latency_ms"], 3)}}
+        summary, backbone = (
+            super().report(network, folder),
+            self.context.inputs["features_train"].meta.summary,
+        )
+        parameters = backbone["parameters"] + sum(
+            parameter.numel() for parameter in network.parameters()
+        )
+        return summary | {
+            "with_backbone": {
+                "parameters": parameters,
+                "latency_ms": round(backbone["latency_ms"] + summary["latency_ms"], 3),
+            }
+        }
 
     def preprocessing(self) -> dict[str, Any]:
-        return {"kind": "arrays", "protocol": self.context.inputs["features_train"].meta.summary["protocol"]}
+        return {
+            "kind": "arrays",
+            "protocol": self.context.inputs["features_train"].meta.summary["protocol"],
+        }

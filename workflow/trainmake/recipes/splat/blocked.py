@@ -41,17 +41,23 @@ def _moments(weight: Tensor, wave: Tensor, powers: Tensor) -> Tensor:
 
 class _Sum(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, centre: Tensor, k: Tensor, falloff: Tensor, a: Tensor, b: Tensor, line: Tensor) -> Tensor:
+    def forward(
+        ctx: Any, centre: Tensor, k: Tensor, falloff: Tensor, a: Tensor, b: Tensor, line: Tensor
+    ) -> Tensor:
         batch, size, count = len(a), len(line), a.shape[2]
         total, ctx.waves = a.new_empty(batch, 3 * size, size), []
         for part in _blocks(batch, size, count):
             offset = line[:, None] - centre[part, :, None]
             phase = offset * k[part, :, None]
-            envelope = offset.square_().mul_(falloff[part, :, None]).clamp_min_(EXPONENT_FLOOR).exp_()
+            envelope = (
+                offset.square_().mul_(falloff[part, :, None]).clamp_min_(EXPONENT_FLOOR).exp_()
+            )
             waves = a.new_empty(len(offset), 2, size, 2, count)
             torch.mul(phase.cos(), envelope, out=waves[:, :, :, 0])
             torch.mul(phase.sin_(), envelope, out=waves[:, :, :, 1])
-            torch.bmm(_coloured(waves[:, 1], a[part], b[part]), waves[:, 0].flatten(2).mT, out=total[part])
+            torch.bmm(
+                _coloured(waves[:, 1], a[part], b[part]), waves[:, 0].flatten(2).mT, out=total[part]
+            )
             ctx.waves.append(waves)
         ctx.save_for_backward(centre, k, falloff, a, b, line)
         return total.view(batch, 3, size, size)
@@ -68,12 +74,18 @@ class _Sum(torch.autograd.Function):
             x, y = waves[:, 0], waves[:, 1]
             on_x = gradient[part].mT @ _coloured(y, a[part], b[part])
             along_x.append(_moments(on_x.view(-1, 1, size, 2, count), x, powers))
-            along_y.append(_moments((gradient[part] @ x.flatten(2)).view(-1, 3, size, 2, count), y, powers))
+            along_y.append(
+                _moments((gradient[part] @ x.flatten(2)).view(-1, 3, size, 2, count), y, powers)
+            )
         mx, my = torch.cat(along_x), torch.cat(along_y)
         y_re, y_im = my[..., 0, 0, :] - my[..., 1, 1, :], my[..., 0, 1, :] + my[..., 1, 0, :]
         a, b = a.unsqueeze(2), b.unsqueeze(2)
-        re = torch.cat([mx[..., 0, 0, :] + mx[..., 1, 1, :], (a * y_re - b * y_im).sum(1, keepdim=True)], 1)
-        im = torch.cat([mx[..., 0, 1, :] - mx[..., 1, 0, :], (a * y_im + b * y_re).sum(1, keepdim=True)], 1)
+        re = torch.cat(
+            [mx[..., 0, 0, :] + mx[..., 1, 1, :], (a * y_re - b * y_im).sum(1, keepdim=True)], 1
+        )
+        im = torch.cat(
+            [mx[..., 0, 1, :] - mx[..., 1, 0, :], (a * y_im + b * y_re).sum(1, keepdim=True)], 1
+        )
         p = centre - 0.5
         re_d = re[:, :, 1] - p * re[:, :, 0]
         re_dd = re[:, :, 2] - p * (re[:, :, 1] + re_d)

@@ -15,7 +15,13 @@ class Encoder(nn.Module):
         self.conv = nn.Sequential()
         channels, width = 3, 32
         while size > 4:
-            self.conv.extend(nn.Sequential(nn.Conv2d(channels, width, 4, 2, 1), nn.BatchNorm2d(width), nn.LeakyReLU(0.2, inplace=True)))
+            self.conv.extend(
+                nn.Sequential(
+                    nn.Conv2d(channels, width, 4, 2, 1),
+                    nn.BatchNorm2d(width),
+                    nn.LeakyReLU(0.2, inplace=True),
+                )
+            )
             channels, width, size = width, min(2 * width, 512), size // 2
         self.fc_mu = nn.Linear(channels * size * size, LATENT)
         self.fc_lv = nn.Linear(channels * size * size, LATENT)
@@ -33,7 +39,9 @@ class Decoder(nn.Module):
         with torch.no_grad():
             last.weight.mul_(0.1)
             last.bias.zero_()
-        self.net = nn.Sequential(nn.Linear(LATENT, 512), nn.LeakyReLU(0.2), nn.Linear(512, 512), nn.LeakyReLU(0.2), last)
+        self.net = nn.Sequential(
+            nn.Linear(LATENT, 512), nn.LeakyReLU(0.2), nn.Linear(512, 512), nn.LeakyReLU(0.2), last
+        )
 
     def forward(self, z: Tensor) -> Tensor:
         """(B,128) to (B,N,11)."""

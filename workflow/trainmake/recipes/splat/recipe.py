@@ -54,7 +54,9 @@ class Splat(Recipe):
         if self.settings.given and state and {"ren.GX", "ren.anchor_logit"} <= state.keys():
             size, packets = state["ren.GX"].shape[-1], len(state["ren.anchor_logit"])
             if self.settings.data and size != self.settings.image_size:
-                raise UserError(f"models.{self.context.name}: these weights draw {size} px pictures. Set `image_size: {size}` to judge them on `data`.")
+                raise UserError(
+                    f"models.{self.context.name}: these weights draw {size} px pictures. Set `image_size: {size}` to judge them on `data`."
+                )
         model = Autoencoder(size, packets)
         model.enc.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         return model
@@ -62,7 +64,9 @@ class Splat(Recipe):
     def read_weights(self, path: Path) -> State:
         state, extra = weights.read(path)
         if extra.get("qmode"):
-            raise UserError(f"{path} has `qmode: True`: it was trained for another renderer, and cannot be used here.")
+            raise UserError(
+                f"{path} has `qmode: True`: it was trained for another renderer, and cannot be used here."
+            )
         return state
 
     def inputs(self, batch: Batch) -> dict[str, Tensor]:
@@ -76,19 +80,28 @@ class Splat(Recipe):
     def loss(self, network: Any, batch: Batch, step: Step) -> dict[str, Tensor]:
         phase, pixels = step.phase, batch["images"]
         chance = torch.rand(2, len(pixels), 1, 1, 1, device=pixels.device)
-        image = to_unit(torch.where(chance[0] < 0.5, pixels.flip(2), pixels) if phase.flips else pixels)
+        image = to_unit(
+            torch.where(chance[0] < 0.5, pixels.flip(2), pixels) if phase.flips else pixels
+        )
         if phase.brightness_jitter:
             image = (image * (1 + phase.brightness_jitter * (2 * chance[1] - 1))).clamp(0, 1)
         with self.hardware.autocast():
             picture, packets, mu, logvar = network(image)
         mse, kl = nn.functional.mse_loss(picture, image.contiguous()), kl_by_dimension(mu, logvar)
-        beta = phase.beta * min(step.number / max(phase.beta_warmup * phase.steps, 1), 1) if phase.beta_warmup else phase.beta
+        beta = (
+            phase.beta * min(step.number / max(phase.beta_warmup * phase.steps, 1), 1)
+            if phase.beta_warmup
+            else phase.beta
+        )
         thin = floater(packets, phase.floater_sigma)
         loss = mse + beta * kl.clamp_min(phase.free_bits).sum() + phase.floater * thin
         return {"loss": loss, "mse": mse, "kl": kl.sum(), "floater": thin}
 
     def validate(self, network: Any, phase: Any) -> dict[str, float]:
-        errors = [(self.predict(network, batch) - to_unit(batch["images"])).square().mean((1, 2, 3)) for batch in self.batches(self.held_out)]
+        errors = [
+            (self.predict(network, batch) - to_unit(batch["images"])).square().mean((1, 2, 3))
+            for batch in self.batches(self.held_out)
+        ]
         return {"psnr": _psnr(float(torch.cat(errors).mean()))}
 
     def _samples(self, network: Any, count: int) -> Tensor:
@@ -97,52 +110,92 @@ class Splat(Recipe):
 
     def previews(self, network: Any, phase: Any) -> dict[str, Array]:
         batch = self.sample(self.held_out, 32)
-        pairs = sheets.compare(batch["images"].cpu().numpy(), to_pixels(self.predict(network, batch)), columns=16)
-        return {"reconstructions": pairs, "samples": sheets.grid(to_pixels(self._samples(network, 64)), 8)}
+        pairs = sheets.compare(
+            batch["images"].cpu().numpy(), to_pixels(self.predict(network, batch)), columns=16
+        )
+        return {
+            "reconstructions": pairs,
+            "samples": sheets.grid(to_pixels(self._samples(network, 64)), 8),
+        }
 
     def finalise(self, network: Any) -> None:
         if self.settings.fit_prior:
-            fit_prior(network, (to_unit(batch["images"]) for batch in self.batches(self.table("train"))))
+            fit_prior(
+                network, (to_unit(batch["images"]) for batch in self.batches(self.table("train")))
+            )
 
     @cached_property
     def _mean_image_psnr(self) -> float:
         train = self.table("train")
-        mean = sum(to_unit(batch["images"]).sum(0) for batch in self.batches(train)) / max(len(train), 1)
-        errors = [(to_unit(batch["images"]) - mean).square().mean((1, 2, 3)) for batch in self.batches(self.held_out)]
+        mean = sum(to_unit(batch["images"]).sum(0) for batch in self.batches(train)) / max(
+            len(train), 1
+        )
+        errors = [
+            (to_unit(batch["images"]) - mean).square().mean((1, 2, 3))
+            for batch in self.batches(self.held_out)
+        ]
         return _psnr(float(torch.cat(errors).mean()))
 
     def report(self, network: Any, folder: Path) -> dict[str, Any]:
         saved = io.BytesIO()
-        torch.save({"sd": weights.snapshot(network.state_dict()), "image_size": network.size, "num_packets": network.dec.packets}, saved)
+        torch.save(
+            {
+                "sd": weights.snapshot(network.state_dict()),
+                "image_size": network.size,
+                "num_packets": network.dec.packets,
+            },
+            saved,
+        )
         files.write(folder / "model2.pt", saved.getvalue())
         samples = self._samples(network, 256)
         sheets.save(folder / "samples.png", sheets.grid(to_pixels(samples[:64]), 8))
-        summary = super().report(network, folder) | {"diversity": diversity(samples), "warnings": []}
+        summary = super().report(network, folder) | {
+            "diversity": diversity(samples),
+            "warnings": [],
+        }
         photos = 0.1
         if self.settings.data:
-            photos = summary["photo_diversity"] = diversity(to_unit(self.sample(self.table("train") or self.held_out, 256)["images"]))
+            photos = summary["photo_diversity"] = diversity(
+                to_unit(self.sample(self.table("train") or self.held_out, 256)["images"])
+            )
             summary["baseline"] = {"name": "the mean image", "val_psnr": self._mean_image_psnr}
             if summary["val_psnr"] <= self._mean_image_psnr:
-                summary["warnings"].append("it does not beat the mean image. Train for more steps, or lower `beta`.")
+                summary["warnings"].append(
+                    "it does not beat the mean image. Train for more steps, or lower `beta`."
+                )
         if summary["diversity"] < 0.05 * photos:
-            summary["warnings"].append(f"it has collapsed: every z gives much the same picture (diversity {summary['diversity']:.2g}). Lower `beta`, or train for more steps.")
+            summary["warnings"].append(
+                f"it has collapsed: every z gives much the same picture (diversity {summary['diversity']:.2g}). Lower `beta`, or train for more steps."
+            )
         for warning in summary["warnings"]:
             console.warn(f"{self.context.name}: {warning}")
         return summary
 
     def deployable(self, network: Any) -> Deployable:
-        codes = network.enc(to_unit(self.sample(self.held_out, 64)["images"]))[0].numpy() if self.settings.data else _normal(64)
+        codes = (
+            network.enc(to_unit(self.sample(self.held_out, 64)["images"]))[0].numpy()
+            if self.settings.data
+            else _normal(64)
+        )
 
         def random(generator: np.random.Generator, count: int) -> Inputs:
             z = generator.standard_normal((count, LATENT))
             norms = np.geomspace(math.sqrt(LATENT), _LARGEST_Z_NORM, count)[:, None]
-            return {"z_latent": (z * norms / np.linalg.norm(z, axis=1, keepdims=True)).astype(np.float32)}
+            return {
+                "z_latent": (z * norms / np.linalg.norm(z, axis=1, keepdims=True)).astype(
+                    np.float32
+                )
+            }
 
         return Deployable(
             module=Viewer(network),
             inputs={"z_latent": codes},
             output="rendered_image",
-            metadata={"preprocessing": {"kind": "latent", "distribution": "N(0,I)"}, "image_size": network.size, "packets": network.dec.packets},
+            metadata={
+                "preprocessing": {"kind": "latent", "distribution": "N(0,I)"},
+                "image_size": network.size,
+                "packets": network.dec.packets,
+            },
             batches=(1, 3, 64),
             opencv=True,
             random=random,

@@ -42,18 +42,31 @@ def unpack(raw: Tensor, anchors: Tensor) -> Packets:
     colour = torch.tanh(r[:, 5:11])
     a, b = (torch.cat([colour[:, n : n + 1] for n in range(first, 6, 2)], 1) for first in (0, 1))
     sigma = 0.012 + 0.14 * torch.sigmoid(r[:, 2:3])
-    return Packets(centre[:, 0:1], centre[:, 1:2], sigma, wave * torch.cos(theta), wave * torch.sin(theta), a, b)
+    return Packets(
+        centre[:, 0:1],
+        centre[:, 1:2],
+        sigma,
+        wave * torch.cos(theta),
+        wave * torch.sin(theta),
+        a,
+        b,
+    )
 
 
 def render_dense(packets: Packets, line: Tensor, group: int = 8) -> Tensor:
     """The definition: every packet on every pixel, `group` packets at a time. (B,3,S,S)."""
     channels = [torch.zeros(1, 1, 1, device=line.device)] * 3
     for start in range(0, packets.x.shape[2], group):
-        x, y, sigma, kx, ky, a, b = (v[:, :, start : start + group].transpose(1, 2).unsqueeze(3) for v in packets)
+        x, y, sigma, kx, ky, a, b = (
+            v[:, :, start : start + group].transpose(1, 2).unsqueeze(3) for v in packets
+        )
         dx, dy = line.expand(len(line), -1) - x, line.unsqueeze(1).expand(-1, len(line)) - y
         envelope, phase = torch.exp(-(dx * dx + dy * dy) / (2 * sigma * sigma)), dx * kx + dy * ky
         cos, sin = envelope * torch.cos(phase), envelope * torch.sin(phase)
-        channels = [total + (a[:, :, c : c + 1] * cos - b[:, :, c : c + 1] * sin).sum(1) for c, total in enumerate(channels)]
+        channels = [
+            total + (a[:, :, c : c + 1] * cos - b[:, :, c : c + 1] * sin).sum(1)
+            for c, total in enumerate(channels)
+        ]
     return torch.sigmoid(torch.stack(channels, 1))
 
 
@@ -64,11 +77,19 @@ def render(packets: Packets, line: Tensor) -> Tensor:
 
     def wave(centre: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
         offset = column - centre
-        envelope, phase = torch.exp(torch.clamp(offset * offset * falloff, EXPONENT_FLOOR, 0.0)), offset * k
+        envelope, phase = (
+            torch.exp(torch.clamp(offset * offset * falloff, EXPONENT_FLOOR, 0.0)),
+            offset * k,
+        )
         return envelope * torch.cos(phase), envelope * torch.sin(phase)
 
     (x_re, x_im), (y_re, y_im) = wave(packets.x, packets.kx), wave(packets.y, packets.ky)
     a, b = packets.a.reshape(-1, 3, 1, count), packets.b.reshape(-1, 3, 1, count)
     y_re, y_im = y_re.reshape(-1, 1, size, count), y_im.reshape(-1, 1, size, count)
-    re, im = (a * y_re - b * y_im).reshape(-1, 3 * size, count), (a * y_im + b * y_re).reshape(-1, 3 * size, count)
-    return torch.sigmoid(re @ x_re.transpose(1, 2) - im @ x_im.transpose(1, 2)).reshape(-1, 3, size, size)
+    re, im = (
+        (a * y_re - b * y_im).reshape(-1, 3 * size, count),
+        (a * y_im + b * y_re).reshape(-1, 3 * size, count),
+    )
+    return torch.sigmoid(re @ x_re.transpose(1, 2) - im @ x_im.transpose(1, 2)).reshape(
+        -1, 3, size, size
+    )

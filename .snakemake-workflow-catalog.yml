@@ -1,0 +1,7 @@
+usage:
+  mandatory-flags:
+  software-stack-deployment:
+    conda: true
+    apptainer: false
+    apptainer+conda: false
+  report: true

@@ -1,0 +1,48 @@
+PYTHON ?= python3
+VENV := .venv
+# OpenCV 4 cannot share an environment with 5, and exports must load in both.
+OPENCV4 := .venv-opencv4
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+# Through the environment, and unexpanded, so that quotes and $ in a path survive.
+export TRAINMAKE_IMAGES := $(value IMAGES)
+unexport IMAGES
+
+.PHONY: all install lint format quick test
+
+all: install
+	@if [ -n "$$TRAINMAKE_IMAGES" ]; then $(VENV)/bin/trainmake use -- "$$TRAINMAKE_IMAGES"; fi
+	$(VENV)/bin/snakemake results/splat_decoder.onnx
+	@echo "The decoder is results/splat_decoder.onnx, and its pictures are in results/models/splat_decoder/."
+	@echo "For snakemake and trainmake in this shell: source $(VENV)/bin/activate"
+
+install: $(VENV)/installed
+
+$(VENV)/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "trainmake needs Python 3.11 or later: make PYTHON=python3.11")'
+	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --constraint constraints.txt --editable '.[pte,slurm,dev]'
+	touch $@
+
+$(OPENCV4)/installed:
+	$(PYTHON) -m venv $(OPENCV4)
+	$(OPENCV4)/bin/python -m pip install 'opencv-python-headless>=4.10,<5'
+	touch $@
+
+lint: install
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/snakefmt --check Snakefile workflow
+	$(VENV)/bin/lint-imports
+	$(VENV)/bin/mypy
+
+format: install
+	$(VENV)/bin/ruff format .
+	$(VENV)/bin/ruff check --fix .
+	$(VENV)/bin/snakefmt Snakefile workflow
+	$(VENV)/bin/trainmake schema --markdown > docs/settings.md
+
+quick: install
+	$(VENV)/bin/pytest -m 'not slow'
+
+test: lint $(OPENCV4)/installed
+	$(VENV)/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 10

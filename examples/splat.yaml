@@ -1,0 +1,14 @@
+# The splat decoder at full size, for a folder of about 200,000 photos.
+datasets:
+  photos: {kind: images, path: data/photos, val_fraction: 0.01}
+
+models:
+  splat_decoder:
+    recipe: splat
+    data: photos
+    image_size: 96
+    packets: 256
+    steps: 30_000
+    batch: 96
+    lr: 3e-4
+    chunk_steps: 3000

@@ -1,0 +1,1 @@
+"""Benchmarks: each job beside a plain implementation of the usual method, in one run."""

@@ -1,0 +1,54 @@
+"""DLoc's teacher outputs at full width and 161×361, against running all three parts."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from trainmake.artifact.store import Entry
+from trainmake.bench.timing import Line, Rates
+from trainmake.bench.workspace import build_inputs, fill_afresh, peak_memory_mb, worker_for
+from trainmake.data.demo.wifi import save_v73
+from trainmake.pipeline.jobs import teacher
+from trainmake.recipes.dloc.network import DLocNet
+from trainmake.train import weights
+
+_SAMPLES, _BATCH, _SHAPE = 8, 4, (4, 161, 361)
+
+
+def measure(rounds: int) -> Iterator[Line]:
+    for name, count in (("few.mat", _SAMPLES), ("many.mat", 10 * _SAMPLES)):
+        maps = np.random.default_rng(0).random((count, *_SHAPE), np.float32)
+        save_v73(Path(name), {"features_w_offset": maps, "labels_gaussian_2d": maps[:, 0]})
+    network = DLocNet(_SHAPE[0], 64).eval()
+    weights.save(Path("weights.safetensors"), network.state_dict())
+    worker = worker_for(
+        datasets={"maps": {"kind": "dloc", "path": ".", "train": ["many.mat"], "val": ["few.mat"]}},
+        models={"dloc": {"recipe": "dloc", "data": "maps", "weights": "weights.safetensors"}},
+    )
+    stage = worker.graph.teacher("dloc", "val")
+    build_inputs(worker, stage)
+    spec, device = teacher.rows(worker, stage, Entry("benchmark")), worker.hardware(stage).device
+    network, ready = network.to(device), torch.rand(_BATCH, *_SHAPE, device=device)
+
+    @torch.no_grad()
+    def all_parts() -> float:
+        assert network.offset_decoder is not None
+        code = network.encoder(ready)
+        network.decoder(code).cpu()
+        network.offset_decoder(code).cpu()
+        return _BATCH
+
+    rates = Rates({"ours": lambda: fill_afresh(spec), "eager": all_parts}, rounds, "samples")
+    yield rates.ratio(
+        "DLoc teacher outputs, against all three parts in eager fp32 at batch 4", "ours", "eager"
+    )
+    few, many = (
+        peak_memory_mb(worker, worker.graph.teacher("dloc", split)) for split in ("val", "train")
+    )
+    yield Line(
+        "its peak memory at ten times the samples",
+        [many / few],
+        detail=f"{many:.0f} against {few:.0f} MB",
+    )

@@ -1,0 +1,45 @@
+"""Paired timing. The sides alternate, so a machine whose speed drifts slows them alike."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Line:
+    what: str
+    values: list[float]
+    unit: str = "×"
+    detail: str = ""
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.values)
+
+
+class Rates:
+    """Items a second for each side in each round. A side does some work and returns how many items."""
+
+    def __init__(
+        self,
+        sides: Mapping[str, Callable[[], float]],
+        rounds: int,
+        unit: str,
+        *,
+        warm_up: bool = True,
+    ) -> None:
+        self.unit, self.rates = unit, {name: list[float]() for name in sides}
+        for number in range(-warm_up, rounds):
+            for name, work in sides.items():
+                start = time.perf_counter()
+                items = work()
+                if number >= 0:
+                    self.rates[name].append(items / (time.perf_counter() - start))
+
+    def ratio(self, what: str, ours: str, baseline: str) -> Line:
+        pairs = zip(self.rates[ours], self.rates[baseline], strict=True)
+        detail = " against ".join(
+            f"{statistics.median(self.rates[name]):.4g}" for name in (ours, baseline)
+        )
+        return Line(what, [a / b for a, b in pairs], detail=f"{detail} {self.unit}/s")

@@ -1,0 +1,13 @@
+"""Aligned columns of text."""
+
+from collections.abc import Sequence
+
+from trainmake import console
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Nothing is printed for no rows."""
+    if rows:
+        lines = [[console.printable(cell) for cell in row] for row in (header, *rows)]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        print(*("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines), "", sep="\n")

@@ -1,0 +1,17 @@
+"""`trainmake verify`."""
+
+from argparse import Namespace
+
+from trainmake import console
+from trainmake.pipeline import lineage
+
+_SHOWN = 20
+
+
+def run(arguments: Namespace) -> int:
+    checked, problems = lineage.verify(lineage.trace(arguments.file), data=not arguments.no_data)
+    for problem in problems[:_SHOWN]:
+        console.error(problem)
+    verdict = f"{len(problems)} problems in the" if problems else "every hash holds for the"
+    print(f"{arguments.file}: {verdict} {checked} files of its lineage")
+    return int(bool(problems))

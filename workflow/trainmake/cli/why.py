@@ -1,0 +1,10 @@
+"""`trainmake why`."""
+
+from argparse import Namespace
+
+from trainmake import console
+from trainmake.pipeline import lineage
+
+
+def run(arguments: Namespace) -> None:
+    print(console.printable("\n".join(lineage.tree(lineage.trace(arguments.file)))))

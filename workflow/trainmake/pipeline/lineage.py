@@ -1,0 +1,173 @@
+"""A file's lineage: the records that lead from it down to the data and weights."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from trainmake.artifact import files
+from trainmake.artifact.digest import file_hash
+from trainmake.artifact.meta import InputRecord, Meta
+from trainmake.artifact.store import Entry
+from trainmake.errors import UserError
+from trainmake.pipeline.jobs.source import origin
+
+
+@dataclass
+class Node:
+    label: str
+    fingerprint: str
+    record: Path
+    meta: Meta | None
+    """None where the record is gone or damaged."""
+    read: dict[str, str] = field(default_factory=dict)
+    """The hashes with which its child read its files."""
+    parents: list["Node"] = field(default_factory=list)
+    is_run: bool = False
+
+    @property
+    def reads_user_files(self) -> bool:
+        return self.meta is not None and self.meta.stage in ("index", "source")
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for parent in self.parents:
+            yield from parent.walk()
+
+
+def trace(file: Path) -> Node:
+    if not file.exists():
+        raise UserError(f"{file} does not exist.")
+    candidates = [
+        file,
+        file / "meta.json",
+        file.with_name(f"{file.name}.meta.json"),
+        *(folder / "meta.json" for folder in file.parents[:2]),
+    ]
+    for record in (
+        path for path in candidates if path.name.endswith("meta.json") and path.is_file()
+    ):
+        if (meta := Meta.read(record)) is None:
+            raise UserError(f"{record} is damaged.")
+        if (
+            file in (record, record.parent)
+            or file.relative_to(record.parent).as_posix() in meta.files
+        ):
+            return _node(Node(str(file), meta.fingerprint, record, meta))
+        if (
+            record.name != "meta.json" and len(meta.files) == 1
+        ):  # an export that was renamed with its record
+            meta.files = {file.name: next(iter(meta.files.values()))}
+            return _node(Node(str(file), meta.fingerprint, record, meta))
+    raise UserError(f"no meta.json beside {file} lists it, so trainmake did not make it.")
+
+
+def _node(node: Node) -> Node:
+    if node.meta and not node.reads_user_files:
+        if node.meta.after:
+            entry = Entry(node.meta.after)
+            node.parents.append(
+                _node(
+                    Node(
+                        f"run {entry.fingerprint[:12]}",
+                        entry.fingerprint,
+                        entry.folder / "meta.json",
+                        entry.meta(),
+                        is_run=True,
+                    )
+                )
+            )
+        node.parents += [_node(_input(read)) for read in node.meta.inputs.values()]
+    return node
+
+
+def _input(read: InputRecord) -> Node:
+    """As published, or from the store where something newer has taken its place."""
+    record, label = Path(read.path), read.path.removesuffix("/meta.json")
+    meta = Meta.read(record)
+    if record.exists() and meta is None:
+        return Node(label, read.fingerprint, record, None)
+    if meta is None or meta.fingerprint != read.fingerprint:
+        record = Entry(read.fingerprint).folder / "meta.json"
+        label, meta = f"{label} (an earlier one, in the store)", Meta.read(record)
+    return Node(label, read.fingerprint, record, meta, read.files)
+
+
+def tree(root: Node) -> list[str]:
+    lines: list[str] = []
+    seen: set[str] = set()
+
+    def draw(node: Node, first: str, rest: str) -> None:
+        if node.fingerprint in seen:
+            lines.append(f"{first}{node.label} (as above)")
+            return
+        seen.add(node.fingerprint)
+        lines.append(f"{first}{node.label}  [{_about(node)}]")
+        if node.meta and node.reads_user_files:
+            data, summary = node.meta.inputs["data"], node.meta.summary
+            count = (
+                f"{summary['n_items']} items"
+                if "n_items" in summary
+                else f"{summary['n_files']} files"
+            )
+            lines.append(
+                f"{rest}└─ {data.path}  [{count}, content {data.fingerprint[:12]}{', drawn demo data' * bool(summary.get('demo'))}]"
+            )
+        for parent in node.parents:
+            last = parent is node.parents[-1]
+            draw(parent, rest + ("└─ " if last else "├─ "), rest + ("   " if last else "│  "))
+
+    draw(root, "", "")
+    return lines
+
+
+def _about(node: Node) -> str:
+    if (meta := node.meta) is None:
+        return f"{node.fingerprint[:12]}, its record is gone"
+    shown = ("recipe", "steps", "batch", "lr", "resolution", "revision", "format", "precision")
+    settings = [
+        f"{key} {meta.settings[key]}" for key in shown if meta.settings.get(key) is not None
+    ]
+    return ", ".join(
+        [f"{meta.stage} {meta.fingerprint[:12]}", *settings, str(meta.run.get("finished", ""))[:10]]
+    )
+
+
+def verify(root: Node, *, data: bool) -> tuple[int, list[str]]:
+    """Hash everything again. Returns the number of files checked, and what is wrong."""
+    hashes: dict[Path, str] = {}
+    problems: list[str] = []
+
+    def check(path: Path, wanted: str) -> bool:
+        if path not in hashes:
+            hashes[path] = file_hash(path) if path.is_file() else ""
+        if hashes[path] != wanted:
+            problems.append(
+                f"{path} {'does not match its recorded hash' if hashes[path] else 'is missing'}"
+            )
+        return hashes[path] == wanted
+
+    for node in {(node.record, tuple(node.read.items())): node for node in root.walk()}.values():
+        if (meta := node.meta) is None:
+            # The model holds its own last checkpoint, so a run that `gc` removed is no fault.
+            if node.record.exists() or not node.is_run:
+                problems.append(f"{node.record}, the record of {node.label}, is missing or damaged")
+            continue
+        if not meta.is_consistent() or meta.fingerprint != node.fingerprint:
+            problems.append(f"{node.record} does not match its fingerprint")
+        folder, entry = node.record.parent, Entry(meta.fingerprint)
+        sound = [check(folder / name, record.sha256) for name, record in meta.files.items()]
+        for name, digest in node.read.items():
+            check(folder / name, digest)
+        for name, record in (stored.files if (stored := entry.meta()) else {}).items():
+            copy, published = entry.folder / name, folder / name
+            if not (copy.exists() and published.exists() and copy.samefile(published)):
+                check(copy, record.sha256)
+        if data and node.reads_user_files and all(sound):
+            if not (place := origin(meta)).exists():
+                problems.append(
+                    f"{place} is not here, so its files cannot be checked (--no-data leaves them out)"
+                )
+                continue
+            for line in files.read_lines(folder / "files.jsonl"):
+                check(place / line["name"], line["sha256"])
+    return len(hashes), list(dict.fromkeys(problems))

@@ -1,0 +1,1 @@
+"""results/report.html: one page that works offline."""
