@@ -4,6 +4,7 @@ A large JPEG is decoded at a half, a quarter or an eighth of its size, which is 
 faster. The crop then falls between pixels, and rounding it would cost 12 dB, so it is kept exact.
 """
 
+import contextlib
 import functools
 import io
 import warnings
@@ -22,7 +23,28 @@ from trainmake.config.models import Fit
 Pixels = NDArray[np.uint8]
 
 SUFFIXES = frozenset(
-    [".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".bmp", ".webp", ".gif", ".tif", ".tiff", ".avif", ".heic", ".heif", ".hif", ".mpo", ".ppm", ".pgm", ".pbm", ".jp2"]
+    [
+        ".jpg",
+        ".jpeg",
+        ".jpe",
+        ".jfif",
+        ".png",
+        ".apng",
+        ".bmp",
+        ".webp",
+        ".gif",
+        ".tif",
+        ".tiff",
+        ".avif",
+        ".heic",
+        ".heif",
+        ".hif",
+        ".mpo",
+        ".ppm",
+        ".pgm",
+        ".pbm",
+        ".jp2",
+    ]
 )
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM", "JPEG2000")
 _OVERSAMPLING = 3
@@ -96,7 +118,7 @@ def read(
     except (MemoryError, ImportError, Undecodable):
         raise
     except UnidentifiedImageError:
-        raise Undecodable("not an image") from None
+        return _read_float_tiff(data, background, max_pixels)
     except Exception as fault:  # the bytes are in memory, so this is no I/O fault
         if "out of memory" in str(fault).lower():
             raise MemoryError from fault
@@ -106,8 +128,7 @@ def read(
 def _read(data: bytes, at_least: int | None, background: str, max_pixels: int) -> Picture:
     opened = Image.open(io.BytesIO(data), formats=_FORMATS)
     width, height = opened.size
-    if width * height > max_pixels:
-        raise Undecodable(f"{width}x{height} is more than max_pixels ({max_pixels})")
+    _refuse_huge(width, height, max_pixels)
     deep = any(";16" in str(tile.args) for tile in opened.tile) and opened.format in ("PNG", "TIFF")
     scale = 1
     if at_least and (draft := opened.draft(None, (at_least, at_least))):
@@ -127,6 +148,32 @@ def _read(data: bytes, at_least: int | None, background: str, max_pixels: int) -
             turn[2] * (image.height - height / scale),
         )
     return Picture(image, width, height, scale, origin, notes)
+
+
+def _read_float_tiff(data: bytes, background: str, max_pixels: int) -> Picture:
+    """Pillow has no mode for colour in floats, so OpenCV reads it."""
+    tags = Image.Exif()
+    if data.startswith((b"II*\0", b"MM\0*")):
+        with contextlib.suppress(OSError, SyntaxError, ValueError):
+            tags.load(data)
+    width, height, sample_format = (tags.get(tag) for tag in (256, 257, 339))
+    if not (
+        isinstance(width, int) and isinstance(height, int) and 3 in np.ravel(sample_format or 0)
+    ):
+        raise Undecodable("not an image")
+    _refuse_huge(width, height, max_pixels)
+    samples = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    if samples is None or samples.ndim != 3 or samples.shape[2] < 3:
+        raise Undecodable("damaged or unsupported TIFF")
+    image = _to_srgb(
+        Image.fromarray(_to_bytes(samples[..., [2, 1, 0, 3][: samples.shape[2]]])), background
+    )
+    return Picture(image, image.width, image.height)
+
+
+def _refuse_huge(width: int, height: int, max_pixels: int) -> None:
+    if width * height > max_pixels:
+        raise Undecodable(f"{width}x{height} is more than max_pixels ({max_pixels})")
 
 
 def _orientation(image: Image.Image) -> int:

@@ -8,7 +8,9 @@ from PIL import Image
 
 from trainmake.data.decode import Picture, Undecodable
 
-_SUFFIXES = frozenset([".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".3gp", ".mts"])
+_SUFFIXES = frozenset(
+    [".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".3gp", ".mts"]
+)
 
 
 def is_video(name: str) -> bool:

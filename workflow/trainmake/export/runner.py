@@ -53,16 +53,19 @@ def executorch(path: Path, threads: int) -> Runtime:
     from executorch.extension.pybindings import portable_lib
     from executorch.runtime import Runtime, Verification
 
-    # These two register their kernels when imported.
-    for kernels in (
-        "executorch.extension.llm.custom_ops.custom_ops",
-        "executorch.kernels.quantized",
-    ):
-        importlib.import_module(kernels)
     portable_lib._unsafe_reset_threadpool(threads)
-    method = (
-        Runtime.get().load_program(path, verification=Verification.Minimal).load_method("forward")
-    )
+
+    def load() -> Any:
+        program = Runtime.get().load_program(path, verification=Verification.Minimal)
+        return program.load_method("forward")
+
+    try:
+        method = load()
+    except RuntimeError:
+        # These register their kernels when imported, which takes seconds.
+        importlib.import_module("executorch.extension.llm.custom_ops.custom_ops")
+        importlib.import_module("executorch.kernels.quantized")
+        method = load()
 
     def run(inputs: dict[str, Any]) -> Any:
         # The file's batch is 1, and the runtime silently misreads values that are not contiguous.

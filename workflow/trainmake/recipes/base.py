@@ -112,10 +112,7 @@ class Recipe:
         raise NotImplementedError
 
     def network(self, state: State | None = None, origin: object = "the checkpoint") -> nn.Module:
-        if "network" in self.context.inputs:
-            network = self._own_network()
-        else:
-            network = self.build(state)
+        network = self._own_network() if "network" in self.context.inputs else self.build(state)
         if state is not None:
             weights.load(network, state, origin)
         return network.to(self.hardware.device).eval()

@@ -10,9 +10,27 @@ from PIL import Image, ImageDraw, ImageFont
 
 from trainmake.config.datasets import Dataset
 
-_WORDS = (
-    ["the", "a", "river", "ran", "past", "old", "mill", "and", "light", "fell", "on", "quiet", "water", "while", "we", "read", "of", "far", "hills"]
-)
+_WORDS = [
+    "the",
+    "a",
+    "river",
+    "ran",
+    "past",
+    "old",
+    "mill",
+    "and",
+    "light",
+    "fell",
+    "on",
+    "quiet",
+    "water",
+    "while",
+    "we",
+    "read",
+    "of",
+    "far",
+    "hills",
+]
 
 
 def draw(root: Path, dataset: Dataset, height: int = 96, width: int = 64) -> None:

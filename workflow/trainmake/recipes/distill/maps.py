@@ -1,5 +1,6 @@
 """A map teacher's student: a light encoder-decoder of depthwise convolutions."""
 
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ class MapNet(nn.Module):
         while max(self.sizes[-1]) > 8:
             self.sizes.append(((self.sizes[-1][0] + 1) // 2, (self.sizes[-1][1] + 1) // 2))
         widths = [min(2 << level, 6) * channels for level in range(len(self.sizes) - 1)]
-        steps = list(zip(widths, widths[1:], strict=False))
+        steps = list(itertools.pairwise(widths))
         self.stem = nn.Sequential(
             nn.Conv2d(access_points, widths[0], 5, 2, 2, bias=False),
             nn.BatchNorm2d(widths[0]),

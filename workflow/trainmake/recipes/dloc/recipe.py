@@ -97,7 +97,8 @@ class DLoc(Locating):
             outputs = network(batch["features"])
         location, *offset_free = outputs if isinstance(outputs, tuple) else (outputs,)
         terms = {"location": F.mse_loss(location.float(), batch["location"])}
-        terms |= {"offset": F.mse_loss(maps.float(), batch["offset_free"]) for maps in offset_free}
+        if offset_free:
+            terms["offset"] = F.mse_loss(offset_free[0].float(), batch["offset_free"])
         return {
             "loss": sum(terms.values(), step.phase.sparsity * location.float().abs().mean()),
             **terms,

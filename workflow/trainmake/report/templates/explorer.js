@@ -88,7 +88,7 @@ class Explorer {
 
   show(z) {
     const packets = this.decoder.packets(z), pen = this.canvas.getContext("2d"), side = this.canvas.width;
-    this.picture.getContext("2d").putImageData(this.decoder.render(packets), 0, 0);
+    this.picture.getContext("2d", { willReadFrequently: true }).putImageData(this.decoder.render(packets), 0, 0);
     pen.drawImage(this.picture, 0, 0, side, side);
     if (!this.outlines.checked) return;
     const pixel = side / this.decoder.size, span = side - pixel;

@@ -1,0 +1,110 @@
+import contextlib
+import shutil
+from collections import namedtuple
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support.work import flip_byte
+from trainmake.artifact import files
+from trainmake.artifact.store import Entry
+from trainmake.cache.engine import RowCache
+from trainmake.cache.spec import RowSpec
+from trainmake.data.rows import Outcome
+from trainmake.errors import UserError
+
+ENTRY = Entry("test")
+
+
+class Killed(Exception):
+    pass
+
+
+def cache(count, batch=1, skipped=(), asked=None, dies_after=None):
+    """A row holds its own position and its batch's first, so any regrouping shows."""
+
+    def compute(batches):
+        for number, (batch, position) in enumerate(
+            (batch, position) for batch in batches for position in batch
+        ):
+            if number == dies_after:
+                raise Killed
+            if asked is not None:
+                asked.append(position)
+            yield (
+                Outcome(reason="bad")
+                if position in skipped
+                else Outcome({"a": np.array([position, batch.start]), "b": np.array([position])})
+            )
+
+    records = [{"id": position, "split": "train"} for position in range(count)]
+    return RowCache(
+        ENTRY,
+        RowSpec(
+            title="test",
+            records=records,
+            arrays={"a": ((2,), "int32"), "b": ((1,), "float16")},
+            compute=compute,
+            batch=batch,
+            block_items=6,
+        ),
+    )
+
+
+def assert_whole(count, batch=1, skipped=()):
+    kept = [position for position in range(count) if position not in skipped]
+    assert np.load(ENTRY.folder / "a.npy", mmap_mode="r").tolist() == [
+        [position, position - position % batch] for position in kept
+    ]
+    assert np.load(ENTRY.folder / "b.npy")[:, 0].tolist() == kept
+    assert [row["id"] for row in files.read_lines(ENTRY.folder / "rows.jsonl")] == kept
+
+
+@given(
+    st.integers(0, 40),
+    st.integers(1, 8),
+    st.sets(st.integers(1, 39), max_size=9),
+    st.lists(st.tuples(st.integers(1, 4), st.integers(0, 3), st.integers(0, 20)), max_size=4),
+)
+def test_any_history_of_shards_and_kills_gives_the_same_rows(work, count, batch, skipped, history):
+    shutil.rmtree(ENTRY.folder, ignore_errors=True)
+    for shards, shard, dies_after in history:
+        with contextlib.suppress(Killed):
+            cache(count, batch, skipped, dies_after=dies_after).fill(shard % shards, shards)
+    assert cache(count, batch, skipped).build()["n_skipped"] == len(skipped & set(range(count)))
+    assert_whole(count, batch, skipped)
+
+
+def test_a_rerun_computes_only_the_missing_blocks(work):
+    with pytest.raises(Killed):
+        cache(20, dies_after=14).build()
+    cache(20, asked=(asked := [])).build()
+    assert asked == list(range(12, 20))
+
+
+@pytest.mark.parametrize("syncs", range(0, 8))
+def test_a_kill_while_joining_computes_nothing_again(work, monkeypatch, syncs):
+    cache(20).fill()
+    calls = iter(range(syncs))
+    with monkeypatch.context() as patch:
+        patch.setattr("os.fsync", lambda descriptor: next(calls))
+        with pytest.raises(StopIteration):
+            cache(20).build()
+    cache(20, dies_after=0).build()
+    assert_whole(20)
+
+
+def test_a_damaged_block_is_computed_again(work):
+    cache(20).fill()
+    flip_byte(ENTRY.work / "blocks/1.rows")
+    cache(20, asked=(asked := [])).build()
+    assert asked == list(range(6, 12))
+    assert_whole(20)
+
+
+def test_free_disk_is_checked_before_any_work(work, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: namedtuple("Usage", "free")(100))
+    with pytest.raises(UserError, match="not enough space on the disk for test"):
+        cache(20, dies_after=0).build()

@@ -1,0 +1,197 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from support.work import PHOTOS, SPLAT, flip_byte, photo, trained
+from trainmake.artifact import store
+from trainmake.cli.main import main
+from trainmake.export import runner
+from trainmake.train import run
+
+CHAIN = {
+    "datasets": PHOTOS,
+    "features": {"pooled": {"data": "photos", "backbone": "backbone.py:make", "resolution": 16}},
+    "models": {
+        "probe": {"recipe": "probe", "features": "pooled"},
+        "student": {
+            "recipe": "distill",
+            "teacher": "probe",
+            "image_size": 16,
+            "width": 4,
+            "steps": 40,
+        },
+    },
+}
+
+
+@pytest.fixture
+def command(capfd, monkeypatch):
+    monkeypatch.setattr("trainmake.compute.threads.available", lambda: 1)
+
+    def call(*words, ok=True):
+        capfd.readouterr()
+        status = main(list(map(str, words)))
+        said = "".join(capfd.readouterr())
+        assert (status == 0) == ok, said
+        assert "Traceback" not in said
+        return said
+
+    return call
+
+
+@pytest.fixture
+def chain(work):
+    work.photos().configure(**CHAIN).own_file("backbone.py")
+    work.build("student.onnx")
+    return work
+
+
+def test_why_reaches_the_data_and_the_weights(chain, command):
+    tree = command("why", "results/student.onnx")
+    for part in (
+        "results/models/student",
+        "results/teachers/probe/train",
+        "results/features/pooled/val",
+        "└─ photos  [24 items",
+        "└─ backbone.py",
+    ):
+        assert part in tree
+    assert "did not make it" in command("why", "config.yaml", ok=False)
+
+
+def test_one_changed_byte_anywhere_in_a_lineage_fails_verify_by_name(chain, command):
+    patterns = (
+        "results/**/*.npy",
+        "results/**/last.safetensors",
+        "results/**/model.safetensors",
+        "results/**/*.onnx",
+        "results/[!.]*/**/rows.jsonl",
+        "photos/day/0000.jpg",
+        "backbone.py",
+    )
+    paths = [path for pattern in patterns for path in Path().glob(pattern)]
+    assert len(paths) > 20
+    for path in paths:
+        flip_byte(path)
+        assert f"error: {path} does not match" in command(
+            "verify", "results/student.onnx", ok=False
+        )
+        flip_byte(path)
+    command("verify", "results/student.onnx")
+    shutil.rmtree("photos")
+    assert "photos is not here" in command("verify", "results/student.onnx", ok=False)
+    command("verify", "results/student.onnx", "--no-data")
+
+
+def test_predict_applies_the_recorded_preprocessing_away_from_the_work_folder(
+    chain, command, tmp_path
+):
+    model = shutil.copy("results/student.onnx", tmp_path / "shipped.onnx")
+    Path("photos/day/broken.jpg").touch()
+    lines = command("predict", model, "photos/day", "photos/night/0001.jpg").splitlines()
+    cached = np.load("results/images/photos/squash16/images.npy")[:13].transpose(
+        0, 3, 1, 2
+    ) / np.float32(255)
+    logits = runner.onnxruntime(model, 1)[0]({"image": cached})
+    wanted = [
+        f"{('day', 'night')[row.argmax()]} {np.exp(row).max() / np.exp(row).sum():.3f}"
+        for row in logits
+    ]
+    assert [line.split("\t")[1] for line in lines[:13]] == wanted
+    assert lines[13] == "warning: photos/day/broken.jpg is skipped: empty file"
+    assert "not an .onnx or .pte that trainmake exported" in command(
+        "predict", "config.yaml", ok=False
+    )
+
+
+@pytest.mark.slow
+def test_predict_runs_a_pte(chain, command):
+    chain.build("student.pte")
+    assert (
+        command("predict", "results/student.pte", "photos/night").splitlines()[:12]
+        == command("predict", "results/student.onnx", "photos/night").splitlines()
+    )
+
+
+def test_an_unfinished_run_has_a_status_live_previews_and_a_snapshot(work, command):
+    assert "no checkpoint" in (
+        work.photos().splat(chunk_steps=7) and command("snapshot", "splat", ok=False)
+    )
+    run_id = work.build("models/splat/chunks/7")["run"]
+    row = command("status").splitlines()[1].split()
+    assert (row[:4], row[-1]) == (["splat", "unfinished", "7/12", "val_psnr"], "s")
+    assert {path.name for path in Path("results/models/splat/live").iterdir()} >= {
+        "metrics.csv",
+        "samples.png",
+        "reconstructions.png",
+    }
+    path = command("snapshot", "splat").splitlines()[-1]
+    assert path == f"results/snapshots/splat-{run_id}-5.onnx"
+    command("verify", path)
+    command("predict", path, "--samples", 16, "--out", "drawn")
+    assert Image.open(*Path("drawn").iterdir()).size == (8 * 18 + 2, 2 * 18 + 2)
+
+
+def test_status_says_what_is_stale_and_why(work, command):
+    work.photos().splat().build("splat.onnx")
+    assert "not up to date" not in command("status")
+    work.splat(lr=0.002)
+    assert "stale: lr went from 0.001 to 0.002" in command("status")
+    photo(Path("photos/new.jpg"), 99)
+    work.splat()
+    assert "stale: its files have other names, sizes or times" in command("status")
+
+
+def test_gc_frees_what_is_not_needed_and_a_run_only_by_name(work, command, capfd):
+    old = (
+        work.photos()
+        .splat(image_size=8)
+        .build("splat.onnx", "models/splat")["summary"]["phases"][0]["run"]
+    )
+    new = work.splat().build("splat.onnx", "models/splat")["summary"]["phases"][0]["run"]
+    before = set(store.entries())
+    assert "3 entries" in command("gc")
+    assert set(store.entries()) == before
+    with next(iter(before)).lock_shard(0, "an orphaned job"):
+        assert "nothing was removed" in command("gc", "--yes", ok=False)
+    assert "Removed 3 entries" in command("gc", "--yes")
+    assert {each.id for each in run.runs()} == {old, new}
+    assert "is needed" in command("gc", new, "--yes", ok=False)
+    command("gc", old, "--yes")
+    assert [each.id for each in run.runs()] == [new]
+    command("verify", "results/splat.onnx")
+    work.build("splat.onnx")
+    assert not trained(capfd.readouterr().err)
+
+
+@pytest.mark.slow
+def test_check_reports_the_data_and_the_cost_and_trains_nothing(work):
+    wifi = {"wifi": {"kind": "dloc", "demo_items": 24}}
+    models = {
+        "student": CHAIN["models"]["student"],
+        "splat": SPLAT,
+        "locator": {"recipe": "dloc", "data": "wifi", "width": 2},
+    }
+    work.photos().configure(
+        **CHAIN | {"datasets": PHOTOS | wifi, "models": CHAIN["models"] | models}
+    ).own_file("backbone.py")
+    Path("photos/empty.jpg").touch()
+    Path("photos/notes.txt").write_text("ignored")
+    said = work.trainmake("check", *models)
+    assert "1 other files ignored" in said
+    assert "photos: 1 unusable of 25: empty.jpg (empty file)" in said
+    rows = [line.split() for line in said.partition("\nmodel ")[2].splitlines()[1:4]]
+    assert [row[0] for row in rows] == list(models)
+    assert all(float(row[column]) > 0 for row in rows for column in (1, 3, 5))
+    assert not run.runs()
+    shutil.rmtree("photos")
+    assert "no such file or folder" in work.trainmake("check", "splat", ok=False)
+
+
+def test_init_keeps_what_is_there(work, command):
+    Path("config.yaml").write_text("mine")
+    assert "kept config.yaml" in command("init", ".")
+    assert Path("config.yaml").read_text() == "mine"

@@ -1,0 +1,150 @@
+import json
+import re
+from pathlib import Path
+
+import jsonschema
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from support.work import ROOT
+from trainmake.cli import schema
+from trainmake.config.load import read_yaml
+from trainmake.data.listing import user_path
+from trainmake.errors import UserError
+from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.plan import Plan, validate
+
+HEAD = "datasets:\n  photos: {kind: images}\nmodels:\n"
+SHIPPED = [ROOT / "config.yaml", *sorted(ROOT.glob("examples/*.yaml"))]
+
+
+def load(text, encoding="utf-8", **overrides):
+    Path("config.yaml").write_bytes(text.encode(encoding))
+    return Plan.here(overrides).config
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("steps", ["30_000", "'30000'", "3e4", "'30_000'", "30000.0", "030000"])
+def test_numbers_and_files_are_read_as_people_write_them(work, encoding, steps):
+    text = (
+        f"{HEAD}  no: {{recipe: splat, data: photos, steps: {steps}, lr: 1e-3, flips: 'false'}}\n"
+    )
+    model = load(text.replace("\n", "\r\n"), encoding).models["no"]
+    assert (model.steps, model.lr, model.flips) == (30000, 0.001, False)
+
+
+def test_windows_and_home_paths_are_read(work):
+    assert user_path(
+        load("datasets:\n  photos: {kind: images, path: data\\faces}\n").datasets["photos"].path
+    ) == Path("data/faces")
+    assert user_path("C:\\Users\\me") == Path("/mnt/c/Users/me")
+    assert user_path("~/photos/") == Path.home() / "photos"
+
+
+@pytest.mark.parametrize(
+    ("models", "message"),
+    [
+        (
+            "  m: {recipe: splat, data: photos, stpes: 3}",
+            "models.m.stpes: unknown key. Did you mean 'steps'?",
+        ),
+        (
+            "  m: {recipe: splat, data: photos, steps:10}",
+            "models.m.steps:10: unknown key. Put a space",
+        ),
+        (
+            "  m: {recipe: splat, data: fotos}",
+            "models.m.data: 'fotos' is not under `datasets`. Did you mean 'photos'?",
+        ),
+        (
+            "  m: {recipe: splatt, data: photos}",
+            "models.m.recipe: unknown recipe 'splatt'. Did you mean 'splat'?",
+        ),
+        ("  m: {recipe: splat, data: photos, lr: 1, lr: 2}", "models.m.lr is given twice"),
+        ("\tm: {recipe: splat, data: photos}", "line 4: a tab"),
+        (
+            "  m: {recipe: splat, data: photos, steps: 0}",
+            "models.m.steps: Input should be greater than or equal to 1",
+        ),
+        ("  m: {recipe: splat, data: photos, steps: true}", "models.m.steps: needs a number"),
+        (
+            "  m: {recipe: splat, data: photos, phases: [{}, {lrr: 1}]}",
+            "models.m.phases.1.lrr: unknown key. Did you mean 'lr'?",
+        ),
+        (
+            "  m: {recipe: splat, data: photos, export: {max_memory: 1}}",
+            "Did you mean 'max_memory_mb'?",
+        ),
+        (
+            "  a: {recipe: distill, teacher: b}\n  b: {recipe: distill, teacher: a}",
+            "models.a.teacher: a circle of teachers: a -> b -> a",
+        ),
+        ("  ../m: {recipe: splat, data: photos}", "models.../m: a name may have only"),
+        ("  m: {recipe: dloc, data: photos}", "models.m.data: needs a dataset of kind dloc"),
+        ("  m: {recipe: splat}", "models.m: needs `data`"),
+        ('  m: {recipe: splat, weights: "C:\\Users\\m.pt"}', "Put a Windows path in single quotes"),
+    ],
+)
+def test_a_fault_is_named_with_its_full_path(work, models, message):
+    with pytest.raises(UserError, match=re.escape(message)):
+        load(HEAD + models)
+
+
+def test_the_local_file_and_then_the_command_line_win(work):
+    Path("config.local.yaml").write_text("models:\n  m: {steps: 2, batch: 2}\n  gone: null\n")
+    models = load(
+        HEAD + "  m: {recipe: splat, data: photos, lr: 1}\n  gone: {}\n",
+        models={"m": {"batch": "3"}},
+    ).models
+    assert [(model.lr, model.steps, model.batch) for model in models.values()] == [(1, 2, 3)]
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_a_damaged_config_gives_a_plan_or_a_clear_error(work, data):
+    text = bytearray(re.sub(rb" *#.*", b"", (ROOT / "config.yaml").read_bytes()))
+    for _ in range(data.draw(st.integers(1, 3))):
+        at = data.draw(st.integers(0, len(text) - 1))
+        pieces = st.sampled_from(
+            [
+                b"",
+                b":",
+                b"[",
+                b"{",
+                b"}",
+                b"\n",
+                b"\t",
+                b"null",
+                b"- ",
+                b"*a",
+                b"&a ",
+                b"'",
+                b"9",
+                b"? ",
+                b"!!set ",
+            ]
+        )
+        text[at : at + data.draw(st.integers(0, 12))] = data.draw(pieces | st.binary(max_size=3))
+    Path("config.yaml").write_bytes(text)
+    try:
+        plan = Plan.here()
+        list(Graph(plan).stages())
+    except UserError as fault:
+        message = str(fault)
+    else:
+        message = "config"
+        assert validate(plan.config.model_dump(mode="json")) == plan.config
+    assert message.startswith("config")
+
+
+@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.name)
+def test_shipped_configs_are_valid_and_reach_jobs_unchanged(path):
+    config = validate(read_yaml(path))
+    assert validate(json.loads(config.model_dump_json())) == config
+    jsonschema.validate(read_yaml(path), schema.json_schema())
+
+
+def test_the_settings_page_is_current():
+    assert (ROOT / "docs/settings.md").read_text() == schema.markdown() + "\n", "run `make format`"
+    assert "| None |" not in schema.markdown()

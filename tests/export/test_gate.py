@@ -1,0 +1,160 @@
+import json
+import sys
+
+import numpy as np
+import onnx
+import pytest
+import torch
+
+from support.work import PHOTOS, SPLAT, errors
+from trainmake.config.models import Export
+from trainmake.errors import UserError
+from trainmake.export import runner
+from trainmake.export.deployable import Deployable, Quality
+from trainmake.export.gate import Gate
+
+ROWS = {"x": np.random.default_rng(0).random((4, 6), np.float32)}
+
+
+class Function(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def export(folder, kind, module, settings=None, **model):
+    gate = Gate(
+        name=f"m.{kind}",
+        model=Deployable(module=module, inputs=ROWS, output="y", **model),
+        settings=Export(**settings or {}),
+        work=folder / "work",
+        threads=1,
+    )
+    return gate.export(kind, folder / f"m.{kind}", {"fingerprint": "abc"})
+
+
+def test_an_onnx_carries_its_fingerprint_and_preprocessing(tmp_path):
+    export(tmp_path, "onnx", torch.nn.Linear(6, 2), metadata={"preprocessing": {"kind": "arrays"}})
+    properties = {entry.key: entry.value for entry in onnx.load(tmp_path / "m.onnx").metadata_props}
+    assert (properties["fingerprint"], json.loads(properties["preprocessing"])) == (
+        "abc",
+        {"kind": "arrays"},
+    )
+
+
+@pytest.mark.parametrize(
+    ("written", "message"),
+    [
+        (
+            lambda x: x + 2e-4,
+            r"onnxruntime [\d.]+ on real inputs at batch 1 differs from PyTorch by 0.0002",
+        ),
+        (lambda x: x * float("nan"), "differs from PyTorch by nan"),
+        (lambda x: x[:1], r"at batch 3 gives shape \(1, 6\)"),
+        (lambda x: x.reshape(2, 6), "onnxruntime could not run it"),
+    ],
+)
+def test_a_wrong_onnx_is_refused_and_leaves_no_file(tmp_path, written, message):
+    with pytest.raises(UserError, match=message):
+        export(tmp_path, "onnx", Function(lambda x: x * 1), lowered=lambda kind: Function(written))
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "options", "message"),
+    [
+        (
+            "pte",
+            {"lowered": lambda kind: Function(torch.relu)},
+            r"executorch 1\.\S+ on real inputs at batch 1",
+        ),
+        (
+            "pte",
+            {"lowered": lambda kind: Function(lambda x: x if x.sum() > 0 else -x)},
+            "could not be lowered",
+        ),
+        ("pte", {"settings": {"max_memory_mb": 1e-6}}, r"export\.max_memory_mb is 1e-06"),
+        (
+            "int8.pte",
+            {
+                "calibration": lambda: {"x": ROWS["x"] / 100},
+                "quality": lambda: Quality(
+                    name="spread", inputs=ROWS, score=lambda y: y.std(0).mean(), max_loss=0.01
+                ),
+            },
+            "in int8 its spread goes from",
+        ),
+    ],
+)
+def test_a_wrong_or_wasteful_pte_is_refused_and_leaves_no_file(tmp_path, kind, options, message):
+    with pytest.raises(UserError, match=message):
+        export(tmp_path, kind, torch.nn.Linear(6, 6), **options)
+    assert not list(tmp_path.iterdir())
+
+
+EVERY_RECIPE = {
+    "datasets": PHOTOS
+    | {"wifi": {"kind": "dloc", "demo_items": 24}, "screens": {"kind": "frames", "demo_items": 12}},
+    "features": {"pooled": {"data": "photos", "backbone": "backbone.py:make", "resolution": 16}},
+    "models": {
+        "splat": SPLAT,
+        "probe": {"recipe": "probe", "features": "pooled"},
+        "student": {
+            "recipe": "distill",
+            "teacher": "probe",
+            "image_size": 16,
+            "width": 4,
+            "steps": 40,
+        },
+        "locator": {"recipe": "dloc", "data": "wifi", "width": 2, "steps": 2},
+        "map_student": {"recipe": "distill", "teacher": "locator", "width": 2, "steps": 2},
+        "frames": {"recipe": "frames", "data": "screens", "width": 4, "blocks": 1, "steps": 5},
+    },
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", EVERY_RECIPE["models"])
+def test_each_recipe_gives_one_answer_as_onnx_and_as_pte(work, name):
+    work.photos().configure(**EVERY_RECIPE).own_file("backbone.py")
+    summary = work.build(f"{name}.onnx", f"{name}.pte")["summary"]
+    inputs = {
+        key: np.random.default_rng(0).random((2, *shape), np.float32)
+        for key, shape in summary["metadata"]["input_shapes"].items()
+    }
+    found, wanted = (
+        runtime(work.results / f"{name}.{kind}", 1)[0](inputs)
+        for runtime, kind in ((runner.executorch, "pte"), (runner.onnxruntime, "onnx"))
+    )
+    np.testing.assert_allclose(found, wanted, atol=2e-4, rtol=2e-4)
+    (parity,) = summary["parity"].values()
+    assert (
+        min(
+            summary["planned_arena_mb"],
+            summary["delegated_share"],
+            parity["peak_memory_mb"],
+            parity["latency_ms"],
+        )
+        > 0
+    )
+    if name in ("splat", "student"):
+        quality = work.build(f"{name}.int8.pte")["summary"]["quality"]
+        assert quality["int8"] >= quality["fp32"] - 0.01
+
+
+@pytest.mark.slow
+def test_without_executorch_onnx_works_and_a_pte_says_what_to_install(work, tmp_path):
+    # A None in sys.modules is how Python marks a module as absent.
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys\nsys.modules.update(executorch=None, torchao=None)\n"
+    )
+    work.env["PYTHONPATH"] = str(tmp_path)
+    work.run([sys.executable, "-c", "import executorch"], ok=False)
+    work.photos().splat().snakemake()
+    assert (work.results / "splat.onnx").exists()
+    (message,) = errors(work.snakemake("results/splat.pte", ok=False))
+    assert "pip install executorch" in message

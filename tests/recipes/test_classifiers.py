@@ -1,0 +1,157 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from support.work import PHOTOS, computed, photo, trained
+from trainmake.errors import UserError
+from trainmake.recipes.classes import Classes
+from trainmake.recipes.probe import selection
+
+FEATURES = {"data": "photos", "backbone": "backbone.py:make", "resolution": 16, "batch": 4}
+STUDENT = {
+    "recipe": "distill",
+    "teacher": "probe",
+    "image_size": 16,
+    "width": 4,
+    "steps": 40,
+    "batch": 8,
+}
+
+
+def chain(work, features=None, probe=None, student=None, teacher=None):
+    work.own_file("backbone.py")
+    models = {
+        "probe": {"recipe": "probe", "features": "pooled"} | (probe or {}),
+        "student": STUDENT | (student or {}),
+    }
+    return work.configure(
+        datasets=PHOTOS,
+        features={"pooled": FEATURES | (features or {})},
+        models=models,
+        teachers={"probe": teacher},
+    )
+
+
+def test_shards_change_no_byte(work):
+    names = (
+        "features/pooled/train/pooled.npy",
+        "features/pooled/train/img_ids.json",
+        "teachers/probe/train/outputs.npy",
+    )
+    chain(work.photos(200)).build("teachers/probe/train")
+    whole = list(map(work.read, names))
+    shutil.rmtree(work.results)
+    chain(work, {"shards": 3}, teacher={"shards": 3}).build("teachers/probe/train")
+    assert list(map(work.read, names)) == whole
+
+
+def test_a_corrupt_image_shifts_no_label_or_teacher_row(work):
+    work.photos(40)
+    for number in range(4):
+        Path(f"photos/day/0000{number}.jpg").write_text(f"corrupt {number}")
+    photo(Path("photos/loose.jpg"), 99, "night")
+    summary = chain(work).build("models/student")["summary"]
+    assert [row["val_accuracy"] for row in summary["comparison"][:2]] == [1, 1]
+    listed = []
+    for split in ("train", "val"):
+        ids = json.loads(work.read(f"features/pooled/{split}/img_ids.json"))
+        listed += [line["id"] for line in work.lines(f"features/pooled/{split}/skipped.jsonl")]
+        assert not set(ids) & set(listed)
+        assert len(np.load(f"results/features/pooled/{split}/pooled.npy")) == len(ids)
+        assert [row["id"] for row in work.lines(f"teachers/probe/{split}/rows.jsonl")] == ids
+        assert np.load(f"results/teachers/probe/{split}/outputs.npy").argmax(1).tolist() == [
+            int(not id_.startswith("day")) for id_ in ids
+        ]
+    assert sorted(listed) == [f"day/0000{number}.jpg" for number in range(4)]
+    assert work.meta("teachers/probe/val")["summary"]["classes"] == ["day", "night"]
+
+
+def test_features_are_rebuilt_for_their_own_settings_and_weights_only(work, capfd):
+    def rebuilt(*changes):
+        capfd.readouterr()
+        chain(work, *changes).build("models/student")
+        said = capfd.readouterr().err
+        return computed(
+            "\n".join(line for line in said.splitlines() if line.startswith("features"))
+        ), trained(said)
+
+    work.photos()
+    torch.save({"embed.weight": torch.randn(12, 3, 8, 8), "embed.bias": torch.zeros(12)}, "w.pt")
+    for change in ({}, {"resolution": 24}, {"batch": 3}, {"weights": "w.pt"}):
+        assert rebuilt(change)[0] == 24
+    torch.save({"embed.weight": torch.randn(12, 3, 8, 8), "embed.bias": torch.zeros(12)}, "w.pt")
+    assert rebuilt({"weights": "w.pt"}) == (24, True)
+    assert rebuilt({}, {"top_k": 3}) == rebuilt({}, {}, {"alpha": 0.5}) == (0, True)
+    assert rebuilt({}) == (0, False)
+
+
+def test_top_k_keeps_each_classs_useful_channels():
+    random = np.random.default_rng(0)
+    target = (random.random((200, 2)) < 0.4).astype(np.float32)
+    features = random.normal(5, 1, (200, 10))
+    features[:, [7, 2]] += 4 * target
+    weights, biases = selection.fit(features, target, [0.01], 1, multilabel=True)
+    assert [np.flatnonzero(row).tolist() for row in weights[0]] == [[7], [2]]
+    assert ((features @ weights[0].T + biases[0] > 0) == target).mean() > 0.95
+
+
+def test_a_category_with_no_positive_is_named_and_left_out(tmp_path):
+    target, logits = np.array([[1, 0], [0, 0], [1, 0]]), np.array([[3, 0], [2, 0], [1, 0]])
+    summary = Classes([1, 2], ["$cat", "dog"], multilabel=True).report(target, logits, tmp_path)
+    assert (summary["val_map"], summary["classes_left_out"]) == (
+        pytest.approx((1 + 2 / 3) / 2),
+        ["dog"],
+    )
+
+
+def test_photos_without_class_folders_stop(work):
+    for number in range(9):
+        photo(Path(f"photos/{number}.jpg"), number)
+    with pytest.raises(UserError, match="at least two class folders"):
+        chain(work).build("models/probe")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["dinov2", "dinov2_with_registers", "dinov3_vit", "vit"])
+def test_each_backbone_family_pools_only_its_patch_tokens(work, kind):
+    import transformers
+
+    extra = {"dinov2_with_registers": 4, "dinov3_vit": 2}.get(kind, 0)
+    sizes = {
+        "hidden_size": 32,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+        "patch_size": 8,
+        "image_size": 32,
+        "initializer_range": 0.2,
+    }
+    model = transformers.AutoModel.from_config(
+        transformers.AutoConfig.for_model(
+            kind, **sizes, **({"num_register_tokens": extra} if extra else {})
+        )
+    )
+    model.eval().save_pretrained("model")
+    meta = chain(work.photos(6), {"backbone": "model", "resolution": 44}).build(
+        "features/pooled/train"
+    )
+    assert meta["summary"]["grid"] == [5, 5]
+    image = Image.open(
+        Path("photos", json.loads(work.read("features/pooled/train/img_ids.json"))[0])
+    ).resize((44, 44), Image.Resampling.BICUBIC)
+    pixels = (
+        torch.tensor((np.asarray(image) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225))
+        .permute(2, 0, 1)[None]
+        .float()
+    )
+    tokens = model(
+        pixels, **({"interpolate_pos_encoding": True} if kind == "vit" else {})
+    ).last_hidden_state[0, 1 + extra :]
+    wanted = torch.nn.functional.layer_norm(tokens, [32]).amax(0).detach()
+    np.testing.assert_allclose(
+        np.load("results/features/pooled/train/pooled.npy")[0], wanted, atol=4e-3
+    )

@@ -1,0 +1,83 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.io
+import torch
+
+from trainmake.errors import UserError
+from trainmake.recipes.dloc.network import DLocNet
+from trainmake.recipes.dloc.recipe import read_parts
+from trainmake.recipes.locating import peak_distance
+
+LAYOUTS = ("{part}/best_net_{part}.pth", "best_net_{part}.pth", "baseline_{part}_best.pth")
+
+
+def configure(work, golden, **model):
+    dataset = {
+        "kind": "dloc",
+        "path": str(golden),
+        "train": ["samples_v5.mat"],
+        "val": ["samples_v73.mat"],
+    }
+    return work.configure(
+        datasets={"maps": dataset},
+        models={"m": {"recipe": "dloc", "data": "maps", **model}},
+        teachers={"m": {"batch": 2}},
+    )
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    "parts", [("encoder", "decoder"), ("encoder", "decoder", "offset_decoder")], ids=len
+)
+def test_teacher_outputs_are_golden_from_both_versions_and_each_layout(work, shared, layout, parts):
+    golden, values = shared / "golden/dloc", np.load(shared / "golden/dloc/values.npz")
+    for part in parts:
+        (path := Path("weights", layout.format(part=part))).parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        shutil.copyfile(golden / "weights" / LAYOUTS[0].format(part=part), path)
+    configure(work, golden, weights="weights").build(
+        "teachers/m/train/outputs.pt", "teachers/m/val/outputs.pt"
+    )
+    for split in ("train", "val"):
+        np.testing.assert_allclose(
+            np.load(f"results/teachers/m/{split}/outputs.npy"),
+            values["location"],
+            atol=1e-5,
+            rtol=0,
+        )
+        torch.testing.assert_close(
+            torch.load(f"results/teachers/m/{split}/outputs.pt"),
+            torch.from_numpy(values["location"]),
+            atol=1e-5,
+            rtol=0,
+        )
+    assert work.meta("models/m")["summary"]["val_median_error_m"] == pytest.approx(
+        np.median(values["error_m"]), abs=1e-5
+    )
+
+
+def test_the_offset_decoder_and_the_errors_are_golden(shared):
+    golden, network = shared / "golden/dloc", DLocNet(4, 8).train()
+    values, labels = (
+        np.load(golden / "values.npz"),
+        scipy.io.loadmat(golden / "samples_v5.mat")["labels_gaussian_2d"],
+    )
+    network.load_state_dict(read_parts(golden / "weights", "best"))
+    location, offset_free = network(torch.from_numpy(values["features"]))
+    np.testing.assert_allclose(offset_free.detach(), values["offset_free"], atol=1e-5, rtol=0)
+    np.testing.assert_allclose(
+        0.1 * peak_distance(location, torch.from_numpy(labels.copy())), values["error_m"], atol=1e-5
+    )
+
+
+def test_a_wrong_epoch_lists_the_files_that_are_there(work, shared):
+    with pytest.raises(
+        UserError, match=r"has none of encoder/12_net_encoder\.pth.*decoder/best_net_decoder\.pth"
+    ):
+        configure(
+            work, shared / "golden/dloc", weights=str(shared / "golden/dloc/weights"), epoch=12
+        ).build("models/m")

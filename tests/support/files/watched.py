@@ -1,0 +1,50 @@
+"""A recipe that notes each step, and misbehaves as the environment tells it to."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import torch
+
+from trainmake.recipes.base import Recipe, to_unit
+
+
+class Shifty(torch.nn.Module):
+    def forward(self, values):
+        return (
+            values + 0.01
+            if os.environ.get("WRONG_EXPORT") and torch.onnx.is_in_onnx_export()
+            else values
+        )
+
+
+class Watched(Recipe):
+    from_the_start = False
+
+    def build(self, state):
+        return torch.nn.Sequential(
+            torch.nn.Conv2d(3, 3, 3, padding=1), torch.nn.Dropout(0.1), Shifty()
+        )
+
+    def inputs(self, batch):
+        return {"image": to_unit(batch["images"])}
+
+    def loss(self, network, batch, step):
+        with Path("steps.txt").open("a") as file:
+            print(step.number, file=file)
+        self.from_the_start |= step.number == 0
+        if self.from_the_start:
+            time.sleep(float(os.environ.get("STEP_SECONDS", 0)))
+        if int(os.environ.get("SLURM_MEM_PER_NODE", 1 << 30)) < int(os.environ.get("NEEDS_MB", 0)):
+            os.kill(os.getpid(), signal.SIGKILL)
+        loss = (self.predict(network, batch) - to_unit(batch["images"])).square().mean()
+        return {
+            "loss": loss * float("nan") if str(step.number) == os.environ.get("NAN_STEP") else loss
+        }
+
+    def validate(self, network, phase):
+        batch = self.sample(self.held_out, 4)
+        return {
+            "loss": float((self.predict(network, batch) - to_unit(batch["images"])).square().mean())
+        }

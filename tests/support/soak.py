@@ -1,0 +1,136 @@
+"""Kill runs at seeded random moments, and check that the same command ends with the same exports.
+
+From the checkout: `PYTHONPATH=tests python -m support.soak --kills 200`.
+"""
+
+import argparse
+import contextlib
+import os
+import random
+import re
+import signal
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import psutil
+
+from support.work import Work
+
+EVERY_STAGE = {
+    "datasets": {
+        "photos": {"kind": "images", "demo_items": 1200},
+        "screens": {"kind": "frames", "demo_items": 300},
+    },
+    "features": {
+        "pooled": {"data": "photos", "backbone": "backbone.py:make", "resolution": 64, "shards": 2}
+    },
+    "models": {
+        "probe": {"recipe": "probe", "features": "pooled", "export": []},
+        "student": {
+            "recipe": "distill",
+            "teacher": "probe",
+            "image_size": 32,
+            "width": 4,
+            "steps": 200,
+            "val_steps": 70,
+            "save_seconds": 0.2,
+        },
+        "frames": {
+            "recipe": "frames",
+            "data": "screens",
+            "width": 4,
+            "blocks": 1,
+            "phases": [{"steps": 100}, {"steps": 60}],
+            "save_seconds": 0.2,
+        },
+        "splat": {
+            "recipe": "splat",
+            "data": "photos",
+            "image_size": 16,
+            "packets": 9,
+            "steps": 200,
+            "chunk_steps": 120,
+            "val_steps": 70,
+            "save_seconds": 0.2,
+        },
+    },
+}
+SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
+VICTIMS = ("group", "snakemake", "job")
+
+
+def running_job(process):
+    with contextlib.suppress(psutil.Error):
+        for child in psutil.Process(process.pid).children():
+            if "job" in (words := child.cmdline()):
+                return child, words[words.index("job") + 2]
+    return None, None
+
+
+def kill_once(work, chance, longest):
+    """Returns (signal, victim, the job that was running), or None if the run finished first."""
+    number, victim, delay = (
+        chance.choice(SIGNALS),
+        chance.choice(VICTIMS),
+        chance.uniform(0, longest),
+    )
+    process = work.start()
+    while process.poll() is None and running_job(process)[0] is None:
+        time.sleep(0.02)
+    time.sleep(delay)
+    while process.poll() is None and (found := running_job(process))[0] is None:
+        time.sleep(0.005)
+    if process.poll() is not None:
+        assert process.returncode == 0, process.log.read_text()
+        return None
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(
+            {"group": -process.pid, "snakemake": process.pid, "job": found[0].pid}[victim], number
+        )
+    process.wait(300)
+    said = process.log.read_text()
+    assert not re.search(r"^error: ", said, re.M), said
+    return (
+        number.name,
+        victim,
+        "chunk"
+        if "/chunks/" in found[1]
+        else re.split(r"[/.]", found[1])[1 if found[1].count("/") > 1 else 2],
+    )
+
+
+def exports(work):
+    return {path.name: path.read_bytes() for path in work.results.glob("*.onnx")}
+
+
+def soak(folder, config, kills, seed, longest=6.0):
+    def fresh(name):
+        work = Work(folder / name).configure(**config)
+        work.own_file("backbone.py")
+        return work
+
+    (reference := fresh("undisturbed")).snakemake()
+    assert exports(reference)
+    chance, dealt, rounds = random.Random(seed), [], 0
+    while len(dealt) < kills:
+        work, rounds = fresh(f"round-{rounds}"), rounds + 1
+        while len(dealt) < kills and (kill := kill_once(work, chance, longest)):
+            dealt.append(kill)
+        work.snakemake()
+        assert exports(work) == exports(reference), f"{work.folder} ended with other bytes"
+        for name in exports(work):
+            work.trainmake("verify", f"results/{name}")
+        print(f"{len(dealt)} kills so far; round {rounds} ended with identical exports", flush=True)
+    return dealt
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    print("working in", scratch := Path(tempfile.mkdtemp(prefix="trainmake-soak-")), flush=True)
+    for column in zip(*soak(scratch, EVERY_STAGE, arguments.kills, arguments.seed), strict=True):
+        print(dict(Counter(column)))

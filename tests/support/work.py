@@ -1,0 +1,173 @@
+"""A work folder that tests drive through real `snakemake` runs, or through the same jobs in-process."""
+
+import contextlib
+import io
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from PIL import Image
+
+from trainmake.cli.main import main
+from trainmake.data.demo.photos import landscape
+from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.jobs import dispatch
+from trainmake.pipeline.jobs.worker import Worker
+from trainmake.pipeline.plan import Plan
+from trainmake.pipeline.targets import Targets
+
+ROOT = Path(__file__).resolve().parents[2]
+FILES = Path(__file__).parent / "files"
+PHOTOS = {"photos": {"kind": "images", "path": "photos", "val_fraction": 0.3}}
+SPLAT = {
+    "recipe": "splat",
+    "data": "photos",
+    "image_size": 16,
+    "packets": 9,
+    "steps": 12,
+    "batch": 4,
+    "val_steps": 5,
+}
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def photo(path, seed=0, time="day", size=(48, 36)):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    landscape(np.random.default_rng(seed), time, *size).save(
+        path, Image.registered_extensions().get(path.suffix.lower(), "JPEG")
+    )
+    return path
+
+
+def wait_until(condition, process, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert process.poll() is None, f"the run ended first:\n{process.log.read_text()}"
+        assert time.monotonic() < deadline, "the moment never came"
+        time.sleep(0.002)
+
+
+class Work:
+    def __init__(self, folder):
+        self.folder, self.results = Path(folder), Path(folder) / "results"
+        with contextlib.redirect_stdout(io.StringIO()):
+            main(["init", str(folder)])
+        self.env = {**os.environ}
+
+    def configure(self, **config):
+        (self.folder / "config.yaml").write_text(
+            yaml.safe_dump({"precision": "fp32", "device": "cpu", **config}, sort_keys=False)
+        )
+        return self
+
+    def photos(self, count=24):
+        for number in range(count):
+            time = ("day", "night")[number % 2]
+            photo(self.folder / "photos" / time / f"{number:04d}.jpg", number, time)
+        return self
+
+    def splat(self, **settings):
+        return self.configure(datasets=PHOTOS, models={"splat": SPLAT | settings})
+
+    def own_file(self, name):
+        return Path(shutil.copy(FILES / name, self.folder))
+
+    def command(self, *words):
+        return [sys.executable, "-m", "snakemake", "-j1", *words]
+
+    def run(self, command, ok=True):
+        done = subprocess.run(
+            command,
+            cwd=self.folder,
+            env=self.env,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=1200,
+        )
+        assert (done.returncode == 0) == ok, done.stdout
+        return done.stdout
+
+    def snakemake(self, *words, ok=True):
+        return self.run(self.command(*words), ok)
+
+    def trainmake(self, *words, ok=True):
+        return self.run([sys.executable, "-m", "trainmake", *map(str, words)], ok)
+
+    def start(self, *words):
+        """In a process group of its own."""
+        log = self.folder / f"run-{time.monotonic_ns()}.log"
+        with log.open("w") as file:
+            process = subprocess.Popen(
+                self.command(*words),
+                cwd=self.folder,
+                env=self.env,
+                stdout=file,
+                stderr=file,
+                start_new_session=True,
+            )
+        process.log = log
+        return process
+
+    def build(self, *targets):
+        """Every job that the targets need, in this process. Returns the last one's meta.json."""
+        with contextlib.chdir(self.folder):
+            plan, done = Targets(Graph(Plan.here())), set()
+
+            def run(job):
+                if job.output not in done:
+                    done.add(job.output)
+                    for earlier in plan.before(job):
+                        run(earlier)
+                    dispatch.run(Worker(plan.graph, 1), job)
+
+            for target in targets:
+                run(job := plan.job(f"results/{target}"))
+            return json.loads(Path(job.output).read_text())
+
+    def meta(self, target):
+        path = self.results / target
+        return json.loads(
+            (path / "meta.json" if path.is_dir() else Path(f"{path}.meta.json")).read_text()
+        )
+
+    def lines(self, name):
+        return [json.loads(line) for line in (self.results / name).read_text().splitlines()]
+
+    def read(self, name):
+        return (self.results / name).read_bytes()
+
+
+def errors(output):
+    assert "Traceback" not in output, output
+    return re.findall(r"^error: (.*)", output, re.M)
+
+
+def computed(output):
+    return sum(map(int, re.findall(r"computed (\d+) rows", output)))
+
+
+def trained(output):
+    return re.search(r"^training ", output, re.M) is not None
+
+
+def flip_byte(path, at=None):
+    """In place, keeping its size and time, as a failing disk would."""
+    before = path.stat()
+    with path.open("r+b") as file:
+        file.seek(place := before.st_size // 2 if at is None else at)
+        byte = file.read(1)[0]
+        file.seek(place)
+        file.write(bytes([byte ^ 1]))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))

@@ -1,0 +1,181 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from support.work import PHOTOS, flip_byte
+from trainmake.artifact.store import Pin
+from trainmake.compute import hardware
+from trainmake.config.models import Phase
+from trainmake.data.rows import Table
+from trainmake.errors import UserError
+from trainmake.train import run
+from trainmake.train.batches import Batches, choose_residence
+from trainmake.train.step import learning_rate
+
+WATCHED = {
+    "recipe": "watched.py:Watched",
+    "data": "photos",
+    "image_size": 8,
+    "steps": 12,
+    "batch": 4,
+    "val_steps": 3,
+}
+FILES = ("model.safetensors", "last.safetensors", "metrics.csv")
+
+
+def watched(work, **settings):
+    work.own_file("watched.py")
+    Path("steps.txt").write_text("")
+    return work.photos().configure(datasets=PHOTOS, models={"m": WATCHED | settings})
+
+
+def steps_run():
+    return list(map(int, Path("steps.txt").read_text().split()))
+
+
+def result(work, model="splat"):
+    work.build(f"models/{model}")
+    found = [work.read(f"models/{model}/{name}") for name in FILES]
+    shutil.rmtree(work.results)
+    return found
+
+
+@settings(max_examples=4)
+@given(st.integers(1, 11), st.booleans())
+def test_chunks_and_activation_checkpointing_change_no_byte(work, chunk_steps, recompute):
+    phases = [{"steps": 7}, {"steps": 5, "lr": 1e-4, "brightness_jitter": 0.2}]
+    whole = result(work.photos().splat(phases=phases))
+    assert (
+        result(
+            work.splat(phases=phases, chunk_steps=chunk_steps, activation_checkpointing=recompute)
+        )
+        == whole
+    )
+
+
+def test_activation_checkpointing_keeps_less_for_the_backward_pass():
+    from trainmake.recipes.dloc.network import DLocNet
+    from trainmake.train import recompute
+
+    def kept(network):
+        sizes = []
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda value: sizes.append(value.numel()) or value, lambda value: value
+        ):
+            network(torch.rand(2, 4, 21, 21))
+        return sum(sizes)
+
+    plain = kept(network := DLocNet(4, 4))
+    recompute.enable(network)
+    assert kept(network) < plain / 3
+
+
+def test_bf16_resumes_exactly_and_is_another_result(work):
+    fp32 = result(work.photos().splat(steps=4))
+    Path("config.local.yaml").write_text("precision: bf16")
+    whole = result(work)
+    assert result(work.splat(steps=4, chunk_steps=3)) == whole
+    assert whole[0] != fp32[0]
+
+
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(work, capfd):
+    whole = result(watched(work), "m")
+    receipt = watched(work, chunk_steps=4).build("models/m/chunks/8")
+    flip_byte(Path(receipt["checkpoint"]["path"]))
+    assert result(watched(work), "m") == whole
+    assert steps_run() == list(range(4, 12))
+    assert "going back to the checkpoint before it" in capfd.readouterr().err
+
+
+def test_damaged_finished_weights_are_rebuilt_without_training(work):
+    watched(work).build("models/m")
+    right = work.read("models/m/model.safetensors")
+    for path in work.results.glob(".store/*/*.safetensors"):
+        flip_byte(path)
+    assert result(watched(work), "m")[0] == right
+    assert steps_run() == []
+
+
+def test_a_loss_that_is_not_finite_stops_and_keeps_the_last_good_checkpoint(work, monkeypatch):
+    monkeypatch.setenv("NAN_STEP", "7")
+    with pytest.raises(
+        UserError, match=r"no longer finite by step 8\. The checkpoint of step 7 is kept"
+    ):
+        watched(work, save_seconds=0).build("models/m")
+    assert [saved.step for saved in run.runs()[0].checkpoints()] == [7, 6]
+
+
+def test_an_appended_phase_trains_only_its_own_steps(work):
+    watched(work).build("models/m")
+    assert watched(work, phases=[{}, {"steps": 5}]).build("models/m")["summary"]["steps"] == 17
+    assert steps_run() == list(range(5))
+
+
+def test_setting_a_run_aside_says_how_to_get_back_to_it(work, capfd):
+    first = watched(work, chunk_steps=5).build("models/m/chunks/5")["run"]
+    watched(work, lr=0.5).build("models/m")
+    assert (
+        f"setting aside run {first} at step 5 of 12, because lr went from 0.001 to 0.5"
+        in capfd.readouterr().err
+    )
+    started = watched(work, init_from=first, lr=1e-30).build("models/m")
+    ours, theirs = (
+        run.find(id_).last_weights() for id_ in (started["summary"]["phases"][0]["run"], first)
+    )
+    from trainmake.train import weights
+
+    assert torch.equal(weights.read(ours)[0]["0.weight"], weights.read(theirs)[0]["0.weight"])
+    watched(work).build("models/m")
+    assert steps_run() == list(range(5, 12))
+
+
+def test_the_rate_warms_up_and_follows_a_cosine():
+    phase = Phase(steps=1000, lr=1, lr_end=0.2)
+    assert [learning_rate(phase, step) for step in (0, 9, 500, 1000)] == pytest.approx(
+        [0.05, 0.5, 0.6, 0.2]
+    )
+
+
+@pytest.mark.parametrize("residence", ["device", "pinned", "disk"])
+@pytest.mark.parametrize(
+    "device",
+    [
+        "cpu",
+        pytest.param(
+            "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+        ),
+    ],
+)
+def test_batches_are_shuffled_epochs_wherever_the_data_lives(device, residence):
+    table = Table([{}] * 10, {}).add(number=np.arange(10, dtype=np.uint8))
+    batches = Batches(table, 3, [0], torch.device(device), residence)
+    seen = [batches[step]["number"].tolist() for step in range(6)]
+    assert seen == [
+        Batches(table, 3, [0], torch.device("cpu")).positions(step).tolist() for step in range(6)
+    ]
+    assert len(np.unique(seen[:3])) == len(np.unique(seen[3:])) == 9
+    assert seen[:3] != seen[3:]
+
+
+def test_data_stays_on_the_card_only_if_it_leaves_three_gigabytes():
+    assert [
+        choose_residence(5e9, card, memory)
+        for card, memory in ((8e9, 0), (7.9e9, 32e9), (7.9e9, 8e9))
+    ] == ["device", "pinned", "disk"]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="it is about a machine without a GPU")
+def test_a_job_never_falls_back_to_the_cpu_in_silence(work):
+    with pytest.raises(UserError, match="asked the scheduler for a GPU"):
+        hardware.probe("auto", "auto", needs_gpu=True)
+    with pytest.raises(UserError, match="cuda:1 is not available"):
+        hardware.probe("cuda:1", "auto")
+    (pin := Pin("stage")).set({"device": "cuda", "precision": "fp32"})
+    with pytest.raises(UserError, match="began on cuda"):
+        hardware.resolve("auto", "auto", pin)
+    assert hardware.resolve("cpu", "auto", pin).record() == {"device": "cpu", "precision": "fp32"}

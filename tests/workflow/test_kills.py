@@ -1,0 +1,113 @@
+"""Kill it anywhere: the same command ends with the bytes of an undisturbed run."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from support.soak import soak
+from support.work import PHOTOS, SPLAT, Work, computed, wait_until
+
+pytestmark = pytest.mark.slow
+
+
+def kill_when(work, moment, *words, number=signal.SIGKILL):
+    process = work.start(*words)
+    wait_until(moment if callable(moment) else lambda: any(work.results.glob(moment)), process)
+    os.killpg(process.pid, number)
+    assert process.wait() != 0
+    return process.log.read_text()
+
+
+def test_kills_during_caching_training_and_export_change_no_byte(work, tmp_path):
+    config = {
+        "datasets": {"photos": {"kind": "images", "demo_items": 2000}},
+        "models": {"splat": SPLAT | {"steps": 150, "val_steps": 50}},
+    }
+    undisturbed = Work(tmp_path / "undisturbed").configure(**config)
+    undisturbed.snakemake("results/splat.onnx")
+    config["models"]["splat"] |= {"chunk_steps": 110, "save_seconds": 0.1}
+    work.configure(**config)
+    kill_when(work, ".store/*/work/blocks/0.json", "results/splat.onnx")
+    assert not (work.results / "images/photos/crop16/meta.json").exists()
+    assert 0 < computed(kill_when(work, ".store/*/work/step-*", "results/splat.onnx")) < 2000
+    assert not (work.results / "models/splat/chunks/110.json").exists()
+    kill_when(work, ".store/*/work/model.onnx", "results/splat.onnx")
+    assert not (work.results / "splat.onnx").exists()
+    work.snakemake("results/splat.onnx")
+    assert work.read("splat.onnx") == undisturbed.read("splat.onnx")
+
+
+def test_a_kill_at_the_phase_boundary_changes_no_byte(work, tmp_path):
+    model = {
+        "recipe": "frames",
+        "data": "screens",
+        "width": 4,
+        "blocks": 1,
+        "phases": [{"steps": 6}, {"steps": 5}],
+    }
+    config = {"datasets": {"screens": {"kind": "frames", "demo_items": 20}}, "models": {"m": model}}
+    undisturbed = Work(tmp_path / "undisturbed").configure(**config)
+    undisturbed.snakemake("results/models/m/DONE")
+    kill_when(work.configure(**config), ".store/*/work/step-00000006-*", "results/models/m/DONE")
+    work.snakemake("results/models/m/DONE")
+    for name in ("model.safetensors", "metrics.csv", "frames.png"):
+        assert work.read(f"models/m/{name}") == undisturbed.read(f"models/m/{name}")
+
+
+def test_killed_features_and_teacher_outputs_compute_only_their_missing_blocks(work, tmp_path):
+    features = {"pooled": {"data": "photos", "backbone": "backbone.py:make", "resolution": 16}}
+    config = {
+        "datasets": {"photos": {"kind": "images", "demo_items": 1500}},
+        "features": features,
+        "models": {"p": {"recipe": "probe", "features": "pooled"}},
+    }
+    undisturbed = Work(tmp_path / "undisturbed")
+    for each in (work, undisturbed):
+        each.configure(**config).own_file("backbone.py")
+    rows = undisturbed.build("teachers/p/train")["summary"]["n_rows"]
+    for target, then in (
+        ("features/pooled/train/pooled.npy", "models/p"),
+        ("teachers/p/train/outputs.npy", "index/photos"),
+    ):
+        kill_when(work, ".store/*/work/blocks/1.json", f"results/{target}")
+        blocks = len(list(work.results.glob(".store/*/work/blocks/*.json")))
+        assert computed(work.snakemake(f"results/{target}")) == rows - blocks * (
+            32 if "pooled" in target else 64
+        )
+        assert work.read(target) == undisturbed.read(target)
+        work.snakemake(f"results/{then}/meta.json")
+
+
+def test_term_and_int_lose_no_step(work):
+    work.photos().own_file("watched.py")
+    work.configure(
+        datasets=PHOTOS,
+        models={
+            "m": {
+                "recipe": "watched.py:Watched",
+                "data": "photos",
+                "image_size": 8,
+                "steps": 1500,
+                "chunk_steps": 9999,
+            }
+        },
+    )
+    (steps := Path("steps.txt")).touch()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        size = steps.stat().st_size
+        said = kill_when(
+            work, lambda: steps.stat().st_size > size + 20, "results/models/m/DONE", number=number
+        )
+        assert "m: saved at step" in said
+    work.snakemake("results/models/m/DONE")
+    assert steps.read_text().split() == list(map(str, range(1500)))
+
+
+def test_a_few_random_kills_change_no_byte(tmp_path):
+    config = {
+        "datasets": {"photos": {"kind": "images", "demo_items": 300}},
+        "models": {"splat": SPLAT | {"steps": 200, "val_steps": 100, "save_seconds": 0.2}},
+    }
+    assert len(soak(tmp_path, config, kills=5, seed=1, longest=4)) == 5

@@ -1,0 +1,115 @@
+"""The shipped config and real data, end to end."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from trainmake.export import runner
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_splat_decoder_learns_the_flowers(work, shared):
+    work.trainmake("use", shared / "data/flowers/images")
+    work.snakemake("results/splat_decoder.onnx")
+    summary = work.meta("models/splat_decoder")["summary"]
+    assert (summary["demo"], summary["steps"], summary["warnings"]) == (False, 1000, [])
+    assert summary["val_psnr"] - summary["baseline"]["val_psnr"] >= 4.5
+    decode = runner.onnxruntime(work.results / "splat_decoder.onnx", 1)[0]
+    samples = decode({"z_latent": np.random.default_rng(5).standard_normal((64, 128), np.float32)})
+    assert (
+        np.mean([np.mean((a - b) ** 2) for n, a in enumerate(samples) for b in samples[:n]]) >= 0.06
+    )
+
+
+def test_the_probe_on_coco_reaches_its_map_from_features_that_match_transformers(work, shared):
+    import transformers
+
+    Path("config.local.yaml").write_text(
+        json.dumps({"datasets": {"objects": {"path": str(shared / "data/coco")}}})
+    )
+    assert work.build("models/presence")["summary"]["val_map"] >= 0.52
+    ids, pooled = (
+        json.loads(work.read("features/pooled/val/img_ids.json")),
+        np.load("results/features/pooled/val/pooled.npy"),
+    )
+    assert (ids, pooled.shape, pooled.dtype) == (sorted(ids), (206, 384), np.float16)
+    model = transformers.AutoModel.from_pretrained("facebook/dinov2-small")
+    for row in range(0, 206, 20):
+        image = (
+            Image.open(shared / f"data/coco/val2017/{ids[row]:012d}.jpg")
+            .convert("RGB")
+            .resize((224, 224), Image.Resampling.BICUBIC)
+        )
+        pixels = (
+            torch.tensor((np.asarray(image) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225))
+            .permute(2, 0, 1)[None]
+            .float()
+        )
+        with torch.no_grad():
+            wanted = torch.nn.functional.layer_norm(
+                model(pixels).last_hidden_state[0, 1:], [384]
+            ).amax(0)
+        assert torch.cosine_similarity(torch.from_numpy(pooled[row]).float(), wanted, 0) >= 0.999
+
+
+def test_the_shipped_config_builds_its_teachers_alone_and_then_the_rest(work):
+    fewer_steps = {
+        "splat_decoder": {"steps": 5},
+        "presence_student": {"steps": 5},
+        "locator": {"steps": 500},
+        "locator_student": {"steps": 500},
+    }
+    smaller = {
+        "datasets": {"objects": {"demo_items": 40}, "photos": {"demo_items": 40}},
+        "features": {"pooled": {"resolution": 56}},
+    }
+    phases = {"frame_generator": {"phases": [{"steps": 60, "lr": 3e-3}, {"steps": 60, "lr": 3e-3}]}}
+    Path("config.local.yaml").write_text(json.dumps(smaller | {"models": fewer_steps | phases}))
+    work.run(
+        [
+            word
+            for word in work.command("--until", "teacher_outputs", "--max-threads", "1")
+            if word != "-j1"
+        ]
+    )
+    assert len(list(work.results.glob("teachers/*/*/outputs.npy"))) == 4
+    assert {path.name for path in work.results.glob("models/*")} == {"presence", "locator"}
+
+    work.env["HF_HUB_OFFLINE"] = "1"
+    work.snakemake("-j4", "--max-threads", "1")
+    assert len(list(work.results.glob("*.onnx"))) == 6
+    teacher, student, frames = (
+        work.meta(f"models/{name}")["summary"]
+        for name in ("locator", "locator_student", "frame_generator")
+    )
+    assert teacher["val_median_error_m"] < teacher["baseline"]["val_median_error_m"]
+    assert student["val_median_error_m"] <= teacher["val_median_error_m"] + 0.1001
+    assert student["parameters"] <= teacher["parameters"] / 4
+    assert frames["val_psnr"] >= max(
+        frames["baseline"]["val_psnr"] + 3, frames["val_psnr_shuffled_states"] + 1
+    )
+    assert "Nothing to be done" in work.snakemake()
+    work.snakemake("--report", "snakemake.html")
+    assert "report.html" in Path("snakemake.html").read_text()
+
+    (wifi,), (screens,) = work.results.glob("demo/dloc-*"), work.results.glob("demo/frames-*")
+    assert (
+        work.trainmake("predict", "results/locator_student.onnx", wifi / "c.mat").count(" m\ty ")
+        == 400
+    )
+    work.trainmake(
+        "predict",
+        "results/frame_generator.onnx",
+        screens / "hint/000000.png",
+        "--state",
+        1,
+        0,
+        0,
+        0,
+    )
+    assert Image.open("results/predictions/frame_generator-000000.png").size == (64, 96)

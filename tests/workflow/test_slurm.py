@@ -1,0 +1,95 @@
+"""The SLURM profile on a real one-node cluster."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+import yaml
+
+from support.work import PHOTOS, ROOT, Work, unavailable
+
+pytestmark = pytest.mark.slow
+WATCHED = {"recipe": "watched.py:Watched", "data": "photos", "image_size": 8, "steps": 300}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    if not shutil.which("sbatch") or os.geteuid():
+        unavailable("a local SLURM needs root, and Debian's slurm-wlm and munge")
+    script = ROOT / "scripts/local-slurm"
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        try:
+            subprocess.run(
+                [script, "start", folder], check=True, env={**os.environ, "SLURM_TEST_CPUS": "2"}
+            )
+            yield Path(folder)
+        finally:
+            subprocess.run([script, "stop", folder], check=True)
+
+
+def submit(work, cluster, *targets, ok=True, **resources):
+    """With the shipped profile, on one thread a job and polling every second."""
+    path = work.folder / "profiles/slurm/config.yaml"
+    changes = {
+        "slurm-init-seconds-before-status-checks": 1,
+        "seconds-between-status-checks": 1,
+        "max-threads": 1,
+        "latency-wait": 5,
+        "set-resources": resources,
+    }
+    path.write_text(
+        yaml.safe_dump(
+            yaml.safe_load(path.read_text())
+            | {key: value for key, value in changes.items() if value}
+        )
+    )
+    work.env["SLURM_CONF"] = str(cluster / "slurm.conf")
+    return work.snakemake(*targets, "-j", "8", "--profile", "profiles/slurm", ok=ok)
+
+
+def test_the_shipped_chain_finishes_with_three_shards(work, cluster):
+    smaller = "datasets: {objects: {demo_items: 132}}\nfeatures: {pooled: {shards: 3, resolution: 56}}\nmodels: {presence_student: {steps: 20}}"
+    Path("config.local.yaml").write_text(smaller)
+    output = submit(work, cluster, "results/presence_student.onnx")
+    assert output.count("has been submitted with SLURM jobid") == 17
+    assert all(
+        "computed" in path.read_text()
+        for path in work.results.glob("logs/features/pooled/train-*-of-3.log")
+    )
+    assert work.meta("models/presence")["summary"]["val_map"] > 0.6
+    work.trainmake("verify", "results/presence_student.onnx")
+
+
+def test_a_job_comes_back_with_more_memory_and_after_its_time_limit(work, cluster, tmp_path):
+    undisturbed = Work(tmp_path / "undisturbed")
+    for each in (work, undisturbed):
+        each.photos().configure(datasets=PHOTOS, models={"m": WATCHED}).own_file("watched.py")
+    undisturbed.build("models/m")
+    # The recipe dies as the kernel would kill it at 4000 MB, and then dawdles until the signal.
+    work.env |= {"NEEDS_MB": "5000", "STEP_SECONDS": "0.5"}
+    output = submit(
+        work,
+        cluster,
+        "results/models/m/DONE",
+        train={"runtime": 2, "slurm_extra": "'--signal=USR1@70'"},
+    )
+    assert output.count("Trying to restart job") >= 2
+    assert "mem_mb=8000" in output
+    assert any(
+        "stopped by SIGUSR1" in path.read_text()
+        for path in Path(".snakemake/slurm_logs").rglob("*.log")
+    )
+    assert Path("steps.txt").read_text().split() == ["0", *map(str, range(300))]
+    assert work.read("models/m/model.safetensors") == undisturbed.read("models/m/model.safetensors")
+
+
+def test_a_failure_that_would_repeat_is_submitted_once(work, cluster):
+    Path("photos").mkdir()
+    output = submit(work.splat(), cluster, "results/splat.onnx", ok=False)
+    assert output.count("has been submitted with SLURM jobid") == 1
+    assert (
+        "is not retried, since it would fail again: datasets.photos: there are no images" in output
+    )
