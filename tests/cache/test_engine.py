@@ -26,9 +26,8 @@ def cache(count, batch=1, skipped=(), asked=None, dies_after=None):
     """A row holds its own position and its batch's first, so any regrouping shows."""
 
     def compute(batches):
-        for number, (batch, position) in enumerate(
-            (batch, position) for batch in batches for position in batch
-        ):
+        places = [(rows.start, position) for rows in batches for position in rows]
+        for number, (first, position) in enumerate(places):
             if number == dies_after:
                 raise Killed
             if asked is not None:
@@ -36,7 +35,7 @@ def cache(count, batch=1, skipped=(), asked=None, dies_after=None):
             yield (
                 Outcome(reason="bad")
                 if position in skipped
-                else Outcome({"a": np.array([position, batch.start]), "b": np.array([position])})
+                else Outcome({"a": np.array([position, first]), "b": np.array([position])})
             )
 
     records = [{"id": position, "split": "train"} for position in range(count)]

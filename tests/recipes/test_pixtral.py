@@ -1,4 +1,5 @@
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,11 @@ def rename(change):
     safetensors.torch.save_file({name: value for name, value in state.items() if name}, path)
 
 
+def named(prefix, tower, projector, name):
+    name = name.removeprefix("model.").replace("vision_tower", tower)
+    return prefix + name.replace("multi_modal_projector", projector)
+
+
 def assert_runs(work, wanted):
     for name, runtime in (("m.onnx", runner.onnxruntime), ("m.pte", runner.executorch)):
         work.build(name)
@@ -59,14 +65,7 @@ def test_each_naming_of_the_keys_gives_transformers_answer(work):
             ("vision_encoder", "vision_projection"),
         ):
             shutil.copytree("original", "checkpoint", dirs_exist_ok=True)
-            rename(
-                lambda name: (
-                    prefix
-                    + name.removeprefix("model.")
-                    .replace("vision_tower", tower)
-                    .replace("multi_modal_projector", projector)
-                )
-            )
+            rename(partial(named, prefix, tower, projector))
             assert_runs(work, wanted)
     summary = work.meta("m.pte")["summary"]
     assert "llama_custom_sdpa_default" in summary["undelegated_operators"]

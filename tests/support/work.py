@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -116,6 +117,8 @@ class Work:
                 stdout=file,
                 stderr=file,
                 start_new_session=True,
+                # A shell's background job would hand down an ignored SIGINT.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
         process.log = log
         return process

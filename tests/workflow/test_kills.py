@@ -98,7 +98,10 @@ def test_term_and_int_lose_no_step(work):
     for number in (signal.SIGTERM, signal.SIGINT):
         size = steps.stat().st_size
         said = kill_when(
-            work, lambda: steps.stat().st_size > size + 20, "results/models/m/DONE", number=number
+            work,
+            lambda size=size: steps.stat().st_size > size + 20,
+            "results/models/m/DONE",
+            number=number,
         )
         assert "m: saved at step" in said
     work.snakemake("results/models/m/DONE")

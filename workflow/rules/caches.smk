@@ -7,7 +7,14 @@ rule images:
     input:
         plan.inputs(IMAGES),
     output:
-        multiext("results/images/{dataset}/{shape}/", "meta.json", "images.npy", "rows.jsonl", "skipped.jsonl", "sheet.png"),
+        multiext(
+            "results/images/{dataset}/{shape}/",
+            "meta.json",
+            "images.npy",
+            "rows.jsonl",
+            "skipped.jsonl",
+            "sheet.png",
+        ),
     log:
         "results/logs/images/{dataset}/{shape}.log",
     wildcard_constraints:

@@ -32,7 +32,14 @@ rule features:
     input:
         plan.inputs(FEATURES),
     output:
-        multiext("results/features/{features}/{split}/", "meta.json", "pooled.npy", "img_ids.json", "rows.jsonl", "skipped.jsonl"),
+        multiext(
+            "results/features/{features}/{split}/",
+            "meta.json",
+            "pooled.npy",
+            "img_ids.json",
+            "rows.jsonl",
+            "skipped.jsonl",
+        ),
     log:
         "results/logs/features/{features}/{split}.log",
     wildcard_constraints:

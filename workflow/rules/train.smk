@@ -29,7 +29,6 @@ rule train:
 
 for rule_name, models, published in plan.model_groups():
 
-
     rule:
         """Choose, fit or read the weights, judge them, and write DONE."""
         name:

@@ -26,7 +26,7 @@ def json_schema() -> dict[str, Any]:
             definitions[kind.__name__]["properties"][tag]["pattern"] = f"^{name}$"
         return [{"$ref": f"#/$defs/{kind.__name__}"} for kind in kinds.values()]
 
-    recipes = {**RECIPES, r".+\.py:\w+": CustomSettings}
+    recipes: dict[str, type[ModelSettings]] = {**RECIPES, r".+\.py:\w+": CustomSettings}
     top["properties"]["datasets"]["additionalProperties"] = {"anyOf": choice("kind", KINDS)}
     top["properties"]["models"]["additionalProperties"] = {"anyOf": choice("recipe", recipes)}
     for kind in recipes.values():
@@ -63,7 +63,8 @@ def markdown() -> str:
         *_section("A model's `export`", Export),
     ]
     lines += _section("Every trained model", TrainedSettings, ModelSettings)
-    for name, recipe in {**RECIPES, "file.py:Class": CustomSettings}.items():
+    recipes: dict[str, type[ModelSettings]] = {**RECIPES, "file.py:Class": CustomSettings}
+    for name, recipe in recipes.items():
         lines += _section(
             f"Recipe `{name}`",
             recipe,

@@ -100,7 +100,8 @@ def rows(
     root: Path, items: Iterable[Item], layout: dict[str, Any], scratch: Path, threads: int
 ) -> Iterator[Outcome]:
     """The items' rows. Where a held-out file has no offset-free maps, they are zero."""
-    name, variables = "", {}
+    name = ""
+    variables: dict[str, tuple[str, mat.Variable]] = {}
     for item in items:
         if item["file"] != name:
             if name:

@@ -179,7 +179,7 @@ class Graph:
         ]
         if isinstance(model, TrainedSettings):
             left_out += model.phase_type.model_fields
-        settings = model.without(*left_out) | {"recipe_version": model.version}
+        settings: dict[str, Any] = model.without(*left_out) | {"recipe_version": model.version}
         for key in ("recipe", "network"):
             if is_code(settings.get(key) or ""):
                 settings[key] = ":" + settings[key].rpartition(":")[2]

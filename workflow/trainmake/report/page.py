@@ -5,7 +5,7 @@ import io
 import itertools
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import jinja2
 import safetensors
@@ -13,6 +13,7 @@ import safetensors
 from trainmake import __version__, console
 from trainmake.artifact import files
 from trainmake.artifact.stage import RESULTS
+from trainmake.config.models import Format
 from trainmake.pipeline import lineage
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.state import State
@@ -127,9 +128,9 @@ def _model(state: State, name: str) -> dict[str, Any]:
             else []
         )
     metric = done.summary.get("metric") if done else next(iter(training.latest()), None)
-    exports = []
-    for kind in ("onnx", "pte", "int8.pte"):
-        export = graph.export(name, kind)  # type: ignore[arg-type]
+    exports: list[dict[str, Any]] = []
+    for kind in get_args(Format):
+        export = graph.export(name, kind)
         if (meta := state.current(export)) or kind in settings.export.formats:
             exports.append({"file": export.target, "meta": meta, "problem": state.problem(export)})
     traced = next(

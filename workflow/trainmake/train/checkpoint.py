@@ -30,7 +30,8 @@ class Checkpoint:
 
 
 def save(run: Run, checkpoint: Checkpoint) -> None:
-    tensors, facts = {}, {"format": FORMAT, "terms": list(checkpoint.sums)}
+    tensors: State = {}
+    facts = {"format": FORMAT, "terms": list(checkpoint.sums)}
     for key, value in vars(checkpoint).items():
         if isinstance(value, dict):
             tensors |= {f"{key}/{name}": tensor for name, tensor in weights.snapshot(value).items()}
@@ -62,8 +63,8 @@ def newest(run: Run, *, repair: bool) -> Checkpoint | None:
         check_format(facts.pop("format"), saved.path)
         tensors = safetensors.torch.load(data)
         facts["sums"] = {name: tensors[f"sums/{name}"] for name in facts.pop("terms")}
-        return Checkpoint(
-            **facts,
-            **{key: weights.under(tensors, f"{key}/") for key in ("network", "optimizer", "best")},
-        )
+        facts |= {
+            key: weights.under(tensors, f"{key}/") for key in ("network", "optimizer", "best")
+        }
+        return Checkpoint(**facts)
     return None

@@ -15,7 +15,7 @@ from trainmake.artifact.store import Entry, Pin
 from trainmake.cache.engine import RowCache
 from trainmake.cache.spec import RowSpec
 from trainmake.config.datasets import Pictures
-from trainmake.data.rows import Outcome
+from trainmake.data.rows import Array, Outcome
 from trainmake.errors import UserError
 from trainmake.pipeline.jobs.index import root_of
 from trainmake.pipeline.jobs.source import locate
@@ -104,7 +104,7 @@ class _Extraction:
         )
         groups = (self.items[batch.start : batch.stop] for batch in batches)
         for outcomes in pictures.decoded(root_of(self.dataset), groups, how, self.worker.threads):
-            pooled = np.empty(0)
+            pooled: Array = np.empty(0)
             if pixels := [
                 outcome.values["images"] for outcome in outcomes if outcome.reason is None
             ]:

@@ -20,6 +20,7 @@ def build(worker: Worker, stage: Stage, entry: Entry) -> dict[str, Any]:
     runs = train.finished(worker, stage.after) if stage.after else []
     recipe = open_recipe(worker, stage, worker.hardware(stage))
     reseed([worker.graph.config.seed], recipe.hardware.device)
+    summary: dict[str, Any]
     with torch.no_grad():
         if runs:
             last = runs[-1].entry

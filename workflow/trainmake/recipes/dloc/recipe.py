@@ -19,7 +19,7 @@ _LARGE_MAP = 10_000
 
 def read_parts(folder: Path, epoch: str) -> State:
     """The authors' folder of state dicts, one a part, in any of its three layouts."""
-    state = {}
+    state: State = {}
     for part in ("encoder", "decoder", "offset_decoder"):
         names = (
             f"{part}/{epoch}_net_{part}.pth",

@@ -149,7 +149,7 @@ class Splat(Recipe):
         files.write(folder / "model2.pt", saved.getvalue())
         samples = self._samples(network, 256)
         sheets.save(folder / "samples.png", sheets.grid(to_pixels(samples[:64]), 8))
-        summary = super().report(network, folder) | {
+        summary: dict[str, Any] = super().report(network, folder) | {
             "diversity": diversity(samples),
             "warnings": [],
         }
