@@ -3,6 +3,7 @@
 `python tests/support/checkpoints.py DIR` writes LightOnOCR's vision encoder at full size.
 """
 
+import copy
 import sys
 
 import torch
@@ -52,20 +53,10 @@ def lightonocr(folder, kind="mistral3", vision=SMALL, dtype=torch.float32, **sav
         for value in model.parameters():
             # At transformers' own scale, even dropping the rotary positions changes nothing.
             value.normal_(*((1, 0.2) if value.ndim == 1 else (0, value[0].numel() ** -0.5)))
-    model.to(dtype).save_pretrained(folder, **saving)
-    return model.float()
-
-
-def dinov2(folder, seed=0):
-    torch.manual_seed(seed)
-    config = transformers.Dinov2Config(
-        hidden_size=32,
-        num_hidden_layers=1,
-        num_attention_heads=2,
-        image_size=56,
-        initializer_range=0.2,
-    )
-    transformers.Dinov2Model(config).save_pretrained(folder)
+            value.copy_(value.to(dtype))
+    # A copy, because casting the model would round its rotary frequencies too.
+    copy.deepcopy(model).to(dtype).save_pretrained(folder, **saving)
+    return model
 
 
 if __name__ == "__main__":

@@ -47,6 +47,7 @@ def submit(work, cluster, *targets, ok=True, **resources):
         )
     )
     work.env["SLURM_CONF"] = str(cluster / "slurm.conf")
+    work.env["PATH"] = f"{cluster / 'bin'}:{os.environ['PATH']}"
     return work.snakemake(*targets, "-j", "8", "--profile", "profiles/slurm", ok=ok)
 
 

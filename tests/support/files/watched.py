@@ -2,12 +2,18 @@
 
 import os
 import signal
+import subprocess
 import time
 from pathlib import Path
 
 import torch
 
 from trainmake.recipes.base import Recipe, to_unit
+
+
+def allotted_mb():
+    asked = ["squeue", "--noheader", "--format=%m", "--job", os.environ["SLURM_JOB_ID"]]
+    return int(subprocess.check_output(asked, text=True).strip().removesuffix("M"))
 
 
 class Shifty(torch.nn.Module):
@@ -36,7 +42,11 @@ class Watched(Recipe):
         self.from_the_start |= step.number == 0
         if self.from_the_start:
             time.sleep(float(os.environ.get("STEP_SECONDS", 0)))
-        if int(os.environ.get("SLURM_MEM_PER_NODE", 1 << 30)) < int(os.environ.get("NEEDS_MB", 0)):
+        if (
+            step.number == 0
+            and "NEEDS_MB" in os.environ
+            and allotted_mb() < int(os.environ["NEEDS_MB"])
+        ):
             os.kill(os.getpid(), signal.SIGKILL)
         loss = (self.predict(network, batch) - to_unit(batch["images"])).square().mean()
         return {

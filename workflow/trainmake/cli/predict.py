@@ -49,10 +49,10 @@ def recorded(path: Path) -> dict[str, Any]:
 
 
 def run(arguments: Namespace) -> int:
-    about = recorded(arguments.model)
-    model, _ = runner.RUNTIMES["executorch" if arguments.model.suffix == ".pte" else "onnxruntime"](
-        arguments.model, arguments.threads
-    )
+    runtime = runner.executorch if arguments.model.suffix == ".pte" else runner.onnxruntime
+    with console.hushed():  # ExecuTorch chatters as it loads
+        about = recorded(arguments.model)
+        model, _ = runtime(arguments.model, arguments.threads)
     if about["preprocessing"]["kind"] == "latent" and not arguments.inputs:
         ((name, shape),) = about["input_shapes"].items()
         codes = np.random.default_rng(arguments.seed).standard_normal(

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Mapping
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,17 @@ import torch
 
 from trainmake.export.deployable import Deployable
 from trainmake.export.requirements import require_executorch
+
+
+class _Named(torch.nn.Module):
+    """The passes make identifiers of parameters' names, and a Sequential's start with a digit."""
+
+    def __init__(self, network: torch.nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+        return self.network(*inputs)
 
 
 def write(
@@ -26,7 +38,7 @@ def write(
 
     example = tuple(map(torch.from_numpy, model.real_rows(1).values()))
     # A channels-last weight would make the runtime expect channels-last values after it.
-    module = model.written("pte").to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    module = _Named(model.written("pte")).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     with torch.no_grad():
         program = torch.export.export(module, example)
         if int8:
@@ -76,8 +88,12 @@ def _quantised(module: Any, model: Deployable) -> Any:
     else:
         quantiser.set_operator_type(torch.ops.aten.linear.default, settings)
     prepared = prepare_pt2e(module, quantiser)
-    # Without calibration, one pass still has to show the weights to their observers.
-    rows = model.calibration() if model.calibration else model.real_rows(1)
-    for values in zip(*rows.values(), strict=True):
-        prepared(*(torch.from_numpy(value[None].copy()) for value in values))
+    if model.calibration:
+        for values in zip(*model.calibration().values(), strict=True):
+            prepared(*(torch.from_numpy(value[None].copy()) for value in values))
+    else:
+        # Only the weights need observing, and a whole pass can take minutes.
+        for node in prepared.graph.nodes:
+            if node.op == "call_module" and node.args[0].op == "get_attr":
+                prepared.get_submodule(node.target)(attrgetter(node.args[0].target)(prepared))
     return convert_pt2e(prepared)

@@ -135,6 +135,9 @@ class Planner:
             str(path) for stage in self.graph.exports() for path in (stage.path, stage.meta_path)
         ]
 
+    def finished_models(self) -> list[str]:
+        return [str(self.graph.model(name).path / "DONE") for name in self.config.models]
+
     def teacher_outputs(self) -> list[str]:
         return [
             str(stage.path / name)
@@ -220,8 +223,9 @@ class Planner:
             for method in self._workflow.deployment_settings.deployment_method
         )
 
-    @property
-    def environment(self) -> str:
+    def environment(self, wildcards: Any) -> str | None:
+        if not self._conda:
+            return None  # Snakemake would still read braces in its path as wildcards
         own = Path("envs/trainmake.yaml").absolute()
         return str(own if own.exists() else layout.ROOT / "envs" / "trainmake.yaml")
 

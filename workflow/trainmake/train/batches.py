@@ -1,8 +1,9 @@
 """Batches as a function of (seed, step), from wherever the data fits."""
 
+import contextlib
 import functools
-import os
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -24,10 +25,15 @@ def choose_residence(needed: int, free_on_card: int, free_memory: int) -> Reside
 
 def _free_memory() -> int:
     """A cluster job has its cgroup's share, not the machine's."""
-    free = int(psutil.virtual_memory().available)
-    if allotted := os.environ.get("SLURM_MEM_PER_NODE"):
-        return min(free, int(allotted) << 20)
-    return free
+    limits = [int(psutil.virtual_memory().available)]
+    with contextlib.suppress(OSError):
+        group = Path(
+            "/sys/fs/cgroup" + Path("/proc/self/cgroup").read_text().rpartition(":")[2].strip()
+        )
+        for path in (folder / "memory.max" for folder in (group, *group.parents)):
+            if path.exists() and (limit := path.read_text().strip()).isdigit():
+                limits.append(int(limit))
+    return min(limits)
 
 
 def to_batch(arrays: Mapping[str, Array], device: torch.device) -> Batch:

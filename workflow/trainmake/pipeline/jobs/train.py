@@ -119,5 +119,6 @@ def _take_over(live: Path, name: str, run: Run, record: Meta) -> None:
             f"{about['first_step'] + about['settings']['steps']}, because {what_changed(about, record.model_dump())}. "
             f"It stays in the store: undo the change to continue it, or set `init_from: {other.id}` to start from its weights."
         )
+    (live.parent / "DONE").unlink(missing_ok=True)  # scripts wait for it
     shutil.rmtree(live, ignore_errors=True)
     files.write_json(live / "run.json", {"run": run.id, "fingerprint": record.fingerprint})
