@@ -99,14 +99,13 @@ def _dataset(state: State, name: str) -> dict[str, Any]:
 
 def _curves(histories: dict[str, list[dict[str, float]]], key: str) -> str:
     with plot(png := io.BytesIO(), 4.2, 2.7) as axes:
-        for name, history in histories.items():
+        for number, (name, history) in enumerate(histories.items()):
             rows = [row for row in history if key in row]
-            axes.plot(
-                [row["step"] for row in rows],
-                [row[key] for row in rows],
-                ".-" if len(rows) < 30 else "-",
-                label=name,
-            )
+            # Phases may measure at different sizes, so their lines are not joined.
+            for phase, part in itertools.groupby(rows, lambda row: row["phase"]):
+                steps, values = zip(*((row["step"], row[key]) for row in part), strict=True)
+                style = f"C{number % 10}{'.-' if len(steps) < 30 else '-'}"
+                axes.plot(steps, values, style, label=None if phase else name)
         axes.set(xlabel="step", title=key)
         if len(histories) > 1:
             axes.legend(frameon=False)
