@@ -91,6 +91,11 @@ def test_a_fault_is_named_with_its_full_path(work, models, message):
         load(HEAD + models)
 
 
+def test_an_empty_config_stops(work):
+    with pytest.raises(UserError, match="nothing to build"):
+        load("")
+
+
 def test_the_local_file_and_then_the_command_line_win(work):
     Path("config.local.yaml").write_text("models:\n  m: {steps: 2, batch: 2}\n  gone: null\n")
     models = load(

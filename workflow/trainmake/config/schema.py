@@ -63,6 +63,10 @@ def validate(
     for name, entry in values["teachers"].items():
         values["teachers"][name] = parse(Teacher, entry or {}, f"teachers.{name}")
     config = parse(Config, values, "")
+    if not config.datasets and not config.models:
+        raise fault(
+            "models", "the config lists no datasets and no models, so there is nothing to build."
+        )
     _check_names(config)
     return config
 
