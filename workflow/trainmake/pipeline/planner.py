@@ -6,6 +6,7 @@ import re
 import shlex
 import signal
 import sys
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -77,6 +78,8 @@ class Planner:
                     "another snakemake is already running in this folder. Wait for it or stop it; nothing is lost either way."
                 )
         self._retries.watch(self._workflow.scheduler)
+        # Snakemake's SIGTERM handler takes this lock, and hangs if its own thread already has it.
+        self._workflow.scheduler._lock = threading.RLock()
 
     def finish(self) -> None:
         """Say what this run made, and where the pictures are."""
