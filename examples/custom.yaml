@@ -16,5 +16,5 @@ models:
     data: photos
     image_size: 32
     recipe_args: {noise: 0.1}
-    steps: 100
+    steps: 400
     lr: 1e-2

@@ -187,6 +187,7 @@ def test_check_reports_the_data_and_the_cost_and_trains_nothing(work):
     assert [row[0] for row in rows] == list(models)
     assert all(float(row[column]) > 0 for row in rows for column in (1, 3, 5))
     assert not run.runs()
+    assert not (work.results / "index").exists()
     shutil.rmtree("photos")
     assert "no such file or folder" in work.trainmake("check", "splat", ok=False)
 
@@ -195,3 +196,13 @@ def test_init_keeps_what_is_there(work, command):
     Path("config.yaml").write_text("mine")
     assert "kept config.yaml" in command("init", ".")
     assert Path("config.yaml").read_text() == "mine"
+
+
+def test_removing_an_unusable_photo_trains_nothing_and_still_verifies(work, command, capfd):
+    Path(work.photos().folder / "photos/empty.jpg").touch()
+    work.splat().build("splat.onnx")
+    Path("photos/empty.jpg").unlink()
+    capfd.readouterr()
+    work.build("splat.onnx")
+    assert not trained(capfd.readouterr().err)
+    command("verify", "results/splat.onnx")

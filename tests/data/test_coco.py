@@ -120,3 +120,14 @@ def test_damaged_annotations_give_an_error_or_rows_that_the_file_supports(work, 
         assert set(label) == {
             a["category_id"] for a in splits[f"{split}2017"]["annotations"] if a["image_id"] == id_
         }
+
+
+def test_a_missing_image_is_not_replaced_by_its_namesake(work):
+    splits = content()
+    splits["train2017"]["images"] += [
+        {"id": 4, "file_name": "4.jpg"},
+        {"id": 5, "file_name": "camera/4.jpg"},
+    ]
+    write(work, splits)
+    photo(Path("coco/train2017/4.jpg"))
+    assert [row[0] for row in rows(work)] == [3, 4, 10, 20]

@@ -206,3 +206,10 @@ def test_every_public_test_image_is_read(shared):
         for name in ("hopper.bmp", "hopper.Lab.tif")
     )
     assert np.abs(hopper - lab).mean() < 6
+
+
+def test_floats_that_overshoot_their_range_do_not_turn_black():
+    ramp = np.linspace(-0.01, 1.01, 256, dtype=np.float32).reshape(16, 16)
+    assert pixels(encoded(Image.fromarray(ramp), "TIFF"))[..., 0].ravel().tolist() == list(
+        range(256)
+    )

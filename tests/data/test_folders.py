@@ -153,3 +153,9 @@ def test_a_video_gives_every_nth_frame_and_holds_out_a_run(work, alone):
         < 3
     )
     assert "".join(row["split"][0] for row in rows.values()) == "t" * 7 + "v" * 6 + "t" * 7
+
+
+def test_a_class_may_be_called_train(work):
+    for seed, name in enumerate(("bus", "car", "train")):
+        photo(Path("photos", name, "a.jpg"), seed)
+    assert [row["label"] for row in cache(work).values()] == ["bus", "car", "train"]

@@ -155,3 +155,25 @@ def test_each_backbone_family_pools_only_its_patch_tokens(work, kind):
     np.testing.assert_allclose(
         np.load("results/features/pooled/train/pooled.npy")[0], wanted, atol=4e-3
     )
+
+
+def test_one_unreadable_image_in_a_small_split_does_not_stop_the_features(work):
+    for seed, name in enumerate([*(f"train/day/{n}.jpg" for n in range(9)), "val/day/a.jpg"]):
+        photo(Path("photos", name), seed)
+    Path("photos/val/day/b.jpg").touch()
+    summary = chain(work).build("features/pooled/val")["summary"]
+    assert (summary["n_images"], summary["n_unreadable"]) == (1, 1)
+
+
+def test_a_probe_needs_no_gpu_when_the_config_names_one(work):
+    chain(work.photos()).build("features/pooled/train", "features/pooled/val")
+    Path("config.local.yaml").write_text("device: cuda:99")
+    assert work.build("models/probe")["run"]["device"] == "cpu"
+
+
+def test_an_export_follows_the_datasets_background(work):
+    chain(work.photos(), student={"steps": 1}).build("student.onnx")
+    Path("config.local.yaml").write_text("datasets: {photos: {background: black}}")
+    assert (
+        work.build("student.onnx")["summary"]["metadata"]["preprocessing"]["background"] == "black"
+    )

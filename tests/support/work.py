@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import time
+from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ import pytest
 import yaml
 from PIL import Image
 
-from trainmake.cli.main import main
+from trainmake.cli import init
 from trainmake.data.demo.photos import landscape
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.jobs import dispatch
@@ -63,7 +64,7 @@ class Work:
     def __init__(self, folder):
         self.folder, self.results = Path(folder), Path(folder) / "results"
         with contextlib.redirect_stdout(io.StringIO()):
-            main(["init", str(folder)])
+            init.run(Namespace(folder=self.folder, example=None))
         self.env = {**os.environ}
 
     def configure(self, **config):

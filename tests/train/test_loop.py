@@ -179,3 +179,25 @@ def test_a_job_never_falls_back_to_the_cpu_in_silence(work):
     with pytest.raises(UserError, match="began on cuda"):
         hardware.resolve("auto", "auto", pin)
     assert hardware.resolve("cpu", "auto", pin).record() == {"device": "cpu", "precision": "fp32"}
+
+
+def test_new_data_is_not_bound_by_an_earlier_runs_hardware(work):
+    Path("config.local.yaml").write_text("{device: auto, precision: auto}")
+    work.photos().splat(steps=1).build("models/splat")
+    for pin in work.results.glob(".store/pins/*"):
+        pin.write_text(pin.read_text().replace('"cpu"', '"mps"'))
+    assert work.photos(25).build("models/splat")["summary"]["phases"][0]["device"] != "mps"
+
+
+@pytest.mark.slow
+def test_activation_checkpointing_works_under_torch_compile():
+    from trainmake.train import recompute
+
+    network, rows = (
+        torch.nn.Sequential(torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.BatchNorm1d(3))),
+        torch.rand(4, 3),
+    )
+    recompute.enable(network)
+    network.compile(backend="eager")
+    network(rows).sum().backward()
+    assert network[0][1].num_batches_tracked == 1

@@ -5,13 +5,6 @@ from trainmake.artifact.stage import Stage
 from trainmake.artifact.store import Entry, Pin
 
 
-def hardware_pin(stage: Stage) -> Pin:
-    """Where `auto` is resolved for a stage. Splits, shards and phases share one choice."""
-    while stage.after:
-        stage = stage.after
-    return Pin(["hardware", stage.kind, {**stage.settings, "split": None}])
-
-
 def source_pin(stage: Stage) -> Pin:
     """The fingerprint that the user's files had when they last had these names and times."""
     return Pin(["source", stage.stamp])
@@ -41,10 +34,14 @@ class Resolver:
             self._records[stage] = self._record(stage)
         return self._records[stage]
 
-    def _record(self, stage: Stage) -> Meta | None:
-        if stage.watches is not None:
-            fingerprint = source_pin(stage).get()
-            return Entry(fingerprint).meta() if fingerprint else None
+    def hardware_pin(self, stage: Stage) -> Pin:
+        """Where `auto` is resolved for this work. Its splits, shards and phases share one choice."""
+        while stage.after:
+            stage = stage.after
+        content = {name: read.files for name, read in (self._inputs(stage) or {}).items()}
+        return Pin(["hardware", stage.kind, {**stage.settings, "split": None}, content])
+
+    def _inputs(self, stage: Stage) -> dict[str, InputRecord] | None:
         inputs = {}
         for name, parent in stage.inputs.items():
             if (meta := self.finished(parent)) is None:
@@ -53,12 +50,20 @@ class Resolver:
             inputs[name] = InputRecord(
                 path=parent.meta_path.as_posix(), fingerprint=meta.fingerprint, files=read
             )
+        return inputs
+
+    def _record(self, stage: Stage) -> Meta | None:
+        if stage.watches is not None:
+            fingerprint = source_pin(stage).get()
+            return Entry(fingerprint).meta() if fingerprint else None
+        if (inputs := self._inputs(stage)) is None:
+            return None
         after = self.record(stage.after) if stage.after else None
         if stage.after and after is None:
             return None
         settings = dict(stage.settings)
         if settings.get("precision") == "auto":
-            if (pinned := hardware_pin(stage).get()) is None:
+            if (pinned := self.hardware_pin(stage).get()) is None:
                 return None
             settings["precision"] = pinned["precision"]
         return Meta.begin(

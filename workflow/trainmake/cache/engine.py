@@ -151,7 +151,9 @@ class RowCache:
             examples(f"{item['id']} ({item['reason']})" for item in skipped),
         )
         problem = f"{self.spec.title}: {len(skipped)} of {total} images are unusable: {listed}"
-        if len(skipped) == total or len(skipped) > self.spec.max_skipped * total:
+        if len(skipped) == total or len(skipped) > self.spec.max_skipped * (
+            self.spec.population or total
+        ):
             raise UserError(
                 f"{problem}. Mend or remove them, or raise `max_skipped` ({self.spec.max_skipped})."
             )

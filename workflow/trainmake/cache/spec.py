@@ -32,6 +32,8 @@ class RowSpec:
     content: Callable[[int], str] = str
     """What an item's row is computed from, for lending."""
     max_skipped: float = 1.0
+    population: int = 0
+    """What `max_skipped` is a share of, where these items are only one split of it."""
     scratch_bytes: int = 0
 
     def row_bytes(self, array: str) -> int:

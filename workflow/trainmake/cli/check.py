@@ -10,17 +10,17 @@ from argparse import Namespace
 from pathlib import Path
 
 from trainmake import console
-from trainmake.artifact import locks
+from trainmake.artifact import files, locks
 from trainmake.artifact.publish import Result
 from trainmake.artifact.stage import RESULTS, Stage
-from trainmake.artifact.store import RUN_LOCK, STORE
+from trainmake.artifact.store import RUN_LOCK, STORE, Entry
 from trainmake.cli.options import graph_of
 from trainmake.cli.tables import print_table
 from trainmake.config.datasets import Pictures
 from trainmake.data import decode, pictures, sheets
 from trainmake.errors import UserError, examples
 from trainmake.pipeline.graph import Graph
-from trainmake.pipeline.jobs import dispatch, index
+from trainmake.pipeline.jobs import index
 from trainmake.pipeline.jobs.worker import Worker
 
 _DECODED = 5000
@@ -36,6 +36,7 @@ def run(arguments: Namespace) -> int:
     )
     list(graph.stages())
     plan, faulty = graph.plan.save(), set()
+    indexes: dict[str, dict[str, str]] = {}
     print("The config is valid.")
     with locks.attempt(RUN_LOCK) as alone:
         if not alone:
@@ -44,12 +45,14 @@ def run(arguments: Namespace) -> int:
             )
         for name in (name for name in config.datasets if name in datasets):
             try:
-                _check_dataset(Worker(graph, arguments.threads), graph.index(name))
+                indexes[name] = _check_dataset(
+                    Worker(graph, arguments.threads, publishes=False), graph.index(name)
+                )
             except UserError as fault:
                 console.error(str(fault))
                 faulty.add(name)
         rows = [
-            _estimate(graph, plan, name)
+            _estimate(graph, plan, name, indexes)
             for name in models
             if config.models[name].dataset(config) not in faulty
         ]
@@ -61,18 +64,21 @@ def run(arguments: Namespace) -> int:
     return int(bool(faulty) or None in rows)
 
 
-def _check_dataset(worker: Worker, stage: Stage) -> None:
+def _check_dataset(worker: Worker, stage: Stage) -> dict[str, str]:
+    """Returns where the index and the data are."""
     name = stage.args["dataset"]
-    dataset = worker.graph.config.datasets[name]
-    dispatch.build(worker, stage)
-    if not isinstance(dataset, Pictures) or (result := Result.of(stage)) is None:
-        return
+    dataset, meta = worker.graph.config.datasets[name], index.run(worker, stage)
+    result = Result(Entry(meta.fingerprint).folder, meta)
+    if isinstance(dataset, Pictures):
+        _check_pictures(name, dataset, result, worker.threads)
+    return {"index": str(result.folder), "data": str(index.root_of(dataset))}
+
+
+def _check_pictures(name: str, dataset: Pictures, result: Result, threads: int) -> None:
     everything = list(result.lines("items.jsonl"))
     items = [everything[place] for place in sheets.spread(len(everything), _DECODED)]
     how = decode.Preprocessing(fit="crop", size=8, max_pixels=dataset.max_pixels)
-    outcomes = pictures.decoded(
-        index.root_of(dataset), ([item] for item in items), how, worker.threads
-    )
+    outcomes = pictures.decoded(index.root_of(dataset), ([item] for item in items), how, threads)
     unusable = [
         f"{item['id']} ({outcome.reason})"
         for item, (outcome,) in zip(items, outcomes, strict=True)
@@ -85,7 +91,9 @@ def _check_dataset(worker: Worker, stage: Stage) -> None:
     console.say(found)
 
 
-def _estimate(graph: Graph, plan: Path, name: str) -> list[str] | None:
+def _estimate(
+    graph: Graph, plan: Path, name: str, indexes: dict[str, dict[str, str]]
+) -> list[str] | None:
     stages = list(graph.model(name).lineage())
     if missing := [
         graph.plan.missing[key]
@@ -98,6 +106,7 @@ def _estimate(graph: Graph, plan: Path, name: str) -> list[str] | None:
         return [name, "", "", "not estimated: it has no data, and is only exported"]
     console.say(f"{name}: trying a few steps")
     with tempfile.TemporaryDirectory(dir=STORE, prefix="trial-") as scratch:
+        files.write_json(Path(scratch, "indexes.json"), indexes)
         command = [sys.executable, "-P", "-m", "trainmake", "trial", str(plan), name]
         trial = subprocess.run(
             command, env={**os.environ, "TRAINMAKE_TRIAL": scratch}, capture_output=True, text=True

@@ -85,4 +85,5 @@ def activate(hardware: Hardware, *, deterministic: bool) -> None:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True)
     torch.cuda.set_device(hardware.device.index or 0)
+    torch.backends.cudnn.allow_tf32 = False  # else fp32 convolutions keep only 10 bits
     torch.backends.cudnn.benchmark = not deterministic

@@ -34,11 +34,17 @@ def index(source: Source, settings: Coco) -> Index:
         read.append(name)
         coco = _read(source.root / name)
         categories[split] = {id_: str(coco.cats[id_]["name"]) for id_ in sorted(coco.cats)}
+        paths = {
+            id_: PurePosixPath(image["file_name"].replace("\\", "/"))
+            for id_, image in coco.imgs.items()
+        }
+        namesakes = Counter(path.name for path in paths.values())
         for id_ in sorted(coco.imgs, key=lambda id_: (isinstance(id_, str), id_)):
-            written = PurePosixPath(coco.imgs[id_]["file_name"].replace("\\", "/"))
+            # A path from another machine still finds its file, if no other image has that name.
+            forms = [str(paths[id_])] + [paths[id_].name] * (namesakes[paths[id_].name] == 1)
             tried = [
                 f"{parent}{part}"
-                for part in (written, written.name)
+                for part in forms
                 for parent in (f"{folder}/", f"images/{folder}/", "")
             ]
             label = sorted(

@@ -206,14 +206,13 @@ def _to_srgb(image: Image.Image, background: str) -> Image.Image:
 
 
 def _to_bytes(samples: NDArray[np.generic]) -> Pixels:
-    """Integers span 16 bits. Floats span 1, 255 or 65535, whichever first holds them all."""
+    """Integers span 16 bits. Floats span 1, 255 or 65535, or their own range if they overshoot it."""
     values = np.nan_to_num(samples.astype(np.float32), posinf=0, neginf=0)
     values -= min(float(values.min()), 0)
     peak = float(values.max())
-    spans = (1.0, 255.0, 65535.0) if samples.dtype.kind == "f" else (65535.0,)
-    return np.rint(values * (255 / next((span for span in spans if peak <= span), peak))).astype(
-        np.uint8
-    )
+    spans = (1.0, 255.0) if samples.dtype.kind == "f" else ()
+    span = next((span for span in spans if peak <= 16 * span), 65535.0)
+    return np.rint(values * (255 / max(span, peak))).astype(np.uint8)
 
 
 @functools.lru_cache(maxsize=32)

@@ -15,9 +15,11 @@ _VAL_FOLDERS = {"val", "valid", "validation"}
 def index(source: Source, settings: Images) -> Index:
     listed = source.listing.files
     tops = {name.partition("/")[0].lower() for name, *_ in listed if "/" in name}
-    # Under train/, test/ is the held-out split only where there is no other.
-    val = (tops & _VAL_FOLDERS or tops & {"test"}) if "train" in tops else set()
-    unused = {"test"} - val if "train" in tops else set()
+    nested = any(name.lower().startswith("train/") and name.count("/") > 1 for name, *_ in listed)
+    # Beside bus/ and car/, train/ is a class. As a split, test/ is held out only if nothing else is.
+    has_splits = "train" in tops and (nested or tops <= {"train", "test", *_VAL_FOLDERS})
+    val = (tops & _VAL_FOLDERS or tops & {"test"}) if has_splits else set()
+    unused = {"test"} - val if has_splits else set()
     media = [
         stat
         for stat in listed
@@ -35,7 +37,7 @@ def index(source: Source, settings: Images) -> Index:
     for name, *_ in media:
         folders, digest = name.split("/")[:-1], hashes.get(name)
         given = None
-        if folders and "train" in tops and folders[0].lower() in val | {"train"}:
+        if folders and has_splits and folders[0].lower() in val | {"train"}:
             top = folders.pop(0).lower()
             given = ("train" if top == "train" else "val") if val else None
         item = Item(
@@ -74,6 +76,7 @@ def _is_media(root: Path, stat: Stat) -> bool:
 
 def _frames(path: Path, digest: str) -> int:
     counted = Pin(["frames", digest])
-    if (count := counted.get()) is None:
-        counted.set(count := video.count_frames(path))
+    # A count of 0 is not kept: it may only mean a codec that this machine lacks.
+    if not (count := counted.get()) and (count := video.count_frames(path)):
+        counted.set(count)
     return int(count)

@@ -6,6 +6,7 @@ from typing import BinaryIO
 import cv2
 from PIL import Image
 
+from trainmake.artifact.digest import file_hash
 from trainmake.data.decode import Picture, Undecodable
 
 _SUFFIXES = frozenset(
@@ -36,6 +37,10 @@ class Video:
     def skip(self) -> bool:
         grabbed = self._capture.grab()
         self.position += grabbed
+        if not grabbed and self.position < self._capture.get(cv2.CAP_PROP_FRAME_COUNT):
+            file_hash(
+                self.path
+            )  # OpenCV reports an I/O fault as the end; reading it all raises one
         return grabbed
 
     def frame(self, number: int) -> Picture:

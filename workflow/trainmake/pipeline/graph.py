@@ -273,6 +273,8 @@ class Graph:
             **model.only(*model.export_keys),
             "model": self._settings(name, finished=True),
         }
+        if dataset := model.dataset(self.config):  # it is in the file's preprocessing
+            settings |= self.config.datasets[dataset].only("background")
         return _stage(
             "export",
             f"{name}.{kind}",

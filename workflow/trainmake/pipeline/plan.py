@@ -127,7 +127,7 @@ def _listing(saved: Any) -> Listing:
 
 def frozen_listing(name: str, dataset: Dataset) -> Pin:
     """The listing behind a dataset's present index, for `freeze: true`."""
-    return Pin(["listing", name, dataset.kind, dataset.path])
+    return Pin(["listing", name, dataset.only("kind", "path", "train", "val")])
 
 
 def source_key(need: Need) -> str:

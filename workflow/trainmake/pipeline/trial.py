@@ -1,7 +1,7 @@
 """One model's chain on a small sample, timed and scaled up to the whole dataset.
 
 `trainmake check` runs this in a process of its own, with TRAINMAKE_TRIAL naming a scratch folder that
-stands in for results/.
+stands in for results/. Its indexes.json says where each real index and its data are.
 """
 
 import math
@@ -16,7 +16,7 @@ import psutil
 from trainmake.artifact import files
 from trainmake.artifact.meta import Meta
 from trainmake.artifact.publish import Result
-from trainmake.artifact.stage import Stage
+from trainmake.artifact.stage import RESULTS, Stage
 from trainmake.artifact.store import Entry
 from trainmake.cache.engine import RowCache
 from trainmake.cache.spec import RowSpec
@@ -51,13 +51,13 @@ class Trial:
                     "compile": False,
                 }
         self.indexes = {}
-        for name, dataset in raw["datasets"].items():
-            if meta := Meta.read(folder := Path("results/index") / name / "meta.json"):
-                self.indexes[name] = Result(folder.parent, meta)
-                dataset |= {
-                    "path": str(origin(meta)),
-                    **({"max_skipped": 1} if "max_skipped" in dataset else {}),
-                }
+        for name, places in files.read_json(RESULTS / "indexes.json").items():
+            meta, dataset = Meta.read(Path(places["index"], "meta.json")), raw["datasets"][name]
+            assert meta is not None
+            meta.inputs["data"].path = dataset["path"] = places["data"]
+            self.indexes[name] = Result(Path(places["index"]), meta)
+            if "max_skipped" in dataset:
+                dataset["max_skipped"] = 1
         self.worker = Worker(
             Graph(Plan(validate(raw), dict(plan.watched), dict(plan.missing))), threads
         )

@@ -43,6 +43,7 @@ def _in_segments(segments: Sequence[nn.Sequential], value: Any) -> Any:
     return value
 
 
+@torch.compiler.disable  # type: ignore[untyped-decorator]  # it cannot trace `context_fn`
 def _recomputed(function: Callable[..., Any], owner: nn.Module, *args: Any, **kwargs: Any) -> Any:
     if not torch.is_grad_enabled():
         return function(*args, **kwargs)

@@ -140,6 +140,7 @@ class _Extraction:
                 f"{self.items[position]['sha256']}:{self.items[position].get('row')}"
             ),
             max_skipped=self.dataset.max_skipped,
+            population=self.inputs["index"].meta.summary["n_items"],
         )
 
 

@@ -31,7 +31,7 @@ def root_of(dataset: Dataset) -> Path:
     return demo.ensure(dataset) if dataset.path is None else listing.user_path(dataset.path)
 
 
-def run(worker: Worker, stage: Stage) -> None:
+def run(worker: Worker, stage: Stage) -> Meta:
     name, key = stage.args["dataset"], stage.args["key"]
     dataset = worker.graph.config.datasets[name]
     root = root_of(dataset)
@@ -60,10 +60,12 @@ def run(worker: Worker, stage: Stage) -> None:
         stage, Meta.begin(stage.kind, stage.version, stage.settings, {"data": data}), write
     )
     source_pin(stage).set(meta.fingerprint)
-    frozen_listing(name, dataset).set(vars(found))
+    if worker.publishes:
+        frozen_listing(name, dataset).set(vars(found))
     console.say(describe(name, meta))
     for warning in index.warnings:
         console.warn(f"{name}: {warning}")
+    return meta
 
 
 def describe(name: str, meta: Meta) -> str:

@@ -8,6 +8,7 @@ from trainmake import console
 from trainmake.artifact import files
 from trainmake.artifact.stage import Stage
 from trainmake.artifact.store import Entry
+from trainmake.compute.hardware import CPU
 from trainmake.pipeline.jobs import train
 from trainmake.pipeline.jobs.recipe import open_recipe
 from trainmake.pipeline.jobs.worker import Worker
@@ -18,7 +19,8 @@ from trainmake.train.step import reseed
 
 def build(worker: Worker, stage: Stage, entry: Entry) -> dict[str, Any]:
     runs = train.finished(worker, stage.after) if stage.after else []
-    recipe = open_recipe(worker, stage, worker.hardware(stage))
+    # Only a job that runs a network over images or samples asks the scheduler for a GPU.
+    recipe = open_recipe(worker, stage, worker.hardware(stage) if "data" in stage.inputs else CPU)
     reseed([worker.graph.config.seed], recipe.hardware.device)
     summary: dict[str, Any]
     with torch.no_grad():

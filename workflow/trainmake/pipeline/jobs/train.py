@@ -48,6 +48,11 @@ def advance(worker: Worker, stage: Stage, until: int) -> Run:
         last = until == stage.settings["steps"]
         passed = run.entry.intact() if last else run.step() >= until
         if passed:
+            # The same rows may now come from another index, and the lineage follows that one.
+            if (meta := run.entry.meta()) and meta.inputs != record.inputs:
+                meta.model_copy(update={"inputs": record.inputs}).write(
+                    run.entry.folder / "meta.json"
+                )
             console.log(f"run {run.id} is already past step {stage.args['first_step'] + until}")
         else:
             _train(worker, stage, record, run, until)

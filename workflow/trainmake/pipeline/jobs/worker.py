@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from trainmake import console
 from trainmake.artifact.meta import Meta, run_record
 from trainmake.artifact.publish import Result, publish
-from trainmake.artifact.resolve import Resolver, hardware_pin
+from trainmake.artifact.resolve import Resolver
 from trainmake.artifact.stage import Stage
 from trainmake.artifact.store import Entry
 from trainmake.errors import UserError
@@ -23,6 +23,8 @@ class Worker:
     graph: Graph
     threads: int
     needs_gpu: bool = False
+    publishes: bool = True
+    """False outside a rule: Snakemake must know of every change to what later jobs read."""
     facts: dict[str, Any] = field(default_factory=lambda: {"device": "cpu", "precision": "fp32"})
     """What the job adds to meta.json's `run`."""
     started: datetime = field(default_factory=lambda: datetime.now(UTC))
@@ -47,7 +49,7 @@ class Worker:
             found = hardware.resolve(
                 config.device,
                 stage.settings["precision"],
-                hardware_pin(stage),
+                Resolver(published=True).hardware_pin(stage),
                 needs_gpu=self.needs_gpu,
             )
         else:
@@ -93,5 +95,6 @@ class Worker:
                 meta = self.finish(stage, record, build(entry))
             # The same content may first have been made under other names.
             meta = meta.model_copy(update={"inputs": record.inputs})
-            publish(stage, meta)
+            if self.publishes:
+                publish(stage, meta)
         return meta
