@@ -34,7 +34,7 @@ def command(capfd, monkeypatch):
     def call(*words, ok=True):
         capfd.readouterr()
         status = main(list(map(str, words)))
-        said = "".join(capfd.readouterr())
+        said = "".join(reversed(capfd.readouterr()))  # the result comes last
         assert (status == 0) == ok, said
         assert "Traceback" not in said
         return said
@@ -100,8 +100,8 @@ def test_predict_applies_the_recorded_preprocessing_away_from_the_work_folder(
         f"{('day', 'night')[row.argmax()]} {np.exp(row).max() / np.exp(row).sum():.3f}"
         for row in logits
     ]
-    assert [line.split("\t")[1] for line in lines[:13]] == wanted
-    assert lines[13] == "warning: photos/day/broken.jpg is skipped: empty file"
+    assert [line.split("\t")[1] for line in lines[1:]] == wanted
+    assert lines[0] == "warning: photos/day/broken.jpg is skipped: empty file"
     assert "not an .onnx or .pte that trainmake exported" in command(
         "predict", "config.yaml", ok=False
     )
@@ -111,7 +111,7 @@ def test_predict_applies_the_recorded_preprocessing_away_from_the_work_folder(
 def test_predict_runs_a_pte(chain, command):
     chain.build("student.pte")
     assert (
-        command("predict", "results/student.pte", "photos/night").splitlines()[:12]
+        command("predict", "results/student.pte", "photos/night").splitlines()
         == command("predict", "results/student.onnx", "photos/night").splitlines()
     )
 

@@ -81,3 +81,20 @@ def test_a_wrong_epoch_lists_the_files_that_are_there(work, shared):
         configure(
             work, shared / "golden/dloc", weights=str(shared / "golden/dloc/weights"), epoch=12
         ).build("models/m")
+
+
+def test_the_fast_path_for_large_maps_gives_the_plain_networks_outputs(work, shared):
+    maps, network = (
+        np.random.default_rng(0).random((2, 4, 101, 105), np.float32) ** 20,
+        DLocNet(4, 8).eval(),
+    )
+    for name in ("samples_v5.mat", "samples_v73.mat"):
+        scipy.io.savemat(name, {"features_w_offset": maps, "labels_gaussian_2d": maps[:, 0]})
+    configure(work, ".", weights=str(shared / "golden/dloc/weights")).build("teachers/m/val")
+    network.load_state_dict(read_parts(shared / "golden/dloc/weights", "best"))
+    np.testing.assert_allclose(
+        np.load("results/teachers/m/val/outputs.npy"),
+        network(torch.from_numpy(maps)).detach(),
+        atol=1e-5,
+        rtol=0,
+    )

@@ -70,15 +70,18 @@ class DLoc(Locating):
         )
 
     def predict(self, network: Any, batch: Batch) -> Tensor:
-        if self.hardware.device.type != "cpu" or batch["features"][0, 0].numel() < _LARGE_MAP:
+        features = batch["features"]
+        if (
+            features.device.type != "cpu"
+            or features[0, 0].numel() < _LARGE_MAP
+            or not isinstance(network, DLocNet)
+        ):
             return super().predict(network, batch)
-        # One large sample keeps the cores busy, and its activations stay nearer the cache.
-        return torch.cat(
-            [
-                Locating.predict(self, network, {"features": one})
-                for one in batch["features"].split(1)
-            ]
-        )
+        # One large sample keeps the cores busy and stays nearer the cache. Channels-last halves
+        # the time of the decoder's last three convolutions.
+        with torch.inference_mode(), self.hardware.autocast():
+            samples = features.contiguous(memory_format=torch.channels_last).split(1)
+            return torch.cat([network(sample) for sample in samples]).float()
 
     def training_rows(self, phase: Any) -> Table:
         if "offset_free" not in self.rows.columns and "network" not in self.context.inputs:
