@@ -2,7 +2,6 @@
 # installation that runs snakemake. Keep the versions in step with constraints.txt.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip
