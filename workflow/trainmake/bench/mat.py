@@ -8,9 +8,12 @@ import h5py
 import numpy as np
 
 from trainmake.artifact.stage import RESULTS
+from trainmake.artifact.store import Entry
 from trainmake.bench.timing import Line, Rates
 from trainmake.bench.workspace import peak_memory_mb, worker_for
+from trainmake.cache.engine import RowCache
 from trainmake.data.demo.wifi import save_v73
+from trainmake.pipeline.jobs import samples
 
 _SAMPLES, _SHAPE = 1920, (4, 161, 361)
 
@@ -22,14 +25,20 @@ def measure(rounds: int) -> Iterator[Line]:
     del maps
     size, memory = Path("large.mat").stat().st_size, []
 
-    def cache() -> float:
+    worker = worker_for(
+        datasets={
+            "maps": {"kind": "dloc", "path": ".", "train": ["large.mat"], "val": ["small.mat"]}
+        }
+    )
+    stage = worker.graph.samples("maps")
+
+    def everything() -> float:
         shutil.rmtree(RESULTS, ignore_errors=True)
-        worker = worker_for(
-            datasets={
-                "maps": {"kind": "dloc", "path": ".", "train": ["large.mat"], "val": ["small.mat"]}
-            }
-        )
-        memory.append(peak_memory_mb(worker, worker.graph.samples("maps")))
+        memory.append(peak_memory_mb(worker, stage))
+        return _SAMPLES
+
+    def read() -> float:
+        RowCache(entry := Entry("benchmark"), samples.rows(worker, stage, entry)).fill()
         return _SAMPLES
 
     def whole() -> float:
@@ -38,8 +47,13 @@ def measure(rounds: int) -> Iterator[Line]:
                 variable[()]
         return _SAMPLES
 
-    rates = Rates({"ours": cache, "whole": whole}, rounds, "samples", warm_up=False)
-    yield rates.ratio(
-        f"hashing and caching a {size / 1e9:.1f} GB .mat, against one whole read", "ours", "whole"
+    rates = Rates(
+        {"everything": everything, "read": read, "whole": whole}, rounds, "samples", warm_up=False
     )
+    yield rates.ratio(
+        f"reading a {size / 1e9:.1f} GB .mat into row-major blocks, against one whole read",
+        "read",
+        "whole",
+    )
+    yield rates.ratio("the same with hashing, joining and publishing", "everything", "whole")
     yield Line("its peak memory", memory, "MB")

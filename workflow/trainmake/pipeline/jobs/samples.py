@@ -18,7 +18,7 @@ from trainmake.pipeline.jobs.source import locate
 from trainmake.pipeline.jobs.worker import Worker
 
 
-def build(worker: Worker, stage: Stage, entry: Entry) -> dict[str, Any]:
+def rows(worker: Worker, stage: Stage, entry: Entry) -> RowSpec:
     index, dataset = (
         worker.inputs(stage)["index"],
         worker.graph.config.datasets[stage.args["dataset"]],
@@ -33,7 +33,7 @@ def build(worker: Worker, stage: Stage, entry: Entry) -> dict[str, Any]:
         name: (tuple(array["shape"]), array["dtype"]) for name, array in layout["arrays"].items()
     }
     largest_file = max(Counter(item["file"] for item in items).values())
-    spec = RowSpec(
+    return RowSpec(
         title=stage.target,
         records=items,
         arrays=arrays,
@@ -46,6 +46,10 @@ def build(worker: Worker, stage: Stage, entry: Entry) -> dict[str, Any]:
         ),
         scratch_bytes=largest_file * sum(4 * math.prod(shape) for shape, _ in arrays.values()),
     )
+
+
+def build(worker: Worker, stage: Stage, entry: Entry) -> dict[str, Any]:
+    index, spec = worker.inputs(stage)["index"], rows(worker, stage, entry)
     summary = RowCache(entry, spec).build()
     try:
         locate(index, worker.threads)
@@ -53,7 +57,9 @@ def build(worker: Worker, stage: Stage, entry: Entry) -> dict[str, Any]:
         shutil.rmtree(entry.work)
         raise
     files.copy(index.file("layout.json"), entry.folder / "layout.json")
-    shown = RowFile.npy(entry.folder / f"{next(iter(arrays))}.npy")[sheets.spread(len(items), 12)]
+    shown = RowFile.npy(entry.folder / f"{next(iter(spec.arrays))}.npy")[
+        sheets.spread(len(spec.records), 12)
+    ]
     pictures = (
         shown if shown.dtype.kind == "u" else heatmaps.colour(shown.reshape(-1, *shown.shape[2:]))
     )
