@@ -72,6 +72,12 @@ def test_a_corrupt_image_shifts_no_label_or_teacher_row(work):
 
 
 def test_features_are_rebuilt_for_their_own_settings_and_weights_only(work, capfd):
+    def save_weights(seed):
+        torch.manual_seed(seed)
+        torch.save(
+            {"embed.weight": torch.randn(12, 3, 8, 8), "embed.bias": torch.zeros(12)}, "w.pt"
+        )
+
     def rebuilt(*changes):
         capfd.readouterr()
         chain(work, *changes).build("models/student")
@@ -81,10 +87,10 @@ def test_features_are_rebuilt_for_their_own_settings_and_weights_only(work, capf
         ), trained(said)
 
     work.photos()
-    torch.save({"embed.weight": torch.randn(12, 3, 8, 8), "embed.bias": torch.zeros(12)}, "w.pt")
+    save_weights(seed=1)
     for change in ({}, {"resolution": 24}, {"batch": 3}, {"weights": "w.pt"}):
         assert rebuilt(change)[0] == 24
-    torch.save({"embed.weight": torch.randn(12, 3, 8, 8), "embed.bias": torch.zeros(12)}, "w.pt")
+    save_weights(seed=2)
     assert rebuilt({"weights": "w.pt"}) == (24, True)
     assert rebuilt({}, {"top_k": 3}) == rebuilt({}, {}, {"alpha": 0.5}) == (0, True)
     assert rebuilt({}) == (0, False)
