@@ -1,5 +1,6 @@
 """Kill it anywhere: the same command ends with the bytes of an undisturbed run."""
 
+import contextlib
 import os
 import signal
 from pathlib import Path
@@ -12,9 +13,29 @@ from support.work import PHOTOS, SPLAT, Work, computed, wait_until
 pytestmark = pytest.mark.slow
 
 
+# Small caches are written in milliseconds; a slow disk leaves time to kill them half done.
+SLOW_DISK = """
+import os, time
+fsync = os.fsync
+def slow(descriptor):
+    time.sleep(0.1 * os.readlink(f"/proc/self/fd/{descriptor}").endswith("blocks"))
+    fsync(descriptor)
+os.fsync = slow
+"""
+
+
+def exists(work, pattern):
+    with contextlib.suppress(FileNotFoundError):  # a job removed a folder during the search
+        return any(work.results.glob(pattern))
+
+
 def kill_when(work, moment, *words, number=signal.SIGKILL):
+    (work.folder / "hooks").mkdir(exist_ok=True)
+    (work.folder / "hooks/sitecustomize.py").write_text(SLOW_DISK)
+    work.env["PYTHONPATH"] = "hooks"
     process = work.start(*words)
-    wait_until(moment if callable(moment) else lambda: any(work.results.glob(moment)), process)
+    del work.env["PYTHONPATH"]
+    wait_until(moment if callable(moment) else lambda: exists(work, moment), process)
     os.killpg(process.pid, number)
     assert process.wait() != 0
     return process.log.read_text()
