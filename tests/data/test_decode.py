@@ -5,7 +5,7 @@ import zlib
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
@@ -176,6 +176,7 @@ SAMPLES = [
 
 
 @settings(max_examples=250)
+@example(4, 0.0005, b"", True)  # a TIFF cut inside its header
 @given(st.sampled_from(range(len(SAMPLES))), st.floats(0, 1), st.binary(max_size=6), st.booleans())
 def test_a_damaged_image_is_skipped_or_read_and_a_truncated_one_never_differs(
     sample, share, junk, truncate

@@ -4,7 +4,6 @@ A large JPEG is decoded at a half, a quarter or an eighth of its size, which is 
 faster. The crop then falls between pixels, and rounding it would cost 12 dB, so it is kept exact.
 """
 
-import contextlib
 import functools
 import io
 import warnings
@@ -117,8 +116,6 @@ def read(
         return _read(data, at_least, background, max_pixels)
     except (MemoryError, ImportError, Undecodable):
         raise
-    except UnidentifiedImageError:
-        return _read_float_tiff(data, background, max_pixels)
     except Exception as fault:  # the bytes are in memory, so this is no I/O fault
         if "out of memory" in str(fault).lower():
             raise MemoryError from fault
@@ -126,7 +123,10 @@ def read(
 
 
 def _read(data: bytes, at_least: int | None, background: str, max_pixels: int) -> Picture:
-    opened = Image.open(io.BytesIO(data), formats=_FORMATS)
+    try:
+        opened = Image.open(io.BytesIO(data), formats=_FORMATS)
+    except UnidentifiedImageError:
+        return _read_float_tiff(data, background, max_pixels)
     width, height = opened.size
     _refuse_huge(width, height, max_pixels)
     deep = any(";16" in str(tile.args) for tile in opened.tile) and opened.format in ("PNG", "TIFF")
@@ -154,8 +154,7 @@ def _read_float_tiff(data: bytes, background: str, max_pixels: int) -> Picture:
     """Pillow has no mode for colour in floats, so OpenCV reads it."""
     tags = Image.Exif()
     if data.startswith((b"II*\0", b"MM\0*")):
-        with contextlib.suppress(OSError, SyntaxError, ValueError):
-            tags.load(data)
+        tags.load(data)
     width, height, sample_format = (tags.get(tag) for tag in (256, 257, 339))
     if not (
         isinstance(width, int) and isinstance(height, int) and 3 in np.ravel(sample_format or 0)
