@@ -9,7 +9,7 @@ import transformers
 from PIL import Image
 
 from trainmake.artifact.store import Entry
-from trainmake.bench.timing import Line, Rates
+from trainmake.bench.timing import Line, Options, Rates
 from trainmake.bench.workspace import build_inputs, fill_afresh, peak_memory_mb, worker_for
 from trainmake.data.demo.photos import landscape
 from trainmake.pipeline.jobs import features
@@ -32,7 +32,7 @@ def draw_photos(folder: Path, count: int, width: int, height: int) -> None:
         )
 
 
-def measure(rounds: int) -> Iterator[Line]:
+def measure(options: Options) -> Iterator[Line]:
     sizes = {"few": _IMAGES, "many": 10 * _IMAGES}
     for name, count in sizes.items():
         draw_photos(Path(name), count, 640, 480)
@@ -57,7 +57,7 @@ def measure(rounds: int) -> Iterator[Line]:
         tokens[0, 0, 0].item()
         return _IMAGES
 
-    yield Rates({"ours": lambda: fill_afresh(spec), "bare": bare}, rounds, "images").ratio(
+    yield Rates({"ours": lambda: fill_afresh(spec), "bare": bare}, options.rounds, "images").ratio(
         "pooled features, against the bare backbone on ready tensors", "ours", "bare"
     )
     few, many = (peak_memory_mb(worker, worker.graph.features(name, "train")) for name in sizes)

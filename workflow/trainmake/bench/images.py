@@ -11,7 +11,7 @@ import numpy as np
 
 from trainmake.artifact.stage import RESULTS
 from trainmake.bench.features import draw_photos
-from trainmake.bench.timing import Line, Rates
+from trainmake.bench.timing import Line, Options, Rates
 from trainmake.bench.workspace import build_inputs, worker_for
 from trainmake.compute import threads
 from trainmake.pipeline.jobs import dispatch
@@ -56,6 +56,6 @@ def _compare(name: str, count: int, width: int, height: int, rounds: int) -> Ite
     yield Line("its pixels against cv2's", [10 * np.log10(255**2 / max(error, 1e-6))], "dB")
 
 
-def measure(rounds: int) -> Iterator[Line]:
-    yield from _compare("large", 40, 4000, 3000, rounds)
-    yield from _compare("small", 1000, 500, 375, rounds)
+def measure(options: Options) -> Iterator[Line]:
+    yield from _compare("large", 40, 4000, 3000, options.rounds)
+    yield from _compare("small", 1000, 500, 375, options.rounds)

@@ -9,7 +9,7 @@ import numpy as np
 
 from trainmake.artifact.stage import RESULTS
 from trainmake.artifact.store import Entry
-from trainmake.bench.timing import Line, Rates
+from trainmake.bench.timing import Line, Options, Rates
 from trainmake.bench.workspace import peak_memory_mb, worker_for
 from trainmake.cache.engine import RowCache
 from trainmake.data.demo.wifi import save_v73
@@ -18,7 +18,7 @@ from trainmake.pipeline.jobs import samples
 _SAMPLES, _SHAPE = 1920, (4, 161, 361)
 
 
-def measure(rounds: int) -> Iterator[Line]:
+def measure(options: Options) -> Iterator[Line]:
     for name, count in (("large.mat", _SAMPLES), ("small.mat", 2)):
         maps = np.random.default_rng(0).random((*_SHAPE[::-1], count), np.float32).T
         save_v73(Path(name), {"features_w_offset": maps, "labels_gaussian_2d": maps[:, 0]})
@@ -48,7 +48,10 @@ def measure(rounds: int) -> Iterator[Line]:
         return _SAMPLES
 
     rates = Rates(
-        {"everything": everything, "read": read, "whole": whole}, rounds, "samples", warm_up=False
+        {"everything": everything, "read": read, "whole": whole},
+        options.rounds,
+        "samples",
+        warm_up=False,
     )
     yield rates.ratio(
         f"reading a {size / 1e9:.1f} GB .mat into row-major blocks, against one whole read",

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from trainmake.artifact.store import Entry
-from trainmake.bench.timing import Line, Rates
+from trainmake.bench.timing import Line, Options, Rates
 from trainmake.bench.workspace import build_inputs, fill_afresh, peak_memory_mb, worker_for
 from trainmake.data.demo.wifi import save_v73
 from trainmake.pipeline.jobs import teacher
@@ -17,7 +17,7 @@ from trainmake.train import weights
 _SAMPLES, _BATCH, _SHAPE = 8, 4, (4, 161, 361)
 
 
-def measure(rounds: int) -> Iterator[Line]:
+def measure(options: Options) -> Iterator[Line]:
     for name, count in (("few.mat", _SAMPLES), ("many.mat", 10 * _SAMPLES)):
         maps = np.random.default_rng(0).random((count, *_SHAPE), np.float32)
         save_v73(Path(name), {"features_w_offset": maps, "labels_gaussian_2d": maps[:, 0]})
@@ -40,7 +40,9 @@ def measure(rounds: int) -> Iterator[Line]:
         network.offset_decoder(code).cpu()
         return _BATCH
 
-    rates = Rates({"ours": lambda: fill_afresh(spec), "eager": all_parts}, rounds, "samples")
+    rates = Rates(
+        {"ours": lambda: fill_afresh(spec), "eager": all_parts}, options.rounds, "samples"
+    )
     yield rates.ratio(
         "DLoc teacher outputs, against all three parts in eager fp32 at batch 4", "ours", "eager"
     )

@@ -4,6 +4,14 @@ import statistics
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Options:
+    rounds: int
+    python: Path | None = None
+    """Another environment's Python, with another release of OpenCV."""
 
 
 @dataclass(frozen=True)

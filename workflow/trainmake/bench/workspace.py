@@ -6,9 +6,13 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import yaml
+from torch import Tensor
+
+from trainmake import layout
 from trainmake.artifact.meta import Meta
 from trainmake.artifact.stage import Stage
 from trainmake.artifact.store import Entry
@@ -17,8 +21,11 @@ from trainmake.cache.spec import RowSpec
 from trainmake.compute import threads
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.jobs import dispatch
+from trainmake.pipeline.jobs.train import open_trainer
 from trainmake.pipeline.jobs.worker import Worker
 from trainmake.pipeline.plan import Plan, validate
+from trainmake.train.loop import Trainer
+from trainmake.train.run import Run
 
 
 @contextlib.contextmanager
@@ -35,6 +42,37 @@ def build_inputs(worker: Worker, stage: Stage) -> None:
     for earlier in stage.lineage():
         if earlier is not stage and earlier.kind != "train":
             dispatch.build(worker, earlier)
+
+
+def example(name: str, model: str) -> dict[str, Any]:
+    """A model's settings in one of the shipped examples."""
+    config = yaml.safe_load((layout.ROOT / "examples" / f"{name}.yaml").read_bytes())
+    return dict(config["models"][model])
+
+
+def trainer_for(worker: Worker, model: str) -> Trainer:
+    """The trainer of the model's only phase, as its first chunk would open it."""
+    (stage,) = worker.graph.phases(model)
+    build_inputs(worker, stage)
+    record = worker.record(stage)
+    return open_trainer(worker, stage, record, Run(Entry(record.fingerprint)))
+
+
+def stepping(trainer: Trainer, steps: int) -> Callable[[], float]:
+    """A side that takes that many steps, with the log lines and saves that fall due."""
+
+    def side() -> float:
+        for _ in range(steps):
+            trainer.step()
+        wait_for(next(trainer.network.parameters()))
+        return steps * trainer.job.phase.batch
+
+    return side
+
+
+def wait_for(result: Tensor) -> None:
+    """A GPU's work is only queued until a value is read."""
+    result.detach().flatten()[0].item()
 
 
 def fill_afresh(spec: RowSpec) -> int:

@@ -3,6 +3,7 @@
 import importlib
 import platform
 import re
+import shutil
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import torch
 from trainmake import __version__
 from trainmake.artifact import files
 from trainmake.bench import workspace
+from trainmake.bench.timing import Options
 from trainmake.cli.main import BENCHMARKS
 from trainmake.cli.tables import print_table
 from trainmake.compute import hardware, threads
@@ -40,13 +42,15 @@ def run(arguments: Namespace) -> None:
     for name in arguments.names:
         if name not in BENCHMARKS:
             raise UserError(f"there is no benchmark '{name}'. {nearest(name, BENCHMARKS)}")
+    if arguments.python and not shutil.which(arguments.python):
+        raise UserError(f"--python: {arguments.python} is not a program.")
+    python = arguments.python and Path(shutil.which(arguments.python) or "").absolute()
+    options = Options(max(arguments.rounds, 1), python)
     threads.keep_freed_memory()  # for both sides
     machine, rows = _machine(), []
     for name in arguments.names or BENCHMARKS:
         with workspace.scratch():
-            lines = list(
-                importlib.import_module(f"trainmake.bench.{name}").measure(max(arguments.rounds, 1))
-            )
+            lines = list(importlib.import_module(f"trainmake.bench.{name}").measure(options))
         files.write_json(
             arguments.out / f"{name}.json",
             {

@@ -11,7 +11,7 @@ from trainmake.compute import threads
 from trainmake.errors import Stopped, explain
 from trainmake.recipes import usercode
 
-BENCHMARKS = ("splat", "images", "features", "teacher", "mat")
+BENCHMARKS = ("splat", "onnx", "images", "features", "teacher", "frames", "chunks", "mat")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -86,6 +86,9 @@ def parser() -> argparse.ArgumentParser:
         "names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; all by default"
     )
     bench.add_argument("--rounds", type=int, default=5, help="how often each side runs")
+    bench.add_argument(
+        "--python", type=Path, help="another environment's Python, whose OpenCV `onnx` times too"
+    )
     bench.add_argument(
         "--out",
         type=Path,

@@ -101,23 +101,28 @@ class Trainer:
             ) as progress,
         ):
             while state.step < target and signals.received() is None:
-                for name, value in self.stepper(state.step, self.batches[state.step]).items():
-                    state.sums[name] = state.sums[name] + value if name in state.sums else value
-                state.step += 1
-                validating = state.step % job.phase.val_steps == 0 or state.step == job.phase.steps
-                if validating or state.step % _LOG_STEPS == 0:
-                    row = self._log(validating)
+                if row := self.step():
                     progress.note = " ".join(
                         f"{key} {row[key]:.4g}"
                         for key in ("loss", f"val_{self.task.metric}")
                         if key in row
                     )
                 progress.advance()
-                if time.monotonic() - self._saved_at >= job.settings.save_seconds:
-                    self._save()
             self._save()
             if signals.received() is not None:
                 console.say(f"{job.name}: saved at step {job.first_step + state.step}")
+
+    def step(self) -> dict[str, float] | None:
+        """One step, then whichever of a log line, validation and a save is due. Returns the line."""
+        job, state = self.job, self.state
+        for name, value in self.stepper(state.step, self.batches[state.step]).items():
+            state.sums[name] = state.sums[name] + value if name in state.sums else value
+        state.step += 1
+        validating = state.step % job.phase.val_steps == 0 or state.step == job.phase.steps
+        row = self._log(validating) if validating or state.step % _LOG_STEPS == 0 else None
+        if time.monotonic() - self._saved_at >= job.settings.save_seconds:
+            self._save()
+        return row
 
     def _log(self, validating: bool) -> dict[str, float]:
         job, state = self.job, self.state

@@ -2,7 +2,7 @@
 
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trainmake import console
 from trainmake.artifact import files
@@ -14,6 +14,9 @@ from trainmake.config.models import TrainedSettings
 from trainmake.pipeline.changes import what_changed
 from trainmake.pipeline.jobs.worker import Worker
 from trainmake.train.run import Run
+
+if TYPE_CHECKING:
+    from trainmake.train.loop import Trainer
 
 
 def chunk(worker: Worker, stage: Stage, step: int) -> dict[str, Any]:
@@ -60,6 +63,15 @@ def advance(worker: Worker, stage: Stage, until: int) -> Run:
 
 
 def _train(worker: Worker, stage: Stage, record: Meta, run: Run, until: int) -> None:
+    trainer = open_trainer(worker, stage, record, run)
+    trainer.train_until(until)
+    if trainer.state.step == stage.settings["steps"]:
+        # The last checkpoints stay, so that a damaged result costs no training.
+        worker.finish(stage, record, trainer.finish(), keep_work=True)
+
+
+def open_trainer(worker: Worker, stage: Stage, record: Meta, run: Run) -> "Trainer":
+    """At the run's newest checkpoint. The caller holds the run's lock."""
     from torch import nn
 
     from trainmake.compute import threads
@@ -105,11 +117,7 @@ def _train(worker: Worker, stage: Stage, record: Meta, run: Run, until: int) -> 
         earlier_history=[row for before in earlier for row in before.history()],
         network=network,
     )
-    trainer = Trainer(recipe, assignment)
-    trainer.train_until(until)
-    if trainer.state.step == phases[number].steps:
-        # The last checkpoints stay, so that a damaged result costs no training.
-        worker.finish(stage, record, trainer.finish(), keep_work=True)
+    return Trainer(recipe, assignment)
 
 
 def _take_over(live: Path, name: str, run: Run, record: Meta) -> None:

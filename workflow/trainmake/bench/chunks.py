@@ -1,0 +1,51 @@
+"""What Snakemake and its jobs add to `examples/splat.yaml`, from real runs with short chunks."""
+
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+
+from trainmake import layout
+from trainmake.bench.timing import Line, Options
+from trainmake.bench.workspace import example, stepping, trainer_for, worker_for
+from trainmake.compute import threads
+
+_CHUNKS = 4
+
+
+def _snakemake(*words: str) -> float:
+    command = [sys.executable, "-m", "snakemake", "-s", str(layout.WORKFLOW)]
+    start = time.perf_counter()
+    subprocess.run([*command, f"-j{threads.available()}", *words], check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
+def measure(options: Options) -> Iterator[Line]:
+    settings = example("splat", "splat_decoder")
+    datasets = {"photos": {"kind": "images", "demo_items": 400}}
+    short = settings | {"chunk_steps": 1, "steps": 2 + options.rounds * _CHUNKS}
+    Path("config.yaml").write_text(
+        yaml.safe_dump({"datasets": datasets, "models": {"splat": short}})
+    )
+    steps = stepping(trainer_for(worker_for(datasets=datasets, models={"one": settings}), "one"), 4)
+    steps()
+    _snakemake("results/models/splat/chunks/1.json")
+    chunks, shares, costs = -(-settings["steps"] // settings["chunk_steps"]), [], []
+    for number in range(1, options.rounds + 1):
+        start = time.perf_counter()
+        steps()
+        step = (time.perf_counter() - start) / 4
+        # Snakemake's own start is counted with the chunks, so this errs on the high side.
+        whole = _snakemake(f"results/models/splat/chunks/{1 + number * _CHUNKS}.json")
+        costs.append(whole / _CHUNKS - step)
+        shares.append(100 * chunks * costs[-1] / (chunks * costs[-1] + settings["steps"] * step))
+    yield Line(
+        f"workflow overhead of {chunks} chunks of {settings['chunk_steps']} steps",
+        shares,
+        "%",
+        f"{statistics.median(costs):.2f} s a chunk, {step:.3g} s a step",
+    )

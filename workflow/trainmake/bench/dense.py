@@ -1,0 +1,25 @@
+"""The splat baseline: every packet on every pixel, in plain fp32 with the default layout."""
+
+import torch
+from torch import Tensor, nn
+
+from trainmake.recipes.splat.network import Autoencoder, Viewer
+from trainmake.recipes.splat.render import Packets, render_dense, unpack
+
+
+class DenseAutoencoder(Autoencoder):
+    def __init__(self, size: int, packets: int, group: int = 8) -> None:
+        super().__init__(size, packets)
+        self.group = group
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Packets, Tensor, Tensor]:
+        features = nn.Sequential.forward(self.enc.conv, image.contiguous()).flatten(1)
+        mu, logvar = self.enc.fc_mu(features), self.enc.fc_lv(features)
+        z = mu + torch.randn_like(mu) * torch.exp(0.5 * logvar) if self.training else mu
+        packets = unpack(self.dec(z), self.ren.anchor_logit)
+        return render_dense(packets, self.ren.line, self.group), packets, mu, logvar
+
+
+class DenseViewer(Viewer):
+    def forward(self, z: Tensor) -> Tensor:
+        return render_dense(unpack(self.dec(z), self.ren.anchor_logit), self.ren.line, 64)
