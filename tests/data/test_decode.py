@@ -9,7 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
-from trainmake.data import decode
+from trainmake.data import area, decode
 from trainmake.data.demo.photos import landscape
 
 SCENE = landscape(np.random.default_rng(0), "sunset", 64, 48)
@@ -79,6 +79,28 @@ def test_a_jpeg_decoded_at_reduced_scale_matches_the_full_decode(orientation):
     assert decode.read(data, at_least=3 * 48).scale == 8
     whole = pixels(encoded(ImageOps.exif_transpose(Image.open(io.BytesIO(data))), "BMP"), how)
     assert 10 * np.log10(255**2 / np.mean((pixels(data, how) - whole) ** 2)) >= 38
+
+
+@pytest.mark.parametrize("scale", [2, 4, 8])
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"subsampling": 0}])
+def test_an_upright_jpeg_and_a_turned_one_are_reduced_to_the_same_pixels(scale, options):
+    image, mirrored = SCENE.resize((333, 250)), Image.Exif()
+    mirrored[0x0112] = 2
+    plain, other = (
+        decode.read(encoded(image, "JPEG", **options, **tags), at_least=250 // scale)
+        for tags in ({}, {"exif": mirrored})
+    )
+    assert plain.scale == other.scale == scale
+    assert gap(plain.pixels.astype(int), other.pixels[:, ::-1]) <= 1
+
+
+@given(st.integers(0, 7), st.integers(0, 7), st.integers(100, 200), st.integers(3, 12))
+def test_a_fractional_box_is_averaged_as_the_enlarged_picture_is(left, top, side, size):
+    small = np.random.default_rng(side).integers(0, 256, (26, 27, 3), np.uint8)
+    enlarged = small.repeat(8, 0).repeat(8, 1)[top : top + side, left : left + side]
+    expected = cv2.resize(enlarged, (size, size), interpolation=cv2.INTER_AREA)
+    box = tuple(edge / 8 for edge in (left, top, left + side, top + side))
+    assert gap(area.average(small, box, size).astype(int), expected) <= 1
 
 
 @pytest.mark.parametrize(
@@ -172,7 +194,7 @@ def test_a_huge_image_is_refused_from_its_header():
 
 SAMPLES = [
     encoded(SCENE, kind) for kind in ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "HEIF")
-]
+] + [encoded(SCENE.resize((260, 200)), "JPEG", progressive=scans) for scans in (False, True)]
 
 
 @settings(max_examples=250)

@@ -31,13 +31,16 @@ def rename(source: Path, target: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary path that becomes `path` if the block succeeds."""
+def replacing(path: Path, *, flush: bool = True) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` if the block succeeds.
+
+    Without `flush` a power cut may damage the file, so its reader must be able to tell.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{_PARTIAL}")
     try:
         yield temporary
-        rename(temporary, path)
+        (rename if flush else os.replace)(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
 

@@ -3,33 +3,17 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import torch
 import transformers
-from PIL import Image
 
 from trainmake.artifact.store import Entry
+from trainmake.bench.photos import draw_photos
 from trainmake.bench.timing import Line, Options, Rates
 from trainmake.bench.workspace import build_inputs, fill_afresh, peak_memory_mb, worker_for
-from trainmake.data.demo.photos import landscape
 from trainmake.pipeline.jobs import features
 from trainmake.pipeline.jobs.source import origin
 
 _IMAGES, _BATCH, _SIDE = 48, 8, 224
-
-
-def draw_photos(folder: Path, count: int, width: int, height: int) -> None:
-    """With grain, so that they compress and decode as photos do."""
-    folder.mkdir()
-    random = np.random.default_rng(count)
-    grain = random.integers(-9, 10, (height, width, 3), np.int16)
-    for number in range(count):
-        scene = np.asarray(
-            landscape(random, "day", 320, 240).resize((width, height), Image.Resampling.BICUBIC)
-        )
-        Image.fromarray((scene + grain).clip(0, 255).astype(np.uint8)).save(
-            folder / f"{number:04d}.jpg", quality=90
-        )
 
 
 def measure(options: Options) -> Iterator[Line]:

@@ -1,6 +1,7 @@
 """The image cache with its hashing, against threaded `cv2.imread` and `INTER_AREA`."""
 
-import shutil
+import contextlib
+import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,8 +10,9 @@ from typing import Any
 import cv2
 import numpy as np
 
+from trainmake import console
 from trainmake.artifact.stage import RESULTS
-from trainmake.bench.features import draw_photos
+from trainmake.bench.photos import draw_photos
 from trainmake.bench.timing import Line, Options, Rates
 from trainmake.bench.workspace import build_inputs, worker_for
 from trainmake.compute import threads
@@ -28,34 +30,36 @@ def plain(path: Path) -> Any:
     )
 
 
-def _compare(name: str, count: int, width: int, height: int, rounds: int) -> Iterator[Line]:
-    draw_photos(folder := Path(name), count, width, height)
+def _compare(count: int, width: int, height: int, quality: int, rounds: int) -> Iterator[Line]:
+    draw_photos(folder := Path(f"{width}-{quality}"), count, width, height, quality)
+    paths, homes = sorted(folder.iterdir()), []
 
     def ours() -> float:
-        shutil.rmtree(RESULTS, ignore_errors=True)
-        worker = worker_for(datasets={"photos": {"kind": "images", "path": name}})
-        build_inputs(worker, stage := worker.graph.images("photos", "crop", _SIZE))
-        dispatch.build(worker, stage)
+        homes.append(home := Path(tempfile.mkdtemp(dir=".")))
+        dataset = {"kind": "images", "path": str(folder.absolute())}
+        with contextlib.chdir(home):
+            worker = worker_for(datasets={"photos": dataset})
+            build_inputs(worker, stage := worker.graph.images("photos", "crop", _SIZE))
+            dispatch.build(worker, stage)
         return count
 
     def baseline() -> float:
         with ThreadPoolExecutor(threads.available()) as pool:
-            np.save("plain.npy", np.stack(list(pool.map(plain, sorted(folder.iterdir())))))
+            np.save("plain.npy", np.stack(list(pool.map(plain, paths))))
         return count
 
+    size = console.size(sum(path.stat().st_size for path in paths) // count)
     yield Rates({"ours": ours, "plain": baseline}, rounds, "images").ratio(
-        f"image cache of {width}x{height} JPEGs, against cv2", "ours", "plain"
+        f"image cache of {width}x{height} JPEGs of {size}, against cv2", "ours", "plain"
     )
-    error = np.mean(
-        (
-            np.load(RESULTS / f"images/photos/crop{_SIZE}/images.npy")
-            - np.load("plain.npy").astype(float)
-        )
-        ** 2
-    )
+    cached = np.load(homes[-1] / RESULTS / f"images/photos/crop{_SIZE}/images.npy")
+    error = np.mean((cached - np.load("plain.npy").astype(float)) ** 2)
     yield Line("its pixels against cv2's", [10 * np.log10(255**2 / max(error, 1e-6))], "dB")
 
 
 def measure(options: Options) -> Iterator[Line]:
-    yield from _compare("large", 40, 4000, 3000, options.rounds)
-    yield from _compare("small", 1000, 500, 375, options.rounds)
+    # A reduced decode still reads every coefficient, so the gain depends on the file's size.
+    yield from _compare(100, 4000, 3000, 90, options.rounds)
+    yield from _compare(100, 4000, 3000, 75, options.rounds)
+    yield from _compare(3000, 500, 375, 90, options.rounds)
+    yield from _compare(3000, 178, 218, 90, options.rounds)

@@ -1,11 +1,13 @@
 """Computes rows in blocks that survive a kill, then joins the blocks into `.npy` files.
 
 Each block is a file of its own, so shards on different machines never write to one page. Its
-status is written after its data. Joining moves the blocks one by one, so the disk holds each
+status is written after its data and holds its checksums, so neither is flushed: a block that a
+power cut spoils is computed again. Joining moves the blocks one by one, so the disk holds each
 row about once.
 """
 
 import io
+import json
 import os
 import zlib
 from collections import Counter
@@ -82,7 +84,10 @@ class RowCache:
 
     def _save(self, number: int, outcomes: Sequence[Outcome]) -> None:
         checks = {}
-        with files.replacing(self._data(number)) as temporary, temporary.open("wb") as file:
+        with (
+            files.replacing(self._data(number), flush=False) as temporary,
+            temporary.open("wb") as file,
+        ):
             for name, (shape, dtype) in self.spec.arrays.items():
                 checks[name] = 0
                 for outcome in outcomes:
@@ -94,7 +99,8 @@ class RowCache:
             "crc32": checks,
             "items": [[outcome.reason, outcome.notes] for outcome in outcomes],
         }
-        files.write_json(self._blocks / f"{number}.json", status)
+        with files.replacing(self._blocks / f"{number}.json", flush=False) as temporary:
+            temporary.write_text(json.dumps(status))
 
     def build(self) -> dict[str, Any]:
         """Compute whatever is missing, write the arrays and their lists, and return the counts."""

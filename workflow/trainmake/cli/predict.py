@@ -116,7 +116,7 @@ def _rows(path: Path, about: dict[str, Any], arguments: Namespace) -> Iterator[I
         yield {names[0]: _planes(decode.prepare(path.read_bytes(), square)[0])}
     elif how["kind"] == "page":
         page = np.asarray(
-            decode.read(path.read_bytes()).image.resize(
+            Image.fromarray(decode.read(path.read_bytes()).pixels).resize(
                 (how["width"], how["height"]), Image.Resampling.BICUBIC
             )
         )
@@ -130,7 +130,7 @@ def _rows(path: Path, about: dict[str, Any], arguments: Namespace) -> Iterator[I
                 f"this model needs --state with {about['input_shapes']['state'][0]} numbers."
             )
         yield {
-            "hint": _planes(np.asarray(decode.read(path.read_bytes()).image)),
+            "hint": _planes(decode.read(path.read_bytes()).pixels),
             "state": np.array(arguments.state),
         }
     elif path.suffix.lower() == ".mat":

@@ -6,6 +6,7 @@ faster. The crop then falls between pixels, and rounding it would cost 12 dB, so
 
 import functools
 import io
+import math
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageCms, UnidentifiedImageError
 
 from trainmake.config.models import Fit
+from trainmake.data import area
 
 Pixels = NDArray[np.uint8]
 
@@ -46,7 +48,8 @@ SUFFIXES = frozenset(
     ]
 )
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM", "JPEG2000")
-_OVERSAMPLING = 3
+_OVERSAMPLING = {"area": 1.9, "bicubic": 3}
+"""A reduced JPEG keeps this many pixels for each of the result's, along its shorter side."""
 _T = Image.Transpose
 # EXIF orientation: how to turn it upright, and whether that reverses the upright x and y.
 _TURNS = {
@@ -80,13 +83,13 @@ class Preprocessing:
 
 @dataclass(frozen=True)
 class Picture:
-    image: Image.Image
+    pixels: Pixels
     """Upright, RGB, and perhaps reduced."""
     width: int
     height: int
     scale: int = 1
     origin: tuple[float, float] = (0.0, 0.0)
-    """Where the full-size picture's corner lies in `image`."""
+    """Where the full-size picture's corner lies in `pixels`."""
     notes: tuple[str, ...] = ()
 
 
@@ -133,6 +136,8 @@ def _read(data: bytes, at_least: int | None, background: str, max_pixels: int) -
     scale = 1
     if at_least and (draft := opened.draft(None, (at_least, at_least))):
         scale = round(width / draft[1][2])
+    if scale > 1 and (pixels := _plain_jpeg(opened, data, scale)) is not None:
+        return Picture(pixels, width, height, scale)
     opened.load()
     if scale == 1:
         width, height = opened.size  # loading a TIFF turns it
@@ -147,7 +152,18 @@ def _read(data: bytes, at_least: int | None, background: str, max_pixels: int) -
             turn[1] * (image.width - width / scale),
             turn[2] * (image.height - height / scale),
         )
-    return Picture(image, width, height, scale, origin, notes)
+    return Picture(np.asarray(image), width, height, scale, origin, notes)
+
+
+def _plain_jpeg(opened: Image.Image, data: bytes, scale: int) -> Pixels | None:
+    """OpenCV gives Pillow's pixels a fifth sooner, where nothing needs turning or converting."""
+    profile = opened.info.get("icc_profile")
+    if opened.mode != "RGB" or _orientation(opened) != 1 or _transform(profile, "RGB"):
+        return None
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+    reduced = getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{scale}")  # the bit for the scale alone
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags | reduced)
+    return None if pixels is None else np.asarray(pixels, np.uint8)
 
 
 def _read_float_tiff(data: bytes, background: str, max_pixels: int) -> Picture:
@@ -167,7 +183,7 @@ def _read_float_tiff(data: bytes, background: str, max_pixels: int) -> Picture:
     image = _to_srgb(
         Image.fromarray(_to_bytes(samples[..., [2, 1, 0, 3][: samples.shape[2]]])), background
     )
-    return Picture(image, image.width, image.height)
+    return Picture(np.asarray(image), image.width, image.height)
 
 
 def _refuse_huge(width: int, height: int, max_pixels: int) -> None:
@@ -195,7 +211,7 @@ def _to_srgb(image: Image.Image, background: str) -> Image.Image:
         alpha, image = image.getchannel("A"), image.convert("L" if grey else "RGB")
     if image.mode not in ("L", "RGB", "CMYK"):
         image = image.convert("RGB")
-    if isinstance(profile, bytes) and (transform := _transform(profile, image.mode)):
+    if transform := _transform(profile, image.mode):
         image = transform.apply(image)
     if image.mode != "RGB":
         image = image.convert("RGB")
@@ -215,7 +231,9 @@ def _to_bytes(samples: NDArray[np.generic]) -> Pixels:
 
 
 @functools.lru_cache(maxsize=32)
-def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+def _transform(profile: object, mode: str) -> ImageCms.ImageCmsTransform | None:
+    if not isinstance(profile, bytes):
+        return None
     try:
         source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
         if mode == "RGB" and ImageCms.getProfileDescription(source).startswith("sRGB"):
@@ -238,33 +256,20 @@ def square(picture: Picture, how: Preprocessing) -> tuple[Pixels, tuple[str, ...
     x, y = picture.origin[0] + left / picture.scale, picture.origin[1] + top / picture.scale
     box = (x, y, x + width / picture.scale, y + height / picture.scale)
     if how.resample == "bicubic":
-        return np.asarray(
-            picture.image.resize((how.size, how.size), Image.Resampling.BICUBIC, box)
-        ), notes
-    pixels = np.asarray(picture.image)
+        image = Image.fromarray(picture.pixels)
+        return np.asarray(image.resize((how.size, how.size), Image.Resampling.BICUBIC, box)), notes
     if picture.scale == 1:
-        crop = pixels[top : top + height, left : left + width]
+        crop = picture.pixels[top : top + height, left : left + width]
         return np.asarray(
             cv2.resize(crop, (how.size, how.size), interpolation=cv2.INTER_AREA), np.uint8
         ), notes
-    return _area_average(pixels, box, how.size), notes
-
-
-def _area_average(pixels: Pixels, box: tuple[float, float, float, float], size: int) -> Pixels:
-    """INTER_AREA over a box with fractional edges, from the integral image."""
-    sums = np.asarray(cv2.integral(pixels, sdepth=cv2.CV_64F), np.float64)
-    for start, end in ((box[1], box[3]), (box[0], box[2])):
-        edges = np.linspace(start, end, size + 1)
-        below = np.minimum(edges.astype(int), len(sums) - 2)
-        at_edges = sums[below] + (sums[below + 1] - sums[below]) * (edges - below)[:, None, None]
-        sums = (np.diff(at_edges, axis=0) * (size / (end - start))).transpose(1, 0, 2)
-    return np.ascontiguousarray(np.rint(sums).clip(0, 255), np.uint8)
+    return area.average(picture.pixels, box, how.size), notes
 
 
 def prepare(data: bytes, how: Preprocessing) -> tuple[Pixels, tuple[str, ...]]:
     picture = read(
         data,
-        at_least=_OVERSAMPLING * how.size,
+        at_least=math.ceil(_OVERSAMPLING[how.resample] * how.size),
         background=how.background,
         max_pixels=how.max_pixels,
     )

@@ -70,7 +70,7 @@ def read_states(path: Path) -> Array:
 
 def _hint(data: bytes, path: Path) -> Array:
     try:
-        return np.asarray(decode.read(data).image)
+        return decode.read(data).pixels
     except decode.Undecodable as fault:
         raise UserError(f"{path}: {fault}. Every frame needs its hint.") from None
 

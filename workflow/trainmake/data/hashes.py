@@ -9,7 +9,7 @@ from trainmake.artifact import files
 from trainmake.artifact.digest import file_hash, value_hash
 from trainmake.artifact.store import STORE
 from trainmake.data.listing import Stat
-from trainmake.data.threads import ordered_map
+from trainmake.data.threads import ordered_map, shared_out
 from trainmake.errors import UserError
 
 
@@ -39,8 +39,7 @@ def hash_files(root: Path, wanted: Sequence[Stat], threads: int) -> dict[str, st
         def hash_some(stats: Iterable[Stat]) -> list[tuple[Stat, str]]:
             return [(stat, file_hash(root / stat[0])) for stat in stats]
 
-        step = 64 if len(missing) > 256 else 1
-        parts = (missing[start : start + step] for start in range(0, len(missing), step))
+        parts = shared_out(missing, threads, 64)
         with (
             journal.open("a") as file,
             console.Progress("hashing", len(missing), "files") as progress,

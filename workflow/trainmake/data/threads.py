@@ -1,12 +1,18 @@
 """Work on threads, in order, and only a little ahead of its consumer."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 A = TypeVar("A")
 B = TypeVar("B")
+
+
+def shared_out(values: Sequence[A], threads: int, most: int) -> Iterator[Sequence[A]]:
+    """Tasks of up to `most` values, but small enough that the threads finish together."""
+    step = min(max(len(values) // (16 * threads), 1), most)
+    return (values[start : start + step] for start in range(0, len(values), step))
 
 
 def ordered_map(function: Callable[[A], B], values: Iterable[A], threads: int) -> Iterator[B]:

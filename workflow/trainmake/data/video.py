@@ -4,7 +4,7 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 import cv2
-from PIL import Image
+import numpy as np
 
 from trainmake.artifact.digest import file_hash
 from trainmake.data.decode import Picture, Undecodable
@@ -53,8 +53,8 @@ class Video:
         decoded, pixels = self._capture.retrieve()
         if not decoded:
             raise Undecodable(f"frame {number} is damaged")
-        image = Image.fromarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB))
-        return Picture(image, image.width, image.height)
+        rgb = np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), np.uint8)
+        return Picture(rgb, rgb.shape[1], rgb.shape[0])
 
 
 def count_frames(path: Path) -> int:

@@ -14,10 +14,11 @@ from trainmake.cache.spec import RowSpec
 from trainmake.config.datasets import Pictures
 from trainmake.data import sheets
 from trainmake.data.rows import Outcome, RowFile
+from trainmake.data.threads import shared_out
 from trainmake.pipeline.jobs.index import root_of
 from trainmake.pipeline.jobs.worker import Worker
 
-_TASK_ITEMS = 8
+_TASK_ITEMS = 32
 
 
 def build(worker: Worker, stage: Stage, entry: Entry) -> dict[str, Any]:
@@ -32,10 +33,9 @@ def build(worker: Worker, stage: Stage, entry: Entry) -> dict[str, Any]:
         from trainmake.data import decode, pictures
 
         wanted = [items[batch.start] for batch in batches]
-        step = (
-            1 if any("row" in item for item in wanted) else _TASK_ITEMS
-        )  # video frames wait at full size
-        tasks = (wanted[start : start + step] for start in range(0, len(wanted), step))
+        # Video frames wait for a thread at full size.
+        most = 1 if any("row" in item for item in wanted) else _TASK_ITEMS
+        tasks = shared_out(wanted, worker.threads, most)
         return itertools.chain.from_iterable(
             pictures.decoded(
                 root_of(dataset), tasks, decode.Preprocessing(**stage.settings), worker.threads

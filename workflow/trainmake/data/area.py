@@ -1,0 +1,30 @@
+"""`INTER_AREA` over a box whose edges fall between pixels, as two sparse products."""
+
+import functools
+import math
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+
+@functools.lru_cache(maxsize=256)
+def _shares(start: float, end: float, length: int, size: int) -> sparse.csr_array:
+    """(size, length): how much of each pixel lies in each of `size` equal parts of the span."""
+    edges, step = np.linspace(start, end, size + 1)[:, None], (end - start) / size
+    touched = edges[:-1].astype(int) + np.arange(taps := math.ceil(step) + 1)
+    shares = ((edges[1:] - touched).clip(0, 1) - (edges[:-1] - touched).clip(0, 1)) / step
+    columns, rows = np.minimum(touched, length - 1).ravel(), np.arange(size + 1) * taps
+    return sparse.csr_array((shares.astype(np.float32).ravel(), columns, rows), (size, length))
+
+
+def average(
+    pixels: NDArray[np.uint8], box: tuple[float, float, float, float], size: int
+) -> NDArray[np.uint8]:
+    """(H,W,3) to (S,S,3). The box is left, top, right, bottom."""
+    values: cv2.typing.MatLike = pixels.astype(np.float32)
+    for start, end in ((box[1], box[3]), (box[0], box[2])):
+        rows = _shares(start, end, len(values), size) @ values.reshape(len(values), -1)
+        values = cv2.transpose(rows.reshape(size, -1, 3))
+    return np.asarray(cv2.convertScaleAbs(values), np.uint8)
