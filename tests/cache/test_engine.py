@@ -95,9 +95,19 @@ def test_a_kill_while_joining_computes_nothing_again(work, monkeypatch, syncs):
     assert_whole(20)
 
 
-def test_a_damaged_block_is_computed_again(work):
+@pytest.mark.parametrize(
+    ("name", "spoil"),
+    [
+        ("1.rows", flip_byte),
+        ("1.rows", lambda path: path.write_bytes(path.read_bytes()[:5])),
+        ("1.rows", lambda path: path.unlink()),
+        ("1.json", lambda path: path.write_bytes(b"")),
+        ("1.json", lambda path: path.write_bytes(bytes(40))),
+    ],
+)
+def test_a_block_that_a_power_cut_spoiled_is_computed_again(work, name, spoil):
     cache(20).fill()
-    flip_byte(ENTRY.work / "blocks/1.rows")
+    spoil(ENTRY.work / "blocks" / name)
     cache(20, asked=(asked := [])).build()
     assert asked == list(range(6, 12))
     assert_whole(20)

@@ -81,7 +81,7 @@ def test_a_jpeg_decoded_at_reduced_scale_matches_the_full_decode(orientation):
     assert 10 * np.log10(255**2 / np.mean((pixels(data, how) - whole) ** 2)) >= 38
 
 
-@pytest.mark.parametrize("scale", [2, 4, 8])
+@pytest.mark.parametrize("scale", [1, 2, 4, 8])
 @pytest.mark.parametrize("options", [{}, {"progressive": True}, {"subsampling": 0}])
 def test_an_upright_jpeg_and_a_turned_one_are_reduced_to_the_same_pixels(scale, options):
     image, mirrored = SCENE.resize((333, 250)), Image.Exif()

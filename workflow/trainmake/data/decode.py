@@ -136,7 +136,7 @@ def _read(data: bytes, at_least: int | None, background: str, max_pixels: int) -
     scale = 1
     if at_least and (draft := opened.draft(None, (at_least, at_least))):
         scale = round(width / draft[1][2])
-    if scale > 1 and (pixels := _plain_jpeg(opened, data, scale)) is not None:
+    if opened.format in ("JPEG", "MPO") and (pixels := _plain_jpeg(opened, data, scale)) is not None:
         return Picture(pixels, width, height, scale)
     opened.load()
     if scale == 1:
@@ -161,8 +161,9 @@ def _plain_jpeg(opened: Image.Image, data: bytes, scale: int) -> Pixels | None:
     if opened.mode != "RGB" or _orientation(opened) != 1 or _transform(profile, "RGB"):
         return None
     flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
-    reduced = getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{scale}")  # the bit for the scale alone
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags | reduced)
+    if scale > 1:
+        flags |= getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{scale}")  # the bit for the scale alone
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     return None if pixels is None else np.asarray(pixels, np.uint8)
 
 
