@@ -8,7 +8,7 @@ from trainmake.errors import UserError
 from trainmake.export import runner
 from trainmake.recipes.base import to_unit
 from trainmake.recipes.splat.blocked import render_blocked
-from trainmake.recipes.splat.network import Autoencoder, Viewer
+from trainmake.recipes.splat.network import Autoencoder, Halving, Viewer
 from trainmake.recipes.splat.prior import fit_prior
 from trainmake.recipes.splat.recipe import floater, kl_by_dimension
 from trainmake.recipes.splat.render import anchor_logits, render, render_dense, unpack
@@ -59,6 +59,14 @@ def test_the_hand_written_gradient_matches_the_definition_over_several_blocks():
         for each in (render_dense, render_blocked)
     )
     close(blocked, dense, 1e-4)
+
+
+@pytest.mark.parametrize("side", [5, 6, 7, 8])
+def test_the_matmul_for_small_bf16_maps_is_the_convolution(side):
+    layer, values = Halving(6, 4), torch.randn(3, 6, side, side).bfloat16()
+    with torch.autocast("cpu"):
+        found = layer(values)
+    torch.testing.assert_close(found.float(), layer(values.float()), atol=0.02, rtol=0.01)
 
 
 @torch.no_grad()

@@ -198,6 +198,5 @@ def test_activation_checkpointing_works_under_torch_compile():
         torch.rand(4, 3),
     )
     recompute.enable(network)
-    network.compile(backend="eager")
-    network(rows).sum().backward()
+    torch.compile(network.forward, backend="eager")(rows).sum().backward()
     assert network[0][1].num_batches_tracked == 1

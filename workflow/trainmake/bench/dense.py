@@ -1,7 +1,7 @@
 """The splat baseline: every packet on every pixel, in plain fp32 with the default layout."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from trainmake.recipes.splat.network import Autoencoder, Viewer
 from trainmake.recipes.splat.render import Packets, render_dense, unpack
@@ -13,7 +13,7 @@ class DenseAutoencoder(Autoencoder):
         self.group = group
 
     def forward(self, image: Tensor) -> tuple[Tensor, Packets, Tensor, Tensor]:
-        features = nn.Sequential.forward(self.enc.conv, image.contiguous()).flatten(1)
+        features = self.enc.conv(image.contiguous()).flatten(1)
         mu, logvar = self.enc.fc_mu(features), self.enc.fc_lv(features)
         z = mu + torch.randn_like(mu) * torch.exp(0.5 * logvar) if self.training else mu
         packets = unpack(self.dec(z), self.ren.anchor_logit)

@@ -116,7 +116,7 @@ class TrainedSettings(Phase, ModelSettings):
     init_from: UserPath | None = None
     """Start from a weights file, or from a run id that `trainmake status` shows."""
     compile: bool | Literal["auto"] = "auto"
-    """Use `torch.compile`. `auto` does so for long runs on CUDA."""
+    """Use `torch.compile`. `auto` does so [where it repays](how-it-works.md#compiling)."""
     activation_checkpointing: bool = False
     """Recompute activations in the backward pass, to save memory."""
 

@@ -136,7 +136,10 @@ def _read(data: bytes, at_least: int | None, background: str, max_pixels: int) -
     scale = 1
     if at_least and (draft := opened.draft(None, (at_least, at_least))):
         scale = round(width / draft[1][2])
-    if opened.format in ("JPEG", "MPO") and (pixels := _plain_jpeg(opened, data, scale)) is not None:
+    if (
+        opened.format in ("JPEG", "MPO")
+        and (pixels := _plain_jpeg(opened, data, scale)) is not None
+    ):
         return Picture(pixels, width, height, scale)
     opened.load()
     if scale == 1:

@@ -154,6 +154,10 @@ class Recipe:
         """Scalars for metrics.csv. The one under `loss` is minimised."""
         raise NotImplementedError
 
+    def compiles_faster_on_cpu(self, phase: Any) -> bool:
+        """Whether `compile: auto` compiles a long phase on a CPU."""
+        return False
+
     def validate(self, network: Any, phase: Any) -> dict[str, float]:
         """Figures on `held_out`. `phase` is None for the finished model."""
         raise NotImplementedError

@@ -1,8 +1,6 @@
 """Train one phase until a given step, from wherever the store has got to."""
 
 import math
-import os
-import shutil
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,20 +12,19 @@ from torch import nn
 
 from trainmake import console
 from trainmake.artifact import files
-from trainmake.artifact.store import STORE
 from trainmake.compute import signals
 from trainmake.config.models import Phase, TrainedSettings
 from trainmake.data import sheets
 from trainmake.errors import UserError
 from trainmake.train import checkpoint, recompute, weights
 from trainmake.train.batches import Batches
+from trainmake.train.compiling import Kernels
 from trainmake.train.run import Run, write_metrics
 from trainmake.train.step import Stepper, reseed
 from trainmake.train.task import Task
 from trainmake.train.weights import State
 
 _LOG_STEPS = 25
-_COMPILE_FROM_STEPS = 5000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,27 +65,9 @@ class Trainer:
         )
         if job.settings.activation_checkpointing:
             recompute.enable(self.network)
-        self._compile()
+        self.kernels = Kernels(job.run.entry)
+        self.kernels.apply(job.settings.compile, task, job.phase, self.network)
         self._saved_step, self._saved_at = self.state.step, time.monotonic()
-
-    def _compile(self) -> None:
-        wanted, has_compiler = (
-            self.job.settings.compile,
-            any(map(shutil.which, (os.environ.get("CXX", "g++"), "clang++"))),
-        )
-        if wanted == "auto":
-            wanted = (
-                has_compiler
-                and self.task.hardware.device.type == "cuda"
-                and self.job.phase.steps >= _COMPILE_FROM_STEPS
-            )
-        if wanted and not has_compiler:
-            raise UserError(
-                f"{self.job.name}: `compile: true` needs a C++ compiler. Install g++, or set `compile: auto`."
-            )
-        if wanted:
-            os.environ["TORCHINDUCTOR_CACHE_DIR"] = str((STORE / "compiled").absolute())
-            self.network.compile()
 
     def train_until(self, target: int) -> None:
         job, state = self.job, self.state
@@ -117,6 +96,7 @@ class Trainer:
         job, state = self.job, self.state
         for name, value in self.stepper(state.step, self.batches[state.step]).items():
             state.sums[name] = state.sums[name] + value if name in state.sums else value
+        self.kernels.settle()
         state.step += 1
         validating = state.step % job.phase.val_steps == 0 or state.step == job.phase.steps
         row = self._log(validating) if validating or state.step % _LOG_STEPS == 0 else None
@@ -146,7 +126,7 @@ class Trainer:
     def _validate(self, step: int) -> dict[str, float]:
         job, state, task = self.job, self.state, self.task
         self.network.eval()
-        with torch.no_grad():
+        with torch.no_grad(), self.kernels.set_aside():
             metrics, previews = (
                 task.validate(self.network, job.phase),
                 task.previews(self.network, job.phase),
@@ -202,6 +182,7 @@ class Trainer:
         weights.save(folder / "last.safetensors", self.network.state_dict())
         weights.save(folder / "best.safetensors", state.best)
         write_metrics(folder / "metrics.csv", state.history)
+        self.kernels.remove()
         return {
             "metric": f"val_{self.task.metric}",
             "best_step": self.job.first_step + state.best_step,

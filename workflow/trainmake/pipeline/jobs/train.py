@@ -64,6 +64,7 @@ def advance(worker: Worker, stage: Stage, until: int) -> Run:
 
 def _train(worker: Worker, stage: Stage, record: Meta, run: Run, until: int) -> None:
     trainer = open_trainer(worker, stage, record, run)
+    worker.facts["compiled"] = trainer.kernels.in_use
     trainer.train_until(until)
     if trainer.state.step == stage.settings["steps"]:
         # The last checkpoints stay, so that a damaged result costs no training.

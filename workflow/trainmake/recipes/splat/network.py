@@ -9,6 +9,26 @@ from trainmake.recipes.splat.render import Packets, anchor_logits, render, unpac
 LATENT = 128
 
 
+class Halving(nn.Conv2d):
+    """A 4×4 convolution of stride 2."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 4, 2, 1)
+
+    def forward(self, values: Tensor) -> Tensor:
+        if values.shape[-1] > 8 or not values.is_cpu or values.dtype != torch.bfloat16:
+            return super().forward(values)
+        # On so small a map, oneDNN's bf16 convolution runs at half the rate of its matmul.
+        batch, _, _, side = values.shape
+        after, cells = 1 - side % 2, side // 2 + 1
+        padded = nn.functional.pad(values.permute(0, 2, 3, 1), (0, 0, 1, after, 1, after))
+        squares = padded.reshape(batch, cells, 2, cells, -1).transpose(2, 3)
+        rows = torch.cat([squares[:, :, :-1], squares[:, :, 1:]], 4)
+        patches = torch.cat([rows[:, :-1], rows[:, 1:]], 3).flatten(3)
+        weight = self.weight.permute(0, 2, 3, 1).flatten(1)
+        return nn.functional.linear(patches, weight, self.bias).permute(0, 3, 1, 2)
+
+
 class Encoder(nn.Module):
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -17,7 +37,7 @@ class Encoder(nn.Module):
         while size > 4:
             self.conv.extend(
                 nn.Sequential(
-                    nn.Conv2d(channels, width, 4, 2, 1),
+                    Halving(channels, width),
                     nn.BatchNorm2d(width),
                     nn.LeakyReLU(0.2, inplace=True),
                 )

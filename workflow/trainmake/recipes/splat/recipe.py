@@ -97,6 +97,11 @@ class Splat(Recipe):
         loss = mse + beta * kl.clamp_min(phase.free_bits).sum() + phase.floater * thin
         return {"loss": loss, "mse": mse, "kl": kl.sum(), "floater": thin}
 
+    def compiles_faster_on_cpu(self, phase: Any) -> bool:
+        # With AVX2 it gains nothing, and a smaller step does not repay each chunk's loading.
+        values = phase.batch * self.settings.image_size * self.settings.packets
+        return bool(values >= 2_000_000 and torch.backends.cpu.get_cpu_capability() == "AVX512")
+
     def validate(self, network: Any, phase: Any) -> dict[str, float]:
         errors = [
             (self.predict(network, batch) - to_unit(batch["images"])).square().mean((1, 2, 3))

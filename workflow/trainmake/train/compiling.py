@@ -1,0 +1,89 @@
+"""Whether a phase runs under `torch.compile`, and the kernels that its chunks share."""
+
+import os
+import shutil
+import warnings
+from contextlib import AbstractContextManager, nullcontext
+from typing import Literal
+
+import torch
+from torch import nn
+
+from trainmake import console
+from trainmake.artifact import files
+from trainmake.artifact.store import Entry
+from trainmake.config.models import Phase
+from trainmake.errors import UserError
+from trainmake.train.task import Task
+
+_LONG_RUN = 5000
+"""Steps. Compiling takes about a minute, and saves up to a sixth of each step."""
+
+
+def repays(task: Task, phase: Phase) -> bool:
+    """A rule, not a timing, so that the same settings give the same bytes."""
+    device = task.hardware.device.type
+    faster = device == "cuda" or (device == "cpu" and task.compiles_faster_on_cpu(phase))
+    return faster and phase.steps >= _LONG_RUN
+
+
+def _fault(device: torch.device) -> str | None:
+    """Why nothing compiles here. A compiler may be there and lack its headers, so one is tried."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            torch.compile(lambda values: values.sin() + 1)(torch.ones(8, device=device))
+    except RuntimeError as fault:
+        return str(fault).strip().splitlines()[0]
+    return None
+
+
+class Kernels:
+    """They live in the run's entry, whose lock the caller holds."""
+
+    def __init__(self, entry: Entry) -> None:
+        self._choice, self._cache = entry.work / "compile.json", entry.work / "compiled"
+        self._unfinished = self._cache / "unfinished"
+        self.in_use = self._settled = False
+
+    def apply(
+        self, wanted: bool | Literal["auto"], task: Task, phase: Phase, network: nn.Module
+    ) -> None:
+        """Compiled kernels round differently, so `auto` keeps the first chunk's choice."""
+        pinned = files.read_json(self._choice)
+        if wanted == "auto":
+            self.in_use = repays(task, phase) if pinned is None else pinned
+        else:
+            self.in_use = wanted
+        if self.in_use and (fault := self._open(task.hardware.device)):
+            if wanted is True:
+                raise UserError(
+                    f"`compile: true` needs a working C++ compiler ({fault}). Install g++, or set `compile: auto`."
+                )
+            (console.warn if pinned else console.log)(f"going on without compiling ({fault})")
+            self.in_use = False
+        if self.in_use != pinned:
+            files.write_json(self._choice, self.in_use)
+        if self.in_use:
+            # `Module.compile` skips a network whose class is one of torch's, such as Sequential.
+            network.forward = torch.compile(network.forward)
+
+    def _open(self, device: torch.device) -> str | None:
+        if self._unfinished.exists():
+            self.remove()  # the linker writes in place, so a kill can leave half a library
+        files.write(self._unfinished, b"")
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(self._cache.absolute())
+        console.say("compiling the network, or loading its kernels")
+        return _fault(device)
+
+    def settle(self) -> None:
+        """Call after each step. The first has built every kernel."""
+        if self.in_use and not self._settled:
+            self._unfinished.unlink()
+            self._settled = True
+
+    def set_aside(self) -> AbstractContextManager[object]:
+        """For validation, whose other shapes would each be compiled."""
+        return torch.compiler.set_stance("force_eager") if self.in_use else nullcontext()
+
+    def remove(self) -> None:
+        shutil.rmtree(self._cache, ignore_errors=True)
