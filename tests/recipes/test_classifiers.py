@@ -124,7 +124,8 @@ def test_photos_without_class_folders_stop(work):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["dinov2", "dinov2_with_registers", "dinov3_vit", "vit"])
-def test_each_backbone_family_pools_only_its_patch_tokens(work, kind):
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 4e-3), ("bf16", 0.1)])
+def test_each_backbone_family_pools_only_its_patch_tokens(work, kind, precision, tolerance):
     import transformers
 
     extra = {"dinov2_with_registers": 4, "dinov3_vit": 2}.get(kind, 0)
@@ -136,12 +137,14 @@ def test_each_backbone_family_pools_only_its_patch_tokens(work, kind):
         "image_size": 32,
         "initializer_range": 0.2,
     }
+    torch.manual_seed(0)
     model = transformers.AutoModel.from_config(
         transformers.AutoConfig.for_model(
             kind, **sizes, **({"num_register_tokens": extra} if extra else {})
         )
     )
     model.eval().save_pretrained("model")
+    Path("config.local.yaml").write_text(f"precision: {precision}")
     meta = chain(work.photos(6), {"backbone": "model", "resolution": 44}).build(
         "features/pooled/train"
     )
@@ -159,7 +162,7 @@ def test_each_backbone_family_pools_only_its_patch_tokens(work, kind):
     ).last_hidden_state[0, 1 + extra :]
     wanted = torch.nn.functional.layer_norm(tokens, [32]).amax(0).detach()
     np.testing.assert_allclose(
-        np.load("results/features/pooled/train/pooled.npy")[0], wanted, atol=4e-3
+        np.load("results/features/pooled/train/pooled.npy")[0], wanted, atol=tolerance
     )
 
 

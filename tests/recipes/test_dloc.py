@@ -7,6 +7,7 @@ import scipy.io
 import torch
 
 from trainmake.errors import UserError
+from trainmake.recipes.dloc import fast
 from trainmake.recipes.dloc.network import DLocNet
 from trainmake.recipes.dloc.recipe import read_parts
 from trainmake.recipes.locating import peak_distance
@@ -98,3 +99,13 @@ def test_the_fast_path_for_large_maps_gives_the_plain_networks_outputs(work, sha
         atol=1e-5,
         rtol=0,
     )
+
+
+@pytest.mark.parametrize("sides", [(5, 9), (13, 17), (21, 33)])
+@torch.inference_mode()
+def test_the_fast_order_of_sums_is_as_near_to_float64_as_the_golden_tolerance(sides):
+    torch.manual_seed(0)
+    network, maps = DLocNet(4, 32, offset_decoder=False).eval(), torch.rand(1, 4, *sides)
+    network.decoder.model[-2].bias.zero_()  # where the sigmoid is steepest
+    found = fast.locator(network, fp32=True)(maps.contiguous(memory_format=torch.channels_last))
+    torch.testing.assert_close(found.double(), network.double()(maps.double()), atol=1e-5, rtol=0)

@@ -1,10 +1,14 @@
-"""The feature stage with dinov2-small at 224 px, against its backbone alone."""
+"""The feature stage with dinov2-small at 224 px, against a plain loop and the backbone alone."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import torch
 import transformers
+from PIL import Image
+from torch.nn import functional as F
+from torch.utils.data import DataLoader, Dataset
 
 from trainmake.artifact.store import Entry
 from trainmake.bench.photos import draw_photos
@@ -12,8 +16,22 @@ from trainmake.bench.timing import Line, Options, Rates
 from trainmake.bench.workspace import build_inputs, fill_afresh, peak_memory_mb, worker_for
 from trainmake.pipeline.jobs import features
 from trainmake.pipeline.jobs.source import origin
+from trainmake.recipes.backbone import IMAGENET
 
-_IMAGES, _BATCH, _SIDE = 48, 8, 224
+_IMAGES, _BATCH, _SIDE = 96, 8, 224
+
+
+class Photos(Dataset[torch.Tensor]):
+    def __init__(self, folder: Path) -> None:
+        self.paths = sorted(folder.iterdir())
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, number: int) -> torch.Tensor:
+        image = Image.open(self.paths[number]).convert("RGB")
+        pixels = np.asarray(image.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)) / 255
+        return torch.from_numpy((pixels - IMAGENET[0]) / IMAGENET[1]).permute(2, 0, 1).float()
 
 
 def measure(options: Options) -> Iterator[Line]:
@@ -41,8 +59,29 @@ def measure(options: Options) -> Iterator[Line]:
         tokens[0, 0, 0].item()
         return _IMAGES
 
-    yield Rates({"ours": lambda: fill_afresh(spec), "bare": bare}, options.rounds, "images").ratio(
-        "pooled features, against the bare backbone on ready tensors", "ours", "bare"
+    loader = DataLoader(Photos(Path("few")), _BATCH, num_workers=2, persistent_workers=True)
+
+    def plain() -> float:
+        rows = []
+        with torch.no_grad(), hardware.autocast():
+            for images in loader:
+                tokens = model(pixel_values=images.to(hardware.device)).last_hidden_state[:, 1:]
+                rows.append(F.layer_norm(tokens.float(), tokens.shape[-1:]).amax(1).half().cpu())
+        np.save("plain.npy", torch.cat(rows).numpy())
+        return _IMAGES
+
+    sides = {"ours": lambda: fill_afresh(spec), "plain": plain, "bare": bare}
+    rates, what = Rates(sides, options.rounds, "images"), f"pooled features ({hardware.precision})"
+    yield rates.ratio(f"{what}, against transformers in a DataLoader loop", "ours", "plain")
+    yield rates.ratio("the same, against the bare backbone on ready tensors", "ours", "bare")
+    ours, theirs = (
+        torch.from_numpy(np.load(path)).float()
+        for path in (Entry("benchmark").folder / "pooled.npy", "plain.npy")
+    )
+    yield Line(
+        "its largest cosine distance from that loop's rows",
+        [1 - float(F.cosine_similarity(ours, theirs).min())],
+        "",
     )
     few, many = (peak_memory_mb(worker, worker.graph.features(name, "train")) for name in sizes)
     yield Line(

@@ -63,8 +63,12 @@ def from_file(path: Path, factory: str, state: Path | None) -> Backbone:
     )
 
 
-def from_folder(folder: Path, resolution: int, *, remote_code: bool) -> Backbone:
+def from_folder(
+    folder: Path, resolution: int, hardware: Hardware, *, remote_code: bool
+) -> Backbone:
     import transformers
+
+    from trainmake.recipes import cpu_kernels
 
     if not (folder / "config.json").is_file():
         raise UserError(f"{folder} has no config.json, so it is not a Hugging Face model.")
@@ -94,6 +98,8 @@ def from_folder(folder: Path, resolution: int, *, remote_code: bool) -> Backbone
         raise UserError(
             f"`resolution` is {resolution}, less than one of the backbone's {patch} px patches."
         )
+    if hardware.device.type == "cpu" and not remote_code:
+        cpu_kernels.enable(module, hardware.precision)
     options = {"interpolate_pos_encoding": True} if module.config.model_type == "vit" else {}
     patches = (resolution // patch) ** 2  # the class and register tokens come first
     processor = (

@@ -62,7 +62,7 @@ class _Extraction:
                 self.stage.args["name"]
             ].trust_remote_code
             found = backbone.from_folder(
-                paths["backbone"], settings["resolution"], remote_code=remote_code
+                paths["backbone"], settings["resolution"], hardware, remote_code=remote_code
             )
         found.module.to(hardware.device)
         return found, hardware

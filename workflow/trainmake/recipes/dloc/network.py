@@ -1,17 +1,6 @@
 """DLoc's three parts. Layers keep the positions that the authors' weights name."""
 
-import torch
 from torch import Tensor, nn
-
-
-class Norm(nn.InstanceNorm2d):
-    def forward(self, values: Tensor) -> Tensor:
-        if values.is_contiguous() or not torch.is_inference_mode_enabled():
-            return super().forward(values)
-        # Instance norm would leave channels-last. Group norm stays, and is accurate once centred.
-        return nn.functional.group_norm(
-            values.sub_(values.mean((2, 3), keepdim=True)), self.num_features
-        )
 
 
 def _normed(
@@ -19,7 +8,7 @@ def _normed(
 ) -> list[nn.Module]:
     return [
         convolution,
-        Norm(convolution.out_channels),
+        nn.InstanceNorm2d(convolution.out_channels),
         activation or nn.ReLU(inplace=True),
     ]
 
@@ -34,7 +23,7 @@ class Block(nn.Module):
         self.conv_block = nn.Sequential(
             *_normed(_conv(channels, channels, 3)),
             _conv(channels, channels, 3),
-            Norm(channels),
+            nn.InstanceNorm2d(channels),
         )
 
     def forward(self, values: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from trainmake.data.rows import Table
 from trainmake.errors import UserError, examples
 from trainmake.recipes.base import Batch, Step
+from trainmake.recipes.dloc import fast
 from trainmake.recipes.dloc.network import DLocNet
 from trainmake.recipes.locating import Locating
 from trainmake.train import weights
@@ -77,11 +78,11 @@ class DLoc(Locating):
             or not isinstance(network, DLocNet)
         ):
             return super().predict(network, batch)
-        # One large sample keeps the cores busy and stays nearer the cache. Channels-last halves
-        # the time of the decoder's last three convolutions.
+        # One large sample keeps the cores busy and stays nearer the cache.
         with torch.inference_mode(), self.hardware.autocast():
+            locate = fast.locator(network, fp32=self.hardware.precision == "fp32")
             samples = features.contiguous(memory_format=torch.channels_last).split(1)
-            return torch.cat([network(sample) for sample in samples]).float()
+            return torch.cat([locate(sample) for sample in samples]).float()
 
     def training_rows(self, phase: Any) -> Table:
         if "offset_free" not in self.rows.columns and "network" not in self.context.inputs:
