@@ -26,12 +26,18 @@ def _snakemake(*words: str) -> float:
 
 def measure(options: Options) -> Iterator[Line]:
     settings = example("splat", "splat_decoder")
-    datasets = {"photos": {"kind": "images", "demo_items": 400}}
-    short = settings | {"chunk_steps": 1, "steps": 2 + options.rounds * _CHUNKS}
-    Path("config.yaml").write_text(
-        yaml.safe_dump({"datasets": datasets, "models": {"splat": short}})
-    )
-    steps = stepping(trainer_for(worker_for(datasets=datasets, models={"one": settings}), "one"), 4)
+    config = {
+        "precision": options.precision,
+        "datasets": {"photos": {"kind": "images", "demo_items": 400}},
+    }
+    trainer = trainer_for(worker_for(**config, models={"one": settings}), "one")
+    short = {
+        "chunk_steps": 1,
+        "steps": 2 + options.rounds * _CHUNKS,
+        "compile": trainer.kernels.in_use,
+    }
+    Path("config.yaml").write_text(yaml.safe_dump(config | {"models": {"splat": settings | short}}))
+    steps = stepping(trainer, 4)
     steps()
     _snakemake("results/models/splat/chunks/1.json")
     chunks, shares, costs = -(-settings["steps"] // settings["chunk_steps"]), [], []

@@ -39,6 +39,7 @@ def measure(options: Options) -> Iterator[Line]:
     for name, count in sizes.items():
         draw_photos(Path(name), count, 640, 480)
     worker = worker_for(
+        precision=options.precision,
         datasets={name: {"kind": "images", "path": name, "val_fraction": 0} for name in sizes},
         features={name: {"data": name, "resolution": _SIDE, "batch": _BATCH} for name in sizes},
     )

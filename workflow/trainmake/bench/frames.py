@@ -36,6 +36,10 @@ def measure(options: Options) -> Iterator[Line]:
         f"phase{number}": settings | {"phases": [phase]}
         for number, phase in enumerate(settings["phases"], 1)
     }
-    worker = worker_for(datasets={"screens": {"kind": "frames", "path": "screens"}}, models=models)
+    worker = worker_for(
+        precision=options.precision,
+        datasets={"screens": {"kind": "frames", "path": "screens"}},
+        models=models,
+    )
     for name in models:
         yield _compare(trainer_for(worker, name), options.rounds)

@@ -14,7 +14,7 @@ from trainmake.recipes.splat.network import Autoencoder, Viewer
 from trainmake.recipes.splat.recipe import floater, kl_by_dimension
 
 _DENSE_BATCH = 16
-"""At 96 the dense renderer's saved activations take 7 GB, and it is no faster."""
+"""Its saved activations grow with the batch, and its speed does not."""
 
 
 def dense_step(model: nn.Module, images: torch.Tensor) -> Callable[[], float]:
@@ -45,7 +45,9 @@ def flops_an_image(size: int, packets: int) -> int:
 def measure(options: Options) -> Iterator[Line]:
     settings = example("splat", "splat_decoder")
     worker = worker_for(
-        datasets={"photos": {"kind": "images", "demo_items": 400}}, models={"splat": settings}
+        precision=options.precision,
+        datasets={"photos": {"kind": "images", "demo_items": 400}},
+        models={"splat": settings},
     )
     trainer, shape = trainer_for(worker, "splat"), (settings["image_size"], settings["packets"])
     hardware, flops = trainer.task.hardware, flops_an_image(*shape)
@@ -60,11 +62,13 @@ def measure(options: Options) -> Iterator[Line]:
 
     images = to_unit(trainer.batches[0]["images"][:_DENSE_BATCH]).contiguous()
     sides = {"ours": stepping(trainer, 10), "limit": limit}
-    sides["dense"] = dense_step(DenseAutoencoder(*shape), images)
+    groups = {f"dense groups of {group}": group for group in (8, 64)}
+    sides |= {
+        name: dense_step(DenseAutoencoder(*shape, group), images) for name, group in groups.items()
+    }
     rates = Rates(sides, options.rounds, "images")
-    yield rates.ratio(
-        f"splat training ({hardware.precision}), against dense groups of 8", "ours", "dense"
-    )
+    for name in groups:
+        yield rates.ratio(f"splat training ({hardware.precision}), against {name}", "ours", name)
     yield rates.ratio(
         f"the same, against its {flops / 1e6:.0f} MFLOP an image at the matmul rate",
         "ours",

@@ -10,7 +10,11 @@ from pathlib import Path
 @dataclass(frozen=True)
 class Options:
     rounds: int
-    python: Path | None = None
+    out: Path
+    precision: str
+    images: Path | None
+    """Photos for `quality`, or None for drawn ones."""
+    python: Path | None
     """Another environment's Python, with another release of OpenCV."""
 
 

@@ -20,7 +20,7 @@ from trainmake.compute import hardware, threads
 from trainmake.errors import UserError, nearest
 
 
-def _machine() -> dict[str, Any]:
+def _machine(precision: str) -> dict[str, Any]:
     named = (
         re.search(r"model name\s*: (.*)", path.read_text())
         if (path := Path("/proc/cpuinfo")).exists()
@@ -33,7 +33,7 @@ def _machine() -> dict[str, Any]:
     }
     return (
         cpu
-        | hardware.probe("auto", "auto").record()
+        | hardware.probe("auto", precision).record()
         | {"torch": torch.__version__, "trainmake": __version__}
     )
 
@@ -45,9 +45,17 @@ def run(arguments: Namespace) -> None:
     if arguments.python and not shutil.which(arguments.python):
         raise UserError(f"--python: {arguments.python} is not a program.")
     python = arguments.python and Path(shutil.which(arguments.python) or "").absolute()
-    options = Options(max(arguments.rounds, 1), python)
+    if arguments.images and not arguments.images.is_dir():
+        raise UserError(f"--images: {arguments.images} is not a folder.")
+    options = Options(
+        rounds=max(arguments.rounds, 1),
+        out=arguments.out.absolute(),
+        precision=arguments.precision,
+        images=arguments.images and arguments.images.absolute(),
+        python=python,
+    )
     threads.keep_freed_memory()  # for both sides
-    machine, rows = _machine(), []
+    machine, rows = _machine(options.precision), []
     for name in arguments.names or BENCHMARKS:
         with workspace.scratch():
             lines = list(importlib.import_module(f"trainmake.bench.{name}").measure(options))

@@ -11,7 +11,17 @@ from trainmake.compute import threads
 from trainmake.errors import Stopped, explain
 from trainmake.recipes import usercode
 
-BENCHMARKS = ("splat", "onnx", "images", "features", "teacher", "frames", "chunks", "mat")
+BENCHMARKS = (
+    "splat",
+    "quality",
+    "onnx",
+    "images",
+    "features",
+    "teacher",
+    "frames",
+    "chunks",
+    "mat",
+)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -86,6 +96,10 @@ def parser() -> argparse.ArgumentParser:
         "names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; all by default"
     )
     bench.add_argument("--rounds", type=int, default=5, help="how often each side runs")
+    bench.add_argument(
+        "--precision", choices=("auto", "fp32", "bf16"), default="auto", help="as in the config"
+    )
+    bench.add_argument("--images", type=Path, help="photos for `quality`; drawn ones by default")
     bench.add_argument(
         "--python", type=Path, help="another environment's Python, whose OpenCV `onnx` times too"
     )

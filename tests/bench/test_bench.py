@@ -1,0 +1,55 @@
+"""That the benchmarks compare like with like, and report it. No test judges a time."""
+
+import json
+from itertools import count
+
+import pytest
+import torch
+
+from support.work import errors
+from trainmake.bench import timing
+from trainmake.bench.dense import DenseAutoencoder, DenseViewer
+from trainmake.recipes.splat.network import Autoencoder, Viewer
+
+
+def test_sides_alternate_and_the_warm_up_is_left_out(monkeypatch):
+    monkeypatch.setattr(timing.time, "perf_counter", count().__next__)
+    order, items = [], iter([99, 1, 6, 2, 8, 4, 5, 1])
+    sides = {name: lambda name=name: order.append(name) or next(items) for name in "ab"}
+    line = timing.Rates(sides, 3, "rows").ratio("a against b", "a", "b")
+    assert "".join(order) == "abababab"
+    assert (line.values, line.median, line.detail) == ([3, 2, 5], 3, "6 against 2 rows/s")
+
+
+@torch.no_grad()
+def test_the_dense_baselines_compute_the_same_pictures():
+    ours, dense = Autoencoder(16, 70).eval(), DenseAutoencoder(16, 70).eval()
+    dense.load_state_dict(ours.state_dict())
+    images, codes = torch.rand(2, 3, 16, 16), torch.randn(2, 128)
+    torch.testing.assert_close(dense(images)[0], ours(images)[0])
+    torch.testing.assert_close(DenseViewer(dense)(codes), Viewer(ours)(codes))
+
+
+@pytest.mark.slow
+def test_a_benchmark_writes_its_table_and_json_with_the_hardware(work):
+    work.env["CXX"] = "no-such-compiler"  # compiling would take most of the test's time
+    work.trainmake("bench", "splat", "--rounds", 1, "--precision", "fp32")
+    found = json.loads(work.read("bench/splat.json"))
+    assert found["machine"]["precision"] == "fp32"
+    assert found["machine"]["cpu"]
+    assert [len(line["values"]) for line in found["lines"]] == [1, 1, 1]
+    assert all(line["what"] in work.read("bench/table.md").decode() for line in found["lines"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["splot"], "splat"),
+        (["--python", "no-such-python"], "not a program"),
+        (["--images", "nowhere"], "not a folder"),
+    ],
+)
+def test_bad_arguments_stop_before_any_work(work, words, message):
+    (error,) = errors(work.trainmake("bench", *words, ok=False))
+    assert message in error

@@ -1,0 +1,87 @@
+"""Held-out PSNR against seconds, for the default settings with each renderer."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+
+from trainmake.artifact import files
+from trainmake.bench.dense import DenseAutoencoder
+from trainmake.bench.timing import Line, Options
+from trainmake.bench.workspace import trainer_for, wait_for, worker_for
+from trainmake.train.loop import Trainer
+
+_SIZE, _PACKETS, _POINTS = 96, 256, 24
+
+
+class Curve:
+    """The clock stops for validation."""
+
+    def __init__(self, trainer: Trainer) -> None:
+        self.trainer, self.seconds, self.psnr = trainer, [0.0], [self._validate(trainer)]
+        steps = trainer.job.phase.steps
+        self.stops = sorted({math.ceil(steps * (n / _POINTS) ** 2) for n in range(1, _POINTS + 1)})
+
+    @staticmethod
+    @torch.no_grad()
+    def _validate(trainer: Trainer) -> float:
+        psnr = trainer.task.validate(trainer.network.eval(), trainer.job.phase)["psnr"]
+        trainer.network.train()
+        return psnr
+
+    def extend(self) -> None:
+        trainer, stop, start = self.trainer, self.stops.pop(0), time.perf_counter()
+        for number in range(trainer.state.step, stop):
+            terms = trainer.stepper(number, trainer.batches[number])
+        wait_for(terms["loss"])
+        trainer.state.step = stop
+        self.seconds.append(self.seconds[-1] + time.perf_counter() - start)
+        self.psnr.append(self._validate(trainer))
+
+
+def _trainer(options: Options, precision: str) -> Trainer:
+    photos = {"kind": "images", "path": options.images and str(options.images)}
+    model = {"recipe": "splat", "data": "photos", "image_size": _SIZE, "packets": _PACKETS}
+    worker = worker_for(precision=precision, datasets={"photos": photos}, models={"splat": model})
+    return trainer_for(worker, "splat")
+
+
+def _plot(curves: dict[str, Curve], options: Options) -> None:
+    figure = Figure(figsize=(6.4, 3.6), dpi=110, layout="constrained")
+    axes = figure.subplots()
+    for name, curve in curves.items():
+        label = f"{name}, {curve.trainer.task.hardware.precision}: {curve.trainer.state.step} steps"
+        axes.plot(curve.seconds, curve.psnr, marker=".", label=label)
+    data = "" if options.images else ", demo data"
+    axes.set(xlabel="seconds of training", ylabel="held-out PSNR (dB)")
+    axes.set_title(f"Default settings at {_SIZE} px and {_PACKETS} packets{data}")
+    axes.legend(loc="lower right")
+    axes.grid(alpha=0.3)
+    with files.replacing(options.out / "quality.png") as temporary:
+        figure.savefig(temporary, format="png")
+
+
+def measure(options: Options) -> Iterator[Line]:
+    """The dense side gets `rounds` times our time."""
+    plain = _trainer(options, "fp32")
+    job = dataclasses.replace(plain.job, network=lambda _: DenseAutoencoder(_SIZE, _PACKETS))
+    ours, dense = Curve(_trainer(options, options.precision)), Curve(Trainer(plain.task, job))
+    while ours.stops:
+        ours.extend()
+        while dense.stops and dense.seconds[-1] < options.rounds * ours.seconds[-1]:
+            dense.extend()
+    _plot({"trainmake": ours, "dense renderer": dense}, options)
+    seconds = ours.seconds[-1]
+    yield Line(
+        "held-out PSNR of the default splat run", [ours.psnr[-1]], "dB", f"after {seconds:.0f} s"
+    )
+    yield Line(
+        "the dense renderer's, in the same time",
+        [float(np.interp(seconds, dense.seconds, dense.psnr))],
+        "dB",
+        f"{dense.psnr[-1]:.1f} dB after {dense.seconds[-1]:.0f} s",
+    )
