@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from trainmake.artifact import files, store
-from trainmake.artifact.digest import file_hash
 from trainmake.artifact.store import Entry
 from trainmake.errors import UserError
 
@@ -23,9 +22,6 @@ class Saved:
     path: Path
     step: int
     digest: str
-
-    def is_sound(self) -> bool:
-        return file_hash(self.path).startswith(self.digest)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from trainmake.config.base import UserPath
 from trainmake.config.models import Need, Phase, TrainedSettings
@@ -8,6 +8,12 @@ from trainmake.config.schema import Config
 
 
 class SplatPhase(Phase):
+    steps: int = Field(1600, ge=1, le=100_000_000)
+    """Optimiser steps. These three defaults are [tuned](performance.md#quality-in-a-given-time) for a short run."""
+    batch: PositiveInt = 16
+    """Photos in a step."""
+    lr: PositiveFloat = 5e-4
+    """The learning rate at the start of the cosine."""
     beta: float = Field(1e-5, ge=0)
     """The weight of the KL term. Near 1 the model collapses to one picture."""
     beta_warmup: float = Field(0.1, ge=0, le=1)
