@@ -1,0 +1,82 @@
+"""Packs a tiny work folder as this release leaves it: `python -m support.release ARCHIVE`.
+
+`student` is finished and exported, and `frames` is stopped inside its second phase. expected/ has
+what later releases are held to. The archive keeps formatters away from the hashed files.
+"""
+
+import contextlib
+import json
+import shutil
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+from support.work import PHOTOS, ROOT, Work
+from trainmake.config.datasets import Frames
+from trainmake.data.demo import screens
+from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.plan import Plan
+
+CONFIG = {
+    "datasets": PHOTOS | {"screens": {"kind": "frames", "path": "screens", "val_fraction": 0.2}},
+    "features": {"pooled": {"data": "photos", "backbone": "backbone.py:make", "resolution": 16}},
+    "models": {
+        "probe": {"recipe": "probe", "features": "pooled"},
+        "student": {
+            "recipe": "distill",
+            "teacher": "probe",
+            "image_size": 16,
+            "width": 2,
+            "steps": 8,
+            "batch": 4,
+        },
+        "frames": {
+            "recipe": "frames",
+            "data": "screens",
+            "width": 4,
+            "blocks": 1,
+            "batch": 2,
+            "val_steps": 3,
+            "chunk_steps": 4,
+            "phases": [{"steps": 4}, {"steps": 8}],
+        },
+    },
+    "teachers": {"probe": {}},
+}
+
+
+def fingerprinted(config):
+    """Each stage's part of its fingerprint, for a config that needs no file of the user's."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        Path("config.yaml").write_bytes(config)
+        stages = Graph(Plan.here()).stages()
+        return json.loads(json.dumps({s.target: [s.version, s.settings] for s in stages}))
+
+
+def _anonymous(member):
+    return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
+
+
+def pack(archive, scratch):
+    work = Work(scratch / "work").photos(12).configure(**CONFIG)
+    work.own_file("backbone.py")
+    (work.folder / "screens").mkdir()
+    screens.draw(work.folder / "screens", Frames(kind="frames", demo_items=10), 32, 16)
+    work.snakemake("results/student.onnx", "results/models/frames/chunks/8.json")
+    for disposable in (".snakemake", "results/logs"):
+        shutil.rmtree(work.folder / disposable)
+    (expected := scratch / "expected").mkdir()
+    shutil.copy(ROOT / "config.yaml", expected)
+    stages = fingerprinted((expected / "config.yaml").read_bytes())
+    (expected / "stages.json").write_text(json.dumps(stages))
+    with tarfile.open(archive, "w:xz") as tar:
+        tar.add(work.folder, "work", filter=_anonymous)
+        work.snakemake("results/models/frames/DONE")
+        shutil.copy(work.results / "models/frames/last.safetensors", expected)
+        tar.add(expected, "expected", filter=_anonymous)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        pack(Path(sys.argv[1]), Path(folder))
