@@ -105,7 +105,7 @@ def test_the_fast_path_for_large_maps_gives_the_plain_networks_outputs(work, sha
 @torch.inference_mode()
 def test_the_fast_order_of_sums_is_as_near_to_float64_as_the_golden_tolerance(sides):
     torch.manual_seed(0)
-    network, maps = DLocNet(4, 32, offset_decoder=False).eval(), torch.rand(1, 4, *sides)
+    network, maps = DLocNet(4, 32, offset_decoder=False).eval(), torch.rand(2, 4, *sides)
     network.decoder.model[-2].bias.zero_()  # where the sigmoid is steepest
-    found = fast.locator(network, fp32=True)(maps.contiguous(memory_format=torch.channels_last))
+    found = fast.locate(network, maps, fp32=True)
     torch.testing.assert_close(found.double(), network.double()(maps.double()), atol=1e-5, rtol=0)

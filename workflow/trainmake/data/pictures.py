@@ -15,7 +15,12 @@ _Task = tuple[Item, decode.Picture | decode.Undecodable | None]
 
 
 def decoded(
-    root: Path, groups: Iterable[Sequence[Item]], how: decode.Preprocessing, threads: int
+    root: Path,
+    groups: Iterable[Sequence[Item]],
+    how: decode.Preprocessing,
+    threads: int,
+    *,
+    in_turns: bool = False,
 ) -> Iterator[list[Outcome]]:
     """For each group, each item's (S,S,3) pixels under `images`, or why it is skipped."""
 
@@ -35,7 +40,10 @@ def decoded(
         return Outcome({"images": pixels}, notes=notes)
 
     return ordered_map(
-        lambda tasks: [one(*task) for task in tasks], _with_frames(root, groups), threads
+        lambda tasks: [one(*task) for task in tasks],
+        _with_frames(root, groups),
+        threads,
+        in_turns=in_turns,
     )
 
 

@@ -15,14 +15,22 @@ def shared_out(values: Sequence[A], threads: int, most: int) -> Iterator[Sequenc
     return (values[start : start + step] for start in range(0, len(values), step))
 
 
-def ordered_map(function: Callable[[A], B], values: Iterable[A], threads: int) -> Iterator[B]:
-    """Unlike `Executor.map`, this holds a bounded number of results."""
+def ordered_map(
+    function: Callable[[A], B], values: Iterable[A], threads: int, *, in_turns: bool = False
+) -> Iterator[B]:
+    """Unlike `Executor.map`, this holds a bounded number of results.
+
+    `in_turns` works only while the consumer waits. That suits one that computes on every core,
+    since all of its threads would wait for the one that had to share.
+    """
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[B]] = deque()
     try:
         for value in values:
             pending.append(pool.submit(function, value))
-            if len(pending) > 2 * threads:
+            if in_turns and len(pending) == threads:
+                yield from [pending.popleft().result() for _ in range(threads)]
+            elif len(pending) > 2 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -18,11 +18,12 @@ _MOST_SCORES = 1 << 23
 
 
 def enable(module: transformers.PreTrainedModel, precision: str) -> None:
-    if precision == "fp32":
-        for layer in module.modules():
-            if type(layer) is nn.Linear:
-                layer.forward = partial(_as_convolution, layer)  # type: ignore[method-assign]
-    elif module.is_backend_compatible():
+    for layer in module.modules():
+        if type(layer) is nn.Linear and precision == "bf16":
+            layer.bfloat16()  # else autocast converts the weights for every batch
+        elif type(layer) is nn.Linear:
+            layer.forward = partial(_as_convolution, layer)  # type: ignore[method-assign]
+    if precision == "bf16" and module.is_backend_compatible():
         transformers.AttentionInterface.register("matmuls", _attention)
         module.set_attn_implementation("matmuls")
 

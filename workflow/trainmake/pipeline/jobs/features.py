@@ -1,4 +1,4 @@
-"""Pooled features: the backbone run once over a split, while threads decode the next batches."""
+"""Pooled features: the backbone run once over a split, on batches that threads decode."""
 
 import functools
 import math
@@ -74,7 +74,7 @@ class _Extraction:
 
             (backbone, hardware), side = self.loaded, self.stage.settings["resolution"]
             blank = torch.zeros((1, side, side, 3), dtype=torch.uint8, device=hardware.device)
-            with torch.inference_mode():
+            with torch.inference_mode(), hardware.autocast():
                 _, patches, width = backbone.tokens(backbone.normalise(blank)).shape
             start = time.perf_counter()
             backbone.pooled(blank, hardware).cpu()
@@ -103,7 +103,13 @@ class _Extraction:
             max_pixels=settings["max_pixels"],
         )
         groups = (self.items[batch.start : batch.stop] for batch in batches)
-        for outcomes in pictures.decoded(root_of(self.dataset), groups, how, self.worker.threads):
+        for outcomes in pictures.decoded(
+            root_of(self.dataset),
+            groups,
+            how,
+            self.worker.threads,
+            in_turns=hardware.device.type == "cpu",
+        ):
             pooled: Array = np.empty(0)
             if pixels := [
                 outcome.values["images"] for outcome in outcomes if outcome.reason is None

@@ -1,10 +1,11 @@
-"""The location map of one large sample on a CPU: `DLocNet`'s sums, in a faster order.
+"""The location maps of large samples on a CPU: `DLocNet`'s sums, in a faster order.
 
 Everything stays channels-last, which halves the time of the decoder's last convolutions.
 """
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import groupby
 
 import torch
 from torch import Tensor, nn
@@ -17,9 +18,18 @@ _WINOGRAD_CHANNELS = 128
 """With fewer, its transforms cost more than it saves."""
 
 
-def locator(network: DLocNet, *, fp32: bool) -> Layer:
-    """(1,A,H,W) channels-last to (1,1,H,W), with the weights as they are now. For inference."""
-    return _chain([*network.encoder.model, *network.decoder.model], fp32)
+@torch.inference_mode()
+def locate(network: DLocNet, features: Tensor, *, fp32: bool) -> Tensor:
+    """(B,A,H,W) to (B,1,H,W).
+
+    One large sample keeps the cores busy and stays nearer the cache. All pass a block before the
+    next one begins, so that only its transformed weights are held.
+    """
+    samples = list(features.contiguous(memory_format=torch.channels_last).split(1))
+    modules = [*network.encoder.model, *network.decoder.model]
+    for _, stretch in groupby(modules, lambda module: isinstance(module, Block) and module):
+        samples = list(map(_chain(stretch, fp32), samples))
+    return torch.cat(samples).float()
 
 
 def _chain(modules: Iterable[nn.Module], fp32: bool) -> Layer:

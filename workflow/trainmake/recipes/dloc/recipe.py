@@ -2,7 +2,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor, nn, optim
 from torch.nn import functional as F
 
@@ -78,11 +77,8 @@ class DLoc(Locating):
             or not isinstance(network, DLocNet)
         ):
             return super().predict(network, batch)
-        # One large sample keeps the cores busy and stays nearer the cache.
-        with torch.inference_mode(), self.hardware.autocast():
-            locate = fast.locator(network, fp32=self.hardware.precision == "fp32")
-            samples = features.contiguous(memory_format=torch.channels_last).split(1)
-            return torch.cat([locate(sample) for sample in samples]).float()
+        with self.hardware.autocast():
+            return fast.locate(network, features, fp32=self.hardware.precision == "fp32")
 
     def training_rows(self, phase: Any) -> Table:
         if "offset_free" not in self.rows.columns and "network" not in self.context.inputs:
