@@ -1,12 +1,13 @@
 """The shipped config and real data, end to end."""
 
+import io
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageCms
 
 from trainmake.export import runner
 
@@ -26,6 +27,19 @@ def test_the_splat_decoder_learns_the_flowers(work, shared):
     )
 
 
+@torch.no_grad()
+def direct(model, path):
+    image = Image.open(path)
+    if (profile := image.info.get("icc_profile")) and image.mode == "RGB":
+        image = ImageCms.profileToProfile(
+            image, io.BytesIO(profile), ImageCms.createProfile("sRGB")
+        )
+    unit = np.asarray(image.convert("RGB").resize((224, 224), Image.Resampling.BICUBIC)) / 255
+    pixels = torch.tensor((unit - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225))
+    tokens = model(pixels.permute(2, 0, 1)[None].float()).last_hidden_state[0, 1:]
+    return torch.nn.functional.layer_norm(tokens, [384]).amax(0)
+
+
 def test_the_probe_on_coco_reaches_its_map_from_features_that_match_transformers(work, shared):
     import transformers
 
@@ -33,28 +47,14 @@ def test_the_probe_on_coco_reaches_its_map_from_features_that_match_transformers
         json.dumps({"datasets": {"objects": {"path": str(shared / "data/coco")}}})
     )
     assert work.build("models/presence")["summary"]["val_map"] >= 0.52
-    ids, pooled = (
-        json.loads(work.read("features/pooled/val/img_ids.json")),
-        np.load("results/features/pooled/val/pooled.npy"),
-    )
-    assert (ids, pooled.shape, pooled.dtype) == (sorted(ids), (206, 384), np.float16)
     model = transformers.AutoModel.from_pretrained("facebook/dinov2-small")
-    for row in range(0, 206, 20):
-        image = (
-            Image.open(shared / f"data/coco/val2017/{ids[row]:012d}.jpg")
-            .convert("RGB")
-            .resize((224, 224), Image.Resampling.BICUBIC)
-        )
-        pixels = (
-            torch.tensor((np.asarray(image) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225))
-            .permute(2, 0, 1)[None]
-            .float()
-        )
-        with torch.no_grad():
-            wanted = torch.nn.functional.layer_norm(
-                model(pixels).last_hidden_state[0, 1:], [384]
-            ).amax(0)
-        assert torch.cosine_similarity(torch.from_numpy(pooled[row]).float(), wanted, 0) >= 0.999
+    for split, count in (("train", 257), ("val", 206)):
+        ids = json.loads(work.read(f"features/pooled/{split}/img_ids.json"))
+        pooled = np.load(f"results/features/pooled/{split}/pooled.npy")
+        assert (ids, pooled.shape, pooled.dtype) == (sorted(ids), (count, 384), np.float16)
+        for number, row in zip(ids, pooled, strict=True):
+            wanted = direct(model, shared / f"data/coco/{split}2017/{number:012d}.jpg")
+            assert torch.cosine_similarity(torch.from_numpy(row).float(), wanted, 0) >= 0.999
 
 
 def test_the_shipped_config_builds_its_teachers_alone_and_then_the_rest(work):
