@@ -136,12 +136,12 @@ def test_an_unfinished_run_has_a_status_live_previews_and_a_snapshot(work, comma
 
 
 def test_status_says_what_is_stale_and_why(work, command):
-    work.photos().splat().build("splat.onnx")
+    work.photos().splat(lr=0.001).build("splat.onnx")
     assert "not up to date" not in command("status")
     work.splat(lr=0.002)
     assert "stale: lr went from 0.001 to 0.002" in command("status")
     photo(Path("photos/new.jpg"), 99)
-    work.splat()
+    work.splat(lr=0.001)
     assert "stale: its files have other names, sizes or times" in command("status")
 
 
