@@ -1,5 +1,6 @@
 """The shipped config and real data, end to end."""
 
+import contextlib
 import io
 import json
 from pathlib import Path
@@ -31,9 +32,10 @@ def test_the_splat_decoder_learns_the_flowers(work, shared):
 def direct(model, path):
     image = Image.open(path)
     if (profile := image.info.get("icc_profile")) and image.mode == "RGB":
-        image = ImageCms.profileToProfile(
-            image, io.BytesIO(profile), ImageCms.createProfile("sRGB")
-        )
+        with contextlib.suppress(ImageCms.PyCMSError):  # one photo's profile is damaged
+            image = ImageCms.profileToProfile(
+                image, io.BytesIO(profile), ImageCms.createProfile("sRGB")
+            )
     unit = np.asarray(image.convert("RGB").resize((224, 224), Image.Resampling.BICUBIC)) / 255
     pixels = torch.tensor((unit - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225))
     tokens = model(pixels.permute(2, 0, 1)[None].float()).last_hidden_state[0, 1:]
