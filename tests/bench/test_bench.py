@@ -1,10 +1,13 @@
 """That the benchmarks compare like with like, and report it. No test judges a time."""
 
 import json
+import subprocess
+import sys
 from itertools import count
 
 import pytest
 import torch
+import transformers
 
 from support.work import errors
 from trainmake.bench import timing
@@ -28,6 +31,18 @@ def test_the_dense_baselines_compute_the_same_pictures():
     images, codes = torch.rand(2, 3, 16, 16), torch.randn(2, 128)
     torch.testing.assert_close(dense(images)[0], ours(images)[0])
     torch.testing.assert_close(DenseViewer(dense)(codes), Viewer(ours)(codes))
+
+
+@pytest.mark.slow
+def test_flops_are_counted_after_another_benchmark_has_loaded_a_backbone(tmp_path):
+    config = transformers.Dinov2Config(hidden_size=8, num_hidden_layers=1, num_attention_heads=1)
+    transformers.Dinov2Model(config).save_pretrained(tmp_path)
+    # In a new process, since only the first use of a default device there goes wrong.
+    code = (
+        "import sys, transformers; transformers.AutoModel.from_pretrained(sys.argv[1]);"
+        "from trainmake.bench.splat import flops_an_image; print(flops_an_image(96, 256))"
+    )
+    assert int(subprocess.check_output([sys.executable, "-c", code, tmp_path])) == 569_769_984
 
 
 @pytest.mark.slow

@@ -36,9 +36,11 @@ def dense_step(model: nn.Module, images: torch.Tensor) -> Callable[[], float]:
 
 def flops_an_image(size: int, packets: int) -> int:
     """Of the products in one step, with plain convolutions and the factored renderer."""
-    with torch.device("meta"), FlopCounterMode(display=False) as counter:
-        model = Autoencoder(size, packets)
-        Viewer(model)(sum(model.enc(torch.empty(2, 3, size, size)))).sum().backward()
+    # Once transformers has loaded a model, `with torch.device("meta")` misses `torch.linspace`.
+    model = Autoencoder(size, packets).to("meta")
+    with FlopCounterMode(display=False) as counter:
+        codes = sum(model.enc(torch.empty(2, 3, size, size, device="meta")))
+        Viewer(model)(codes).sum().backward()
     return counter.get_total_flops() // 2
 
 
