@@ -7,12 +7,11 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-from matplotlib.figure import Figure
 
-from trainmake.artifact import files
 from trainmake.bench.dense import DenseAutoencoder
 from trainmake.bench.timing import Line, Options
 from trainmake.bench.workspace import trainer_for, wait_for, worker_for
+from trainmake.recipes.plots import plot
 from trainmake.train.loop import Trainer
 
 _SIZE, _PACKETS, _POINTS = 96, 256, 24
@@ -51,18 +50,15 @@ def _trainer(options: Options, precision: str) -> Trainer:
 
 
 def _plot(curves: dict[str, Curve], options: Options) -> None:
-    figure = Figure(figsize=(6.4, 3.6), dpi=110, layout="constrained")
-    axes = figure.subplots()
-    for name, curve in curves.items():
-        label = f"{name}, {curve.trainer.task.hardware.precision}: {curve.trainer.state.step} steps"
-        axes.plot(curve.seconds, curve.psnr, marker=".", label=label)
-    data = "" if options.images else ", demo data"
-    axes.set(xlabel="seconds of training", ylabel="held-out PSNR (dB)")
-    axes.set_title(f"Default settings at {_SIZE} px and {_PACKETS} packets{data}")
-    axes.legend(loc="lower right")
-    axes.grid(alpha=0.3)
-    with files.replacing(options.out / "quality.png") as temporary:
-        figure.savefig(temporary, format="png")
+    with plot(options.out / "quality.png", 6.4, 3.6) as axes:
+        for name, curve in curves.items():
+            precision, steps = curve.trainer.task.hardware.precision, curve.trainer.state.step
+            label = f"{name}, {precision}: {steps} steps"
+            axes.plot(curve.seconds, curve.psnr, marker=".", label=label)
+        data = "" if options.images else ", demo data"
+        axes.set(xlabel="seconds of training", ylabel="held-out PSNR (dB)")
+        axes.set_title(f"Default settings at {_SIZE} px and {_PACKETS} packets{data}")
+        axes.legend(loc="lower right")
 
 
 def measure(options: Options) -> Iterator[Line]:
