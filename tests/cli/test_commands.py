@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from support.work import PHOTOS, SPLAT, flip_byte, photo, trained
+from support.work import PHOTOS, POOLED, SPLAT, flip_byte, photo, trained
 from trainmake.artifact import store
 from trainmake.cli.main import main
 from trainmake.export import runner
@@ -13,7 +13,7 @@ from trainmake.train import run
 
 CHAIN = {
     "datasets": PHOTOS,
-    "features": {"pooled": {"data": "photos", "backbone": "backbone.py:make", "resolution": 16}},
+    "features": {"pooled": POOLED},
     "models": {
         "probe": {"recipe": "probe", "features": "pooled"},
         "student": {

@@ -6,7 +6,7 @@ import onnx
 import pytest
 import torch
 
-from support.work import PHOTOS, SPLAT, errors
+from support.work import PHOTOS, POOLED, SPLAT, errors
 from trainmake.config.models import Export
 from trainmake.errors import UserError
 from trainmake.export import runner
@@ -99,7 +99,7 @@ def test_a_wrong_or_wasteful_pte_is_refused_and_leaves_no_file(tmp_path, kind, o
 EVERY_RECIPE = {
     "datasets": PHOTOS
     | {"wifi": {"kind": "dloc", "demo_items": 24}, "screens": {"kind": "frames", "demo_items": 12}},
-    "features": {"pooled": {"data": "photos", "backbone": "backbone.py:make", "resolution": 16}},
+    "features": {"pooled": POOLED},
     "models": {
         "splat": SPLAT,
         "probe": {"recipe": "probe", "features": "pooled"},

@@ -7,12 +7,12 @@ import pytest
 import torch
 from PIL import Image
 
-from support.work import PHOTOS, computed, photo, trained
+from support.work import PHOTOS, POOLED, computed, photo, trained
 from trainmake.errors import UserError
 from trainmake.recipes.classes import Classes
 from trainmake.recipes.probe import selection
 
-FEATURES = {"data": "photos", "backbone": "backbone.py:make", "resolution": 16, "batch": 4}
+FEATURES = POOLED | {"batch": 4}
 STUDENT = {
     "recipe": "distill",
     "teacher": "probe",

@@ -12,7 +12,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from support.work import PHOTOS, ROOT, Work
+from support.work import PHOTOS, POOLED, ROOT, Work
 from trainmake.config.datasets import Frames
 from trainmake.data.demo import screens
 from trainmake.pipeline.graph import Graph
@@ -20,7 +20,7 @@ from trainmake.pipeline.plan import Plan
 
 CONFIG = {
     "datasets": PHOTOS | {"screens": {"kind": "frames", "path": "screens", "val_fraction": 0.2}},
-    "features": {"pooled": {"data": "photos", "backbone": "backbone.py:make", "resolution": 16}},
+    "features": {"pooled": POOLED},
     "models": {
         "probe": {"recipe": "probe", "features": "pooled"},
         "student": {

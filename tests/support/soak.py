@@ -16,16 +16,14 @@ from pathlib import Path
 
 import psutil
 
-from support.work import Work
+from support.work import POOLED, Work
 
 EVERY_STAGE = {
     "datasets": {
         "photos": {"kind": "images", "demo_items": 1200},
         "screens": {"kind": "frames", "demo_items": 300},
     },
-    "features": {
-        "pooled": {"data": "photos", "backbone": "backbone.py:make", "resolution": 64, "shards": 2}
-    },
+    "features": {"pooled": POOLED | {"resolution": 64, "shards": 2}},
     "models": {
         "probe": {"recipe": "probe", "features": "pooled", "export": []},
         "student": {

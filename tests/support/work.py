@@ -29,6 +29,7 @@ from trainmake.pipeline.targets import Targets
 ROOT = Path(__file__).resolve().parents[2]
 FILES = Path(__file__).parent / "files"
 PHOTOS = {"photos": {"kind": "images", "path": "photos", "val_fraction": 0.3}}
+POOLED = {"data": "photos", "backbone": "backbone.py:make", "resolution": 16}
 SPLAT = {
     "recipe": "splat",
     "data": "photos",

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from support.work import PHOTOS, SPLAT
+from support.work import PHOTOS, POOLED, SPLAT
 from trainmake.artifact.store import Entry
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.jobs.train import open_trainer
@@ -60,10 +60,9 @@ def test_each_kind_of_wait_is_seen(work_on):
 def test_a_step_reads_nothing_back_between_log_lines(work, monkeypatch, model):
     monkeypatch.setattr(network, "render_blocked", render.render)  # as on CUDA
     work.own_file("backbone.py")
-    features = {"data": "photos", "backbone": "backbone.py:make", "resolution": 16}
     work.photos().configure(
         datasets=DATASETS,
-        features={"pooled": features},
+        features={"pooled": POOLED},
         models=MODELS,
         teachers={"probe": {}, "dloc": {}},
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support.work import PHOTOS, SPLAT, errors, unavailable
+from support.work import PHOTOS, POOLED, SPLAT, errors, unavailable
 from trainmake.artifact import files
 from trainmake.errors import explain
 from trainmake.export.gate import Gate
@@ -36,9 +36,7 @@ def fill(work):
 def test_each_kind_of_write_fails_clearly_and_the_run_continues(small_disk, monkeypatch):
     work = small_disk.photos()
     work.own_file("backbone.py")
-    features = {
-        "pooled": {"data": "photos", "backbone": "backbone.py:make", "resolution": 16, "shards": 2}
-    }
+    features = {"pooled": POOLED | {"shards": 2}}
     datasets = PHOTOS | {"wifi": {"kind": "dloc", "demo_items": 12}}
     work.configure(
         datasets=datasets,

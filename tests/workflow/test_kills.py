@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.soak import soak
-from support.work import PHOTOS, SPLAT, Work, computed, wait_until
+from support.work import PHOTOS, POOLED, SPLAT, Work, computed, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -78,7 +78,7 @@ def test_a_kill_at_the_phase_boundary_changes_no_byte(work, tmp_path):
 
 
 def test_killed_features_and_teacher_outputs_compute_only_their_missing_blocks(work, tmp_path):
-    features = {"pooled": {"data": "photos", "backbone": "backbone.py:make", "resolution": 16}}
+    features = {"pooled": POOLED}
     config = {
         "datasets": {"photos": {"kind": "images", "demo_items": 1500}},
         "features": features,
