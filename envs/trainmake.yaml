@@ -6,7 +6,7 @@ dependencies:
   - python=3.11
   - pip
   - pip:
-      - executorch==1.4.1
+      - executorch==1.5.1
       - filelock
       - h5py
       - jinja2
@@ -24,7 +24,9 @@ dependencies:
       - safetensors
       - scikit-learn
       - scipy
-      - torch==2.13.0
+      - timm==1.0.32
+      - torch==2.14.1
       - torchao==0.18.0
+      - torchvision==0.29.1
       - tqdm
       - transformers==5.27.1
