@@ -1,5 +1,7 @@
 # A tiny classifier from photos in class folders (photos/cat/..., photos/dog/...).
 # Photos that lie loose beside the class folders are unlabelled, and teach through the teacher.
+edition: 2
+
 datasets:
   photos: {kind: images, path: data/photos, val_fraction: 0.1}
 

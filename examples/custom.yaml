@@ -1,4 +1,6 @@
 # A network and a recipe from your own files, on demo data.
+edition: 2
+
 datasets:
   photos: {kind: images, path: null, demo_items: 90}
   screens: {kind: frames, path: null, demo_items: 40}

@@ -1,4 +1,6 @@
 # DLoc at full size on the Jacobs Hall data (17,574 training samples of 4x161x361), and a student.
+edition: 2
+
 datasets:
   wifi:
     kind: dloc

@@ -1,4 +1,6 @@
 # LightOnOCR's vision encoder for phones: snakemake results/vision_encoder.pte
+edition: 2
+
 models:
   vision_encoder:
     recipe: pixtral

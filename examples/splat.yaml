@@ -1,4 +1,6 @@
 # The splat decoder at full size, for a folder of about 200,000 photos.
+edition: 2
+
 datasets:
   photos: {kind: images, path: data/photos, val_fraction: 0.01}
 

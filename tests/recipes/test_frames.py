@@ -7,7 +7,7 @@ import scipy.ndimage
 import torch
 
 from support.work import ROOT, errors, trained
-from trainmake.config.load import read_yaml
+from trainmake.config.reading import read_yaml
 from trainmake.recipes.frames.network import FrameNet
 from trainmake.recipes.frames.recipe import bicubic, edges
 from trainmake.train import run, weights

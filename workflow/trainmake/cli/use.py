@@ -2,21 +2,18 @@
 
 from argparse import Namespace
 
-import yaml
-
 from trainmake.artifact import files
-from trainmake.config import load
+from trainmake.config import layers
+from trainmake.config.reading import dump_yaml, read_yaml
 from trainmake.data import listing
 
 
 def run(arguments: Namespace) -> None:
     listing.require(arguments.images, "IMAGES")
-    local = load.read_yaml(load.LOCAL) if load.LOCAL.exists() else {}
-    changed = load.merge(
+    local = read_yaml(layers.LOCAL) if layers.LOCAL.exists() else {}
+    changed = layers.merge(
         local, {"datasets": {"photos": {"kind": "images", "path": arguments.images}}}
     )
     if changed != local:
-        files.write(
-            load.LOCAL, yaml.safe_dump(changed, sort_keys=False, allow_unicode=True).encode()
-        )
-    print(f"{load.LOCAL}: the `photos` dataset is {arguments.images}")
+        files.write(layers.LOCAL, dump_yaml(changed))
+    print(f"{layers.LOCAL}: the `photos` dataset is {arguments.images}")

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveInt, field_validator
 
-from trainmake.config.base import Settings, UserPath
+from trainmake.settings import Settings, UserPath
 
 
 class Dataset(Settings):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from trainmake.config.base import CodeReference, Settings, UserPath
+from trainmake.settings import CodeReference, Settings, UserPath
 
 if TYPE_CHECKING:
     from trainmake.config.schema import Config

@@ -5,16 +5,22 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field, SerializeAsAny, ValidationError
 
-from trainmake.config.base import Name, Settings
+from trainmake.config import editions
 from trainmake.config.datasets import KINDS, Dataset, Features, Teacher
 from trainmake.config.models import Export, ModelSettings, TrainedSettings
 from trainmake.errors import UserError, nearest
+from trainmake.settings import Name, Settings
 
 S = TypeVar("S", bound=BaseModel)
 SECTIONS = ("datasets", "features", "models", "teachers")
 
 
-class Config(Settings):
+class Edition(Settings):
+    edition: int = Field(1, ge=1, le=max(editions.EDITIONS))
+    """The set of defaults. A new work folder starts at the newest; see [Editions](editions.md)."""
+
+
+class Config(Edition):
     seed: int = Field(0, ge=0, lt=2**32)
     """Seeds initial weights, batches, augmentation and noise."""
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
@@ -40,6 +46,11 @@ def validate(
 ) -> Config:
     """Check the user's settings, and stop at the first fault with its key's full path."""
     values = dict(raw)
+    edition = parse(Edition, {"edition": values.get("edition", 1)}, "").edition
+
+    def with_defaults(entry: object, group: str) -> object:
+        return editions.defaults(edition, group) | entry if isinstance(entry, dict) else entry
+
     for section in SECTIONS:
         entries = values.get(section) or {}
         if not isinstance(entries, dict):
@@ -47,21 +58,26 @@ def validate(
         values[section] = {str(name): entry for name, entry in entries.items()}
     for name, entry in values["datasets"].items():
         key = f"datasets.{name}"
+        kind = _choose(entry, key, "kind", KINDS.get, list(KINDS))
         values["datasets"][name] = parse(
-            _choose(entry, key, "kind", KINDS.get, list(KINDS)), entry, key
+            kind, with_defaults(entry, f"datasets.{entry['kind']}"), key
         )
     for name, entry in values["models"].items():
         key = f"models.{name}"
-        model = values["models"][name] = parse(
-            _choose(entry, key, "recipe", settings_of, recipes), entry, key
-        )
+        recipe = _choose(entry, key, "recipe", settings_of, recipes)
+        model = parse(recipe, with_defaults(entry, f"models.{entry['recipe']}"), key)
+        values["models"][name] = model
         if isinstance(model, TrainedSettings):
             for number, phase in enumerate(model.phase_values()):
                 parse(model.phase_type, phase, f"{key}.phases.{number}")
     for name, entry in values["features"].items():
-        values["features"][name] = parse(Features, entry, f"features.{name}")
+        values["features"][name] = parse(
+            Features, with_defaults(entry, "features"), f"features.{name}"
+        )
     for name, entry in values["teachers"].items():
-        values["teachers"][name] = parse(Teacher, entry or {}, f"teachers.{name}")
+        values["teachers"][name] = parse(
+            Teacher, with_defaults(entry or {}, "teachers"), f"teachers.{name}"
+        )
     config = parse(Config, values, "")
     if not config.datasets and not config.models:
         raise fault(

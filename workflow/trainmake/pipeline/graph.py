@@ -8,10 +8,10 @@ from typing import Any
 
 from trainmake.artifact.digest import value_hash
 from trainmake.artifact.stage import Stage
-from trainmake.config.base import is_code
 from trainmake.config.datasets import Teacher
 from trainmake.config.models import SPLITS, Fit, Format, Need, TrainedSettings
 from trainmake.pipeline.plan import Plan, is_hub_name, source_key
+from trainmake.settings import is_code
 
 VERSIONS = {
     "index": 1,
@@ -179,7 +179,9 @@ class Graph:
         ]
         if isinstance(model, TrainedSettings):
             left_out += model.phase_type.model_fields
-        settings: dict[str, Any] = model.without(*left_out) | {"recipe_version": model.version}
+        settings: dict[str, Any] = model.fingerprinted(without=left_out) | {
+            "recipe_version": model.version
+        }
         for key in ("recipe", "network"):
             if is_code(settings.get(key) or ""):
                 settings[key] = ":" + settings[key].rpartition(":")[2]
@@ -197,7 +199,7 @@ class Graph:
                 )
             settings = (
                 self._settings(name, finished=False)
-                | phase.without()
+                | phase.fingerprinted()
                 | {"precision": self.config.precision}
             )
             args = {"model": name, "number": number, "first_step": first_step}
@@ -218,7 +220,7 @@ class Graph:
         model, phases = self.config.models[name], self.phases(name)
         settings = self._settings(name, finished=True)
         if phases:
-            settings["phases"] = [phase.without() for phase in model.plan_phases()]
+            settings["phases"] = [phase.fingerprinted() for phase in model.plan_phases()]
         return _stage(
             "model",
             f"models/{name}",
@@ -239,7 +241,7 @@ class Graph:
         entry = self.config.teachers.get(name) or Teacher()
         settings = {
             "split": split,
-            **entry.without("shards"),
+            **entry.fingerprinted(without=["shards"]),
             "model": self._settings(name, finished=True),
         }
         return _stage(

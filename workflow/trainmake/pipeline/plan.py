@@ -14,7 +14,7 @@ from typing import Any
 from trainmake.artifact import files
 from trainmake.artifact.digest import value_hash
 from trainmake.artifact.store import Pin
-from trainmake.config import load, schema
+from trainmake.config import layers, schema
 from trainmake.config.datasets import Dataset
 from trainmake.config.models import Need
 from trainmake.data import demo, listing
@@ -42,7 +42,7 @@ class Plan:
 
     @classmethod
     def here(cls, overrides: Mapping[str, Any] | None = None) -> "Plan":
-        return cls(validate(load.read_layers(overrides or {})))
+        return cls(validate(layers.read_layers(overrides or {})))
 
     @classmethod
     def read(cls, path: Path) -> "Plan":

@@ -17,7 +17,7 @@ from trainmake.artifact import files, locks
 from trainmake.artifact.digest import value_hash
 from trainmake.artifact.meta import Meta
 from trainmake.artifact.store import RUN_LOCK
-from trainmake.config import load
+from trainmake.config import layers
 from trainmake.errors import UserError, explain
 from trainmake.export.requirements import require_executorch
 from trainmake.pipeline import attempts, resources
@@ -64,11 +64,10 @@ class Planner:
     def _plan(self, overrides: Mapping[str, Any]) -> Plan:
         if not self._workflow.is_main_process and _PLAN_VARIABLE in os.environ:
             return Plan.read(Path(os.environ[_PLAN_VARIABLE]))
+        arguments = self._workflow.config_settings.config_args
+        overrides = layers.reread(overrides, map(Path, self._workflow.configfiles), arguments)
         if not self._workflow.modifier.is_main_snakefile():
             return Plan(validate(overrides))
-        # Snakemake's own reading of a --configfile passes over repeated keys.
-        for path in self._workflow.config_settings.configfiles:
-            load.read_yaml(Path(path))
         return Plan.here(overrides)
 
     def start(self) -> None:

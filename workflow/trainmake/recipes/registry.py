@@ -1,6 +1,5 @@
 """The recipes by name."""
 
-from trainmake.config.base import is_code
 from trainmake.config.models import ModelSettings
 from trainmake.recipes.custom import CustomSettings
 from trainmake.recipes.distill.settings import DistillSettings
@@ -9,6 +8,7 @@ from trainmake.recipes.frames.settings import FramesSettings
 from trainmake.recipes.pixtral.settings import PixtralSettings
 from trainmake.recipes.probe.settings import ProbeSettings
 from trainmake.recipes.splat.settings import SplatSettings
+from trainmake.settings import is_code
 
 RECIPES: dict[str, type[ModelSettings]] = {
     "splat": SplatSettings,

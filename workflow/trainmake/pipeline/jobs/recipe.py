@@ -7,12 +7,12 @@ from torch import nn
 
 from trainmake.artifact.stage import Stage
 from trainmake.compute.hardware import Hardware
-from trainmake.config.base import is_code
 from trainmake.errors import UserError
 from trainmake.pipeline.jobs.source import locate
 from trainmake.pipeline.jobs.worker import Worker
 from trainmake.recipes import usercode
 from trainmake.recipes.base import Context, Recipe
+from trainmake.settings import is_code
 
 
 def open_recipe(worker: Worker, stage: Stage, hardware: Hardware) -> Recipe:

@@ -2,9 +2,9 @@ from typing import Literal
 
 from pydantic import PositiveInt
 
-from trainmake.config.base import UserPath
 from trainmake.config.models import Export, ModelSettings, Need
 from trainmake.config.schema import Config
+from trainmake.settings import UserPath
 
 
 class PixtralSettings(ModelSettings):

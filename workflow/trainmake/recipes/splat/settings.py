@@ -2,9 +2,9 @@ from typing import Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from trainmake.config.base import UserPath
 from trainmake.config.models import Need, Phase, TrainedSettings
 from trainmake.config.schema import Config
+from trainmake.settings import UserPath
 
 
 class SplatPhase(Phase):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from support.work import ROOT
 from trainmake.cli import schema
-from trainmake.config.load import read_yaml
+from trainmake.config.reading import dump_yaml, parse_yaml, read_yaml
 from trainmake.data.listing import user_path
 from trainmake.errors import UserError
 from trainmake.pipeline.graph import Graph
@@ -32,6 +32,27 @@ def test_numbers_and_files_are_read_as_people_write_them(work, encoding, steps):
     )
     model = load(text.replace("\n", "\r\n"), encoding).models["no"]
     assert (model.steps, model.lr, model.flips) == (30000, 0.001, False)
+
+
+@pytest.mark.parametrize("text", ["12345e678901", "123456789012", "2024.10", "1e3", "1_000", "+1"])
+def test_text_that_looks_like_a_number_keeps_its_spelling(work, text):
+    config = load(
+        f"datasets:\n  d: {{kind: dloc, path: {text}, train: [{text}]}}\n"
+        f"models:\n  m: {{recipe: dloc, data: d, init_from: {text}}}"
+    )
+    dataset = config.datasets["d"]
+    assert (config.models["m"].init_from, dataset.path, dataset.train) == (text, text, [text])
+    assert dump_yaml(parse_yaml(f"[{text}, '{text}']", "")) == f"- {text}\n- '{text}'\n".encode()
+
+
+@pytest.mark.parametrize("line", ["k{n}: &k{n} [{aliases}]", "k{n}: &k{n} {{<<: [{aliases}]}}"])
+def test_nested_aliases_are_refused_at_the_limit(work, line):
+    lines = [line.format(n=n, aliases=", ".join([f"*k{n - 1}"] * 9)) for n in range(1, 30)]
+    for text in ("\n".join(["k0: &k0 {a: 1}", *lines]), "a: &a [*a]"):
+        with pytest.raises(UserError, match="more than 100,000 values"):
+            load(text)
+    models = load(HEAD + "  a: &a {recipe: splat, data: photos}\n  b: {<<: *a, lr: 1}").models
+    assert (models["b"].data, models["b"].lr) == ("photos", 1)
 
 
 def test_windows_and_home_paths_are_read(work):

@@ -1,9 +1,16 @@
 """What every group of settings shares."""
 
 import re
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, field_validator
+
+NEW = object()
+"""Marks a setting that edition 1 did not have, as in `views: Annotated[int, NEW] = 1`.
+
+Its default must be the value that gives edition 1's behaviour.
+"""
 
 
 class Settings(BaseModel):
@@ -36,8 +43,24 @@ class Settings(BaseModel):
     def only(self, *names: str) -> dict[str, Any]:
         return self.model_dump(mode="json", include=set(names))
 
-    def without(self, *names: str) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude=set(names))
+    def fingerprinted(
+        self, only: Iterable[str] | None = None, *, without: Iterable[str] = ()
+    ) -> dict[str, Any]:
+        """These settings as a fingerprint holds them.
+
+        A setting that is `NEW` is left out while it has its edition 1 value, so adding one to the
+        package sets nobody's finished work aside.
+        """
+        fields = type(self).model_fields
+        names = set(fields if only is None else only).difference(without)
+        return self.only(
+            *(
+                name
+                for name, field in fields.items()
+                if name in names
+                and not (NEW in field.metadata and getattr(self, name) == field.default)
+            )
+        )
 
 
 def _plain_name(name: str) -> str:

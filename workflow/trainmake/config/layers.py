@@ -1,0 +1,82 @@
+"""The layers of the config, and how a later one is laid over an earlier one."""
+
+import contextlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from trainmake.config.reading import parse_yaml, read_yaml
+from trainmake.config.schema import SECTIONS
+from trainmake.errors import UserError
+
+MAIN = Path("config.yaml")
+LOCAL = Path("config.local.yaml")
+
+
+def merge(
+    base: Mapping[str, Any], over: Mapping[str, Any], section: str | None = None
+) -> dict[str, Any]:
+    """`over` laid on `base`, key by key. `name: null` in a section removes that entry."""
+    merged = dict(base)
+    for key, value in over.items():
+        if section in SECTIONS and key in base and value in (None, "null"):
+            del merged[key]
+        elif isinstance(value, Mapping) and isinstance(base.get(key), Mapping):
+            merged[key] = merge(base[key], value, key if section is None else "")
+        else:
+            merged[key] = value
+    return merged
+
+
+def read_layers(overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """config.yaml, then config.local.yaml, then the command line."""
+    if not MAIN.is_file() and not overrides:
+        raise UserError(
+            f"there is no {MAIN} here. Go to a work folder, or make one with `trainmake init DIR`."
+        )
+    raw: dict[str, Any] = {}
+    for path in (MAIN, LOCAL):
+        if path.is_file():
+            raw = merge(raw, read_yaml(path))
+    return merge(raw, overrides)
+
+
+def reread(
+    config: Mapping[str, Any], configfiles: Iterable[Path], arguments: Iterable[str]
+) -> dict[str, Any]:
+    """Snakemake's `config`, with each value as it would have been read from config.yaml.
+
+    Snakemake leaves the values inside `--config` as text, and reads a `--configfile` by other rules.
+    A value that the Snakefile itself has set is kept.
+    """
+    ours: dict[str, Any] = {}
+    for path in configfiles:
+        ours = merge(ours, read_yaml(path), section="")
+    for argument in arguments:
+        key, _, text = argument.partition("=")
+        if text.lstrip().startswith(("{", "[")):
+            ours = merge(ours, {key: parse_yaml(text, f"--config {key}")}, section="")
+    # A workflow that uses this one as a module passes on one part of its own config.
+    for part in (*ours.values(), ours):
+        config = _respelt(config, part)
+    return dict(config)
+
+
+def _respelt(theirs: Any, ours: Any) -> Any:
+    """`theirs`, with each value of `ours` that is another reading of the same text."""
+    if isinstance(theirs, Mapping) and isinstance(ours, Mapping):
+        return {
+            key: _respelt(value, ours[key]) if key in ours else value
+            for key, value in theirs.items()
+        }
+    if isinstance(theirs, list) and isinstance(ours, list) and len(theirs) == len(ours):
+        return list(map(_respelt, theirs, ours))
+    if type(theirs) is not type(ours):
+        with contextlib.suppress(UserError, yaml.YAMLError, ValueError):
+            if isinstance(theirs, str):
+                return ours if parse_yaml(theirs, "") == ours else theirs
+            if theirs == ours or (isinstance(ours, str) and yaml.safe_load(ours) == theirs):
+                return ours
+    return theirs
