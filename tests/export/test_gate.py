@@ -7,10 +7,11 @@ import pytest
 import torch
 
 from support.work import PHOTOS, POOLED, SPLAT, errors
-from trainmake.config.models import Export
+from trainmake.config.models import ExportSettings
 from trainmake.errors import UserError
 from trainmake.export import runner
 from trainmake.export.deployable import Deployable, Quality
+from trainmake.export.formats.registry import FORMATS
 from trainmake.export.gate import Gate
 
 ROWS = {"x": np.random.default_rng(0).random((4, 6), np.float32)}
@@ -29,11 +30,12 @@ def export(folder, kind, module, settings=None, **model):
     gate = Gate(
         name=f"m.{kind}",
         model=Deployable(module=module, inputs=ROWS, output="y", **model),
-        settings=Export(**settings or {}),
+        format=FORMATS[kind],
+        settings=ExportSettings(**settings or {}),
         work=folder / "work",
         threads=1,
     )
-    return gate.export(kind, folder / f"m.{kind}", {"fingerprint": "abc"})
+    return gate.export(folder / f"m.{kind}", {"fingerprint": "abc"})
 
 
 def test_an_onnx_carries_its_fingerprint_and_preprocessing(tmp_path):

@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,17 +13,19 @@ from trainmake.bench.workspace import example
 from trainmake.compute import threads
 from trainmake.data.rows import Array
 from trainmake.errors import UserError
-from trainmake.export import onnx, runner
+from trainmake.export import runner
 from trainmake.export.deployable import Deployable
+from trainmake.export.formats.base import Runtime
+from trainmake.export.formats.onnx import Onnx
 from trainmake.recipes.splat.network import LATENT, Autoencoder, Viewer
 
 
-def _run(python: str | Path, runtime: str, name: str) -> tuple[float, str, Array]:
+def _run(runtime: Runtime, name: str) -> tuple[float, str, Array]:
     """Milliseconds for 0.npz, the runtime's version, and the pictures."""
-    command = [python, "-I", runner.__file__, runtime, f"{name}.onnx", "."]
-    done = subprocess.run([*command, str(threads.available())], capture_output=True, text=True)
+    command = runner.command(runtime.python, runtime.load, f"{name}.onnx", ".", threads.available())
+    done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
-        raise UserError(f"{python} cannot run {runtime}: {done.stderr.strip()[-200:]}")
+        raise UserError(f"{runtime.python} cannot run {runtime.name}: {done.stderr.strip()[-200:]}")
     report = json.loads(Path("report.json").read_bytes())
     return report["latency_ms"], report["version"], np.load("0.npy")
 
@@ -35,20 +36,21 @@ def measure(options: Options) -> Iterator[Line]:
     codes = np.random.default_rng(0).standard_normal((16, LATENT), np.float32)
     for name, viewer in (("ours", Viewer), ("dense", DenseViewer)):
         deployable = Deployable(module=viewer(model), inputs={"z": codes}, output="image")
-        onnx.write(deployable, Path(f"{name}.onnx"), {"output_shape": [3, size, size]})
-    runtimes: list[tuple[str | Path, str]] = [(sys.executable, "onnxruntime")]
-    runtimes += [(python, "opencv") for python in (sys.executable, options.python) if python]
-    for python, runtime in runtimes:
+        Onnx().write(deployable, Path(f"{name}.onnx"), {"output_shape": [3, size, size]})
+    runtimes = [Runtime(runner.onnxruntime), Runtime(runner.opencv)]
+    if options.python:
+        runtimes.append(Runtime(runner.opencv, str(options.python)))
+    for runtime in runtimes:
         for batch in (1, 16):
             np.savez("0.npz", z=codes[:batch])
             times = []
             for _ in range(options.rounds):
-                ours, version, pictures = _run(python, runtime, "ours")
-                dense, _, expected = _run(python, runtime, "dense")
+                ours, version, pictures = _run(runtime, "ours")
+                dense, _, expected = _run(runtime, "dense")
                 np.testing.assert_allclose(pictures, expected, atol=1e-4)
                 times.append((ours, dense))
             yield Line(
-                f"splat ONNX in {runtime} {version} at batch {batch}, against dense groups of 64",
+                f"splat ONNX in {runtime.name} {version} at batch {batch}, against dense groups of 64",
                 [dense / ours for ours, dense in times],
                 detail="{:.3g} against {:.3g} ms".format(*np.median(times, axis=0)),
             )

@@ -2,7 +2,6 @@
 
 import time
 from argparse import Namespace
-from typing import get_args
 
 from trainmake import console
 from trainmake.artifact import locks, store
@@ -11,8 +10,9 @@ from trainmake.artifact.resolve import Resolver
 from trainmake.artifact.store import Entry
 from trainmake.cli.options import graph_of
 from trainmake.cli.tables import print_table
-from trainmake.config.models import SPLITS, Format
+from trainmake.config.models import SPLITS
 from trainmake.errors import UserError
+from trainmake.export.formats.registry import FORMATS
 from trainmake.pipeline import lineage
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.plan import SCRATCH
@@ -25,7 +25,7 @@ def needed(graph: Graph) -> set[str]:
     """What the config calls for, and the lineage of what is published for it now."""
     ends = list(graph.stages())
     for name, model in graph.config.models.items():
-        ends += [graph.export(name, kind) for kind in get_args(Format)]
+        ends += [graph.export(name, kind) for kind in FORMATS]
         ends += [graph.tensor(name, split) for split in SPLITS if model.dataset(graph.config)]
     resolvers, keep = (Resolver(published=False), Resolver(published=True)), set()
     for stage in {stage for end in ends for stage in end.lineage()}:

@@ -64,7 +64,7 @@ def parser() -> argparse.ArgumentParser:
         "snapshot", "export the best weights so far of an unfinished run", reads_config=True
     )
     snapshot.add_argument("model", metavar="MODEL")
-    snapshot.add_argument("--format", choices=("onnx", "pte", "int8.pte"), default="onnx")
+    snapshot.add_argument("--format", default="onnx", help="any export format")
     command("report", "write results/report.html from what exists now", reads_config=True)
     predict = command(
         "predict", "run an export on your files, or draw samples from a splat decoder"

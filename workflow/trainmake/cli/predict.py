@@ -1,6 +1,5 @@
 """`trainmake predict`: an export, in its real runtime, with the preprocessing that it records."""
 
-import json
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,8 +13,7 @@ from trainmake.artifact import files
 from trainmake.data import decode, dloc, listing, sheets
 from trainmake.data.rows import Array
 from trainmake.errors import UserError
-from trainmake.export import runner
-from trainmake.export.requirements import require_executorch
+from trainmake.export.formats.registry import format_of
 
 Inputs = dict[str, Array]
 _TOP = 5
@@ -24,22 +22,11 @@ _TOP = 5
 def recorded(path: Path) -> dict[str, Any]:
     """The metadata inside the file, so that it works away from its work folder."""
     listing.require(str(path), "MODEL_FILE")
-    if path.suffix == ".pte":
-        require_executorch()
+    if missing := format_of(path).missing_library():
+        raise UserError(missing)
     try:
-        if path.suffix == ".pte":
-            from executorch.runtime import Runtime
-
-            return json.loads(
-                Runtime.get().load_program(path).load_method("trainmake_metadata").execute([])[0]
-            )
-        import onnx
-
-        properties = {entry.key: entry.value for entry in onnx.load(path).metadata_props}
-        return {
-            key: json.loads(text) if text[:1] in "[{" or key == "metres_per_pixel" else text
-            for key, text in properties.items()
-        } | {"output": properties["output"]}
+        about = format_of(path).read_metadata(path)
+        return about | {"output": about["output"]}
     except (OSError, MemoryError):
         raise
     except Exception as fault:  # each runtime has its own
@@ -49,7 +36,7 @@ def recorded(path: Path) -> dict[str, Any]:
 
 
 def run(arguments: Namespace) -> int:
-    runtime = runner.executorch if arguments.model.suffix == ".pte" else runner.onnxruntime
+    runtime = format_of(arguments.model).runtime().load
     with console.hushed():  # ExecuTorch chatters as it loads
         about = recorded(arguments.model)
         model, _ = runtime(arguments.model, arguments.threads)

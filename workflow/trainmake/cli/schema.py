@@ -9,8 +9,9 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from trainmake.config.datasets import KINDS, Dataset, Features, Teacher
-from trainmake.config.models import Export, ModelSettings, TrainedSettings
+from trainmake.config.models import ExportSettings, ModelSettings, TrainedSettings
 from trainmake.config.schema import Config
+from trainmake.export.formats.registry import FORMATS
 from trainmake.recipes.custom import CustomSettings
 from trainmake.recipes.registry import RECIPES
 
@@ -29,9 +30,13 @@ def json_schema() -> dict[str, Any]:
     recipes: dict[str, type[ModelSettings]] = {**RECIPES, r".+\.py:\w+": CustomSettings}
     top["properties"]["datasets"]["additionalProperties"] = {"anyOf": choice("kind", KINDS)}
     top["properties"]["models"]["additionalProperties"] = {"anyOf": choice("recipe", recipes)}
+    definitions["ExportSettings"]["properties"]["formats"]["items"]["enum"] = list(FORMATS)
     for kind in recipes.values():
         definitions[kind.__name__]["properties"]["export"] = {
-            "anyOf": [{"$ref": "#/$defs/Export"}, definitions["Export"]["properties"]["formats"]]
+            "anyOf": [
+                {"$ref": "#/$defs/ExportSettings"},
+                definitions["ExportSettings"]["properties"]["formats"],
+            ]
         }
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **top, "$defs": definitions}
 
@@ -44,7 +49,11 @@ def _section(title: str, kind: type[BaseModel], *bases: type[BaseModel]) -> Iter
             for base in bases
         )
         if not inherited:
-            default = field.default.formats if isinstance(field.default, Export) else field.default
+            default = (
+                field.default.formats
+                if isinstance(field.default, ExportSettings)
+                else field.default
+            )
             yield f"| `{name}` | {'required' if field.is_required() else f'`{json.dumps(default)}`'} | {field.description} |"
 
 
@@ -60,7 +69,7 @@ def markdown() -> str:
         *_section("`features`", Features),
         *_section("`teachers`", Teacher),
         *_section("Every model", ModelSettings),
-        *_section("A model's `export`", Export),
+        *_section("A model's `export`", ExportSettings),
     ]
     lines += _section("Every trained model", TrainedSettings, ModelSettings)
     recipes: dict[str, type[ModelSettings]] = {**RECIPES, "file.py:Class": CustomSettings}

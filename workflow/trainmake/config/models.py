@@ -10,7 +10,6 @@ from trainmake.settings import CodeReference, Settings, UserPath
 if TYPE_CHECKING:
     from trainmake.config.schema import Config
 
-Format = Literal["onnx", "pte", "int8.pte"]
 Fit = Literal["crop", "squash"]
 SPLITS = ("train", "val")
 
@@ -25,8 +24,8 @@ class Need:
     size: int = 0
 
 
-class Export(Settings):
-    formats: list[Format] = ["onnx"]
+class ExportSettings(Settings):
+    formats: list[str] = ["onnx"]
     """What a bare `snakemake` builds: any of `onnx`, `pte` and `int8.pte`."""
     max_memory_mb: PositiveFloat | None = None
     """Refuse a `.pte` whose planned working memory exceeds this."""
@@ -52,7 +51,7 @@ class ModelSettings(Settings):
 
     recipe: str
     """`splat`, `probe`, `distill`, `dloc`, `frames`, `pixtral`, or `file.py:Class`."""
-    export: Export = Export()
+    export: ExportSettings = ExportSettings()
     """A list of formats, or a mapping of the export settings."""
 
     @field_validator("export", mode="before")

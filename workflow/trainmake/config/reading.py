@@ -37,6 +37,12 @@ class _Float(_Spelt, float):
 class _Loader(yaml.SafeLoader):
     """YAML without its surprises: `no`, `010`, `1:30` and dates stay text for pydantic to read."""
 
+    def spelt_int(self, node: yaml.ScalarNode) -> int:
+        return _Int(self.construct_yaml_int(node)).spelt(node.value)
+
+    def spelt_float(self, node: yaml.ScalarNode) -> float:
+        return _Float(self.construct_yaml_float(node)).spelt(node.value)
+
 
 class _Dumper(yaml.SafeDumper):
     """Writes what `_Loader` reads back unchanged."""
@@ -54,12 +60,8 @@ for _name, _form in {
 }.items():
     _Loader.add_implicit_resolver(_TAG + _name, re.compile(f"^(?:{_form})$"), None)
 _Dumper.yaml_implicit_resolvers = _Loader.yaml_implicit_resolvers
-_Loader.add_constructor(
-    f"{_TAG}int", lambda loader, node: _Int(loader.construct_yaml_int(node)).spelt(node.value)
-)
-_Loader.add_constructor(
-    f"{_TAG}float", lambda loader, node: _Float(loader.construct_yaml_float(node)).spelt(node.value)
-)
+_Loader.add_constructor(f"{_TAG}int", _Loader.spelt_int)
+_Loader.add_constructor(f"{_TAG}float", _Loader.spelt_float)
 _Dumper.add_representer(_Int, lambda out, value: out.represent_scalar(f"{_TAG}int", str(value)))
 _Dumper.add_representer(_Float, lambda out, value: out.represent_scalar(f"{_TAG}float", str(value)))
 

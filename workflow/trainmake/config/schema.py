@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, SerializeAsAny, ValidationError
 
 from trainmake.config import editions
 from trainmake.config.datasets import KINDS, Dataset, Features, Teacher
-from trainmake.config.models import Export, ModelSettings, TrainedSettings
+from trainmake.config.models import ExportSettings, ModelSettings, TrainedSettings
 from trainmake.errors import UserError, nearest
 from trainmake.settings import Name, Settings
 
@@ -43,6 +43,7 @@ def validate(
     raw: Mapping[str, Any],
     settings_of: Callable[[str], type[ModelSettings] | None],
     recipes: list[str],
+    formats: list[str],
 ) -> Config:
     """Check the user's settings, and stop at the first fault with its key's full path."""
     values = dict(raw)
@@ -67,6 +68,11 @@ def validate(
         recipe = _choose(entry, key, "recipe", settings_of, recipes)
         model = parse(recipe, with_defaults(entry, f"models.{entry['recipe']}"), key)
         values["models"][name] = model
+        for ending in model.export.formats:
+            if ending not in formats:
+                raise fault(
+                    f"{key}.export", f"unknown format '{ending}'. {nearest(ending, formats)}"
+                )
         if isinstance(model, TrainedSettings):
             for number, phase in enumerate(model.phase_values()):
                 parse(model.phase_type, phase, f"{key}.phases.{number}")
@@ -100,7 +106,7 @@ def parse(kind: type[S], value: object, key: str) -> S:
         place = [str(part) for part in first["loc"] if part != "[key]"]
         problem = first["msg"].removeprefix("Value error, ")
         if first["type"] in ("extra_forbidden", "invalid_key"):
-            known = Export if place[:-1] == ["export"] else kind
+            known = ExportSettings if place[:-1] == ["export"] else kind
             hint = (
                 "Put a space after the colon."
                 if ":" in place[-1]

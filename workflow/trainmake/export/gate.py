@@ -2,11 +2,9 @@
 
 import errno
 import json
-import os
 import shutil
 import signal
 import subprocess
-import sys
 import time
 import traceback
 from collections.abc import Mapping, Sequence
@@ -19,11 +17,12 @@ import torch
 
 from trainmake import console
 from trainmake.artifact import files
-from trainmake.config.models import Export, Format
+from trainmake.config.models import ExportSettings
 from trainmake.data.rows import Array
 from trainmake.errors import UserError, explain
 from trainmake.export import runner
 from trainmake.export.deployable import Deployable, Inputs, Quality
+from trainmake.export.formats.base import Format, Runtime
 
 
 def cosine(a: Array, b: Array) -> float:
@@ -45,25 +44,26 @@ class Gate:
     name: str
     """The file's name, for messages."""
     model: Deployable
-    settings: Export
+    format: Format
+    settings: ExportSettings
     work: Path
     threads: int
 
-    def export(self, kind: Format, path: Path, metadata: Mapping[str, Any]) -> dict[str, Any]:
+    def export(self, path: Path, metadata: Mapping[str, Any]) -> dict[str, Any]:
         """Write `path`, or raise and write nothing. Returns what was measured."""
+        if missing := self.format.missing_library():
+            raise UserError(missing)
         shutil.rmtree(self.work, ignore_errors=True)
         self.work.mkdir(parents=True)
         try:
-            candidate = self.work / f"model.{kind}"
-            summary = self._checked(kind, candidate, metadata)
+            candidate = self.work / f"model.{self.format.name}"
+            summary = self._checked(candidate, metadata)
             files.rename(candidate, path)
         finally:
             shutil.rmtree(self.work, ignore_errors=True)
         return summary
 
-    def _checked(
-        self, kind: Format, candidate: Path, metadata: Mapping[str, Any]
-    ) -> dict[str, Any]:
+    def _checked(self, candidate: Path, metadata: Mapping[str, Any]) -> dict[str, Any]:
         model = self.model
         batches = sorted({1, *model.batches}) if model.dynamic_batch else [1]
         cases = {
@@ -71,7 +71,7 @@ class Gate:
             for size in batches
             for source, rows in (("real", model.real_rows), ("random", model.random_rows))
         }
-        if kind == "int8.pte" or not model.dynamic_batch:
+        if self.format.quantised or not model.dynamic_batch:
             cases = dict([next(iter(cases.items()))])
         wanted, seconds = [], []
         for inputs in cases.values():
@@ -91,16 +91,16 @@ class Gate:
         }
         summary = {
             "metadata": described,
-            "batch": "dynamic" if kind == "onnx" and model.dynamic_batch else 1,
+            "batch": "dynamic" if self.format.dynamic_batch and model.dynamic_batch else 1,
             "eager_ms": round(eager_ms, 3),
         }
-        summary |= self._write(kind, candidate, described)
-        if kind == "int8.pte":
+        summary |= self._write(candidate, described)
+        if self.format.quantised:
             return summary | self._judge(candidate, first, wanted[0])
         parity = {}
-        for runtime, python in self._runtimes(kind):
-            found, report = self._run(runtime, python, candidate, list(cases.values()))
-            label = f"{runtime} {report.pop('version')}"
+        for runtime in [self.format.runtime(), *self.format.other_runtimes(model, self.settings)]:
+            found, report = self._run(runtime, candidate, list(cases.values()))
+            label = f"{runtime.name} {report.pop('version')}"
             for case, got, expected in zip(cases, found, wanted, strict=True):
                 self._compare(f"{label} on {case}", got, expected)
             parity[label] = differences(np.concatenate(found), np.concatenate(wanted)) | report
@@ -119,16 +119,9 @@ class Gate:
                 .numpy()
             )
 
-    def _write(self, kind: Format, path: Path, metadata: Mapping[str, Any]) -> dict[str, Any]:
+    def _write(self, path: Path, metadata: Mapping[str, Any]) -> dict[str, Any]:
         try:
-            if kind == "onnx":
-                from trainmake.export import onnx
-
-                onnx.write(self.model, path, metadata)
-                return {}
-            from trainmake.export import pte
-
-            planned = pte.write(self.model, path, metadata, int8=kind == "int8.pte")
+            written = self.format.write(self.model, path, metadata)
         except Exception as fault:
             if explain(fault):
                 raise
@@ -137,40 +130,18 @@ class Gate:
             raise self._refusal(
                 f"the network could not be lowered ({type(fault).__name__}: {cause})"
             ) from None
-        if (limit := self.settings.max_memory_mb) and planned["planned_arena_mb"] > limit:
-            raise self._refusal(
-                f"it plans {planned['planned_arena_mb']:.1f} MB of working memory, and export.max_memory_mb is {limit:g}"
-            )
-        return planned
-
-    def _runtimes(self, kind: Format) -> list[tuple[str, str]]:
-        if kind != "onnx":
-            return [("executorch", sys.executable)]
-        runtimes = [("onnxruntime", sys.executable)] + [
-            ("opencv", sys.executable)
-        ] * self.model.opencv
-        other = self.settings.opencv_python
-        return runtimes + ([("opencv", os.path.expanduser(other))] if other else [])
+        if objection := self.format.objection(written, self.settings):
+            raise self._refusal(objection)
+        return written
 
     def _run(
-        self, runtime: str, python: str, file: Path, cases: Sequence[Inputs]
+        self, runtime: Runtime, file: Path, cases: Sequence[Inputs]
     ) -> tuple[list[Array], dict[str, Any]]:
         shutil.rmtree(folder := self.work / "cases", ignore_errors=True)
         folder.mkdir()
         for number, inputs in enumerate(cases):
             np.savez(folder / f"{number}.npz", allow_pickle=False, **inputs)
-        # runpy keeps this package's own `onnx.py` off the script's import path.
-        start = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
-        command = [
-            python,
-            "-c",
-            start,
-            runner.__file__,
-            runtime,
-            str(file),
-            str(folder),
-            str(self.threads),
-        ]
+        command = runner.command(runtime.python, runtime.load, file, folder, self.threads)
         ran = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if ran.returncode == -signal.SIGKILL:
             raise MemoryError
@@ -181,7 +152,7 @@ class Gate:
             said = [line for line in ran.stderr.splitlines() if line.strip("> ")] or [
                 f"exit status {ran.returncode}"
             ]
-            raise self._refusal(f"{runtime} could not run it: {said[-1][:400]}")
+            raise self._refusal(f"{runtime.name} could not run it: {said[-1][:400]}")
         return [np.load(folder / f"{number}.npy") for number in range(len(cases))], json.loads(
             (folder / "report.json").read_text()
         )
@@ -205,9 +176,8 @@ class Gate:
         ]
         alone = quality is None and count == 1
         wanted = first_wanted if alone else np.concatenate([self._eager(part) for part in parts])
-        outputs, report = self._run(
-            "executorch", sys.executable, file, [first] if alone else [first, *parts]
-        )
+        runtime = self.format.runtime()
+        outputs, report = self._run(runtime, file, [first] if alone else [first, *parts])
         found = outputs[0] if alone else np.concatenate(outputs[1:])
         centre = wanted.mean()
         quality = quality or Quality(
@@ -233,7 +203,9 @@ class Gate:
                 "max_loss": limit,
                 "rows": count,
             },
-            "parity": {f"executorch {report.pop('version')}": differences(found, wanted) | report},
+            "parity": {
+                f"{runtime.name} {report.pop('version')}": differences(found, wanted) | report
+            },
         }
 
     def _refusal(self, reason: str) -> UserError:

@@ -3,13 +3,16 @@
 This is a script that needs only numpy and that runtime, so another environment's Python can run
 it. A crash cannot take the gate with it, and the peak memory is the runtime's own.
 
-Usage: runner.py RUNTIME FILE FOLDER THREADS. It reads FOLDER/0.npz, 1.npz and so on, and writes
-0.npy, 1.npy and so on, and report.json.
+Usage: runner.py SOURCE FUNCTION FILE FOLDER THREADS. FUNCTION, in the Python file SOURCE, loads FILE
+as those below do. The script reads FOLDER/0.npz, 1.npz and so on, and writes 0.npy, 1.npy and so on,
+and report.json.
 """
 
 import importlib.metadata
+import inspect
 import json
 import resource
+import runpy
 import sys
 import time
 from collections.abc import Callable
@@ -19,22 +22,25 @@ from typing import Any
 
 import numpy as np
 
-Runtime = tuple[Callable[[dict[str, Any]], Any], str]
+Loaded = tuple[Callable[[dict[str, Any]], Any], str]
+"""A function from named input arrays to the output, and the runtime's version."""
 
 
-def onnxruntime(path: Path, threads: int) -> Runtime:
+def onnxruntime(path: Path, threads: int) -> Loaded:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
     used = [value.name for value in session.get_inputs()]
-    return lambda inputs: session.run(None, {name: inputs[name] for name in used})[
-        0
-    ], onnxruntime.__version__
+
+    def run(inputs: dict[str, Any]) -> Any:
+        return session.run(None, {name: inputs[name] for name in used})[0]
+
+    return run, onnxruntime.__version__
 
 
-def opencv(path: Path, threads: int) -> Runtime:
+def opencv(path: Path, threads: int) -> Loaded:
     import cv2
 
     cv2.setNumThreads(threads)
@@ -48,7 +54,7 @@ def opencv(path: Path, threads: int) -> Runtime:
     return run, cv2.__version__
 
 
-def executorch(path: Path, threads: int) -> Runtime:
+def executorch(path: Path, threads: int) -> Loaded:
     import torch
     from executorch.extension.pybindings import portable_lib
     from executorch.runtime import Runtime, Verification
@@ -78,7 +84,12 @@ def executorch(path: Path, threads: int) -> Runtime:
     return run, importlib.metadata.version("executorch")
 
 
-RUNTIMES = {"onnxruntime": onnxruntime, "opencv": opencv, "executorch": executorch}
+def command(python: str, load: Callable[[Path, int], Loaded], *arguments: object) -> list[str]:
+    """The command line on which `python` runs this script for `load`."""
+    # runpy keeps the script's folder off the import path, and older Pythons have no -P.
+    start = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
+    words = (__file__, inspect.getfile(load), load.__name__, *arguments)
+    return [python, "-c", start, *map(str, words)]
 
 
 def latency_ms(run: Callable[[], object]) -> float:
@@ -98,8 +109,8 @@ def peak_memory_mb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
-def main(runtime: str, file: str, work: str, threads: str) -> None:
-    run, version = RUNTIMES[runtime](Path(file), int(threads))
+def main(source: str, function: str, file: str, work: str, threads: str) -> None:
+    run, version = runpy.run_path(source)[function](Path(file), int(threads))
     folder, latency = Path(work), 0.0
     for number in range(len(list(folder.glob("*.npz")))):
         inputs, start = dict(np.load(folder / f"{number}.npz")), time.perf_counter()

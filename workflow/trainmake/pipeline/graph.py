@@ -9,7 +9,8 @@ from typing import Any
 from trainmake.artifact.digest import value_hash
 from trainmake.artifact.stage import Stage
 from trainmake.config.datasets import Teacher
-from trainmake.config.models import SPLITS, Fit, Format, Need, TrainedSettings
+from trainmake.config.models import SPLITS, Fit, Need, TrainedSettings
+from trainmake.export.formats.registry import FORMATS
 from trainmake.pipeline.plan import Plan, is_hub_name, source_key
 from trainmake.settings import is_code
 
@@ -262,16 +263,11 @@ class Graph:
             single_file=True,
         )
 
-    def export(self, name: str, kind: Format) -> Stage:
+    def export(self, name: str, kind: str) -> Stage:
         model = self.config.models[name]
-        limits = {
-            "onnx": {"second_opencv": model.export.opencv_python is not None},
-            "pte": model.export.only("max_memory_mb"),
-            "int8.pte": model.export.only("max_memory_mb", "int8_max_loss"),
-        }
         settings = {
             "format": kind,
-            **limits[kind],
+            **FORMATS[kind].limits(model.export),
             **model.only(*model.export_keys),
             "model": self._settings(name, finished=True),
         }

@@ -20,6 +20,7 @@ from trainmake.config.models import Need
 from trainmake.data import demo, listing
 from trainmake.data.listing import Listing
 from trainmake.errors import UserError
+from trainmake.export.formats.registry import FORMATS
 from trainmake.recipes.registry import RECIPES, settings_of
 from trainmake.train import run
 
@@ -28,7 +29,7 @@ SCRATCH = Path(".snakemake/trainmake")
 
 
 def validate(raw: Mapping[str, Any]) -> schema.Config:
-    return schema.validate(raw, settings_of, list(RECIPES))
+    return schema.validate(raw, settings_of, list(RECIPES), list(FORMATS))
 
 
 @dataclass

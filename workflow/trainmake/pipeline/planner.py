@@ -19,7 +19,7 @@ from trainmake.artifact.meta import Meta
 from trainmake.artifact.store import RUN_LOCK
 from trainmake.config import layers
 from trainmake.errors import UserError, explain
-from trainmake.export.requirements import require_executorch
+from trainmake.export.formats.registry import FORMATS
 from trainmake.pipeline import attempts, resources
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.plan import SCRATCH, Plan, validate
@@ -182,8 +182,12 @@ class Planner:
             return
         if problem := self.graph.plan.missing.get(stage.args.get("key", "")):
             raise UserError(problem)
-        if stage.kind == "export" and stage.target.endswith(".pte") and not self._conda:
-            require_executorch()
+        if (
+            stage.kind == "export"
+            and not self._conda
+            and (missing := FORMATS[stage.settings["format"]].missing_library())
+        ):
+            raise UserError(missing)
 
     def settings(self, pattern: str) -> Callable[[Any], dict[str, Any]]:
         def written(wildcards: Any) -> dict[str, Any]:

@@ -4,12 +4,11 @@ Snakemake alone would miss a change where its own records or a chunk's receipt a
 are made before it builds its graph, because it lists each folder only once.
 """
 
-from typing import get_args
-
 from trainmake.artifact.digest import value_hash
 from trainmake.artifact.stage import Stage
 from trainmake.config.datasets import Pictures
-from trainmake.config.models import SPLITS, Format
+from trainmake.config.models import SPLITS
+from trainmake.export.formats.registry import FORMATS
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.plan import SCRATCH
 
@@ -28,7 +27,7 @@ class Stamps:
                 else graph.samples(name)
             )
         for name, model in config.models.items():
-            ends += [graph.export(name, kind) for kind in get_args(Format)]
+            ends += [graph.export(name, kind) for kind in FORMATS]
             ends += [graph.tensor(name, split) for split in SPLITS if model.dataset(config)]
         _FOLDER.mkdir(parents=True, exist_ok=True)
         for path in {self.everything, *(self.of(stage) for end in ends for stage in end.lineage())}:

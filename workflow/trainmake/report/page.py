@@ -5,7 +5,7 @@ import io
 import itertools
 from collections import defaultdict
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import jinja2
 import safetensors
@@ -13,7 +13,7 @@ import safetensors
 from trainmake import __version__, console
 from trainmake.artifact import files
 from trainmake.artifact.stage import RESULTS
-from trainmake.config.models import Format
+from trainmake.export.formats.registry import FORMATS
 from trainmake.pipeline import lineage
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.state import State
@@ -128,7 +128,7 @@ def _model(state: State, name: str) -> dict[str, Any]:
         )
     metric = done.summary.get("metric") if done else next(iter(training.latest()), None)
     exports: list[dict[str, Any]] = []
-    for kind in get_args(Format):
+    for kind in FORMATS:
         export = graph.export(name, kind)
         if (meta := state.current(export)) or kind in settings.export.formats:
             exports.append({"file": export.target, "meta": meta, "problem": state.problem(export)})

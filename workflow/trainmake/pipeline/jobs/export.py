@@ -8,6 +8,7 @@ from torch import nn
 from trainmake.artifact.stage import Stage
 from trainmake.artifact.store import Entry
 from trainmake.compute.hardware import CPU
+from trainmake.export.formats.registry import FORMATS
 from trainmake.export.gate import Gate
 from trainmake.pipeline.jobs.recipe import finished_network, open_recipe
 from trainmake.pipeline.jobs.worker import Worker
@@ -27,9 +28,10 @@ def through_gate(
         gate = Gate(
             name=str(stage.path),
             model=recipe.deployable(network),
+            format=FORMATS[kind],
             settings=recipe.settings.export,
             work=entry.work,
             threads=worker.threads,
         )
         metadata = {"fingerprint": entry.fingerprint, "recipe": stage.settings["model"]["recipe"]}
-        return gate.export(kind, entry.folder / f"model.{kind}", metadata)
+        return gate.export(entry.folder / f"model.{kind}", metadata)

@@ -10,7 +10,6 @@ from trainmake.artifact.digest import bytes_hash
 from trainmake.artifact.resolve import Resolver
 from trainmake.artifact.store import Entry
 from trainmake.compute.hardware import CPU
-from trainmake.config.models import Format
 from trainmake.errors import UserError
 from trainmake.pipeline.jobs.export import through_gate
 from trainmake.pipeline.jobs.recipe import open_recipe
@@ -19,7 +18,7 @@ from trainmake.train import checkpoint
 from trainmake.train.run import Run
 
 
-def snapshot(worker: Worker, name: str, kind: Format) -> Path:
+def snapshot(worker: Worker, name: str, kind: str) -> Path:
     resolver = Resolver(published=True)
     for phase in reversed(worker.graph.phases(name)):
         if (record := resolver.record(phase)) and (

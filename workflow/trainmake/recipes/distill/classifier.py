@@ -29,7 +29,7 @@ def convnet(classes: int, width: int) -> nn.Module:
     layers.extend(
         nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, classes))
     )
-    return nn.Sequential(layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return nn.Sequential(layers).to(memory_format=torch.channels_last)
 
 
 def mirror_and_shift(pixels: Tensor) -> Tensor:

@@ -73,7 +73,7 @@ class MapStudent(Locating):
         access_points, height, width = self.layout["arrays"]["features"]["shape"]
         return MapNet(access_points, height, width, self.settings.width or 16).to(
             memory_format=torch.channels_last
-        )  # type: ignore[call-overload]
+        )
 
     def loss(self, network: Any, batch: Batch, step: Step) -> dict[str, Tensor]:
         location = self.predict(network, batch)

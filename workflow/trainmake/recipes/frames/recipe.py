@@ -56,7 +56,7 @@ class FrameGenerator(Recipe):
         states = torch.from_numpy(train.take(np.arange(len(train)))["state"])
         return FrameNet(states, self.settings.width, self.settings.blocks).to(
             memory_format=torch.channels_last
-        )  # type: ignore[call-overload]
+        )
 
     def inputs(self, batch: Batch) -> dict[str, Tensor]:
         return {"hint": to_unit(batch["hint"]), "state": batch["state"]}

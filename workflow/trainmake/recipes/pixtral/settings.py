@@ -2,7 +2,7 @@ from typing import Literal
 
 from pydantic import PositiveInt
 
-from trainmake.config.models import Export, ModelSettings, Need
+from trainmake.config.models import ExportSettings, ModelSettings, Need
 from trainmake.config.schema import Config
 from trainmake.settings import UserPath
 
@@ -12,7 +12,7 @@ class PixtralSettings(ModelSettings):
     export_keys = ("attention", "query_block")
     memory_mb = 16000
 
-    export: Export = Export(formats=["pte"])
+    export: ExportSettings = ExportSettings(formats=["pte"])
     """A list of formats, or a mapping of the export settings."""
     weights: UserPath
     """A Hugging Face name, or a folder with `config.json` and safetensors files."""

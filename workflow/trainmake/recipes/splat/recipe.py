@@ -58,7 +58,7 @@ class Splat(Recipe):
                     f"models.{self.context.name}: these weights draw {size} px pictures. Set `image_size: {size}` to judge them on `data`."
                 )
         model = Autoencoder(size, packets)
-        model.enc.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        model.enc.to(memory_format=torch.channels_last)
         return model
 
     def read_weights(self, path: Path) -> State:

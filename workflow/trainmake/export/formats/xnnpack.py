@@ -1,6 +1,5 @@
-"""Writing a `.pte`: lowered to XNNPACK at batch 1, in fp32 or through ExecuTorch's quantiser."""
+"""Lowering a network to XNNPACK, in fp32 or through ExecuTorch's quantiser."""
 
-import json
 from collections import Counter
 from collections.abc import Mapping
 from operator import attrgetter
@@ -10,7 +9,6 @@ from typing import Any
 import torch
 
 from trainmake.export.deployable import Deployable
-from trainmake.export.requirements import require_executorch
 
 
 class _Named(torch.nn.Module):
@@ -24,11 +22,10 @@ class _Named(torch.nn.Module):
         return self.network(*inputs)
 
 
-def write(
-    model: Deployable, path: Path, metadata: Mapping[str, Any], *, int8: bool
+def lower(
+    model: Deployable, path: Path, constants: Mapping[str, str], *, int8: bool
 ) -> dict[str, Any]:
-    """Returns what the lowering planned."""
-    require_executorch()
+    """Write a `.pte` with a method for each constant, and return what the lowering planned."""
     from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
     from executorch.exir import (
         EdgeCompileConfig,
@@ -38,7 +35,7 @@ def write(
 
     example = tuple(map(torch.from_numpy, model.real_rows(1).values()))
     # A channels-last weight would make the runtime expect channels-last values after it.
-    module = _Named(model.written("pte")).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    module = _Named(model.written("pte")).to(memory_format=torch.contiguous_format)
     with torch.no_grad():
         program = torch.export.export(module, example)
         if int8:
@@ -47,22 +44,22 @@ def write(
         program,
         partitioner=[XnnpackPartitioner()],
         compile_config=EdgeCompileConfig(_check_ir_validity=False),
-        constant_methods={"trainmake_metadata": json.dumps(metadata)},
+        constant_methods=dict(constants),
     )
     del program
     delegated, portable = _operators(edge.exported_program().graph_module)
     lowered = edge.to_executorch(ExecutorchBackendConfig(extract_delegate_segments=True))
     with path.open("wb") as file:
         lowered.write_to_file(file)
-    (plan,) = (plan for plan in lowered.executorch_program.execution_plan if plan.name == "forward")
+    methods = {method.name: method for method in lowered.executorch_program.execution_plan}
     return {
-        "planned_arena_mb": sum(plan.non_const_buffer_sizes) / 1e6,
+        "planned_arena_mb": sum(methods["forward"].non_const_buffer_sizes) / 1e6,
         "delegated_share": delegated / max(delegated + portable.total(), 1),
         "undelegated_operators": dict(portable),
     }
 
 
-def _operators(graph: Any) -> tuple[int, Counter[str]]:
+def _operators(graph: torch.fx.GraphModule) -> tuple[int, Counter[str]]:
     from executorch.devtools.backend_debug import get_delegation_info
 
     counts = [
@@ -75,7 +72,7 @@ def _operators(graph: Any) -> tuple[int, Counter[str]]:
     )
 
 
-def _quantised(module: Any, model: Deployable) -> Any:
+def _quantised(module: torch.nn.Module, model: Deployable) -> torch.nn.Module:
     from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
     from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 

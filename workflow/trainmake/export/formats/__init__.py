@@ -1,0 +1,1 @@
+"""One module an export format. Planning imports them, so heavy imports are inside methods."""

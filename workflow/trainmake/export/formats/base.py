@@ -1,0 +1,67 @@
+"""What the gate and `trainmake predict` ask of an export format."""
+
+from __future__ import annotations
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from trainmake.config.models import ExportSettings
+
+if TYPE_CHECKING:
+    from trainmake.export.deployable import Deployable
+    from trainmake.export.runner import Loaded
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """A way to run a file, and the Python in which the gate tries it."""
+
+    load: Callable[[Path, int], Loaded]
+    """Given the file and a thread count. The gate calls it in a process of its own."""
+    python: str = sys.executable
+
+    @property
+    def name(self) -> str:
+        return self.load.__name__
+
+
+class Format(ABC):
+    name: ClassVar[str]
+    """The end of the file's name, after the model's name and a dot."""
+    limit_keys: ClassVar[tuple[str, ...]] = ()
+    """The keys of a model's `export` that this format obeys. It is given no others."""
+    dynamic_batch: ClassVar[bool] = False
+    quantised: ClassVar[bool] = False
+    """Whether the file is judged by the quality that it keeps, and not by its differences."""
+
+    def limits(self, settings: ExportSettings) -> dict[str, Any]:
+        """What the format adds to the export's fingerprint."""
+        return settings.fingerprinted(self.limit_keys)
+
+    def missing_library(self) -> str | None:
+        """A message that says what to install, if the format cannot be used here."""
+        return None
+
+    @abstractmethod
+    def write(self, model: Deployable, path: Path, metadata: Mapping[str, Any]) -> dict[str, Any]:
+        """Write the file with the metadata inside it, and return what to add to its summary."""
+
+    def objection(self, written: Mapping[str, Any], settings: ExportSettings) -> str | None:
+        """Why a file is past a limit, given what `write` returned."""
+        return None
+
+    @abstractmethod
+    def runtime(self) -> Runtime:
+        """The runtime in which an app would usually run the file."""
+
+    def other_runtimes(self, model: Deployable, settings: ExportSettings) -> list[Runtime]:
+        """Further runtimes that must give PyTorch's answer too."""
+        return []
+
+    @abstractmethod
+    def read_metadata(self, path: Path) -> dict[str, Any]:
+        """The metadata that `write` put inside the file."""

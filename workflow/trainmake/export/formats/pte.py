@@ -1,0 +1,59 @@
+"""ExecuTorch's `.pte`, lowered to XNNPACK at batch 1, in fp32 or int8."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from trainmake.config.models import ExportSettings
+from trainmake.export.formats.base import Format, Runtime
+
+if TYPE_CHECKING:
+    from trainmake.export.deployable import Deployable
+
+_METADATA_METHOD = "trainmake_metadata"
+
+
+class Pte(Format):
+    name = "pte"
+    limit_keys: ClassVar[tuple[str, ...]] = ("max_memory_mb",)
+
+    def missing_library(self) -> str | None:
+        if importlib.util.find_spec("executorch"):
+            return None
+        return (
+            "a .pte file needs ExecuTorch, which is not installed. Install it with "
+            "`pip install executorch==1.5.1 torch==2.14.1` (the `pte` extra of trainmake)."
+        )
+
+    def write(self, model: Deployable, path: Path, metadata: Mapping[str, Any]) -> dict[str, Any]:
+        from trainmake.export.formats import xnnpack
+
+        constants = {_METADATA_METHOD: json.dumps(metadata)}
+        return xnnpack.lower(model, path, constants, int8=self.quantised)
+
+    def objection(self, written: Mapping[str, Any], settings: ExportSettings) -> str | None:
+        planned = written["planned_arena_mb"]
+        if (limit := settings.max_memory_mb) and planned > limit:
+            return f"it plans {planned:.1f} MB of working memory, and export.max_memory_mb is {limit:g}"
+        return None
+
+    def runtime(self) -> Runtime:
+        from trainmake.export import runner
+
+        return Runtime(runner.executorch)
+
+    def read_metadata(self, path: Path) -> dict[str, Any]:
+        import executorch.runtime
+
+        program = executorch.runtime.Runtime.get().load_program(path)
+        return json.loads(program.load_method(_METADATA_METHOD).execute([])[0])
+
+
+class Int8Pte(Pte):
+    name = "int8.pte"
+    limit_keys = ("max_memory_mb", "int8_max_loss")
+    quantised = True

@@ -1,0 +1,15 @@
+"""The export formats by name."""
+
+from pathlib import Path
+
+from trainmake.export.formats.base import Format
+from trainmake.export.formats.onnx import Onnx
+from trainmake.export.formats.pte import Int8Pte, Pte
+
+FORMATS: dict[str, Format] = {kind.name: kind() for kind in (Onnx, Pte, Int8Pte)}
+
+
+def format_of(path: Path) -> Format:
+    """The format that a file's name ends in. A file that was renamed to none is tried as ONNX."""
+    endings = [name for name in FORMATS if path.name.endswith(f".{name}")]
+    return FORMATS[max(endings, key=len, default=Onnx.name)]
