@@ -2,12 +2,13 @@ PYTHON ?= python3
 VENV := .venv
 # OpenCV 4 cannot share an environment with 5, and exports must load in both.
 OPENCV4 := .venv-opencv4
+PYTEST_ON_TWO := $(VENV)/bin/pytest --numprocesses 2 --durations 10
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 # Through the environment, and unexpanded, so that quotes and $ in a path survive.
 export TRAINMAKE_IMAGES := $(value IMAGES)
 unexport IMAGES
 
-.PHONY: all install lint format quick test
+.PHONY: all install lint format quick test test-long
 
 all: install
 	@if [ -n "$$TRAINMAKE_IMAGES" ]; then $(VENV)/bin/trainmake use -- "$$TRAINMAKE_IMAGES"; fi
@@ -42,7 +43,11 @@ format: install
 	$(VENV)/bin/trainmake schema --markdown > docs/settings.md
 
 quick: install
-	$(VENV)/bin/pytest -m 'not slow'
+	$(VENV)/bin/pytest -m 'not slow and not long'
 
 test: lint $(OPENCV4)/installed
-	$(VENV)/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 10
+	$(PYTEST_ON_TWO) --dist worksteal -m 'not long'
+
+# The SLURM tests are one group, because they share a cluster.
+test-long: install
+	$(PYTEST_ON_TWO) --dist loadgroup -m long

@@ -7,9 +7,11 @@ for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
 from pathlib import Path  # noqa: E402
 
 import pytest  # noqa: E402
+from filelock import FileLock  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402
 
-from support.work import ROOT, Work, unavailable  # noqa: E402
+from support.work import CHAIN, ROOT, Work, unavailable  # noqa: E402
+from trainmake.cli.main import main  # noqa: E402
 
 settings.register_profile(
     "seeded",
@@ -36,3 +38,58 @@ def work(tmp_path, monkeypatch):
     made = Work(tmp_path / "work")
     monkeypatch.chdir(made.folder)
     return made
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory):
+    """A function that builds a work folder once, for every test and test process that copies it."""
+    base = tmp_path_factory.getbasetemp()
+    home = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def once(name, prepare):
+        with FileLock(home / f"{name}.lock"):
+            if not (home / name).exists():
+                prepare(Work(partial := tmp_path_factory.mktemp(name)))
+                partial.rename(home / name)
+        return Work(home / name)
+
+    return once
+
+
+@pytest.fixture
+def splats(work, built):
+    """A work folder with a current splat.onnx, whose store also has the one for `lr: 0.002`."""
+
+    def prepare(first):
+        first.photos().splat(lr=0.002).build("splat.onnx")
+        first.splat().build("splat.onnx")
+
+    built("splats", prepare).copy(work.folder).build("splat.onnx")
+    return work
+
+
+@pytest.fixture
+def chain(work, built):
+    """A work folder with current features, a probe, its outputs and its student's ONNX."""
+
+    def prepare(first):
+        first.photos().configure(**CHAIN).own_file("backbone.py")
+        first.build("student.onnx")
+
+    built("chain", prepare).copy(work.folder).build("student.onnx")
+    return work
+
+
+@pytest.fixture
+def command(capfd, monkeypatch):
+    monkeypatch.setattr("trainmake.compute.threads.available", lambda: 1)
+
+    def call(*words, ok=True):
+        capfd.readouterr()
+        status = main(list(map(str, words)))
+        said = "".join(reversed(capfd.readouterr()))  # the result comes last
+        assert (status == 0) == ok, said
+        assert "Traceback" not in said
+        return said
+
+    return call

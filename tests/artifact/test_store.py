@@ -1,25 +1,25 @@
 import json
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.work import flip_byte
+from support.work import STORE, flip_byte
 from trainmake.artifact import files
-from trainmake.artifact.meta import InputRecord, Meta
+from trainmake.artifact.meta import InputFacts, Meta
 from trainmake.artifact.publish import Result, publish
-from trainmake.artifact.stage import Stage
-from trainmake.artifact.store import Entry
 from trainmake.errors import UserError
 
-STAGE = Stage(kind="test", version=1, target="thing", settings={})
+FOLDER = Path("results/thing")
+META = FOLDER / "meta.json"
 
 
 def stored(number=0, **content):
     record = Meta.begin("test", 1, {"number": number}, {})
-    entry = Entry(record.fingerprint)
+    entry = STORE.entry(record.fingerprint)
     for name, data in content.items():
         files.write(entry.folder / name, data)
     np.save(entry.folder / "large.npy", np.zeros(1 << 18))
@@ -33,7 +33,7 @@ def test_a_fingerprint_follows_settings_and_content_but_not_order_or_paths(setti
             "test",
             version,
             settings,
-            {"data": InputRecord(path=path, fingerprint=path, files={"f": digest})},
+            {"data": InputFacts(path=path, fingerprint=path, files={"f": digest})},
         ).fingerprint
 
     first = fingerprint(settings, path, digest)
@@ -63,17 +63,17 @@ def test_a_file_is_flushed_before_it_is_renamed_and_its_folder_after(tmp_path, m
 
 def test_only_large_arrays_are_linked(work):
     entry, meta = stored(weights=bytes(1 << 21))
-    publish(STAGE, meta)
-    assert (STAGE.path / "large.npy").samefile(entry.folder / "large.npy")
-    (STAGE.path / "weights").write_bytes(b"overwritten")
+    publish(entry, meta, META)
+    assert (FOLDER / "large.npy").samefile(entry.folder / "large.npy")
+    (FOLDER / "weights").write_bytes(b"overwritten")
     assert entry.intact()
 
 
 def test_publishing_removes_the_earlier_results_files_but_not_the_users(work):
-    publish(STAGE, stored(0, old=b"0")[1])
-    (STAGE.path / "notes").touch()
-    publish(STAGE, stored(1, new=b"1")[1])
-    assert {path.name for path in STAGE.path.glob("[!.]*")} == {
+    publish(*stored(0, old=b"0"), META)
+    (FOLDER / "notes").touch()
+    publish(*stored(1, new=b"1"), META)
+    assert {path.name for path in FOLDER.glob("[!.]*")} == {
         "new",
         "notes",
         "large.npy",
@@ -90,14 +90,14 @@ def test_any_damaged_byte_reopens_an_entry(work, at):
 
 
 def test_a_changed_input_is_restored_or_else_refused(work):
-    publish(STAGE, stored(weights=b"right")[1])
-    result = Result.of(STAGE)
-    (STAGE.path / "weights").write_bytes(b"wrong")
+    publish(*stored(weights=b"right"), META)
+    result = Result(FOLDER, Meta.read(META), STORE)
+    (FOLDER / "weights").write_bytes(b"wrong")
     assert result.file("weights").read_bytes() == b"right"
     flip_byte(result.file("large.npy"))
     with pytest.raises(UserError, match=r"large\.npy is damaged"):
         result.file("large.npy")
-    assert not STAGE.meta_path.exists()
+    assert not result.is_intact("large.npy")
 
 
 def test_a_newer_format_is_refused_by_name(tmp_path):

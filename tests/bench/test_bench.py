@@ -45,7 +45,7 @@ def test_flops_are_counted_after_another_benchmark_has_loaded_a_backbone(tmp_pat
     assert int(subprocess.check_output([sys.executable, "-c", code, tmp_path])) == 569_769_984
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_benchmark_writes_its_table_and_json_with_the_hardware(work):
     work.env["CXX"] = "no-such-compiler"  # compiling would take most of the test's time
     work.trainmake("bench", "splat", "--rounds", 1, "--precision", "fp32")

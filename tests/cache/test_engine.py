@@ -7,15 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.work import flip_byte
+from support.work import STORE, flip_byte
 from trainmake.artifact import files
-from trainmake.artifact.store import Entry
 from trainmake.cache.engine import RowCache
 from trainmake.cache.spec import RowSpec
 from trainmake.data.rows import Outcome
 from trainmake.errors import UserError
 
-ENTRY = Entry("test")
+ENTRY = STORE.entry("test")
 
 
 class Killed(Exception):

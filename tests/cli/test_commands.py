@@ -5,48 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from support.work import PHOTOS, POOLED, SPLAT, flip_byte, photo, trained
-from trainmake.artifact import store
-from trainmake.cli.main import main
+from support.work import CHAIN, PHOTOS, SPLAT, STORE, flip_byte, trained
 from trainmake.export import runner
 from trainmake.train import run
-
-CHAIN = {
-    "datasets": PHOTOS,
-    "features": {"pooled": POOLED},
-    "models": {
-        "probe": {"recipe": "probe", "features": "pooled"},
-        "student": {
-            "recipe": "distill",
-            "teacher": "probe",
-            "image_size": 16,
-            "width": 4,
-            "steps": 40,
-        },
-    },
-}
-
-
-@pytest.fixture
-def command(capfd, monkeypatch):
-    monkeypatch.setattr("trainmake.compute.threads.available", lambda: 1)
-
-    def call(*words, ok=True):
-        capfd.readouterr()
-        status = main(list(map(str, words)))
-        said = "".join(reversed(capfd.readouterr()))  # the result comes last
-        assert (status == 0) == ok, said
-        assert "Traceback" not in said
-        return said
-
-    return call
-
-
-@pytest.fixture
-def chain(work):
-    work.photos().configure(**CHAIN).own_file("backbone.py")
-    work.build("student.onnx")
-    return work
 
 
 def test_why_reaches_the_data_and_the_weights(chain, command):
@@ -135,38 +96,6 @@ def test_an_unfinished_run_has_a_status_live_previews_and_a_snapshot(work, comma
     assert Image.open(*Path("drawn").iterdir()).size == (8 * 18 + 2, 2 * 18 + 2)
 
 
-def test_status_says_what_is_stale_and_why(work, command):
-    work.photos().splat(lr=0.001).build("splat.onnx")
-    assert "not up to date" not in command("status")
-    work.splat(lr=0.002)
-    assert "stale: lr went from 0.001 to 0.002" in command("status")
-    photo(Path("photos/new.jpg"), 99)
-    work.splat(lr=0.001)
-    assert "stale: its files have other names, sizes or times" in command("status")
-
-
-def test_gc_frees_what_is_not_needed_and_a_run_only_by_name(work, command, capfd):
-    old = (
-        work.photos()
-        .splat(image_size=8)
-        .build("splat.onnx", "models/splat")["summary"]["phases"][0]["run"]
-    )
-    new = work.splat().build("splat.onnx", "models/splat")["summary"]["phases"][0]["run"]
-    before = set(store.entries())
-    assert "3 entries" in command("gc")
-    assert set(store.entries()) == before
-    with next(iter(before)).lock_shard(0, "an orphaned job"):
-        assert "nothing was removed" in command("gc", "--yes", ok=False)
-    assert "Removed 3 entries" in command("gc", "--yes")
-    assert {each.id for each in run.runs()} == {old, new}
-    assert "is needed" in command("gc", new, "--yes", ok=False)
-    command("gc", old, "--yes")
-    assert [each.id for each in run.runs()] == [new]
-    command("verify", "results/splat.onnx")
-    work.build("splat.onnx")
-    assert not trained(capfd.readouterr().err)
-
-
 @pytest.mark.slow
 def test_check_reports_the_data_and_the_cost_and_trains_nothing(work):
     wifi = {"wifi": {"kind": "dloc", "demo_items": 24}}
@@ -186,7 +115,7 @@ def test_check_reports_the_data_and_the_cost_and_trains_nothing(work):
     rows = [line.split() for line in said.partition("\nmodel ")[2].splitlines()[1:4]]
     assert [row[0] for row in rows] == list(models)
     assert all(float(row[column]) > 0 for row in rows for column in (1, 3, 5))
-    assert not run.runs()
+    assert not run.runs(STORE)
     assert not (work.results / "index").exists()
     shutil.rmtree("photos")
     assert "no such file or folder" in work.trainmake("check", "splat", ok=False)

@@ -4,7 +4,7 @@ import pytest
 
 from trainmake.config import editions
 from trainmake.errors import UserError
-from trainmake.pipeline.plan import validate
+from trainmake.pipeline.validation import validate
 from trainmake.settings import NEW, Settings
 
 CONFIG = {

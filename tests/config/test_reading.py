@@ -13,7 +13,9 @@ from trainmake.config.reading import dump_yaml, parse_yaml, read_yaml
 from trainmake.data.listing import user_path
 from trainmake.errors import UserError
 from trainmake.pipeline.graph import Graph
-from trainmake.pipeline.plan import Plan, validate
+from trainmake.pipeline.plan import Plan
+from trainmake.pipeline.validation import validate
+from trainmake.stages.registry import KINDS
 
 HEAD = "datasets:\n  photos: {kind: images}\nmodels:\n"
 SHIPPED = [ROOT / "config.yaml", *sorted(ROOT.glob("examples/*.yaml"))]
@@ -155,7 +157,7 @@ def test_a_damaged_config_gives_a_plan_or_a_clear_error(work, data):
     Path("config.yaml").write_bytes(text)
     try:
         plan = Plan.here()
-        list(Graph(plan).stages())
+        assert Graph(plan, KINDS).listed
     except UserError as fault:
         message = str(fault)
     else:

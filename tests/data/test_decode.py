@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
 from trainmake.data import area, decode
-from trainmake.data.demo.photos import landscape
+from trainmake.datasets.folders.demo import landscape
 
 SCENE = landscape(np.random.default_rng(0), "sunset", 64, 48)
 HOW = decode.Preprocessing(fit="crop", size=16)

@@ -119,8 +119,13 @@ EVERY_RECIPE = {
 }
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", EVERY_RECIPE["models"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.slow if name == "splat" else pytest.mark.long)
+        for name in EVERY_RECIPE["models"]
+    ],
+)
 def test_each_recipe_gives_one_answer_as_onnx_and_as_pte(work, name):
     work.photos().configure(**EVERY_RECIPE).own_file("backbone.py")
     summary = work.build(f"{name}.onnx", f"{name}.pte")["summary"]

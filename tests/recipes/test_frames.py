@@ -65,7 +65,7 @@ def test_todays_checkpoints_load_into_a_users_network(work):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_examples_of_users_code_run_and_an_edit_retrains_that_model_alone(work):
     shutil.copytree(ROOT / "examples/custom", "examples/custom")
     work.configure(**read_yaml(ROOT / "examples/custom.yaml"))

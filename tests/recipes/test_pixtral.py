@@ -56,6 +56,7 @@ def assert_runs(work, wanted):
         )
 
 
+@pytest.mark.long
 def test_each_naming_of_the_keys_gives_transformers_answer(work):
     wanted = checkpoint(work)
     shutil.copytree("checkpoint", "original")

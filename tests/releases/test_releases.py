@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from support.release import fingerprinted
-from support.work import Work, computed, flip_byte
+from support.work import STORE, Work, computed, flip_byte
 from trainmake.artifact.meta import FORMAT
 from trainmake.train import checkpoint, run, weights
 
@@ -52,7 +52,7 @@ def test_it_opens_and_verifies(old):
 @pytest.mark.slow
 def test_it_continues_and_repeats_nothing(old):
     exported = old.read("student.onnx")
-    (stopped,) = (found for found in run.runs() if not found.entry.meta())
+    (stopped,) = (found for found in run.runs(STORE) if not found.entry.meta())
     before = flat(checkpoint.newest(stopped, repair=False).network)
     output = old.snakemake()
     assert computed(output) == 0

@@ -13,10 +13,10 @@ import tempfile
 from pathlib import Path
 
 from support.work import PHOTOS, POOLED, ROOT, Work
-from trainmake.config.datasets import Frames
-from trainmake.data.demo import screens
+from trainmake.datasets.frames import demo as screens
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.plan import Plan
+from trainmake.stages.registry import KINDS
 
 CONFIG = {
     "datasets": PHOTOS | {"screens": {"kind": "frames", "path": "screens", "val_fraction": 0.2}},
@@ -50,7 +50,7 @@ def fingerprinted(config):
     """Each stage's part of its fingerprint, for a config that needs no file of the user's."""
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         Path("config.yaml").write_bytes(config)
-        stages = Graph(Plan.here()).stages()
+        stages = Graph(Plan.here(), KINDS).listed
         return json.loads(json.dumps({s.target: [s.version, s.settings] for s in stages}))
 
 
@@ -62,7 +62,7 @@ def pack(archive, scratch):
     work = Work(scratch / "work").photos(12).configure(**CONFIG)
     work.own_file("backbone.py")
     (work.folder / "screens").mkdir()
-    screens.draw(work.folder / "screens", Frames(kind="frames", demo_items=10), 32, 16)
+    screens.draw(work.folder / "screens", 10, 32, 16)
     work.snakemake("results/student.onnx", "results/models/frames/chunks/8.json")
     for disposable in (".snakemake", "results/logs"):
         shutil.rmtree(work.folder / disposable)

@@ -18,14 +18,16 @@ import pytest
 import yaml
 from PIL import Image
 
+from trainmake.artifact.store import Results
 from trainmake.cli import init
-from trainmake.data.demo.photos import landscape
+from trainmake.datasets.folders.demo import landscape
 from trainmake.pipeline.graph import Graph
-from trainmake.pipeline.jobs import dispatch
-from trainmake.pipeline.jobs.worker import Worker
 from trainmake.pipeline.plan import Plan
-from trainmake.pipeline.targets import Targets
+from trainmake.pipeline.state import State
+from trainmake.pipeline.worker import Worker
+from trainmake.stages.registry import KINDS
 
+STORE = Results().store
 ROOT = Path(__file__).resolve().parents[2]
 FILES = Path(__file__).parent / "files"
 PHOTOS = {"photos": {"kind": "images", "path": "photos", "val_fraction": 0.3}}
@@ -38,6 +40,20 @@ SPLAT = {
     "steps": 12,
     "batch": 4,
     "val_steps": 5,
+}
+CHAIN = {
+    "datasets": PHOTOS,
+    "features": {"pooled": POOLED},
+    "models": {
+        "probe": {"recipe": "probe", "features": "pooled"},
+        "student": {
+            "recipe": "distill",
+            "teacher": "probe",
+            "image_size": 16,
+            "width": 4,
+            "steps": 40,
+        },
+    },
 }
 
 
@@ -68,9 +84,15 @@ class Work:
             init.run(Namespace(folder=self.folder, example=None))
         self.env = {**os.environ}
 
+    def copy(self, folder):
+        copied = Work(shutil.copytree(self.folder, folder, symlinks=True, dirs_exist_ok=True))
+        copied.env = {**self.env}
+        return copied
+
     def configure(self, **config):
+        settings = {"precision": "fp32", "device": "cpu", **config}
         (self.folder / "config.yaml").write_text(
-            yaml.safe_dump({"precision": "fp32", "device": "cpu", **config}, sort_keys=False)
+            yaml.safe_dump(json.loads(json.dumps(settings)), sort_keys=False)
         )
         return self
 
@@ -125,21 +147,41 @@ class Work:
         process.log = log
         return process
 
-    def build(self, *targets):
+    def graph(self):
+        with contextlib.chdir(self.folder):
+            return Graph(Plan.here(), KINDS)
+
+    def build(self, *targets, only_stale=False):
         """Every job that the targets need, in this process. Returns the last one's meta.json."""
         with contextlib.chdir(self.folder):
-            plan, done = Targets(Graph(Plan.here())), set()
+            graph, jobs = self.graph(), {}
 
-            def run(job):
-                if job.output not in done:
-                    done.add(job.output)
-                    for earlier in plan.before(job):
-                        run(earlier)
-                    dispatch.run(Worker(plan.graph, 1), job)
+            def visit(job):
+                if job not in jobs:
+                    for earlier in job.before(graph):
+                        visit(earlier)
+                    jobs[job] = None
 
             for target in targets:
-                run(job := plan.job(f"results/{target}"))
-            return json.loads(Path(job.output).read_text())
+                ending = (
+                    ".json"
+                    if "/chunks/" in target
+                    else ".meta.json"
+                    if "." in target
+                    else "/meta.json"
+                )
+                visit(last := graph.find(f"results/{target}{ending}"))
+            state = State(graph)
+            for job in [job for job in jobs if not (only_stale and job.is_fresh(state))]:
+                Worker.of(graph.plan, 1).perform(job)
+            return json.loads(last.output.read_text())
+
+    def stale(self):
+        """The results that the config lists and that are not current."""
+        with contextlib.chdir(self.folder):
+            state = State(self.graph())
+            published = (stage for stage in state.graph.listed if type(stage) in KINDS)
+            return [stage.target for stage in published if not state.current(stage)]
 
     def meta(self, target):
         path = self.results / target

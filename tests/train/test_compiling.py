@@ -47,7 +47,7 @@ def test_auto_compiles_only_long_runs_that_gain(device, faster_on_cpu, steps, ex
     assert repays(task, Phase(steps=steps)) == expected
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_chunks_share_their_kernels_and_a_kill_inside_the_compiler_does_no_harm(work):
     eager = trained_weights(configure(work))
     whole = trained_weights(configure(work, compile=True))
@@ -62,7 +62,7 @@ def test_chunks_share_their_kernels_and_a_kill_inside_the_compiler_does_no_harm(
     assert trained_weights(work) == whole
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_without_a_compiler_true_stops_and_auto_goes_on(work):
     work.env["CXX"] = "no-such-compiler"
     (error,) = errors(configure(work, compile=True).snakemake("results/models/m/DONE", ok=False))

@@ -4,13 +4,10 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from support.work import PHOTOS, POOLED, SPLAT
-from trainmake.artifact.store import Entry
-from trainmake.pipeline.graph import Graph
-from trainmake.pipeline.jobs.train import open_trainer
-from trainmake.pipeline.jobs.worker import Worker
-from trainmake.pipeline.plan import Plan
+from support.work import PHOTOS, POOLED, SPLAT, STORE
+from trainmake.pipeline.worker import Worker
 from trainmake.recipes.splat import network, render
+from trainmake.stages.model import Model
 from trainmake.train.run import Run
 
 FEW = {"steps": 40, "batch": 2}
@@ -66,11 +63,10 @@ def test_a_step_reads_nothing_back_between_log_lines(work, monkeypatch, model):
         models=MODELS,
         teachers={"probe": {}, "dloc": {}},
     )
-    worker = Worker(Graph(Plan.here()), 1)
-    for stage in worker.graph.phases(model):
+    worker = Worker.of((graph := work.graph()).plan, 1)
+    for stage in graph.job(Model, model).phases:
         work.build(*(parent.target for parent in stage.inputs.values()))
-        record = worker.record(stage)
-        trainer = open_trainer(worker, stage, record, Run(Entry(record.fingerprint)))
+        trainer = stage.open_trainer(worker, Run(STORE.entry(worker.wanted(stage).fingerprint)))
         trainer.step()
         trainer.batches = [trainer.batches[0]] * 4  # on CUDA they come through pinned memory
         with Waits() as waits:

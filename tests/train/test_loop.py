@@ -7,8 +7,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from support.work import PHOTOS, flip_byte
-from trainmake.artifact.store import Pin
+from support.work import PHOTOS, STORE, flip_byte
 from trainmake.compute import hardware
 from trainmake.config.models import Phase
 from trainmake.data.rows import Table
@@ -107,7 +106,7 @@ def test_a_loss_that_is_not_finite_stops_and_keeps_the_last_good_checkpoint(work
         UserError, match=r"no longer finite by step 8\. The checkpoint of step 7 is kept"
     ):
         watched(work, save_seconds=0).build("models/m")
-    assert [saved.step for saved in run.runs()[0].checkpoints()] == [7, 6]
+    assert [saved.step for saved in run.runs(STORE)[0].checkpoints()] == [7, 6]
 
 
 def test_an_appended_phase_trains_only_its_own_steps(work):
@@ -125,7 +124,8 @@ def test_setting_a_run_aside_says_how_to_get_back_to_it(work, capfd):
     )
     started = watched(work, init_from=first, lr=1e-30).build("models/m")
     ours, theirs = (
-        run.find(id_).last_weights() for id_ in (started["summary"]["phases"][0]["run"], first)
+        run.find(STORE, id_).last_weights()
+        for id_ in (started["summary"]["phases"][0]["run"], first)
     )
     from trainmake.train import weights
 
@@ -175,10 +175,10 @@ def test_a_job_never_falls_back_to_the_cpu_in_silence(work):
         hardware.probe("auto", "auto", needs_gpu=True)
     with pytest.raises(UserError, match="cuda:1 is not available"):
         hardware.probe("cuda:1", "auto")
-    (pin := Pin("stage")).set({"device": "cuda", "precision": "fp32"})
+    (pin := STORE.pin("stage")).set({"device": "cuda", "precision": "fp32"})
     with pytest.raises(UserError, match="began on cuda"):
         hardware.resolve("auto", "auto", pin)
-    assert hardware.resolve("cpu", "auto", pin).record() == {"device": "cpu", "precision": "fp32"}
+    assert hardware.resolve("cpu", "auto", pin).facts() == {"device": "cpu", "precision": "fp32"}
 
 
 def test_new_data_is_not_bound_by_an_earlier_runs_hardware(work):

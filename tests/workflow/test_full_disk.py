@@ -66,7 +66,7 @@ def test_each_kind_of_write_fails_clearly_and_the_run_continues(small_disk, monk
         return wrapped
 
     from trainmake.cache.engine import RowCache
-    from trainmake.data.demo import wifi
+    from trainmake.datasets.dloc import demo as wifi
 
     def kind_of(path):
         return ".store" in path.parts, re.sub(r"[0-9a-f]{16,}|\d+", "", path.name)

@@ -1,60 +1,48 @@
 """Kill it anywhere: the same command ends with the bytes of an undisturbed run."""
 
-import contextlib
 import os
+import shutil
 import signal
 from pathlib import Path
 
 import pytest
 
 from support.soak import soak
-from support.work import PHOTOS, POOLED, SPLAT, Work, computed, wait_until
+from support.work import FILES, PHOTOS, POOLED, SPLAT, Work, computed, wait_until
 
 pytestmark = pytest.mark.slow
 
 
-# Small caches are written in milliseconds; a slow disk leaves time to kill them half done.
-SLOW_DISK = """
-import os, time
-fsync = os.fsync
-def slow(descriptor):
-    time.sleep(0.1 * os.readlink(f"/proc/self/fd/{descriptor}").endswith("blocks"))
-    fsync(descriptor)
-os.fsync = slow
-"""
-
-
-def exists(work, pattern):
-    with contextlib.suppress(FileNotFoundError):  # a job removed a folder during the search
-        return any(work.results.glob(pattern))
-
-
 def kill_when(work, moment, *words, number=signal.SIGKILL):
+    """`moment` is a condition, or a pattern for the file whose rename the job is held before."""
     (work.folder / "hooks").mkdir(exist_ok=True)
-    (work.folder / "hooks/sitecustomize.py").write_text(SLOW_DISK)
-    work.env["PYTHONPATH"] = "hooks"
-    process = work.start(*words)
-    del work.env["PYTHONPATH"]
-    wait_until(moment if callable(moment) else lambda: exists(work, moment), process)
+    shutil.copy(FILES / "pause.py", work.folder / "hooks/sitecustomize.py")
+    plain, paused = work.env, work.folder / "paused"
+    work.env = (
+        plain if callable(moment) else plain | {"PYTHONPATH": "hooks", "PAUSE_BEFORE": moment}
+    )
+    process, work.env = work.start(*words), plain
+    wait_until(moment if callable(moment) else paused.exists, process)
     os.killpg(process.pid, number)
     assert process.wait() != 0
+    paused.unlink(missing_ok=True)
     return process.log.read_text()
 
 
 def test_kills_during_caching_training_and_export_change_no_byte(work, tmp_path):
     config = {
-        "datasets": {"photos": {"kind": "images", "demo_items": 2000}},
-        "models": {"splat": SPLAT | {"steps": 150, "val_steps": 50}},
+        "datasets": {"photos": {"kind": "images", "demo_items": 600}},
+        "models": {"splat": SPLAT},
     }
     undisturbed = Work(tmp_path / "undisturbed").configure(**config)
-    undisturbed.snakemake("results/splat.onnx")
-    config["models"]["splat"] |= {"chunk_steps": 110, "save_seconds": 0.1}
-    work.configure(**config)
-    kill_when(work, ".store/*/work/blocks/0.json", "results/splat.onnx")
+    undisturbed.build("splat.onnx")
+    work.configure(**config | {"models": {"splat": SPLAT | {"save_seconds": 0}}})
+    kill_when(work, r"blocks/1\.json", "results/splat.onnx")
     assert not (work.results / "images/photos/crop16/meta.json").exists()
-    assert 0 < computed(kill_when(work, ".store/*/work/step-*", "results/splat.onnx")) < 2000
-    assert not (work.results / "models/splat/chunks/110.json").exists()
-    kill_when(work, ".store/*/work/model.onnx", "results/splat.onnx")
+    assert computed(kill_when(work, "step-00000008-", "results/splat.onnx")) == 600 - 256
+    assert not (work.results / "models/splat/chunks/12.json").exists()
+    kill_when(work, r"work/model\.onnx", "results/splat.onnx")
+    assert "continuing from step 7" in work.read("logs/train/splat/12.log").decode()
     assert not (work.results / "splat.onnx").exists()
     work.snakemake("results/splat.onnx")
     assert work.read("splat.onnx") == undisturbed.read("splat.onnx")
@@ -70,8 +58,8 @@ def test_a_kill_at_the_phase_boundary_changes_no_byte(work, tmp_path):
     }
     config = {"datasets": {"screens": {"kind": "frames", "demo_items": 20}}, "models": {"m": model}}
     undisturbed = Work(tmp_path / "undisturbed").configure(**config)
-    undisturbed.snakemake("results/models/m/DONE")
-    kill_when(work.configure(**config), ".store/*/work/step-00000006-*", "results/models/m/DONE")
+    undisturbed.build("models/m")
+    kill_when(work.configure(**config), r"last\.safetensors", "results/models/m/DONE")
     work.snakemake("results/models/m/DONE")
     for name in ("model.safetensors", "metrics.csv", "frames.png"):
         assert work.read(f"models/m/{name}") == undisturbed.read(f"models/m/{name}")
@@ -80,7 +68,7 @@ def test_a_kill_at_the_phase_boundary_changes_no_byte(work, tmp_path):
 def test_killed_features_and_teacher_outputs_compute_only_their_missing_blocks(work, tmp_path):
     features = {"pooled": POOLED}
     config = {
-        "datasets": {"photos": {"kind": "images", "demo_items": 1500}},
+        "datasets": {"photos": {"kind": "images", "demo_items": 300}},
         "features": features,
         "models": {"p": {"recipe": "probe", "features": "pooled"}},
     }
@@ -92,13 +80,12 @@ def test_killed_features_and_teacher_outputs_compute_only_their_missing_blocks(w
         ("features/pooled/train/pooled.npy", "models/p"),
         ("teachers/p/train/outputs.npy", "index/photos"),
     ):
-        kill_when(work, ".store/*/work/blocks/1.json", f"results/{target}")
-        blocks = len(list(work.results.glob(".store/*/work/blocks/*.json")))
-        assert computed(work.snakemake(f"results/{target}")) == rows - blocks * (
+        kill_when(work, r"blocks/2\.json", f"results/{target}")
+        assert computed(work.snakemake(f"results/{target}")) == rows - 2 * (
             32 if "pooled" in target else 64
         )
         assert work.read(target) == undisturbed.read(target)
-        work.snakemake(f"results/{then}/meta.json")
+        work.build(then)
 
 
 def test_term_and_int_lose_no_step(work):
@@ -129,6 +116,7 @@ def test_term_and_int_lose_no_step(work):
     assert steps.read_text().split() == list(map(str, range(1500)))
 
 
+@pytest.mark.long
 def test_a_few_random_kills_change_no_byte(tmp_path):
     config = {
         "datasets": {"photos": {"kind": "images", "demo_items": 300}},

@@ -12,7 +12,7 @@ from PIL import Image, ImageCms
 
 from trainmake.export import runner
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 def test_the_splat_decoder_learns_the_flowers(work, shared):

@@ -52,7 +52,7 @@ def test_each_change_rebuilds_what_it_affects_and_nothing_else(tmp_path):
 
 def test_the_plan_shows_every_chunk_and_builds_and_imports_nothing(work, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
-        "import sys\nsys.modules.update(torch=None, transformers=None, huggingface_hub=None)\n"
+        "import sys\nsys.modules.update(torch=None, transformers=None, huggingface_hub=None, cv2=None, PIL=None, onnx=None)\n"
     )
     work.env["PYTHONPATH"] = str(tmp_path)
     Path("config.local.yaml").write_text("models: {splat_decoder: {chunk_steps: 1}}")

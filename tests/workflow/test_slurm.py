@@ -11,7 +11,7 @@ import yaml
 
 from support.work import PHOTOS, ROOT, Work, unavailable
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("slurm")]
 WATCHED = {"recipe": "watched.py:Watched", "data": "photos", "image_size": 8, "steps": 300}
 
 

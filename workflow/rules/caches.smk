@@ -1,58 +1,31 @@
-IMAGES = "results/images/{dataset}/{shape}/meta.json"
-SAMPLES = "results/samples/{dataset}/meta.json"
+from trainmake.stages.images import Images
+from trainmake.stages.index import Index
+from trainmake.stages.samples import Samples
 
 
-rule images:
-    """Decode each picture once, at one fit and size."""
+# Decode each picture once, at one fit and size.
+use rule index as images with:
     input:
-        plan.inputs(IMAGES),
+        planner.inputs(Images, reads=Index),
     output:
-        multiext(
-            "results/images/{dataset}/{shape}/",
-            "meta.json",
-            "images.npy",
-            "rows.jsonl",
-            "skipped.jsonl",
-            "sheet.png",
-        ),
+        planner.outputs(Images, "images.npy", "rows.jsonl", "skipped.jsonl", "sheet.png"),
     log:
         "results/logs/images/{dataset}/{shape}.log",
     wildcard_constraints:
-        dataset=plan.datasets("images", "coco"),
-        shape=r"(crop|squash)[1-9]\d{0,3}",
-    conda:
-        plan.environment
-    threads: plan.threads
+        **planner.constraints(Images),
     resources:
-        local_jobs=plan.turn,
-        mem_mb=plan.mem_mb(IMAGES),
-        runtime=120,
-    params:
-        settings=plan.settings(IMAGES),
-        command=plan.command,
-    shell:
-        JOB
+        **planner.resources(Images),
 
 
-rule samples:
-    """Read an array dataset once into row-major files."""
+# Read an array dataset once into row-major files.
+use rule index as samples with:
     input:
-        plan.inputs(SAMPLES),
+        planner.inputs(Samples, reads=Index),
     output:
-        multiext("results/samples/{dataset}/", "meta.json", "rows.jsonl", "sheet.png"),
+        planner.outputs(Samples, "rows.jsonl", "sheet.png"),
     log:
         "results/logs/samples/{dataset}.log",
     wildcard_constraints:
-        dataset=plan.datasets("dloc", "frames"),
-    conda:
-        plan.environment
-    threads: plan.threads
+        **planner.constraints(Samples),
     resources:
-        local_jobs=plan.turn,
-        mem_mb=plan.mem_mb(SAMPLES),
-        runtime=120,
-    params:
-        settings=plan.settings(SAMPLES),
-        command=plan.command,
-    shell:
-        JOB
+        **planner.resources(Samples),

@@ -1,26 +1,16 @@
-EXPORT = "results/{model}.{format}.meta.json"
+from trainmake.stages.export import Export
+from trainmake.stages.model import Model
 
 
-rule export:
-    """Export a model, and publish the file only if its runtimes give PyTorch's answer."""
+# Export a model, and publish the file only if its runtimes give PyTorch's answer.
+use rule index as export with:
     input:
-        plan.inputs(EXPORT),
+        planner.inputs(Export, reads=Model),
     output:
-        EXPORT,
-        "results/{model}.{format}",
+        planner.outputs(Export),
     log:
         "results/logs/exports/{model}.{format}.log",
     wildcard_constraints:
-        format=r"onnx|pte|int8\.pte",
-    conda:
-        plan.environment
-    threads: plan.threads
+        **planner.constraints(Export),
     resources:
-        local_jobs=plan.turn,
-        mem_mb=plan.mem_mb(EXPORT),
-        runtime=120,
-    params:
-        settings=plan.settings(EXPORT),
-        command=plan.command,
-    shell:
-        JOB
+        **planner.resources(Export),

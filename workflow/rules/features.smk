@@ -1,59 +1,29 @@
-FEATURES = "results/features/{features}/{split}/meta.json"
-FEATURE_SHARD = "results/features/{features}/{split}/shards/{shard}.json"
+from trainmake.stages.features.stage import Features, FeatureShard
 
 
-rule feature_shard:
-    """Run the backbone on one share of a split."""
+# Run the backbone on one share of a split.
+use rule index as feature_shard with:
     input:
-        plan.inputs(FEATURE_SHARD),
+        planner.inputs(FeatureShard),
     output:
-        FEATURE_SHARD,
+        planner.outputs(FeatureShard),
     log:
         "results/logs/features/{features}/{split}-{shard}.log",
     wildcard_constraints:
-        features=plan.one_of(plan.config.features),
-    conda:
-        plan.environment
-    threads: plan.threads
+        **planner.constraints(FeatureShard),
     resources:
-        local_jobs=plan.turn,
-        mem_mb=plan.mem_mb(FEATURE_SHARD),
-        runtime=240,
-        gpu=plan.gpus(FEATURE_SHARD),
-    params:
-        settings=plan.settings(FEATURE_SHARD),
-        command=plan.command,
-    shell:
-        JOB
+        **planner.resources(FeatureShard),
 
 
-rule features:
-    """Run the backbone on whatever no shard has, and join the rows."""
+# Run the backbone on whatever no shard has, and join the rows.
+use rule index as features with:
     input:
-        plan.inputs(FEATURES),
+        planner.inputs(Features),
     output:
-        multiext(
-            "results/features/{features}/{split}/",
-            "meta.json",
-            "pooled.npy",
-            "img_ids.json",
-            "rows.jsonl",
-            "skipped.jsonl",
-        ),
+        planner.outputs(Features, "pooled.npy", "img_ids.json", "rows.jsonl", "skipped.jsonl"),
     log:
         "results/logs/features/{features}/{split}.log",
     wildcard_constraints:
-        features=plan.one_of(plan.config.features),
-    conda:
-        plan.environment
-    threads: plan.threads
+        **planner.constraints(Features),
     resources:
-        local_jobs=plan.turn,
-        mem_mb=plan.mem_mb(FEATURES),
-        runtime=240,
-        gpu=plan.gpus(FEATURES),
-    params:
-        settings=plan.settings(FEATURES),
-        command=plan.command,
-    shell:
-        JOB
+        **planner.resources(Features),

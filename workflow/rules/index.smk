@@ -1,74 +1,55 @@
-INDEX = "results/index/{dataset}/meta.json"
-SOURCE = "results/sources/{source}/meta.json"
+from trainmake.stages.index import Index
+from trainmake.stages.source import Download, Source
 
 
 rule index:
-    """List a dataset's items, each with its content hash and split."""
+    """List a dataset's items. The other rules inherit this one's environment, threads and command."""
     input:
-        plan.inputs(INDEX),
+        planner.inputs(Index),
     output:
-        multiext("results/index/{dataset}/", "meta.json", "items.jsonl"),
+        planner.outputs(Index, "items.jsonl"),
     log:
         "results/logs/index/{dataset}.log",
     wildcard_constraints:
-        dataset=plan.datasets(),
+        **planner.constraints(Index),
     conda:
-        plan.environment
-    threads: plan.threads
+        planner.environment
+    threads: planner.threads
     resources:
-        local_jobs=plan.turn,
-        mem_mb=plan.mem_mb(INDEX),
-        runtime=120,
+        **planner.resources(Index),
     params:
-        settings=plan.settings(INDEX),
-        command=plan.command,
+        command=planner.command,
     shell:
         JOB
 
 
-rule source:
-    """Hash a user's weights or Python file."""
+# Hash a user's weights or Python file.
+use rule index as source with:
     input:
-        plan.inputs(SOURCE),
+        planner.inputs(Source),
     output:
-        SOURCE,
+        planner.outputs(Source),
     log:
         "results/logs/sources/{source}.log",
     wildcard_constraints:
-        source=plan.sources(hub=False),
+        **planner.constraints(Source),
     localrule: True
-    conda:
-        plan.environment
     threads: 1
     resources:
-        mem_mb=plan.mem_mb(SOURCE),
-        runtime=30,
-    params:
-        settings=plan.settings(SOURCE),
-        command=plan.command,
-    shell:
-        JOB
+        **planner.resources(Source),
 
 
-rule download:
-    """Fetch a model from Hugging Face. It is local, since compute nodes are often offline."""
+# Fetch a model from Hugging Face. It is local, since compute nodes are often offline.
+use rule index as download with:
     input:
-        plan.inputs(SOURCE),
+        planner.inputs(Download),
     output:
-        SOURCE,
+        planner.outputs(Download),
     log:
         "results/logs/sources/{source}.log",
     wildcard_constraints:
-        source=plan.sources(hub=True),
+        **planner.constraints(Download),
     localrule: True
-    conda:
-        plan.environment
     threads: 1
     resources:
-        mem_mb=plan.mem_mb(SOURCE),
-        runtime=60,
-    params:
-        settings=plan.settings(SOURCE),
-        command=plan.command,
-    shell:
-        JOB
+        **planner.resources(Download),

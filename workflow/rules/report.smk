@@ -1,19 +1,15 @@
-rule report:
-    """One page that shows everything, and works offline."""
+from trainmake.stages.report.job import Report
+
+
+# One page that shows everything, and works offline.
+use rule index as report with:
     input:
-        plan.report_inputs,
+        planner.inputs(Report),
     output:
-        report("results/report.html", category="trainmake"),
+        report(*planner.outputs(Report), category="trainmake"),
     log:
         "results/logs/report.log",
     localrule: True
-    conda:
-        plan.environment
     threads: 1
     resources:
-        mem_mb=2000,
-        runtime=10,
-    params:
-        command=plan.command,
-    shell:
-        JOB
+        **planner.resources(Report),

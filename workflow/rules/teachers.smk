@@ -1,93 +1,62 @@
-TEACHER = "results/teachers/{model}/{split}/meta.json"
-TEACHER_SHARD = "results/teachers/{model}/{split}/shards/{shard}.json"
-TENSOR = "results/teachers/{model}/{split}/outputs.pt.meta.json"
+from trainmake.stages.model import Model
+from trainmake.stages.teacher import Teacher, TeacherShard
+from trainmake.stages.tensor import Tensor
 
 
-rule teacher_shard:
-    """Run a model on one share of a split."""
+# Run a model on one share of a split.
+use rule index as teacher_shard with:
     input:
-        plan.inputs(TEACHER_SHARD),
+        planner.inputs(TeacherShard, reads=Model),
     output:
-        TEACHER_SHARD,
+        planner.outputs(TeacherShard),
     log:
         "results/logs/teachers/{model}/{split}-{shard}.log",
     wildcard_constraints:
-        model=plan.teachers(),
-    conda:
-        plan.environment
-    threads: plan.threads
+        **planner.constraints(TeacherShard),
     resources:
-        local_jobs=plan.turn,
-        mem_mb=plan.mem_mb(TEACHER_SHARD),
-        runtime=240,
-        gpu=plan.gpus(TEACHER_SHARD),
-    params:
-        settings=plan.settings(TEACHER_SHARD),
-        command=plan.command,
-    shell:
-        JOB
+        **planner.resources(TeacherShard),
 
 
-rule teacher:
-    """Run a model on whatever no shard has, and join the rows."""
+# Run a model on whatever no shard has, and join the rows.
+use rule index as teacher with:
     input:
-        plan.inputs(TEACHER),
+        planner.inputs(Teacher, reads=Model),
     output:
-        multiext("results/teachers/{model}/{split}/", "meta.json", "outputs.npy", "rows.jsonl"),
+        planner.outputs(Teacher, "outputs.npy", "rows.jsonl"),
     log:
         "results/logs/teachers/{model}/{split}.log",
     wildcard_constraints:
-        model=plan.teachers(),
-    conda:
-        plan.environment
-    threads: plan.threads
+        **planner.constraints(Teacher),
     resources:
-        local_jobs=plan.turn,
-        mem_mb=plan.mem_mb(TEACHER),
-        runtime=240,
-        gpu=plan.gpus(TEACHER),
-    params:
-        settings=plan.settings(TEACHER),
-        command=plan.command,
-    shell:
-        JOB
+        **planner.resources(Teacher),
 
 
-rule teacher_tensor:
-    """Save the outputs as one tensor, for scripts that use torch.load."""
+# Save the outputs as one tensor, for scripts that use torch.load.
+use rule index as teacher_tensor with:
     input:
-        plan.inputs(TENSOR),
+        planner.inputs(Tensor, reads=Teacher),
     output:
-        TENSOR,
-        "results/teachers/{model}/{split}/outputs.pt",
+        planner.outputs(Tensor),
     log:
         "results/logs/teachers/{model}/{split}-tensor.log",
     wildcard_constraints:
-        model=plan.teachers(),
-    conda:
-        plan.environment
+        **planner.constraints(Tensor),
     threads: 1
     resources:
-        mem_mb=plan.mem_mb(TENSOR),
-        runtime=30,
-    params:
-        settings=plan.settings(TENSOR),
-        command=plan.command,
-    shell:
-        JOB
+        **planner.resources(Tensor),
 
 
 rule teacher_outputs:
     """Every teacher's outputs. It has no wildcards, so that `--until` can name it."""
     input:
-        plan.teacher_outputs(),
+        planner.listed(Teacher, "outputs.npy", "rows.jsonl"),
     output:
         "results/teachers/DONE",
     log:
         "results/logs/teacher_outputs.log",
     localrule: True
     conda:
-        plan.environment
+        planner.environment
     threads: 1
     resources:
         mem_mb=100,

@@ -1,56 +1,41 @@
-CHUNK = "results/models/{model}/chunks/{step}.json"
-MODEL = "results/models/{model}/meta.json"
+from trainmake.stages.model import Chunk, Model
 
 
-rule train:
-    """Train until a step. The checkpoints are in the store; the output is a receipt."""
+# Train until a step. The checkpoints are in the store; the output is a receipt.
+use rule index as train with:
     input:
-        plan.inputs(CHUNK),
+        planner.inputs(Chunk),
     output:
-        CHUNK,
+        planner.outputs(Chunk),
     log:
         "results/logs/train/{model}/{step}.log",
     wildcard_constraints:
-        step=r"[1-9]\d*",
-    conda:
-        plan.environment
-    threads: plan.threads
+        **planner.constraints(Chunk),
     resources:
-        local_jobs=plan.turn,
-        mem_mb=plan.mem_mb(CHUNK),
-        runtime=240,
-        gpu=plan.gpus(CHUNK),
-    params:
-        settings=plan.settings(CHUNK),
-        command=plan.command,
-    shell:
-        JOB
+        **planner.resources(Chunk),
 
 
-for rule_name, models, published in plan.model_groups():
+# A rule whose name is computed cannot inherit from another.
+for rule_name, models, published in Model.rules(planner.graph):
 
     rule:
         """Choose, fit or read the weights, judge them, and write DONE."""
         name:
             rule_name
         input:
-            plan.inputs(MODEL),
+            planner.inputs(Model),
         output:
-            multiext("results/models/{model}/", *published),
+            planner.outputs(Model, *published),
         log:
             "results/logs/models/{model}.log",
         wildcard_constraints:
             model=models,
         conda:
-            plan.environment
-        threads: plan.threads
+            planner.environment
+        threads: planner.threads
         resources:
-            local_jobs=plan.turn,
-            mem_mb=plan.mem_mb(MODEL),
-            runtime=120,
-            gpu=plan.gpus(MODEL),
+            **planner.resources(Model),
         params:
-            settings=plan.settings(MODEL),
-            command=plan.command,
+            command=planner.command,
         shell:
             JOB

@@ -1,6 +1,7 @@
 """What a job says: everything goes to its log, and what people should see to the console too."""
 
 import contextlib
+import errno
 import os
 import sys
 import time
@@ -64,6 +65,36 @@ def _write(stream: TextIO, message: str) -> None:
     # A full disk or a closed terminal must not hide the error that is being reported.
     with contextlib.suppress(OSError):
         os.write(stream.fileno(), (printable(message) + "\n").encode())
+
+
+class Lossy:
+    """A stream that drops what it is given once its reader or its terminal has gone."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        with self._forgiven():
+            self._stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with self._forgiven():
+            self._stream.flush()
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._stream, name)
+
+    @contextlib.contextmanager
+    def _forgiven(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as fault:
+            if fault.errno not in (errno.EPIPE, errno.EIO, errno.ECONNRESET):
+                raise
+            # What is still buffered, and what later jobs write, must go somewhere too.
+            with open(os.devnull, "w") as nowhere:
+                os.dup2(nowhere.fileno(), self._stream.fileno())
 
 
 def duration(seconds: float) -> str:

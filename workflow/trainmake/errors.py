@@ -2,8 +2,15 @@
 
 import difflib
 import errno
+import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+
+_PASSING = (
+    *(errno.EIO, errno.ESTALE, errno.EAGAIN, errno.EBUSY, errno.ENOLCK, errno.ETIMEDOUT),
+    *(errno.ENOTCONN, errno.ESHUTDOWN, errno.ECONNRESET, errno.ECONNABORTED),
+    *(errno.EHOSTDOWN, errno.EHOSTUNREACH, errno.ENETDOWN, errno.ENETUNREACH),
+)
 
 
 class UserError(Exception):
@@ -55,11 +62,25 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or "allocate memory" in text or "out of memory" in text
 
 
+def may_pass(error: BaseException) -> bool:
+    """Whether the cause is a fault of a shared file system or the network, which another try may miss."""
+    # Native libraries, and the runtimes in their own process, give only the system's words for it.
+    return any(
+        (isinstance(cause, OSError) and cause.errno in _PASSING)
+        or any(os.strerror(code) in str(cause) for code in _PASSING)
+        for cause in _causes(error)
+    )
+
+
 def _disk_is_full(error: BaseException) -> bool:
-    cause: BaseException | None = error
-    while cause is not None:
-        if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT):
-            return True
-        cause = cause.__cause__ or cause.__context__
+    codes = (cause.errno for cause in _causes(error) if isinstance(cause, OSError))
+    if not {errno.ENOSPC, errno.EDQUOT}.isdisjoint(codes):
+        return True
     # Native libraries report a failed write in their own ways.
     return not isinstance(error, UserError) and shutil.disk_usage(".").free < 1 << 16
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, field_validator
 
@@ -85,6 +85,8 @@ def is_code(reference: str) -> bool:
     return re.fullmatch(r"[^\0]+\.py:[A-Za-z_]\w*", reference) is not None
 
 
+Fit = Literal["crop", "squash"]
+"""How a picture becomes a square: by taking its centre, or by squashing all of it."""
 Name = Annotated[str, AfterValidator(_plain_name)]
 UserPath = Annotated[str, AfterValidator(_path)]
 CodeReference = Annotated[str, AfterValidator(_code)]

@@ -1,5 +1,6 @@
 """File locks. The kernel drops them when their holder dies, so none is ever stale."""
 
+import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,21 +28,27 @@ def attempt(path: Path) -> Iterator[bool]:
 
 
 @contextmanager
-def hold(path: Path, what: str) -> Iterator[None]:
-    """Hold the lock, waiting for it if need be."""
+def hold(path: Path, what: str | None) -> Iterator[None]:
+    """Hold the lock, waiting for it if need be. The wait is announced unless `what` is None."""
     from filelock import FileLock
 
     with attempt(path) as taken:
         if taken:
             yield
             return
-    console.say(f"waiting for another job that is working on {what}")
+    if what is not None:
+        console.say(f"waiting for another job that is working on {what}")
     with FileLock(path):
         yield
 
 
 def is_held(path: Path) -> bool:
-    if not path.exists():
+    """It asks with a shared lock, so that two who ask at once do not see each other."""
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
         return False
-    with attempt(path) as taken:
-        return not taken
+    except BlockingIOError:
+        return True
+    return False

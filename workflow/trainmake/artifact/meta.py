@@ -19,21 +19,22 @@ FORMAT = 1
 _LIBRARIES = ("numpy", "torch", "PIL", "cv2", "onnx", "transformers", "sklearn", "h5py")
 
 
-class FileRecord(BaseModel):
+class FileFacts(BaseModel):
     sha256: str
     bytes: int
     shape: list[int] | None = None
     dtype: str | None = None
 
     @classmethod
-    def of(cls, path: Path) -> "FileRecord":
-        record = cls(sha256=file_hash(path), bytes=path.stat().st_size)
+    def of(cls, path: Path) -> "FileFacts":
+        facts = cls(sha256=file_hash(path), bytes=path.stat().st_size)
         if path.suffix == ".npy":
             import numpy as np
 
             array = np.load(path, mmap_mode="r")
-            record.shape, record.dtype = list(array.shape), str(array.dtype)
-        return record
+            facts.shape = list(array.shape)
+            facts.dtype = str(array.dtype)
+        return facts
 
     def matches(self, path: Path) -> bool:
         return (
@@ -41,7 +42,7 @@ class FileRecord(BaseModel):
         )
 
 
-class InputRecord(BaseModel):
+class InputFacts(BaseModel):
     path: str
     fingerprint: str
     files: dict[str, str]
@@ -53,9 +54,11 @@ class Meta(BaseModel):
     version: int
     fingerprint: str
     settings: dict[str, Any]
-    inputs: dict[str, InputRecord]
+    inputs: dict[str, InputFacts]
     after: str | None = None
-    files: dict[str, FileRecord] = {}
+    stamp: str | None = None
+    """For a published index or source: a digest of its files' names, sizes and times."""
+    files: dict[str, FileFacts] = {}
     summary: dict[str, Any] = {}
     run: dict[str, Any] = {}
 
@@ -79,11 +82,11 @@ class Meta(BaseModel):
         stage: str,
         version: int,
         settings: Mapping[str, Any],
-        inputs: Mapping[str, InputRecord],
+        inputs: Mapping[str, InputFacts],
         after: str | None = None,
     ) -> "Meta":
         """The record of a result that is yet to be made."""
-        content = {name: record.files for name, record in inputs.items()}
+        content = {name: read.files for name, read in inputs.items()}
         fingerprint = value_hash([stage, version, settings, content, after])
         return cls(
             stage=stage,
@@ -108,7 +111,7 @@ def check_format(found: object, path: Path) -> None:
         )
 
 
-def run_record(started: datetime, **facts: object) -> dict[str, Any]:
+def run_facts(started: datetime, **facts: object) -> dict[str, Any]:
     """The `run` section: what made the result, and when."""
     versions = {"trainmake": __version__, "python": platform.python_version()}
     versions |= {

@@ -1,5 +1,6 @@
-"""Results as users see them: put in place from the store, and checked before a job reads them."""
+"""Results as users see them: put in place from the store, and checked before anything trusts them."""
 
+import contextlib
 import glob
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,62 +10,74 @@ from typing import Any
 from trainmake import console
 from trainmake.artifact import files
 from trainmake.artifact.meta import Meta
-from trainmake.artifact.stage import Stage
-from trainmake.artifact.store import Entry, Pin
+from trainmake.artifact.store import Entry, Store
 from trainmake.errors import UserError
 
-_LINK_BYTES = 1 << 20
+_LARGE_BYTES = 1 << 20
+_NAMES = ".published"
 
 
-def publish(stage: Stage, meta: Meta) -> None:
-    """Put a finished entry's files at the stage's target, meta.json last."""
-    source, folder = Entry(meta.fingerprint).folder, stage.meta_path.parent
-    stage.meta_path.unlink(missing_ok=True)
-    if stage.single_file:
-        ((name, record),) = meta.files.items()
-        files.sweep(folder, glob.escape(stage.path.name))
-        _place(source / name, stage.path)
-        meta = meta.model_copy(update={"files": {stage.path.name: record}})
-    else:
+def publish(entry: Entry, meta: Meta, meta_path: Path) -> None:
+    """Put a finished entry's files beside `meta_path`, and then write that.
+
+    A result that is one file has `<its name>.meta.json`, and takes its name from that.
+    """
+    folder = meta_path.parent
+    meta_path.unlink(missing_ok=True)
+    if meta_path.name == "meta.json":
         # Snakemake removes declared outputs only; an earlier result's previews would linger.
-        for name in set(files.read_json(folder / ".published") or ()) - set(meta.files):
+        for name in published_names(folder) - set(meta.files):
             (folder / name).unlink(missing_ok=True)
-        files.write_json(folder / ".published", list(meta.files))
+        files.write_json(folder / _NAMES, list(meta.files))
         for name in meta.files:
-            files.sweep((folder / name).parent, glob.escape(Path(name).name))
-            _place(source / name, folder / name)
-    meta.write(stage.meta_path)
+            _place(entry.folder / name, folder / name)
+    else:
+        ((stored, facts),) = meta.files.items()
+        name = meta_path.name.removesuffix(".meta.json")
+        _place(entry.folder / stored, folder / name)
+        meta = meta.model_copy(update={"files": {name: facts}})
+    meta.write(meta_path)
+
+
+def published_names(folder: Path) -> set[str]:
+    """The files that were last published in a result's folder, as against those of the user."""
+    return set(files.read_json(folder / _NAMES) or ())
 
 
 def _place(source: Path, target: Path) -> None:
+    files.sweep(target.parent, glob.escape(target.name))
     # People overwrite weights and exports in place, which through a link would alter the store.
-    large_array = source.suffix == ".npy" and source.stat().st_size >= _LINK_BYTES
+    large_array = source.suffix == ".npy" and source.stat().st_size >= _LARGE_BYTES
     (files.link if large_array else files.copy)(source, target)
 
 
 @dataclass(frozen=True)
 class Result:
-    """A finished stage's folder and record."""
+    """A finished stage's folder and meta.json, with the store that can restore its files."""
 
     folder: Path
     meta: Meta
+    store: Store
 
-    @classmethod
-    def of(cls, stage: Stage) -> "Result | None":
-        meta = Meta.read(stage.meta_path)
-        return cls(stage.meta_path.parent, meta) if meta else None
+    def is_intact(self, name: str) -> bool:
+        """Whether a file has its recorded hash. A large one is read again only after a change."""
+        path, facts = self.folder / name, self.meta.files[name]
+        if facts.bytes < _LARGE_BYTES or not path.is_file():
+            return facts.matches(path)
+        status, checked = path.stat(), self.store.pin("checked", str(path))
+        seen = [facts.sha256, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+        if checked.get() == seen:
+            return True
+        if intact := facts.matches(path):
+            with contextlib.suppress(OSError):  # it only saves time, and the disk may be read-only
+                checked.set(seen)
+        return intact
 
     def file(self, name: str) -> Path:
         """The path of one of its files, known to match the recorded hash."""
-        path, record = self.folder / name, self.meta.files[name]
-        checked = Pin(["checked", str(path)])
-        if path.is_file() and checked.get() == [record.sha256, *_signature(path)]:
-            return path
-        if not record.matches(path):
+        if not self.is_intact(name):
             self._restore(name)
-        if record.bytes >= _LINK_BYTES:
-            checked.set([record.sha256, *_signature(path)])
-        return path
+        return self.folder / name
 
     def lines(self, name: str) -> Iterator[Any]:
         return files.read_lines(self.file(name))
@@ -73,14 +86,8 @@ class Result:
         return files.read_json(self.file(name))
 
     def _restore(self, name: str) -> None:
-        path, stored = self.folder / name, Entry(self.meta.fingerprint).folder / name
+        path, stored = self.folder / name, self.store.entry(self.meta.fingerprint).folder / name
         if not self.meta.files[name].matches(stored):
-            (self.folder / "meta.json").unlink(missing_ok=True)
             raise UserError(f"{path} is damaged. Run the same command again to rebuild it.")
         console.warn(f"{path} was changed or removed; restoring it from the store")
         _place(stored, path)
-
-
-def _signature(path: Path) -> list[int]:
-    status = path.stat()
-    return [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]

@@ -11,24 +11,73 @@ from typing import Any
 from trainmake import console
 from trainmake.artifact import files, locks
 from trainmake.artifact.digest import value_hash
-from trainmake.artifact.meta import FileRecord, Meta
-from trainmake.artifact.stage import RESULTS
+from trainmake.artifact.meta import FileFacts, Meta
 
-STORE = RESULTS / ".store"
-LOCKS = STORE / "locks"
-RUN_LOCK = LOCKS / "run"
-"""Held by the one `snakemake` that may work in this folder."""
+
+@dataclass(frozen=True)
+class Results:
+    """The folder that stages are published in. Only `trainmake check` uses another than results/."""
+
+    root: Path = Path("results")
+
+    @property
+    def store(self) -> "Store":
+        return Store(self.root / ".store")
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    def entry(self, fingerprint: str) -> "Entry":
+        return Entry(self, fingerprint)
+
+    def entries(self) -> list["Entry"]:
+        names = sorted(path.name for path in self.root.glob("*"))
+        return [self.entry(name) for name in names if re.fullmatch("[0-9a-f]{24}", name)]
+
+    def pin(self, *key: object) -> "Pin":
+        return Pin(self, value_hash(key))
+
+    @property
+    def lock_folder(self) -> Path:
+        return self.root / "locks"
+
+    def lock(self, name: str, what: str) -> AbstractContextManager[None]:
+        """Hold a lock, first waiting for whoever else is working on `what`."""
+        return locks.hold(self.lock_folder / name, what)
+
+    @contextmanager
+    def claim(self) -> Iterator[bool]:
+        """Be the one run that works in this store if there is none, and yield whether that held."""
+        with ExitStack() as held:
+            if alone := held.enter_context(locks.attempt(self.lock_folder / _RUN)):
+                held.enter_context(locks.hold(self.lock_folder / _RUNNING, None))
+            yield alone
+
+    def is_claimed(self) -> bool:
+        """Asking takes a lock for a moment, so it is a second one, for which a run would wait."""
+        return locks.is_held(self.lock_folder / _RUNNING)
+
+    def has_working_job(self) -> bool:
+        """A job outlives a `snakemake` that was killed, and then holds only its own locks."""
+        others = (path for path in self.lock_folder.iterdir() if path.name not in (_RUN, _RUNNING))
+        return any(map(locks.is_held, others))
+
+
+_RUN, _RUNNING = "run", "running"
 
 
 @dataclass(frozen=True)
 class Entry:
     """A result, finished once it has a meta.json. Until then `work/` holds its progress."""
 
+    store: Store
     fingerprint: str
 
     @property
     def folder(self) -> Path:
-        return STORE / self.fingerprint
+        return self.store.root / self.fingerprint
 
     @property
     def work(self) -> Path:
@@ -41,25 +90,25 @@ class Entry:
         )
 
     def lock(self, what: str) -> AbstractContextManager[None]:
-        return locks.hold(LOCKS / self.fingerprint, what)
+        return self.store.lock(self.fingerprint, what)
 
     @contextmanager
     def lock_shard(self, shard: int, what: str) -> Iterator[None]:
         """Shards work side by side, but none starts while the whole entry is locked."""
         with ExitStack() as held:
             with self.lock(what):
-                held.enter_context(locks.hold(LOCKS / f"{self.fingerprint}.{shard}", what))
+                held.enter_context(self.store.lock(f"{self.fingerprint}.{shard}", what))
             yield
 
     def shard_locks(self) -> list[Path]:
-        return sorted(LOCKS.glob(f"{self.fingerprint}.*"))
+        return sorted(self.store.lock_folder.glob(f"{self.fingerprint}.*"))
 
     def intact(self) -> Meta | None:
         """The record if the entry is finished and every hash holds. A damaged one is reopened."""
         if (meta := self.meta()) is None:
             return None
-        for name, record in meta.files.items():
-            if not record.matches(self.folder / name):
+        for name, facts in meta.files.items():
+            if not facts.matches(self.folder / name):
                 console.warn(f"{self.folder / name} is damaged; building it again")
                 (self.folder / "meta.json").unlink()
                 (self.folder / name).unlink(missing_ok=True)
@@ -68,7 +117,7 @@ class Entry:
 
     def finish(
         self,
-        record: Meta,
+        wanted: Meta,
         summary: Mapping[str, Any],
         run: Mapping[str, Any],
         *,
@@ -82,8 +131,8 @@ class Entry:
                 if path.name.startswith("."):
                     path.unlink()
                 else:
-                    found[name.as_posix()] = FileRecord.of(path)
-        meta = record.model_copy(
+                    found[name.as_posix()] = FileFacts.of(path)
+        meta = wanted.model_copy(
             update={"files": found, "summary": dict(summary), "run": dict(run)}
         )
         meta.write(self.folder / "meta.json")
@@ -93,7 +142,7 @@ class Entry:
 
     def remove(self) -> bool:
         """Delete the entry, unless a job is using it."""
-        with locks.attempt(LOCKS / self.fingerprint) as taken:
+        with locks.attempt(self.store.lock_folder / self.fingerprint) as taken:
             if not taken or any(map(locks.is_held, self.shard_locks())):
                 return False
             (self.folder / "meta.json").unlink(missing_ok=True)
@@ -101,20 +150,16 @@ class Entry:
             return True
 
 
-def entries() -> list[Entry]:
-    names = sorted(path.name for path in STORE.glob("*"))
-    return [Entry(name) for name in names if re.fullmatch("[0-9a-f]{24}", name)]
-
-
 @dataclass(frozen=True)
 class Pin:
     """A choice that is made once and then obeyed: a device, a precision, a hub revision."""
 
-    key: object
+    store: Store
+    name: str
 
     @property
     def path(self) -> Path:
-        return STORE / "pins" / f"{value_hash(self.key)}.json"
+        return self.store.root / "pins" / f"{self.name}.json"
 
     def get(self) -> Any:
         return files.read_json(self.path)
@@ -124,4 +169,4 @@ class Pin:
             files.write_json(self.path, value)
 
     def lock(self) -> AbstractContextManager[None]:
-        return locks.hold(LOCKS / f"pin-{self.path.stem}", "the same settings")
+        return self.store.lock(f"pin-{self.name}", "the same settings")

@@ -11,7 +11,11 @@ import yaml
 
 from trainmake import layout
 from trainmake.bench.timing import Line, Options
-from trainmake.bench.workspace import example, stepping, trainer_for, worker_for
+from trainmake.bench.workspace import (
+    Workspace,
+    example,
+    stepping,
+)
 from trainmake.compute import threads
 
 _CHUNKS = 4
@@ -30,7 +34,7 @@ def measure(options: Options) -> Iterator[Line]:
         "precision": options.precision,
         "datasets": {"photos": {"kind": "images", "demo_items": 400}},
     }
-    trainer = trainer_for(worker_for(**config, models={"one": settings}), "one")
+    trainer = Workspace(**config, models={"one": settings}).trainer("one")
     short = {
         "chunk_steps": 1,
         "steps": 2 + options.rounds * _CHUNKS,

@@ -10,13 +10,16 @@ from PIL import Image
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset
 
-from trainmake.artifact.store import Entry
 from trainmake.bench.photos import draw_photos
 from trainmake.bench.timing import Line, Options, Rates
-from trainmake.bench.workspace import build_inputs, fill_afresh, peak_memory_mb, worker_for
-from trainmake.pipeline.jobs import features
-from trainmake.pipeline.jobs.source import origin
-from trainmake.recipes.backbone import IMAGENET
+from trainmake.bench.workspace import (
+    SPARE_ENTRY,
+    Workspace,
+    fill_afresh,
+)
+from trainmake.pipeline.userfiles import origin
+from trainmake.stages.features.backbone import IMAGENET
+from trainmake.stages.features.stage import Features
 
 _IMAGES, _BATCH, _SIDE = 96, 8, 224
 
@@ -38,16 +41,16 @@ def measure(options: Options) -> Iterator[Line]:
     sizes = {"few": _IMAGES, "many": 10 * _IMAGES}
     for name, count in sizes.items():
         draw_photos(Path(name), count, 640, 480)
-    worker = worker_for(
+    space = Workspace(
         precision=options.precision,
         datasets={name: {"kind": "images", "path": name, "val_fraction": 0} for name in sizes},
         features={name: {"data": name, "resolution": _SIDE, "batch": _BATCH} for name in sizes},
     )
-    stage = worker.graph.features("few", "train")
-    build_inputs(worker, stage)
-    spec, hardware = features.rows(worker, stage, Entry("benchmark")), worker.hardware(stage)
+    stage = space.graph.job(Features, "few", "train")
+    space.build_inputs(stage)
+    spec, hardware = stage.rows(space.worker, SPARE_ENTRY), space.worker.hardware(stage)
     model = (
-        transformers.AutoModel.from_pretrained(origin(worker.inputs(stage)["backbone"].meta))
+        transformers.AutoModel.from_pretrained(origin(space.worker.inputs(stage)["backbone"].meta))
         .to(hardware.device)
         .eval()
     )
@@ -77,14 +80,14 @@ def measure(options: Options) -> Iterator[Line]:
     yield rates.ratio("the same, against the bare backbone on ready tensors", "ours", "bare")
     ours, theirs = (
         torch.from_numpy(np.load(path)).float()
-        for path in (Entry("benchmark").folder / "pooled.npy", "plain.npy")
+        for path in (SPARE_ENTRY.folder / "pooled.npy", "plain.npy")
     )
     yield Line(
         "its largest cosine distance from that loop's rows",
         [1 - float(F.cosine_similarity(ours, theirs).min())],
         "",
     )
-    few, many = (peak_memory_mb(worker, worker.graph.features(name, "train")) for name in sizes)
+    few, many = (space.peak_memory_mb(space.graph.job(Features, name, "train")) for name in sizes)
     yield Line(
         "its peak memory at ten times the images",
         [many / few],

@@ -4,16 +4,20 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trainmake.bench.timing import Line, Options, Rates
-from trainmake.bench.workspace import example, stepping, trainer_for, wait_for, worker_for
-from trainmake.config.datasets import Frames
-from trainmake.data.demo import screens
+from trainmake.bench.workspace import (
+    Workspace,
+    example,
+    stepping,
+    wait_for,
+)
+from trainmake.datasets.frames import demo as screens
 from trainmake.train.loop import Trainer
 
 _FRAMES, _HEIGHT, _WIDTH, _STEPS = 200, 832, 384, 5
 
 
 def _compare(trainer: Trainer, rounds: int) -> Line:
-    batch, phase = trainer.batches[0], trainer.job.phase
+    batch, phase = trainer.batches[0], trainer.assignment.phase
 
     def ready() -> float:
         for _ in range(_STEPS):
@@ -22,7 +26,7 @@ def _compare(trainer: Trainer, rounds: int) -> Line:
         return _STEPS * phase.batch
 
     return Rates({"ours": stepping(trainer, _STEPS), "ready": ready}, rounds, "frames").ratio(
-        f"frame training, {trainer.job.name} at batch {phase.batch}, against a batch in memory",
+        f"frame training, {trainer.assignment.name} at batch {phase.batch}, against a batch in memory",
         "ours",
         "ready",
     )
@@ -30,16 +34,16 @@ def _compare(trainer: Trainer, rounds: int) -> Line:
 
 def measure(options: Options) -> Iterator[Line]:
     (folder := Path("screens")).mkdir()
-    screens.draw(folder, Frames(kind="frames", demo_items=_FRAMES), _HEIGHT, _WIDTH)
+    screens.draw(folder, _FRAMES, _HEIGHT, _WIDTH)
     settings = example("frames", "frame_generator")
     models = {
         f"phase{number}": settings | {"phases": [phase]}
         for number, phase in enumerate(settings["phases"], 1)
     }
-    worker = worker_for(
+    space = Workspace(
         precision=options.precision,
         datasets={"screens": {"kind": "frames", "path": "screens"}},
         models=models,
     )
     for name in models:
-        yield _compare(trainer_for(worker, name), options.rounds)
+        yield _compare(space.trainer(name), options.rounds)

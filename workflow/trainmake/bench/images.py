@@ -11,12 +11,14 @@ import cv2
 import numpy as np
 
 from trainmake import console
-from trainmake.artifact.stage import RESULTS
+from trainmake.artifact.store import Results
 from trainmake.bench.photos import draw_photos
 from trainmake.bench.timing import Line, Options, Rates
-from trainmake.bench.workspace import build_inputs, worker_for
+from trainmake.bench.workspace import (
+    Workspace,
+)
 from trainmake.compute import threads
-from trainmake.pipeline.jobs import dispatch
+from trainmake.stages.images import Images
 
 _SIZE = 96
 
@@ -38,9 +40,9 @@ def _compare(count: int, width: int, height: int, quality: int, rounds: int) -> 
         homes.append(home := Path(tempfile.mkdtemp(dir=".")))
         dataset = {"kind": "images", "path": str(folder.absolute())}
         with contextlib.chdir(home):
-            worker = worker_for(datasets={"photos": dataset})
-            build_inputs(worker, stage := worker.graph.images("photos", "crop", _SIZE))
-            dispatch.build(worker, stage)
+            space = Workspace(datasets={"photos": dataset})
+            space.build_inputs(stage := space.graph.job(Images, "photos", "crop", _SIZE))
+            stage.run(space.worker)
         return count
 
     def baseline() -> float:
@@ -52,7 +54,7 @@ def _compare(count: int, width: int, height: int, quality: int, rounds: int) -> 
     yield Rates({"ours": ours, "plain": baseline}, rounds, "images").ratio(
         f"image cache of {width}x{height} JPEGs of {size}, against cv2", "ours", "plain"
     )
-    cached = np.load(homes[-1] / RESULTS / f"images/photos/crop{_SIZE}/images.npy")
+    cached = np.load(homes[-1] / Results().root / f"images/photos/crop{_SIZE}/images.npy")
     error = np.mean((cached - np.load("plain.npy").astype(float)) ** 2)
     yield Line("its pixels against cv2's", [10 * np.log10(255**2 / max(error, 1e-6))], "dB")
 

@@ -7,13 +7,15 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from trainmake.artifact.stage import RESULTS
-from trainmake.artifact.store import Entry
+from trainmake.artifact.store import Results
 from trainmake.bench.timing import Line, Options, Rates
-from trainmake.bench.workspace import peak_memory_mb, worker_for
+from trainmake.bench.workspace import (
+    SPARE_ENTRY,
+    Workspace,
+)
 from trainmake.cache.engine import RowCache
-from trainmake.data.demo.wifi import save_v73
-from trainmake.pipeline.jobs import samples
+from trainmake.datasets.dloc.demo import save_v73
+from trainmake.stages.samples import Samples
 
 _SAMPLES, _SHAPE = 1920, (4, 161, 361)
 
@@ -25,20 +27,20 @@ def measure(options: Options) -> Iterator[Line]:
     del maps
     size, memory = Path("large.mat").stat().st_size, []
 
-    worker = worker_for(
+    space = Workspace(
         datasets={
             "maps": {"kind": "dloc", "path": ".", "train": ["large.mat"], "val": ["small.mat"]}
         }
     )
-    stage = worker.graph.samples("maps")
+    stage = space.graph.job(Samples, "maps")
 
     def everything() -> float:
-        shutil.rmtree(RESULTS, ignore_errors=True)
-        memory.append(peak_memory_mb(worker, stage))
+        shutil.rmtree(Results().root, ignore_errors=True)
+        memory.append(space.peak_memory_mb(stage))
         return _SAMPLES
 
     def read() -> float:
-        RowCache(entry := Entry("benchmark"), samples.rows(worker, stage, entry)).fill()
+        RowCache(SPARE_ENTRY, stage.rows(space.worker, SPARE_ENTRY)).fill()
         return _SAMPLES
 
     def whole() -> float:

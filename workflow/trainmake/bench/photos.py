@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from trainmake.data.demo.photos import landscape
+from trainmake.datasets.folders.demo import landscape
 
 
 def draw_photos(folder: Path, count: int, width: int, height: int, quality: int = 90) -> None:

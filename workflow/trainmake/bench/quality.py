@@ -10,7 +10,10 @@ import torch
 
 from trainmake.bench.dense import DenseAutoencoder
 from trainmake.bench.timing import Line, Options
-from trainmake.bench.workspace import trainer_for, wait_for, worker_for
+from trainmake.bench.workspace import (
+    Workspace,
+    wait_for,
+)
 from trainmake.recipes.plots import plot
 from trainmake.train.loop import Trainer
 
@@ -22,13 +25,13 @@ class Curve:
 
     def __init__(self, trainer: Trainer) -> None:
         self.trainer, self.seconds, self.psnr = trainer, [0.0], [self._validate(trainer)]
-        steps = trainer.job.phase.steps
+        steps = trainer.assignment.phase.steps
         self.stops = sorted({math.ceil(steps * (n / _POINTS) ** 2) for n in range(1, _POINTS + 1)})
 
     @staticmethod
     @torch.no_grad()
     def _validate(trainer: Trainer) -> float:
-        psnr = trainer.task.validate(trainer.network.eval(), trainer.job.phase)["psnr"]
+        psnr = trainer.task.validate(trainer.network.eval(), trainer.assignment.phase)["psnr"]
         trainer.network.train()
         return psnr
 
@@ -45,8 +48,8 @@ class Curve:
 def _trainer(options: Options, precision: str) -> Trainer:
     photos = {"kind": "images", "path": options.images and str(options.images)}
     model = {"recipe": "splat", "data": "photos", "image_size": _SIZE, "packets": _PACKETS}
-    worker = worker_for(precision=precision, datasets={"photos": photos}, models={"splat": model})
-    return trainer_for(worker, "splat")
+    space = Workspace(precision=precision, datasets={"photos": photos}, models={"splat": model})
+    return space.trainer("splat")
 
 
 def _plot(curves: dict[str, Curve], options: Options) -> None:
@@ -64,8 +67,13 @@ def _plot(curves: dict[str, Curve], options: Options) -> None:
 def measure(options: Options) -> Iterator[Line]:
     """The dense side gets `rounds` times our time."""
     plain = _trainer(options, "fp32")
-    job = dataclasses.replace(plain.job, network=lambda _: DenseAutoencoder(_SIZE, _PACKETS))
-    ours, dense = Curve(_trainer(options, options.precision)), Curve(Trainer(plain.task, job))
+    assignment = dataclasses.replace(
+        plain.assignment, network=lambda _: DenseAutoencoder(_SIZE, _PACKETS)
+    )
+    ours, dense = (
+        Curve(_trainer(options, options.precision)),
+        Curve(Trainer(plain.task, assignment)),
+    )
     while ours.stops:
         ours.extend()
         while dense.stops and dense.seconds[-1] < options.rounds * ours.seconds[-1]:

@@ -8,7 +8,12 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from trainmake.bench.dense import DenseAutoencoder
 from trainmake.bench.timing import Line, Options, Rates
-from trainmake.bench.workspace import example, stepping, trainer_for, wait_for, worker_for
+from trainmake.bench.workspace import (
+    Workspace,
+    example,
+    stepping,
+    wait_for,
+)
 from trainmake.recipes.base import to_unit
 from trainmake.recipes.splat.network import Autoencoder, Viewer
 from trainmake.recipes.splat.recipe import floater, kl_by_dimension
@@ -46,12 +51,12 @@ def flops_an_image(size: int, packets: int) -> int:
 
 def measure(options: Options) -> Iterator[Line]:
     settings = example("splat", "splat_decoder")
-    worker = worker_for(
+    space = Workspace(
         precision=options.precision,
         datasets={"photos": {"kind": "images", "demo_items": 400}},
         models={"splat": settings},
     )
-    trainer, shape = trainer_for(worker, "splat"), (settings["image_size"], settings["packets"])
+    trainer, shape = space.trainer("splat"), (settings["image_size"], settings["packets"])
     hardware, flops = trainer.task.hardware, flops_an_image(*shape)
     square = torch.randn(2048, 2048, device=hardware.device)
 

@@ -6,12 +6,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from trainmake.artifact.store import Entry
 from trainmake.bench.timing import Line, Options, Rates
-from trainmake.bench.workspace import build_inputs, fill_afresh, peak_memory_mb, worker_for
-from trainmake.data.demo.wifi import save_v73
-from trainmake.pipeline.jobs import teacher
+from trainmake.bench.workspace import (
+    SPARE_ENTRY,
+    Workspace,
+    fill_afresh,
+)
+from trainmake.datasets.dloc.demo import save_v73
 from trainmake.recipes.dloc.network import DLocNet
+from trainmake.stages.teacher import Teacher
 from trainmake.train import weights
 
 _SAMPLES, _BATCH, _SHAPE = 8, 4, (4, 161, 361)
@@ -23,13 +26,13 @@ def measure(options: Options) -> Iterator[Line]:
         save_v73(Path(name), {"features_w_offset": maps, "labels_gaussian_2d": maps[:, 0]})
     network = DLocNet(_SHAPE[0], 64).eval()
     weights.save(Path("weights.safetensors"), network.state_dict())
-    worker = worker_for(
+    space = Workspace(
         datasets={"maps": {"kind": "dloc", "path": ".", "train": ["many.mat"], "val": ["few.mat"]}},
         models={"dloc": {"recipe": "dloc", "data": "maps", "weights": "weights.safetensors"}},
     )
-    stage = worker.graph.teacher("dloc", "val")
-    build_inputs(worker, stage)
-    spec, device = teacher.rows(worker, stage, Entry("benchmark")), worker.hardware(stage).device
+    stage = space.graph.job(Teacher, "dloc", "val")
+    space.build_inputs(stage)
+    spec, device = stage.rows(space.worker, SPARE_ENTRY), space.worker.hardware(stage).device
     network, ready = network.to(device), torch.rand(_BATCH, *_SHAPE, device=device)
 
     @torch.no_grad()
@@ -47,7 +50,7 @@ def measure(options: Options) -> Iterator[Line]:
         "DLoc teacher outputs, against all three parts in eager fp32 at batch 4", "ours", "eager"
     )
     few, many = (
-        peak_memory_mb(worker, worker.graph.teacher("dloc", split)) for split in ("val", "train")
+        space.peak_memory_mb(space.graph.job(Teacher, "dloc", split)) for split in ("val", "train")
     )
     yield Line(
         "its peak memory at ten times the samples",

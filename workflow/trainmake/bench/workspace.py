@@ -13,19 +13,22 @@ import yaml
 from torch import Tensor
 
 from trainmake import layout
-from trainmake.artifact.meta import Meta
-from trainmake.artifact.stage import Stage
-from trainmake.artifact.store import Entry
+from trainmake.artifact.store import Results
 from trainmake.cache.engine import RowCache
 from trainmake.cache.spec import RowSpec
 from trainmake.compute import threads
 from trainmake.pipeline.graph import Graph
-from trainmake.pipeline.jobs import dispatch
-from trainmake.pipeline.jobs.train import open_trainer
-from trainmake.pipeline.jobs.worker import Worker
-from trainmake.pipeline.plan import Plan, validate
+from trainmake.pipeline.plan import Plan
+from trainmake.pipeline.stage import Stage
+from trainmake.pipeline.validation import validate
+from trainmake.pipeline.worker import Worker
+from trainmake.stages.registry import KINDS
+from trainmake.stages.train import Training
 from trainmake.train.loop import Trainer
 from trainmake.train.run import Run
+
+SPARE_ENTRY = Results().store.entry("benchmark")
+"""Where a benchmark fills a cache that no stage has."""
 
 
 @contextlib.contextmanager
@@ -34,28 +37,38 @@ def scratch() -> Iterator[None]:
         yield
 
 
-def worker_for(**config: Any) -> Worker:
-    return Worker(Graph(Plan(validate(config))), threads.available())
+class Workspace:
+    """A config's stages, run in this process and in the current folder."""
 
+    def __init__(self, **config: Any) -> None:
+        self.graph = Graph(Plan(validate(config)), KINDS)
+        self.worker = Worker.of(self.graph.plan, threads.available())
 
-def build_inputs(worker: Worker, stage: Stage) -> None:
-    for earlier in stage.lineage():
-        if earlier is not stage and earlier.kind != "train":
-            dispatch.build(worker, earlier)
+    def build_inputs(self, stage: Stage) -> None:
+        for earlier in stage.lineage():
+            if earlier is not stage:
+                earlier.run(self.worker)
+
+    def trainer(self, model: str) -> Trainer:
+        """The trainer of the model's first phase, as its first chunk would open it."""
+        self.build_inputs(stage := self.graph.job(Training, model, 0))
+        entry = self.worker.store.entry(self.worker.wanted(stage).fingerprint)
+        return stage.open_trainer(self.worker, Run(entry))
+
+    def peak_memory_mb(self, stage: Stage) -> float:
+        """That of the stage's job in a process of its own, as a rule runs it."""
+        self.build_inputs(stage)
+        words = [layout.LAUNCHER, "job", self.graph.plan.save(), stage.output, "--log", "job.log"]
+        subprocess.run(
+            [sys.executable, "-P", *map(str, words), f"--threads={self.worker.threads}"], check=True
+        )
+        return float(self.worker.result(stage).meta.run["peak_memory_mb"])
 
 
 def example(name: str, model: str) -> dict[str, Any]:
     """A model's settings in one of the shipped examples."""
     config = yaml.safe_load((layout.ROOT / "examples" / f"{name}.yaml").read_bytes())
     return dict(config["models"][model])
-
-
-def trainer_for(worker: Worker, model: str) -> Trainer:
-    """The trainer of the model's only phase, as its first chunk would open it."""
-    (stage,) = worker.graph.phases(model)
-    build_inputs(worker, stage)
-    record = worker.record(stage)
-    return open_trainer(worker, stage, record, Run(Entry(record.fingerprint)))
 
 
 def stepping(trainer: Trainer, steps: int) -> Callable[[], float]:
@@ -65,7 +78,7 @@ def stepping(trainer: Trainer, steps: int) -> Callable[[], float]:
         for _ in range(steps):
             trainer.step()
         wait_for(next(trainer.network.parameters()))
-        return steps * trainer.job.phase.batch
+        return steps * trainer.assignment.phase.batch
 
     return side
 
@@ -77,21 +90,5 @@ def wait_for(result: Tensor) -> None:
 
 def fill_afresh(spec: RowSpec) -> int:
     """The whole row cache, with nothing reused."""
-    entry = Entry("benchmark")
-    shutil.rmtree(entry.folder, ignore_errors=True)
-    return int(RowCache(entry, dataclasses.replace(spec, family=None)).build()["n_rows"])
-
-
-def run_job(worker: Worker, output: str) -> None:
-    """In a process of its own, as a rule runs it."""
-    list(worker.graph.stages())
-    command = [sys.executable, "-m", "trainmake", "job", str(worker.graph.plan.save()), output]
-    subprocess.run([*command, "--log", "job.log", "--threads", str(worker.threads)], check=True)
-
-
-def peak_memory_mb(worker: Worker, stage: Stage) -> float:
-    build_inputs(worker, stage)
-    run_job(worker, str(stage.meta_path))
-    meta = Meta.read(stage.meta_path)
-    assert meta is not None
-    return float(meta.run["peak_memory_mb"])
+    shutil.rmtree(SPARE_ENTRY.folder, ignore_errors=True)
+    return int(RowCache(SPARE_ENTRY, dataclasses.replace(spec, family=None)).build()["n_rows"])

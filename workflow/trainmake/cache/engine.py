@@ -60,7 +60,7 @@ class RowCache:
             spec.title,
         )
         batches = [batch for number in missing for batch in spec.batches(spec.blocks[number])]
-        lender = Lender(spec, batches)
+        lender = Lender(self.entry.store, spec, batches)
         new = [batch for batch in batches if not (lender and lender.has(spec.keys(batch)))]
         computed, is_new = spec.compute(new) if new else iter(()), {batch.start for batch in new}
         total = sum(len(spec.blocks[number]) for number in mine)
@@ -78,6 +78,7 @@ class RowCache:
                         else map(lender.lend, spec.keys(batch))
                     )
                     progress.advance(len(batch))
+                spec.confirm()
                 self._save(number, outcomes)
         count = sum(map(len, new))
         console.say(f"{spec.title}: computed {count} rows, reused {total - count}")

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from trainmake.artifact import files, store
+from trainmake.artifact import files
+from trainmake.artifact.store import Store
 from trainmake.cache.spec import RowSpec
 from trainmake.data.rows import Outcome, RowFile
 
@@ -11,7 +12,7 @@ KEYS = "keys.jsonl"
 
 
 class Lender:
-    def __init__(self, spec: RowSpec, wanted: Iterable[range]) -> None:
+    def __init__(self, store: Store, spec: RowSpec, wanted: Iterable[range]) -> None:
         self._found: dict[str, tuple[dict[str, RowFile], int, str | None, tuple[str, ...]]] = {}
         metas = [(entry, entry.meta()) for entry in store.entries()] if spec.family else []
         family = [

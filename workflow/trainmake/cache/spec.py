@@ -31,6 +31,8 @@ class RowSpec:
     """Caches of one family give the same rows for the same content, and so lend them."""
     content: Callable[[int], str] = str
     """What an item's row is computed from, for lending."""
+    confirm: Callable[[], None] = lambda: None
+    """Called before each block is saved. It raises if what the rows were read from has changed."""
     max_skipped: float = 1.0
     population: int = 0
     """What `max_skipped` is a share of, where these items are only one split of it."""

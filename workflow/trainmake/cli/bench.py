@@ -33,7 +33,7 @@ def _machine(precision: str) -> dict[str, Any]:
     }
     return (
         cpu
-        | hardware.probe("auto", precision).record()
+        | hardware.probe("auto", precision).facts()
         | {"torch": torch.__version__, "trainmake": __version__}
     )
 

@@ -1,44 +1,60 @@
 """`trainmake gc`: free the store entries that no current target needs."""
 
+import contextlib
 import time
 from argparse import Namespace
 
 from trainmake import console
-from trainmake.artifact import locks, store
-from trainmake.artifact.meta import Meta
-from trainmake.artifact.resolve import Resolver
-from trainmake.artifact.store import Entry
+from trainmake.artifact.store import Entry, Store
 from trainmake.cli.options import graph_of
 from trainmake.cli.tables import print_table
-from trainmake.config.models import SPLITS
 from trainmake.errors import UserError
-from trainmake.export.formats.registry import FORMATS
-from trainmake.pipeline import lineage
+from trainmake.pipeline import sharing
 from trainmake.pipeline.graph import Graph
-from trainmake.pipeline.plan import SCRATCH
+from trainmake.pipeline.needed import needed
+from trainmake.pipeline.plan import SCRATCH, Plan
+from trainmake.stages.registry import KINDS
 from trainmake.train import run as training
 
 _OLD_PLAN_SECONDS = 7 * 86400
 
 
-def needed(graph: Graph) -> set[str]:
-    """What the config calls for, and the lineage of what is published for it now."""
-    ends = list(graph.stages())
-    for name, model in graph.config.models.items():
-        ends += [graph.export(name, kind) for kind in FORMATS]
-        ends += [graph.tensor(name, split) for split in SPLITS if model.dataset(graph.config)]
-    resolvers, keep = (Resolver(published=False), Resolver(published=True)), set()
-    for stage in {stage for end in ends for stage in end.lineage()}:
-        keep |= {record.fingerprint for resolver in resolvers if (record := resolver.record(stage))}
-        if Meta.read(stage.meta_path):
-            keep |= {node.fingerprint for node in lineage.trace(stage.meta_path).walk()}
-        if stage.kind == "source" and training.is_run_id(name := stage.args["need"].name):
-            keep |= {
-                run.entry.fingerprint
-                for run in training.runs()
-                if run.entry.fingerprint.startswith(name)
-            }
-    return keep
+def run(arguments: Namespace) -> None:
+    graph = graph_of(arguments)
+    store = graph.results.store
+    if not arguments.yes:
+        _list(store, _kept(graph, arguments.threads), arguments.runs)
+        print(
+            "Nothing was removed. `--yes` removes them, and a trained run only if its id is given."
+        )
+        return
+    with store.claim() as alone:
+        if not alone or store.has_working_job():
+            raise UserError(
+                "a run or one of its jobs is working in this folder, so nothing was removed. Try again when it has ended."
+            )
+        going = _list(store, _kept(graph, arguments.threads), arguments.runs)
+        sizes = {entry: _bytes(entry) for entry in going}
+        removed = [size for entry, size in sizes.items() if entry.remove()]
+        for path in (*SCRATCH.glob("plans/*"), *SCRATCH.glob("listings/*")):
+            if time.time() - path.stat().st_mtime > _OLD_PLAN_SECONDS:
+                path.unlink()
+    print(f"Removed {len(removed)} entries and freed {console.size(sum(removed))}.")
+
+
+def _kept(graph: Graph, threads: int) -> set[str]:
+    """What this work folder needs, and every other that shares its store."""
+    kept = needed(graph, threads)
+    for folder in sharing.other_folders(graph.results.store):
+        print(console.printable(f"{folder} shares this store, and what it needs is kept."))
+        try:
+            with contextlib.chdir(folder):
+                kept |= needed(Graph(Plan.here(), KINDS), threads)
+        except UserError as fault:
+            raise UserError(
+                f"what {folder} needs cannot be told, so nothing was removed: {fault}"
+            ) from None
+    return kept
 
 
 def _bytes(entry: Entry) -> int:
@@ -50,59 +66,22 @@ def _bytes(entry: Entry) -> int:
     )
 
 
-def run(arguments: Namespace) -> None:
-    graph = graph_of(arguments)
-    if not arguments.yes:
-        _list(graph, arguments.runs)
-        print(
-            "Nothing was removed. `--yes` removes them, and a trained run only if its id is given."
-        )
-        return
-    with locks.attempt(store.RUN_LOCK) as alone:
-        # A job outlives a snakemake that was killed, so its own locks count too.
-        if not alone or any(
-            locks.is_held(path) for path in store.LOCKS.iterdir() if path != store.RUN_LOCK
-        ):
-            raise UserError(
-                "a run or one of its jobs is working in this folder, so nothing was removed. Try again when it has ended."
-            )
-        sizes = {entry: _bytes(entry) for entry in _list(graph, arguments.runs)}
-        removed = [size for entry, size in sizes.items() if entry.remove()]
-        for path in (*SCRATCH.glob("plans/*"), *SCRATCH.glob("listings/*")):
-            if time.time() - path.stat().st_mtime > _OLD_PLAN_SECONDS:
-                path.unlink()
-    print(f"Removed {len(removed)} entries and freed {console.size(sum(removed))}.")
-
-
-def _list(graph: Graph, run_ids: list[str]) -> list[Entry]:
-    keep, named = needed(graph), {training.find(run_id).entry for run_id in run_ids}
-    if used := [
-        entry.fingerprint[: training.ID_LENGTH] for entry in named if entry.fingerprint in keep
-    ]:
+def _list(store: Store, kept: set[str], run_ids: list[str]) -> list[Entry]:
+    """Print the entries that are not needed, and return those that may go."""
+    named = [training.find(store, run_id) for run_id in run_ids]
+    if used := [run.id for run in named if run.entry.fingerprint in kept]:
         raise UserError(
             f"run {used[0]} is needed by the present config or by a published file, so nothing was removed."
         )
     going, rows = [], []
-    for entry in store.entries():
-        if entry.fingerprint not in keep:
-            meta, about = entry.meta(), training.Run(entry).about()
-            stays = (entry.folder / "run.json").exists() and entry not in named
-            going += [] if stays else [entry]
-            what = (
-                f"trained run of {about['model']}"
-                if about
-                else meta.stage
-                if meta
-                else "unfinished work"
-            )
-            rows.append(
-                [
-                    entry.fingerprint[: training.ID_LENGTH],
-                    what,
-                    console.size(_bytes(entry)),
-                    "stays unless named" if stays else "",
-                ]
-            )
+    for entry in (entry for entry in store.entries() if entry.fingerprint not in kept):
+        run = training.Run(entry)
+        stays = (entry.folder / "run.json").exists() and run not in named
+        going += [] if stays else [entry]
+        what = meta.stage if (meta := entry.meta()) else "unfinished work"
+        if about := run.about():
+            what = f"trained run of {about['model']}"
+        rows.append([run.id, what, console.size(_bytes(entry)), "stays unless named" * stays])
     print_table(["entry", "what", "size", ""], rows)
     print(f"{len(going)} entries ({console.size(sum(map(_bytes, going)))}) are not needed.")
     return going

@@ -121,6 +121,7 @@ def parser() -> argparse.ArgumentParser:
     trial = commands.add_parser("trial")  # what `check` calls
     trial.add_argument("plan", type=Path)
     trial.add_argument("model")
+    trial.add_argument("scratch", type=Path)
     return top
 
 
@@ -135,7 +136,7 @@ def main(words: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         return 141
     except Exception as fault:
-        if message := explain(fault) or usercode.locate(fault):
+        if message := explain(fault) or usercode.blame(fault):
             if arguments.command == "job" and not explain(fault):
                 console.log(traceback.format_exc())
             console.error(message)

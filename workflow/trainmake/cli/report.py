@@ -3,8 +3,11 @@
 from argparse import Namespace
 
 from trainmake.cli.options import graph_of
-from trainmake.report import page
+from trainmake.pipeline.worker import Worker
+from trainmake.stages.report.job import Report
 
 
 def run(arguments: Namespace) -> None:
-    print(page.write(graph_of(arguments)))
+    graph = graph_of(arguments)
+    (report := graph.job(Report)).run(Worker.of(graph.plan, arguments.threads))
+    print(report.output)

@@ -8,16 +8,18 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from trainmake.config.datasets import KINDS, Dataset, Features, Teacher
+from trainmake.config.caches import FeatureSettings, TeacherSettings
 from trainmake.config.models import ExportSettings, ModelSettings, TrainedSettings
 from trainmake.config.schema import Config
+from trainmake.datasets.base import Dataset
+from trainmake.datasets.registry import DATASETS
 from trainmake.export.formats.registry import FORMATS
 from trainmake.recipes.custom import CustomSettings
 from trainmake.recipes.registry import RECIPES
 
 
 def json_schema() -> dict[str, Any]:
-    classes: list[type[BaseModel]] = [Config, *KINDS.values(), *RECIPES.values(), CustomSettings]
+    classes: list[type[BaseModel]] = [Config, *DATASETS.values(), *RECIPES.values(), CustomSettings]
     _, schema = models_json_schema([(kind, "validation") for kind in classes])
     definitions = schema["$defs"]
     top = definitions.pop("Config")
@@ -28,7 +30,7 @@ def json_schema() -> dict[str, Any]:
         return [{"$ref": f"#/$defs/{kind.__name__}"} for kind in kinds.values()]
 
     recipes: dict[str, type[ModelSettings]] = {**RECIPES, r".+\.py:\w+": CustomSettings}
-    top["properties"]["datasets"]["additionalProperties"] = {"anyOf": choice("kind", KINDS)}
+    top["properties"]["datasets"]["additionalProperties"] = {"anyOf": choice("kind", DATASETS)}
     top["properties"]["models"]["additionalProperties"] = {"anyOf": choice("recipe", recipes)}
     definitions["ExportSettings"]["properties"]["formats"]["items"]["enum"] = list(FORMATS)
     for kind in recipes.values():
@@ -41,12 +43,11 @@ def json_schema() -> dict[str, Any]:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **top, "$defs": definitions}
 
 
-def _section(title: str, kind: type[BaseModel], *bases: type[BaseModel]) -> Iterator[str]:
+def _section(title: str, kind: type[BaseModel], base: type[BaseModel] | None) -> Iterator[str]:
     yield f"\n## {title}\n\n| Key | Default | Meaning |\n|---|---|---|"
     for name, field in kind.model_fields.items():
-        inherited = any(
-            name in base.model_fields and base.model_fields[name].default == field.default
-            for base in bases
+        inherited = (
+            base and name in base.model_fields and base.model_fields[name].default == field.default
         )
         if not inherited:
             default = (
@@ -57,35 +58,32 @@ def _section(title: str, kind: type[BaseModel], *bases: type[BaseModel]) -> Iter
             yield f"| `{name}` | {'required' if field.is_required() else f'`{json.dumps(default)}`'} | {field.description} |"
 
 
-def markdown() -> str:
-    lines = [
-        "# Settings\n\n`trainmake schema --markdown` writes this page from the code, and `trainmake schema` the JSON schema."
-    ]
-    lines += _section("Top level", Config)
-    lines += _section("Every dataset", Dataset)
-    for name, dataset in KINDS.items():
-        lines += _section(f"Datasets of kind `{name}`", dataset, Dataset)
-    lines += [
-        *_section("`features`", Features),
-        *_section("`teachers`", Teacher),
-        *_section("Every model", ModelSettings),
-        *_section("A model's `export`", ExportSettings),
-    ]
-    lines += _section("Every trained model", TrainedSettings, ModelSettings)
+def sections() -> Iterator[tuple[str, type[BaseModel], type[BaseModel] | None]]:
+    """The reference's titles, each with its class and the class whose keys it does not repeat."""
+    yield "Top level", Config, None
+    yield "Every dataset", Dataset, None
+    for name, dataset in DATASETS.items():
+        yield f"Datasets of kind `{name}`", dataset, Dataset
+    yield "`features`", FeatureSettings, None
+    yield "`teachers`", TeacherSettings, None
+    yield "Every model", ModelSettings, None
+    yield "A model's `export`", ExportSettings, None
+    yield "Every trained model", TrainedSettings, ModelSettings
     recipes: dict[str, type[ModelSettings]] = {**RECIPES, "file.py:Class": CustomSettings}
     for name, recipe in recipes.items():
-        lines += _section(
-            f"Recipe `{name}`",
-            recipe,
-            TrainedSettings if issubclass(recipe, TrainedSettings) else ModelSettings,
-        )
-        if issubclass(recipe, TrainedSettings) and (
-            own := [
-                key
-                for key in recipe.phase_type.model_fields
-                if key not in TrainedSettings.model_fields
-            ]
-        ):
+        trained = issubclass(recipe, TrainedSettings)
+        yield f"Recipe `{name}`", recipe, TrainedSettings if trained else ModelSettings
+
+
+def markdown() -> str:
+    lines = [
+        "# Settings\n\n`trainmake schema --markdown` writes this page from the code, and `trainmake schema` the JSON schema. "
+        "The defaults are those of edition 1, and [Editions](editions.md) lists what later ones change."
+    ]
+    for title, kind, base in sections():
+        lines += _section(title, kind, base)
+        phase_keys = kind.phase_type.model_fields if issubclass(kind, TrainedSettings) else {}
+        if own := [key for key in phase_keys if key not in TrainedSettings.model_fields]:
             lines.append(f"\nA phase may also set {', '.join(f'`{key}`' for key in own)}.")
     return "\n".join(lines)
 

@@ -1,67 +1,68 @@
 """`trainmake status`."""
 
 from argparse import Namespace
+from collections.abc import Iterator
 
 from trainmake import console
-from trainmake.artifact import locks
-from trainmake.artifact.store import RUN_LOCK
 from trainmake.cli.options import graph_of
 from trainmake.cli.tables import print_table
 from trainmake.pipeline.changes import what_changed
 from trainmake.pipeline.state import State
-from trainmake.train.run import runs
+from trainmake.stages.model import Model
+from trainmake.stages.progress import Progress
+from trainmake.stages.train import Training
+from trainmake.train.run import Run, runs
 
 
 def run(arguments: Namespace) -> None:
     state = State(graph := graph_of(arguments))
-    if locks.is_held(RUN_LOCK):
+    if state.store.is_claimed():
         print("snakemake is running in this folder.\n")
-    models, in_use = [], set()
-    for name in graph.config.models:
-        training, done = state.training(name), state.current(graph.model(name))
-        in_use |= {run.id for run in training.runs}
-        figures = (
-            {done.summary["metric"]: done.summary[done.summary["metric"]]}
-            if done and "metric" in done.summary
-            else training.latest()
-        )
-        left = (
-            "" if done or training.seconds_left is None else console.duration(training.seconds_left)
-        )
-        step = f"{training.step}/{training.steps}" if training.steps else ""
-        condition = "done" if done else "unfinished" if training.step else "to do"
-        models.append(
-            [
-                name,
-                condition,
-                step,
-                ", ".join(f"{key} {value:.4g}" for key, value in figures.items()),
-                left,
-            ]
-        )
-    print_table(["model", "state", "step", "metric", "time left"], models)
-    problems = [
-        [str(stage.path), problem]
-        for stage in graph.stages()
-        if stage.kind != "train" and (problem := state.problem(stage))
-    ]
-    print_table(["not up to date", "why"], problems)
-    stored = []
-    for each in runs():
-        about = each.about()
-        note = "current" if each.id in in_use else "set aside"
-        phases = graph.phases(about["model"]) if about["model"] in graph.config.models else []
-        phase = next(
-            (phase for phase in phases if phase.args["first_step"] == about["first_step"]), None
-        )
-        if each.id not in in_use and phase and (wanted := state.resolver.record(phase)):
-            note += f": since then, {what_changed(about, wanted.model_dump())}"
-        stored.append(
-            [
-                each.id,
-                about["model"],
-                f"{about['first_step'] + each.step()}/{about['first_step'] + about['settings']['steps']}",
-                note,
-            ]
-        )
+    models = {name: graph.job(Model, name) for name in graph.config.models}
+    progress = {model: Progress.of(model, state) for model in models.values()}
+    print_table(
+        ["model", "state", "step", "metric", "time left"],
+        [_model_row(model, each, state) for model, each in progress.items()],
+    )
+    print_table(["not up to date", "why"], list(_problems(state)))
+    in_use = {run.id for each in progress.values() for run in each.runs}
+    stored = [_run_row(run, run.id in in_use, models, state) for run in runs(state.store)]
     print_table(["run", "model", "step", ""], sorted(stored, key=lambda row: row[1]))
+
+
+def _model_row(model: Model, progress: Progress, state: State) -> list[str]:
+    figures = progress.latest()
+    if (done := state.current(model)) and (metric := done.summary.get("metric")):
+        figures = {metric: done.summary[metric]}
+    counts = progress.steps and progress.condition != "stale"
+    return [
+        model.spec.name,
+        progress.condition,
+        f"{progress.step}/{progress.steps}" if counts else "",
+        ", ".join(f"{key} {value:.4g}" for key, value in figures.items()),
+        "" if progress.seconds_left is None else console.duration(progress.seconds_left),
+    ]
+
+
+def _problems(state: State) -> Iterator[list[str]]:
+    """What the config lists, and whatever else lies in results/ and could be taken for current."""
+    published = dict(state.graph.published())
+    for stage in dict.fromkeys([*state.graph.listed, *filter(None, published.values())]):
+        if not isinstance(stage, Training) and (problem := state.problem(stage)):
+            yield [str(stage.path), problem]
+    for path in (path for path, stage in published.items() if stage is None):
+        yield [str(path)[: -len(".meta.json")], "stale: nothing in the config makes it now"]
+
+
+def _run_row(run: Run, in_use: bool, models: dict[str, Model], state: State) -> list[str]:
+    about, note = run.about(), "current" if in_use else "set aside"
+    first = about["first_step"]
+    for phase in models[about["model"]].phases if about["model"] in models else []:
+        if not in_use and phase.first_step == first and (wanted := state.wanted(phase)):
+            note += f": since then, {what_changed(about, wanted.model_dump())}"
+    return [
+        run.id,
+        about["model"],
+        f"{first + run.step()}/{first + about['settings']['steps']}",
+        note,
+    ]

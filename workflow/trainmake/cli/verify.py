@@ -3,13 +3,15 @@
 from argparse import Namespace
 
 from trainmake import console
+from trainmake.artifact.store import Results
 from trainmake.pipeline import lineage
 
 _SHOWN = 20
 
 
 def run(arguments: Namespace) -> int:
-    checked, problems = lineage.verify(lineage.trace(arguments.file), data=not arguments.no_data)
+    root = lineage.trace(arguments.file, store := Results().store)
+    checked, problems = lineage.verify(root, store, data=not arguments.no_data)
     for problem in problems[:_SHOWN]:
         console.error(problem)
     verdict = f"{len(problems)} problems in the" if problems else "every hash holds for the"

@@ -18,7 +18,7 @@ class Hardware:
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
 
-    def record(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, Any]:
         name = (
             {"gpu": torch.cuda.get_device_name(self.device)} if self.device.type == "cuda" else {}
         )

@@ -1,4 +1,4 @@
-"""Stopping on SIGTERM, SIGINT or SIGUSR1: at once, or after the step in progress is saved."""
+"""Stopping on SIGTERM, SIGINT, SIGUSR1 or SIGHUP: at once, or after the step in progress is saved."""
 
 import signal
 from collections.abc import Iterator
@@ -14,6 +14,8 @@ _deferring = False
 def install() -> None:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1):
         signal.signal(number, _handle)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # under nohup the job goes on
+        signal.signal(signal.SIGHUP, _handle)
 
 
 def _handle(number: int, frame: FrameType | None) -> None:

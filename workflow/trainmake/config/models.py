@@ -1,27 +1,26 @@
 """Settings that all models share, and how a model says what it needs. Recipes extend these."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
+from trainmake.datasets.base import Dataset
 from trainmake.settings import CodeReference, Settings, UserPath
 
 if TYPE_CHECKING:
     from trainmake.config.schema import Config
 
-Fit = Literal["crop", "squash"]
 SPLITS = ("train", "val")
 
 
-@dataclass(frozen=True)
 class Need:
-    """An input of a model: the stage `kind` built for the config's entry `name`."""
+    """An input of a model: the stage of that kind, with the arguments that its class takes."""
 
-    kind: Literal["images", "samples", "features", "teacher", "weights", "hub", "code"]
-    name: str
-    fit: Fit = "crop"
-    size: int = 0
+    def __init__(self, stage: str, *arguments: Hashable) -> None:
+        self.stage = stage
+        self.arguments = arguments
 
 
 class ExportSettings(Settings):
@@ -42,12 +41,19 @@ class ModelSettings(Settings):
     """What the recipe adds to results/models/<model>/ that can be a target."""
     network_files: ClassVar[tuple[str, ...]] = ("model.safetensors",)
     """Those of its files from which the network is built again."""
-    data_kinds: ClassVar[tuple[str, ...]] = ()
+    data_type: ClassVar[type[Dataset]] = Dataset
+    """What the dataset that its `data` key names must be."""
     finishing_keys: ClassVar[tuple[str, ...]] = ()
     """Keys that only affect what happens after training."""
     export_keys: ClassVar[tuple[str, ...]] = ()
     """Keys that only affect exports."""
     memory_mb: ClassVar[int] = 4000
+    captions: ClassVar[Mapping[str, str]] = {}
+    """For the report: what each of its pictures shows, by the file's name."""
+    figures: ClassVar[tuple[str, ...]] = ()
+    """For the report: the keys of its summary to show beside the held-out ones."""
+    explorer: ClassVar[str | None] = None
+    """For the report: `module:function` that gives a finished model's interactive part."""
 
     recipe: str
     """`splat`, `probe`, `distill`, `dloc`, `frames`, `pixtral`, or `file.py:Class`."""
@@ -65,6 +71,11 @@ class ModelSettings(Settings):
         """`module:Class` of the recipe, which only jobs import."""
         raise NotImplementedError
 
+    @classmethod
+    def predictor(cls, metadata: Mapping[str, Any]) -> str:
+        """`module:Class` with which `trainmake predict` runs an export that has this metadata."""
+        return "trainmake.recipes.predicting:Predictor"
+
     def needs(self, config: "Config") -> dict[str, Need]:
         """Its inputs by the names under which the recipe receives them."""
         raise NotImplementedError
@@ -73,8 +84,11 @@ class ModelSettings(Settings):
         """The name of the dataset that it learns from and is judged on."""
         return getattr(self, "data", None)
 
-    def plan_phases(self) -> list["Phase"]:
+    def resolved_phases(self) -> list["Phase"]:
         return []
+
+    def chunk_count(self) -> int:
+        return 0
 
     @property
     def given(self) -> bool:
@@ -130,10 +144,13 @@ class TrainedSettings(Phase, ModelSettings):
         defaults = self.only(*self.phase_type.model_fields)
         return [defaults | phase for phase in self.phases or [{}]]
 
-    def plan_phases(self) -> list[Phase]:
+    def resolved_phases(self) -> list[Phase]:
         return (
             [] if self.given else [self.phase_type.model_validate(v) for v in self.phase_values()]
         )
+
+    def chunk_count(self) -> int:
+        return sum(math.ceil(phase.steps / self.chunk_steps) for phase in self.resolved_phases())
 
     @model_validator(mode="after")
     def _given_or_trained(self) -> Self:
@@ -153,5 +170,7 @@ class OwnNetwork(Settings):
     """Finished weights to use as they are. Nothing is trained."""
 
     def own_needs(self) -> dict[str, Need]:
-        needs = {"network": Need("code", self.network)} if self.network else {}
-        return needs | ({"weights": Need("weights", self.weights)} if self.weights else {})
+        needs = {"network": Need("source", "code", self.network)} if self.network else {}
+        return needs | (
+            {"weights": Need("source", "weights", self.weights)} if self.weights else {}
+        )

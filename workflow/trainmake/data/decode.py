@@ -18,8 +18,8 @@ import pillow_heif
 from numpy.typing import NDArray
 from PIL import Image, ImageCms, UnidentifiedImageError
 
-from trainmake.config.models import Fit
 from trainmake.data import area
+from trainmake.settings import Fit
 
 Pixels = NDArray[np.uint8]
 

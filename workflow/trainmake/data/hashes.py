@@ -1,14 +1,16 @@
 """Content hashes of a user's files, remembered so that only changed files are read again."""
 
 import json
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from trainmake import console
 from trainmake.artifact import files
 from trainmake.artifact.digest import file_hash, value_hash
-from trainmake.artifact.store import STORE
-from trainmake.data.listing import Stat
+from trainmake.artifact.store import Store
+from trainmake.data.listing import Stat, stat_of
 from trainmake.data.threads import ordered_map, shared_out
 from trainmake.errors import UserError
 
@@ -19,34 +21,118 @@ def changed(path: Path) -> UserError:
     )
 
 
-def hash_files(root: Path, wanted: Sequence[Stat], threads: int) -> dict[str, str]:
-    """Each file's SHA-256 by its name. The journal is appended to, so a kill loses little."""
-    journal = STORE / "hashes" / f"{value_hash(ascii(root))}.jsonl"
-    current = {stat[0]: stat for stat in wanted}
-    known: dict[str, str] = {}
-    if journal.exists():
-        with journal.open("rb") as lines:
-            for line in lines:
-                try:
-                    *stat, digest = json.loads(line)
-                except ValueError:
-                    continue  # cut short by a kill
-                if current.get(stat[0]) == tuple(stat):
-                    known[stat[0]] = digest
-    if missing := [stat for stat in wanted if stat[0] not in known]:
-        files.write_lines(journal, ([*current[name], digest] for name, digest in known.items()))
+class Guard:
+    """Notices any write to some files, or their replacement, since it was made."""
 
-        def hash_some(stats: Iterable[Stat]) -> list[tuple[Stat, str]]:
-            return [(stat, file_hash(root / stat[0])) for stat in stats]
+    def __init__(self, root: Path, names: Iterable[str]) -> None:
+        self._root = root
+        self.stats = [stat_of(root, name) for name in names]
 
-        parts = shared_out(missing, threads, 64)
+    def check(self) -> None:
+        for stat in self.stats:
+            if stat_of(self._root, stat[0]) != stat:
+                raise changed(self._root / stat[0])
+
+
+class Hashes:
+    """The hashes of the files under one folder.
+
+    They are appended to a journal, so a kill loses little. Datasets in one folder share its journal,
+    and a file that the journal of a folder above or below has is not read again either.
+    """
+
+    def __init__(self, store: Store, root: Path, threads: int) -> None:
+        self._store = store
+        self._root = root
+        self._threads = threads
+        self._journal = store.root / "hashes" / f"{value_hash(ascii(root))}.jsonl"
+        self._known = dict(_read_journal(self._journal))
+        self._tidied = False
+
+    def of(self, wanted: Sequence[Stat]) -> dict[str, str]:
+        """Each file's SHA-256 by its name."""
+        if any(stat not in self._known for stat in wanted):
+            with self._store.lock(f"hashes-{self._journal.stem}", f"the hashes of {self._root}"):
+                if not self._tidied:
+                    self._tidy(wanted)
+                self._hash([stat for stat in wanted if stat not in self._known])
+        return {stat[0]: self._known[stat] for stat in wanted}
+
+    @contextmanager
+    def verified(self, wanted: Mapping[str, str]) -> Iterator[Guard]:
+        """A block in which those files have those hashes. If they do not, it ends in an error."""
+        guard = Guard(self._root, wanted)
+        found = self.of([stat for stat in guard.stats if stat[1] >= 0])
+        for name, digest in wanted.items():
+            if found.get(name) != digest:
+                raise changed(self._root / name)
+        try:
+            yield guard
+        except Exception:
+            guard.check()  # half a file reads as a damaged one, and the change is the cause
+            raise
+        guard.check()
+
+    def _tidy(self, wanted: Sequence[Stat]) -> None:
+        """Learn what the other journals know, and drop from this one the files that have changed."""
+        self._tidied = True
+        known, asked = dict(_read_journal(self._journal)), set(wanted)
+        self._known |= dict(self._from_neighbours()) | known
+        files.write_json(self._journal.with_suffix(".root"), _place(self._root))
+        files.write_lines(
+            self._journal,
+            (
+                [*stat, digest]
+                for stat, digest in known.items()
+                if stat in asked or stat == stat_of(self._root, stat[0])
+            ),
+        )
+
+    def _from_neighbours(self) -> Iterator[tuple[Stat, str]]:
+        ours = os.path.abspath(_place(self._root))
+        for note in self._journal.parent.glob("*.root"):
+            if note.stem == self._journal.stem or (place := files.read_json(note)) is None:
+                continue
+            theirs = os.path.abspath(place)
+            if os.path.commonpath([ours, theirs]) in (ours, theirs):
+                for stat, digest in _read_journal(note.with_suffix(".jsonl")):
+                    path = f"{theirs}/{stat[0]}" if stat[0] else theirs
+                    if f"{path}/".startswith(f"{ours}/"):
+                        yield (path[len(ours) + 1 :], *stat[1:]), digest
+
+    def _hash(self, missing: Sequence[Stat]) -> None:
+        def hash_some(stats: Iterable[Stat]) -> list[tuple[Stat, str, bool]]:
+            return [
+                (stat, file_hash(self._root / stat[0]), stat_of(self._root, stat[0]) == stat)
+                for stat in stats
+            ]
+
+        parts = shared_out(missing, self._threads, 64)
         with (
-            journal.open("a") as file,
+            self._journal.open("a") as journal,
             console.Progress("hashing", len(missing), "files") as progress,
         ):
-            for hashed in ordered_map(hash_some, parts, threads):
-                file.writelines(json.dumps([*stat, digest]) + "\n" for stat, digest in hashed)
-                file.flush()
-                known.update((stat[0], digest) for stat, digest in hashed)
+            for hashed in ordered_map(hash_some, parts, self._threads):
+                for stat, digest, unchanged in hashed:
+                    self._known[stat] = digest
+                    if unchanged:  # else the bytes may not be those that had this size and time
+                        journal.write(json.dumps([*stat, digest]) + "\n")
+                journal.flush()
                 progress.advance(len(hashed))
-    return known
+
+
+def _place(root: Path) -> str:
+    """Where a folder really is. Inside the work folder it is relative, so that it moves with it."""
+    real = root.resolve()
+    return str(real.relative_to(Path.cwd()) if real.is_relative_to(Path.cwd()) else real)
+
+
+def _read_journal(path: Path) -> Iterator[tuple[Stat, str]]:
+    if path.exists():
+        with path.open("rb") as lines:
+            for line in lines:
+                try:
+                    name, size, modified, altered, digest = json.loads(line)
+                except ValueError:
+                    continue  # cut short by a kill
+                yield (name, size, modified, altered), digest

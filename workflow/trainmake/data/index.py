@@ -1,12 +1,8 @@
 """The index: what a dataset holds, as items with an id, a content hash and a split."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NotRequired, TypedDict
-
-from trainmake.data.listing import Listing, Stat
 
 
 class Item(TypedDict):
@@ -22,22 +18,11 @@ class Item(TypedDict):
     """Its place inside the file: a video's frame, or an array's row."""
 
 
-@dataclass(frozen=True)
-class Source:
-    """A dataset's files as its reader gets them."""
-
-    key: str
-    """Its place in the config, for messages."""
-    root: Path
-    listing: Listing
-    hash: Callable[[Sequence[Stat]], dict[str, str]]
-
-
 @dataclass
-class Index:
+class Contents:
+    """What a reader found in a dataset."""
+
     items: list[Item]
-    hashes: dict[str, str]
-    """Every file that was read."""
     layout: dict[str, Any]
     """What later stages need beside the items: classes, or array shapes."""
     ignored: int = 0

@@ -7,9 +7,8 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from trainmake.artifact.stage import RESULTS
-from trainmake.config import datasets
 from trainmake.errors import UserError
 
 Stat = tuple[str, int, int, int]
@@ -22,6 +21,10 @@ _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "$r
 class Listing:
     files: list[Stat]
     hidden: int
+
+    @classmethod
+    def from_json(cls, saved: Any) -> "Listing":
+        return cls([tuple(stat) for stat in saved["files"]], saved["hidden"])
 
     def digest(self) -> str:
         return hashlib.sha256(ascii((self.files, self.hidden)).encode()).hexdigest()[:24]
@@ -38,19 +41,29 @@ def user_path(text: str) -> Path:
     return Path(os.path.expanduser(text))
 
 
-def scan(root: Path, parts: Iterable[str] = ("",)) -> Listing:
-    """Every visible file under those parts of `root`. A `root` that is a file is listed as ''."""
+def stat_of(root: Path, name: str) -> Stat:
+    try:
+        status = os.stat(f"{root}/{name}" if name else root)
+    except (FileNotFoundError, NotADirectoryError):
+        return name, -1, 0, 0
+    return name, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def scan(root: Path, parts: Iterable[str] = ("",), *, without: Path | None = None) -> Listing:
+    """Every visible file under those parts of `root`, outside the folder `without`.
+
+    A `root` that is a file is listed under the empty name.
+    """
     found: list[Stat] = []
     hidden = 0
     folders: deque[tuple[str, frozenset[tuple[int, int]]]] = deque()
-    # A link back to a folder above it is a loop. Our own results are never data.
-    ours = frozenset([_identity(RESULTS.stat())] if RESULTS.is_dir() else [])
-    for part in parts:
+    # Each folder carries those that it must not enter, since a link to one above it is a loop.
+    barred = frozenset([_identity(without.stat())] if without and without.is_dir() else [])
+    for part in dict.fromkeys(parts):
         if (root / part).is_dir():
-            folders.append((f"{part}/" if part else "", ours))
+            folders.append((f"{part}/" if part else "", barred))
         elif (root / part).is_file():
-            status = (root / part).stat()
-            found.append((part, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+            found.append(stat_of(root, part))
     while folders:
         prefix, above = folders.popleft()
         if (identity := _identity((root / prefix).stat())) in above:
@@ -89,18 +102,3 @@ def require(text: str, key: str) -> Path:
             f"{key}: no such file or folder: {path.absolute()}. Correct that key in the config."
         )
     return path
-
-
-def scan_dataset(root: Path, dataset: datasets.Dataset) -> Listing:
-    """The files that a dataset of this kind is made from."""
-    if isinstance(dataset, datasets.Coco):
-        splits = dict.fromkeys((dataset.train, dataset.val))
-        forms = ("annotations/instances_{}.json", "{}", "images/{}")
-        return scan(root, [form.format(split) for split in splits for form in forms])
-    if isinstance(dataset, datasets.DLoc):
-        return scan(
-            root, dict.fromkeys(name.replace("\\", "/") for name in dataset.train + dataset.val)
-        )
-    if isinstance(dataset, datasets.Frames):
-        return scan(root, ["frames.mem", "states.npy", "hint"])
-    return scan(root)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from trainmake.artifact.digest import bytes_hash, file_hash
 from trainmake.data import decode
-from trainmake.data.hashes import changed
+from trainmake.data.hashes import Guard, changed
 from trainmake.data.index import Item, file_of
 from trainmake.data.rows import Outcome
 from trainmake.data.threads import ordered_map
@@ -71,16 +71,15 @@ def _with_frames(root: Path, groups: Iterable[Sequence[Item]]) -> Iterator[list[
                 if video is None or video.path != root / file_of(item):
                     if video:
                         video.close()
-                    if (
-                        not (path := root / file_of(item)).is_file()
-                        or file_hash(path) != item["sha256"]
-                    ):
+                    path, guard = root / file_of(item), Guard(root, [file_of(item)])
+                    if not path.is_file() or file_hash(path) != item["sha256"]:
                         raise changed(path)
                     video = Video(path)
                 try:
                     tasks.append((item, video.frame(item["row"])))
                 except decode.Undecodable as fault:
                     tasks.append((item, fault))
+                guard.check()
             yield tasks
     finally:
         if video:

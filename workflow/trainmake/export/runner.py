@@ -8,6 +8,7 @@ as those below do. The script reads FOLDER/0.npz, 1.npz and so on, and writes 0.
 and report.json.
 """
 
+import gc
 import importlib.metadata
 import inspect
 import json
@@ -129,4 +130,6 @@ def main(source: str, function: str, file: str, work: str, threads: str) -> None
 
 
 if __name__ == "__main__":
+    gc.disable()  # the process is brief, and ExecuTorch's import is long enough without it
     main(*sys.argv[1:])
+    gc.freeze()

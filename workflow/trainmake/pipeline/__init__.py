@@ -1,1 +1,1 @@
-"""From a config to its stages, and from a stage to the job that builds it."""
+"""The machinery that plans, judges and runs jobs. It is given their kinds, and names none."""

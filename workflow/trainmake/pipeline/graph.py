@@ -1,313 +1,96 @@
-"""The stages that a config describes. Building them reads no data and imports no torch."""
+"""The jobs that a config describes. Making them reads no data and imports no torch."""
 
 import functools
-import re
-from collections.abc import Iterator
-from pathlib import PurePath
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar, cast
 
-from trainmake.artifact.digest import value_hash
-from trainmake.artifact.stage import Stage
-from trainmake.config.datasets import Teacher
-from trainmake.config.models import SPLITS, Fit, Need, TrainedSettings
-from trainmake.export.formats.registry import FORMATS
-from trainmake.pipeline.plan import Plan, is_hub_name, source_key
-from trainmake.settings import is_code
+from trainmake.artifact.publish import published_names
+from trainmake.config.models import Need
+from trainmake.errors import UserError
+from trainmake.pipeline.job import Job
+from trainmake.pipeline.plan import Plan
+from trainmake.pipeline.stage import Stage
 
-VERSIONS = {
-    "index": 1,
-    "source": 1,
-    "images": 1,
-    "samples": 1,
-    "features": 1,
-    "train": 1,
-    "model": 1,
-    "teacher": 1,
-    "tensor": 1,
-    "export": 1,
-}
-"""Snakemake cannot see an edit to the package: raise a stage's version when its bytes change."""
-
-# Keys that name an input, whose content stands in for them, or that cannot change a result.
-_NOT_IN_FINGERPRINT = (
-    *("data", "features", "teacher", "weights", "revision", "init_from"),
-    *("export", "phases", "chunk_steps", "save_seconds", "activation_checkpointing"),
-)
-_SAMPLE_ARRAYS = {
-    "dloc": ("features", "location", "offset_free"),
-    "frames": ("frame", "hint", "state"),
-}
+J = TypeVar("J", bound=Job)
 
 
-def _stage(kind: str, target: str, **fields: Any) -> Stage:
-    return Stage(kind=kind, version=VERSIONS[kind], target=target, **fields)
+class Circle(Exception):
+    """Making a job needed that same job."""
 
 
 class Graph:
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self.config = plan, plan.config
-        self.sources: dict[str, Stage] = {}
-        for name in (
-            "index",
-            "images",
-            "samples",
-            "features",
-            "phases",
-            "model",
-            "teacher",
-            "tensor",
-            "export",
-        ):
-            setattr(self, name, functools.cache(getattr(self, name)))
+    def __init__(self, plan: Plan, kinds: Sequence[type[Job]]) -> None:
+        self.plan = plan
+        self.config = plan.config
+        self.results = plan.results
+        self._kinds = kinds
+        self._stage_kinds = [kind for kind in kinds if issubclass(kind, Stage)]
+        self._by_arguments: dict[Hashable, Job | None] = {}
+        self._by_output: dict[Path, Job] = {}
+        self.choices = functools.cache(lambda kind: kind.choices(self))
 
-    def index(self, name: str) -> Stage:
-        dataset = self.config.datasets[name]
-        settings = dataset.only("kind", "val_fraction", "frame_stride", "train", "val") | {
-            "demo": dataset.path is None
-        }
-        args = {"dataset": name, "key": f"datasets.{name}"}
-        return _stage(
-            "index",
-            f"index/{name}",
-            settings=settings,
-            watches=self.plan.watch_dataset(name),
-            content=("items.jsonl", "layout.json", "files.jsonl"),
-            args=args,
-        )
+    def job(self, kind: Callable[..., J], *arguments: Hashable) -> J:
+        """The job of that kind with those arguments. There is one object for each output."""
+        if (key := (kind, arguments)) not in self._by_arguments:
+            self._by_arguments[key] = None
+            try:
+                made = kind(self, *arguments)
+            finally:
+                del self._by_arguments[key]
+            self._by_arguments[key] = self._by_output.setdefault(made.output, made)
+        if (job := self._by_arguments[key]) is None:
+            raise Circle
+        return cast(J, job)
 
-    def source(
-        self, need: Need, place: str, revision: str | None = None, *, remote_code: bool = False
-    ) -> Stage:
-        """A user's weights or Python file, or a model on Hugging Face."""
-        key, watches = source_key(need), self.plan.watch_source(need, place)
-        hub = (
-            {"hub": need.name, "revision": revision, "remote_code": remote_code}
-            if is_hub_name(need)
-            else {}
-        )
-        label = re.sub(r"[^A-Za-z0-9_-]+", "-", PurePath(key.removeprefix("source:")).name)[:40]
-        name = f"{label}-{value_hash([key, hub])[:8]}"
-        stage = _stage(
-            "source",
-            f"sources/{name}",
-            settings=hub,
-            watches=watches,
-            content=("files.jsonl",),
-            args={"need": need, "key": key, "place": place},
-        )
-        return self.sources.setdefault(name, stage)
-
-    def _decoding(self, name: str) -> dict[str, Any]:
-        return self.config.datasets[name].only("background", "max_pixels")
-
-    def images(self, name: str, fit: Fit, size: int) -> Stage:
-        settings = {"fit": fit, "size": size, **self._decoding(name)}
-        return _stage(
-            "images",
-            f"images/{name}/{fit}{size}",
-            settings=settings,
-            inputs={"index": self.index(name)},
-            content=("images.npy", "rows.jsonl", "layout.json"),
-            args={"dataset": name},
-        )
-
-    def samples(self, name: str) -> Stage:
-        arrays = [f"{array}.npy" for array in _SAMPLE_ARRAYS[self.config.datasets[name].kind]]
-        return _stage(
-            "samples",
-            f"samples/{name}",
-            settings={},
-            inputs={"index": self.index(name)},
-            content=(*arrays, "rows.jsonl", "layout.json"),
-            args={"dataset": name},
-        )
-
-    def features(self, name: str, split: str) -> Stage:
-        entry, place = self.config.features[name], f"features.{name}"
-        own = is_code(entry.backbone)
-        backbone = self.source(
-            Need("code" if own else "hub", entry.backbone),
-            f"{place}.backbone",
-            entry.revision,
-            remote_code=entry.trust_remote_code,
-        )
-        inputs = {"index": self.index(entry.data), "backbone": backbone}
-        if entry.weights:
-            inputs["weights"] = self.source(Need("weights", entry.weights), f"{place}.weights")
-        settings = {
-            "split": split,
-            **entry.only("resolution", "batch"),
-            "precision": self.config.precision,
-            **self._decoding(entry.data),
-        }
-        if own:
-            settings["factory"] = entry.backbone.rpartition(":")[2]
-        args = {"dataset": entry.data, "name": name, "shards": entry.shards}
-        return _stage(
-            "features",
-            f"features/{name}/{split}",
-            settings=settings,
-            inputs=inputs,
-            content=("pooled.npy", "rows.jsonl", "layout.json"),
-            args=args,
-        )
-
-    def needs(self, name: str) -> dict[str, Stage]:
-        """A model's inputs. Features and a teacher's outputs come as `<key>_train` and `<key>_val`."""
-        model, stages = self.config.models[name], {}
-        for key, need in model.needs(self.config).items():
-            if need.kind == "images":
-                stages[key] = self.images(need.name, need.fit, need.size)
-            elif need.kind == "samples":
-                stages[key] = self.samples(need.name)
-            elif need.kind in ("features", "teacher"):
-                stages |= {
-                    f"{key}_{split}": getattr(self, need.kind)(need.name, split) for split in SPLITS
-                }
-            else:
-                stages[key] = self.source(
-                    need, f"models.{name}.{key}", getattr(model, "revision", None)
-                )
+    def needs(self, needs: Mapping[str, Need], place: str) -> dict[str, Stage]:
+        """The inputs of the model at `place` in the config."""
+        stages: dict[str, Stage] = {}
+        for key, need in needs.items():
+            kind = next(kind for kind in self._stage_kinds if kind.kind == need.stage)
+            stages |= kind.needed(self, key, f"{place}.{key}", *need.arguments)
         return stages
 
-    def _settings(self, name: str, *, finished: bool) -> dict[str, Any]:
-        """A model's settings apart from those of its phases and its exports."""
-        model = self.config.models[name]
-        left_out = [
-            *_NOT_IN_FINGERPRINT,
-            *model.export_keys,
-            *(() if finished else model.finishing_keys),
-        ]
-        if isinstance(model, TrainedSettings):
-            left_out += model.phase_type.model_fields
-        settings: dict[str, Any] = model.fingerprinted(without=left_out) | {
-            "recipe_version": model.version
-        }
-        for key in ("recipe", "network"):
-            if is_code(settings.get(key) or ""):
-                settings[key] = ":" + settings[key].rpartition(":")[2]
-        if dataset := model.dataset(self.config):
-            settings |= self.config.datasets[dataset].only("metres_per_pixel")
-        return settings if model.given else settings | {"seed": self.config.seed}
+    @functools.cached_property
+    def listed(self) -> list[Stage]:
+        """Every stage that the config asks for, each after its inputs."""
+        ends = [stage for kind in self._stage_kinds for stage in kind.listed(self)]
+        return list(dict.fromkeys(stage for end in ends for stage in end.lineage()))
 
-    def phases(self, name: str) -> list[Stage]:
-        model, stages, first_step = self.config.models[name], list[Stage](), 0
-        for number, phase in enumerate(model.plan_phases()):
-            inputs = self.needs(name)
-            if number == 0 and isinstance(model, TrainedSettings) and model.init_from:
-                inputs["init_from"] = self.source(
-                    Need("weights", model.init_from), f"models.{name}.init_from"
-                )
-            settings = (
-                self._settings(name, finished=False)
-                | phase.fingerprinted()
-                | {"precision": self.config.precision}
-            )
-            args = {"model": name, "number": number, "first_step": first_step}
-            stages.append(
-                _stage(
-                    "train",
-                    f"models/{name}/phases/{number}",
-                    settings=settings,
-                    inputs=inputs,
-                    after=stages[-1] if stages else None,
-                    args=args,
-                )
-            )
-            first_step += phase.steps
-        return stages
+    def optional(self) -> list[Stage]:
+        return [stage for kind in self._stage_kinds for stage in kind.optional(self)]
 
-    def model(self, name: str) -> Stage:
-        model, phases = self.config.models[name], self.phases(name)
-        settings = self._settings(name, finished=True)
-        if phases:
-            settings["phases"] = [phase.fingerprinted() for phase in model.plan_phases()]
-        return _stage(
-            "model",
-            f"models/{name}",
-            settings=settings,
-            inputs=self.needs(name),
-            after=phases[-1] if phases else None,
-            content=model.network_files,
-            args={"model": name},
-        )
+    def find(self, output: str | Path) -> Job:
+        """The job whose first output is at that path."""
+        if job := self._by_output.get(Path(output)):
+            return job
+        if job := self._parse(Path(output).relative_to(self.results.root)):
+            return job
+        raise UserError(f"nothing in the config makes {output}.")
 
-    def _finished(self, name: str) -> dict[str, Stage]:
-        """What it takes to run a finished model on its data."""
-        return {key: stage for key, stage in self.needs(name).items() if key != "weights"} | {
-            "model": self.model(name)
-        }
+    def _parse(self, inside: Path) -> Job | None:
+        # A kind's choices can take a walk of the whole graph, so its pattern is tried alone first.
+        for kind in (k for k in self._kinds if k.pattern.parse(inside.as_posix(), {}) is not None):
+            if (wildcards := kind.pattern.parse(inside.as_posix(), self.choices(kind))) is not None:
+                return kind.at(self, wildcards)
+        return None
 
-    def teacher(self, name: str, split: str) -> Stage:
-        entry = self.config.teachers.get(name) or Teacher()
-        settings = {
-            "split": split,
-            **entry.fingerprinted(without=["shards"]),
-            "model": self._settings(name, finished=True),
-        }
-        return _stage(
-            "teacher",
-            f"teachers/{name}/{split}",
-            settings=settings,
-            inputs=self._finished(name),
-            content=("outputs.npy", "rows.jsonl"),
-            args={"model": name, "shards": entry.shards},
-        )
+    def published(self) -> Iterator[tuple[Path, Stage | None]]:
+        """Each meta.json in results/, with its stage, or None if the config has none for it."""
+        globs = dict.fromkeys(kind.pattern.glob for kind in self._stage_kinds)
+        for path in (path for glob in globs for path in sorted(self.results.root.glob(glob))):
+            yield path, cast(Stage | None, self._parse(path.relative_to(self.results.root)))
 
-    def tensor(self, name: str, split: str) -> Stage:
-        return _stage(
-            "tensor",
-            f"teachers/{name}/{split}/outputs.pt",
-            settings={},
-            inputs={"outputs": self.teacher(name, split)},
-            single_file=True,
-        )
-
-    def export(self, name: str, kind: str) -> Stage:
-        model = self.config.models[name]
-        settings = {
-            "format": kind,
-            **FORMATS[kind].limits(model.export),
-            **model.only(*model.export_keys),
-            "model": self._settings(name, finished=True),
-        }
-        if dataset := model.dataset(self.config):  # it is in the file's preprocessing
-            settings |= self.config.datasets[dataset].only("background")
-        return _stage(
-            "export",
-            f"{name}.{kind}",
-            settings=settings,
-            inputs=self._finished(name),
-            single_file=True,
-            args={"model": name},
-        )
-
-    def exports(self) -> list[Stage]:
-        return [
-            self.export(name, kind)
-            for name, model in self.config.models.items()
-            for kind in model.export.formats
-        ]
-
-    def teachers(self) -> list[Stage]:
-        """Those that are listed, and those that a student needs."""
-        needs = [
-            need
-            for model in self.config.models.values()
-            for need in model.needs(self.config).values()
-        ]
-        names = dict.fromkeys(
-            [*self.config.teachers, *(need.name for need in needs if need.kind == "teacher")]
-        )
-        return [self.teacher(name, split) for name in names for split in SPLITS]
-
-    def stages(self) -> Iterator[Stage]:
-        """Every stage that the config names, each after its inputs."""
-        ends = [
-            *map(self.index, self.config.datasets),
-            *(self.features(name, split) for name in self.config.features for split in SPLITS),
-            *map(self.model, self.config.models),
-            *self.teachers(),
-            *self.exports(),
-        ]
-        return iter(dict.fromkeys(stage for end in ends for stage in end.lineage()))
+    def maker_of(self, file: Path) -> Stage | None:
+        """The stage that publishes a file or folder, if the config has one."""
+        root, file = self.results.root.resolve(), file.resolve()
+        if root not in file.parents:
+            return None
+        inside = file.relative_to(root)
+        outputs = [inside.with_name(f"{inside.name}.meta.json"), inside / "meta.json"]
+        for folder in inside.parents:
+            # The user may keep files of their own in a result's folder.
+            ours = inside.relative_to(folder).as_posix() in published_names(root / folder)
+            if ours or not file.exists():
+                outputs.append(folder / "meta.json")
+        return cast(Stage | None, next(filter(None, map(self._parse, outputs)), None))

@@ -6,17 +6,17 @@ from pathlib import Path
 
 from trainmake.artifact import files
 from trainmake.artifact.digest import file_hash
-from trainmake.artifact.meta import InputRecord, Meta
-from trainmake.artifact.store import Entry
+from trainmake.artifact.meta import InputFacts, Meta
+from trainmake.artifact.store import Store
 from trainmake.errors import UserError
-from trainmake.pipeline.jobs.source import origin
+from trainmake.pipeline import userfiles
 
 
 @dataclass
 class Node:
     label: str
     fingerprint: str
-    record: Path
+    meta_path: Path
     meta: Meta | None
     """None where the record is gone or damaged."""
     read: dict[str, str] = field(default_factory=dict)
@@ -26,7 +26,7 @@ class Node:
 
     @property
     def reads_user_files(self) -> bool:
-        return self.meta is not None and self.meta.stage in ("index", "source")
+        return self.meta is not None and userfiles.has_list(self.meta)
 
     def walk(self) -> Iterator["Node"]:
         yield self
@@ -34,7 +34,7 @@ class Node:
             yield from parent.walk()
 
 
-def trace(file: Path) -> Node:
+def trace(file: Path, store: Store) -> Node:
     if not file.exists():
         raise UserError(f"{file} does not exist.")
     candidates = [
@@ -52,19 +52,19 @@ def trace(file: Path) -> Node:
             file in (record, record.parent)
             or file.relative_to(record.parent).as_posix() in meta.files
         ):
-            return _node(Node(str(file), meta.fingerprint, record, meta))
+            return _node(Node(str(file), meta.fingerprint, record, meta), store)
         if (
             record.name != "meta.json" and len(meta.files) == 1
         ):  # an export that was renamed with its record
             meta.files = {file.name: next(iter(meta.files.values()))}
-            return _node(Node(str(file), meta.fingerprint, record, meta))
+            return _node(Node(str(file), meta.fingerprint, record, meta), store)
     raise UserError(f"no meta.json beside {file} lists it, so trainmake did not make it.")
 
 
-def _node(node: Node) -> Node:
+def _node(node: Node, store: Store) -> Node:
     if node.meta and not node.reads_user_files:
         if node.meta.after:
-            entry = Entry(node.meta.after)
+            entry = store.entry(node.meta.after)
             node.parents.append(
                 _node(
                     Node(
@@ -73,21 +73,22 @@ def _node(node: Node) -> Node:
                         entry.folder / "meta.json",
                         entry.meta(),
                         is_run=True,
-                    )
+                    ),
+                    store,
                 )
             )
-        node.parents += [_node(_input(read)) for read in node.meta.inputs.values()]
+        node.parents += [_node(_input(read, store), store) for read in node.meta.inputs.values()]
     return node
 
 
-def _input(read: InputRecord) -> Node:
+def _input(read: InputFacts, store: Store) -> Node:
     """As published, or from the store where something newer has taken its place."""
     record, label = Path(read.path), read.path.removesuffix("/meta.json")
     meta = Meta.read(record)
     if record.exists() and meta is None:
         return Node(label, read.fingerprint, record, None)
     if meta is None or meta.fingerprint != read.fingerprint:
-        record = Entry(read.fingerprint).folder / "meta.json"
+        record = store.entry(read.fingerprint).folder / "meta.json"
         label, meta = f"{label} (an earlier one, in the store)", Meta.read(record)
     return Node(label, read.fingerprint, record, meta, read.files)
 
@@ -132,7 +133,7 @@ def _about(node: Node) -> str:
     )
 
 
-def verify(root: Node, *, data: bool) -> tuple[int, list[str]]:
+def verify(root: Node, store: Store, *, data: bool) -> tuple[int, list[str]]:
     """Hash everything again. Returns the number of files checked, and what is wrong."""
     hashes: dict[Path, str] = {}
     problems: list[str] = []
@@ -146,28 +147,30 @@ def verify(root: Node, *, data: bool) -> tuple[int, list[str]]:
             )
         return hashes[path] == wanted
 
-    for node in {(node.record, tuple(node.read.items())): node for node in root.walk()}.values():
+    for node in {(node.meta_path, tuple(node.read.items())): node for node in root.walk()}.values():
         if (meta := node.meta) is None:
             # The model holds its own last checkpoint, so a run that `gc` removed is no fault.
-            if node.record.exists() or not node.is_run:
-                problems.append(f"{node.record}, the record of {node.label}, is missing or damaged")
+            if node.meta_path.exists() or not node.is_run:
+                problems.append(
+                    f"{node.meta_path}, the record of {node.label}, is missing or damaged"
+                )
             continue
         if not meta.is_consistent() or meta.fingerprint != node.fingerprint:
-            problems.append(f"{node.record} does not match its fingerprint")
-        folder, entry = node.record.parent, Entry(meta.fingerprint)
-        sound = [check(folder / name, record.sha256) for name, record in meta.files.items()]
+            problems.append(f"{node.meta_path} does not match its fingerprint")
+        folder, entry = node.meta_path.parent, store.entry(meta.fingerprint)
+        sound = [check(folder / name, facts.sha256) for name, facts in meta.files.items()]
         for name, digest in node.read.items():
             check(folder / name, digest)
-        for name, record in (stored.files if (stored := entry.meta()) else {}).items():
+        for name, facts in (stored.files if (stored := entry.meta()) else {}).items():
             copy, published = entry.folder / name, folder / name
             if not (copy.exists() and published.exists() and copy.samefile(published)):
-                check(copy, record.sha256)
+                check(copy, facts.sha256)
         if data and node.reads_user_files and all(sound):
-            if not (place := origin(meta)).exists():
+            if not (place := userfiles.origin(meta)).exists():
                 problems.append(
                     f"{place} is not here, so its files cannot be checked (--no-data leaves them out)"
                 )
                 continue
-            for line in files.read_lines(folder / "files.jsonl"):
+            for line in files.read_lines(folder / userfiles.LIST):
                 check(place / line["name"], line["sha256"])
     return len(hashes), list(dict.fromkeys(problems))

@@ -5,41 +5,53 @@ data during a run cannot give two jobs different ideas of the work.
 """
 
 import json
-import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from trainmake.artifact import files
 from trainmake.artifact.digest import value_hash
-from trainmake.artifact.store import Pin
-from trainmake.config import layers, schema
-from trainmake.config.datasets import Dataset
-from trainmake.config.models import Need
-from trainmake.data import demo, listing
+from trainmake.artifact.store import Results
+from trainmake.config import layers
+from trainmake.config.schema import Config
 from trainmake.data.listing import Listing
 from trainmake.errors import UserError
-from trainmake.export.formats.registry import FORMATS
-from trainmake.recipes.registry import RECIPES, settings_of
-from trainmake.train import run
+from trainmake.pipeline.validation import validate
 
 SCRATCH = Path(".snakemake/trainmake")
-"""Plans, listings and stamps. Any of them is made again when it is missing."""
+"""Plans and listings. Any of them is made again when it is missing."""
 
 
-def validate(raw: Mapping[str, Any]) -> schema.Config:
-    return schema.validate(raw, settings_of, list(RECIPES), list(FORMATS))
+@dataclass(frozen=True)
+class Watch:
+    """Some of the user's files, as the plan saw them."""
+
+    digest: str
+    problem: str | None = None
+    """Why they could not be listed."""
+    found: Listing | None = None
+    """The listing, in the process that made it. A job reads it from a file when it needs it."""
+
+    def listing(self) -> Listing:
+        if self.problem:
+            raise UserError(self.problem)
+        if self.found is not None:
+            return self.found
+        if (saved := files.read_json(_listing_path(self.digest))) is None:
+            raise UserError(f"{SCRATCH} was removed during the run. Run the same command again.")
+        return Listing.from_json(saved)
+
+
+def _listing_path(digest: str) -> Path:
+    return SCRATCH / "listings" / f"{digest}.json"
 
 
 @dataclass
 class Plan:
-    config: schema.Config
-    watched: dict[str, str] = field(default_factory=dict)
-    """For each dataset and source that has been looked at, a digest of its listing."""
-    missing: dict[str, str] = field(default_factory=dict)
-    """For those that could not be listed, why."""
-    listings: dict[str, Listing] = field(default_factory=dict)
+    config: Config
+    watches: dict[str, Watch] = field(default_factory=dict)
+    results: Results = field(default_factory=Results)
 
     @classmethod
     def here(cls, overrides: Mapping[str, Any] | None = None) -> "Plan":
@@ -49,100 +61,33 @@ class Plan:
     def read(cls, path: Path) -> "Plan":
         if (saved := files.read_json(path)) is None:
             raise UserError(f"{path} was removed during the run. Run the same command again.")
-        return cls(validate(saved["config"]), saved["watched"], saved["missing"])
+        watches = {key: Watch(*watch) for key, watch in saved["watches"].items()}
+        return cls(validate(saved["config"]), watches)
 
     def save(self) -> Path:
         """Each file is named by its content, so a dry run disturbs no run that is under way."""
         content = {
             "config": self.config.model_dump(mode="json"),
-            "watched": self.watched,
-            "missing": self.missing,
+            "watches": {key: [watch.digest, watch.problem] for key, watch in self.watches.items()},
         }
-        saved = {
-            SCRATCH / "listings" / f"{digest}.json": vars(found)
-            for digest, found in self.listings.items()
+        path = SCRATCH / "plans" / f"{value_hash(content)}.json"
+        listings = {
+            _listing_path(w.digest): vars(w.found) for w in self.watches.values() if w.found
         }
-        for path, value in (
-            saved | {(plan := SCRATCH / "plans" / f"{value_hash(content)}.json"): content}
-        ).items():
-            if not path.exists():
-                files.write(path, json.dumps(value).encode())
-        return plan
+        for place, value in (listings | {path: content}).items():
+            if not place.exists():
+                files.write(place, json.dumps(value).encode())
+        return path
 
-    def listing(self, key: str) -> Listing:
-        if key in self.missing:
-            raise UserError(self.missing[key])
-        digest = self.watched[key]
-        return self.listings.get(digest) or _listing(
-            files.read_json(SCRATCH / "listings" / f"{digest}.json")
-        )
-
-    def watch_dataset(self, name: str) -> str:
-        key, dataset = f"datasets.{name}", self.config.datasets[name]
-        if dataset.path is None:
-            return demo.folder(dataset).name
-        if key not in self.watched:
-            frozen = frozen_listing(name, dataset).get() if dataset.freeze else None
+    def watch(self, key: str, scan: Callable[[], Listing]) -> Watch:
+        """The files that go by `key`. `scan` lists them, unless this plan already has."""
+        if key not in self.watches:
             try:
-                self._note(
-                    key,
-                    _listing(frozen)
-                    if frozen
-                    else listing.scan_dataset(
-                        listing.require(dataset.path, f"{key}.path"), dataset
-                    ),
-                )
-            except (UserError, OSError) as fault:
-                self._note_missing(key, fault)
-        return f"{self.watched[key]} {dataset.path}"
-
-    def watch_source(self, need: Need, place: str) -> str:
-        if (key := source_key(need)) not in self.watched:
-            try:
-                if is_hub_name(need):
-                    self.watched[key] = "hub"
-                else:
-                    self._note(key, listing.scan(listing.require(source_path(need), place)))
-            except (UserError, OSError) as fault:
-                self._note_missing(key, fault)
-        return self.watched[key]
-
-    def _note(self, key: str, found: Listing) -> None:
-        self.watched[key] = found.digest()
-        self.listings[self.watched[key]] = found
-
-    def _note_missing(self, key: str, fault: Exception) -> None:
-        self.watched[key] = "missing"
-        self.missing[key] = (
-            f"{key}: cannot read {fault.filename}: {fault.strerror}."
-            if isinstance(fault, OSError)
-            else str(fault)
-        )
-
-
-def _listing(saved: Any) -> Listing:
-    if saved is None:
-        raise UserError(f"{SCRATCH} was removed during the run. Run the same command again.")
-    return Listing([tuple(stat) for stat in saved["files"]], saved["hidden"])
-
-
-def frozen_listing(name: str, dataset: Dataset) -> Pin:
-    """The listing behind a dataset's present index, for `freeze: true`."""
-    return Pin(["listing", name, dataset.only("kind", "path", "train", "val")])
-
-
-def source_key(need: Need) -> str:
-    return f"source:{need.name.rpartition(':')[0] if need.kind == 'code' else need.name}"
-
-
-def source_path(need: Need) -> str:
-    if need.kind == "weights" and run.is_run_id(need.name):
-        if (weights := run.find(need.name).last_weights()) is None:
-            raise UserError(f"run {need.name} has saved no weights yet.")
-        return str(weights)
-    return source_key(need).removeprefix("source:")
-
-
-def is_hub_name(need: Need) -> bool:
-    looks_like = re.fullmatch(r"[A-Za-z0-9][\w.-]*/[\w.-]+", need.name) is not None
-    return need.kind == "hub" and looks_like and not listing.user_path(need.name).exists()
+                found = scan()
+                self.watches[key] = Watch(found.digest(), found=found)
+            except UserError as fault:
+                self.watches[key] = Watch("missing", str(fault))
+            except OSError as fault:
+                problem = f"{key}: cannot read {fault.filename}: {fault.strerror}."
+                self.watches[key] = Watch("missing", problem)
+        return self.watches[key]

@@ -1,32 +1,34 @@
-"""What the rules ask of the package: each job's inputs, settings, resources and command."""
+"""What the rules ask of the package: each job's files, resources and command, and whether it must run."""
 
 import contextlib
 import os
-import re
 import shlex
 import signal
 import sys
-import threading
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from trainmake import console, layout
-from trainmake.artifact import files, locks
-from trainmake.artifact.digest import value_hash
-from trainmake.artifact.meta import Meta
-from trainmake.artifact.store import RUN_LOCK
 from trainmake.config import layers
 from trainmake.errors import UserError, explain
-from trainmake.export.formats.registry import FORMATS
-from trainmake.pipeline import attempts, resources
+from trainmake.pipeline import attempts, sharing
+from trainmake.pipeline.engine import Engine
 from trainmake.pipeline.graph import Graph
-from trainmake.pipeline.plan import SCRATCH, Plan, validate
-from trainmake.pipeline.stamps import Stamps
-from trainmake.pipeline.targets import Job, Targets
+from trainmake.pipeline.job import Job
+from trainmake.pipeline.plan import Plan
+from trainmake.pipeline.stage import Stage
+from trainmake.pipeline.state import State
+from trainmake.pipeline.validation import validate
 
 _PLAN_VARIABLE = "TRAINMAKE_PLAN"
+_CLUSTER_THREADS = 4
+
+
+class Named(Protocol):
+    """Snakemake's wildcards and resources."""
+
+    def items(self) -> Iterator[tuple[str, Any]]: ...
 
 
 @contextlib.contextmanager
@@ -39,225 +41,155 @@ def _one_message() -> Iterator[None]:
         raise SystemExit(1) from None
 
 
+def _with_companions(first: Path, names: Sequence[str]) -> list[str]:
+    """A job's first output, the file that it describes if it is a sidecar, and those beside it."""
+    described = [str(first).removesuffix(".meta.json")] if first.name.endswith(".meta.json") else []
+    return [str(first), *described, *(str(first.parent / name) for name in names)]
+
+
 class Planner:
-    def __init__(self, workflow: Any, overrides: Mapping[str, Any]) -> None:
-        self._workflow = workflow
-        self._held = contextlib.ExitStack()
-        self._retries = attempts.Retries()
-        self._checked: set[str] = set()
+    def __init__(
+        self, workflow: object, overrides: Mapping[str, Any], kinds: Sequence[type[Job]]
+    ) -> None:
+        self._engine = Engine(workflow)
+        self._engine.survive_lost_output()
+        self._engine.limit_resource("local_jobs", 1)
         with _one_message():
-            plan = self._plan(overrides)
-            self.config, self.graph = plan.config, Graph(plan)
-            self.targets = Targets(self.graph)
-            self._path, self._stamps = plan.save(), Stamps(self.graph)
-        if "local_jobs" not in workflow.global_resources:
-            workflow.register_resource("local_jobs", 1)
-        # A cluster job parses the Snakefile again, and inherits these.
-        os.environ[_PLAN_VARIABLE] = str(self._path)
-        if workflow.remote_exec:
+            self.graph = Graph(self._plan(overrides), kinds)
+            self._listed = self.graph.listed  # looks at every dataset and source
+            self._plan_path = self.graph.plan.save()
+        self._state = State(self.graph)
+        self._retries = attempts.Retries(self._state.store)
+        self._held = contextlib.ExitStack()
+        self._planned: dict[str, Job] = {}
+        sharing.sign(self._state.store)
+        # A cluster job parses the Snakefile again, and inherits this.
+        os.environ[_PLAN_VARIABLE] = str(self._plan_path)
+        if self._engine.is_cluster_job:
             # SLURM signals every process of a step, and ends the step when this one dies.
             signal.signal(signal.SIGUSR1, lambda number, frame: None)
         # Snakemake walks a chain of chunks recursively.
-        longest = sum(len(self.targets.chunks(name)) for name in self.config.models)
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), 2000 + 20 * longest))
+        chunks = sum(model.chunk_count() for model in self.graph.config.models.values())
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), 2000 + 20 * chunks))
 
     def _plan(self, overrides: Mapping[str, Any]) -> Plan:
-        if not self._workflow.is_main_process and _PLAN_VARIABLE in os.environ:
+        engine = self._engine
+        if not engine.is_top_level and _PLAN_VARIABLE in os.environ:
             return Plan.read(Path(os.environ[_PLAN_VARIABLE]))
-        arguments = self._workflow.config_settings.config_args
-        overrides = layers.reread(overrides, map(Path, self._workflow.configfiles), arguments)
-        if not self._workflow.modifier.is_main_snakefile():
-            return Plan(validate(overrides))
-        return Plan.here(overrides)
+        overrides = layers.reread(overrides, engine.configfiles, engine.config_arguments)
+        return Plan(validate(overrides)) if engine.is_module else Plan.here(overrides)
 
     def start(self) -> None:
         with _one_message():
-            if not self._held.enter_context(locks.attempt(RUN_LOCK)):
+            if not self._held.enter_context(self._state.store.claim()):
                 raise UserError(
                     "another snakemake is already running in this folder. Wait for it or stop it; nothing is lost either way."
                 )
-        self._retries.watch(self._workflow.scheduler)
-        # Snakemake's SIGTERM handler takes this lock, and hangs if its own thread already has it.
-        self._workflow.scheduler._lock = threading.RLock()
+        self._engine.decide_retries(self._retries.should_retry)
+        self._engine.survive_sigterm()
 
     def finish(self) -> None:
-        """Say what this run made, and where the pictures are."""
-        made = {str(path) for job in self._workflow.dag.finished_jobs for path in job.output}
-        for name in self.config.models:
-            folder = self.graph.model(name).path
-            for path in sorted(
-                path
-                for path in made
-                if re.fullmatch(rf"results/{name}\.(onnx|pte|int8\.pte)", path)
-            ):
-                console.say(f"{path} passed its checks; {path}.meta.json is its record")
-            if str(folder / "DONE") in made and (pictures := sorted(folder.glob("*.png"))):
-                console.say(f"pictures of {name}: {' '.join(map(str, pictures))}")
-        if "results/report.html" in made:
-            console.say("open results/report.html to see everything")
+        """Say what this run made."""
+        made = set(self._engine.finished_outputs())
+        for output, job in reversed(self._planned.items()):
+            if output in made and (news := job.announcement()):
+                console.say(news)
 
-    # Wildcard constraints and target lists
+    # A rule's files
 
-    @staticmethod
-    def one_of(names: Iterable[str]) -> str:
-        return "|".join(map(re.escape, names)) or "(?!)"
+    def outputs(self, kind: type[Job], *names: str) -> list[str]:
+        """The rule's outputs. `names` are those in its folder that can be targets."""
+        return _with_companions(self.graph.results.root / kind.pattern.text, names)
 
-    def datasets(self, *kinds: str) -> str:
-        return self.one_of(
-            name
-            for name, dataset in self.config.datasets.items()
-            if not kinds or dataset.kind in kinds
-        )
+    def listed(self, kind: type[Stage], *names: str) -> list[str]:
+        """The files of every stage of a kind that the config asks for."""
+        stages = [stage for stage in self._listed if isinstance(stage, kind)]
+        return [path for stage in stages for path in _with_companions(stage.output, names)]
 
-    def sources(self, *, hub: bool) -> str:
-        return self.one_of(
-            name for name, stage in self.graph.sources.items() if bool(stage.settings) == hub
-        )
+    def inputs(self, kind: type[Job], *, reads: type[Stage] | None = None) -> list[object]:
+        """The rule's inputs: the stage `reads` with the same wildcards, and any others of each job.
 
-    def teachers(self) -> str:
-        return self.one_of(
-            name for name, model in self.config.models.items() if model.dataset(self.config)
-        )
-
-    def model_groups(self) -> list[tuple[str, str, list[str]]]:
-        """Models that publish the same files share a rule: its name, their names, and the files."""
-        groups = defaultdict(list)
-        for name, model in self.config.models.items():
-            recipe = "custom" if ":" in model.recipe else model.recipe
-            trained = ("last.safetensors", "metrics.csv") if model.plan_phases() else ()
-            published = ("meta.json", "DONE", *model.network_files, *trained, *model.extra_files)
-            groups[f"{'import' if model.given else 'finish'}_{recipe}", published].append(name)
-        return [
-            (rule, self.one_of(names), list(published))
-            for (rule, published), names in groups.items()
-        ]
-
-    def exports(self) -> list[str]:
-        return [
-            str(path) for stage in self.graph.exports() for path in (stage.path, stage.meta_path)
-        ]
-
-    def finished_models(self) -> list[str]:
-        return [str(self.graph.model(name).path / "DONE") for name in self.config.models]
-
-    def teacher_outputs(self) -> list[str]:
-        return [
-            str(stage.path / name)
-            for stage in self.graph.teachers()
-            for name in ("meta.json", "outputs.npy", "rows.jsonl")
-        ]
-
-    def report_inputs(self, wildcards: Any) -> list[str]:
-        return [
-            *self.exports(),
-            *(str(self.graph.model(name).meta_path) for name in self.config.models),
-            self._stamps.everything,
-        ]
-
-    # Directives. Each takes the pattern of the rule's first output.
-
-    def _job(self, pattern: str, wildcards: Any) -> Job:
-        with _one_message():
-            return self.targets.job(pattern.format(**dict(wildcards.items())))
-
-    def inputs(self, pattern: str) -> Callable[[Any], list[str]]:
-        def paths(wildcards: Any) -> list[str]:
-            job = self._job(pattern, wildcards)
-            with _one_message():
-                self._refuse_early(job)
-                return [
-                    *(earlier.output for earlier in self.targets.before(job)),
-                    self._stamps.of(job.stage),
-                ]
-
-        return paths
-
-    def _refuse_early(self, job: Job) -> None:
-        stage = job.stage
-        if stage.target not in self._checked:
-            self._checked.add(stage.target)
-            Meta.read(stage.meta_path)  # a newer format must not be overwritten
-        # With --keep-going the job itself fails, and the other targets are built.
-        if getattr(self._workflow.execution_settings, "keep_going", False):
-            return
-        if problem := self.graph.plan.missing.get(stage.args.get("key", "")):
-            raise UserError(problem)
-        if (
-            stage.kind == "export"
-            and not self._conda
-            and (missing := FORMATS[stage.settings["format"]].missing_library())
-        ):
-            raise UserError(missing)
-
-    def settings(self, pattern: str) -> Callable[[Any], dict[str, Any]]:
-        def written(wildcards: Any) -> dict[str, Any]:
-            stage = self._job(pattern, wildcards).stage
-            return {"version": stage.version, **stage.settings}
-
-        return written
-
-    def mem_mb(self, pattern: str) -> Callable[[Any], int]:
-        def memory(wildcards: Any) -> int:
-            job = self._job(pattern, wildcards)
-            return resources.mem_mb(job, self.config) * self._retries.memory_factor(job.output)
-
-        return memory
-
-    def gpus(self, pattern: str) -> Callable[[Any], int]:
-        def count(wildcards: Any) -> int:
-            return resources.gpus(self._job(pattern, wildcards), self.config)
-
-        return count
-
-    def threads(self, wildcards: Any) -> int:
-        if self._workflow.remote_exec or not self._workflow.local_exec:
-            return resources.CLUSTER_THREADS
-        limits = self._workflow.resource_settings
-        return int(min(filter(None, (limits.cores, limits.nodes)), default=1))
-
-    def turn(self, wildcards: Any) -> int:
-        """Local jobs take turns, each with every core, so two never share the cores or a GPU.
-
-        `threads` cannot say this: given both `cores` and `-j`, Snakemake counts only jobs.
+        A job that is not fresh is forced here. One that Snakemake runs for reasons of its own only
+        publishes again. `ancient` would stop that, but Snakemake then skips forced jobs behind it.
         """
-        return int(self._workflow.local_exec)
+        named = self.outputs(reads)[:1] if reads else []
 
-    @property
-    def _conda(self) -> bool:
-        return any(
-            method.name == "CONDA"
-            for method in self._workflow.deployment_settings.deployment_method
-        )
+        def others(wildcards: Named) -> list[str]:
+            job = self._job(kind, wildcards)
+            with _one_message():
+                self._judge(job)
+                paths = [str(earlier.output) for earlier in job.before(self.graph)]
+            given = [pattern.format(**dict(wildcards.items())) for pattern in named]
+            return [path for path in paths if path not in given]
 
-    def environment(self, wildcards: Any) -> str | None:
-        if not self._conda:
+        return [*named, others]
+
+    def _job(self, kind: type[Job], wildcards: Named) -> Job:
+        with _one_message():
+            return self.graph.find(self.outputs(kind)[0].format(**dict(wildcards.items())))
+
+    def _judge(self, job: Job) -> None:
+        if not self._engine.is_top_level or str(job.output) in self._planned:
+            return
+        self._planned[str(job.output)] = job
+        if job.is_fresh(self._state):
+            return
+        self._engine.force(str(job.output))
+        # With --keep-going the job itself fails, and the other targets are built.
+        if not self._engine.keeps_going:
+            library = None if self._engine.uses_conda else job.missing_library()
+            if problem := job.missing_input() or library:
+                raise UserError(problem)
+
+    # A rule's other directives
+
+    def constraints(self, kind: type[Job]) -> dict[str, str]:
+        with _one_message():
+            return self.graph.choices(kind)
+
+    def resources(self, kind: type[Job]) -> dict[str, int | Callable[[Named], int]]:
+        """What its jobs ask a scheduler for. A profile's `set-resources` overrides these."""
+
+        def mem_mb(wildcards: Named) -> int:
+            job = self._job(kind, wildcards)
+            return job.mem_mb * self._retries.memory_factor(str(job.output))
+
+        def gpu(wildcards: Named) -> int:
+            cuda = self.graph.config.device.startswith("cuda")
+            return int(cuda and self._job(kind, wildcards).uses_gpu)
+
+        def local_jobs(wildcards: Named) -> int:
+            # Local jobs take turns, each with every core, so two never share the cores or a GPU.
+            # `threads` cannot say this: given both `cores` and `-j`, Snakemake counts only jobs.
+            return int(kind.takes_turn and self._engine.runs_jobs_here)
+
+        return {"local_jobs": local_jobs, "mem_mb": mem_mb, "runtime": kind.minutes, "gpu": gpu}
+
+    def threads(self, wildcards: Named) -> int:
+        here = self._engine.runs_jobs_here and not self._engine.is_cluster_job
+        return self._engine.cores if here else _CLUSTER_THREADS
+
+    def environment(self, wildcards: Named) -> str | None:
+        if not self._engine.uses_conda:
             return None  # Snakemake would still read braces in its path as wildcards
         own = Path("envs/trainmake.yaml").absolute()
         return str(own if own.exists() else layout.ROOT / "envs" / "trainmake.yaml")
 
-    def command(self, wildcards: Any, output: Any, threads: int, resources: Any) -> str:
+    def command(
+        self, wildcards: Named, output: Sequence[str], threads: int, resources: Named
+    ) -> str:
         """Snakemake ignores changes to a parameter that takes `output`, so this reruns nothing."""
-        # A conda environment gets the package alone, not the libraries that are installed beside it.
-        folder = SCRATCH.absolute() / "path" / value_hash(str(layout.PACKAGE))
-        if not (folder / "trainmake").exists():
-            with files.replacing(folder / "trainmake") as link:
-                link.symlink_to(layout.PACKAGE)
-        search = os.pathsep.join(
-            filter(None, [str(folder.relative_to(Path.cwd())), os.environ.get("PYTHONPATH")])
-        )
-        python = "python" if self._conda else sys.executable
-        gpu = ["--gpu"] if resources.get("gpu") or "gpu" in str(resources.get("gres", "")) else []
+        python = "python" if self._engine.uses_conda else sys.executable
+        asked = dict(resources.items())
+        gpu = ["--gpu"] if asked.get("gpu") or "gpu" in str(asked.get("gres", "")) else []
         words = [
-            "env",
-            f"PYTHONPATH={search}",
             python,
             "-P",
-            "-m",
-            "trainmake",
+            layout.LAUNCHER,
             "job",
-            str(self._path),
-            str(output[0]),
+            self._plan_path,
+            output[0],
             "--threads",
-            str(threads),
+            threads,
         ]
-        return shlex.join(words + gpu)
+        return shlex.join([*map(str, words), *gpu])

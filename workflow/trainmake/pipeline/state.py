@@ -1,96 +1,102 @@
-"""How far each stage and model has got under the present config. Nothing here writes."""
+"""Which published results are what the config and the data now call for, and why the rest are not.
 
-from dataclasses import dataclass
+Snakemake, `status`, `gc` and the report all ask here, so they cannot disagree. A file's time never
+decides: a result is current if its inputs are, its meta.json has the fingerprint that follows from
+them, and its files have the hashes in that meta.json.
+"""
+
+import functools
 
 from trainmake.artifact.meta import Meta
-from trainmake.artifact.resolve import Resolver
-from trainmake.artifact.stage import Stage
-from trainmake.artifact.store import Entry
+from trainmake.artifact.publish import Result
+from trainmake.errors import examples
 from trainmake.pipeline.changes import changed_settings, what_changed
+from trainmake.pipeline.fingerprints import Resolver
 from trainmake.pipeline.graph import Graph
-from trainmake.train.run import Run
-
-
-@dataclass(frozen=True)
-class Training:
-    step: int
-    steps: int
-    history: list[dict[str, float]]
-    seconds_left: float | None
-    runs: list[Run]
-
-    def latest(self) -> dict[str, float]:
-        """The last validation's figures."""
-        rows = (
-            {key: value for key, value in row.items() if key.startswith("val_")}
-            for row in reversed(self.history)
-        )
-        return next(filter(None, rows), {})
+from trainmake.pipeline.stage import FileStage, Stage
 
 
 class State:
-    def __init__(self, graph: Graph) -> None:
-        self.graph, self.resolver = graph, Resolver(published=False)
+    """It remembers its answers, so it describes one moment."""
 
-    def current(self, stage: Stage) -> Meta | None:
-        """The published record, if it is what the config and the data now call for."""
-        published, wanted = Meta.read(stage.meta_path), self.resolver.record(stage)
-        there = published and all(
-            (stage.meta_path.parent / name).exists() for name in published.files
-        )
-        return (
-            published
-            if there and published and wanted and published.fingerprint == wanted.fingerprint
-            else None
-        )
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.store = graph.results.store
+        self.published = functools.cache(Stage.published)
+        self.current = functools.cache(self._current)
+        self._forecast = Resolver(self.store, self._finished)
+        # A result whose pin went with the store is right in whichever precision it was made.
+        self._judges = [Resolver(self.store, self.published, each) for each in ("fp32", "bf16")]
+
+    def _current(self, stage: Stage) -> Meta | None:
+        """The published meta.json, if the result is current."""
+        meta = self.published(stage)
+        if meta is None or not all(map(self.current, stage.upstream)):
+            return None
+        return meta if self._is_wanted(stage, meta) and not self._damaged(stage, meta) else None
+
+    def _is_wanted(self, stage: Stage, meta: Meta) -> bool:
+        def identity(meta: Meta) -> object:
+            return meta.fingerprint, meta.inputs, meta.stamp
+
+        wanted = (judge.wanted(stage) for judge in self._judges)
+        return meta.is_consistent() and identity(meta) in map(identity, filter(None, wanted))
+
+    def _damaged(self, stage: Stage, meta: Meta) -> list[str]:
+        result = Result(stage.output.parent, meta, self.store)
+        return [name for name in meta.files if not result.is_intact(name)]
+
+    def wanted(self, stage: Stage) -> Meta | None:
+        """The meta.json that a run would arrive at, as far as the store can tell it."""
+        return self.current(stage) or self._forecast.wanted(stage)
+
+    def _finished(self, stage: Stage) -> Meta | None:
+        if meta := self.current(stage):
+            return meta
+        if (wanted := self._forecast.wanted(stage)) is None:
+            return None
+        found = (self.store.entry(wanted.fingerprint).meta(), self.published(stage))
+        return next((m for m in found if m and m.fingerprint == wanted.fingerprint), None)
 
     def problem(self, stage: Stage) -> str | None:
-        """Why a stage is not up to date."""
+        """Why a stage is not current."""
         if self.current(stage):
             return None
-        if missing := self.graph.plan.missing.get(stage.args.get("key", "")):
+        if missing := stage.missing_input():
             return missing
-        published, wanted = Meta.read(stage.meta_path), self.resolver.record(stage)
-        if published is None or (wanted and wanted.fingerprint == published.fingerprint):
-            return (
-                "finished in the store, not yet published"
-                if wanted and Entry(wanted.fingerprint).meta()
-                else "not built"
-            )
-        if wanted:
-            return f"stale: {what_changed(published.model_dump(), wanted.model_dump())}"
-        settings = {
-            key: published.settings.get(key) if value == "auto" else value
-            for key, value in stage.settings.items()
-        }
-        reasons = list(changed_settings(published.settings, settings))
-        if stage.watches is not None:
-            return f"stale: {', '.join(reasons) or 'its files have other names, sizes or times'}"
-        waiting = [parent.target for parent in stage.inputs.values() if not self.current(parent)]
-        return (
-            f"stale: {', '.join(reasons)}"
-            if reasons
-            else f"may be stale: it waits for {', '.join(waiting) or 'its training'}"
-        )
+        if meta := self.published(stage):
+            return f"stale: {self._why_stale(stage, meta)}"
+        wanted = self.wanted(stage)
+        if wanted and self.store.entry(wanted.fingerprint).meta():
+            return "finished in the store, not yet published"
+        return "not built"
 
-    def training(self, name: str) -> Training:
-        phases = self.graph.phases(name)
-        # Touched files leave fingerprints unknown until they are hashed; the last index stands in.
-        published = Resolver(published=True)
-        runs = [
-            Run(Entry(record.fingerprint))
-            for phase in phases
-            if (record := self.resolver.record(phase) or published.record(phase))
-        ]
-        step, steps = (
-            sum(run.step() for run in runs),
-            sum(phase.settings["steps"] for phase in phases),
-        )
-        rates = [progress["steps_per_second"] for run in runs if (progress := run.progress())]
-        return Training(
-            step,
-            steps,
-            [row for run in runs for row in run.history()],
-            (steps - step) / rates[-1] if rates else None,
-            runs,
-        )
+    def _why_stale(self, stage: Stage, meta: Meta) -> str:
+        wanted = self.wanted(stage)
+        if wanted and wanted.fingerprint != meta.fingerprint:
+            return what_changed(meta.model_dump(), wanted.model_dump())
+        if not wanted and (reasons := _changed_settings(stage, meta)):
+            return reasons
+        if damaged := self._damaged(stage, meta):
+            return f"{examples(damaged)} was changed or removed"
+        if not meta.is_consistent():
+            return "its meta.json was changed"
+        if isinstance(stage, FileStage):
+            if meta.stamp is None and self.store.entry(meta.fingerprint).meta() is None:
+                return "the store, which knew its files' sizes and times, is gone"
+            return "its files have other names, sizes or times"
+        cause = stage
+        while earlier := next((each for each in cause.upstream if not self.current(each)), None):
+            cause = earlier
+        if cause is stage:
+            return "its inputs were made again, or have other names"
+        return f"it comes from {cause.path} ({str(self.problem(cause)).removeprefix('stale: ')})"
+
+
+def _changed_settings(stage: Stage, meta: Meta) -> str:
+    """The changes that can be named before the stage's inputs are built."""
+    resolved = {
+        key: meta.settings.get(key) if value == "auto" else value
+        for key, value in stage.settings.items()
+    }
+    return ", ".join(changed_settings(meta.settings, resolved))

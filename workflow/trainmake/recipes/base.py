@@ -2,44 +2,51 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Generic, Literal, cast
 
 import numpy as np
+import safetensors.torch
 from torch import Tensor, nn, optim
+from typing_extensions import TypeVar
 
 from trainmake import console
 from trainmake.artifact.publish import Result
 from trainmake.cache.engine import open_table
 from trainmake.compute.hardware import Hardware
-from trainmake.config.datasets import Dataset
+from trainmake.config.models import ModelSettings, OwnNetwork
 from trainmake.data import sheets
 from trainmake.data.rows import Array, Table
+from trainmake.datasets.base import Dataset
 from trainmake.errors import UserError
 from trainmake.export import runner
 from trainmake.export.deployable import Deployable, Inputs, Quality
 from trainmake.recipes import usercode
 from trainmake.train import weights
 from trainmake.train.batches import in_order, to_batch
-from trainmake.train.task import Batch, Step
+from trainmake.train.task import Batch, PhaseT, Step
 from trainmake.train.weights import State
 
 __all__ = ["Batch", "Context", "Recipe", "Step", "to_unit"]
 _JUDGED_BYTES = 256 << 20
 
+SettingsT = TypeVar("SettingsT", bound=ModelSettings, default=ModelSettings)
+NetworkT = TypeVar("NetworkT", bound=nn.Module, default=nn.Module)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
     name: str
-    settings: Any
+    settings: ModelSettings
     seed: int
     dataset: Dataset | None
     inputs: Mapping[str, Result]
     """The finished stages that the settings' `needs` asked for."""
-    locate: Callable[[str], Path]
-    """The user's file or folder behind an input, checked against its hashes."""
+    opened: Callable[[str], AbstractContextManager[Path]]
+    """The user's file or folder behind an input, which keeps its hashes while the block lasts."""
     hardware: Hardware
 
 
@@ -53,8 +60,11 @@ def to_pixels(images: Tensor) -> Array:
     return images.float().clamp(0, 1).mul(255).round().byte().permute(0, 2, 3, 1).cpu().numpy()
 
 
-class Recipe:
-    """A recipe that trains defines `build`, `inputs`, `loss` and `validate`."""
+class Recipe(Generic[SettingsT, PhaseT, NetworkT]):
+    """A recipe that trains defines `build`, `inputs`, `loss` and `validate`.
+
+    A subclass may name the types of its settings, its phases and its network, and need not.
+    """
 
     metric: str = "loss"
     """The key in `validate`'s result that picks the best checkpoint."""
@@ -68,7 +78,9 @@ class Recipe:
     eval_batch: int = 32
 
     def __init__(self, context: Context) -> None:
-        self.context, self.settings, self.hardware = context, context.settings, context.hardware
+        self.context = context
+        self.settings = cast(SettingsT, context.settings)
+        self.hardware = context.hardware
 
     # Data
 
@@ -77,7 +89,7 @@ class Recipe:
         return open_table(self.context.inputs["data"])
 
     @cached_property
-    def layout(self) -> Any:
+    def layout(self) -> dict[str, Any]:
         """The dataset's `classes`, or its `arrays` with their shapes."""
         return self.context.inputs["data"].json("layout.json")
 
@@ -107,19 +119,31 @@ class Recipe:
 
     # The network
 
-    def build(self, state: State | None) -> nn.Module:
+    def build(self, state: State | None) -> NetworkT:
         """A new network. `state` is what will be loaded into it, if anything, for its shapes."""
         raise NotImplementedError
 
-    def network(self, state: State | None = None, origin: object = "the checkpoint") -> nn.Module:
+    def network(self, state: State | None = None, origin: object = "the checkpoint") -> NetworkT:
         network = self._own_network() if "network" in self.context.inputs else self.build(state)
         if state is not None:
             weights.load(network, state, origin)
         return network.to(self.hardware.device).eval()
 
-    def _own_network(self) -> nn.Module:
-        reference, arguments = self.settings.network, self.settings.network_args
-        factory = usercode.load(self.context.locate("network"), reference.rpartition(":")[2])
+    def given_network(self, key: str) -> NetworkT:
+        """The network with the user's weights, which are the input `weights` or `init_from`."""
+        with self.context.opened(key) as path:
+            return self.network(self.read_weights(path), path)
+
+    def finished_network(self) -> NetworkT:
+        """The network of the finished model, in a stage that follows it."""
+        path = self.context.inputs["model"].file("model.safetensors")
+        return self.network(safetensors.torch.load_file(path), path)
+
+    def _own_network(self) -> NetworkT:
+        assert isinstance(self.settings, OwnNetwork)
+        reference, arguments = str(self.settings.network), self.settings.network_args
+        with self.context.opened("network") as path:
+            factory = usercode.load(path, reference.rpartition(":")[2])
         try:
             inspect.signature(factory).bind(**arguments)
         except TypeError as fault:
@@ -130,13 +154,13 @@ class Recipe:
             raise UserError(
                 f"{reference} returned {type(network).__name__}, not a torch.nn.Module."
             )
-        return network
+        return cast(NetworkT, network)
 
     def read_weights(self, path: Path) -> State:
         """The state dict in a file that `weights` or `init_from` names."""
         return weights.read(path)[0]
 
-    def predict(self, network: Any, batch: Batch) -> Tensor:
+    def predict(self, network: NetworkT, batch: Batch) -> Tensor:
         """The float32 output for a batch: what a teacher stores."""
         with self.hardware.autocast():
             output: Tensor = network(*self.inputs(batch).values())
@@ -144,37 +168,36 @@ class Recipe:
 
     # Training
 
-    def training_rows(self, phase: Any) -> Table:
+    def training_rows(self, phase: PhaseT) -> Table:
         return self.table("train")
 
-    def optimizer(self, parameters: Iterable[nn.Parameter], phase: Any) -> optim.Optimizer:
+    def optimizer(self, parameters: Iterable[nn.Parameter], phase: PhaseT) -> optim.Optimizer:
         return optim.Adam(parameters, weight_decay=phase.weight_decay, fused=True)
 
-    def loss(self, network: Any, batch: Batch, step: Step) -> dict[str, Tensor]:
+    def loss(self, network: NetworkT, batch: Batch, step: Step[PhaseT]) -> dict[str, Tensor]:
         """Scalars for metrics.csv. The one under `loss` is minimised."""
         raise NotImplementedError
 
-    def compiles_faster_on_cpu(self, phase: Any) -> bool:
+    def compiles_faster_on_cpu(self, phase: PhaseT) -> bool:
         """Whether `compile: auto` compiles a long phase on a CPU."""
         return False
 
-    def validate(self, network: Any, phase: Any) -> dict[str, float]:
+    def validate(self, network: NetworkT, phase: PhaseT | None) -> dict[str, float]:
         """Figures on `held_out`. `phase` is None for the finished model."""
         raise NotImplementedError
 
-    def previews(self, network: Any, phase: Any) -> dict[str, Array]:
+    def previews(self, network: NetworkT, phase: PhaseT | None) -> dict[str, Array]:
         """(H,W,3) uint8 pictures by name."""
         return {}
 
-    def fit(self) -> tuple[nn.Module, dict[str, Any]]:
+    def fit(self) -> tuple[NetworkT, dict[str, Any]]:
         """For a model with no phases: the network, and what to add to its summary."""
-        path = self.context.locate("weights")
-        return self.network(self.read_weights(path), path), {}
+        return self.given_network("weights"), {}
 
-    def finalise(self, network: Any) -> None:
+    def finalise(self, network: NetworkT) -> None:
         """Change a network that was trained here, once its training has ended."""
 
-    def report(self, network: Any, folder: Path) -> dict[str, Any]:
+    def report(self, network: NetworkT, folder: Path) -> dict[str, Any]:
         """The finished model's summary. Files written to `folder` are published with it."""
         if self.context.dataset is None:
             return {}
@@ -190,7 +213,7 @@ class Recipe:
             "latency_ms": self.latency_ms(network),
         }
 
-    def latency_ms(self, network: Any) -> float:
+    def latency_ms(self, network: NetworkT) -> float:
         batch = self.sample(self.held_out, 1)
         return round(runner.latency_ms(lambda: self.predict(network, batch).cpu()), 3)
 
@@ -215,7 +238,7 @@ class Recipe:
     def quality(self) -> Quality | None:
         return None
 
-    def deployable(self, network: Any) -> Deployable:
+    def deployable(self, network: NetworkT) -> Deployable:
         return Deployable(
             module=network,
             inputs=self.arrays(self.held_out, 8),

@@ -7,17 +7,20 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
 from trainmake.data import sheets
 from trainmake.data.rows import Array, Table
 from trainmake.errors import UserError
 from trainmake.export.deployable import Deployable, Quality
-from trainmake.recipes.base import Context, Recipe
+from trainmake.recipes.base import Context, Recipe, SettingsT
 from trainmake.recipes.classes import Classes, labelled
+from trainmake.train.task import PhaseT
 
 
-class Classifying(Recipe):
-    higher_is_better, output = True, "logits"
+class Classifying(Recipe[SettingsT, PhaseT]):
+    higher_is_better = True
+    output = "logits"
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -35,19 +38,19 @@ class Classifying(Recipe):
     def held_out_column(self, name: str) -> Array:
         return self.held_out.only(name).take(np.arange(len(self.held_out)))[name]
 
-    def _logits(self, network: Any) -> Array:
+    def _logits(self, network: nn.Module) -> Array:
         return (
             torch.cat([self.predict(network, batch) for batch in self.batches(self.held_out)])
             .cpu()
             .numpy()
         )
 
-    def validate(self, network: Any, phase: Any) -> dict[str, float]:
+    def validate(self, network: nn.Module, phase: PhaseT | None) -> dict[str, float]:
         return {
             self.metric: self.classes.score(self.held_out_column("target"), self._logits(network))
         }
 
-    def report(self, network: Any, folder: Path) -> dict[str, Any]:
+    def report(self, network: nn.Module, folder: Path) -> dict[str, Any]:
         return self.classes.report(
             self.held_out_column("target"), self._logits(network), folder
         ) | {"latency_ms": self.latency_ms(network)}
@@ -64,7 +67,7 @@ class Classifying(Recipe):
             max_loss=0.01,
         )
 
-    def deployable(self, network: Any) -> Deployable:
+    def deployable(self, network: nn.Module) -> Deployable:
         model = super().deployable(network)
         return dataclasses.replace(
             model,

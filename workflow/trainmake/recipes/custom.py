@@ -4,14 +4,13 @@ from typing import Any
 
 from pydantic import Field
 
-from trainmake.config.datasets import Pictures
-from trainmake.config.models import Fit, Need, TrainedSettings
+from trainmake.config.models import Need, TrainedSettings
 from trainmake.config.schema import Config
+from trainmake.datasets.base import PictureDataset
+from trainmake.settings import Fit
 
 
 class CustomSettings(TrainedSettings):
-    data_kinds = ("images", "coco", "dloc", "frames")
-
     data: str
     """The dataset, of any kind."""
     image_size: int = Field(64, ge=1, le=4096)
@@ -25,10 +24,10 @@ class CustomSettings(TrainedSettings):
         return self.recipe
 
     def needs(self, config: Config) -> dict[str, Need]:
-        pictures = isinstance(config.datasets[self.data], Pictures)
+        pictures = isinstance(config.datasets[self.data], PictureDataset)
         data = (
             Need("images", self.data, self.fit, self.image_size)
             if pictures
             else Need("samples", self.data)
         )
-        return {"data": data, "recipe": Need("code", self.recipe)}
+        return {"data": data, "recipe": Need("source", "code", self.recipe)}

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from trainmake.config.datasets import DLoc
 from trainmake.data import heatmaps, sheets
 from trainmake.data.rows import Array
+from trainmake.datasets.dloc.settings import DLocMaps
 from trainmake.export.deployable import Deployable, Quality
-from trainmake.recipes.base import Batch, Recipe
+from trainmake.recipes.base import Batch, Recipe, SettingsT
+from trainmake.train.task import PhaseT
 
 
 def peak_distance(a: Tensor, b: Tensor) -> Array:
@@ -31,12 +32,15 @@ def _quantiles(errors: Array) -> dict[str, float]:
     }
 
 
-class Locating(Recipe):
-    metric, output, input_columns, eval_batch = "median_error_m", "location", ("features",), 8
+class Locating(Recipe[SettingsT, PhaseT]):
+    metric = "median_error_m"
+    output = "location"
+    input_columns = ("features",)
+    eval_batch = 8
 
     @property
     def metres_per_pixel(self) -> float:
-        assert isinstance(self.context.dataset, DLoc)
+        assert isinstance(self.context.dataset, DLocMaps)
         return self.context.dataset.metres_per_pixel
 
     def inputs(self, batch: Batch) -> dict[str, Tensor]:
@@ -50,17 +54,17 @@ class Locating(Recipe):
             ]
         )
 
-    def validate(self, network: Any, phase: Any) -> dict[str, float]:
+    def validate(self, network: nn.Module, phase: PhaseT | None) -> dict[str, float]:
         return _quantiles(self.errors(lambda batch: self.predict(network, batch)))
 
-    def shown(self, network: Any, batch: Batch) -> list[Tensor]:
+    def shown(self, network: nn.Module, batch: Batch) -> list[Tensor]:
         return [
             batch["features"].sum(1, keepdim=True),
             batch["location"],
             self.predict(network, batch),
         ]
 
-    def previews(self, network: Any, phase: Any) -> dict[str, Array]:
+    def previews(self, network: nn.Module, phase: PhaseT | None) -> dict[str, Array]:
         rows = [
             heatmaps.colour(maps[:, 0].float().cpu().numpy())
             for maps in self.shown(network, self.sample(self.held_out, 6))
@@ -75,7 +79,7 @@ class Locating(Recipe):
             )
         }
 
-    def report(self, network: Any, folder: Path) -> dict[str, Any]:
+    def report(self, network: nn.Module, folder: Path) -> dict[str, Any]:
         from trainmake.recipes.plots import plot
 
         own, rivals = self.errors(lambda batch: self.predict(network, batch)), self.rivals()
@@ -115,7 +119,7 @@ class Locating(Recipe):
             max_loss=self.metres_per_pixel,
         )
 
-    def deployable(self, network: Any) -> Deployable:
+    def deployable(self, network: nn.Module) -> Deployable:
         model = super().deployable(network)
         return dataclasses.replace(
             model, metadata=model.metadata | {"metres_per_pixel": self.metres_per_pixel}

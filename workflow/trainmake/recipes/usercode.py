@@ -26,7 +26,7 @@ def load(path: Path, name: str) -> Any:
     return getattr(module, name)
 
 
-def locate(error: BaseException) -> str | None:
+def blame(error: BaseException) -> str | None:
     """The error with its file and line, if it came from a user's file."""
     if isinstance(error, SyntaxError) and error.filename in _loaded:
         return f"{error.filename}, line {error.lineno}: SyntaxError: {error.msg}"

@@ -34,7 +34,7 @@ def save(run: Run, checkpoint: Checkpoint) -> None:
     facts = {"format": FORMAT, "terms": list(checkpoint.sums)}
     for key, value in vars(checkpoint).items():
         if isinstance(value, dict):
-            tensors |= {f"{key}/{name}": tensor for name, tensor in weights.snapshot(value).items()}
+            tensors |= {f"{key}/{name}": tensor for name, tensor in weights.cpu_copy(value).items()}
         else:
             facts[key] = value
     # One metadata key, because safetensors writes several in a random order.

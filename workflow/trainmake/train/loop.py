@@ -45,38 +45,43 @@ class Assignment:
 
 
 class Trainer:
-    def __init__(self, task: Task, job: Assignment) -> None:
-        self.task, self.job, device = task, job, task.hardware.device
-        files.sweep(job.run.entry.work)
-        self.state = checkpoint.newest(job.run, repair=True) or checkpoint.Checkpoint()
-        seed = [job.seed, job.number]
+    def __init__(self, task: Task, assignment: Assignment) -> None:
+        self.task = task
+        self.assignment = assignment
+        device = task.hardware.device
+        files.sweep(assignment.run.entry.work)
+        self.state = checkpoint.newest(assignment.run, repair=True) or checkpoint.Checkpoint()
+        seed = [assignment.seed, assignment.number]
         reseed(seed, device)
-        self.network = job.network(self.state.network or None).to(device).train()
-        self.stepper = Stepper(task, self.network, job.phase, seed)
+        self.network = assignment.network(self.state.network or None).to(device).train()
+        self.stepper = Stepper(task, self.network, assignment.phase, seed)
         self.stepper.restore_optimizer(self.state.optimizer)
         self.state.sums = {name: value.to(device) for name, value in self.state.sums.items()}
-        if not len(table := task.training_rows(job.phase)):
+        if not len(table := task.training_rows(assignment.phase)):
             raise UserError(
-                f"{job.name}: there is nothing to train on; every item is held out or unusable."
+                f"{assignment.name}: there is nothing to train on; every item is held out or unusable."
             )
-        self.batches = Batches(table, job.phase.batch, seed, device)
+        self.batches = Batches(table, assignment.phase.batch, seed, device)
         console.log(
-            f"{len(table)} training rows ({self.batches.residence}); {task.hardware.record()}"
+            f"{len(table)} training rows ({self.batches.residence}); {task.hardware.facts()}"
         )
-        if job.settings.activation_checkpointing:
+        if assignment.settings.activation_checkpointing:
             recompute.enable(self.network)
-        self.kernels = Kernels(job.run.entry)
-        self.kernels.apply(job.settings.compile, task, job.phase, self.network)
+        self.kernels = Kernels(assignment.run.entry)
+        self.kernels.apply(assignment.settings.compile, task, assignment.phase, self.network)
         self._saved_step, self._saved_at = self.state.step, time.monotonic()
 
     def train_until(self, target: int) -> None:
-        job, state = self.job, self.state
+        assignment, state = self.assignment, self.state
         if state.step:
-            console.log(f"continuing from step {job.first_step + state.step}")
+            console.log(f"continuing from step {assignment.first_step + state.step}")
         with (
             signals.deferred(),
             console.Progress(
-                f"training {job.name}", job.total_steps, "steps", job.first_step + state.step
+                f"training {assignment.name}",
+                assignment.total_steps,
+                "steps",
+                assignment.first_step + state.step,
             ) as progress,
         ):
             while state.step < target and signals.received() is None:
@@ -89,28 +94,32 @@ class Trainer:
                 progress.advance()
             self._save()
             if signals.received() is not None:
-                console.say(f"{job.name}: saved at step {job.first_step + state.step}")
+                console.say(
+                    f"{assignment.name}: saved at step {assignment.first_step + state.step}"
+                )
 
     def step(self) -> dict[str, float] | None:
         """One step, then whichever of a log line, validation and a save is due. Returns the line."""
-        job, state = self.job, self.state
+        assignment, state = self.assignment, self.state
         for name, value in self.stepper(state.step, self.batches[state.step]).items():
             state.sums[name] = state.sums[name] + value if name in state.sums else value
         self.kernels.settle()
         state.step += 1
-        validating = state.step % job.phase.val_steps == 0 or state.step == job.phase.steps
+        validating = (
+            state.step % assignment.phase.val_steps == 0 or state.step == assignment.phase.steps
+        )
         row = self._log(validating) if validating or state.step % _LOG_STEPS == 0 else None
-        if time.monotonic() - self._saved_at >= job.settings.save_seconds:
+        if time.monotonic() - self._saved_at >= assignment.settings.save_seconds:
             self._save()
         return row
 
     def _log(self, validating: bool) -> dict[str, float]:
-        job, state = self.job, self.state
-        step = job.first_step + state.step
-        count = step - (state.history[-1]["step"] if state.history else job.first_step)
+        assignment, state = self.assignment, self.state
+        step = assignment.first_step + state.step
+        count = step - (state.history[-1]["step"] if state.history else assignment.first_step)
         row = {
             "step": step,
-            "phase": job.number,
+            "phase": assignment.number,
             "lr": self.stepper.optimizer.param_groups[0]["lr"],
         }
         row |= {name: float(total) / count for name, total in state.sums.items()}
@@ -120,44 +129,44 @@ class Trainer:
             row |= self._validate(step)
         state.sums = {}
         state.history.append(row)
-        write_metrics(job.live / "metrics.csv", job.earlier_history + state.history)
+        write_metrics(assignment.live / "metrics.csv", assignment.earlier_history + state.history)
         return row
 
     def _validate(self, step: int) -> dict[str, float]:
-        job, state, task = self.job, self.state, self.task
+        assignment, state, task = self.assignment, self.state, self.task
         self.network.eval()
         with torch.no_grad(), self.kernels.set_aside():
             metrics, previews = (
-                task.validate(self.network, job.phase),
-                task.previews(self.network, job.phase),
+                task.validate(self.network, assignment.phase),
+                task.previews(self.network, assignment.phase),
             )
         self.network.train()
         for name, picture in previews.items():
             sheets.save(
-                kept := job.run.entry.folder / "previews" / f"{name}_{step:06d}.png", picture
+                kept := assignment.run.entry.folder / "previews" / f"{name}_{step:06d}.png", picture
             )
-            files.copy(kept, job.live / f"{name}.png")
+            files.copy(kept, assignment.live / f"{name}.png")
         value, sign = float(metrics[task.metric]), 1 if task.higher_is_better else -1
         if math.isnan(value):
             self._diverged()
         # On a tie the later weights win: they have trained longer.
         if state.best_value is None or sign * value >= sign * state.best_value:
             state.best, state.best_step, state.best_value = (
-                weights.snapshot(self.network.state_dict()),
+                weights.cpu_copy(self.network.state_dict()),
                 state.step,
                 value,
             )
         return {f"val_{name}": float(value) for name, value in metrics.items()}
 
     def _diverged(self) -> NoReturn:
-        job = self.job
+        assignment = self.assignment
         kept = (
-            f"The checkpoint of step {job.first_step + self._saved_step} is kept (run {job.run.id})."
+            f"The checkpoint of step {assignment.first_step + self._saved_step} is kept (run {assignment.run.id})."
             if self._saved_step
             else "No checkpoint had been saved."
         )
         raise UserError(
-            f"{job.name}: the loss is no longer finite by step {job.first_step + self.state.step}. {kept} Lower `lr`, or check the data."
+            f"{assignment.name}: the loss is no longer finite by step {assignment.first_step + self.state.step}. {kept} Lower `lr`, or check the data."
         )
 
     def _save(self) -> None:
@@ -169,22 +178,22 @@ class Trainer:
         watched = [*state.sums.values(), *self.network.parameters(), *state.optimizer.values()]
         if not all(value.isfinite().all() for value in watched):
             self._diverged()
-        checkpoint.save(self.job.run, state)
+        checkpoint.save(self.assignment.run, state)
         files.write_json(
-            self.job.run.entry.work / "progress.json",
+            self.assignment.run.entry.work / "progress.json",
             {"steps_per_second": rate, "history": state.history},
         )
         self._saved_step, self._saved_at = state.step, time.monotonic()
 
     def finish(self) -> dict[str, Any]:
         """Write the finished phase's files, and return its summary."""
-        folder, state = self.job.run.entry.folder, self.state
+        folder, state = self.assignment.run.entry.folder, self.state
         weights.save(folder / "last.safetensors", self.network.state_dict())
         weights.save(folder / "best.safetensors", state.best)
         write_metrics(folder / "metrics.csv", state.history)
         self.kernels.remove()
         return {
             "metric": f"val_{self.task.metric}",
-            "best_step": self.job.first_step + state.best_step,
+            "best_step": self.assignment.first_step + state.best_step,
             "best": state.best_value,
         }

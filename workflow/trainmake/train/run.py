@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from trainmake.artifact import files, store
-from trainmake.artifact.store import Entry
+from trainmake.artifact import files
+from trainmake.artifact.store import Entry, Store
 from trainmake.errors import UserError
 
 ID_LENGTH = 12
@@ -65,7 +65,7 @@ class Run:
         return next((saved.path for saved in self.checkpoints()), None)
 
 
-def runs() -> list[Run]:
+def runs(store: Store) -> list[Run]:
     return [Run(entry) for entry in store.entries() if (entry.folder / "run.json").exists()]
 
 
@@ -73,8 +73,8 @@ def is_run_id(text: str) -> bool:
     return re.fullmatch(f"[0-9a-f]{{{ID_LENGTH},24}}", text) is not None and not Path(text).exists()
 
 
-def find(run_id: str) -> Run:
-    for run in runs():
+def find(store: Store, run_id: str) -> Run:
+    for run in runs(store):
         if is_run_id(run_id) and run.entry.fingerprint.startswith(run_id):
             return run
     raise UserError(f"there is no run {run_id}. `trainmake status` lists the runs.")

@@ -2,21 +2,24 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Generic, Protocol
 
 from torch import Tensor, nn, optim
+from typing_extensions import TypeVar
 
 from trainmake.compute.hardware import Hardware
+from trainmake.config.models import Phase
 from trainmake.data.rows import Array, Table
 
 Batch = dict[str, Tensor]
+PhaseT = TypeVar("PhaseT", bound=Phase, default=Phase)
 
 
 @dataclass(frozen=True)
-class Step:
+class Step(Generic[PhaseT]):
     number: int
     """From 0, inside its phase."""
-    phase: Any
+    phase: PhaseT
     """That phase's settings."""
 
 
@@ -25,14 +28,14 @@ class Task(Protocol):
     metric: str
     higher_is_better: bool
 
-    def training_rows(self, phase: Any) -> Table: ...
+    def training_rows(self, phase: Phase) -> Table: ...
 
-    def optimizer(self, parameters: Iterable[nn.Parameter], phase: Any) -> optim.Optimizer: ...
+    def optimizer(self, parameters: Iterable[nn.Parameter], phase: Phase) -> optim.Optimizer: ...
 
-    def loss(self, network: Any, batch: Batch, step: Step) -> dict[str, Tensor]: ...
+    def loss(self, network: nn.Module, batch: Batch, step: Step) -> dict[str, Tensor]: ...
 
-    def compiles_faster_on_cpu(self, phase: Any) -> bool: ...
+    def compiles_faster_on_cpu(self, phase: Phase) -> bool: ...
 
-    def validate(self, network: Any, phase: Any) -> dict[str, float]: ...
+    def validate(self, network: nn.Module, phase: Phase) -> dict[str, float]: ...
 
-    def previews(self, network: Any, phase: Any) -> dict[str, Array]: ...
+    def previews(self, network: nn.Module, phase: Phase) -> dict[str, Array]: ...

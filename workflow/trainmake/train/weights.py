@@ -11,19 +11,19 @@ import torch
 from torch import Tensor, nn
 
 from trainmake.artifact import files
-from trainmake.errors import UserError, examples
+from trainmake.errors import UserError, examples, may_pass
 
 State = dict[str, Tensor]
 _WRAPPERS = ("sd", "m", "state_dict", "model")
 CHECKPOINT_PREFIX = "network/"
 
 
-def snapshot(state: Mapping[str, Tensor]) -> State:
+def cpu_copy(state: Mapping[str, Tensor]) -> State:
     return {name: value.detach().to("cpu", copy=True).contiguous() for name, value in state.items()}
 
 
 def save(path: Path, state: Mapping[str, Tensor]) -> None:
-    files.write(path, safetensors.torch.save(snapshot(state)))
+    files.write(path, safetensors.torch.save(cpu_copy(state)))
 
 
 def refuse_pointer(path: Path) -> bytes:
@@ -51,6 +51,8 @@ def read(path: Path) -> tuple[State, dict[str, Any]]:
     except (MemoryError, PermissionError):
         raise
     except Exception as fault:
+        if may_pass(fault):
+            raise
         if isinstance(fault, pickle.UnpicklingError) and (
             needed := re.search(r"GLOBAL (\S+)", str(fault))
         ):

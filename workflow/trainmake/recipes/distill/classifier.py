@@ -11,6 +11,7 @@ from trainmake.data.rows import Table
 from trainmake.recipes.base import Batch, Step, to_unit
 from trainmake.recipes.classes import labelled
 from trainmake.recipes.classifying import Classifying
+from trainmake.recipes.distill.settings import DistillPhase, DistillSettings
 from trainmake.recipes.distill.teacher import side_by_side, with_outputs
 from trainmake.train.weights import State
 
@@ -41,11 +42,11 @@ def mirror_and_shift(pixels: Tensor) -> Tensor:
     return pixels[torch.arange(count, device=device)[:, None, None], y[:, :, None], x[:, None, :]]
 
 
-class ClassifierStudent(Classifying):
+class ClassifierStudent(Classifying[DistillSettings, DistillPhase]):
     def table(self, split: str) -> Table:
         return self.classes.label(with_outputs(self.rows, self.context, split))
 
-    def training_rows(self, phase: Any) -> Table:
+    def training_rows(self, phase: DistillPhase) -> Table:
         return labelled(self.table("train")) if phase.alpha == 1 else self.table("train")
 
     def build(self, state: State | None) -> nn.Module:
@@ -59,7 +60,7 @@ class ClassifierStudent(Classifying):
             return F.binary_cross_entropy_with_logits(logits, target, reduction="none").mean(1)
         return F.cross_entropy(logits, target, reduction="none")
 
-    def loss(self, network: Any, batch: Batch, step: Step) -> dict[str, Tensor]:
+    def loss(self, network: nn.Module, batch: Batch, step: Step[DistillPhase]) -> dict[str, Tensor]:
         phase = step.phase
         logits = self.predict(
             network, {"images": mirror_and_shift(batch["images"])} if phase.augment else batch
@@ -79,7 +80,7 @@ class ClassifierStudent(Classifying):
             "teacher": from_teacher.mean(),
         }
 
-    def report(self, network: Any, folder: Path) -> dict[str, Any]:
+    def report(self, network: nn.Module, folder: Path) -> dict[str, Any]:
         summary = super().report(network, folder)
         teacher = self.classes.score(
             self.held_out_column("target"), self.held_out_column("outputs")

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from trainmake import console
 from trainmake.data.rows import Array, Table
 from trainmake.recipes.base import Batch, Step
+from trainmake.recipes.distill.settings import DistillPhase, DistillSettings
 from trainmake.recipes.distill.teacher import side_by_side, with_outputs
 from trainmake.recipes.locating import Locating
 from trainmake.train.weights import State
@@ -65,7 +66,7 @@ class MapNet(nn.Module):
         return F.interpolate(values, self.sizes[level], mode="bilinear", align_corners=True)
 
 
-class MapStudent(Locating):
+class MapStudent(Locating[DistillSettings, DistillPhase]):
     def table(self, split: str) -> Table:
         return with_outputs(self.rows.only("features", "location"), self.context, split)
 
@@ -75,7 +76,7 @@ class MapStudent(Locating):
             memory_format=torch.channels_last
         )
 
-    def loss(self, network: Any, batch: Batch, step: Step) -> dict[str, Tensor]:
+    def loss(self, network: nn.Module, batch: Batch, step: Step[DistillPhase]) -> dict[str, Tensor]:
         location = self.predict(network, batch)
         labels, teacher = (
             F.mse_loss(location, batch["location"]),
@@ -87,13 +88,13 @@ class MapStudent(Locating):
             "teacher": teacher,
         }
 
-    def shown(self, network: Any, batch: Batch) -> list[Tensor]:
+    def shown(self, network: nn.Module, batch: Batch) -> list[Tensor]:
         return [*super().shown(network, batch), batch["outputs"]]
 
     def rivals(self) -> dict[str, Array]:
         return super().rivals() | {"its teacher": self.errors(lambda batch: batch["outputs"])}
 
-    def report(self, network: Any, folder: Path) -> dict[str, Any]:
+    def report(self, network: nn.Module, folder: Path) -> dict[str, Any]:
         summary = super().report(network, folder)
         summary |= side_by_side(
             self.context,

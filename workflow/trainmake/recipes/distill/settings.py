@@ -1,7 +1,12 @@
+from collections.abc import Mapping
+from typing import Any
+
 from pydantic import Field, PositiveFloat
 
 from trainmake.config.models import Need, OwnNetwork, Phase, TrainedSettings
 from trainmake.config.schema import Config
+from trainmake.recipes.dloc.settings import DLocSettings
+from trainmake.recipes.probe.settings import ProbeSettings
 
 
 class DistillPhase(Phase):
@@ -17,6 +22,7 @@ class DistillPhase(Phase):
 
 class DistillSettings(DistillPhase, OwnNetwork, TrainedSettings):
     phase_type = DistillPhase
+    captions = {**ProbeSettings.captions, **DLocSettings.captions}
 
     teacher: str
     """A `probe` or `dloc` model, or a student of one."""
@@ -32,6 +38,10 @@ class DistillSettings(DistillPhase, OwnNetwork, TrainedSettings):
             if isinstance(teacher, DistillSettings)
             else teacher.recipe
         )
+
+    @classmethod
+    def predictor(cls, metadata: Mapping[str, Any]) -> str:
+        return (ProbeSettings if "classes" in metadata else DLocSettings).predictor(metadata)
 
     def implementation(self, config: Config) -> str:
         if self._first_teacher(config) == "probe":

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from torch import nn
+
 from trainmake.cache.engine import open_table
 from trainmake.data.rows import Table
 from trainmake.recipes.base import Context
@@ -13,7 +15,7 @@ def with_outputs(rows: Table, context: Context, split: str) -> Table:
 
 
 def side_by_side(
-    context: Context, summary: dict[str, Any], network: Any, teacher_score: float
+    context: Context, summary: dict[str, Any], network: nn.Module, teacher_score: float
 ) -> dict[str, Any]:
     key, parameters = (
         summary["metric"],

@@ -10,6 +10,7 @@ from trainmake.errors import UserError, examples
 from trainmake.recipes.base import Batch, Step
 from trainmake.recipes.dloc import fast
 from trainmake.recipes.dloc.network import DLocNet
+from trainmake.recipes.dloc.settings import DLocPhase, DLocSettings
 from trainmake.recipes.locating import Locating
 from trainmake.train import weights
 from trainmake.train.weights import State
@@ -39,7 +40,7 @@ def read_parts(folder: Path, epoch: str) -> State:
     return state
 
 
-class DLoc(Locating):
+class DLoc(Locating[DLocSettings, DLocPhase]):
     def read_weights(self, path: Path) -> State:
         state = read_parts(path, self.settings.epoch) if path.is_dir() else weights.read(path)[0]
         if (
@@ -69,7 +70,7 @@ class DLoc(Locating):
             offset_decoder=state is None or bool(weights.under(state, "offset_decoder.")),
         )
 
-    def predict(self, network: Any, batch: Batch) -> Tensor:
+    def predict(self, network: nn.Module, batch: Batch) -> Tensor:
         features = batch["features"]
         if (
             features.device.type != "cpu"
@@ -80,19 +81,19 @@ class DLoc(Locating):
         with self.hardware.autocast():
             return fast.locate(network, features, fp32=self.hardware.precision == "fp32")
 
-    def training_rows(self, phase: Any) -> Table:
+    def training_rows(self, phase: DLocPhase) -> Table:
         if "offset_free" not in self.rows.columns and "network" not in self.context.inputs:
             raise UserError(
                 f"models.{self.context.name}: training needs features_wo_offset in every training file. Without it, give `weights`."
             )
         return self.table("train")
 
-    def optimizer(self, parameters: Iterable[nn.Parameter], phase: Any) -> optim.Optimizer:
+    def optimizer(self, parameters: Iterable[nn.Parameter], phase: DLocPhase) -> optim.Optimizer:
         return optim.Adam(
             parameters, betas=(0.5, 0.999), weight_decay=phase.weight_decay, fused=True
         )
 
-    def loss(self, network: Any, batch: Batch, step: Step) -> dict[str, Tensor]:
+    def loss(self, network: nn.Module, batch: Batch, step: Step[DLocPhase]) -> dict[str, Tensor]:
         with self.hardware.autocast():
             outputs = network(batch["features"])
         location, *offset_free = outputs if isinstance(outputs, tuple) else (outputs,)
@@ -104,7 +105,7 @@ class DLoc(Locating):
             **terms,
         }
 
-    def report(self, network: Any, folder: Path) -> dict[str, Any]:
+    def report(self, network: nn.Module, folder: Path) -> dict[str, Any]:
         used = sum(
             value.numel()
             for name, value in network.named_parameters()

@@ -1,7 +1,11 @@
+from collections.abc import Mapping
+from typing import Any
+
 from pydantic import Field, PositiveFloat
 
 from trainmake.config.models import Need, OwnNetwork, Phase, TrainedSettings
 from trainmake.config.schema import Config
+from trainmake.datasets.dloc.settings import DLocMaps
 
 
 class DLocPhase(Phase):
@@ -15,7 +19,11 @@ class DLocPhase(Phase):
 
 class DLocSettings(DLocPhase, OwnNetwork, TrainedSettings):
     phase_type = DLocPhase
-    data_kinds = ("dloc",)
+    data_type = DLocMaps
+    captions = {
+        "heatmaps": "From the top: summed inputs, truth, this model, and any teacher",
+        "error_cdf": "Held-out error",
+    }
     memory_mb = 16000
 
     data: str
@@ -24,6 +32,10 @@ class DLocSettings(DLocPhase, OwnNetwork, TrainedSettings):
     """The first layer's channels. Given weights bring their own."""
     epoch: str = "best"
     """Which files to take from a folder of weights."""
+
+    @classmethod
+    def predictor(cls, metadata: Mapping[str, Any]) -> str:
+        return "trainmake.recipes.dloc.predictor:MapPredictor"
 
     def implementation(self, config: Config) -> str:
         return "trainmake.recipes.dloc.recipe:DLoc"

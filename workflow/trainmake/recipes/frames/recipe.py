@@ -12,6 +12,7 @@ from trainmake.data.rows import Array, Column, Table
 from trainmake.export.deployable import Quality
 from trainmake.recipes.base import Batch, Recipe, Step, to_pixels, to_unit
 from trainmake.recipes.frames.network import FrameNet
+from trainmake.recipes.frames.settings import FramesPhase, FramesSettings
 from trainmake.train.weights import State
 
 
@@ -25,7 +26,7 @@ def edges(images: Tensor) -> Tensor:
 
 
 def psnr(drawn: Tensor, frame: Tensor) -> Tensor:
-    """Each frame's."""
+    """The PSNR of each drawn frame against the true one, in dB."""
     return -10 * torch.log10((drawn.clamp(0, 1) - frame).square().mean((1, 2, 3)).clamp_min(1e-10))
 
 
@@ -33,23 +34,21 @@ def bicubic(hint: Tensor, state: Tensor) -> Tensor:
     return F.interpolate(hint, scale_factor=2, mode="bicubic")
 
 
-def scaled(batch: Batch, phase: Any) -> tuple[Tensor, Tensor]:
+def scaled(batch: Batch, phase: FramesPhase | None) -> tuple[Tensor, Tensor]:
     """Hints and frames in [0,1], at the phase's size."""
     hint, frame = to_unit(batch["hint"]), to_unit(batch["frame"])
-    if phase is None or phase.downscale == 1:
+    if (side := phase.downscale if phase else None) is None or side == 1:
         return hint, frame
-    hint, frame = F.avg_pool2d(hint, phase.downscale), F.avg_pool2d(frame, phase.downscale)
+    hint, frame = F.avg_pool2d(hint, side), F.avg_pool2d(frame, side)
     return hint, frame[:, :, : 2 * hint.shape[2], : 2 * hint.shape[3]]
 
 
-class FrameGenerator(Recipe):
-    metric, higher_is_better, output, input_columns, eval_batch = (
-        "psnr",
-        True,
-        "frame",
-        ("hint", "state"),
-        4,
-    )
+class FrameGenerator(Recipe[FramesSettings, FramesPhase]):
+    metric = "psnr"
+    higher_is_better = True
+    output = "frame"
+    input_columns = ("hint", "state")
+    eval_batch = 4
 
     def build(self, state: State | None) -> nn.Module:
         train = self.table("train").only("state")
@@ -62,31 +61,33 @@ class FrameGenerator(Recipe):
         return {"hint": to_unit(batch["hint"]), "state": batch["state"]}
 
     def _draw(
-        self, draw: Callable[[Tensor, Tensor], Tensor], batch: Batch, phase: Any
+        self, draw: Callable[[Tensor, Tensor], Tensor], batch: Batch, phase: FramesPhase | None
     ) -> tuple[Tensor, Tensor]:
         hint, frame = scaled(batch, phase)
         with self.hardware.autocast():
             return draw(hint, batch["state"]).float(), frame
 
-    def loss(self, network: Any, batch: Batch, step: Step) -> dict[str, Tensor]:
+    def loss(self, network: nn.Module, batch: Batch, step: Step[FramesPhase]) -> dict[str, Tensor]:
         drawn, frame = self._draw(network, batch, step.phase)
         pixels, edge = F.l1_loss(drawn, frame), F.l1_loss(edges(drawn), edges(frame))
         return {"loss": pixels + step.phase.edge_weight * edge, "l1": pixels, "edges": edge}
 
-    def _psnr(self, draw: Callable[[Tensor, Tensor], Tensor], table: Table, phase: Any) -> float:
+    def _psnr(
+        self, draw: Callable[[Tensor, Tensor], Tensor], table: Table, phase: FramesPhase | None
+    ) -> float:
         return float(
             torch.cat(
                 [psnr(*self._draw(draw, batch, phase)) for batch in self.batches(table)]
             ).mean()
         )
 
-    def validate(self, network: Any, phase: Any) -> dict[str, float]:
+    def validate(self, network: nn.Module, phase: FramesPhase | None) -> dict[str, float]:
         return {
             "psnr": self._psnr(network, self.held_out, phase),
             "bicubic_psnr": self._psnr(bicubic, self.held_out, phase),
         }
 
-    def previews(self, network: Any, phase: Any) -> dict[str, Array]:
+    def previews(self, network: nn.Module, phase: FramesPhase | None) -> dict[str, Array]:
         batch = self.sample(
             self.held_out, max(min(1000 // self.layout["arrays"]["frame"]["shape"][1], 12), 2)
         )
@@ -97,7 +98,7 @@ class FrameGenerator(Recipe):
             )
         }
 
-    def report(self, network: Any, folder: Path) -> dict[str, Any]:
+    def report(self, network: nn.Module, folder: Path) -> dict[str, Any]:
         summary, table = super().report(network, folder), self.held_out
         states = table.columns["state"]
         shuffled = Table(

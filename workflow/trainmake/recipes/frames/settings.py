@@ -1,9 +1,11 @@
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from trainmake.config.models import Need, OwnNetwork, Phase, TrainedSettings
 from trainmake.config.schema import Config
+from trainmake.datasets.frames.settings import Frames
 
 
 class FramesPhase(Phase):
@@ -23,7 +25,8 @@ class FramesPhase(Phase):
 
 class FramesSettings(FramesPhase, OwnNetwork, TrainedSettings):
     phase_type = FramesPhase
-    data_kinds = ("frames",)
+    data_type = Frames
+    captions = {"frames": "From the top: bicubic enlargement, this model, truth"}
     memory_mb = 8000
 
     data: str
@@ -39,6 +42,10 @@ class FramesSettings(FramesPhase, OwnNetwork, TrainedSettings):
             if phase["downscale"] is None:
                 phase["downscale"] = 2 if number == 0 and len(phases) > 1 else 1
         return phases
+
+    @classmethod
+    def predictor(cls, metadata: Mapping[str, Any]) -> str:
+        return "trainmake.recipes.frames.predictor:FramePredictor"
 
     def implementation(self, config: Config) -> str:
         return "trainmake.recipes.frames.recipe:FrameGenerator"

@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw
 from torch import nn
 
 from trainmake.artifact import files
+from trainmake.config.models import Phase
 from trainmake.data.rows import Array
 from trainmake.errors import UserError
 from trainmake.export.deployable import Deployable
@@ -15,6 +16,7 @@ from trainmake.export.gate import differences
 from trainmake.recipes.base import Recipe
 from trainmake.recipes.pixtral import attention
 from trainmake.recipes.pixtral.network import Sizes, VisionEncoder, WithAttention
+from trainmake.recipes.pixtral.settings import PixtralSettings
 from trainmake.train import weights
 from trainmake.train.weights import State
 
@@ -37,18 +39,22 @@ def trial_page(height: int, width: int) -> Array:
     )
 
 
-class Pixtral(Recipe):
-    def build(self, state: State | None) -> nn.Module:
+class Pixtral(Recipe[PixtralSettings, Phase, VisionEncoder]):
+    def build(self, state: State | None) -> VisionEncoder:
         return VisionEncoder(
             Sizes(**self.context.inputs["model"].json("network.json")),
             self.settings.height,
             self.settings.width,
         )
 
-    def fit(self) -> tuple[nn.Module, dict[str, Any]]:
+    def fit(self) -> tuple[VisionEncoder, dict[str, Any]]:
+        with self.context.opened("weights") as folder:
+            return self._read(folder)
+
+    def _read(self, folder: Path) -> tuple[VisionEncoder, dict[str, Any]]:
         from trainmake.recipes.pixtral import checkpoint  # exports do without transformers
 
-        folder, place = self.context.locate("weights"), f"models.{self.context.name}"
+        place = f"models.{self.context.name}"
         config = checkpoint.read_config(folder)
         sizes, largest = checkpoint.sizes_of(config), config.vision_config.image_size
         for key, side in self.settings.only("height", "width").items():
@@ -72,11 +78,11 @@ class Pixtral(Recipe):
             )
         return network, {"transformers_parity": parity, "output_shape": list(wanted.shape)}
 
-    def report(self, network: Any, folder: Path) -> dict[str, Any]:
+    def report(self, network: VisionEncoder, folder: Path) -> dict[str, Any]:
         files.write_json(folder / "network.json", dataclasses.asdict(network.sizes))
         return {}
 
-    def deployable(self, network: Any) -> Deployable:
+    def deployable(self, network: VisionEncoder) -> Deployable:
         settings = self.settings
 
         def lowered(kind: Literal["onnx", "pte"]) -> nn.Module:

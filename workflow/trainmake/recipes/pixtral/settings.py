@@ -1,4 +1,5 @@
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 from pydantic import PositiveInt
 
@@ -27,8 +28,12 @@ class PixtralSettings(ModelSettings):
     query_block: PositiveInt = 400
     """Queries that blocked attention takes at a time."""
 
+    @classmethod
+    def predictor(cls, metadata: Mapping[str, Any]) -> str:
+        return "trainmake.recipes.pixtral.predictor:PagePredictor"
+
     def implementation(self, config: Config) -> str:
         return "trainmake.recipes.pixtral.recipe:Pixtral"
 
     def needs(self, config: Config) -> dict[str, Need]:
-        return {"weights": Need("hub", self.weights)}
+        return {"weights": Need("source", "hub", self.weights, self.revision)}

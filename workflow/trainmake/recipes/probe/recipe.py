@@ -13,14 +13,15 @@ from trainmake.errors import UserError
 from trainmake.recipes.base import Batch
 from trainmake.recipes.classes import labelled
 from trainmake.recipes.classifying import Classifying
+from trainmake.recipes.probe.settings import ProbeSettings
 from trainmake.train.weights import State
 
 
-class Probe(Classifying):
+class Probe(Classifying[ProbeSettings]):
     eval_batch = 1024
 
     @cached_property
-    def layout(self) -> Any:
+    def layout(self) -> dict[str, Any]:
         return self.context.inputs["features_train"].json("layout.json")
 
     def table(self, split: str) -> Table:
@@ -64,7 +65,7 @@ class Probe(Classifying):
             },
         }
 
-    def report(self, network: Any, folder: Path) -> dict[str, Any]:
+    def report(self, network: nn.Module, folder: Path) -> dict[str, Any]:
         summary, backbone = (
             super().report(network, folder),
             self.context.inputs["features_train"].meta.summary,

@@ -1,3 +1,6 @@
+from collections.abc import Mapping
+from typing import Any
+
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from trainmake.config.models import ModelSettings, Need
@@ -6,6 +9,7 @@ from trainmake.config.schema import Config
 
 class ProbeSettings(ModelSettings):
     extra_files = ("classes.csv", "classes.png")
+    captions = {"classes": "Each class on held-out images"}
 
     features: str
     """An entry under `features`."""
@@ -15,6 +19,10 @@ class ProbeSettings(ModelSettings):
     """Let each class use only its k most useful channels."""
     folds: int = Field(3, ge=2)
     """Folds of the cross-validation."""
+
+    @classmethod
+    def predictor(cls, metadata: Mapping[str, Any]) -> str:
+        return "trainmake.recipes.probe.predictor:ClassPredictor"
 
     def implementation(self, config: Config) -> str:
         return "trainmake.recipes.probe.recipe:Probe"

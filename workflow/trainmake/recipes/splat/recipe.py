@@ -18,6 +18,7 @@ from trainmake.recipes.base import Batch, Recipe, Step, to_pixels, to_unit
 from trainmake.recipes.splat.network import LATENT, Autoencoder, Viewer
 from trainmake.recipes.splat.prior import fit_prior
 from trainmake.recipes.splat.render import Packets
+from trainmake.recipes.splat.settings import SplatPhase, SplatSettings
 from trainmake.train import weights
 from trainmake.train.weights import State
 
@@ -46,10 +47,12 @@ def _normal(count: int) -> Array:
     return np.random.default_rng(0).standard_normal((count, LATENT), np.float32)
 
 
-class Splat(Recipe):
-    metric, higher_is_better, keeps = "psnr", True, "last"
+class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
+    metric = "psnr"
+    higher_is_better = True
+    keeps = "last"
 
-    def build(self, state: State | None) -> nn.Module:
+    def build(self, state: State | None) -> Autoencoder:
         size, packets = self.settings.image_size, self.settings.packets
         if self.settings.given and state and {"ren.GX", "ren.anchor_logit"} <= state.keys():
             size, packets = state["ren.GX"].shape[-1], len(state["ren.anchor_logit"])
@@ -72,12 +75,12 @@ class Splat(Recipe):
     def inputs(self, batch: Batch) -> dict[str, Tensor]:
         return {"image": to_unit(batch["images"])}
 
-    def predict(self, network: Any, batch: Batch) -> Tensor:
+    def predict(self, network: Autoencoder, batch: Batch) -> Tensor:
         with self.hardware.autocast():
             picture: Tensor = network(to_unit(batch["images"]))[0]
         return picture
 
-    def loss(self, network: Any, batch: Batch, step: Step) -> dict[str, Tensor]:
+    def loss(self, network: Autoencoder, batch: Batch, step: Step[SplatPhase]) -> dict[str, Tensor]:
         phase, pixels = step.phase, batch["images"]
         chance = torch.rand(2, len(pixels), 1, 1, 1, device=pixels.device)
         image = to_unit(
@@ -97,23 +100,23 @@ class Splat(Recipe):
         loss = mse + beta * kl.clamp_min(phase.free_bits).sum() + phase.floater * thin
         return {"loss": loss, "mse": mse, "kl": kl.sum(), "floater": thin}
 
-    def compiles_faster_on_cpu(self, phase: Any) -> bool:
+    def compiles_faster_on_cpu(self, phase: SplatPhase) -> bool:
         # With AVX2 it gains nothing, and a smaller step does not repay each chunk's loading.
         values = phase.batch * self.settings.image_size * self.settings.packets
         return bool(values >= 2_000_000 and torch.backends.cpu.get_cpu_capability() == "AVX512")
 
-    def validate(self, network: Any, phase: Any) -> dict[str, float]:
+    def validate(self, network: Autoencoder, phase: SplatPhase | None) -> dict[str, float]:
         errors = [
             (self.predict(network, batch) - to_unit(batch["images"])).square().mean((1, 2, 3))
             for batch in self.batches(self.held_out)
         ]
         return {"psnr": _psnr(float(torch.cat(errors).mean()))}
 
-    def _samples(self, network: Any, count: int) -> Tensor:
+    def _samples(self, network: Autoencoder, count: int) -> Tensor:
         codes = torch.from_numpy(_normal(count)).to(self.hardware.device)
         return torch.cat([network.ren(network.dec(part))[0] for part in codes.split(64)])
 
-    def previews(self, network: Any, phase: Any) -> dict[str, Array]:
+    def previews(self, network: Autoencoder, phase: SplatPhase | None) -> dict[str, Array]:
         batch = self.sample(self.held_out, 32)
         pairs = sheets.compare(
             batch["images"].cpu().numpy(), to_pixels(self.predict(network, batch)), columns=16
@@ -123,7 +126,7 @@ class Splat(Recipe):
             "samples": sheets.grid(to_pixels(self._samples(network, 64)), 8),
         }
 
-    def finalise(self, network: Any) -> None:
+    def finalise(self, network: Autoencoder) -> None:
         if self.settings.fit_prior:
             fit_prior(
                 network, (to_unit(batch["images"]) for batch in self.batches(self.table("train")))
@@ -141,11 +144,11 @@ class Splat(Recipe):
         ]
         return _psnr(float(torch.cat(errors).mean()))
 
-    def report(self, network: Any, folder: Path) -> dict[str, Any]:
+    def report(self, network: Autoencoder, folder: Path) -> dict[str, Any]:
         saved = io.BytesIO()
         torch.save(
             {
-                "sd": weights.snapshot(network.state_dict()),
+                "sd": weights.cpu_copy(network.state_dict()),
                 "image_size": network.size,
                 "num_packets": network.dec.packets,
             },
@@ -176,7 +179,7 @@ class Splat(Recipe):
             console.warn(f"{self.context.name}: {warning}")
         return summary
 
-    def deployable(self, network: Any) -> Deployable:
+    def deployable(self, network: Autoencoder) -> Deployable:
         codes = (
             network.enc(to_unit(self.sample(self.held_out, 64)["images"]))[0].numpy()
             if self.settings.data

@@ -1,9 +1,11 @@
-from typing import Self
+from collections.abc import Mapping
+from typing import Any, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from trainmake.config.models import Need, Phase, TrainedSettings
 from trainmake.config.schema import Config
+from trainmake.datasets.base import PictureDataset
 from trainmake.settings import UserPath
 
 
@@ -33,8 +35,14 @@ class SplatPhase(Phase):
 class SplatSettings(SplatPhase, TrainedSettings):
     phase_type = SplatPhase
     extra_files = ("model2.pt",)
-    data_kinds = ("images", "coco")
+    data_type = PictureDataset
     finishing_keys = ("fit_prior",)
+    captions = {
+        "reconstructions": "Held-out photos above their reconstructions",
+        "samples": "Samples from fixed codes",
+    }
+    figures = ("diversity",)
+    explorer = "trainmake.recipes.splat.explorer:explorer"
 
     data: str | None = None
     """An `images` or `coco` dataset. With `weights` it is optional."""
@@ -53,9 +61,15 @@ class SplatSettings(SplatPhase, TrainedSettings):
             raise ValueError("needs `data` to train on, or `weights`")
         return self
 
+    @classmethod
+    def predictor(cls, metadata: Mapping[str, Any]) -> str:
+        return "trainmake.recipes.splat.predictor:SplatPredictor"
+
     def implementation(self, config: Config) -> str:
         return "trainmake.recipes.splat.recipe:Splat"
 
     def needs(self, config: Config) -> dict[str, Need]:
         needs = {"data": Need("images", self.data, "crop", self.image_size)} if self.data else {}
-        return needs | ({"weights": Need("weights", self.weights)} if self.weights else {})
+        return needs | (
+            {"weights": Need("source", "weights", self.weights)} if self.weights else {}
+        )

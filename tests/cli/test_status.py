@@ -1,0 +1,56 @@
+import threading
+from pathlib import Path
+
+from support.work import PHOTOS, SPLAT, STORE, photo
+
+
+def test_new_data_makes_a_finished_model_stale_and_says_why(splats, command):
+    photo(Path("photos/new.jpg"), 99)
+    status = command("status")
+    assert status.splitlines()[1].split() == ["splat", "stale"]
+    why = "stale: it comes from results/index/photos (its files have other names, sizes or times)"
+    assert status.count(why) == 3
+    splats.build("images/photos/crop16")
+    status = command("status")
+    assert status.splitlines()[1].split() == ["splat", "stale"]
+    assert "stale: its data (results/images/photos/crop16) changed" in status
+
+
+def test_files_that_the_config_no_longer_lists_are_named_once_they_are_stale(splats, command):
+    splats.splat(export=[]).build("images/photos/squash8")
+    assert "not up to date" not in command("status")
+    photo(Path("photos/new.jpg"), 99)
+    splats.build("models/splat")
+    rows = [line.split()[:2] for line in command("status").splitlines() if "results/" in line[:8]]
+    assert rows == [["results/images/photos/squash8", "stale:"], ["results/splat.onnx", "stale:"]]
+    splats.configure(datasets=PHOTOS, models={"other": SPLAT})
+    assert command("status").count("stale: nothing in the config makes it now") == 2
+
+
+def test_asking_whether_a_run_is_under_way_never_refuses_one(work):
+    done, answers = threading.Event(), set()
+
+    def poll():
+        while not done.is_set():
+            answers.add(STORE.is_claimed())
+
+    (poller := threading.Thread(target=poll)).start()
+    try:
+        for _ in range(200):
+            with STORE.claim() as alone, STORE.claim() as second:
+                assert (alone, second, STORE.is_claimed()) == (True, False, True)
+    finally:
+        done.set()
+        poller.join()
+    assert answers == {False, True}
+    assert not STORE.is_claimed()
+
+
+def test_status_says_what_is_stale_and_why(work, command):
+    work.photos().splat(lr=0.001).build("splat.onnx")
+    assert "not up to date" not in command("status")
+    work.splat(lr=0.002)
+    assert "stale: lr went from 0.001 to 0.002" in command("status")
+    photo(Path("photos/new.jpg"), 99)
+    work.splat(lr=0.001)
+    assert "stale: its files have other names, sizes or times" in command("status")

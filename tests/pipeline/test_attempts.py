@@ -1,0 +1,44 @@
+import errno
+import os
+
+import pytest
+
+from support.work import STORE
+from trainmake.errors import UserError
+from trainmake.pipeline.attempts import Retries, noted
+
+
+def os_error(code):
+    return OSError(code, os.strerror(code), "photos/a.jpg")
+
+
+def reworded(code):
+    fault = UserError("the backbone cannot be loaded")
+    fault.__cause__ = os_error(code)
+    return fault
+
+
+def decisions(fault):
+    retries, decided = Retries(STORE), []
+    while all(decided):
+        with pytest.raises(type(fault)), noted(STORE, "output"):
+            raise fault
+        decided.append(retries.should_retry("output"))
+    return decided, retries.memory_factor("output")
+
+
+@pytest.mark.parametrize(
+    "code", [errno.ESTALE, errno.EIO, errno.ETIMEDOUT], ids=errno.errorcode.get
+)
+@pytest.mark.parametrize(
+    "form",
+    [os_error, reworded, lambda code: RuntimeError(f"{os.strerror(code)} (os error {code})")],
+)
+def test_a_passing_io_error_is_tried_three_times_with_the_same_memory(work, capfd, code, form):
+    assert decisions(form(code)) == ([True, True, False], 1)
+    assert "Check the file system" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("fault", [os_error(errno.EACCES), os_error(errno.ENOSPC), UserError("no")])
+def test_an_error_that_would_repeat_is_not_retried(work, fault):
+    assert decisions(fault) == ([False], 1)

@@ -1,0 +1,20 @@
+"""As sitecustomize.py, this stops a job just before the rename that PAUSE_BEFORE matches.
+
+Every file is renamed into place, so a test can kill a job at an exact moment, with no race.
+"""
+
+import os
+import re
+import sys
+import time
+from pathlib import Path
+
+
+def pause(event, arguments):
+    if event == "os.rename" and any(re.search(moment, str(path)) for path in arguments[:2]):
+        Path("paused").touch()
+        time.sleep(600)
+
+
+if moment := os.environ.get("PAUSE_BEFORE"):
+    sys.addaudithook(pause)

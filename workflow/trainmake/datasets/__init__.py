@@ -1,0 +1,1 @@
+"""One subpackage a dataset kind. Its `settings` module is light; only jobs import the rest."""

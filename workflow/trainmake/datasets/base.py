@@ -1,0 +1,93 @@
+"""What the pipeline asks of a dataset kind. A kind is its settings, with the methods that read it."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import Field, PositiveInt
+
+from trainmake.data.index import Contents, Item
+from trainmake.datasets.files import DatasetFiles
+from trainmake.settings import Settings, UserPath
+
+if TYPE_CHECKING:
+    from trainmake.data.rows import Array, Outcome
+
+
+class Dataset(Settings):
+    file_keys: ClassVar[tuple[str, ...]] = ()
+    """The keys, beside `path`, that say where its files are."""
+    scoring_keys: ClassVar[tuple[str, ...]] = ()
+    """The keys that affect how its models are judged, and not its index."""
+
+    kind: str
+    """One of the kinds below."""
+    path: UserPath | None = None
+    """Its folder, absolute or from the work folder. `null` draws demo data."""
+    freeze: bool = False
+    """Keep the present index, and do not look at the files again."""
+    demo_items: int | None = Field(None, ge=10)
+    """How many items to draw when `path` is `null`."""
+
+    def index_settings(self) -> dict[str, Any]:
+        """What it adds to its index's fingerprint: every key that is not known to be left out."""
+        left_out = ("path", "freeze", "demo_items", *self.scoring_keys)
+        return self.fingerprinted(without=left_out) | {"demo": self.path is None}
+
+    def scanned(self) -> Iterable[str]:
+        """The files and folders inside `path` that it is made from. Planning lists only these."""
+        return [""]
+
+    @abstractmethod
+    def index(self, files: DatasetFiles) -> Contents:
+        """Its items, each with a content hash and a split."""
+
+    @abstractmethod
+    def draw_demo(self, root: Path) -> None:
+        """Fill an empty folder with made-up data in the kind's real format."""
+
+
+class PictureDataset(Dataset):
+    """Its items are image files or video frames, which the image and feature caches decode."""
+
+    background: str = Field("white", pattern=r"^(white|black|#[0-9a-fA-F]{6})$")
+    """What transparent pixels are laid over: `white`, `black` or `"#rrggbb"`."""
+    max_pixels: PositiveInt = 300_000_000
+    """Larger images are skipped from their header."""
+    max_skipped: float = Field(0.2, ge=0, le=1)
+    """Stop if more than this share of the images is unusable."""
+
+    def decoding(self) -> dict[str, Any]:
+        """What it adds to the fingerprint of a cache that decodes its pictures."""
+        return self.fingerprinted(["background", "max_pixels"])
+
+    def index_settings(self) -> dict[str, Any]:
+        later = (*self.decoding(), "max_skipped")
+        return {key: value for key, value in super().index_settings().items() if key not in later}
+
+
+class ArrayDataset(Dataset):
+    """Its items are rows of arrays, which the sample cache copies into row-major files.
+
+    Its index's layout has `arrays`: the `shape` and `dtype` of one row of each.
+    """
+
+    @abstractmethod
+    def array_names(self) -> tuple[str, ...]:
+        """Every array that its layout may have."""
+
+    @abstractmethod
+    def rows(
+        self, root: Path, items: Iterable[Item], layout: dict[str, Any], scratch: Path, threads: int
+    ) -> Iterator[Outcome]:
+        """Those items' rows, in order. What it leaves in `scratch` survives a kill."""
+
+    def pictures(self, rows: Array) -> Array:
+        """Some rows of its first array as (N,H,W,3) uint8, for the contact sheet."""
+        from trainmake.data import heatmaps
+
+        sides = (1, 1, *rows.shape[1:])[-2:]
+        return heatmaps.colour(rows.reshape(-1, *sides))

@@ -1,0 +1,63 @@
+"""Demo objects in COCO's format: a few kinds of thing, scattered over landscapes."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from PIL import ImageDraw
+
+from trainmake.datasets.folders.demo import landscape
+
+_CATEGORIES = {1: "ball", 2: "crate", 5: "tree", 7: "ring"}
+
+
+def _thing(pen: ImageDraw.ImageDraw, name: str, x: int, y: int, side: int) -> None:
+    box = (x, y, x + side, y + side)
+    if name == "ball":
+        pen.ellipse(box, (220, 40, 40), "black")
+    elif name == "crate":
+        pen.rectangle(box, (200, 160, 90), "black", 2)
+        pen.line([(x, y), (x + side, y + side), (x + side, y), (x, y + side)], "black", 2)
+    elif name == "tree":
+        pen.polygon(
+            [(x, y + side), (x + side, y + side), (x + side // 2, y)], (20, 200, 60), "black"
+        )
+    else:
+        pen.ellipse(box, None, "white", 6)
+
+
+def draw(root: Path, count: int, train: str, val: str) -> None:
+    (root / "annotations").mkdir()
+    for split, ids in (
+        (train, range(count * 3 // 4)),
+        (val, range(count * 3 // 4, count)),
+    ):
+        (root / split).mkdir(parents=True, exist_ok=True)
+        images, annotations = [], []
+        for id_ in ids:
+            random = np.random.default_rng([2, id_])
+            image = landscape(random, str(random.choice(["day", "night", "sunset"])), 160, 120)
+            for cell, (category, name) in zip(
+                random.permutation(4), _CATEGORIES.items(), strict=True
+            ):
+                if random.random() < 0.4:
+                    side = int(random.integers(32, 52))
+                    x, y = (
+                        int(cell % 2 * 80 + random.integers(80 - side)),
+                        int(cell // 2 * 60 + random.integers(60 - side)),
+                    )
+                    _thing(ImageDraw.Draw(image), name, x, y, side)
+                    place = {"bbox": [x, y, side, side], "area": side * side, "iscrowd": 0}
+                    annotations.append(
+                        {
+                            "id": id_ * 10 + category,
+                            "image_id": id_,
+                            "category_id": category,
+                            **place,
+                        }
+                    )
+            image.save(root / split / f"{id_:012d}.jpg", quality=90)
+            images.append({"id": id_, "file_name": f"{id_:012d}.jpg", "width": 160, "height": 120})
+        categories = [{"id": id_, "name": name} for id_, name in _CATEGORIES.items()]
+        content = {"images": images, "annotations": annotations, "categories": categories}
+        (root / "annotations" / f"instances_{split}.json").write_text(json.dumps(content))

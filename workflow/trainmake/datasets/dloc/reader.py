@@ -1,0 +1,145 @@
+"""Reading DLoc's variables from `.mat` files."""
+
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trainmake.artifact.digest import value_hash
+from trainmake.data import mat
+from trainmake.data.index import Contents, Item
+from trainmake.data.rows import Array, Outcome
+from trainmake.datasets.files import DatasetFiles
+from trainmake.errors import UserError, examples
+
+_VARIABLES = {
+    "features": ("features_w_offset", "features_with_offset"),
+    "location": ("labels_gaussian_2d",),
+    "offset_free": ("features_wo_offset", "features_without_offset"),
+}
+
+
+def index(files: DatasetFiles, splits: list[tuple[str, str]]) -> Contents:
+    """`splits` has each file's name with its split, in row order."""
+    names = [name for name, _ in splits]
+    if absent := [name for name in names if name not in files.present]:
+        there = examples(sorted(path.name for path in files.root.glob("*.mat")), 8) or "none"
+        raise UserError(
+            f"{files.key}: {files.root} has no {examples(absent)}. Its .mat files: {there}."
+        )
+    if repeated := {name for name in names if names.count(name) > 1}:
+        raise UserError(f"{files.key}: {examples(sorted(repeated))} is listed twice.")
+    hashes, layouts = files.hash(names), {}
+    for name in names:
+        with files.opened(name) as path:
+            layouts[name] = _layout(path)
+    first = layouts[names[0]]["features"][1][1:]
+    for name, layout in layouts.items():
+        if (shape := layout["features"][1][1:]) != first:
+            raise UserError(
+                f"{files.key}: a sample of {name} is {shape}, and one of {names[0]} is {first}. They must agree."
+            )
+    items = [
+        Item(id=f"{name}:{row}", split=split, sha256=hashes[name], file=name, row=row)
+        for name, split in splits
+        for row in range(layouts[name]["features"][1][0])
+    ]
+    # Only training reads the offset-free maps, so held-out files may lack them.
+    columns = [
+        c
+        for c in _VARIABLES
+        if all(c in layouts[name] for name, split in splits if split == "train")
+    ]
+    arrays = {
+        column: {"shape": layouts[names[0]][column][1][1:], "dtype": "float32"}
+        for column in columns
+    }
+    return Contents(items, {"arrays": arrays})
+
+
+def _layout(path: Path) -> dict[str, tuple[str, tuple[int, ...]]]:
+    """Each column's variable, and its shape as (N,channels,H,W)."""
+    shapes = mat.shapes(path)
+    found = {
+        column: name
+        for column, names in _VARIABLES.items()
+        for name in names[::-1]
+        if name in shapes
+    }
+    for column in ("features", "location"):
+        if column not in found:
+            raise UserError(
+                f"{path} has no variable {' or '.join(_VARIABLES[column])}. It has: {examples(shapes, 12) or 'none'}."
+            )
+    features, location = shapes[found["features"]], shapes[found["location"]]
+    if len(features) == 3:  # one sample, or one access point
+        features = (
+            (1, *features) if np.prod(location[:-2]) == 1 else (features[0], 1, *features[1:])
+        )
+    layout = {}
+    for column, name in found.items():
+        wanted = (*features[:1], 1, *features[2:]) if column == "location" else features
+        squeezed = [[side for side in shape if side != 1] for shape in (shapes[name], wanted)]
+        if len(features) != 4 or 0 in features or squeezed[0] != squeezed[1]:
+            listed = ", ".join(
+                f"{name} is {'x'.join(map(str, shapes[name]))}" for name in found.values()
+            )
+            raise UserError(
+                f"{path}: the shapes disagree: {listed}. Features are NxAxHxW and labels NxHxW."
+            )
+        layout[column] = (name, wanted)
+    return layout
+
+
+def rows(
+    root: Path, items: Iterable[Item], layout: dict[str, Any], scratch: Path, threads: int
+) -> Iterator[Outcome]:
+    """The items' rows. Where a held-out file has no offset-free maps, they are zero."""
+    name = ""
+    variables: dict[str, tuple[str, mat.Variable]] = {}
+    for item in items:
+        if item["file"] != name:
+            if name:
+                shutil.rmtree(scratch / value_hash(name), ignore_errors=True)
+            name = item["file"]
+            variables.clear()
+            for column, (variable, shape) in _layout(root / name).items():
+                if column in layout["arrays"]:
+                    variables[column] = (
+                        variable,
+                        mat.Variable(
+                            root / name,
+                            variable,
+                            shape,
+                            scratch / value_hash(name) / column,
+                            threads,
+                        ),
+                    )
+        values = {
+            c: np.zeros(spec["shape"], np.float32)
+            for c, spec in layout["arrays"].items()
+            if c not in variables
+        }
+        for column, (variable, reader) in variables.items():
+            values[column] = reader.row(item["row"])
+            if not np.isfinite(values[column]).all():
+                raise UserError(
+                    f"{root / name}: {variable} has NaN or infinity in row {item['row']} "
+                    f"(row {item['row'] + 1} in MATLAB). Mend or remove that sample."
+                )
+        yield Outcome(values)
+
+
+def features(path: Path, threads: int) -> Iterator[Array]:
+    """Each (A,H,W) input in a file that need have no labels."""
+    shapes = mat.shapes(path)
+    if (name := next((name for name in _VARIABLES["features"] if name in shapes), None)) is None:
+        raise UserError(
+            f"{path} has no variable {' or '.join(_VARIABLES['features'])}. It has: {examples(shapes, 12) or 'none'}."
+        )
+    shape = (1, *shapes[name])[-4:]
+    with tempfile.TemporaryDirectory() as scratch:
+        yield from map(mat.Variable(path, name, shape, Path(scratch), threads).row, range(shape[0]))

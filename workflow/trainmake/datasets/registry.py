@@ -1,0 +1,14 @@
+"""The dataset kinds by name."""
+
+from trainmake.datasets.base import Dataset
+from trainmake.datasets.coco.settings import Coco
+from trainmake.datasets.dloc.settings import DLocMaps
+from trainmake.datasets.folders.settings import ImageFolder
+from trainmake.datasets.frames.settings import Frames
+
+DATASETS: dict[str, type[Dataset]] = {
+    "images": ImageFolder,
+    "coco": Coco,
+    "dloc": DLocMaps,
+    "frames": Frames,
+}

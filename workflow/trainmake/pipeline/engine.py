@@ -1,0 +1,105 @@
+"""Everything that trainmake takes from Snakemake's own objects, beyond the rule language.
+
+None of this is Snakemake's public interface. `tests/pipeline/test_engine.py` names whatever a new
+release has moved.
+"""
+
+import logging
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from trainmake import console
+
+
+class Engine:
+    def __init__(self, workflow: Any) -> None:
+        self._workflow = workflow
+
+    # How it was started
+
+    @property
+    def is_top_level(self) -> bool:
+        """False in the Snakemake that a cluster job starts around its command."""
+        return bool(self._workflow.is_main_process)
+
+    @property
+    def is_cluster_job(self) -> bool:
+        return bool(self._workflow.remote_exec)
+
+    @property
+    def runs_jobs_here(self) -> bool:
+        return bool(self._workflow.local_exec)
+
+    @property
+    def is_module(self) -> bool:
+        return not self._workflow.modifier.is_main_snakefile()
+
+    @property
+    def keeps_going(self) -> bool:
+        settings = self._workflow.execution_settings
+        return settings is not None and bool(settings.keep_going)
+
+    @property
+    def uses_conda(self) -> bool:
+        methods = self._workflow.deployment_settings.deployment_method
+        return any(method.name == "CONDA" for method in methods)
+
+    @property
+    def cores(self) -> int:
+        """The lower of `--cores` and `-j`."""
+        limits = self._workflow.resource_settings
+        return int(min(filter(None, (limits.cores, limits.nodes)), default=1))
+
+    @property
+    def configfiles(self) -> list[Path]:
+        """Those that a Snakefile names, and then those of `--configfile`, which win."""
+        given = list(map(Path, self._workflow.config_settings.configfiles))
+        return [path for path in map(Path, self._workflow.configfiles) if path not in given] + given
+
+    @property
+    def config_arguments(self) -> list[str]:
+        """Each `key=value` after `--config`, as it was typed."""
+        return list(self._workflow.config_settings.config_args)
+
+    # Steering it
+
+    def limit_resource(self, name: str, default: int) -> None:
+        if name not in self._workflow.global_resources:
+            self._workflow.register_resource(name, default)
+
+    def force(self, output: str) -> None:
+        """Have a job run whatever its files' times say. Call it while the graph is being built."""
+        self._workflow.dag.forcefiles.add(output)
+
+    def finished_outputs(self) -> list[str]:
+        return [str(path) for job in self._workflow.dag.finished_jobs for path in job.output]
+
+    def decide_retries(self, should_retry: Callable[[str], bool]) -> None:
+        """Ask `should_retry`, with a failed job's first output, before any of its retries is used."""
+        scheduler = self._workflow.scheduler
+        handle = scheduler._handle_error
+
+        def handle_error(job: Any, *args: Any, **kwargs: Any) -> None:
+            ours = job.restart_times and not job.is_group() and job.output
+            if ours and not should_retry(str(job.output[0])):
+                job.attempt = job.restart_times + 1
+            handle(job, *args, **kwargs)
+
+        scheduler._handle_error = handle_error
+
+    def survive_sigterm(self) -> None:
+        """Its SIGTERM handler takes a lock, and hangs if its own thread already has that."""
+        self._workflow.scheduler._lock = threading.RLock()
+
+    def survive_lost_output(self) -> None:
+        """It logs a job's end before it counts it, so with a broken pipe it would wait for ever."""
+        for handler in logging.getLogger("snakemake.logging").handlers:
+            if isinstance(handler, logging.StreamHandler) and handler.stream in (
+                sys.stdout,
+                sys.stderr,
+            ):
+                handler.setStream(console.Lossy(handler.stream))
+        sys.stdout, sys.stderr = console.Lossy(sys.stdout), console.Lossy(sys.stderr)

@@ -1,0 +1,34 @@
+"""The store entries that a work folder still needs."""
+
+import contextlib
+
+from trainmake.errors import UserError
+from trainmake.pipeline import lineage
+from trainmake.pipeline.fingerprints import Resolver
+from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.stage import FileStage
+from trainmake.pipeline.state import State
+from trainmake.pipeline.worker import Worker
+
+
+def needed(graph: Graph, threads: int) -> set[str]:
+    """The fingerprints that the config calls for, and the lineage of what is published for it."""
+    store = graph.results.store
+    stages = {stage for end in (*graph.listed, *graph.optional()) for stage in end.lineage()}
+    # After a rename or a touch, only hashing tells which entries the config now leads to.
+    reading = [stage for stage in graph.listed if isinstance(stage, FileStage)]
+    for stage in reading:
+        if stage.known(store) is None and stage.is_at_hand(store):
+            with contextlib.suppress(UserError):
+                stage.identify(Worker.of(graph.plan, threads, publishes=False))
+    published = {stage.output for stage in stages if stage.published()}
+    if any(stage.known(store) is None and stage.missing_input() for stage in reading):
+        # Those files may be on a disk that is unplugged, and under another name anything may be theirs.
+        published |= {path for path, _ in graph.published()}
+    state, as_published = State(graph), Resolver(store)
+    wanted = [find(stage) for stage in stages for find in (state.wanted, as_published.wanted)]
+    return {
+        *(meta.fingerprint for meta in wanted if meta),
+        *(node.fingerprint for path in published for node in lineage.trace(path, store).walk()),
+        *(entry.fingerprint for stage in stages for entry in stage.borrowed(store)),
+    }

@@ -1,0 +1,42 @@
+"""A part: a job that does some of a stage's work in the store, and leaves only a receipt."""
+
+from abc import abstractmethod
+from typing import Any
+
+from trainmake.artifact import files
+from trainmake.artifact.meta import FORMAT
+from trainmake.artifact.store import Entry
+from trainmake.pipeline.job import Job
+from trainmake.pipeline.stage import Stage
+from trainmake.pipeline.state import State
+from trainmake.pipeline.worker import Worker
+
+
+class Part(Job):
+    stage: Stage
+    """The stage in whose entry it works."""
+    whole: Stage
+    """The published result that it works towards."""
+
+    @abstractmethod
+    def work(self, worker: Worker) -> dict[str, Any]:
+        """Do the work, and return the receipt, which has the entry's `fingerprint`."""
+
+    @abstractmethod
+    def is_stored(self, entry: Entry) -> bool:
+        """Whether the entry still holds the work."""
+
+    def run(self, worker: Worker) -> None:
+        files.write_json(self.output, {"format": FORMAT, **self.work(worker)})
+
+    def is_fresh(self, state: State) -> bool:
+        finished, wanted = state.current(self.whole), state.wanted(self.stage)
+        if wanted is None or not self.output.exists():
+            return finished is not None
+        receipt = files.read_json(self.output)
+        if not isinstance(receipt, dict) or receipt.get("fingerprint") != wanted.fingerprint:
+            return False
+        return finished is not None or (
+            all(map(state.current, self.stage.upstream))
+            and self.is_stored(state.store.entry(wanted.fingerprint))
+        )

@@ -1,0 +1,41 @@
+"""The work folders that use one store, through a link, so that `gc` in one spares the others."""
+
+import contextlib
+from pathlib import Path
+
+from trainmake.artifact import files
+from trainmake.artifact.digest import value_hash
+from trainmake.artifact.store import Store
+from trainmake.config.layers import MAIN
+from trainmake.errors import UserError
+
+
+def sign(store: Store) -> None:
+    """Note in the store that this work folder uses it."""
+    here = Path.cwd()
+    note = store.root / "folders" / f"{value_hash(ascii(here))}.json"
+    value = {"path": str(here), "linked": not store.root.resolve().is_relative_to(here)}
+    if store.root.is_dir() and files.read_json(note) != value:
+        with contextlib.suppress(OSError):  # a dry run must work on a disk that is read-only
+            files.write_json(note, value)
+
+
+def other_folders(store: Store) -> list[Path]:
+    """The other work folders that use the store. It refuses if one of them cannot be found."""
+    home = store.root.resolve().parent.parent
+    folders = {home} if (home / MAIN).is_file() else set()
+    for note in sorted(store.root.glob("folders/*.json")):
+        if (signed := files.read_json(note)) is None:
+            continue
+        folders.add(folder := Path(signed["path"]))
+        # A folder that held the store itself and is gone has only been moved, or copied to here.
+        if signed["linked"] and not folder.is_dir():
+            raise UserError(
+                f"the work folder {folder} used this store and is not there now, so nothing was removed. "
+                f"If it has moved, run `snakemake -n` in it. Then delete {note}."
+            )
+    return sorted(
+        folder
+        for folder in folders - {Path.cwd()}
+        if (folder / store.root).is_dir() and (folder / store.root).samefile(store.root)
+    )

@@ -1,0 +1,146 @@
+"""From the merged YAML to a config, stopping at the first fault with its key's full path."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from trainmake.config import editions
+from trainmake.config.caches import FeatureSettings, TeacherSettings
+from trainmake.config.models import ModelSettings, TrainedSettings
+from trainmake.config.schema import SECTIONS, Config, Edition, fault, parse
+from trainmake.datasets.base import Dataset, PictureDataset
+from trainmake.datasets.registry import DATASETS
+from trainmake.errors import nearest
+from trainmake.export.formats.registry import FORMATS
+from trainmake.recipes.registry import RECIPES, settings_of
+from trainmake.settings import Settings
+
+S = TypeVar("S", bound=Settings)
+
+MOST_CHUNKS = 20_000
+"""The limit on a config's chunks. Snakemake holds every one in memory while it plans."""
+
+
+def validate(raw: Mapping[str, Any]) -> Config:
+    values = dict(raw)
+    edition = parse(Edition, {"edition": values.get("edition", 1)}, "").edition
+    readers = {"datasets": _dataset, "features": _features, "models": _model, "teachers": _teacher}
+    for section in SECTIONS:
+        entries = values.get(section) or {}
+        if not isinstance(entries, dict):
+            raise fault(section, "needs a mapping from names to settings")
+        values[section] = {
+            str(name): readers[section](entry, f"{section}.{name}", edition)
+            for name, entry in entries.items()
+        }
+    config = parse(Config, values, "")
+    if not config.datasets and not config.models:
+        raise fault(
+            "models", "the config lists no datasets and no models, so there is nothing to build."
+        )
+    _check_names(config)
+    _check_chunks(config)
+    return config
+
+
+def _entry(kind: type[S], entry: object, key: str, edition: int, group: str) -> S:
+    if isinstance(entry, dict):
+        entry = editions.defaults(edition, group) | entry
+    return parse(kind, entry, key)
+
+
+def _dataset(entry: Any, key: str, edition: int) -> Settings:
+    kind = _choose(entry, key, "kind", DATASETS.get, DATASETS)
+    return _entry(kind, entry, key, edition, f"datasets.{entry['kind']}")
+
+
+def _features(entry: Any, key: str, edition: int) -> Settings:
+    return _entry(FeatureSettings, entry, key, edition, "features")
+
+
+def _teacher(entry: Any, key: str, edition: int) -> Settings:
+    return _entry(TeacherSettings, entry or {}, key, edition, "teachers")
+
+
+def _model(entry: Any, key: str, edition: int) -> Settings:
+    kind: type[ModelSettings] = _choose(entry, key, "recipe", settings_of, RECIPES)
+    model = _entry(kind, entry, key, edition, f"models.{entry['recipe']}")
+    for name in model.export.formats:
+        if name not in FORMATS:
+            raise fault(f"{key}.export", f"unknown format '{name}'. {nearest(name, FORMATS)}")
+    if isinstance(model, TrainedSettings):
+        for number, phase in enumerate(model.phase_values()):
+            parse(model.phase_type, phase, f"{key}.phases.{number}")
+    return model
+
+
+def _check_chunks(config: Config) -> None:
+    counts = {name: model.chunk_count() for name, model in config.models.items()}
+    if (total := sum(counts.values())) > MOST_CHUNKS:
+        most = max(counts, key=counts.__getitem__)
+        raise fault(
+            f"models.{most}.chunk_steps",
+            f"the config has {total:,} chunks, {counts[most]:,} of them in this model, and the limit is "
+            f"{MOST_CHUNKS:,}. Raise `chunk_steps`, which does not change the result.",
+        )
+
+
+def _choose(
+    entry: object,
+    key: str,
+    tag: str,
+    lookup: Callable[[str], type[S] | None],
+    choices: Iterable[str],
+) -> type[S]:
+    if not isinstance(entry, dict):
+        raise fault(key, "needs a mapping of settings.")
+    if tag not in entry:
+        raise fault(
+            f"{key}.{tag}",
+            f"is required. {nearest('', choices)} The keys here are: {', '.join(map(str, entry))}.",
+        )
+    if (kind := lookup(str(entry[tag]))) is None:
+        raise fault(
+            f"{key}.{tag}", f"unknown {tag} '{entry[tag]}'. {nearest(str(entry[tag]), choices)}"
+        )
+    return kind
+
+
+def _refer(key: str, name: str, section: str, config: Config) -> None:
+    if name not in (known := getattr(config, section)):
+        raise fault(key, f"'{name}' is not under `{section}`. {nearest(name, known)}")
+
+
+def _refer_to_data(key: str, name: str, family: type[Dataset], config: Config) -> None:
+    _refer(key, name, "datasets", config)
+    if not isinstance(dataset := config.datasets[name], family):
+        kinds = " or ".join(kind for kind in DATASETS if issubclass(DATASETS[kind], family))
+        raise fault(key, f"needs a dataset of kind {kinds}, and '{name}' is {dataset.kind}.")
+
+
+def _check_names(config: Config) -> None:
+    for name, features in config.features.items():
+        _refer_to_data(f"features.{name}.data", features.data, PictureDataset, config)
+    for name, model in config.models.items():
+        if (data := getattr(model, "data", None)) is not None:
+            _refer_to_data(f"models.{name}.data", data, model.data_type, config)
+        for key, section in (("features", "features"), ("teacher", "models")):
+            if key in type(model).model_fields:
+                _refer(f"models.{name}.{key}", getattr(model, key), section, config)
+    for name in config.models:
+        chain = [name]
+        while (teacher := getattr(config.models[chain[-1]], "teacher", None)) in config.models:
+            if teacher in chain:
+                raise fault(
+                    f"models.{name}.teacher",
+                    f"a circle of teachers: {' -> '.join([*chain, teacher])}.",
+                )
+            chain.append(teacher)
+    for name, model in config.models.items():
+        try:
+            model.needs(config)
+        except ValueError as problem:
+            raise fault(f"models.{name}", str(problem)) from None
+    for name in config.teachers:
+        _refer(f"teachers.{name}", name, "models", config)
+        if config.models[name].dataset(config) is None:
+            raise fault(f"teachers.{name}", "this model has no `data` to compute its outputs on.")

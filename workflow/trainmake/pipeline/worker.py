@@ -1,0 +1,128 @@
+"""What every job is given: its machine and its results folder, but never the config."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from trainmake import console
+from trainmake.artifact.digest import value_hash
+from trainmake.artifact.meta import Meta, run_facts
+from trainmake.artifact.publish import Result, publish
+from trainmake.artifact.store import Entry, Results, Store
+from trainmake.errors import UserError
+from trainmake.pipeline.fingerprints import Resolver
+from trainmake.pipeline.job import Job
+from trainmake.pipeline.plan import Plan
+from trainmake.pipeline.stage import Stage, Summary
+
+if TYPE_CHECKING:
+    from trainmake.compute.hardware import Hardware
+
+
+@dataclass(kw_only=True)
+class Worker:
+    results: Results
+    threads: int
+    device: str
+    deterministic: bool
+    needs_gpu: bool = False
+    publishes: bool = True
+    """False outside a rule, since a run that is under way relies on what is published."""
+    facts: dict[str, Any] = field(default_factory=lambda: {"device": "cpu", "precision": "fp32"})
+    """What the job adds to meta.json's `run`."""
+    started: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    @classmethod
+    def of(
+        cls, plan: Plan, threads: int, *, needs_gpu: bool = False, publishes: bool = True
+    ) -> "Worker":
+        return cls(
+            results=plan.results,
+            threads=threads,
+            device=plan.config.device,
+            deterministic=plan.config.deterministic,
+            needs_gpu=needs_gpu,
+            publishes=publishes,
+        )
+
+    @property
+    def store(self) -> Store:
+        return self.results.store
+
+    def perform(self, job: Job) -> None:
+        # Killing snakemake alone leaves its job running. The next run's job waits, so it writes last.
+        with self.store.lock(f"output-{value_hash(str(job.output))}", str(job.output)):
+            job.run(self)
+
+    def result(self, stage: Stage) -> Result:
+        """A stage as it is published."""
+        if (meta := stage.published()) is None:
+            fault = "damaged" if stage.output.exists() else "missing"
+            raise UserError(f"{stage.output} is {fault}. Run snakemake again to build it.")
+        return Result(stage.output.parent, meta, self.store)
+
+    def inputs(self, stage: Stage) -> dict[str, Result]:
+        return {name: self.result(parent) for name, parent in stage.inputs.items()}
+
+    def hardware(self, stage: Stage) -> "Hardware":
+        from trainmake.compute import hardware
+
+        if "precision" in stage.settings:
+            pin = Resolver(self.store).hardware_pin(stage)
+            precision = stage.settings["precision"]
+            found = hardware.resolve(self.device, precision, pin, needs_gpu=self.needs_gpu)
+        else:
+            found = hardware.probe(self.device, "fp32", needs_gpu=self.needs_gpu)
+        hardware.activate(found, deterministic=self.deterministic)
+        self.facts |= found.facts()
+        return found
+
+    def wanted(self, stage: Stage) -> Meta:
+        """The stage's meta.json up to its fingerprint, from its inputs as they are published."""
+        resolver = Resolver(self.store)
+        if (wanted := resolver.wanted(stage)) is None:
+            for parent in stage.upstream:
+                self.result(parent)
+            first = stage
+            while first.after:
+                first = first.after
+            self.hardware(first)  # pins `precision: auto`
+            wanted = resolver.wanted(stage)
+        assert wanted is not None
+        return wanted
+
+    def finish(
+        self, stage: Stage, wanted: Meta, summary: Summary, *, keep_work: bool = False
+    ) -> Meta:
+        from trainmake.export.runner import peak_memory_mb
+
+        demo = wanted.settings.get("demo") or any(
+            result.meta.summary.get("demo") for result in self.inputs(stage).values()
+        )
+        run = run_facts(
+            self.started, threads=self.threads, peak_memory_mb=round(peak_memory_mb()), **self.facts
+        )
+        entry = self.store.entry(wanted.fingerprint)
+        return entry.finish(wanted, summary | {"demo": bool(demo)}, run, keep_work=keep_work)
+
+    def produce(
+        self,
+        stage: Stage,
+        wanted: Meta,
+        build: Callable[[Entry], Summary],
+        stamp: str | None = None,
+    ) -> Meta:
+        """Build the entry unless the store has it whole, and publish it."""
+        entry = self.store.entry(wanted.fingerprint)
+        with entry.lock(stage.target):
+            if meta := entry.intact():
+                console.say(f"{stage.path}: already in the store")
+            else:
+                entry.folder.mkdir(parents=True, exist_ok=True)
+                meta = self.finish(stage, wanted, build(entry))
+            # The same content may first have been made under other names.
+            meta = meta.model_copy(update={"inputs": wanted.inputs, "stamp": stamp})
+            if self.publishes:
+                publish(entry, meta, stage.output)
+        return meta

@@ -1,0 +1,27 @@
+"""`trainmake predict` for a locator: each sample's peak in metres, and the maps."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from trainmake.data.rows import Array
+from trainmake.datasets.dloc import reader
+from trainmake.recipes.predicting import Inputs, Predictor
+
+
+class MapPredictor(Predictor):
+    def suffixes(self) -> frozenset[str]:
+        return super().suffixes() | {".mat"}
+
+    def rows(self, path: Path) -> Iterator[Inputs]:
+        if path.suffix.lower() != ".mat":
+            return super().rows(path)
+        return ({self.names[0]: row} for row in reader.features(path, self.request.threads))
+
+    def show(self, path: Path, outputs: Array, stem: Path) -> None:
+        for label, location in zip(self.labels(path, outputs), outputs, strict=True):
+            peak = np.unravel_index(location.argmax(), location.shape)[1:]
+            y, x = np.array(peak) * self.about["metres_per_pixel"]
+            print(label, f"x {x:.2f} m", f"y {y:.2f} m", sep="\t")
+        super().show(path, outputs, stem)

@@ -1,0 +1,24 @@
+"""`trainmake predict` for a frame generator: hints with a state, or both from a `.npz`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from trainmake.data import decode
+from trainmake.errors import UserError
+from trainmake.recipes.predicting import Inputs, Predictor, to_planes
+
+
+class FramePredictor(Predictor):
+    def suffixes(self) -> frozenset[str]:
+        return frozenset(decode.SUFFIXES)
+
+    def rows(self, path: Path) -> Iterator[Inputs]:
+        if path.suffix.lower() == ".npz":
+            return super().rows(path)
+        if self.request.state is None:
+            count = self.about["input_shapes"]["state"][0]
+            raise UserError(f"this model needs --state with {count} numbers.")
+        hint = to_planes(decode.read(path.read_bytes()).pixels)
+        return iter([{"hint": hint, "state": np.array(self.request.state)}])

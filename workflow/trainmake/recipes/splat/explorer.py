@@ -1,0 +1,42 @@
+"""The report's explorer, which runs a decoder's exported weights in the page."""
+
+import base64
+from pathlib import Path
+
+import safetensors
+from jinja2.utils import htmlsafe_json_dumps
+from markupsafe import Markup
+
+from trainmake.recipes.explorer import Explorer
+
+_HTML = Markup("""
+<div class="explorer" data-model="{name}">
+  <canvas width="768" height="768" aria-label="A picture that the decoder draws"></canvas>
+  <div>
+    <h4>Explore the decoder</h4>
+    <p class="quiet">The exported weights, running in this page.</p>
+    <p><button data-do="draw">New samples</button> <button data-do="glide">Glide</button></p>
+    <p><label>A <input type="range" min="0" max="1" step="0.005" value="0" aria-label="Between the two samples"> B</label></p>
+    <p><label><input type="checkbox"> Outline the packets</label></p>
+  </div>
+  <script type="application/json">{decoder}</script>
+</div>
+""")
+
+
+def explorer(name: str, folder: Path) -> Explorer:
+    with safetensors.safe_open(folder / "model.safetensors", "np") as file:
+
+        def packed(name: str) -> str:
+            return base64.b64encode(file.get_tensor(name).astype("<f4").tobytes()).decode()
+
+        decoder = {
+            "size": file.get_tensor("ren.GX").shape[-1],
+            "anchors": packed("ren.anchor_logit"),
+            "layers": [
+                {part: packed(f"dec.net.{layer}.{part}") for part in ("weight", "bias")}
+                for layer in (0, 2, 4)
+            ],
+        }
+    script = Path(__file__).with_name("explorer.js").read_text()
+    return Explorer(_HTML.format(name=name, decoder=htmlsafe_json_dumps(decoder)), Markup(script))

@@ -1,0 +1,120 @@
+"""What the stages that are built on the row cache share, and the shards that divide their work."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from trainmake.artifact import files
+from trainmake.artifact.meta import Meta
+from trainmake.artifact.store import Entry
+from trainmake.config.models import SPLITS
+from trainmake.errors import UserError
+from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.job import Job
+from trainmake.pipeline.part import Part
+from trainmake.pipeline.stage import Cost, Stage, Summary
+from trainmake.pipeline.trial import Trial
+from trainmake.pipeline.worker import Worker
+from trainmake.stages.index import Index
+
+if TYPE_CHECKING:
+    from trainmake.cache.spec import RowSpec
+
+
+class CacheStage(Stage):
+    """A stage with one row for each of a dataset's items."""
+
+    index: Index
+    """That dataset's index."""
+
+    @abstractmethod
+    def rows(self, worker: Worker, entry: Entry) -> RowSpec:
+        """Its rows, and how to compute them."""
+
+    def build(self, worker: Worker, entry: Entry) -> Summary:
+        from trainmake.cache.engine import RowCache
+
+        counts = RowCache(entry, self.rows(worker, entry)).build()
+        files.copy(worker.result(self.index).file("layout.json"), entry.folder / "layout.json")
+        return counts
+
+    def estimate(self, trial: Trial, rehearsed: Meta) -> Cost:
+        rows = trial.count(self.index.name, self.settings.get("split", "items"))
+        tried = max(rehearsed.summary["n_rows"], 1)
+        row = Cost(
+            rehearsed.run["seconds"] / tried, super().estimate(trial, rehearsed).bytes / tried
+        )
+        return Cost(self.seconds(trial, rehearsed, rows, row), rows * row.bytes)
+
+    def seconds(self, trial: Trial, rehearsed: Meta, rows: int, row: Cost) -> float:
+        """How long that many rows take. `row` is the rehearsal's mean, its start-up included."""
+        return rows * row.seconds
+
+
+class SplitCache(CacheStage):
+    """A cache that runs a network over one split, and that several jobs may share."""
+
+    minutes = 240
+    shards: int
+
+    @classmethod
+    def needed(
+        cls, graph: Graph, key: str, place: str, *arguments: Hashable
+    ) -> Mapping[str, Stage]:
+        """A recipe gets both splits, as `<key>_train` and `<key>_val`."""
+        return {f"{key}_{split}": graph.job(cls, *arguments, split) for split in SPLITS}
+
+    @abstractmethod
+    def shard(self, graph: Graph, number: int) -> Job: ...
+
+    def before(self, graph: Graph) -> Sequence[Job]:
+        numbers = range(self.shards) if self.shards > 1 else ()
+        return [*self.upstream, *(self.shard(graph, number) for number in numbers)]
+
+
+class Shard(Part):
+    """One share of a cache's blocks. Its pattern has the cache's wildcards, and then `shard`."""
+
+    cache_kind: ClassVar[type[SplitCache]]
+    minutes = 240
+    uses_gpu = True
+    stage: SplitCache
+
+    def __init__(self, graph: Graph, stage: SplitCache, number: int) -> None:
+        wildcards = stage.pattern.parse(f"{stage.target}/meta.json", {}) or {}
+        super().__init__(graph, **wildcards, shard=f"{number}-of-{stage.shards}")
+        self.stage = self.whole = stage
+        self.number = number
+        self.mem_mb = stage.mem_mb
+
+    @classmethod
+    def choices(cls, graph: Graph) -> dict[str, str]:
+        return graph.choices(cls.cache_kind) | {"shard": r"\d+-of-\d+"}
+
+    @classmethod
+    def at(cls, graph: Graph, wildcards: Mapping[str, str]) -> Job:
+        *arguments, shard = wildcards.values()
+        stage, (number, count) = (
+            graph.job(cls.cache_kind, *arguments),
+            map(int, shard.split("-of-")),
+        )
+        if count != stage.shards or number >= count:
+            raise UserError(f"{stage.path} has {stage.shards} shards, from 0, and none is {shard}.")
+        return graph.job(cls, stage, number)
+
+    def before(self, graph: Graph) -> Sequence[Job]:
+        return self.stage.upstream
+
+    def work(self, worker: Worker) -> dict[str, Any]:
+        from trainmake.cache.engine import RowCache
+
+        entry = worker.store.entry(worker.wanted(self.stage).fingerprint)
+        with entry.lock_shard(self.number, self.stage.target):
+            if entry.meta() is None:
+                RowCache(entry, self.stage.rows(worker, entry)).fill(self.number, self.stage.shards)
+        return {"fingerprint": entry.fingerprint, "shard": self.number}
+
+    def is_stored(self, entry: Entry) -> bool:
+        return entry.folder.exists()

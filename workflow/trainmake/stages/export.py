@@ -1,0 +1,92 @@
+"""An export: a finished model through the gate, in one format."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from trainmake.artifact.store import Entry
+from trainmake.config.models import ExportSettings
+from trainmake.export.formats.registry import FORMATS
+from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.paths import PathPattern, one_of
+from trainmake.pipeline.stage import Stage, Summary
+from trainmake.pipeline.worker import Worker
+from trainmake.stages.model import Model
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from trainmake.recipes.base import Recipe
+
+
+class Export(Stage):
+    kind = "export"
+    pattern = PathPattern("{model}.{format}.meta.json")
+
+    def __init__(self, graph: Graph, name: str, ending: str, **more: object) -> None:
+        super().__init__(graph, model=name, format=ending, **more)
+        model = graph.job(Model, name)
+        self.spec = spec = model.spec
+        self.format = FORMATS[ending]
+        self.inputs = model.to_run_it()
+        self.settings = {
+            "format": ending,
+            **self.format.limits(spec.settings.export),
+            **spec.settings.fingerprinted(spec.settings.export_keys),
+            "model": spec.fingerprinted(finished=True),
+        }
+        if spec.dataset:  # it is in the file's preprocessing
+            self.settings |= spec.dataset.fingerprinted(["background"])
+        self._limits = ExportSettings(**spec.settings.export.only(*self.format.limit_keys))
+        self.mem_mb = model.mem_mb
+
+    @classmethod
+    def choices(cls, graph: Graph) -> dict[str, str]:
+        return graph.choices(Model) | {"format": one_of(FORMATS)}
+
+    @classmethod
+    def listed(cls, graph: Graph) -> Iterable[Stage]:
+        models = graph.config.models.items()
+        return [
+            graph.job(cls, name, each) for name, model in models for each in model.export.formats
+        ]
+
+    @classmethod
+    def optional(cls, graph: Graph) -> Iterable[Stage]:
+        return [graph.job(cls, name, each) for name in graph.config.models for each in FORMATS]
+
+    def missing_library(self) -> str | None:
+        return self.format.missing_library()
+
+    def box(self) -> tuple[str, str]:
+        return self.format.name, self.spec.name
+
+    def announcement(self) -> str:
+        return f"{self.path} passed its checks; {self.output} is its record"
+
+    def build(self, worker: Worker, entry: Entry) -> Summary:
+        import torch
+
+        from trainmake.compute.hardware import CPU
+        from trainmake.export.gate import Gate
+
+        recipe = self.spec.open(worker, self, CPU)
+        network = self.network(recipe)
+        with torch.no_grad():
+            gate = Gate(
+                name=str(self.path),
+                model=recipe.deployable(network),
+                format=self.format,
+                settings=self._limits,
+                work=entry.work,
+                threads=worker.threads,
+            )
+            metadata = {
+                "fingerprint": entry.fingerprint,
+                "recipe": self.settings["model"]["recipe"],
+            }
+            return gate.export(entry.folder / f"model.{self.format.name}", metadata)
+
+    def network(self, recipe: Recipe) -> nn.Module:
+        return recipe.finished_network()

@@ -1,0 +1,1 @@
+"""Pooled features: one vector an image, from a backbone that runs once."""

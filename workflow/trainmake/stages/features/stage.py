@@ -1,0 +1,107 @@
+"""The stage of one split's pooled features, and its shards."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from trainmake.artifact import files
+from trainmake.artifact.meta import Meta
+from trainmake.artifact.store import Entry
+from trainmake.config.models import SPLITS
+from trainmake.datasets.base import PictureDataset
+from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.job import Job
+from trainmake.pipeline.paths import PathPattern, one_of
+from trainmake.pipeline.stage import Cost, Stage, Summary
+from trainmake.pipeline.trial import Trial
+from trainmake.pipeline.worker import Worker
+from trainmake.settings import is_code
+from trainmake.stages.cache import Shard, SplitCache
+from trainmake.stages.index import Index
+from trainmake.stages.source import Source, source
+
+if TYPE_CHECKING:
+    from trainmake.cache.spec import RowSpec
+
+_INPUT_KEYS = ("data", "backbone", "revision", "weights", "trust_remote_code")
+
+
+class Features(SplitCache):
+    kind = "features"
+    pattern = PathPattern("features/{features}/{split}/meta.json")
+    content = ("pooled.npy", "rows.jsonl", "layout.json")
+    mem_mb = 8000
+
+    def __init__(self, graph: Graph, name: str, split: str) -> None:
+        super().__init__(graph, features=name, split=split)
+        entry, place = graph.config.features[name], f"features.{name}"
+        own = is_code(entry.backbone)
+        self.index = self.inputs["index"] = graph.job(Index, entry.data)
+        self.inputs["backbone"] = backbone = source(
+            graph,
+            f"{place}.backbone",
+            "code" if own else "hub",
+            entry.backbone,
+            entry.revision,
+            entry.trust_remote_code,
+        )
+        if entry.weights:
+            self.inputs["weights"] = source(graph, f"{place}.weights", "weights", entry.weights)
+        pictures = self.index.dataset
+        assert isinstance(pictures, PictureDataset)
+        self.settings = {
+            "split": split,
+            **entry.fingerprinted(without=[*_INPUT_KEYS, "shards"]),
+            "precision": graph.config.precision,
+            **pictures.decoding(),
+        }
+        if own:
+            self.settings["factory"] = entry.backbone.rpartition(":")[2]
+        elif entry.trust_remote_code and isinstance(backbone, Source):
+            # A download has the code among its files only when it is trusted. A folder always has.
+            self.settings["trust_remote_code"] = True
+        self.remote_code = entry.trust_remote_code
+        self.max_skipped = pictures.max_skipped
+        self.shards = entry.shards
+        self.uses_gpu = entry.shards == 1
+
+    @classmethod
+    def choices(cls, graph: Graph) -> dict[str, str]:
+        return {"features": one_of(graph.config.features), "split": one_of(SPLITS)}
+
+    @classmethod
+    def listed(cls, graph: Graph) -> Iterable[Stage]:
+        return [graph.job(cls, name, split) for name in graph.config.features for split in SPLITS]
+
+    def shard(self, graph: Graph, number: int) -> Job:
+        return graph.job(FeatureShard, self, number)
+
+    def rows(self, worker: Worker, entry: Entry) -> RowSpec:
+        from trainmake.stages.features.extraction import Extraction
+
+        return Extraction(worker, self).rows()
+
+    def build(self, worker: Worker, entry: Entry) -> Summary:
+        from trainmake.stages.features.extraction import Extraction
+
+        counts = super().build(worker, entry)
+        ids = [row["id"] for row in files.read_lines(entry.folder / "rows.jsonl")]
+        files.write_json(entry.folder / "img_ids.json", ids)
+        origin = worker.result(self.inputs["backbone"]).meta
+        return {
+            "n_images": counts["n_rows"],
+            "n_unreadable": counts["n_skipped"],
+            **counts,
+            **Extraction(worker, self).about(),
+            "backbone": origin.inputs["data"].path,
+            "revision": origin.settings.get("revision"),
+        }
+
+    def seconds(self, trial: Trial, rehearsed: Meta, rows: int, row: Cost) -> float:
+        return trial.start_up + rows * rehearsed.summary["latency_ms"] / 1000
+
+
+class FeatureShard(Shard):
+    pattern = PathPattern("features/{features}/{split}/shards/{shard}.json")
+    cache_kind = Features

@@ -1,0 +1,110 @@
+"""The image cache: each picture decoded once, at one fit and size."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from trainmake import console
+from trainmake.artifact.digest import value_hash
+from trainmake.artifact.meta import Meta
+from trainmake.artifact.store import Entry
+from trainmake.datasets.base import PictureDataset
+from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.job import Job
+from trainmake.pipeline.paths import PathPattern
+from trainmake.pipeline.stage import Cost, Summary
+from trainmake.pipeline.trial import Trial
+from trainmake.pipeline.worker import Worker
+from trainmake.settings import Fit
+from trainmake.stages.cache import CacheStage
+from trainmake.stages.index import Index, datasets_of
+
+if TYPE_CHECKING:
+    from trainmake.cache.spec import RowSpec
+    from trainmake.data.index import Item
+    from trainmake.data.rows import Outcome
+
+_TASK_ITEMS = 32
+
+
+class Images(CacheStage):
+    kind = "images"
+    pattern = PathPattern("images/{dataset}/{shape}/meta.json")
+    content = ("images.npy", "rows.jsonl", "layout.json")
+    mem_mb = 4000
+
+    def __init__(self, graph: Graph, dataset: str, fit: Fit, size: int) -> None:
+        super().__init__(graph, dataset=dataset, shape=f"{fit}{size}")
+        self.index = self.inputs["index"] = graph.job(Index, dataset)
+        pictures = self.index.dataset
+        assert isinstance(pictures, PictureDataset)
+        self.settings = {"fit": fit, "size": size, **pictures.decoding()}
+        self._size = size
+        self._max_skipped = pictures.max_skipped
+
+    @classmethod
+    def choices(cls, graph: Graph) -> dict[str, str]:
+        return {
+            "dataset": datasets_of(graph, PictureDataset),
+            "shape": r"(?:crop|squash)[1-9]\d{0,3}",
+        }
+
+    @classmethod
+    def at(cls, graph: Graph, wildcards: Mapping[str, str]) -> Job:
+        fit = wildcards["shape"].rstrip("0123456789")
+        return graph.job(cls, wildcards["dataset"], fit, int(wildcards["shape"].removeprefix(fit)))
+
+    def box(self) -> tuple[str, str]:
+        return f"images {self.path.name}", self.index.name
+
+    def _decoded(self, worker: Worker, items: Sequence[Item]) -> Iterator[Outcome]:
+        from trainmake.data import decode, pictures
+        from trainmake.data.threads import shared_out
+
+        # Video frames wait for a thread at full size.
+        most = 1 if any("row" in item for item in items) else _TASK_ITEMS
+        tasks, how = shared_out(items, worker.threads, most), decode.Preprocessing(**self.settings)
+        return itertools.chain.from_iterable(
+            pictures.decoded(self.index.root(), tasks, how, worker.threads)
+        )
+
+    def rows(self, worker: Worker, entry: Entry) -> RowSpec:
+        from trainmake.cache.spec import RowSpec
+
+        items = list(worker.result(self.index).lines("items.jsonl"))
+        worker.facts["family"] = value_hash([self.kind, self.version, self.settings])
+        return RowSpec(
+            title=self.target,
+            records=items,
+            arrays={"images": ((self._size, self._size, 3), "uint8")},
+            compute=lambda batches: self._decoded(
+                worker, [items[batch.start] for batch in batches]
+            ),
+            family=worker.facts["family"],
+            content=lambda position: f"{items[position]['sha256']}:{items[position].get('row')}",
+            max_skipped=self._max_skipped,
+        )
+
+    def build(self, worker: Worker, entry: Entry) -> Summary:
+        from trainmake.data import sheets
+        from trainmake.data.rows import RowFile
+
+        duplicates = worker.result(self.index).meta.summary["n_duplicates"]
+        summary = {"n_small": 0, "n_duplicates": duplicates, **super().build(worker, entry)}
+        if dark := summary.get("n_low_bits"):
+            console.warn(
+                f"{self.target}: {dark} 16-bit images use only their low bits, so they are nearly black. Scale them to the full range."
+            )
+        images, stride = RowFile.npy(entry.folder / "images.npy"), -(-self._size // 128)
+        shown = images[sheets.spread(images.shape[0], 96)][:, ::stride, ::stride]
+        sheets.save(entry.folder / "sheet.png", sheets.grid(shown, 12))
+        return summary
+
+    def seconds(self, trial: Trial, rehearsed: Meta, rows: int, row: Cost) -> float:
+        items = trial.worker.result(self.index).lines("items.jsonl")
+        photos, start = [item for item in items if "row" not in item], time.perf_counter()
+        list(self._decoded(trial.worker, photos))
+        return 1 + rows * (time.perf_counter() - start) / max(len(photos), 1)

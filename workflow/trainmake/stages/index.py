@@ -1,0 +1,144 @@
+"""The index: a dataset's items, each with its content hash and split."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from trainmake import console
+from trainmake.artifact import files
+from trainmake.artifact.digest import value_hash
+from trainmake.artifact.meta import InputFacts, Meta
+from trainmake.artifact.store import Entry, Store
+from trainmake.data import listing
+from trainmake.data.index import Contents
+from trainmake.data.listing import Listing
+from trainmake.datasets import demo
+from trainmake.datasets.base import Dataset
+from trainmake.datasets.files import DatasetFiles
+from trainmake.pipeline import userfiles
+from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.paths import PathPattern, one_of
+from trainmake.pipeline.stage import Cost, FileStage, Stage, Summary
+from trainmake.pipeline.trial import Trial
+from trainmake.pipeline.worker import Worker
+
+_TRIAL_ITEMS = {"train": 12, "val": 4}
+
+
+def datasets_of(graph: Graph, family: type[Dataset] = Dataset) -> str:
+    """A regular expression for the names of the datasets of one family."""
+    return one_of(name for name, each in graph.config.datasets.items() if isinstance(each, family))
+
+
+class Index(FileStage):
+    kind = "index"
+    pattern = PathPattern("index/{dataset}/meta.json")
+    content = ("items.jsonl", "layout.json", userfiles.LIST)
+
+    _contents: Contents
+    _hashes: dict[str, str]
+
+    def __init__(self, graph: Graph, name: str) -> None:
+        super().__init__(graph, dataset=name)
+        self.name = name
+        self.dataset = dataset = graph.config.datasets[name]
+        self.settings = dataset.index_settings()
+        self._key = f"datasets.{name}"
+        self._results = graph.results
+        place = dataset.only("kind", "path", *dataset.file_keys)
+        self._last_listing = graph.results.store.pin("listing", name, place)
+        self._watch = None if dataset.path is None else graph.plan.watch(self._key, self._scan)
+        self.watches = (
+            f"{self._watch.digest} {dataset.path}"
+            if self._watch
+            else demo.folder(dataset, graph.results).name
+        )
+
+    @classmethod
+    def choices(cls, graph: Graph) -> dict[str, str]:
+        return {"dataset": datasets_of(graph)}
+
+    @classmethod
+    def listed(cls, graph: Graph) -> Iterable[Stage]:
+        return [graph.job(cls, name) for name in graph.config.datasets]
+
+    def root(self) -> Path:
+        """The dataset's folder. Demo data is drawn first, if need be."""
+        if self.dataset.path is None:
+            return demo.ensure(self.dataset, self._results)
+        return listing.require(self.dataset.path, f"{self._key}.path")
+
+    def _scan(self) -> Listing:
+        if self.dataset.freeze and self.dataset.path and (frozen := self._last_listing.get()):
+            return Listing.from_json(frozen)
+        return listing.scan(self.root(), self.dataset.scanned(), without=self._results.root)
+
+    def missing_input(self) -> str | None:
+        return self._watch.problem if self._watch else None
+
+    def is_at_hand(self, store: Store) -> bool:
+        if self._watch:
+            return self._watch.problem is None
+        return demo.folder(self.dataset, self._results).exists()
+
+    def examine(self, worker: Worker) -> Meta:
+        found = self._watch.listing() if self._watch else self._scan()
+        root = listing.user_path(self.dataset.path) if self.dataset.path else self.root()
+        read = DatasetFiles(self._key, root, found, worker.store, worker.threads)
+        self._contents = self.dataset.index(read)
+        self._hashes = read.hashed
+        if worker.publishes:
+            self._last_listing.set(vars(found))
+        ids = [item["id"] for item in self._contents.items]
+        content = value_hash([self._hashes, ids, self._contents.ignored])
+        data = InputFacts(
+            path=self.dataset.path or str(root), fingerprint=content, files={"*": content}
+        )
+        return Meta.begin(self.kind, self.version, self.settings, {"data": data})
+
+    def build(self, worker: Worker, entry: Entry) -> Summary:
+        files.write_lines(entry.folder / "items.jsonl", self._contents.items)
+        files.write_json(entry.folder / "layout.json", self._contents.layout)
+        userfiles.write_list(entry, self._hashes)
+        return self._contents.summary()
+
+    def run(self, worker: Worker) -> None:
+        self.describe(self.identify(worker))
+
+    def describe(self, meta: Meta) -> None:
+        """Tell the user what was found."""
+        counts = meta.summary
+        words = {
+            "n_train": "train",
+            "n_val": "val",
+            "n_classes": "classes",
+            "n_duplicates": "duplicates",
+            "n_ignored": "other files ignored",
+        }
+        parts = ", ".join(f"{counts[key]} {word}" for key, word in words.items() if counts[key])
+        drawn = "drawn demo " if counts["demo"] else ""
+        console.say(f"{self.name}: {counts['n_items']} {drawn}items ({parts})")
+        for warning in counts["warnings"]:
+            console.warn(f"{self.name}: {warning}")
+
+    def rehearse(self, trial: Trial) -> None:
+        """Publish a few of the real index's items."""
+        from trainmake.data.sheets import spread
+
+        real, chosen = trial.indexes[self.name], []
+        for split, count in _TRIAL_ITEMS.items():
+            items = [i for i in real.lines("items.jsonl") if i["split"] == split and i["sha256"]]
+            items = [item for item in items if "label" in item] or items
+            chosen += [items[place] for place in spread(len(items), count)]
+
+        def write(entry: Entry) -> Summary:
+            files.write_lines(entry.folder / "items.jsonl", chosen)
+            for name in ("layout.json", userfiles.LIST):
+                files.copy(real.file(name), entry.folder / name)
+            return real.meta.summary
+
+        trial.worker.produce(self, real.meta, write)
+
+    def estimate(self, trial: Trial, rehearsed: Meta) -> Cost:
+        return Cost(seconds=0, bytes=0)  # `check` has made it already

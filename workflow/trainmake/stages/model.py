@@ -1,0 +1,137 @@
+"""A finished model, and the chunks of training that lead to it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from trainmake.artifact.digest import file_hash
+from trainmake.artifact.meta import Meta
+from trainmake.artifact.store import Entry
+from trainmake.errors import UserError
+from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.job import Job
+from trainmake.pipeline.part import Part
+from trainmake.pipeline.paths import PathPattern, one_of
+from trainmake.pipeline.stage import Cost, Stage, Summary
+from trainmake.pipeline.trial import Trial
+from trainmake.pipeline.worker import Worker
+from trainmake.settings import is_code
+from trainmake.stages.spec import ModelSpec
+from trainmake.stages.train import Training
+from trainmake.train.run import Run
+
+
+class Model(Stage):
+    kind = "model"
+    pattern = PathPattern("models/{model}/meta.json")
+
+    def __init__(self, graph: Graph, name: str) -> None:
+        super().__init__(graph, model=name)
+        self.spec = ModelSpec.of(graph, name)
+        phases = self.spec.settings.resolved_phases()
+        self.phases = [graph.job(Training, name, number) for number in range(len(phases))]
+        self.after = self.phases[-1] if phases else None
+        self.inputs = dict(self.spec.inputs)
+        self.settings = self.spec.fingerprinted(finished=True)
+        if phases:
+            self.settings["phases"] = [phase.fingerprinted() for phase in phases]
+        self.content = self.spec.settings.network_files
+        self.mem_mb = self.spec.settings.memory_mb
+        # Only a model that is judged on images or samples runs a network that is worth a GPU.
+        self.uses_gpu = "data" in self.inputs
+
+    @classmethod
+    def choices(cls, graph: Graph) -> dict[str, str]:
+        return {"model": one_of(graph.config.models)}
+
+    @classmethod
+    def listed(cls, graph: Graph) -> Iterable[Stage]:
+        return [graph.job(cls, name) for name in graph.config.models]
+
+    @staticmethod
+    def rules(graph: Graph) -> list[tuple[str, str, tuple[str, ...]]]:
+        """Models that publish the same files share a rule: its name, their names, and the files."""
+        groups = defaultdict(list)
+        for name, model in graph.config.models.items():
+            recipe = "custom" if is_code(model.recipe) else model.recipe
+            trained = ("last.safetensors", "metrics.csv") if model.resolved_phases() else ()
+            published = ("DONE", *model.network_files, *trained, *model.extra_files)
+            groups[f"{'import' if model.given else 'finish'}_{recipe}", published].append(name)
+        return [(rule, one_of(names), published) for (rule, published), names in groups.items()]
+
+    def to_run_it(self) -> dict[str, Stage]:
+        """The inputs of a stage that runs this model on its data."""
+        return {key: stage for key, stage in self.inputs.items() if key != "weights"} | {
+            "model": self
+        }
+
+    def before(self, graph: Graph) -> Sequence[Job]:
+        last = [graph.job(Chunk, self.spec.name, phase.last_step) for phase in self.phases[-1:]]
+        return [*self.upstream, *last]
+
+    def build(self, worker: Worker, entry: Entry) -> Summary:
+        from trainmake.stages import finishing
+
+        return finishing.finish(self, worker, entry)
+
+    def estimate(self, trial: Trial, rehearsed: Meta) -> Cost:
+        from trainmake.stages import finishing
+
+        return finishing.estimate(self, trial, rehearsed, super().estimate(trial, rehearsed).bytes)
+
+    def announcement(self) -> str | None:
+        pictures = " ".join(map(str, sorted(self.path.glob("*.png"))))
+        return f"pictures of {self.spec.name}: {pictures}" if pictures else None
+
+
+class Chunk(Part):
+    """Training until a step, which is counted over all of the model's phases."""
+
+    pattern = PathPattern("models/{model}/chunks/{step}.json")
+    minutes = 240
+    uses_gpu = True
+    stage: Training
+
+    def __init__(self, graph: Graph, name: str, step: int) -> None:
+        super().__init__(graph, model=name, step=step)
+        self.whole = model = graph.job(Model, name)
+        if (phase := next((each for each in model.phases if step <= each.last_step), None)) is None:
+            raise UserError(f"nothing in the config makes {self.output}.")
+        self.stage = phase
+        self.step = step
+        self.mem_mb = model.mem_mb
+
+    @classmethod
+    def choices(cls, graph: Graph) -> dict[str, str]:
+        return graph.choices(Model) | {"step": r"[1-9]\d*"}
+
+    @classmethod
+    def at(cls, graph: Graph, wildcards: Mapping[str, str]) -> Job:
+        return graph.job(cls, wildcards["model"], int(wildcards["step"]))
+
+    def before(self, graph: Graph) -> Sequence[Job]:
+        phase, length = self.stage, self.stage.model.chunk_steps
+        start = phase.first_step + (self.step - phase.first_step - 1) // length * length
+        return [*phase.upstream, *([graph.job(Chunk, phase.spec.name, start)] if start else [])]
+
+    def work(self, worker: Worker) -> dict[str, Any]:
+        phase = self.stage
+        run = phase.advance(worker, self.step - phase.first_step)
+        weights = run.last_weights()
+        assert weights is not None
+        return {
+            "step": self.step,
+            "phase": phase.number,
+            "run": run.id,
+            "fingerprint": run.entry.fingerprint,
+            "checkpoint": {
+                "path": str(weights),
+                "step": phase.first_step + run.step(),
+                "sha256": file_hash(weights),
+            },
+        }
+
+    def is_stored(self, entry: Entry) -> bool:
+        return self.stage.first_step + Run(entry).step() >= self.step

@@ -1,0 +1,122 @@
+"""The sample cache: an array dataset's rows, read once into row-major files."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from trainmake.artifact import files
+from trainmake.artifact.digest import value_hash
+from trainmake.artifact.meta import Meta
+from trainmake.artifact.publish import Result
+from trainmake.artifact.store import Entry
+from trainmake.datasets.base import ArrayDataset
+from trainmake.pipeline import userfiles
+from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.paths import PathPattern
+from trainmake.pipeline.stage import Cost, Summary
+from trainmake.pipeline.trial import Trial
+from trainmake.pipeline.worker import Worker
+from trainmake.stages.cache import CacheStage
+from trainmake.stages.index import Index, datasets_of
+
+if TYPE_CHECKING:
+    from trainmake.cache.spec import RowSpec
+    from trainmake.data.rows import Outcome
+
+_READ_BYTES_A_SECOND = 60e6
+
+
+def _arrays(index: Result) -> dict[str, tuple[tuple[int, ...], str]]:
+    """Each array's row shape and dtype."""
+    arrays = index.json("layout.json")["arrays"]
+    return {name: (tuple(array["shape"]), array["dtype"]) for name, array in arrays.items()}
+
+
+class Samples(CacheStage):
+    kind = "samples"
+    pattern = PathPattern("samples/{dataset}/meta.json")
+    mem_mb = 8000
+
+    def __init__(self, graph: Graph, dataset: str) -> None:
+        super().__init__(graph, dataset=dataset)
+        self.index = self.inputs["index"] = graph.job(Index, dataset)
+        arrays = self.index.dataset
+        assert isinstance(arrays, ArrayDataset)
+        self._dataset = arrays
+        self.content = (
+            *(f"{name}.npy" for name in arrays.array_names()),
+            "rows.jsonl",
+            "layout.json",
+        )
+
+    @classmethod
+    def choices(cls, graph: Graph) -> dict[str, str]:
+        return {"dataset": datasets_of(graph, ArrayDataset)}
+
+    def rows(self, worker: Worker, entry: Entry) -> RowSpec:
+        from trainmake.cache.spec import RowSpec
+
+        index, root = worker.result(self.index), self.index.root()
+        items, layout = list(index.lines("items.jsonl")), index.json("layout.json")
+        with userfiles.guarded(index, worker.threads) as guard:
+            # What a reader left there while a file was changing must not be found again.
+            scratch = entry.work / "scratch" / value_hash(ascii(guard.stats))
+        arrays = _arrays(index)
+        largest_file = max(Counter(item.get("file", item["id"]) for item in items).values())
+        return RowSpec(
+            title=self.target,
+            records=items,
+            arrays=arrays,
+            compute=lambda batches: self._dataset.rows(
+                root, [items[batch.start] for batch in batches], layout, scratch, worker.threads
+            ),
+            confirm=guard.check,
+            scratch_bytes=largest_file * sum(4 * math.prod(shape) for shape, _ in arrays.values()),
+        )
+
+    def build(self, worker: Worker, entry: Entry) -> Summary:
+        from trainmake.data import sheets
+        from trainmake.data.rows import RowFile
+
+        summary = super().build(worker, entry)
+        first = next(iter(_arrays(worker.result(self.index))))
+        shown = RowFile.npy(entry.folder / f"{first}.npy")[sheets.spread(summary["n_rows"], 12)]
+        pictures = self._dataset.pictures(shown)
+        columns = max(min(1600 // pictures.shape[2], 12), 1)
+        sheets.save(entry.folder / "sheet.png", sheets.grid(pictures, columns))
+        return summary
+
+    def rehearse(self, trial: Trial) -> None:
+        """Publish random rows of the real shapes, since one real row can take inflating a whole file."""
+        import numpy as np
+
+        from trainmake.cache.engine import RowCache
+        from trainmake.cache.spec import RowSpec
+        from trainmake.data.rows import Outcome
+
+        worker, random = trial.worker, np.random.default_rng(0)
+
+        def build(entry: Entry) -> Summary:
+            index = worker.result(self.index)
+            arrays, items = _arrays(index), list(index.lines("items.jsonl"))
+
+            def made_up(batches: Sequence[range]) -> Iterator[Outcome]:
+                for _ in batches:
+                    yield Outcome(
+                        {
+                            name: random.random(shape) * (255 if dtype == "uint8" else 1)
+                            for name, (shape, dtype) in arrays.items()
+                        }
+                    )
+
+            files.copy(index.file("layout.json"), entry.folder / "layout.json")
+            spec = RowSpec(title=self.target, records=items, arrays=arrays, compute=made_up)
+            return RowCache(entry, spec).build()
+
+        worker.produce(self, worker.wanted(self), build)
+
+    def seconds(self, trial: Trial, rehearsed: Meta, rows: int, row: Cost) -> float:
+        return 1 + rows * row.bytes / _READ_BYTES_A_SECOND

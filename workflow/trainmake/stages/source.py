@@ -1,0 +1,185 @@
+"""A source: the hashes of a user's weights or Python file, or of a model from Hugging Face."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PurePath
+from typing import Any, Literal
+
+from trainmake.artifact.digest import value_hash
+from trainmake.artifact.meta import InputFacts, Meta
+from trainmake.artifact.store import Entry, Store
+from trainmake.data import listing
+from trainmake.data.hashes import Hashes
+from trainmake.data.listing import Listing
+from trainmake.errors import UserError
+from trainmake.pipeline import userfiles
+from trainmake.pipeline.graph import Circle, Graph
+from trainmake.pipeline.job import Job
+from trainmake.pipeline.paths import PathPattern, one_of
+from trainmake.pipeline.stage import FileStage, Stage, Summary
+from trainmake.pipeline.worker import Worker
+from trainmake.train import run
+
+Role = Literal["weights", "code", "hub"]
+"""What a reference names: a file or a run id, `file.py:name`, or a folder or a Hugging Face name."""
+
+
+class _Source(FileStage):
+    kind = "source"
+    pattern = PathPattern("sources/{source}/meta.json")
+    content = (userfiles.LIST,)
+    takes_turn = False
+    mem_mb = 1000
+
+    _hashes: dict[str, str]
+
+    def __init__(self, graph: Graph, name: str, place: str, settings: dict[str, Any]) -> None:
+        label = re.sub(r"[^A-Za-z0-9_-]+", "-", PurePath(name).name)[:40]
+        super().__init__(graph, source=f"{label}-{value_hash([f'source:{name}', settings])[:8]}")
+        self.name = name
+        self.place = place
+        self.settings = settings
+
+    @classmethod
+    def choices(cls, graph: Graph) -> dict[str, str]:
+        return {"source": one_of(stage.path.name for stage in graph.listed if type(stage) is cls)}
+
+    @classmethod
+    def at(cls, graph: Graph, wildcards: Mapping[str, str]) -> Job:
+        sources = (stage for stage in graph.listed if type(stage) is cls)
+        return next(stage for stage in sources if stage.path.name == wildcards["source"])
+
+    @classmethod
+    def needed(cls, graph: Graph, key: str, place: str, *arguments: Any) -> Mapping[str, Stage]:
+        return {key: source(graph, place, *arguments)}
+
+    def _hash(
+        self, worker: Worker, root: Path, found: Listing, path: str, settings: dict[str, Any]
+    ) -> Meta:
+        present = [stat for stat in found.files if stat[1] >= 0]
+        self._hashes = Hashes(worker.store, root, worker.threads).of(present)
+        data = InputFacts(path=path, fingerprint=value_hash(self._hashes), files=self._hashes)
+        return Meta.begin(self.kind, self.version, settings, {"data": data})
+
+    def build(self, worker: Worker, entry: Entry) -> Summary:
+        userfiles.write_list(entry, self._hashes)
+        return {"n_files": len(self._hashes)}
+
+
+class Source(_Source):
+    """A file or folder here, or the newest weights of a stored run."""
+
+    minutes = 30
+
+    def __init__(self, graph: Graph, name: str, place: str, is_run: bool) -> None:
+        super().__init__(graph, name, place, {})
+        self._results = graph.results
+        self._is_run = is_run
+        self._watch = graph.plan.watch(f"source:{name}", self._scan)
+        self.watches = self._watch.digest
+        try:
+            self._maker = graph.maker_of(listing.user_path(name))
+        except Circle:
+            raise UserError(
+                f"config: {place}: {name} is made by this model, or from it, so every run would replace what it starts from. "
+                "To train further, append to `phases`, or give a run id from `trainmake status` as `init_from`. "
+                "To use the file as it is now, copy it out of results/."
+            ) from None
+
+    @property
+    def upstream(self) -> list[Stage]:
+        return [self._maker] if self._maker else []
+
+    def _path(self) -> str:
+        if not self._is_run:
+            return self.name
+        if (weights := run.find(self._results.store, self.name).last_weights()) is None:
+            raise UserError(f"run {self.name} has saved no weights yet.")
+        return str(weights)
+
+    def _scan(self) -> Listing:
+        return listing.scan(listing.require(self._path(), self.place), without=self._results.root)
+
+    def missing_input(self) -> str | None:
+        return None if self._maker else self._watch.problem
+
+    def is_at_hand(self, store: Store) -> bool:
+        return self._watch.problem is None
+
+    def examine(self, worker: Worker) -> Meta:
+        # Another job of this run may have published the file since the plan was made.
+        found = self._scan() if self._maker else self._watch.listing()
+        self.watches = found.digest()
+        return self._hash(worker, listing.user_path(path := self._path()), found, path, {})
+
+    def borrowed(self, store: Store) -> Iterable[Entry]:
+        named = (each.entry for each in run.runs(store) if self._is_run)
+        return [entry for entry in named if entry.fingerprint.startswith(self.name)]
+
+
+class Download(_Source):
+    """A model on Hugging Face. The first run resolves its revision, and later ones need no network."""
+
+    minutes = 60
+    watches = "hub"
+
+    def __init__(
+        self, graph: Graph, name: str, place: str, revision: str | None, remote_code: bool
+    ) -> None:
+        super().__init__(
+            graph, name, place, {"hub": name, "revision": revision, "remote_code": remote_code}
+        )
+        self._suffixes = (".json", ".safetensors", *([".py"] if remote_code else []))
+
+    def _cached(self, store: Store) -> Path | None:
+        if pinned := store.pin("revision", self.settings).get():
+            root = userfiles.hub_folder(self.name, pinned["commit"])
+            return root if all((root / file).exists() for file in pinned["files"]) else None
+        return None
+
+    def is_at_hand(self, store: Store) -> bool:
+        return self._cached(store) is not None
+
+    def _download(self, store: Store) -> Path:
+        import huggingface_hub
+
+        pin = store.pin("revision", self.settings)
+        revision = pinned["commit"] if (pinned := pin.get()) else self.settings["revision"]
+        patterns = [f"*{suffix}" for suffix in self._suffixes]
+        try:
+            root = Path(
+                huggingface_hub.snapshot_download(
+                    self.name, revision=revision, allow_patterns=patterns
+                )
+            )
+        except Exception as fault:  # its errors share no base class
+            reason = str(fault).strip().partition("\n")[0]
+            raise UserError(
+                f"{self.place}: '{self.name}' is not a folder here, and could not be downloaded from Hugging Face: {reason}"
+            ) from fault
+        pin.set({"commit": root.name, "files": [stat[0] for stat in listing.scan(root).files]})
+        return root
+
+    def examine(self, worker: Worker) -> Meta:
+        root = self._cached(worker.store) or self._download(worker.store)
+        used = [stat for stat in listing.scan(root).files if Path(stat[0]).suffix in self._suffixes]
+        settings = self.settings | {"revision": root.name}
+        return self._hash(worker, root, Listing(used, hidden=0), f"hf://{self.name}", settings)
+
+
+def source(
+    graph: Graph,
+    place: str,
+    role: Role,
+    reference: str,
+    revision: str | None = None,
+    remote_code: bool = False,
+) -> Stage:
+    """The stage for what the config names at `place`."""
+    name = reference.rpartition(":")[0] if role == "code" else reference
+    looks_remote = role == "hub" and re.fullmatch(r"[A-Za-z0-9][\w.-]*/[\w.-]+", name)
+    if looks_remote and not listing.user_path(name).exists():
+        return graph.job(Download, name, place, revision, remote_code)
+    return graph.job(Source, name, place, role == "weights" and run.is_run_id(name))

@@ -1,0 +1,95 @@
+"""What the config says of one model, which its training, teacher and export stages all need."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from trainmake.config.models import ModelSettings, TrainedSettings
+from trainmake.datasets.base import Dataset
+from trainmake.errors import UserError
+from trainmake.pipeline import userfiles
+from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.stage import Stage
+from trainmake.pipeline.worker import Worker
+from trainmake.recipes import usercode
+from trainmake.settings import is_code
+
+if TYPE_CHECKING:
+    from trainmake.compute.hardware import Hardware
+    from trainmake.recipes.base import Recipe
+
+_INPUT_KEYS = ("data", "features", "teacher", "weights", "revision", "init_from")
+"""Keys that name an input, whose content stands in for them in a fingerprint."""
+_INERT_KEYS = ("export", "phases", "chunk_steps", "save_seconds", "activation_checkpointing")
+"""Keys that cannot change the model, or that other stages hold."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSpec:
+    name: str
+    settings: ModelSettings
+    seed: int
+    dataset_name: str | None
+    dataset: Dataset | None
+    implementation: str
+    inputs: Mapping[str, Stage]
+    """The stages that its recipe needs."""
+
+    @classmethod
+    def of(cls, graph: Graph, name: str) -> ModelSpec:
+        config, settings = graph.config, graph.config.models[name]
+        dataset = settings.dataset(config)
+        return cls(
+            name=name,
+            settings=settings,
+            seed=config.seed,
+            dataset_name=dataset,
+            dataset=config.datasets[dataset] if dataset else None,
+            implementation=settings.implementation(config),
+            inputs=graph.needs(settings.needs(config), f"models.{name}"),
+        )
+
+    def fingerprinted(self, *, finished: bool) -> dict[str, Any]:
+        """Its settings, apart from those of its phases and its exports."""
+        model = self.settings
+        left_out = [*_INPUT_KEYS, *_INERT_KEYS, *model.export_keys]
+        if not finished:
+            left_out += model.finishing_keys
+        if isinstance(model, TrainedSettings):
+            left_out += model.phase_type.model_fields
+        settings = model.fingerprinted(without=left_out)
+        settings["recipe_version"] = model.version
+        for key in ("recipe", "network"):
+            if is_code(reference := settings.get(key) or ""):
+                settings[key] = ":" + reference.rpartition(":")[2]
+        if self.dataset:
+            settings |= self.dataset.fingerprinted(self.dataset.scoring_keys)
+        return settings if model.given else settings | {"seed": self.seed}
+
+    def open(self, worker: Worker, stage: Stage, hardware: Hardware) -> Recipe:
+        """Its recipe, given the inputs of the stage that needs it."""
+        from trainmake.recipes.base import Context, Recipe
+
+        inputs = worker.inputs(stage)
+        context = Context(
+            name=self.name,
+            settings=self.settings,
+            seed=self.seed,
+            dataset=self.dataset,
+            inputs=inputs,
+            opened=lambda key: userfiles.opened(inputs[key], worker.threads),
+            hardware=hardware,
+        )
+        if is_code(self.implementation):
+            with context.opened("recipe") as path:
+                kind = usercode.load(path, self.implementation.rpartition(":")[2])
+        else:
+            kind = pkgutil.resolve_name(self.implementation)
+        if not (isinstance(kind, type) and issubclass(kind, Recipe)):
+            raise UserError(
+                f"{self.implementation} must be a subclass of trainmake.recipes.base.Recipe."
+            )
+        return kind(context)

@@ -1,0 +1,48 @@
+"""`outputs.pt`: a teacher's outputs as the one tensor that existing scripts load."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from trainmake.artifact import files
+from trainmake.artifact.store import Entry
+from trainmake.config.models import SPLITS
+from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.paths import PathPattern
+from trainmake.pipeline.stage import Stage, Summary
+from trainmake.pipeline.worker import Worker
+from trainmake.stages.teacher import Teacher
+
+
+class Tensor(Stage):
+    kind = "tensor"
+    pattern = PathPattern("teachers/{model}/{split}/outputs.pt.meta.json")
+    minutes = 30
+    takes_turn = False
+
+    def __init__(self, graph: Graph, name: str, split: str) -> None:
+        super().__init__(graph, model=name, split=split)
+        self.inputs["outputs"] = graph.job(Teacher, name, split)
+
+    @classmethod
+    def choices(cls, graph: Graph) -> dict[str, str]:
+        return graph.choices(Teacher)
+
+    @classmethod
+    def optional(cls, graph: Graph) -> Iterable[Stage]:
+        return [
+            graph.job(cls, name, split) for name in Teacher.candidates(graph) for split in SPLITS
+        ]
+
+    def build(self, worker: Worker, entry: Entry) -> Summary:
+        import numpy as np
+        import torch
+
+        outputs = np.load(worker.inputs(self)["outputs"].file("outputs.npy"), mmap_mode="c")
+        files.require_room(entry.folder, 2 * outputs.nbytes, self.target)
+        with (
+            files.replacing(entry.folder / "outputs.pt") as temporary,
+            temporary.open("wb") as file,
+        ):
+            torch.save(torch.from_numpy(outputs), file)
+        return {"shape": list(outputs.shape), "dtype": str(outputs.dtype)}

@@ -1,0 +1,154 @@
+"""One phase of a model's training. It is never published: chunks advance it in the store."""
+
+from __future__ import annotations
+
+import shutil
+from typing import TYPE_CHECKING
+
+from trainmake import console
+from trainmake.artifact import files
+from trainmake.artifact.meta import Meta
+from trainmake.artifact.store import Entry
+from trainmake.config.models import TrainedSettings
+from trainmake.pipeline.changes import what_changed
+from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.paths import PathPattern
+from trainmake.pipeline.stage import Stage, Summary
+from trainmake.pipeline.worker import Worker
+from trainmake.stages.source import source
+from trainmake.stages.spec import ModelSpec
+from trainmake.train.run import Run
+
+if TYPE_CHECKING:
+    from trainmake.train.loop import Trainer
+
+
+class Training(Stage):
+    kind = "train"
+    pattern = PathPattern("models/{model}/phases/{number}/meta.json")
+
+    def __init__(self, graph: Graph, name: str, number: int) -> None:
+        super().__init__(graph, model=name, number=number)
+        self.spec = ModelSpec.of(graph, name)
+        model = self.spec.settings
+        assert isinstance(model, TrainedSettings)
+        self.model = model
+        self.number = number
+        self.phase = model.resolved_phases()[number]
+        self.earlier = graph.job(Training, name, number - 1) if number else None
+        self.after = self.earlier
+        self.first_step: int = self.earlier.last_step if self.earlier else 0
+        self.last_step: int = self.first_step + self.phase.steps
+        self.live = self.path.parents[1] / "live"
+        """Where the newest previews and metrics are shown while it trains."""
+        self.inputs = dict(self.spec.inputs)
+        if number == 0 and model.init_from:
+            place = f"models.{name}.init_from"
+            self.inputs["init_from"] = source(graph, place, "weights", model.init_from)
+        self.settings = {
+            **self.spec.fingerprinted(finished=False),
+            **self.phase.fingerprinted(),
+            "precision": graph.config.precision,
+        }
+
+    @classmethod
+    def choices(cls, graph: Graph) -> dict[str, str]:
+        return {}  # it has no rule
+
+    def box(self) -> tuple[str, str]:
+        return "model", self.spec.name
+
+    def run(self, worker: Worker) -> None:
+        self.advance(worker, self.phase.steps)
+
+    def build(self, worker: Worker, entry: Entry) -> Summary:
+        return self._train(worker, Run(entry), self.phase.steps).finish()
+
+    def finished_runs(self, worker: Worker) -> list[Run]:
+        """This phase and those before it, each whole. One that is damaged or gone is made again."""
+        earlier = self.earlier.finished_runs(worker) if self.earlier else []
+        return [*earlier, self.advance(worker, self.phase.steps)]
+
+    def advance(self, worker: Worker, until: int) -> Run:
+        """Train until a step of this phase. Where the store is past it, torch is not imported."""
+        wanted = worker.wanted(self)
+        run = Run(entry := worker.store.entry(wanted.fingerprint))
+        last = until == self.phase.steps
+        with entry.lock(self.spec.name):
+            if entry.intact() if last else run.step() >= until:
+                # The same rows may now come from another index, and the lineage follows that one.
+                if (meta := entry.meta()) and meta.inputs != wanted.inputs:
+                    meta.model_copy(update={"inputs": wanted.inputs}).write(
+                        entry.folder / "meta.json"
+                    )
+                console.log(f"run {run.id} is already past step {self.first_step + until}")
+            elif last:
+                # The last checkpoints stay, so that a damaged result costs no training.
+                worker.finish(self, wanted, self.build(worker, entry), keep_work=True)
+            else:
+                self._train(worker, run, until)
+        return run
+
+    def _train(self, worker: Worker, run: Run, until: int) -> Trainer:
+        trainer = self.open_trainer(worker, run)
+        worker.facts["compiled"] = trainer.kernels.in_use
+        trainer.train_until(until)
+        return trainer
+
+    def open_trainer(self, worker: Worker, run: Run) -> Trainer:
+        """The trainer at the run's newest checkpoint. The caller holds the run's lock."""
+        from torch import nn
+
+        from trainmake.compute import threads
+        from trainmake.train import weights
+        from trainmake.train.loop import Assignment, Trainer
+
+        earlier = self.earlier.finished_runs(worker) if self.earlier else []
+        threads.keep_freed_memory()
+        recipe = self.spec.open(worker, self, worker.hardware(self))
+
+        def network(state: weights.State | None) -> nn.Module:
+            if state is None and earlier:
+                state = weights.read(earlier[-1].entry.folder / "last.safetensors")[0]
+            if state is None and "init_from" in self.inputs:
+                return recipe.given_network("init_from")
+            return recipe.network(state)
+
+        wanted = worker.wanted(self)
+        self._take_over(run, wanted)
+        about = wanted.model_dump(include={"format", "settings", "inputs", "after"})
+        files.write_json(
+            run.entry.folder / "run.json",
+            {"model": self.spec.name, "first_step": self.first_step, **about},
+        )
+        assignment = Assignment(
+            name=self.spec.name,
+            settings=self.model,
+            number=self.number,
+            phase=self.phase,
+            first_step=self.first_step,
+            total_steps=sum(phase.steps for phase in self.model.resolved_phases()),
+            seed=self.spec.seed,
+            run=run,
+            live=self.live,
+            earlier_history=[row for before in earlier for row in before.history()],
+            network=network,
+        )
+        return Trainer(recipe, assignment)
+
+    def _take_over(self, run: Run, wanted: Meta) -> None:
+        """Point `live/` at this run, first saying so if that sets an unfinished one aside."""
+        before = files.read_json(self.live / "run.json")
+        if before and before["fingerprint"] == wanted.fingerprint:
+            return
+        other = Run(run.entry.store.entry(before["fingerprint"])) if before else None
+        if other and other.step() and not other.entry.meta():
+            about = other.about()
+            console.warn(
+                f"{self.spec.name}: setting aside run {other.id} at step {about['first_step'] + other.step()} of "
+                f"{about['first_step'] + about['settings']['steps']}, because {what_changed(about, wanted.model_dump())}. "
+                f"It stays in the store: undo the change to continue it, or set `init_from: {other.id}` to start from its weights."
+            )
+        (self.live.parent / "DONE").unlink(missing_ok=True)  # scripts wait for it
+        shutil.rmtree(self.live, ignore_errors=True)
+        files.write_json(self.live / "run.json", {"run": run.id, "fingerprint": wanted.fingerprint})
