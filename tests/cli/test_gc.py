@@ -36,10 +36,11 @@ def test_what_another_work_folder_needs_from_a_shared_store_is_kept(work, comman
         (each.results / ".store").symlink_to(store)
     other.snakemake("-n")
     other.build("images/photos/crop8", "features/pooled/val")
+    work.build("images/photos/crop12")
     work.build("images/photos/crop16")
-    assert "Removed 1 entries" in command("gc", "--yes")
     shutil.rmtree(other.results / "features")
-    other.build("features/pooled/val")
+    assert "Removed 1 entries" in command("gc", "--yes")
+    other.build("images/photos/crop8", "features/pooled/val")
     assert computed(capfd.readouterr().err) == 0
 
     before = STORE.entries()

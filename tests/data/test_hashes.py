@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from support.work import photo
+from support.work import PHOTOS, Work, photo
 from trainmake.data import hashes, video
 from trainmake.datasets.coco import demo as objects
 from trainmake.datasets.dloc import demo as wifi
@@ -141,3 +141,15 @@ def test_weights_that_change_while_they_are_read_stop_the_job(work, monkeypatch,
     with pytest.raises(UserError, match=CHANGED):
         work.photos().splat(**{key: "given.pt"}).build("models/splat")
     assert not list(work.results.glob(".store/*/work/step-*"))
+
+
+def test_work_folders_that_share_a_store_keep_their_own_listings_and_hashes(work, hashed, tmp_path):
+    (tmp_path / "store").mkdir()
+    for each, count in ((work, 4), (Work(tmp_path / "other"), 6)):
+        each.results.mkdir()
+        (each.results / ".store").symlink_to(tmp_path / "store")
+        each.photos(count).configure(datasets={"photos": PHOTOS["photos"] | {"freeze": True}})
+        assert each.build("index/photos")["summary"]["n_items"] == count
+    photo(Path("photos/new.jpg"))
+    work.configure(datasets=PHOTOS).build("index/photos")
+    assert len(hashed) == 4 + 6 + 1

@@ -148,6 +148,10 @@ def test_a_file_of_the_users_own_in_a_models_folder_may_be_its_weights(work):
     own.touch()
     graph = graph_of({"datasets": PHOTOS, "models": {"m": SPLAT | {"init_from": str(own)}}})
     assert [stage.upstream for stage in graph.listed if stage.kind == "source"] == [[]]
+    # Snakemake would delete this one, as an output of the rule.
+    own = own.rename(own.with_name("model2.pt"))
+    with pytest.raises(UserError, match="copy it out of results/"):
+        _ = graph_of({"datasets": PHOTOS, "models": {"m": SPLAT | {"weights": str(own)}}}).listed
 
 
 def test_too_many_chunks_are_refused_before_any_is_made():

@@ -71,6 +71,7 @@ def test_a_chunk_that_the_store_has_passed_does_not_import_torch(work, tmp_path)
     work.photos().splat().build("splat.onnx")
     (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules.update(torch=None)\n")
     work.env["PYTHONPATH"] = str(tmp_path)
+    (work.results / "models/splat/DONE").unlink()
     work.splat(chunk_steps=5).snakemake(TARGET)
     assert (work.results / "models/splat/chunks/10.json").exists()
 

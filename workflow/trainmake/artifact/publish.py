@@ -64,7 +64,7 @@ class Result:
         path, facts = self.folder / name, self.meta.files[name]
         if facts.bytes < _LARGE_BYTES or not path.is_file():
             return facts.matches(path)
-        status, checked = path.stat(), self.store.pin("checked", str(path))
+        status, checked = path.stat(), self.store.pin("checked", str(path.absolute()))
         seen = [facts.sha256, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
         if checked.get() == seen:
             return True

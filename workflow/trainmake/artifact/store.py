@@ -40,6 +40,11 @@ class Store:
         return Pin(self, value_hash(key))
 
     @property
+    def is_linked(self) -> bool:
+        """Whether it lies outside the work folder, where other work folders may use it too."""
+        return not self.root.resolve().is_relative_to(Path.cwd())
+
+    @property
     def lock_folder(self) -> Path:
         return self.root / "locks"
 

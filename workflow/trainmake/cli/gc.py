@@ -49,7 +49,8 @@ def _kept(graph: Graph, threads: int) -> set[str]:
         print(console.printable(f"{folder} shares this store, and what it needs is kept."))
         try:
             with contextlib.chdir(folder):
-                kept |= needed(Graph(Plan.here(), KINDS), threads)
+                # It may be run with a --configfile or --config that is not known here.
+                kept |= needed(Graph(Plan.here(), KINDS), threads, all_published=True)
         except UserError as fault:
             raise UserError(
                 f"what {folder} needs cannot be told, so nothing was removed: {fault}"

@@ -52,12 +52,15 @@ def reread(
     A value that the Snakefile itself has set is kept.
     """
     ours: dict[str, Any] = {}
+    # What does not parse may be meant for another part of the user's workflow.
     for path in configfiles:
-        ours = merge(ours, read_yaml(path), section="")
+        with contextlib.suppress(UserError):
+            ours = merge(ours, read_yaml(path), section="")
     for argument in arguments:
         key, _, text = argument.partition("=")
         if text.lstrip().startswith(("{", "[")):
-            ours = merge(ours, {key: parse_yaml(text, f"--config {key}")}, section="")
+            with contextlib.suppress(UserError):
+                ours = merge(ours, {key: parse_yaml(text, key)}, section="")
     # A workflow that uses this one as a module passes on one part of its own config.
     for part in (*ours.values(), ours):
         config = _respelt(config, part)
@@ -73,7 +76,8 @@ def _respelt(theirs: Any, ours: Any) -> Any:
         }
     if isinstance(theirs, list) and isinstance(ours, list) and len(theirs) == len(ours):
         return list(map(_respelt, theirs, ours))
-    if type(theirs) is not type(ours):
+    # A --configfile's `no` or `off` has always meant false, and as text it would be taken for true.
+    if type(theirs) is not type(ours) and not isinstance(theirs, bool):
         with contextlib.suppress(UserError, yaml.YAMLError, ValueError):
             if isinstance(theirs, str):
                 return ours if parse_yaml(theirs, "") == ours else theirs

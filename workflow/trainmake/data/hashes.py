@@ -45,8 +45,11 @@ class Hashes:
         self._store = store
         self._root = root
         self._threads = threads
-        self._journal = store.root / "hashes" / f"{value_hash(ascii(root))}.jsonl"
-        self._known = dict(_read_journal(self._journal))
+        # In a store that is shared, a relative path means another folder to each work folder.
+        names = dict.fromkeys([root, root.resolve() if store.is_linked else root])
+        journals = [store.root / "hashes" / f"{value_hash(ascii(name))}.jsonl" for name in names]
+        self._journal = journals[-1]
+        self._known = dict(line for journal in journals for line in _read_journal(journal))
         self._tidied = False
 
     def of(self, wanted: Sequence[Stat]) -> dict[str, str]:
@@ -78,7 +81,7 @@ class Hashes:
         self._tidied = True
         known, asked = dict(_read_journal(self._journal)), set(wanted)
         self._known |= dict(self._from_neighbours()) | known
-        files.write_json(self._journal.with_suffix(".root"), _place(self._root))
+        files.write_json(self._journal.with_suffix(".root"), self._place())
         files.write_lines(
             self._journal,
             (
@@ -88,8 +91,14 @@ class Hashes:
             ),
         )
 
+    def _place(self) -> str:
+        """Where the folder really is. It is relative if it would move together with the store."""
+        real = self._root.resolve()
+        moves = real.is_relative_to(Path.cwd()) and not self._store.is_linked
+        return str(real.relative_to(Path.cwd()) if moves else real)
+
     def _from_neighbours(self) -> Iterator[tuple[Stat, str]]:
-        ours = os.path.abspath(_place(self._root))
+        ours = os.path.abspath(self._place())
         for note in self._journal.parent.glob("*.root"):
             if note.stem == self._journal.stem or (place := files.read_json(note)) is None:
                 continue
@@ -119,12 +128,6 @@ class Hashes:
                         journal.write(json.dumps([*stat, digest]) + "\n")
                 journal.flush()
                 progress.advance(len(hashed))
-
-
-def _place(root: Path) -> str:
-    """Where a folder really is. Inside the work folder it is relative, so that it moves with it."""
-    real = root.resolve()
-    return str(real.relative_to(Path.cwd()) if real.is_relative_to(Path.cwd()) else real)
 
 
 def _read_journal(path: Path) -> Iterator[tuple[Stat, str]]:

@@ -54,9 +54,13 @@ class Engine:
         return int(min(filter(None, (limits.cores, limits.nodes)), default=1))
 
     @property
+    def given_configfiles(self) -> list[Path]:
+        return list(map(Path, self._workflow.config_settings.configfiles))
+
+    @property
     def configfiles(self) -> list[Path]:
         """Those that a Snakefile names, and then those of `--configfile`, which win."""
-        given = list(map(Path, self._workflow.config_settings.configfiles))
+        given = self.given_configfiles
         return [path for path in map(Path, self._workflow.configfiles) if path not in given] + given
 
     @property

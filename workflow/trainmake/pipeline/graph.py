@@ -88,9 +88,10 @@ class Graph:
             return None
         inside = file.relative_to(root)
         outputs = [inside.with_name(f"{inside.name}.meta.json"), inside / "meta.json"]
+        reserved = {name for kind in self._stage_kinds for name in kind.reserved(self)}
         for folder in inside.parents:
             # The user may keep files of their own in a result's folder.
-            ours = inside.relative_to(folder).as_posix() in published_names(root / folder)
-            if ours or not file.exists():
+            name = inside.relative_to(folder).as_posix()
+            if name in reserved or name in published_names(root / folder) or not file.exists():
                 outputs.append(folder / "meta.json")
         return cast(Stage | None, next(filter(None, map(self._parse, outputs)), None))

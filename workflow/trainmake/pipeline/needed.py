@@ -11,8 +11,11 @@ from trainmake.pipeline.state import State
 from trainmake.pipeline.worker import Worker
 
 
-def needed(graph: Graph, threads: int) -> set[str]:
-    """The fingerprints that the config calls for, and the lineage of what is published for it."""
+def needed(graph: Graph, threads: int, *, all_published: bool = False) -> set[str]:
+    """The fingerprints that the config calls for, and the lineage of what is published for it.
+
+    `all_published` keeps the lineage of everything in results/, whichever config it was made for.
+    """
     store = graph.results.store
     stages = {stage for end in (*graph.listed, *graph.optional()) for stage in end.lineage()}
     # After a rename or a touch, only hashing tells which entries the config now leads to.
@@ -22,8 +25,10 @@ def needed(graph: Graph, threads: int) -> set[str]:
             with contextlib.suppress(UserError):
                 stage.identify(Worker.of(graph.plan, threads, publishes=False))
     published = {stage.output for stage in stages if stage.published()}
-    if any(stage.known(store) is None and stage.missing_input() for stage in reading):
-        # Those files may be on a disk that is unplugged, and under another name anything may be theirs.
+    # Missing files may be on a disk that is unplugged, and under another name anything may be theirs.
+    if all_published or any(
+        stage.known(store) is None and stage.missing_input() for stage in reading
+    ):
         published |= {path for path, _ in graph.published()}
     state, as_published = State(graph), Resolver(store)
     wanted = [find(stage) for stage in stages for find in (state.wanted, as_published.wanted)]

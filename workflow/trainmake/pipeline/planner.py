@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from trainmake import console, layout
 from trainmake.config import layers
+from trainmake.config.reading import read_yaml
 from trainmake.errors import UserError, explain
 from trainmake.pipeline import attempts, sharing
 from trainmake.pipeline.engine import Engine
@@ -76,6 +77,8 @@ class Planner:
         engine = self._engine
         if not engine.is_top_level and _PLAN_VARIABLE in os.environ:
             return Plan.read(Path(os.environ[_PLAN_VARIABLE]))
+        for path in () if engine.is_module else engine.given_configfiles:
+            read_yaml(path)  # Snakemake's own reading passes over repeated keys
         overrides = layers.reread(overrides, engine.configfiles, engine.config_arguments)
         return Plan(validate(overrides)) if engine.is_module else Plan.here(overrides)
 

@@ -14,7 +14,7 @@ def sign(store: Store) -> None:
     """Note in the store that this work folder uses it."""
     here = Path.cwd()
     note = store.root / "folders" / f"{value_hash(ascii(here))}.json"
-    value = {"path": str(here), "linked": not store.root.resolve().is_relative_to(here)}
+    value = {"path": str(here), "linked": store.is_linked}
     if store.root.is_dir() and files.read_json(note) != value:
         with contextlib.suppress(OSError):  # a dry run must work on a disk that is read-only
             files.write_json(note, value)

@@ -66,6 +66,11 @@ class Stage(Job):
         return ()
 
     @classmethod
+    def reserved(cls, graph: Graph) -> Iterable[str]:
+        """The files in its folder that a user might name as weights, and that its rule replaces."""
+        return ()
+
+    @classmethod
     def needed(
         cls, graph: Graph, key: str, place: str, *arguments: Hashable
     ) -> Mapping[str, Stage]:

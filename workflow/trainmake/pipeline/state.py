@@ -25,8 +25,8 @@ class State:
         self.published = functools.cache(Stage.published)
         self.current = functools.cache(self._current)
         self._forecast = Resolver(self.store, self._finished)
-        # A result whose pin went with the store is right in whichever precision it was made.
-        self._judges = [Resolver(self.store, self.published, each) for each in ("fp32", "bf16")]
+        self._judge = Resolver(self.store, self.published)
+        self._guesses = [Resolver(self.store, self.published, each) for each in ("fp32", "bf16")]
 
     def _current(self, stage: Stage) -> Meta | None:
         """The published meta.json, if the result is current."""
@@ -39,7 +39,9 @@ class State:
         def identity(meta: Meta) -> object:
             return meta.fingerprint, meta.inputs, meta.stamp
 
-        wanted = (judge.wanted(stage) for judge in self._judges)
+        # A result whose pin went with the store is right in whichever precision it was made.
+        stored = self.store.entry(meta.fingerprint).folder.exists()
+        wanted = (judge.wanted(stage) for judge in ([self._judge] if stored else self._guesses))
         return meta.is_consistent() and identity(meta) in map(identity, filter(None, wanted))
 
     def _damaged(self, stage: Stage, meta: Meta) -> list[str]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from trainmake import console
 from trainmake.artifact import files
@@ -47,7 +49,8 @@ class Index(FileStage):
         self._key = f"datasets.{name}"
         self._results = graph.results
         place = dataset.only("kind", "path", *dataset.file_keys)
-        self._last_listing = graph.results.store.pin("listing", name, place)
+        self._old_pin = graph.results.store.pin("listing", name, place)
+        self._last_listing = graph.results.root / ".listings" / self._old_pin.path.name
         self._watch = None if dataset.path is None else graph.plan.watch(self._key, self._scan)
         self.watches = (
             f"{self._watch.digest} {dataset.path}"
@@ -70,9 +73,16 @@ class Index(FileStage):
         return listing.require(self.dataset.path, f"{self._key}.path")
 
     def _scan(self) -> Listing:
-        if self.dataset.freeze and self.dataset.path and (frozen := self._last_listing.get()):
+        if self.dataset.freeze and self.dataset.path and (frozen := self._frozen_listing()):
             return Listing.from_json(frozen)
         return listing.scan(self.root(), self.dataset.scanned(), without=self._results.root)
+
+    def _frozen_listing(self) -> Any:
+        """The listing behind the present index. It is not in the store, which may be shared."""
+        if self._last_listing.exists():
+            return files.read_json(self._last_listing)
+        # The first release did keep it there.
+        return self._old_pin.get() if self.path.is_dir() else None
 
     def missing_input(self) -> str | None:
         return self._watch.problem if self._watch else None
@@ -89,7 +99,7 @@ class Index(FileStage):
         self._contents = self.dataset.index(read)
         self._hashes = read.hashed
         if worker.publishes:
-            self._last_listing.set(vars(found))
+            files.write(self._last_listing, json.dumps(vars(found)).encode())
         ids = [item["id"] for item in self._contents.items]
         content = value_hash([self._hashes, ids, self._contents.ignored])
         data = InputFacts(

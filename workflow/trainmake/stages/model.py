@@ -61,6 +61,10 @@ class Model(Stage):
             groups[f"{'import' if model.given else 'finish'}_{recipe}", published].append(name)
         return [(rule, one_of(names), published) for (rule, published), names in groups.items()]
 
+    @classmethod
+    def reserved(cls, graph: Graph) -> Iterable[str]:
+        return [name for *_, published in cls.rules(graph) for name in published]
+
     def to_run_it(self) -> dict[str, Stage]:
         """The inputs of a stage that runs this model on its data."""
         return {key: stage for key, stage in self.inputs.items() if key != "weights"} | {

@@ -15,6 +15,7 @@ from trainmake.pipeline.state import State
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.export import Export
 from trainmake.stages.model import Model
+from trainmake.stages.teacher import Teacher
 
 
 class Report(Job):
@@ -31,12 +32,13 @@ class Report(Job):
         return {}
 
     def before(self, graph: Graph) -> Sequence[Stage]:
-        return [stage for stage in graph.listed if isinstance(stage, Model | Export)]
+        return [stage for stage in graph.listed if isinstance(stage, Model | Export | Teacher)]
 
     def _seal(self, page: bytes, state: State) -> bytes:
         """The page's last line, which ties its bytes to the config and the results that it shows."""
         graph = self._graph
-        shown = [meta and meta.fingerprint for meta in map(state.current, self.before(graph))]
+        stages = dict.fromkeys([*graph.listed, *(stage for _, stage in graph.published() if stage)])
+        shown = [meta and meta.fingerprint for meta in map(state.current, stages)]
         asked = [[stage.target, stage.settings] for stage in graph.listed]
         return f"<!-- {value_hash([__version__, shown, asked, bytes_hash(page)])} -->".encode()
 
