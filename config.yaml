@@ -17,7 +17,8 @@ features:         # one vector an image, computed once; the backbone is an 88 MB
   pooled: {data: objects, backbone: facebook/dinov2-small, resolution: 224, batch: 8, shards: 1}
 
 models:           # each becomes results/<name>.onnx; add `export: [onnx, pte, int8.pte]` for more
-  splat_decoder:    {recipe: splat, data: photos, image_size: 64, packets: 128, steps: 1000, batch: 32}
+  splat_decoder:    {recipe: splat, data: photos, image_size: 64, packets: 128, steps: 1000, batch: 32,
+                     export: [onnx, encoder.onnx]}
   presence:         {recipe: probe, features: pooled}
   presence_student: {recipe: distill, teacher: presence, image_size: 64, steps: 500}
   locator:          {recipe: dloc, data: wifi, width: 8, steps: 1000, batch: 16, lr: 3e-3}

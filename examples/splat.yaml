@@ -12,5 +12,5 @@ models:
     packets: 256
     steps: 30_000
     batch: 96
-    lr: 3e-4
     chunk_steps: 3000
+    export: [onnx, encoder.onnx]

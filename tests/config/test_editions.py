@@ -1,7 +1,10 @@
+import json
+import re
 from typing import Annotated
 
 import pytest
 
+from support.work import ROOT
 from trainmake.config import editions
 from trainmake.errors import UserError
 from trainmake.pipeline.validation import validate
@@ -22,7 +25,7 @@ def test_an_edition_only_chooses_defaults(monkeypatch):
         "features": {"batch": 7},
         "teachers": {"batch": 7},
     }
-    monkeypatch.setitem(editions.EDITIONS, 2, changes)
+    monkeypatch.setitem(editions.EDITIONS, 2, [editions.Change(*each) for each in changes.items()])
 
     def chosen(**edition):
         config = validate(CONFIG | edition)
@@ -36,6 +39,24 @@ def test_an_edition_only_chooses_defaults(monkeypatch):
 
     assert chosen() == chosen(edition=1) == [10, 128, 8, 8, 3]
     assert chosen(edition="2") == [7, 7, 7, 7, 3]
+
+
+def test_a_random_start_keeps_the_rates_that_suit_it():
+    def splat(edition, **settings):
+        models = {"m": CONFIG["models"]["m"] | settings}
+        return validate(CONFIG | {"edition": edition, "models": models}).models["m"].fingerprinted()
+
+    assert splat(2, init="random") == splat(1)
+    assert (splat(2)["init"], splat(2)["frozen_norm"]) == ("pca", True)
+
+
+def test_the_docs_list_what_each_edition_changes():
+    page = (ROOT / "docs/editions.md").read_text()
+    for change in editions.EDITIONS[2]:
+        for key, value in change.defaults.items():
+            assert re.search(
+                rf"^\| `{key}` \| .*? \| `{re.escape(json.dumps(value))}` \|", page, re.M
+            )
 
 
 def test_an_edition_that_this_release_lacks_is_refused():

@@ -4,13 +4,12 @@ import pytest
 import torch
 
 from support.work import ROOT, unavailable
-from trainmake.errors import UserError
 from trainmake.export import runner
 from trainmake.recipes.base import to_unit
 from trainmake.recipes.splat.blocked import render_blocked
+from trainmake.recipes.splat.loss import floater, kl_by_dimension
 from trainmake.recipes.splat.network import Autoencoder, Halving, Viewer
 from trainmake.recipes.splat.prior import fit_prior
-from trainmake.recipes.splat.recipe import floater, kl_by_dimension
 from trainmake.recipes.splat.render import anchor_logits, render, render_dense, unpack
 
 
@@ -81,6 +80,19 @@ def test_fitting_the_prior_centres_the_codes_and_keeps_the_reconstructions():
     close((mu.mean(0), mu.T.cov(correction=0)), (torch.zeros(128), torch.eye(128)), 0.02)
 
 
+@torch.no_grad()
+def test_a_narrowed_prior_keeps_the_reconstructions_and_widens_the_codes_along_the_weak_axes():
+    torch.manual_seed(0)
+    model, images = Autoencoder(16, 9).eval(), torch.rand(300, 3, 16, 16)
+    model.enc.fc_lv.bias.fill_(-20)
+    before = model(images)[0]
+    fit_prior(model, images.split(64), axes=20)
+    after, _, mu, _ = model(images)
+    close(after, before)
+    spread = torch.linalg.eigvalsh(mu.T.cov(correction=0)).sqrt()
+    close(spread[[0, 20, 127]], 1 / torch.tensor([1.15, 1.15 / 2, 0.15]), 0.1)
+
+
 def test_given_weights_export_to_three_runtimes_and_come_back_unchanged(work, shared, golden):
     if not (python := ROOT / ".venv-opencv4/bin/python").exists():
         unavailable("no environment with OpenCV 4; `make test` makes one")
@@ -117,12 +129,6 @@ def test_given_weights_export_to_three_runtimes_and_come_back_unchanged(work, sh
         {key: torch.load(given)[key] for key in ("sd", "image_size", "num_packets")},
         0,
     )
-
-
-def test_another_renderers_file_is_refused(work):
-    torch.save({"sd": Autoencoder(16, 9).state_dict(), "qmode": True}, "q.pt")
-    with pytest.raises(UserError, match="qmode"):
-        work.configure(models={"old": {"recipe": "splat", "weights": "q.pt"}}).build("models/old")
 
 
 def test_a_collapsed_run_warns(work):

@@ -10,14 +10,18 @@ from trainmake.export import runner
 pytestmark = pytest.mark.slow
 
 
-def test_the_page_works_offline_escapes_names_and_runs_the_real_decoder(work):
+@pytest.mark.parametrize("constant_q", [False, {"gist_frac": 0.25, "octaves": 3}])
+def test_the_page_works_offline_escapes_names_and_runs_the_real_decoder(work, constant_q):
     from playwright.sync_api import sync_playwright
 
     if not (chromium := shutil.which("chromium")):
         unavailable("chromium is not installed")
     work.photos().configure(
         datasets=PHOTOS,
-        models={"splat": SPLAT | {"steps": 40, "lr": 3e-3}, "other": SPLAT | {"chunk_steps": 7}},
+        models={
+            "splat": SPLAT | {"steps": 40, "lr": 3e-3, "constant_q": constant_q},
+            "other": SPLAT | {"chunk_steps": 7},
+        },
     )
     Path("photos/<b>x.jpg").write_text("not a picture")
     work.build("splat.onnx", "models/other/chunks/7")
@@ -43,6 +47,7 @@ def test_the_page_works_offline_escapes_names_and_runs_the_real_decoder(work):
         text = page.inner_text("body")
         assert "<b>x.jpg" in text
         assert "At step 7 of 12" in text
+        assert "PCA with" in text
         assert "splat models side by side" in text
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
         for code, picture in zip(codes, wanted, strict=True):

@@ -13,6 +13,16 @@ from trainmake.train.run import Run
 FEW = {"steps": 40, "batch": 2}
 MODELS = {
     "splat": SPLAT | FEW | {"val_steps": 40, "brightness_jitter": 0.1},
+    "splat_q": SPLAT
+    | FEW
+    | {"val_steps": 40, "constant_q": {"gist_frac": 0.3}, "init": "pca"}
+    | {
+        "shift": 0.2,
+        "rotations": True,
+        "detail_weight": 1,
+        "frozen_norm": True,
+        "filter_lr_scale": 2,
+    },
     "probe": {"recipe": "probe", "features": "pooled"},
     "student": {"recipe": "distill", "teacher": "probe", "image_size": 16, "width": 4} | FEW,
     "dloc": {"recipe": "dloc", "data": "wifi", "width": 2, "steps": 2, "batch": 2},
@@ -53,7 +63,9 @@ def test_each_kind_of_wait_is_seen(work_on):
     assert waits.found
 
 
-@pytest.mark.parametrize("model", ["splat", "student", "longer_dloc", "locator", "frames"])
+@pytest.mark.parametrize(
+    "model", ["splat", "splat_q", "student", "longer_dloc", "locator", "frames"]
+)
 def test_a_step_reads_nothing_back_between_log_lines(work, monkeypatch, model):
     monkeypatch.setattr(network, "render_blocked", render.render)  # as on CUDA
     work.own_file("backbone.py")

@@ -48,6 +48,23 @@ def test_kills_during_caching_training_and_export_change_no_byte(work, tmp_path)
     assert work.read("splat.onnx") == undisturbed.read("splat.onnx")
 
 
+def test_a_kill_during_the_start_from_components_changes_no_byte(work, tmp_path):
+    config = {"edition": 2, "datasets": PHOTOS, "models": {"splat": SPLAT | {"chunk_steps": 5}}}
+    undisturbed = Work(tmp_path / "undisturbed").photos().configure(**config)
+    undisturbed.build("models/splat")
+    work.photos().configure(**config).build("images/photos/crop16")
+    log = work.results / "logs/train/splat/5.log"
+    kill_when(
+        work, lambda: log.exists() and "principal" in log.read_text(), "results/models/splat/DONE"
+    )
+    assert not list(work.results.glob(".store/*/work/step-*"))
+    work.splat(chunk_steps=12)
+    Path("config.local.yaml").write_text("edition: 2")
+    work.build("models/splat")
+    for name in ("model.safetensors", "metrics.csv"):
+        assert work.read(f"models/splat/{name}") == undisturbed.read(f"models/splat/{name}")
+
+
 def test_a_kill_at_the_phase_boundary_changes_no_byte(work, tmp_path):
     model = {
         "recipe": "frames",

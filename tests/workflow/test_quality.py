@@ -20,11 +20,11 @@ def test_the_splat_decoder_learns_the_flowers(work, shared):
     work.snakemake("results/splat_decoder.onnx")
     summary = work.meta("models/splat_decoder")["summary"]
     assert (summary["demo"], summary["steps"], summary["warnings"]) == (False, 1000, [])
-    assert summary["val_psnr"] - summary["baseline"]["val_psnr"] >= 4.5
+    assert summary["val_psnr"] >= summary["rivals"][0]["val_psnr"] >= 18.8
     decode = runner.onnxruntime(work.results / "splat_decoder.onnx", 1)[0]
     samples = decode({"z_latent": np.random.default_rng(5).standard_normal((64, 128), np.float32)})
     assert (
-        np.mean([np.mean((a - b) ** 2) for n, a in enumerate(samples) for b in samples[:n]]) >= 0.06
+        np.mean([np.mean((a - b) ** 2) for n, a in enumerate(samples) for b in samples[:n]]) >= 0.1
     )
 
 
@@ -84,7 +84,7 @@ def test_the_shipped_config_builds_its_teachers_alone_and_then_the_rest(work):
 
     work.env["HF_HUB_OFFLINE"] = "1"
     work.snakemake("-j4", "--max-threads", "1")
-    assert len(list(work.results.glob("*.onnx"))) == 6
+    assert len(list(work.results.glob("*.onnx"))) == 7
     teacher, student, frames = (
         work.meta(f"models/{name}")["summary"]
         for name in ("locator", "locator_student", "frame_generator")

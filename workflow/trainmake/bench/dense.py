@@ -4,22 +4,25 @@ import torch
 from torch import Tensor
 
 from trainmake.recipes.splat.network import Autoencoder, Viewer
-from trainmake.recipes.splat.render import Packets, render_dense, unpack
+from trainmake.recipes.splat.render import Packets, render_dense
+from trainmake.recipes.splat.settings import ConstantQ
 
 
 class DenseAutoencoder(Autoencoder):
-    def __init__(self, size: int, packets: int, group: int = 8) -> None:
-        super().__init__(size, packets)
+    def __init__(
+        self, size: int, packets: int, group: int = 8, constant_q: ConstantQ | None = None
+    ) -> None:
+        super().__init__(size, packets, constant_q)
         self.group = group
 
     def forward(self, image: Tensor) -> tuple[Tensor, Packets, Tensor, Tensor]:
         features = self.enc.conv(image.contiguous()).flatten(1)
         mu, logvar = self.enc.fc_mu(features), self.enc.fc_lv(features)
         z = mu + torch.randn_like(mu) * torch.exp(0.5 * logvar) if self.training else mu
-        packets = unpack(self.dec(z), self.ren.anchor_logit)
+        packets = self.ren.packets(self.dec(z))
         return render_dense(packets, self.ren.line, self.group), packets, mu, logvar
 
 
 class DenseViewer(Viewer):
     def forward(self, z: Tensor) -> Tensor:
-        return render_dense(unpack(self.dec(z), self.ren.anchor_logit), self.ren.line, 64)
+        return render_dense(self.ren.packets(self.dec(z)), self.ren.line, 64)

@@ -15,8 +15,9 @@ from trainmake.bench.workspace import (
     wait_for,
 )
 from trainmake.recipes.base import to_unit
+from trainmake.recipes.splat.loss import floater, kl_by_dimension
 from trainmake.recipes.splat.network import Autoencoder, Viewer
-from trainmake.recipes.splat.recipe import floater, kl_by_dimension
+from trainmake.recipes.splat.settings import ConstantQ
 
 _DENSE_BATCH = 16
 """Its saved activations grow with the batch, and its speed does not."""
@@ -80,4 +81,21 @@ def measure(options: Options) -> Iterator[Line]:
         f"the same, against its {flops / 1e6:.0f} MFLOP an image at the matmul rate",
         "ours",
         "limit",
+    )
+    yield _constant_q(options)
+
+
+def _constant_q(options: Options) -> Line:
+    """At the size at which the programs that read `model2.pt` train it."""
+    settings = {"image_size": 128, "packets": 512, "batch": 32, "constant_q": True}
+    trainer = Workspace(
+        precision=options.precision,
+        datasets={"photos": {"kind": "images", "demo_items": 400}},
+        models={"q": {"recipe": "splat", "data": "photos", **settings}},
+    ).trainer("q")
+    images = to_unit(trainer.batches[0]["images"][: _DENSE_BATCH // 2]).contiguous()
+    dense = dense_step(DenseAutoencoder(128, 512, constant_q=ConstantQ()), images)
+    rates = Rates({"ours": stepping(trainer, 5), "dense": dense}, options.rounds, "images")
+    return rates.ratio(
+        "constant-Q training at 128 px and 512 packets, against dense groups of 8", "ours", "dense"
     )

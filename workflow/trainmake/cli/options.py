@@ -2,6 +2,8 @@
 
 from argparse import Namespace
 
+from trainmake import console
+from trainmake.config.advice import ignored_settings
 from trainmake.config.reading import read_yaml
 from trainmake.errors import UserError, nearest
 from trainmake.pipeline.graph import Graph
@@ -12,6 +14,8 @@ from trainmake.stages.registry import KINDS
 def graph_of(arguments: Namespace, *models: str) -> Graph:
     overrides = read_yaml(arguments.configfile) if arguments.configfile else {}
     graph = Graph(Plan.here(overrides), KINDS)
+    for warning in ignored_settings(graph.config):
+        console.warn(warning)
     for name in models:
         if name not in graph.config.models:
             raise UserError(f"there is no model '{name}'. {nearest(name, graph.config.models)}")

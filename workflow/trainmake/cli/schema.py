@@ -3,7 +3,7 @@
 import json
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
@@ -73,6 +73,10 @@ def sections() -> Iterator[tuple[str, type[BaseModel], type[BaseModel] | None]]:
     for name, recipe in recipes.items():
         trained = issubclass(recipe, TrainedSettings)
         yield f"Recipe `{name}`", recipe, TrainedSettings if trained else ModelSettings
+        for key, field in recipe.model_fields.items():
+            for option in get_args(field.annotation):
+                if isinstance(option, type) and issubclass(option, BaseModel):
+                    yield f"A {name}'s `{key}`", option, None
 
 
 def markdown() -> str:

@@ -4,20 +4,48 @@ A settings class always declares the default of edition 1, and a later edition l
 that. A row is fixed once it is released, since changing it would retrain users' models.
 """
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
-EDITIONS: dict[int, dict[str, dict[str, Any]]] = {
-    1: {},
-    2: {},
+
+@dataclass(frozen=True)
+class Change:
+    group: str
+    """`datasets.<kind>`, `models.<recipe>`, `features` or `teachers`."""
+    defaults: Mapping[str, Any]
+    only_with: Mapping[str, Any] = field(default_factory=dict)
+    """Values that the entry must have, where the defaults were tuned for those."""
+
+
+EDITIONS: dict[int, list[Change]] = {
+    1: [],
+    2: [
+        Change("models.splat", {"init": "pca"}),
+        Change(
+            "models.splat",
+            {
+                "lr": 1.5e-4,
+                "filter_lr_scale": 20.0,
+                "frozen_norm": True,
+                "beta": 1e-6,
+                "shift": 0.08,
+                "prior_axes": 20,
+            },
+            only_with={"init": "pca"},
+        ),
+    ],
 }
-"""For each edition, what it changes from the one before, by the group that the keys belong to:
-`datasets.<kind>`, `models.<recipe>`, `features` or `teachers`."""
+"""What each edition changes from the one before."""
 
 
-def defaults(edition: int, group: str) -> dict[str, Any]:
-    return {
-        key: value
-        for number, changes in EDITIONS.items()
-        if number <= edition
-        for key, value in changes.get(group, {}).items()
-    }
+def defaults(edition: int, group: str, entry: Mapping[str, Any]) -> dict[str, Any]:
+    """The edition's defaults for one entry of the config."""
+    found: dict[str, Any] = {}
+    for change in (
+        change for number in EDITIONS if number <= edition for change in EDITIONS[number]
+    ):
+        so_far = {**found, **entry}
+        if change.group == group and all(so_far.get(k) == v for k, v in change.only_with.items()):
+            found |= change.defaults
+    return found

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from trainmake.datasets.base import Dataset
-from trainmake.settings import CodeReference, Settings, UserPath
+from trainmake.settings import NEW, CodeReference, Settings, UserPath
 
 if TYPE_CHECKING:
     from trainmake.config.schema import Config
@@ -25,13 +25,15 @@ class Need:
 
 class ExportSettings(Settings):
     formats: list[str] = ["onnx"]
-    """What a bare `snakemake` builds: any of `onnx`, `pte` and `int8.pte`."""
+    """What a bare `snakemake` builds: any of `onnx`, `pte`, `int8.pte` and, for a splat, `encoder.onnx`."""
     max_memory_mb: PositiveFloat | None = None
     """Refuse a `.pte` whose planned working memory exceeds this."""
     int8_max_loss: float | None = Field(None, ge=0)
     """The quality that int8 may lose, in the unit of the recipe's measure."""
     opencv_python: UserPath | None = None
     """A second Python whose OpenCV must also run the ONNX, such as one with OpenCV 4."""
+    render_size: Annotated[int | None, NEW] = Field(None, ge=2, le=2048)
+    """For a splat: the side at which its exports draw. By default it is the side that it was trained at."""
 
 
 class ModelSettings(Settings):
@@ -47,6 +49,10 @@ class ModelSettings(Settings):
     """Keys that only affect what happens after training."""
     export_keys: ClassVar[tuple[str, ...]] = ()
     """Keys that only affect exports."""
+    export_options: ClassVar[tuple[str, ...]] = ()
+    """The keys under `export` that the recipe itself reads."""
+    parts: ClassVar[tuple[str, ...]] = ()
+    """What it can export beside its usual network, each in a format that names that part."""
     memory_mb: ClassVar[int] = 4000
     captions: ClassVar[Mapping[str, str]] = {}
     """For the report: what each of its pictures shows, by the file's name."""
@@ -89,6 +95,12 @@ class ModelSettings(Settings):
 
     def chunk_count(self) -> int:
         return 0
+
+    def ignored(self, config: "Config") -> dict[str, str]:
+        """Its keys that have no effect, given the others, each with the reason."""
+        if "render_size" in self.export_options:
+            return {}
+        return {"export.render_size": "only a splat can be drawn at another size"}
 
     @property
     def given(self) -> bool:
@@ -152,6 +164,18 @@ class TrainedSettings(Phase, ModelSettings):
     def chunk_count(self) -> int:
         return sum(math.ceil(phase.steps / self.chunk_steps) for phase in self.resolved_phases())
 
+    def ignored(self, config: "Config") -> dict[str, str]:
+        keys = list(self.phase_type.model_fields)
+        if self.given:
+            keys += [
+                key for key in TrainedSettings.model_fields if key not in ModelSettings.model_fields
+            ]
+            return super().ignored(config) | dict.fromkeys(keys, "given `weights` are not trained")
+        overridden = [
+            key for key in keys if self.phases and all(key in each for each in self.phases)
+        ]
+        return super().ignored(config) | dict.fromkeys(overridden, "every phase sets its own")
+
     @model_validator(mode="after")
     def _given_or_trained(self) -> Self:
         if self.given and self.init_from:
@@ -168,6 +192,14 @@ class OwnNetwork(Settings):
     """Keyword arguments of that factory."""
     weights: UserPath | None = None
     """Finished weights to use as they are. Nothing is trained."""
+
+    def unused_by_network(self, *built_in_keys: str) -> dict[str, str]:
+        """The keys of the built-in network if the user's replaces it, and else those of the user's."""
+        if self.network:
+            return dict.fromkeys(
+                built_in_keys, "it belongs to the built-in network, which `network` replaces"
+            )
+        return {"network_args": "there is no `network` to pass it to"}
 
     def own_needs(self) -> dict[str, Need]:
         needs = {"network": Need("source", "code", self.network)} if self.network else {}

@@ -1,12 +1,12 @@
 """The whole config, and the words for a setting that is refused."""
 
-from typing import Literal, TypeVar
+from typing import Literal, TypeVar, get_args
 
 from pydantic import BaseModel, Field, SerializeAsAny, ValidationError
 
 from trainmake.config import editions
 from trainmake.config.caches import FeatureSettings, TeacherSettings
-from trainmake.config.models import ExportSettings, ModelSettings
+from trainmake.config.models import ModelSettings
 from trainmake.datasets.base import Dataset
 from trainmake.errors import UserError, nearest
 from trainmake.settings import Name, Settings
@@ -52,7 +52,7 @@ def parse(kind: type[S], value: object, key: str) -> S:
         place = [str(part) for part in first["loc"] if part != "[key]"]
         problem = first["msg"].removeprefix("Value error, ")
         if first["type"] in ("extra_forbidden", "invalid_key"):
-            known = ExportSettings if place[:-1] == ["export"] else kind
+            known = _group_at(kind, place[:-1])
             hint = (
                 "Put a space after the colon."
                 if ":" in place[-1]
@@ -66,3 +66,12 @@ def parse(kind: type[S], value: object, key: str) -> S:
         elif not isinstance(first["input"], dict):
             problem += f" (got {first['input']!r})."
         raise fault(".".join(filter(None, [key, *place])), problem) from None
+
+
+def _group_at(kind: type[BaseModel], place: list[str]) -> type[BaseModel]:
+    """The class of the nested settings that those keys lead to."""
+    for key in place:
+        annotation = kind.model_fields[key].annotation if key in kind.model_fields else None
+        options = (annotation, *get_args(annotation))
+        kind = next((o for o in options if isinstance(o, type) and issubclass(o, BaseModel)), kind)
+    return kind

@@ -79,7 +79,10 @@ class Graph:
         """Each meta.json in results/, with its stage, or None if the config has none for it."""
         globs = dict.fromkeys(kind.pattern.glob for kind in self._stage_kinds)
         for path in (path for glob in globs for path in sorted(self.results.root.glob(glob))):
-            yield path, cast(Stage | None, self._parse(path.relative_to(self.results.root)))
+            try:
+                yield path, cast(Stage, self.find(path))
+            except UserError:
+                yield path, None
 
     def maker_of(self, file: Path) -> Stage | None:
         """The stage that publishes a file or folder, if the config has one."""

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from trainmake import console, layout
 from trainmake.config import layers
+from trainmake.config.advice import ignored_settings
 from trainmake.config.reading import read_yaml
 from trainmake.errors import UserError, explain
 from trainmake.pipeline import attempts, sharing
@@ -59,6 +60,8 @@ class Planner:
             self.graph = Graph(self._plan(overrides), kinds)
             self._listed = self.graph.listed  # looks at every dataset and source
             self._plan_path = self.graph.plan.save()
+        for warning in ignored_settings(self.graph.config) if self._engine.is_top_level else ():
+            console.warn(warning)
         self._state = State(self.graph)
         self._retries = attempts.Retries(self._state.store)
         self._held = contextlib.ExitStack()

@@ -10,7 +10,7 @@ from trainmake.config.schema import SECTIONS, Config, Edition, fault, parse
 from trainmake.datasets.base import Dataset, PictureDataset
 from trainmake.datasets.registry import DATASETS
 from trainmake.errors import nearest
-from trainmake.export.formats.registry import FORMATS
+from trainmake.export.formats.registry import formats_for
 from trainmake.recipes.registry import RECIPES, settings_of
 from trainmake.settings import Settings
 
@@ -44,7 +44,7 @@ def validate(raw: Mapping[str, Any]) -> Config:
 
 def _entry(kind: type[S], entry: object, key: str, edition: int, group: str) -> S:
     if isinstance(entry, dict):
-        entry = editions.defaults(edition, group) | entry
+        entry = editions.defaults(edition, group, entry) | entry
     return parse(kind, entry, key)
 
 
@@ -65,8 +65,10 @@ def _model(entry: Any, key: str, edition: int) -> Settings:
     kind: type[ModelSettings] = _choose(entry, key, "recipe", settings_of, RECIPES)
     model = _entry(kind, entry, key, edition, f"models.{entry['recipe']}")
     for name in model.export.formats:
-        if name not in FORMATS:
-            raise fault(f"{key}.export", f"unknown format '{name}'. {nearest(name, FORMATS)}")
+        if name not in (known := formats_for(model)):
+            raise fault(
+                f"{key}.export", f"this model has no format '{name}'. {nearest(name, known)}"
+            )
     if isinstance(model, TrainedSettings):
         for number, phase in enumerate(model.phase_values()):
             parse(model.phase_type, phase, f"{key}.phases.{number}")

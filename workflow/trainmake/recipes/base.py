@@ -60,6 +60,12 @@ def to_pixels(images: Tensor) -> Array:
     return images.float().clamp(0, 1).mul(255).round().byte().permute(0, 2, 3, 1).cpu().numpy()
 
 
+def image_preprocessing(fit: str, size: int, background: str) -> dict[str, Any]:
+    """An export's account of how a photo becomes its input, as the image cache does it."""
+    how = {"fit": fit, "size": size, "background": background}
+    return {"kind": "image", **how, "resample": "area", "layout": "NCHW, RGB, [0,1]"}
+
+
 class Recipe(Generic[SettingsT, PhaseT, NetworkT]):
     """A recipe that trains defines `build`, `inputs`, `loss` and `validate`.
 
@@ -168,8 +174,15 @@ class Recipe(Generic[SettingsT, PhaseT, NetworkT]):
 
     # Training
 
+    def start(self, network: NetworkT, phase: PhaseT) -> None:
+        """Set a new network's weights from the data, before the first step of its first phase."""
+
     def training_rows(self, phase: PhaseT) -> Table:
         return self.table("train")
+
+    def rate_scales(self, network: NetworkT, phase: PhaseT) -> Mapping[nn.Parameter, float]:
+        """The parameters that learn at a multiple of the phase's rate, each with its multiple."""
+        return {}
 
     def optimizer(self, parameters: Iterable[nn.Parameter], phase: PhaseT) -> optim.Optimizer:
         return optim.Adam(parameters, weight_decay=phase.weight_decay, fused=True)
@@ -224,8 +237,7 @@ class Recipe(Generic[SettingsT, PhaseT, NetworkT]):
         data = self.context.inputs["data"].meta
         if data.stage != "images":
             return {"kind": "arrays"}
-        how = {key: data.settings[key] for key in ("fit", "size", "background")}
-        return {"kind": "image", **how, "resample": "area", "layout": "NCHW, RGB, [0,1]"}
+        return image_preprocessing(*(data.settings[key] for key in ("fit", "size", "background")))
 
     def arrays(self, table: Table, count: int) -> Inputs:
         """Rows as the export takes them, fewer where they are large."""
@@ -247,3 +259,7 @@ class Recipe(Generic[SettingsT, PhaseT, NetworkT]):
             calibration=lambda: self.arrays(self.table("train"), 256),
             quality=self.quality,
         )
+
+    def deployable_part(self, network: NetworkT, part: str) -> Deployable:
+        """One of the `parts` that its settings declare."""
+        raise NotImplementedError

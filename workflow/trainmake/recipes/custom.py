@@ -20,6 +20,12 @@ class CustomSettings(TrainedSettings):
     recipe_args: dict[str, Any] = {}
     """The recipe's own settings."""
 
+    def ignored(self, config: Config) -> dict[str, str]:
+        if isinstance(config.datasets[self.data], PictureDataset):
+            return super().ignored(config)
+        reason = "the dataset has no pictures"
+        return super().ignored(config) | {"image_size": reason, "fit": reason}
+
     def implementation(self, config: Config) -> str:
         return self.recipe
 

@@ -4,7 +4,7 @@ It works from the metadata inside the file, so it needs neither the work folder 
 network. A recipe's settings name the subclass that suits its exports.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -58,8 +58,11 @@ class Predictor:
     def predict(self) -> None:
         if not self.request.inputs:
             raise UserError("give one or more INPUT files or folders to run it on.")
+        self.predict_each(self.files())
+
+    def predict_each(self, paths: Iterable[Path]) -> None:
         taken: set[str] = set()
-        for path in self.files():
+        for path in paths:
             try:
                 outputs = [self.run(self._checked(row, path)) for row in self.rows(path)]
             except decode.Undecodable as fault:
@@ -72,7 +75,7 @@ class Predictor:
             raise UserError("none of the inputs could be read.")
 
     def destination(self, name: str) -> Path:
-        """Where to save a result, without its suffix."""
+        """Where to save the result of that name."""
         return self.request.out / f"{self.request.model.stem}-{name}"
 
     def suffixes(self) -> frozenset[str]:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from trainmake.artifact.store import Entry
 from trainmake.config.models import ExportSettings
-from trainmake.export.formats.registry import FORMATS
+from trainmake.errors import UserError, nearest
+from trainmake.export.formats.registry import FORMATS, formats_for
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.paths import PathPattern, one_of
 from trainmake.pipeline.stage import Stage, Summary
@@ -28,11 +29,15 @@ class Export(Stage):
         super().__init__(graph, model=name, format=ending, **more)
         model = graph.job(Model, name)
         self.spec = spec = model.spec
+        if ending not in (known := formats_for(spec.settings)):
+            raise UserError(f"{name} has no format '{ending}'. {nearest(ending, known)}")
         self.format = FORMATS[ending]
+        options = () if self.format.part else spec.settings.export_options
         self.inputs = model.to_run_it()
         self.settings = {
             "format": ending,
             **self.format.limits(spec.settings.export),
+            **spec.settings.export.fingerprinted(options),
             **spec.settings.fingerprinted(spec.settings.export_keys),
             "model": spec.fingerprinted(finished=True),
         }
@@ -54,7 +59,8 @@ class Export(Stage):
 
     @classmethod
     def optional(cls, graph: Graph) -> Iterable[Stage]:
-        return [graph.job(cls, name, each) for name in graph.config.models for each in FORMATS]
+        models = graph.config.models.items()
+        return [graph.job(cls, name, each) for name, model in models for each in formats_for(model)]
 
     def missing_library(self) -> str | None:
         return self.format.missing_library()
@@ -72,11 +78,11 @@ class Export(Stage):
         from trainmake.export.gate import Gate
 
         recipe = self.spec.open(worker, self, CPU)
-        network = self.network(recipe)
+        network, part = self.network(recipe), self.format.part
         with torch.no_grad():
             gate = Gate(
                 name=str(self.path),
-                model=recipe.deployable(network),
+                model=recipe.deployable_part(network, part) if part else recipe.deployable(network),
                 format=self.format,
                 settings=self._limits,
                 work=entry.work,

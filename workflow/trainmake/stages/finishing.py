@@ -43,8 +43,9 @@ def finish(stage: Model, worker: Worker, entry: Entry) -> Summary:
         summary |= recipe.report(network, entry.folder)
     files.write(entry.folder / "DONE", f"{entry.fingerprint}\n".encode())
     if metric := summary.get("metric"):
-        baseline = summary.get("baseline")
-        beside = f" ({baseline['name']}: {baseline[metric]:.4g})" if baseline else ""
+        others = filter(None, [summary.get("baseline"), *summary.get("rivals", ())])
+        listed = "; ".join(f"{other['name']}: {other[metric]:.4g}" for other in others)
+        beside = f" ({listed})" if listed else ""
         console.say(f"{stage.spec.name}: {metric} {summary[metric]:.4g}{beside}")
     return summary
 

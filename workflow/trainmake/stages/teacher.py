@@ -129,4 +129,4 @@ class TeacherShard(Shard):
 
 def _unlisted(graph: Graph) -> TeacherSettings:
     """The settings of a teacher that a student needs, and that `teachers` does not list."""
-    return TeacherSettings(**editions.defaults(graph.config.edition, "teachers"))
+    return TeacherSettings(**editions.defaults(graph.config.edition, "teachers", {}))

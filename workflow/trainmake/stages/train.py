@@ -112,7 +112,10 @@ class Training(Stage):
                 state = weights.read(earlier[-1].entry.folder / "last.safetensors")[0]
             if state is None and "init_from" in self.inputs:
                 return recipe.given_network("init_from")
-            return recipe.network(state)
+            built = recipe.network(state)
+            if state is None:
+                recipe.start(built, self.phase)
+            return built
 
         wanted = worker.wanted(self)
         self._take_over(run, wanted)

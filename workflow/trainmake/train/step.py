@@ -1,6 +1,7 @@
 """One optimiser step. It never reads a value back, so a GPU's queue stays full."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -34,12 +35,17 @@ class Stepper:
         self._parameters = [
             parameter for parameter in network.parameters() if parameter.requires_grad
         ]
-        self.optimizer = task.optimizer(self._parameters, phase)
+        scales, groups = task.rate_scales(network, phase), defaultdict(list)
+        for parameter in self._parameters:
+            groups[scales.get(parameter, 1.0)].append(parameter)
+        self.optimizer = task.optimizer(groups.pop(1.0), phase)
+        for scale, parameters in groups.items():
+            self.optimizer.add_param_group({"params": parameters, "scale": scale})
 
     def __call__(self, number: int, batch: Batch) -> dict[str, Tensor]:
         reseed([*self._seed, number, 1], self.task.hardware.device)
         for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate(self.phase, number)
+            group["lr"] = learning_rate(self.phase, number) * group.get("scale", 1)
         terms = self.task.loss(self.network, batch, Step(number, self.phase))
         self.optimizer.zero_grad()
         terms["loss"].backward()

@@ -1,6 +1,6 @@
 """What the trainer asks of a recipe."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Generic, Protocol
 
@@ -29,6 +29,8 @@ class Task(Protocol):
     higher_is_better: bool
 
     def training_rows(self, phase: Phase) -> Table: ...
+
+    def rate_scales(self, network: nn.Module, phase: Phase) -> Mapping[nn.Parameter, float]: ...
 
     def optimizer(self, parameters: Iterable[nn.Parameter], phase: Phase) -> optim.Optimizer: ...
 

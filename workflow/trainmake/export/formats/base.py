@@ -32,6 +32,8 @@ class Runtime:
 class Format(ABC):
     name: ClassVar[str]
     """The end of the file's name, after the model's name and a dot."""
+    part: ClassVar[str | None] = None
+    """The part of the model that the file holds, if that is not the recipe's usual one."""
     limit_keys: ClassVar[tuple[str, ...]] = ()
     """The keys of a model's `export` that this format obeys. It is given no others."""
     dynamic_batch: ClassVar[bool] = False

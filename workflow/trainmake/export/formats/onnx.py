@@ -67,6 +67,11 @@ class Onnx(Format):
         }
 
 
+class EncoderOnnx(Onnx):
+    name = "encoder.onnx"
+    part = "encoder"
+
+
 def _value(key: str, text: str) -> Any:
     try:
         return text if key in _TEXT_PROPERTIES else json.loads(text)

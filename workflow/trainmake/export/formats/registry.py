@@ -2,11 +2,17 @@
 
 from pathlib import Path
 
+from trainmake.config.models import ModelSettings
 from trainmake.export.formats.base import Format
-from trainmake.export.formats.onnx import Onnx
+from trainmake.export.formats.onnx import EncoderOnnx, Onnx
 from trainmake.export.formats.pte import Int8Pte, Pte
 
-FORMATS: dict[str, Format] = {kind.name: kind() for kind in (Onnx, Pte, Int8Pte)}
+FORMATS: dict[str, Format] = {kind.name: kind() for kind in (Onnx, EncoderOnnx, Pte, Int8Pte)}
+
+
+def formats_for(model: ModelSettings) -> list[str]:
+    """The names of the formats that a model can be exported in."""
+    return [name for name, kind in FORMATS.items() if kind.part in (None, *model.parts)]
 
 
 def format_of(path: Path) -> Format:

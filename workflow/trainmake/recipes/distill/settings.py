@@ -43,6 +43,13 @@ class DistillSettings(DistillPhase, OwnNetwork, TrainedSettings):
     def predictor(cls, metadata: Mapping[str, Any]) -> str:
         return (ProbeSettings if "classes" in metadata else DLocSettings).predictor(metadata)
 
+    def ignored(self, config: Config) -> dict[str, str]:
+        ignored = super().ignored(config) | self.unused_by_network("width")
+        if self._first_teacher(config) == "probe":
+            return ignored
+        keys = ("image_size", "temperature", "augment")
+        return ignored | dict.fromkeys(keys, "it is for a student of a classifier")
+
     def implementation(self, config: Config) -> str:
         if self._first_teacher(config) == "probe":
             return "trainmake.recipes.distill.classifier:ClassifierStudent"

@@ -37,6 +37,12 @@ class DLocSettings(DLocPhase, OwnNetwork, TrainedSettings):
     def predictor(cls, metadata: Mapping[str, Any]) -> str:
         return "trainmake.recipes.dloc.predictor:MapPredictor"
 
+    def ignored(self, config: Config) -> dict[str, str]:
+        ignored = super().ignored(config) | self.unused_by_network("width")
+        if self.weights or self.init_from:
+            return {"width": "the given weights have their own"} | ignored
+        return ignored | {"epoch": "there is no folder of weights to choose from"}
+
     def implementation(self, config: Config) -> str:
         return "trainmake.recipes.dloc.recipe:DLoc"
 

@@ -47,6 +47,9 @@ class FramesSettings(FramesPhase, OwnNetwork, TrainedSettings):
     def predictor(cls, metadata: Mapping[str, Any]) -> str:
         return "trainmake.recipes.frames.predictor:FramePredictor"
 
+    def ignored(self, config: Config) -> dict[str, str]:
+        return super().ignored(config) | self.unused_by_network("width", "blocks")
+
     def implementation(self, config: Config) -> str:
         return "trainmake.recipes.frames.recipe:FrameGenerator"
 

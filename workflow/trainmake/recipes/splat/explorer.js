@@ -6,10 +6,21 @@ const sigmoid = (x) => 1 / (1 + Math.exp(-x));
 const normal = () => Math.sqrt(-2 * Math.log(1 - Math.random())) * Math.cos(2 * Math.PI * Math.random());
 
 class Decoder {
-  constructor({ size, anchors, layers }) {
+  constructor({ size, anchors, layers, constantQ }) {
+    this.constantQ = constantQ;
     this.size = size;
     this.anchors = floats(anchors);
     this.layers = layers.map(({ weight, bias }) => ({ weight: floats(weight), bias: floats(bias) }));
+  }
+
+  // Packet n's width and frequency, as recipes/splat/shapes.py has them.
+  shape(r, n) {
+    const q = this.constantQ;
+    if (!q) return [0.012 + 0.14 * sigmoid(r[2]), 1 + 15 * sigmoid(r[4])];
+    if (n < q.gists) return [q.sig_lo + (q.gist_sig_hi - q.sig_lo) * sigmoid(r[2]), 0];
+    const frequency = q.lowest * Math.exp(q.band_width * (q.bands[n] + sigmoid(r[4])));
+    const sigma = (q.q / frequency) * Math.exp(q.q_slack * Math.tanh(r[2]));
+    return [Math.min(Math.max(sigma, q.sig_lo), q.sig_hi), frequency];
   }
 
   packets(z) {
@@ -22,13 +33,13 @@ class Decoder {
       });
     });
     return Array.from({ length: values.length / 11 }, (_, n) => {
-      const r = values.subarray(11 * n, 11 * n + 11);
+      const r = values.subarray(11 * n, 11 * n + 11), [sigma, frequency] = this.shape(r, n);
       return {
         x: sigmoid(this.anchors[2 * n] + r[0]),
         y: sigmoid(this.anchors[2 * n + 1] + r[1]),
-        sigma: 0.012 + 0.14 * sigmoid(r[2]),
+        sigma,
         theta: r[3],
-        wave: 2 * Math.PI * (1 + 15 * sigmoid(r[4])),
+        wave: 2 * Math.PI * frequency,
         colour: r.subarray(5).map(Math.tanh),
       };
     });

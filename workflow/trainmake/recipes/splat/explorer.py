@@ -2,12 +2,14 @@
 
 import base64
 from pathlib import Path
+from typing import Any
 
 import safetensors
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
 from trainmake.recipes.explorer import Explorer
+from trainmake.recipes.splat.settings import ConstantQ
 
 _HTML = Markup("""
 <div class="explorer" data-model="{name}">
@@ -24,6 +26,22 @@ _HTML = Markup("""
 """)
 
 
+def _constant_q(file: Any) -> dict[str, Any] | None:
+    if "ren.constant_q" not in file.keys():  # noqa: SIM118 (it is no dict)
+        return None
+    # Only torch's own generator can deal the packets to their bands.
+    from trainmake.recipes.splat.shapes import ConstantQShapes
+
+    settings = ConstantQ.model_validate_json(file.get_tensor("ren.constant_q").tobytes())
+    shapes = ConstantQShapes(settings, len(file.get_tensor("ren.anchor_logit")))
+    return settings.model_dump() | {
+        "lowest": shapes.lowest,
+        "band_width": shapes.band_width,
+        "gists": shapes.gists,
+        "bands": shapes.band.tolist(),
+    }
+
+
 def explorer(name: str, folder: Path) -> Explorer:
     with safetensors.safe_open(folder / "model.safetensors", "np") as file:
 
@@ -33,6 +51,7 @@ def explorer(name: str, folder: Path) -> Explorer:
         decoder = {
             "size": file.get_tensor("ren.GX").shape[-1],
             "anchors": packed("ren.anchor_logit"),
+            "constantQ": _constant_q(file),
             "layers": [
                 {part: packed(f"dec.net.{layer}.{part}") for part in ("weight", "bias")}
                 for layer in (0, 2, 4)

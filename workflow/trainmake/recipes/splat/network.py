@@ -5,8 +5,12 @@ from torch import Tensor, nn
 
 from trainmake.recipes.splat.blocked import render_blocked
 from trainmake.recipes.splat.render import Packets, anchor_logits, render, unpack
+from trainmake.recipes.splat.settings import ConstantQ
+from trainmake.recipes.splat.shapes import ConstantQShapes, FreeShapes
 
 LATENT = 128
+CONSTANT_Q = "ren.constant_q"
+"""The buffer that holds a constant-Q model's settings as JSON, so that they travel with its weights."""
 
 
 class Halving(nn.Conv2d):
@@ -68,32 +72,49 @@ class Decoder(nn.Module):
         return self.net(z).reshape(-1, self.packets, 11)
 
 
+def to_buffer(constant_q: ConstantQ) -> Tensor:
+    return torch.tensor(list(constant_q.model_dump_json().encode()), dtype=torch.uint8)
+
+
+def from_buffer(buffer: Tensor) -> ConstantQ:
+    return ConstantQ.model_validate_json(bytes(buffer.tolist()))
+
+
 class Renderer(nn.Module):
     GX: Tensor
     anchor_logit: Tensor
     line: Tensor
 
-    def __init__(self, size: int, packets: int) -> None:
+    def __init__(self, size: int, packets: int, constant_q: ConstantQ | None) -> None:
         super().__init__()
         line = torch.linspace(0, 1, size)
         self.register_buffer("GX", line.expand(1, 1, size, size).clone())
         self.register_buffer("GY", line[:, None].expand(1, 1, size, size).contiguous())
         self.register_buffer("anchor_logit", anchor_logits(packets))
         self.register_buffer("line", line, persistent=False)
+        self.shapes = ConstantQShapes(constant_q, packets) if constant_q else FreeShapes()
+        if constant_q:
+            self.register_buffer("constant_q", to_buffer(constant_q))
+
+    def packets(self, raw: Tensor) -> Packets:
+        return unpack(raw, self.anchor_logit, self.shapes)
 
     def forward(self, raw: Tensor) -> tuple[Tensor, Packets]:
         """(B,N,11) to (B,3,S,S), always in fp32."""
         with torch.autocast(raw.device.type, enabled=False):
-            packets = unpack(raw.float(), self.anchor_logit)
+            packets = self.packets(raw.float())
             by_hand = raw.device.type == "cpu" and not torch.compiler.is_compiling()
             return (render_blocked if by_hand else render)(packets, self.line), packets
 
 
 class Autoencoder(nn.Module):
-    def __init__(self, size: int, packets: int) -> None:
+    def __init__(self, size: int, packets: int, constant_q: ConstantQ | None = None) -> None:
         super().__init__()
         self.size = size
-        self.enc, self.dec, self.ren = Encoder(size), Decoder(packets), Renderer(size, packets)
+        self.constant_q = constant_q and constant_q.at(size)
+        self.enc = Encoder(size)
+        self.dec = Decoder(packets)
+        self.ren = Renderer(size, packets, self.constant_q)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Packets, Tensor, Tensor]:
         """The picture, its packets, and the code's mean and log variance. Only training adds noise."""
@@ -103,11 +124,28 @@ class Autoencoder(nn.Module):
 
 
 class Viewer(nn.Module):
-    """What is exported: (B,128) to (B,3,S,S)."""
+    """The decoder's export: (B,128) to (B,3,S,S). The same packets can be drawn at any size."""
+
+    line: Tensor
+
+    def __init__(self, model: Autoencoder, size: int | None = None) -> None:
+        super().__init__()
+        self.dec = model.dec
+        self.ren = model.ren
+        line = torch.linspace(0, 1, size or model.size, device=model.ren.line.device)
+        self.register_buffer("line", line, persistent=False)
+
+    def forward(self, z: Tensor) -> Tensor:
+        return render(self.ren.packets(self.dec(z)), self.line)
+
+
+class Coder(nn.Module):
+    """The encoder's export: (B,3,S,S) to the code's mean, (B,128)."""
 
     def __init__(self, model: Autoencoder) -> None:
         super().__init__()
-        self.dec, self.ren = model.dec, model.ren
+        self.conv = model.enc.conv
+        self.fc_mu = model.enc.fc_mu
 
-    def forward(self, z: Tensor) -> Tensor:
-        return render(unpack(self.dec(z), self.ren.anchor_logit), self.ren.line)
+    def forward(self, image: Tensor) -> Tensor:
+        return self.fc_mu(self.conv(image).flatten(1))

@@ -1,24 +1,144 @@
-"""`trainmake predict` for a decoder: pictures from given codes, or from random ones."""
+"""`trainmake predict` for a splat: samples, pictures from codes, or photos through both halves."""
 
+import io
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
-from trainmake.data import sheets
-from trainmake.recipes.predicting import Predictor, from_planes
+from trainmake import console
+from trainmake.artifact import files
+from trainmake.artifact.meta import Meta
+from trainmake.data import decode, sheets
+from trainmake.data.rows import Array
+from trainmake.errors import UserError
+from trainmake.export.formats.onnx import EncoderOnnx, Onnx
+from trainmake.export.formats.registry import format_of
+from trainmake.recipes.predicting import Inputs, Predictor, from_planes
 
-_BATCH = 64
+_BATCH = 16
+_SHOWN = 64
+"""The most photos on the sheet of reconstructions."""
+_STOPS = 12
+"""The most photos that a walk visits."""
+_FRAMES = 24
+"""Frames from one photo to the next."""
+_CODE_FILES = (".npy", ".npz")
 
 
 class SplatPredictor(Predictor):
+    """It is given either half, and finds the other beside it when there are photos."""
+
+    @property
+    def _is_encoder(self) -> bool:
+        return self.about["output"] == "z_latent"
+
+    def suffixes(self) -> frozenset[str]:
+        return frozenset([*decode.SUFFIXES, *([] if self._is_encoder else _CODE_FILES)])
+
     def predict(self) -> None:
-        if self.request.inputs:
-            super().predict()
+        paths = list(self.files())
+        codes = [path for path in paths if path.suffix.lower() in _CODE_FILES]
+        if codes and not self._is_encoder:
+            self.predict_each(codes)
+        elif paths:
+            self._from_photos(paths)
+        elif self.request.inputs or self._is_encoder:
+            raise UserError("give one or more INPUT photos, or folders of them, to run it on.")
+        else:
+            random = np.random.default_rng(self.request.seed)
+            shape = (max(self.request.samples, 1), *self.about["input_shapes"]["z_latent"])
+            self._save("samples", sheets.grid(_draw(self.run, random.standard_normal(shape)), 8))
+
+    def _beside(self, ending: str) -> Path:
+        ours = self.request.model
+        return ours.with_name(f"{ours.name.removesuffix(f'.{format_of(ours).name}')}.{ending}")
+
+    def _other_half(self, ending: str) -> Predictor | None:
+        ours = self.request.model
+        if not (path := self._beside(ending)).is_file():
+            return None
+        metas = [Meta.read(each.with_name(f"{each.name}.meta.json")) for each in (ours, path)]
+        if (
+            len(
+                {
+                    meta.inputs["model"].fingerprint
+                    for meta in metas
+                    if meta and "model" in meta.inputs
+                }
+            )
+            > 1
+        ):
+            raise UserError(
+                f"{ours} and {path} come from different weights. Run `snakemake {ours} {path}`."
+            )
+        kind = format_of(path)
+        run, _ = kind.runtime().load(path, self.request.threads)
+        return Predictor(run, kind.read_metadata(path), self.request)
+
+    def _from_photos(self, paths: list[Path]) -> None:
+        other = self._other_half(Onnx.name if self._is_encoder else EncoderOnnx.name)
+        encoder, decoder = (self, other) if self._is_encoder else (other, self)
+        if encoder is None:
+            raise UserError(
+                f"photos need the model's encoder beside its decoder. Build it with `snakemake {self._beside(EncoderOnnx.name)}`."
+            )
+        read, rows = [], []
+        for path in paths:
+            try:
+                (row,) = encoder.rows(path)
+            except decode.Undecodable as fault:
+                console.warn(f"{path} is skipped: {fault}")
+                continue
+            read.append(path)
+            rows.append(encoder.run({"image": np.ascontiguousarray(row["image"][None])})[0])
+        if not read:
+            raise UserError("none of the inputs could be read.")
+        np.save(saved := io.BytesIO(), codes := np.stack(rows))
+        self._write("codes.npy", saved.getvalue())
+        self._write(
+            "photos.txt", "".join(f"{console.printable(str(path))}\n" for path in read).encode()
+        )
+        if decoder is None:
             return
-        ((name, shape),) = self.about["input_shapes"].items()
-        random = np.random.default_rng(self.request.seed)
-        codes = random.standard_normal((max(self.request.samples, 1), *shape), np.float32)
-        parts = (codes[start : start + _BATCH] for start in range(0, len(codes), _BATCH))
-        pictures = np.concatenate([from_planes(self.run({name: part})) for part in parts])
-        sheets.save(path := Path(f"{self.destination('samples')}.png"), sheets.grid(pictures, 8))
-        print(path)
+        drawn = _draw(decoder.run, codes[:_SHOWN])
+        how = decode.Preprocessing(
+            fit="crop", size=drawn.shape[1], background=encoder.preprocessing["background"]
+        )
+        photos = np.stack([decode.prepare(path.read_bytes(), how)[0] for path in read[:_SHOWN]])
+        self._save("reconstructions", sheets.compare(photos, drawn, columns=8))
+        if len(codes) > 1:
+            self._walk(decoder.run, codes[:_STOPS])
+
+    def _walk(self, run: Callable[[Inputs], Array], stops: Array) -> None:
+        """From each code to the next and back to the first, slowing down at each."""
+        legs = list(zip(stops, np.roll(stops, -1, axis=0), strict=True))
+
+        def along(shares: Array, count: int) -> Array:
+            steps = [start + shares[:, None] * (end - start) for start, end in legs[:count]]
+            return _draw(run, np.concatenate(steps))
+
+        self._save("walk", sheets.grid(along(np.linspace(0, 1, 8), len(legs) - 1), 8))
+        eased = (1 - np.cos(np.linspace(0, np.pi, _FRAMES, endpoint=False))) / 2
+        first, *rest = map(Image.fromarray, along(eased, len(legs)))
+        first.save(
+            film := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=60, loop=0
+        )
+        self._write("walk.gif", film.getvalue())
+
+    def _save(self, name: str, picture: Array) -> None:
+        sheets.save(path := self.destination(f"{name}.png"), picture)
+        print(console.printable(str(path)))
+
+    def _write(self, name: str, data: bytes) -> None:
+        files.write(path := self.destination(name), data)
+        print(console.printable(str(path)))
+
+
+def _draw(run: Callable[[Inputs], Array], codes: Array) -> Array:
+    """(N,128) codes to (N,S,S,3) uint8 pictures."""
+    parts = (codes[start : start + _BATCH] for start in range(0, len(codes), _BATCH))
+    return np.concatenate(
+        [from_planes(run({"z_latent": part.astype(np.float32)})) for part in parts]
+    )

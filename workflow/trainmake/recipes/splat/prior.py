@@ -7,10 +7,19 @@ from torch import Tensor, nn
 
 from trainmake.recipes.splat.network import LATENT, Autoencoder
 
+_WIDEST = 1.15
+"""The strongest axes are widened, to give back the variety that the others lose."""
+_NARROWEST = 0.15
+"""It keeps a photo's code, which is widened to match, within the norm that viewers allow."""
+
 
 @torch.no_grad()
-def fit_prior(model: Autoencoder, images: Iterable[Tensor]) -> None:
-    """Fold z → m + C^½·z into the decoder and its inverse into `fc_mu`. Reconstructions stay."""
+def fit_prior(model: Autoencoder, images: Iterable[Tensor], axes: int | None = None) -> None:
+    """Fold z → m + C^½·z into the decoder and its inverse into `fc_mu`. Reconstructions stay.
+
+    In a photo the weak axes of the code add up to edges, but drawn independently they are only
+    mottling. With `axes`, the prior is narrowed along those that follow the strongest that many.
+    """
     count, total, products = 0, torch.zeros(LATENT).double(), torch.zeros(LATENT, LATENT).double()
     for image in images:
         mu, logvar = (values.cpu().double() for values in model.enc(image))
@@ -19,6 +28,9 @@ def fit_prior(model: Autoencoder, images: Iterable[Tensor]) -> None:
     mean = total / count
     values, vectors = torch.linalg.eigh(products / count - torch.outer(mean, mean))
     scales = values.clamp_min(1e-8).sqrt()
+    if axes:
+        rank = torch.arange(LATENT).flip(0)
+        scales *= (_WIDEST / (1 + (rank / axes) ** 4)).clamp_min(_NARROWEST)
     root, inverse = vectors * scales @ vectors.T, vectors / scales @ vectors.T
     first, head = model.dec.net[0], model.enc.fc_mu
     assert isinstance(first, nn.Linear)

@@ -1,6 +1,6 @@
-import io
+import json
 import math
-from functools import cached_property
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,29 +9,31 @@ import torch
 from torch import Tensor, nn
 
 from trainmake import console
-from trainmake.artifact import files
 from trainmake.data import sheets
 from trainmake.data.rows import Array
 from trainmake.errors import UserError
 from trainmake.export.deployable import Deployable, Inputs
-from trainmake.recipes.base import Batch, Recipe, Step, to_pixels, to_unit
-from trainmake.recipes.splat.network import LATENT, Autoencoder, Viewer
+from trainmake.recipes.base import Batch, Recipe, Step, image_preprocessing, to_pixels, to_unit
+from trainmake.recipes.splat import model2
+from trainmake.recipes.splat.components import Components
+from trainmake.recipes.splat.loss import detail, floater, kl_by_dimension, moved
+from trainmake.recipes.splat.network import (
+    CONSTANT_Q,
+    LATENT,
+    Autoencoder,
+    Coder,
+    Viewer,
+    from_buffer,
+)
 from trainmake.recipes.splat.prior import fit_prior
-from trainmake.recipes.splat.render import Packets
 from trainmake.recipes.splat.settings import SplatPhase, SplatSettings
-from trainmake.train import weights
+from trainmake.recipes.splat.start import start_from_components
 from trainmake.train.weights import State
 
 _LARGEST_Z_NORM = 170
-
-
-def kl_by_dimension(mu: Tensor, logvar: Tensor) -> Tensor:
-    return 0.5 * (mu * mu + logvar.exp() - 1 - logvar).mean(0)
-
-
-def floater(packets: Packets, sigma: float = 0.03) -> Tensor:
-    brightness = (packets.a.square() + packets.b.square()).sum(1, keepdim=True)
-    return (brightness * (sigma / packets.sigma - 1).clamp_min(0)).mean()
+_SAMPLE_PHOTOS = 2048
+_SAMPLE_PIXELS = 2048 * 128**2
+"""Principal components are fitted to no more photos, nor pixels, than these."""
 
 
 def diversity(images: Tensor) -> float:
@@ -53,24 +55,48 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
     keeps = "last"
 
     def build(self, state: State | None) -> Autoencoder:
-        size, packets = self.settings.image_size, self.settings.packets
-        if self.settings.given and state and {"ren.GX", "ren.anchor_logit"} <= state.keys():
-            size, packets = state["ren.GX"].shape[-1], len(state["ren.anchor_logit"])
-            if self.settings.data and size != self.settings.image_size:
-                raise UserError(
-                    f"models.{self.context.name}: these weights draw {size} px pictures. Set `image_size: {size}` to judge them on `data`."
+        settings, place = self.settings, f"models.{self.context.name}"
+        size, packets, constant_q = settings.image_size, settings.packets, settings.constant_q
+        if state and {"ren.GX", "ren.anchor_logit"} <= state.keys():
+            theirs = from_buffer(state[CONSTANT_Q]) if CONSTANT_Q in state else None
+            if settings.given:
+                size, packets, constant_q = (
+                    state["ren.GX"].shape[-1],
+                    len(state["ren.anchor_logit"]),
+                    theirs,
                 )
-        model = Autoencoder(size, packets)
+            if settings.data and settings.given and size != settings.image_size:
+                raise UserError(
+                    f"{place}: these weights draw {size} px pictures. Set `image_size: {size}` to judge them on `data`."
+                )
+            if theirs != (constant_q and constant_q.at(state["ren.GX"].shape[-1])):
+                raise UserError(
+                    f"{place}: these weights were trained for other packets, and would draw nonsense. "
+                    f"Set `constant_q: {json.dumps(theirs.model_dump() if theirs else False)}`."
+                )
+        model = Autoencoder(size, packets, constant_q)
         model.enc.to(memory_format=torch.channels_last)
         return model
 
     def read_weights(self, path: Path) -> State:
-        state, extra = weights.read(path)
-        if extra.get("qmode"):
-            raise UserError(
-                f"{path} has `qmode: True`: it was trained for another renderer, and cannot be used here."
-            )
-        return state
+        return model2.read(path)
+
+    def _views(self, *, flips: bool) -> Tensor:
+        """(N,S,S,3): a bounded sample of the training photos, on the CPU, and their mirror images."""
+        table = self.table("train") or self.held_out
+        most = min(max(_SAMPLE_PIXELS // self.settings.image_size**2, 2 * LATENT), _SAMPLE_PHOTOS)
+        pixels = torch.from_numpy(table.take(sheets.spread(len(table), most))["images"])
+        return torch.cat([pixels, pixels.flip(2)]) if flips else pixels
+
+    def start(self, network: Autoencoder, phase: SplatPhase) -> None:
+        if self.settings.init == "pca":
+            console.say(f"{self.context.name}: starting from the photos' principal components")
+            views = self._views(flips=phase.flips)
+            start_from_components(network.cpu(), moved(views[torch.randperm(len(views))], phase))
+            network.to(self.hardware.device)
+
+    def rate_scales(self, network: Autoencoder, phase: SplatPhase) -> dict[nn.Parameter, float]:
+        return dict.fromkeys(network.enc.conv.parameters(), phase.filter_lr_scale)
 
     def inputs(self, batch: Batch) -> dict[str, Tensor]:
         return {"image": to_unit(batch["images"])}
@@ -83,11 +109,13 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
     def loss(self, network: Autoencoder, batch: Batch, step: Step[SplatPhase]) -> dict[str, Tensor]:
         phase, pixels = step.phase, batch["images"]
         chance = torch.rand(2, len(pixels), 1, 1, 1, device=pixels.device)
-        image = to_unit(
-            torch.where(chance[0] < 0.5, pixels.flip(2), pixels) if phase.flips else pixels
-        )
+        if phase.flips:
+            pixels = torch.where(chance[0] < 0.5, pixels.flip(2), pixels)
+        image = to_unit(moved(pixels, phase))
         if phase.brightness_jitter:
             image = (image * (1 + phase.brightness_jitter * (2 * chance[1] - 1))).clamp(0, 1)
+        if phase.frozen_norm:
+            network.enc.conv.eval()
         with self.hardware.autocast():
             picture, packets, mu, logvar = network(image)
         mse, kl = nn.functional.mse_loss(picture, image.contiguous()), kl_by_dimension(mu, logvar)
@@ -97,7 +125,10 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
             else phase.beta
         )
         thin = floater(packets, phase.floater_sigma)
-        loss = mse + beta * kl.clamp_min(phase.free_bits).sum() + phase.floater * thin
+        loss = mse
+        if phase.detail_weight:
+            loss = loss + phase.detail_weight * (detail(image) * (picture - image).square()).mean()
+        loss = loss + beta * kl.clamp_min(phase.free_bits).sum() + phase.floater * thin
         return {"loss": loss, "mse": mse, "kl": kl.sum(), "floater": thin}
 
     def compiles_faster_on_cpu(self, phase: SplatPhase) -> bool:
@@ -112,7 +143,8 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         ]
         return {"psnr": _psnr(float(torch.cat(errors).mean()))}
 
-    def _samples(self, network: Autoencoder, count: int) -> Tensor:
+    def samples(self, network: Autoencoder, count: int) -> Tensor:
+        """(count,3,S,S): the pictures of some fixed codes from N(0,I)."""
         codes = torch.from_numpy(_normal(count)).to(self.hardware.device)
         return torch.cat([network.ren(network.dec(part))[0] for part in codes.split(64)])
 
@@ -123,39 +155,40 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         )
         return {
             "reconstructions": pairs,
-            "samples": sheets.grid(to_pixels(self._samples(network, 64)), 8),
+            "samples": sheets.grid(to_pixels(self.samples(network, 64)), 8),
         }
 
     def finalise(self, network: Autoencoder) -> None:
         if self.settings.fit_prior:
-            fit_prior(
-                network, (to_unit(batch["images"]) for batch in self.batches(self.table("train")))
-            )
+            images = (to_unit(batch["images"]) for batch in self.batches(self.table("train")))
+            fit_prior(network, images, self.settings.prior_axes)
 
-    @cached_property
-    def _mean_image_psnr(self) -> float:
+    def linear_models(self) -> dict[str, Any]:
+        """How the mean image does on the held-out photos, and PCA with as many numbers as a code has."""
+
+        def psnr(draw: Callable[[Tensor], Tensor]) -> float:
+            images = (to_unit(batch["images"]).cpu() for batch in self.batches(self.held_out))
+            errors = [(draw(part) - part).square().mean((1, 2, 3)) for part in images]
+            return _psnr(float(torch.cat(errors).mean()))
+
         train = self.table("train")
-        mean = sum(to_unit(batch["images"]).sum(0) for batch in self.batches(train)) / max(
-            len(train), 1
+        total = sum(
+            (to_unit(batch["images"]).sum(0).cpu() for batch in self.batches(train)),
+            torch.zeros(()),
         )
-        errors = [
-            (to_unit(batch["images"]) - mean).square().mean((1, 2, 3))
-            for batch in self.batches(self.held_out)
-        ]
-        return _psnr(float(torch.cat(errors).mean()))
+        components = Components.fit(self._views(flips=self.settings.flips))
+        pca = psnr(lambda images: components.reconstruct(images).clamp(0, 1))
+        return {
+            "baseline": {
+                "name": "the mean image",
+                "val_psnr": psnr(lambda _: total / max(len(train), 1)),
+            },
+            "rivals": [{"name": f"PCA with {len(components.axes)} components", "val_psnr": pca}],
+        }
 
     def report(self, network: Autoencoder, folder: Path) -> dict[str, Any]:
-        saved = io.BytesIO()
-        torch.save(
-            {
-                "sd": weights.cpu_copy(network.state_dict()),
-                "image_size": network.size,
-                "num_packets": network.dec.packets,
-            },
-            saved,
-        )
-        files.write(folder / "model2.pt", saved.getvalue())
-        samples = self._samples(network, 256)
+        model2.write(folder / "model2.pt", network)
+        samples = self.samples(network, 256)
         sheets.save(folder / "samples.png", sheets.grid(to_pixels(samples[:64]), 8))
         summary: dict[str, Any] = super().report(network, folder) | {
             "diversity": diversity(samples),
@@ -166,8 +199,8 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
             photos = summary["photo_diversity"] = diversity(
                 to_unit(self.sample(self.table("train") or self.held_out, 256)["images"])
             )
-            summary["baseline"] = {"name": "the mean image", "val_psnr": self._mean_image_psnr}
-            if summary["val_psnr"] <= self._mean_image_psnr:
+            summary |= self.linear_models()
+            if summary["val_psnr"] <= summary["baseline"]["val_psnr"]:
                 summary["warnings"].append(
                     "it does not beat the mean image. Train for more steps, or lower `beta`."
                 )
@@ -180,6 +213,7 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         return summary
 
     def deployable(self, network: Autoencoder) -> Deployable:
+        size = self.settings.export.render_size or network.size
         codes = (
             network.enc(to_unit(self.sample(self.held_out, 64)["images"]))[0].numpy()
             if self.settings.data
@@ -196,15 +230,30 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
             }
 
         return Deployable(
-            module=Viewer(network),
+            module=Viewer(network, size),
             inputs={"z_latent": codes},
             output="rendered_image",
             metadata={
                 "preprocessing": {"kind": "latent", "distribution": "N(0,I)"},
-                "image_size": network.size,
+                "image_size": size,
                 "packets": network.dec.packets,
             },
-            batches=(1, 3, 64),
+            batches=(1, 3, 64) if size <= max(network.size, 256) else (1, 3),
             opencv=True,
             random=random,
+        )
+
+    def deployable_part(self, network: Autoencoder, part: str) -> Deployable:
+        """The encoder, whose `z_latent` the decoder's export takes."""
+        if self.settings.data:
+            inputs, preprocessing = self.arrays(self.held_out, 8), self.preprocessing()
+        else:
+            inputs = {"image": self.samples(network, 8).numpy()}
+            preprocessing = image_preprocessing("crop", network.size, "white")
+        return Deployable(
+            module=Coder(network),
+            inputs=inputs,
+            output="z_latent",
+            metadata={"preprocessing": preprocessing, "image_size": network.size},
+            opencv=True,
         )

@@ -6,10 +6,16 @@ X = exp(-dx²/2σ² + i·2πf·cosθ·dx) and Y likewise with sinθ. A picture i
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from trainmake.recipes.splat.shapes import FreeShapes
+
+Shapes = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+_FREE = FreeShapes()
 
 EXPONENT_FLOOR = -25.0
 """Below this an envelope is 1e-11. Left to fall further, it ends in slow denormal products."""
@@ -34,14 +40,14 @@ def anchor_logits(count: int) -> Tensor:
     return torch.log(anchors / (1 - anchors))
 
 
-def unpack(raw: Tensor, anchors: Tensor) -> Packets:
+def unpack(raw: Tensor, anchors: Tensor, shapes: Shapes = _FREE) -> Packets:
     """`raw` is (B,N,11). Slices stand in for indexing, which exports as a Gather."""
     r, anchors = raw.transpose(1, 2).contiguous(), anchors.t().unsqueeze(0)
     centre, theta = torch.sigmoid(r[:, 0:2] + anchors), r[:, 3:4]
-    wave = 2 * math.pi * (1 + 15 * torch.sigmoid(r[:, 4:5]))
+    sigma, frequency = shapes(r[:, 2:3], r[:, 4:5])
+    wave = 2 * math.pi * frequency
     colour = torch.tanh(r[:, 5:11])
     a, b = (torch.cat([colour[:, n : n + 1] for n in range(first, 6, 2)], 1) for first in (0, 1))
-    sigma = 0.012 + 0.14 * torch.sigmoid(r[:, 2:3])
     return Packets(
         centre[:, 0:1],
         centre[:, 1:2],

@@ -1,17 +1,55 @@
+import math
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from trainmake.config.models import Need, Phase, TrainedSettings
 from trainmake.config.schema import Config
 from trainmake.datasets.base import PictureDataset
-from trainmake.settings import UserPath
+from trainmake.settings import NEW, Settings, UserPath
+
+
+class ConstantQ(Settings):
+    """The keys have the names and meanings that they have in a `model2.pt` with `qmode`."""
+
+    q: PositiveFloat = 0.6
+    """A packet's width σ, in wavelengths."""
+    q_slack: float = Field(math.log(2), ge=0)
+    """How far the logarithm of a packet's width may stray from that."""
+    octaves: int = Field(5, ge=1, le=64)
+    """The bands into which the frequencies are divided."""
+    band_mode: Literal["striped", "interleave", "permute"] = "permute"
+    """How the packets are dealt to the bands: `striped`, `interleave` or `permute`."""
+    sig_lo: PositiveFloat = 0.008
+    """The least width, as a share of the picture's side."""
+    sig_hi: PositiveFloat = 0.7
+    """The greatest width."""
+    gist_frac: float = Field(0.0, ge=0, le=1)
+    """The share of the packets that are plain blobs, with no wave."""
+    gist_sig_hi: PositiveFloat = 0.3
+    """The greatest width of those."""
+    f_max: PositiveFloat | None = None
+    """The highest frequency, in cycles a side: by default a quarter of `image_size`."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.sig_lo > self.sig_hi:
+            raise ValueError("`sig_lo` is above `sig_hi`")
+        return self
+
+    def at(self, size: int) -> Self:
+        """The same, with `f_max` filled in for pictures of that side."""
+        return self.model_copy(update={"f_max": self.f_max or size / 4})
+
+
+def _constant_q(value: Any) -> Any:
+    return {"true": {}, "false": None, "none": None, "null": None}.get(str(value).lower(), value)
 
 
 class SplatPhase(Phase):
     steps: int = Field(1600, ge=1, le=100_000_000)
-    """Optimiser steps. These three defaults are [tuned](performance.md#quality-in-a-given-time) for a short run."""
+    """Optimiser steps."""
     batch: PositiveInt = 16
     """Photos in a step."""
     lr: PositiveFloat = 5e-4
@@ -23,20 +61,32 @@ class SplatPhase(Phase):
     free_bits: float = Field(0.0, ge=0)
     """A floor on each latent dimension's batch-mean KL."""
     floater: float = Field(0.02, ge=0)
-    """The price of bright packets that are thinner than `floater_sigma`."""
+    """The price of bright packets that are thinner than `floater_sigma`. With `constant_q` its default is 0."""
     floater_sigma: float = Field(0.03, gt=0)
     """That width, as a share of the image's side."""
     flips: bool = True
     """Mirror half of the photos."""
     brightness_jitter: float = Field(0.0, ge=0, le=1)
     """Scale each photo's brightness by up to this share."""
+    shift: Annotated[float, NEW] = Field(0.0, ge=0, le=0.5)
+    """Move each photo by up to this share of its side, across and down."""
+    rotations: Annotated[bool, NEW] = False
+    """Give each photo a random number of quarter turns. It suits flowers, and spoils faces."""
+    detail_weight: Annotated[float, NEW] = Field(0.0, ge=0)
+    """Weight each pixel's squared error by 1 + this × its gradient magnitude over the photo's largest."""
+    filter_lr_scale: Annotated[float, NEW] = Field(1.0, gt=0)
+    """The encoder's convolutions learn at this multiple of the rate."""
+    frozen_norm: Annotated[bool, NEW] = False
+    """Keep BatchNorm's statistics as they are at the start of the phase."""
 
 
 class SplatSettings(SplatPhase, TrainedSettings):
     phase_type = SplatPhase
     extra_files = ("model2.pt",)
     data_type = PictureDataset
-    finishing_keys = ("fit_prior",)
+    finishing_keys = ("fit_prior", "prior_axes")
+    export_options = ("render_size",)
+    parts = ("encoder",)
     captions = {
         "reconstructions": "Held-out photos above their reconstructions",
         "samples": "Samples from fixed codes",
@@ -52,8 +102,31 @@ class SplatSettings(SplatPhase, TrainedSettings):
     """The side of the picture."""
     packets: int = Field(128, ge=1, le=16384)
     """Wave packets in a picture."""
+    init: Annotated[Literal["pca", "random"], NEW] = "random"
+    """`pca` starts the network as the photos' [principal components](splat.md#the-start), and `random` from noise."""
+    constant_q: Annotated[ConstantQ | None, NEW] = None
+    """`true`, or a mapping of the keys below, for [constant-Q packets](splat.md#constant-q-packets)."""
     fit_prior: bool = True
     """When training ends, move the latent space so that N(0,I) draws from the data's range."""
+    prior_axes: Annotated[int | None, NEW] = Field(None, ge=1, le=128)
+    """About how many of the code's strongest axes samples vary along. Fewer give smoother samples, and `null` takes all."""
+
+    @field_validator("constant_q", mode="before", json_schema_input_type=bool | ConstantQ | None)
+    @classmethod
+    def _switch_or_mapping(cls, value: Any) -> Any:
+        return _constant_q(value)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_floater_at_constant_q(cls, values: Any) -> Any:
+        # Its finest bands are thin by design, and the term would price them out.
+        if (
+            isinstance(values, dict)
+            and not values.get("weights")
+            and _constant_q(values.get("constant_q")) is not None
+        ):
+            return {"floater": 0.0} | values
+        return values
 
     @model_validator(mode="after")
     def _data_or_weights(self) -> Self:
@@ -64,6 +137,23 @@ class SplatSettings(SplatPhase, TrainedSettings):
     @classmethod
     def predictor(cls, metadata: Mapping[str, Any]) -> str:
         return "trainmake.recipes.splat.predictor:SplatPredictor"
+
+    def ignored(self, config: Config) -> dict[str, str]:
+        ignored = super().ignored(config)
+        if not self.fit_prior:
+            ignored["prior_axes"] = "`fit_prior` is false"
+        if self.init_from:
+            ignored["init"] = "`init_from` gives the starting weights"
+        if self.given:
+            ignored |= dict.fromkeys(
+                ("init", "fit_prior", "prior_axes"), "given `weights` are not trained"
+            )
+            ignored |= dict.fromkeys(("packets", "constant_q"), "given `weights` have their own")
+        if self.given and not self.data:
+            ignored["image_size"] = (
+                "given `weights` have their own size. To draw at another, set `export.render_size`"
+            )
+        return ignored
 
     def implementation(self, config: Config) -> str:
         return "trainmake.recipes.splat.recipe:Splat"

@@ -12,7 +12,7 @@ import jinja2
 
 from trainmake import __version__, console
 from trainmake.artifact import files
-from trainmake.export.formats.registry import FORMATS
+from trainmake.export.formats.registry import formats_for
 from trainmake.pipeline import lineage
 from trainmake.pipeline.state import State
 from trainmake.recipes.plots import plot
@@ -131,7 +131,7 @@ def _model(state: State, name: str) -> dict[str, Any]:
         )
     metric = done.summary.get("metric") if done else next(iter(training.latest()), None)
     exports: list[dict[str, Any]] = []
-    for kind in FORMATS:
+    for kind in formats_for(settings):
         export = graph.job(Export, name, kind)
         if (
             (meta := state.current(export))

@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+import torch
+
+from support.work import PHOTOS, SPLAT
+from trainmake.datasets.folders.demo import landscape
+from trainmake.recipes.splat import recipe
+from trainmake.recipes.splat.components import Components, to_planes
+from trainmake.recipes.splat.loss import detail, moved
+from trainmake.recipes.splat.network import Autoencoder
+from trainmake.recipes.splat.settings import ConstantQ, SplatPhase
+from trainmake.recipes.splat.start import start_from_components
+
+
+def photos(count, size, seed=0):
+    random = np.random.default_rng(seed)
+    drawn = (landscape(random, ("day", "night", "sunset")[n % 3], 64, 64) for n in range(count))
+    return torch.from_numpy(np.stack([np.asarray(each.resize((size, size))) for each in drawn]))
+
+
+def psnr(found, wanted):
+    return float(-10 * (found - wanted).square().mean().log10())
+
+
+def test_the_components_reconstruct_as_well_as_an_exact_pca():
+    from sklearn.decomposition import PCA
+
+    train, held_out = photos(400, 48), to_planes(photos(50, 48, seed=1))
+    exact = PCA(128, svd_solver="full").fit(to_planes(train).flatten(1))
+    wanted = exact.inverse_transform(exact.transform(held_out.flatten(1)))
+    wanted = psnr(torch.from_numpy(wanted).reshape(held_out.shape), held_out)
+    assert psnr(Components.fit(train).reconstruct(held_out), held_out) == pytest.approx(
+        wanted, abs=0.1
+    )
+
+
+@pytest.mark.parametrize(
+    ("count", "size", "packets", "constant_q", "gain"),
+    [
+        (200, 32, 64, None, 7),
+        (200, 32, 128, ConstantQ(gist_frac=0.1), 7),
+        (30, 8, 64, None, 5),
+        (30, 63, 50, None, 5),
+        (12, 150, 600, None, 5),
+        (2, 16, 64, None, 2),
+    ],
+)
+@torch.no_grad()
+def test_before_any_step_it_is_far_ahead_of_the_mean_image(count, size, packets, constant_q, gain):
+    torch.manual_seed(0)
+    model, images = Autoencoder(size, packets, constant_q), to_planes(pixels := photos(count, size))
+    start_from_components(model, pixels)
+    assert psnr(model.eval()(images)[0], images) > psnr(images.mean(0), images) + gain
+
+
+@pytest.mark.parametrize("count", [1, 5])
+@torch.no_grad()
+def test_photos_that_are_all_alike_give_finite_weights(count):
+    model, pixels = Autoencoder(16, 9), torch.full((count, 16, 16, 3), 128, dtype=torch.uint8)
+    start_from_components(model, pixels)
+    assert all(value.isfinite().all() for value in model.state_dict().values())
+    assert psnr(model.eval()(to_planes(pixels))[0], to_planes(pixels)) > 30
+
+
+def test_only_a_bounded_sample_is_read_and_the_summary_has_pca(work, monkeypatch):
+    sizes, fit = [], Components.fit
+    monkeypatch.setattr(recipe, "_SAMPLE_PHOTOS", 10)
+    monkeypatch.setattr(Components, "fit", lambda pixels: sizes.append(len(pixels)) or fit(pixels))
+    work.photos(60).configure(edition=2, datasets=PHOTOS, models={"m": SPLAT | {"packets": 64}})
+    summary = work.build("models/m")["summary"]
+    assert sizes == [20, 20]
+    (pca,) = summary["rivals"]
+    assert pca["name"] == "PCA with 20 components"
+    assert min(summary["val_psnr"], pca["val_psnr"]) > summary["baseline"]["val_psnr"] + 3
+
+
+def test_views_are_turns_and_mirror_padded_shifts_of_the_photo():
+    torch.manual_seed(0)
+    photo = torch.arange(8 * 8 * 3, dtype=torch.uint8).reshape(8, 8, 3)
+
+    def views(**phase):
+        return {
+            view.numpy().tobytes()
+            for view in moved(photo.expand(400, -1, -1, -1), SplatPhase(**phase))
+        }
+
+    padded = np.pad(photo, ((2, 2), (2, 2), (0, 0)), "reflect")
+    assert views() == {photo.numpy().tobytes()}
+    assert views(rotations=True) == {np.rot90(photo, turns).tobytes() for turns in range(4)}
+    assert views(shift=0.25) == {
+        padded[y : y + 8, x : x + 8].tobytes() for y in range(5) for x in range(5)
+    }
+
+
+def test_detail_is_each_pixels_share_of_the_steepest_gradient():
+    image = torch.tensor([0, 0, 0.8, 0.8, 1.0]).expand(1, 3, 5, 5)
+    torch.testing.assert_close(detail(image), torch.tensor([0, 1, 0, 0.25, 0]).expand(1, 1, 5, 5))
+    assert not detail(torch.ones(1, 3, 4, 4)).any()

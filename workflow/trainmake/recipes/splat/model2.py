@@ -1,0 +1,41 @@
+"""`model2.pt`, the checkpoint that other programs read and write."""
+
+import io
+from pathlib import Path
+
+import torch
+from pydantic import ValidationError
+
+from trainmake.artifact import files
+from trainmake.errors import UserError
+from trainmake.recipes.splat.network import CONSTANT_Q, Autoencoder, to_buffer
+from trainmake.recipes.splat.settings import ConstantQ
+from trainmake.train import weights
+from trainmake.train.weights import State
+
+
+def read(path: Path) -> State:
+    """The state dict of a `model2.pt`, or of any weights file of ours."""
+    state, extra = weights.read(path)
+    if not extra.get("qmode") or "ren.GX" not in state:
+        return state
+    given = {key: extra[key] for key in ConstantQ.model_fields if extra.get(key) is not None}
+    try:
+        # Files that name no band mode are older than `permute`.
+        constant_q = ConstantQ.model_validate({"band_mode": "striped"} | given)
+    except ValidationError as invalid:
+        first = invalid.errors()[0]
+        key = ".".join(map(str, first["loc"])) or "constant-Q settings"
+        raise UserError(f"{path}: its {key} cannot be used: {first['msg']}.") from None
+    return state | {CONSTANT_Q: to_buffer(constant_q.at(state["ren.GX"].shape[-1]))}
+
+
+def write(path: Path, model: Autoencoder) -> None:
+    state = weights.cpu_copy(model.state_dict())
+    state.pop(CONSTANT_Q, None)  # other programs load `sd` strictly
+    content = {"sd": state, "image_size": model.size, "num_packets": model.dec.packets}
+    if model.constant_q:
+        # A wrong band mode loads without error and draws nonsense, so every key is written.
+        content |= {"qmode": True, **model.constant_q.model_dump()}
+    torch.save(content, saved := io.BytesIO())
+    files.write(path, saved.getvalue())

@@ -1,0 +1,176 @@
+"""Starting the autoencoder as a linear one that already reconstructs as well as PCA does.
+
+LeakyReLU(x) − LeakyReLU(−x) is 1.2x, so channels in ± pairs pass a signal through unbent. That lets
+the ordinary layers hold a linear map, and the file's format does not change. From random weights,
+the same network takes far longer than a short run to get as far.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from trainmake.recipes.splat.components import Components, blocks, to_planes
+from trainmake.recipes.splat.network import LATENT, Autoencoder, Decoder, Encoder, Renderer
+from trainmake.recipes.splat.render import EXPONENT_FLOOR
+
+_PAIR_SLOPE = 1.2
+_GAIN = 5.5
+"""The slope of the straight line that stands in for the inverses of the sigmoid and of tanh."""
+_LOG_VARIANCE = -6.0
+_PATCHES = 16_384
+_ENCODER_PENALTY = 1e-3
+_COLOUR_PENALTY = 2e-3
+"""It keeps the colours small, where tanh is nearly straight."""
+_GRID = 32
+"""The side of the grid on which the packets are fitted."""
+_ARRANGING_STEPS = 60
+
+
+@torch.no_grad()
+def start_from_components(model: Autoencoder, pixels: Tensor) -> None:
+    """Set a network on the CPU from (N,S,S,3) uint8 photos in random order."""
+    found = Components.fit(pixels)
+    # Halfway to whitening: the weak axes rise above the latent noise, and the strong stay ahead.
+    scales = found.deviations.clamp_min(1e-3).sqrt()
+    scales *= (found.deviations / scales).square().mean().sqrt().clamp_min(1e-3)
+    codes = torch.cat([found.codes(to_planes(part)) for part in blocks(pixels)]) / scales
+    _start_filters(model.enc, to_planes(blocks(pixels)[0]))
+    _start_heads(model.enc, pixels, F.pad(codes, (0, LATENT - len(scales))))
+
+    def logits(lengths: Tensor) -> Tensor:
+        """(129,3,S,S): what each code adds to a picture's logits, and last the mean's."""
+        pictures = torch.zeros(LATENT + 1, *found.mean.shape)
+        pictures[: len(lengths)] = found.axes * lengths[:, None, None, None]
+        pictures[LATENT] = found.mean - 0.5
+        return _GAIN * pictures
+
+    raw = _arrange(model.ren, _on_grid(logits(found.deviations)))
+    _start_decoder(model.dec, raw, _colours(_basis(model.ren, raw), _on_grid(logits(scales))))
+
+
+def _unpaired(values: Tensor) -> Tensor:
+    plus, minus = values.chunk(2, 1)
+    return plus - minus
+
+
+def _start_filters(encoder: Encoder, values: Tensor) -> None:
+    """Each convolution takes the leading principal components of its own input's patches."""
+    convolutions = [layer for layer in encoder.conv if isinstance(layer, nn.Conv2d)]
+    norms = [layer for layer in encoder.conv if isinstance(layer, nn.BatchNorm2d)]
+    for depth, (conv, norm) in enumerate(zip(convolutions, norms, strict=True)):
+        signal = _unpaired(values) if depth else values
+        patches = F.unfold(signal, 4, padding=1, stride=2).transpose(1, 2).flatten(0, 1)
+        patches = patches[torch.randperm(len(patches))[:_PATCHES]]
+        half = conv.out_channels // 2
+        filters = _leading_axes(patches - patches.mean(0), half).reshape(half, -1, 4, 4)
+        if depth:
+            filters = torch.cat([filters, -filters], 1) / 2**0.5
+        conv.weight.copy_(torch.cat([filters, -filters]))
+        assert conv.bias is not None
+        conv.bias.zero_()
+        raw = conv(values)
+        # BatchNorm only centres and rescales them all alike, so their relative sizes are kept.
+        variance = raw.var((0, 2, 3), correction=0) + 1e-4
+        norm.load_state_dict(
+            {
+                "running_mean": raw.mean((0, 2, 3)),
+                "running_var": variance,
+                "weight": (variance / variance.mean()).sqrt(),
+            },
+            strict=False,
+        )
+        values = F.leaky_relu(norm.eval()(raw), 0.2)
+
+
+def _leading_axes(rows: Tensor, count: int) -> Tensor:
+    """(count,D): orthonormal directions that hold the most of the rows, however few those are."""
+    moments = rows.T @ rows
+    moments += (1e-6 * moments.diag().mean() + 1e-12) * torch.eye(len(moments))
+    return torch.svd_lowrank(moments, min(count + 32, len(moments)), niter=2)[0][:, :count].T
+
+
+def _start_heads(encoder: Encoder, pixels: Tensor, codes: Tensor) -> None:
+    """`fc_mu` is a ridge regression from the last convolution's channels to the codes."""
+    features = torch.cat([_unpaired(encoder.conv(to_planes(p))).flatten(1) for p in blocks(pixels)])
+    centre = features.mean(0)
+    features -= centre
+    penalty = _ENCODER_PENALTY * float(features.square().sum(0).mean()) + 1e-6
+    weights = _ridge(features, codes, penalty)
+    encoder.fc_mu.weight.copy_(torch.cat([weights.T, -weights.T], 1))
+    encoder.fc_mu.bias.copy_(-centre @ weights)
+    encoder.fc_lv.weight.zero_()
+    encoder.fc_lv.bias.fill_(_LOG_VARIANCE)
+
+
+def _ridge(inputs: Tensor, targets: Tensor, penalty: float) -> Tensor:
+    """It solves whichever of the two equivalent systems is smaller."""
+    wide = inputs.shape[1] > len(inputs)
+    gram = inputs @ inputs.T if wide else inputs.T @ inputs
+    gram.diagonal().add_(penalty)
+    if wide:
+        return inputs.T @ torch.linalg.solve(gram, targets)
+    return torch.linalg.solve(gram, inputs.T @ targets)
+
+
+def _on_grid(pictures: Tensor) -> Tensor:
+    """(K,3,S,S) as (grid²,3K), with the corners where the renderer has them."""
+    small = F.interpolate(pictures, (_GRID, _GRID), mode="bilinear", align_corners=True)
+    return small.permute(2, 3, 1, 0).reshape(_GRID * _GRID, -1)
+
+
+def _basis(renderer: Renderer, raw: Tensor) -> Tensor:
+    """(grid²,2N): what each packet's a and b draw. One that is too fine for the grid draws nothing."""
+    packets, line = renderer.packets(raw[None]), torch.linspace(0, 1, _GRID)[:, None]
+    sigma = packets.sigma[0]
+
+    def wave(centre: Tensor, k: Tensor) -> Tensor:
+        offset = line - centre[0]
+        exponent = (-0.5 * (offset / sigma).square()).clamp_min(EXPONENT_FLOOR)
+        return torch.polar(exponent.exp(), -offset * k[0])
+
+    coarse = torch.hypot(packets.kx[0], packets.ky[0]) + 1 / sigma < 0.75 * torch.pi * _GRID
+    both = (wave(packets.y, packets.ky) * coarse)[:, None] * wave(packets.x, packets.kx)[None]
+    return torch.view_as_real(both).reshape(_GRID * _GRID, -1)
+
+
+def _colours(basis: Tensor, targets: Tensor) -> Tensor:
+    return _ridge(basis, targets, _COLOUR_PENALTY * len(basis))
+
+
+def _arrange(renderer: Renderer, targets: Tensor) -> Tensor:
+    """(N,11): packets that start evenly spread, and move to where they draw the targets best."""
+    number = torch.arange(count := len(renderer.anchor_logit))
+    golden = (5**0.5 - 1) / 2
+    # The anchors alone would leave one edge bare unless N is a square.
+    centres = torch.stack([(number + 0.5) / count, (number * golden + 0.03) % 1], 1)
+    raw = torch.zeros(count, 11)
+    raw[:, :2] = torch.logit(centres.clamp(0.02, 0.98)) - renderer.anchor_logit
+    raw[:, 2] = 0.5
+    raw[:, 3] = number * 2.4 % (2 * torch.pi)
+    raw[:, 4] = -3
+    optimizer = torch.optim.Adam([raw.requires_grad_()])
+    # More packets than these are spread well enough as they are, and each step would be slow.
+    steps = _ARRANGING_STEPS if count <= 512 else 0
+    for step in range(steps):
+        with torch.enable_grad():
+            basis = _basis(renderer, raw)
+        colours = _colours(basis, targets)
+        optimizer.zero_grad()
+        basis.backward((basis @ colours - targets) @ colours.T)
+        optimizer.param_groups[0]["lr"] = 0.08 * (1 - step / steps)
+        optimizer.step()
+    return raw.detach()
+
+
+def _start_decoder(decoder: Decoder, raw: Tensor, colours: Tensor) -> None:
+    """Half of each hidden layer carries ±z. The other half stays random, for training to use."""
+    first, second, last = (layer for layer in decoder.net if isinstance(layer, nn.Linear))
+    pair, used = torch.cat([torch.eye(LATENT), -torch.eye(LATENT)]), 2 * LATENT
+    first.weight[:used] = pair
+    second.weight[:used] = F.pad(pair @ pair.T / _PAIR_SLOPE, (0, second.in_features - used))
+    first.bias[:used] = second.bias[:used] = 0
+    # From (packet, a or b, channel, code) to the order of a packet's last six numbers.
+    colours = colours.reshape(len(raw), 2, 3, -1).transpose(1, 2).reshape(len(raw), 6, -1)
+    weight, bias = last.weight.view(len(raw), 11, -1).zero_(), last.bias.view(len(raw), 11)
+    weight[:, 5:, :used] = colours[..., :LATENT] @ pair.T / _PAIR_SLOPE
+    bias.copy_(torch.cat([raw[:, :5], colours[..., LATENT]], 1))
