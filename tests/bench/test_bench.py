@@ -12,6 +12,7 @@ import transformers
 from support.work import errors
 from trainmake.bench import timing
 from trainmake.bench.dense import DenseAutoencoder, DenseViewer
+from trainmake.bench.distance import kernel_distance
 from trainmake.recipes.splat.network import Autoencoder, Viewer
 
 
@@ -33,6 +34,13 @@ def test_the_dense_baselines_compute_the_same_pictures():
     torch.testing.assert_close(DenseViewer(dense)(codes), Viewer(ours)(codes))
 
 
+def test_the_kernel_distance_is_near_zero_only_for_sets_that_are_drawn_alike():
+    a, b = torch.randn(2, 400, 16, generator=torch.Generator().manual_seed(0))
+    assert abs(kernel_distance(a, b)) < 0.02
+    assert kernel_distance(a + 0.5, b) > 0.5
+    assert kernel_distance(a[:1].expand(400, -1), b) > 0.5
+
+
 @pytest.mark.slow
 def test_flops_are_counted_after_another_benchmark_has_loaded_a_backbone(tmp_path):
     config = transformers.Dinov2Config(hidden_size=8, num_hidden_layers=1, num_attention_heads=1)
@@ -52,7 +60,7 @@ def test_a_benchmark_writes_its_table_and_json_with_the_hardware(work):
     found = json.loads(work.read("bench/splat.json"))
     assert found["machine"]["precision"] == "fp32"
     assert found["machine"]["cpu"]
-    assert [len(line["values"]) for line in found["lines"]] == [1, 1, 1]
+    assert [len(line["values"]) for line in found["lines"]] == [1, 1, 1, 1]
     assert all(line["what"] in work.read("bench/table.md").decode() for line in found["lines"])
 
 

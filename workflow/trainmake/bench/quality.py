@@ -1,91 +1,122 @@
-"""Held-out PSNR against seconds, for the default settings with each renderer."""
+"""The shipped splat decoder under each edition: its PSNR against seconds, and its samples."""
 
-import dataclasses
 import math
 import time
 from collections.abc import Iterator
 
-import numpy as np
 import torch
 
-from trainmake.bench.dense import DenseAutoencoder
+from trainmake import layout
+from trainmake.bench.distance import Judge
 from trainmake.bench.timing import Line, Options
-from trainmake.bench.workspace import (
-    Workspace,
-    wait_for,
-)
+from trainmake.bench.workspace import Workspace, wait_for
+from trainmake.config.editions import EDITIONS
+from trainmake.config.reading import read_yaml
+from trainmake.data import sheets
+from trainmake.pipeline.userfiles import origin
+from trainmake.recipes.base import to_pixels, to_unit
 from trainmake.recipes.plots import plot
-from trainmake.train.loop import Trainer
+from trainmake.recipes.splat.network import Autoencoder
+from trainmake.recipes.splat.recipe import Splat, diversity
+from trainmake.stages.source import source
+from trainmake.stages.train import Training
 
-_SIZE, _PACKETS, _POINTS = 96, 256, 24
+_POINTS = 16
+_SAMPLES = 512
 
 
 class Curve:
-    """The clock stops for validation."""
+    """One edition's run. Its clock counts the start and the steps, and stops for validation."""
 
-    def __init__(self, trainer: Trainer) -> None:
-        self.trainer, self.seconds, self.psnr = trainer, [0.0], [self._validate(trainer)]
-        steps = trainer.assignment.phase.steps
-        self.stops = sorted({math.ceil(steps * (n / _POINTS) ** 2) for n in range(1, _POINTS + 1)})
+    def __init__(self, edition: int, options: Options) -> None:
+        self.name = f"edition {edition}"
+        self.space = Workspace(
+            edition=edition,
+            precision=options.precision,
+            datasets={"photos": {"kind": "images", "path": options.images and str(options.images)}},
+            models={"splat": read_yaml(layout.ROOT / "config.yaml")["models"]["splat_decoder"]},
+        )
+        self.space.build_inputs(self.space.graph.job(Training, "splat", 0))
+        start = time.perf_counter()
+        self.trainer = self.space.trainer("splat")
+        self.seconds = [time.perf_counter() - start]
+        assert isinstance(self.trainer.task, Splat)
+        assert isinstance(self.trainer.network, Autoencoder)
+        self.recipe: Splat = self.trainer.task
+        self.network = self.trainer.network
+        self.psnr = [self._validate()]
 
-    @staticmethod
     @torch.no_grad()
-    def _validate(trainer: Trainer) -> float:
-        psnr = trainer.task.validate(trainer.network.eval(), trainer.assignment.phase)["psnr"]
-        trainer.network.train()
+    def _validate(self) -> float:
+        psnr = self.recipe.validate(self.network.eval(), None)["psnr"]
+        self.network.train()
         return psnr
 
-    def extend(self) -> None:
-        trainer, stop, start = self.trainer, self.stops.pop(0), time.perf_counter()
+    def train_until(self, share: float) -> None:
+        trainer, start = self.trainer, time.perf_counter()
+        stop = math.ceil(share * trainer.assignment.phase.steps)
         for number in range(trainer.state.step, stop):
-            terms = trainer.stepper(number, trainer.batches[number])
-        wait_for(terms["loss"])
+            trainer.stepper(number, trainer.batches[number])
+        wait_for(next(self.network.parameters()))
         trainer.state.step = stop
         self.seconds.append(self.seconds[-1] + time.perf_counter() - start)
-        self.psnr.append(self._validate(trainer))
+        self.psnr.append(self._validate())
+
+    @torch.no_grad()
+    def samples(self) -> torch.Tensor:
+        self.recipe.finalise(self.network.eval())
+        return self.recipe.samples(self.network, _SAMPLES)
 
 
-def _trainer(options: Options, precision: str) -> Trainer:
-    photos = {"kind": "images", "path": options.images and str(options.images)}
-    model = {"recipe": "splat", "data": "photos", "image_size": _SIZE, "packets": _PACKETS}
-    space = Workspace(precision=precision, datasets={"photos": photos}, models={"splat": model})
-    return space.trainer("splat")
-
-
-def _plot(curves: dict[str, Curve], options: Options) -> None:
+def _plot(curves: list[Curve], pca: float, options: Options) -> None:
     with plot(options.out / "quality.png", 6.4, 3.6) as axes:
-        for name, curve in curves.items():
-            precision, steps = curve.trainer.task.hardware.precision, curve.trainer.state.step
-            label = f"{name}, {precision}: {steps} steps"
-            axes.plot(curve.seconds, curve.psnr, marker=".", label=label)
-        data = "" if options.images else ", demo data"
+        for curve in curves:
+            axes.plot(curve.seconds, curve.psnr, marker=".", label=curve.name)
+        axes.axhline(pca, color="k", linestyle=":", linewidth=1, label="PCA")
         axes.set(xlabel="seconds of training", ylabel="held-out PSNR (dB)")
-        axes.set_title(f"Default settings at {_SIZE} px and {_PACKETS} packets{data}")
+        axes.set_title("The shipped splat decoder" + ("" if options.images else ", on demo data"))
         axes.legend(loc="lower right")
 
 
 def measure(options: Options) -> Iterator[Line]:
-    """The dense side gets `rounds` times our time."""
-    plain = _trainer(options, "fp32")
-    assignment = dataclasses.replace(
-        plain.assignment, network=lambda _: DenseAutoencoder(_SIZE, _PACKETS)
+    torch.optim.Adam(
+        [torch.zeros(1)]
+    )  # its imports take seconds, which the first run would be charged
+    first, newest = curves = [Curve(edition, options) for edition in (1, max(EDITIONS))]
+    for point in range(1, _POINTS + 1):
+        for curve in curves:
+            curve.train_until((point / _POINTS) ** 2)
+    (pca,) = newest.recipe.linear_models()["rivals"]
+    _plot(curves, pca["val_psnr"], options)
+    yield Line(f"held-out PSNR of {pca['name']}", [pca["val_psnr"]], "dB")
+    reached = (
+        s for s, psnr in zip(newest.seconds, newest.psnr, strict=True) if psnr >= first.psnr[-1]
     )
-    ours, dense = (
-        Curve(_trainer(options, options.precision)),
-        Curve(Trainer(plain.task, assignment)),
-    )
-    while ours.stops:
-        ours.extend()
-        while dense.stops and dense.seconds[-1] < options.rounds * ours.seconds[-1]:
-            dense.extend()
-    _plot({"trainmake": ours, "dense renderer": dense}, options)
-    seconds = ours.seconds[-1]
-    yield Line(
-        "held-out PSNR of the default splat run", [ours.psnr[-1]], "dB", f"after {seconds:.0f} s"
-    )
-    yield Line(
-        "the dense renderer's, in the same time",
-        [float(np.interp(seconds, dense.seconds, dense.psnr))],
-        "dB",
-        f"{dense.psnr[-1]:.1f} dB after {dense.seconds[-1]:.0f} s",
-    )
+    if (seconds := next(reached, None)) is not None:
+        what = f"{newest.name}'s time to reach {first.name}'s PSNR, against that one's"
+        yield Line(what, [seconds / first.seconds[-1]], detail=f"{seconds:.1f} s")
+    backbone = source(newest.space.graph, "the judge", "hub", "facebook/dinov2-small")
+    backbone.run(newest.space.worker)
+    photos = to_unit(newest.recipe.sample(newest.recipe.held_out, _SAMPLES)["images"])
+    judge = Judge(origin(newest.space.worker.result(backbone).meta), photos)
+    for curve in curves:
+        samples = curve.samples()
+        sheet = sheets.grid(to_pixels(samples[:64]), 8)
+        sheets.save(options.out / f"samples-{curve.name.replace(' ', '-')}.png", sheet)
+        yield Line(
+            f"{curve.name}: held-out PSNR",
+            [curve.psnr[-1]],
+            "dB",
+            f"after {curve.seconds[-1]:.0f} s",
+        )
+        yield Line(
+            f"{curve.name}: its samples' kernel distance from the held-out photos",
+            [judge.distance(samples)],
+            "",
+        )
+        yield Line(
+            f"{curve.name}: their diversity",
+            [diversity(samples)],
+            "",
+            f"the photos': {diversity(photos):.3g}",
+        )
