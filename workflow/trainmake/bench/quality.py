@@ -43,8 +43,8 @@ class Curve:
         assert isinstance(self.trainer.task, Splat)
         assert isinstance(self.trainer.network, Autoencoder)
         self.recipe: Splat = self.trainer.task
-        self.network = self.trainer.network
-        self.psnr = [self._validate()]
+        self.network: Autoencoder = self.trainer.network
+        self.psnr: list[float] = [self._validate()]
 
     @torch.no_grad()
     def _validate(self) -> float:
