@@ -105,6 +105,15 @@ def test_a_faulty_mat_file_stops(work, change, message):
         features(work, maps)
 
 
+def test_a_chunk_that_a_damaged_index_has_lost_is_not_read_as_zeros(work):
+    features(work, simulate(3, 0))
+    data = bytearray(Path("maps/a.mat").read_bytes())
+    data[data.index(b"TREE\x01") + 49] ^= 0x55  # in the first chunk's position
+    Path("maps/a.mat").write_bytes(data)
+    with pytest.raises(UserError, match="is damaged"):
+        read(work)
+
+
 @given(st.sampled_from(["7", "7.3"]), st.floats(0, 0.999), st.booleans())
 def test_a_damaged_mat_file_gives_a_clear_error_or_the_right_rows(work, version, share, truncate):
     features(work, maps := simulate(3, 0), version)

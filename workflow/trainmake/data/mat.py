@@ -5,6 +5,7 @@ sample: reading any one slab of samples would inflate the whole file. So such a 
 once, in tiles of whole chunks that wait on disk, and rows are then gathered from the tiles.
 """
 
+import functools
 import itertools
 import math
 import zlib
@@ -106,6 +107,11 @@ class Variable:
             spill, enumerate(_boxes(tuple(slice(0, n) for n in self._stored), self._tile)), threads
         )
 
+    @functools.cached_property
+    def _has_every_chunk(self) -> bool:
+        sides = zip(self._data.shape, self._data.chunks, strict=True)
+        return bool(self._data.id.get_num_chunks() == math.prod(-(-n // step) for n, step in sides))
+
     def _read(self, box: _Box) -> Array:
         data = self._data
         if data.compression != "gzip" or data.id.get_create_plist().get_nfilters() != 1:
@@ -115,7 +121,10 @@ class Variable:
         for chunk in _boxes(box[::-1], data.chunks):
             try:
                 unfiltered, stored = data.id.read_direct_chunk(tuple(part.start for part in chunk))
-            except RuntimeError:  # never written, or damaged: HDF5 knows which
+            except RuntimeError:
+                # HDF5 takes a chunk that a damaged index has lost for one that was never written.
+                if self._has_every_chunk:
+                    raise
                 whole = data[chunk]
             else:
                 whole = np.frombuffer(
