@@ -1,3 +1,4 @@
+import gc
 import shutil
 from pathlib import Path
 
@@ -107,11 +108,14 @@ def test_a_faulty_mat_file_stops(work, change, message):
 
 def test_a_chunk_that_a_damaged_index_has_lost_is_not_read_as_zeros(work):
     features(work, simulate(3, 0))
+    gc.collect()
+    opened = h5py.h5f.get_obj_count(types=h5py.h5f.OBJ_FILE)
     data = bytearray(Path("maps/a.mat").read_bytes())
     data[data.index(b"TREE\x01") + 49] ^= 0x55  # in the first chunk's position
     Path("maps/a.mat").write_bytes(data)
     with pytest.raises(UserError, match="is damaged"):
         read(work)
+    assert h5py.h5f.get_obj_count(types=h5py.h5f.OBJ_FILE) == opened
 
 
 @given(st.sampled_from(["7", "7.3"]), st.floats(0, 0.999), st.booleans())

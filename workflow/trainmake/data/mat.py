@@ -10,7 +10,7 @@ import itertools
 import math
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -68,13 +68,25 @@ class Variable:
         self.path, self.shape = path, shape
         self._tiles: list[tuple[_Box, RowFile]] = []
         self._slab, self._first = np.empty((0, *shape[1:]), np.float32), 0
+        self._held = ExitStack()
+        try:
+            self._open(name, scratch, threads)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._held.close()
+
+    def _open(self, name: str, scratch: Path, threads: int) -> None:
+        path, shape = self.path, self.shape
         with _reading(path):
             if not h5py.is_hdf5(path):
                 from scipy.io import loadmat  # these versions hold at most 2 GB a variable
 
                 self._slab = loadmat(path, variable_names=[name])[name].reshape(shape)
                 return
-            self._data = h5py.File(path, rdcc_nbytes=0)[name]
+            self._data = self._held.enter_context(h5py.File(path, rdcc_nbytes=0))[name]
             self._stored = self._data.shape[::-1]
             if self._stored[0] != shape[0] or shape[0] == 1:
                 self._slab = self._data[()].T.reshape(shape)

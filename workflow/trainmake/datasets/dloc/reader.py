@@ -1,8 +1,10 @@
 """Reading DLoc's variables from `.mat` files."""
 
+import itertools
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -98,39 +100,32 @@ def rows(
     root: Path, items: Iterable[Item], layout: dict[str, Any], scratch: Path, threads: int
 ) -> Iterator[Outcome]:
     """The items' rows. Where a held-out file has no offset-free maps, they are zero."""
-    name = ""
-    variables: dict[str, tuple[str, mat.Variable]] = {}
-    for item in items:
-        if item["file"] != name:
-            if name:
-                shutil.rmtree(scratch / value_hash(name), ignore_errors=True)
-            name = item["file"]
-            variables.clear()
+    for name, of_file in itertools.groupby(items, lambda item: item["file"]):
+        tiles = scratch / value_hash(name)
+        with ExitStack() as held:
+            variables = {}
             for column, (variable, shape) in _layout(root / name).items():
                 if column in layout["arrays"]:
-                    variables[column] = (
-                        variable,
-                        mat.Variable(
-                            root / name,
-                            variable,
-                            shape,
-                            scratch / value_hash(name) / column,
-                            threads,
-                        ),
-                    )
-        values = {
-            c: np.zeros(spec["shape"], np.float32)
-            for c, spec in layout["arrays"].items()
-            if c not in variables
-        }
-        for column, (variable, reader) in variables.items():
-            values[column] = reader.row(item["row"])
-            if not np.isfinite(values[column]).all():
-                raise UserError(
-                    f"{root / name}: {variable} has NaN or infinity in row {item['row']} "
-                    f"(row {item['row'] + 1} in MATLAB). Mend or remove that sample."
-                )
-        yield Outcome(values)
+                    reader = mat.Variable(root / name, variable, shape, tiles / column, threads)
+                    variables[column] = variable, held.enter_context(closing(reader))
+            for item in of_file:
+                yield _row(item["row"], variables, layout["arrays"])
+        shutil.rmtree(tiles, ignore_errors=True)
+
+
+def _row(
+    row: int, variables: dict[str, tuple[str, mat.Variable]], arrays: dict[str, Any]
+) -> Outcome:
+    absent = arrays.keys() - variables.keys()
+    values = {column: np.zeros(arrays[column]["shape"], np.float32) for column in absent}
+    for column, (variable, reader) in variables.items():
+        values[column] = reader.row(row)
+        if not np.isfinite(values[column]).all():
+            raise UserError(
+                f"{reader.path}: {variable} has NaN or infinity in row {row} "
+                f"(row {row + 1} in MATLAB). Mend or remove that sample."
+            )
+    return Outcome(values)
 
 
 def features(path: Path, threads: int) -> Iterator[Array]:
@@ -141,5 +136,8 @@ def features(path: Path, threads: int) -> Iterator[Array]:
             f"{path} has no variable {' or '.join(_VARIABLES['features'])}. It has: {examples(shapes, 12) or 'none'}."
         )
     shape = (1, *shapes[name])[-4:]
-    with tempfile.TemporaryDirectory() as scratch:
-        yield from map(mat.Variable(path, name, shape, Path(scratch), threads).row, range(shape[0]))
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        closing(mat.Variable(path, name, shape, Path(scratch), threads)) as variable,
+    ):
+        yield from map(variable.row, range(shape[0]))
