@@ -34,9 +34,13 @@ class CacheStage(Stage):
         """Its rows, and how to compute them."""
 
     def build(self, worker: Worker, entry: Entry) -> Summary:
+        return self.build_from(self.rows(worker, entry), worker, entry)
+
+    def build_from(self, rows: RowSpec, worker: Worker, entry: Entry) -> Summary:
+        """Write the rows beside the dataset's layout, and return their counts."""
         from trainmake.cache.engine import RowCache
 
-        counts = RowCache(entry, self.rows(worker, entry)).build()
+        counts = RowCache(entry, rows).build()
         files.copy(worker.result(self.index).file("layout.json"), entry.folder / "layout.json")
         return counts
 
@@ -58,6 +62,11 @@ class SplitCache(CacheStage):
 
     minutes = 240
     shards: int
+    shard_kind: ClassVar[type[Shard]]
+
+    def divide(self, shards: int) -> None:
+        self.shards = shards
+        self.uses_gpu = shards == 1  # else it only joins what its shards have computed
 
     @classmethod
     def needed(
@@ -66,12 +75,9 @@ class SplitCache(CacheStage):
         """A recipe gets both splits, as `<key>_train` and `<key>_val`."""
         return {f"{key}_{split}": graph.job(cls, *arguments, split) for split in SPLITS}
 
-    @abstractmethod
-    def shard(self, graph: Graph, number: int) -> Job: ...
-
     def before(self, graph: Graph) -> Sequence[Job]:
         numbers = range(self.shards) if self.shards > 1 else ()
-        return [*self.upstream, *(self.shard(graph, number) for number in numbers)]
+        return [*self.upstream, *(graph.job(self.shard_kind, self, number) for number in numbers)]
 
 
 class Shard(Part):
@@ -81,6 +87,9 @@ class Shard(Part):
     minutes = 240
     uses_gpu = True
     stage: SplitCache
+
+    def __init_subclass__(cls) -> None:
+        cls.cache_kind.shard_kind = cls
 
     def __init__(self, graph: Graph, stage: SplitCache, number: int) -> None:
         wildcards = stage.pattern.parse(f"{stage.target}/meta.json", {}) or {}

@@ -12,7 +12,6 @@ from trainmake.config.caches import TeacherSettings
 from trainmake.config.models import SPLITS
 from trainmake.errors import UserError
 from trainmake.pipeline.graph import Graph
-from trainmake.pipeline.job import Job
 from trainmake.pipeline.paths import PathPattern, one_of
 from trainmake.pipeline.stage import Cost, Stage, Summary
 from trainmake.pipeline.trial import Trial
@@ -42,8 +41,7 @@ class Teacher(SplitCache):
             **entry.fingerprinted(without=["shards"]),
             "model": self._model.spec.fingerprinted(finished=True),
         }
-        self.shards = entry.shards
-        self.uses_gpu = entry.shards == 1
+        self.divide(entry.shards)
         self.mem_mb = self._model.mem_mb
 
     @staticmethod
@@ -58,9 +56,6 @@ class Teacher(SplitCache):
     @classmethod
     def listed(cls, graph: Graph) -> Iterable[Stage]:
         return [graph.job(cls, name, split) for name in graph.config.teachers for split in SPLITS]
-
-    def shard(self, graph: Graph, number: int) -> Job:
-        return graph.job(TeacherShard, self, number)
 
     def rows(self, worker: Worker, entry: Entry) -> RowSpec:
         import torch

@@ -11,7 +11,6 @@ from trainmake.artifact.store import Entry
 from trainmake.config.models import SPLITS
 from trainmake.datasets.base import PictureDataset
 from trainmake.pipeline.graph import Graph
-from trainmake.pipeline.job import Job
 from trainmake.pipeline.paths import PathPattern, one_of
 from trainmake.pipeline.stage import Cost, Stage, Summary
 from trainmake.pipeline.trial import Trial
@@ -63,8 +62,7 @@ class Features(SplitCache):
             self.settings["trust_remote_code"] = True
         self.remote_code = entry.trust_remote_code
         self.max_skipped = pictures.max_skipped
-        self.shards = entry.shards
-        self.uses_gpu = entry.shards == 1
+        self.divide(entry.shards)
 
     @classmethod
     def choices(cls, graph: Graph) -> dict[str, str]:
@@ -74,9 +72,6 @@ class Features(SplitCache):
     def listed(cls, graph: Graph) -> Iterable[Stage]:
         return [graph.job(cls, name, split) for name in graph.config.features for split in SPLITS]
 
-    def shard(self, graph: Graph, number: int) -> Job:
-        return graph.job(FeatureShard, self, number)
-
     def rows(self, worker: Worker, entry: Entry) -> RowSpec:
         from trainmake.stages.features.extraction import Extraction
 
@@ -85,7 +80,8 @@ class Features(SplitCache):
     def build(self, worker: Worker, entry: Entry) -> Summary:
         from trainmake.stages.features.extraction import Extraction
 
-        counts = super().build(worker, entry)
+        extraction = Extraction(worker, self)
+        counts = self.build_from(extraction.rows(), worker, entry)
         ids = [row["id"] for row in files.read_lines(entry.folder / "rows.jsonl")]
         files.write_json(entry.folder / "img_ids.json", ids)
         origin = worker.result(self.inputs["backbone"]).meta
@@ -93,7 +89,7 @@ class Features(SplitCache):
             "n_images": counts["n_rows"],
             "n_unreadable": counts["n_skipped"],
             **counts,
-            **Extraction(worker, self).about(),
+            **extraction.about(),
             "backbone": origin.inputs["data"].path,
             "revision": origin.settings.get("revision"),
         }
