@@ -4,8 +4,9 @@ import torch
 
 from support.work import PHOTOS, SPLAT
 from trainmake.datasets.folders.demo import landscape
+from trainmake.recipes.base import to_unit
 from trainmake.recipes.splat import recipe
-from trainmake.recipes.splat.components import Components, to_planes
+from trainmake.recipes.splat.components import Components
 from trainmake.recipes.splat.loss import detail, moved
 from trainmake.recipes.splat.network import Autoencoder
 from trainmake.recipes.splat.settings import ConstantQ, SplatPhase
@@ -25,8 +26,8 @@ def psnr(found, wanted):
 def test_the_components_reconstruct_as_well_as_an_exact_pca():
     from sklearn.decomposition import PCA
 
-    train, held_out = photos(400, 48), to_planes(photos(50, 48, seed=1))
-    exact = PCA(128, svd_solver="full").fit(to_planes(train).flatten(1))
+    train, held_out = photos(400, 48), to_unit(photos(50, 48, seed=1))
+    exact = PCA(128, svd_solver="full").fit(to_unit(train).flatten(1))
     wanted = exact.inverse_transform(exact.transform(held_out.flatten(1)))
     wanted = psnr(torch.from_numpy(wanted).reshape(held_out.shape), held_out)
     assert psnr(Components.fit(train).reconstruct(held_out), held_out) == pytest.approx(
@@ -48,7 +49,7 @@ def test_the_components_reconstruct_as_well_as_an_exact_pca():
 @torch.no_grad()
 def test_before_any_step_it_is_far_ahead_of_the_mean_image(count, size, packets, constant_q, gain):
     torch.manual_seed(0)
-    model, images = Autoencoder(size, packets, constant_q), to_planes(pixels := photos(count, size))
+    model, images = Autoencoder(size, packets, constant_q), to_unit(pixels := photos(count, size))
     start_from_components(model, pixels)
     assert psnr(model.eval()(images)[0], images) > psnr(images.mean(0), images) + gain
 
@@ -59,7 +60,7 @@ def test_photos_that_are_all_alike_give_finite_weights(count):
     model, pixels = Autoencoder(16, 9), torch.full((count, 16, 16, 3), 128, dtype=torch.uint8)
     start_from_components(model, pixels)
     assert all(value.isfinite().all() for value in model.state_dict().values())
-    assert psnr(model.eval()(to_planes(pixels))[0], to_planes(pixels)) > 30
+    assert psnr(model.eval()(to_unit(pixels))[0], to_unit(pixels)) > 30
 
 
 def test_only_a_bounded_sample_is_read_and_the_summary_has_pca(work, monkeypatch):

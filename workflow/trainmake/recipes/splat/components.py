@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from trainmake.recipes.base import to_unit
 from trainmake.recipes.splat.network import LATENT
 
 _SEARCH_SIDE = 32
@@ -16,10 +17,6 @@ _BLOCK_VALUES = 1 << 22
 def blocks(pixels: Tensor) -> list[Tensor]:
     """(N,S,S,3) uint8 in parts that are small enough to hold as floats."""
     return list(pixels.split(max(_BLOCK_VALUES // pixels[0].numel(), 1)))
-
-
-def to_planes(pixels: Tensor) -> Tensor:
-    return pixels.permute(0, 3, 1, 2) / 255
 
 
 @dataclass(frozen=True)
@@ -36,23 +33,19 @@ class Components:
         """From (N,S,S,3) uint8 photos. It draws from torch's generator."""
         side = min(pixels.shape[1], _SEARCH_SIDE)
         small = torch.cat(
-            [F.adaptive_avg_pool2d(to_planes(p), side).flatten(1) for p in blocks(pixels)]
+            [F.adaptive_avg_pool2d(to_unit(p), side).flatten(1) for p in blocks(pixels)]
         )
         small -= small.mean(0)
         rank = min(LATENT + 64, *small.shape)
         scores = torch.svd_lowrank(small, rank, niter=3)[0]
         # The full-size pictures that go with those scores span the components. Within that span
         # they are then found exactly.
-        mean = sum((to_planes(part).sum(0) for part in blocks(pixels)), torch.zeros(())) / len(
-            pixels
-        )
+        mean = sum((to_unit(part).sum(0) for part in blocks(pixels)), torch.zeros(())) / len(pixels)
         span, done = torch.zeros(rank, mean.numel()), 0
         for part in blocks(pixels):
-            span += scores[done : (done := done + len(part))].T @ (to_planes(part) - mean).flatten(
-                1
-            )
+            span += scores[done : (done := done + len(part))].T @ (to_unit(part) - mean).flatten(1)
         span = torch.linalg.qr(span.T)[0]
-        inside = torch.cat([(to_planes(part) - mean).flatten(1) @ span for part in blocks(pixels)])
+        inside = torch.cat([(to_unit(part) - mean).flatten(1) @ span for part in blocks(pixels)])
         _, strengths, turn = torch.linalg.svd(inside, full_matrices=False)
         axes = (turn[:LATENT] @ span.T).reshape(-1, *mean.shape)
         return cls(mean, axes, strengths[:LATENT] / len(pixels) ** 0.5)

@@ -136,12 +136,15 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         values = phase.batch * self.settings.image_size * self.settings.packets
         return bool(values >= 2_000_000 and torch.backends.cpu.get_cpu_capability() == "AVX512")
 
-    def validate(self, network: Autoencoder, phase: SplatPhase | None) -> dict[str, float]:
+    def _held_out_psnr(self, draw: Callable[[Batch], Tensor]) -> float:
         errors = [
-            (self.predict(network, batch) - to_unit(batch["images"])).square().mean((1, 2, 3))
+            (draw(batch) - to_unit(batch["images"])).square().mean((1, 2, 3))
             for batch in self.batches(self.held_out)
         ]
-        return {"psnr": _psnr(float(torch.cat(errors).mean()))}
+        return _psnr(float(torch.cat(errors).mean()))
+
+    def validate(self, network: Autoencoder, phase: SplatPhase | None) -> dict[str, float]:
+        return {"psnr": self._held_out_psnr(lambda batch: self.predict(network, batch))}
 
     def samples(self, network: Autoencoder, count: int) -> Tensor:
         """(count,3,S,S): the pictures of some fixed codes from N(0,I)."""
@@ -165,25 +168,19 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
 
     def linear_models(self) -> dict[str, Any]:
         """How the mean image does on the held-out photos, and PCA with as many numbers as a code has."""
-
-        def psnr(draw: Callable[[Tensor], Tensor]) -> float:
-            images = (to_unit(batch["images"]).cpu() for batch in self.batches(self.held_out))
-            errors = [(draw(part) - part).square().mean((1, 2, 3)) for part in images]
-            return _psnr(float(torch.cat(errors).mean()))
-
         train = self.table("train")
-        total = sum(
-            (to_unit(batch["images"]).sum(0).cpu() for batch in self.batches(train)),
-            torch.zeros(()),
-        )
+        sums = (to_unit(batch["images"]).sum(0) for batch in self.batches(train))
+        mean = sum(sums, torch.zeros(())) / max(len(train), 1)
         components = Components.fit(self._views(flips=self.settings.flips))
-        pca = psnr(lambda images: components.reconstruct(images).clamp(0, 1))
+
+        def linear(batch: Batch) -> Tensor:
+            drawn = components.reconstruct(to_unit(batch["images"].cpu()))
+            return drawn.clamp(0, 1).to(self.hardware.device)
+
+        name = f"PCA with {len(components.axes)} components"
         return {
-            "baseline": {
-                "name": "the mean image",
-                "val_psnr": psnr(lambda _: total / max(len(train), 1)),
-            },
-            "rivals": [{"name": f"PCA with {len(components.axes)} components", "val_psnr": pca}],
+            "baseline": {"name": "the mean image", "val_psnr": self._held_out_psnr(lambda _: mean)},
+            "rivals": [{"name": name, "val_psnr": self._held_out_psnr(linear)}],
         }
 
     def report(self, network: Autoencoder, folder: Path) -> dict[str, Any]:

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from trainmake.recipes.splat.components import Components, blocks, to_planes
+from trainmake.recipes.base import to_unit
+from trainmake.recipes.splat.components import Components, blocks
 from trainmake.recipes.splat.network import LATENT, Autoencoder, Decoder, Encoder, Renderer
 from trainmake.recipes.splat.render import EXPONENT_FLOOR
 
@@ -33,8 +34,8 @@ def start_from_components(model: Autoencoder, pixels: Tensor) -> None:
     # Halfway to whitening: the weak axes rise above the latent noise, and the strong stay ahead.
     scales = found.deviations.clamp_min(1e-3).sqrt()
     scales *= (found.deviations / scales).square().mean().sqrt().clamp_min(1e-3)
-    codes = torch.cat([found.codes(to_planes(part)) for part in blocks(pixels)]) / scales
-    _start_filters(model.enc, to_planes(blocks(pixels)[0]))
+    codes = torch.cat([found.codes(to_unit(part)) for part in blocks(pixels)]) / scales
+    _start_filters(model.enc, to_unit(blocks(pixels)[0]))
     _start_heads(model.enc, pixels, F.pad(codes, (0, LATENT - len(scales))))
 
     def logits(lengths: Tensor) -> Tensor:
@@ -91,7 +92,7 @@ def _leading_axes(rows: Tensor, count: int) -> Tensor:
 
 def _start_heads(encoder: Encoder, pixels: Tensor, codes: Tensor) -> None:
     """`fc_mu` is a ridge regression from the last convolution's channels to the codes."""
-    features = torch.cat([_unpaired(encoder.conv(to_planes(p))).flatten(1) for p in blocks(pixels)])
+    features = torch.cat([_unpaired(encoder.conv(to_unit(p))).flatten(1) for p in blocks(pixels)])
     centre = features.mean(0)
     features -= centre
     penalty = _ENCODER_PENALTY * float(features.square().sum(0).mean()) + 1e-6
