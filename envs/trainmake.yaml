@@ -6,6 +6,7 @@ dependencies:
   - python=3.11
   - pip
   - pip:
+      - av
       - executorch==1.5.1
       - filelock
       - h5py

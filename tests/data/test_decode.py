@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
 from trainmake.data import area, decode
+from trainmake.data.picture import Undecodable
 from trainmake.datasets.folders.demo import landscape
 
 SCENE = landscape(np.random.default_rng(0), "sunset", 64, 48)
@@ -188,7 +189,7 @@ def test_the_first_frame_is_taken(kind):
 def test_a_huge_image_is_refused_from_its_header():
     data = encoded(SCENE)
     header = b"IHDR" + struct.pack(">II", 50_000, 50_000) + data[24:29]
-    with pytest.raises(decode.Undecodable, match="50000x50000 is more than max_pixels"):
+    with pytest.raises(Undecodable, match="50000x50000 is more than max_pixels"):
         pixels(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
 
 
@@ -207,7 +208,7 @@ def test_a_damaged_image_is_skipped_or_read_and_a_truncated_one_never_differs(
     at = int(share * len(data))
     try:
         found = pixels(data[:at] if truncate else data[:at] + junk + data[at + len(junk) :], how)
-    except decode.Undecodable:
+    except Undecodable:
         return
     assert found.shape == (16, 16, 3)
     assert not truncate or gap(found, pixels(data)) == 0

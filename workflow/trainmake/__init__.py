@@ -1,3 +1,3 @@
 """trainmake: from a folder of data to a small deployable model."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

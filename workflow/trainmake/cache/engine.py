@@ -142,6 +142,9 @@ class RowCache:
                 folder / KEYS,
                 ([key, *item[1:]] for key, item in zip(keys, self._items(), strict=True)),
             )
+        for note, caution in spec.cautions.items():
+            if ids := [record["id"] for record, _, notes in self._items() if note in notes]:
+                console.warn(f"{spec.title}: {len(ids)} {caution}: {examples(ids)}")
         notes = Counter(f"n_{note}" for *_, notes in self._items() for note in notes)
         return {"n_rows": len(spec.records) - len(skipped), "n_skipped": len(skipped), **notes}
 

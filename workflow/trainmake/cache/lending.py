@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from trainmake import __version__
 from trainmake.artifact import files
 from trainmake.artifact.store import Store
 from trainmake.cache.spec import RowSpec
@@ -16,14 +17,14 @@ class Lender:
         self._found: dict[str, tuple[dict[str, RowFile], int, str | None, tuple[str, ...]]] = {}
         metas = [(entry, entry.meta()) for entry in store.entries()] if spec.family else []
         family = [
-            (meta.run["finished"], entry)
-            for entry, meta in metas
-            if meta and meta.run.get("family") == spec.family
+            (meta, entry) for entry, meta in metas if meta and meta.run.get("family") == spec.family
         ]
         missing = {key for batch in wanted for key in spec.keys(batch)} if family else set()
-        for _, entry in sorted(family, key=lambda pair: pair[0], reverse=True):
+        for meta, entry in sorted(family, key=lambda pair: pair[0].run["finished"], reverse=True):
             if not missing:
                 break
+            # What another release had to skip, this one may be able to read.
+            ours = meta.run["versions"]["trainmake"] == __version__
             try:
                 if (
                     missing.isdisjoint(line[0] for line in files.read_lines(entry.folder / KEYS))
@@ -34,7 +35,7 @@ class Lender:
                 arrays = {name: RowFile.npy(entry.folder / f"{name}.npy") for name in spec.arrays}
                 row = 0
                 for key, reason, notes in files.read_lines(entry.folder / KEYS):
-                    if key in missing:
+                    if key in missing and (ours or reason is None):
                         missing.remove(key)
                         self._found[key] = (arrays, row, reason, tuple(notes))
                     row += reason is None

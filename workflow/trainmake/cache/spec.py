@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -33,6 +33,8 @@ class RowSpec:
     """What an item's row is computed from, for lending."""
     confirm: Callable[[], None] = lambda: None
     """Called before each block is saved. It raises if what the rows were read from has changed."""
+    cautions: Mapping[str, str] = field(default_factory=dict)
+    """The notes on a row that deserve a warning, each with the words that follow their count."""
     max_skipped: float = 1.0
     population: int = 0
     """What `max_skipped` is a share of, where these items are only one split of it."""

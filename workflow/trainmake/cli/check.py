@@ -13,7 +13,7 @@ from trainmake.artifact import files
 from trainmake.artifact.publish import Result
 from trainmake.cli.options import graph_of
 from trainmake.cli.tables import print_table
-from trainmake.data import decode, pictures, sheets
+from trainmake.data import decode, decoding, sheets
 from trainmake.datasets.base import PictureDataset
 from trainmake.errors import UserError, examples
 from trainmake.pipeline.graph import Graph
@@ -75,7 +75,7 @@ def _check_pictures(index: Index, dataset: PictureDataset, result: Result, threa
     everything = list(result.lines("items.jsonl"))
     items = [everything[place] for place in sheets.spread(len(everything), _DECODED)]
     how = decode.Preprocessing(fit="crop", size=8, max_pixels=dataset.max_pixels)
-    outcomes = pictures.decoded(index.root(), ([item] for item in items), how, threads)
+    outcomes = decoding.decoded(index.root(), ([item] for item in items), how, threads)
     unusable = [
         f"{item['id']} ({outcome.reason})"
         for item, (outcome,) in zip(items, outcomes, strict=True)

@@ -4,7 +4,6 @@ A large JPEG is decoded at a half, a quarter or an eighth of its size, which is 
 faster. The crop then falls between pixels, and rounding it would cost 12 dB, so it is kept exact.
 """
 
-import functools
 import io
 import math
 import warnings
@@ -15,36 +14,16 @@ from typing import Literal
 import cv2
 import numpy as np
 import pillow_heif
-from numpy.typing import NDArray
-from PIL import Image, ImageCms, UnidentifiedImageError
+from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
-from trainmake.data import area
+from trainmake.data import area, colour, jpeg, tiff
+from trainmake.data.picture import Picture, Pixels, Undecodable, refuse_huge
 from trainmake.settings import Fit
-
-Pixels = NDArray[np.uint8]
 
 SUFFIXES = frozenset(
     [
-        ".jpg",
-        ".jpeg",
-        ".jpe",
-        ".jfif",
-        ".png",
-        ".apng",
-        ".bmp",
-        ".webp",
-        ".gif",
-        ".tif",
-        ".tiff",
-        ".avif",
-        ".heic",
-        ".heif",
-        ".hif",
-        ".mpo",
-        ".ppm",
-        ".pgm",
-        ".pbm",
-        ".jp2",
+        *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".jp2", ".png", ".apng", ".bmp", ".webp"),
+        *(".gif", ".tif", ".tiff", ".avif", ".heic", ".heif", ".hif", ".ppm", ".pgm", ".pbm"),
     ]
 )
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM", "JPEG2000")
@@ -64,12 +43,9 @@ _TURNS = {
 
 pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = None  # `max_pixels` takes its place
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # a scanner's profile can be large
 cv2.setNumThreads(1)  # images are decoded side by side instead
 warnings.filterwarnings("ignore", module=r"PIL\.")
-
-
-class Undecodable(Exception):
-    """The content is at fault, so trying again would not help."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,22 +57,10 @@ class Preprocessing:
     max_pixels: int = 300_000_000
 
 
-@dataclass(frozen=True)
-class Picture:
-    pixels: Pixels
-    """Upright, RGB, and perhaps reduced."""
-    width: int
-    height: int
-    scale: int = 1
-    origin: tuple[float, float] = (0.0, 0.0)
-    """Where the full-size picture's corner lies in `pixels`."""
-    notes: tuple[str, ...] = ()
-
-
 def looks_like_image(path: Path) -> bool:
     with path.open("rb") as file:
         head = file.read(16)
-    magic = (b"\xff\xd8\xff", b"\x89PNG", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
+    magic = (b"\xff\xd8\xff", b"\x89PNG", b"GIF87a", b"GIF89a", *tiff.MAGIC)
     brands = (b"WEBP", b"avif", b"avis", b"heic", b"heix", b"mif1")
     return (
         head.startswith(magic)
@@ -122,16 +86,29 @@ def read(
     except Exception as fault:  # the bytes are in memory, so this is no I/O fault
         if "out of memory" in str(fault).lower():
             raise MemoryError from fault
+        if data.startswith(b"\xff\xd8") and (whole := _unended(data, at_least, max_pixels)):
+            return whole
         raise Undecodable(f"damaged image: {fault}") from None
+
+
+def _unended(data: bytes, at_least: int | None, max_pixels: int) -> Picture | None:
+    """The picture in a JPEG that lacks only its end marker."""
+    try:
+        first, second = (_read(each, at_least, "white", max_pixels) for each in jpeg.endings(data))
+    except (OSError, Undecodable):
+        return None
+    return first if np.array_equal(first.pixels, second.pixels) else None
 
 
 def _read(data: bytes, at_least: int | None, background: str, max_pixels: int) -> Picture:
     try:
         opened = Image.open(io.BytesIO(data), formats=_FORMATS)
     except UnidentifiedImageError:
-        return _read_float_tiff(data, background, max_pixels)
+        if data.startswith(tiff.MAGIC):
+            return tiff.read_floats(data, background, max_pixels)
+        raise Undecodable("not an image") from None
     width, height = opened.size
-    _refuse_huge(width, height, max_pixels)
+    refuse_huge(width, height, max_pixels)
     deep = any(";16" in str(tile.args) for tile in opened.tile) and opened.format in ("PNG", "TIFF")
     scale = 1
     if at_least and (draft := opened.draft(None, (at_least, at_least))):
@@ -144,8 +121,15 @@ def _read(data: bytes, at_least: int | None, background: str, max_pixels: int) -
     opened.load()
     if scale == 1:
         width, height = opened.size  # loading a TIFF turns it
-    image = _to_srgb(opened, background)
-    notes = ("low_bits",) if deep and np.asarray(image).max() <= 16 else ()
+    tags = getattr(opened, "tag_v2", {})
+    if opened.mode == "P" and (palette := tiff.short_palette(tags)):
+        opened.putpalette(palette)
+    image = colour.to_srgb(opened, background, tiff.no_data(tags))
+    notes: tuple[str, ...] = ()
+    if deep and np.asarray(image).max() <= 16:
+        notes = ("low_bits",)
+    elif colour.is_deep(opened) and colour.is_flattened(np.asarray(image)):
+        notes = ("flat",)
     origin = (0.0, 0.0)
     if turn := _TURNS.get(_orientation(opened)):
         image = image.transpose(turn[0])
@@ -161,38 +145,13 @@ def _read(data: bytes, at_least: int | None, background: str, max_pixels: int) -
 def _plain_jpeg(opened: Image.Image, data: bytes, scale: int) -> Pixels | None:
     """OpenCV gives Pillow's pixels a fifth sooner, where nothing needs turning or converting."""
     profile = opened.info.get("icc_profile")
-    if opened.mode != "RGB" or _orientation(opened) != 1 or _transform(profile, "RGB"):
+    if opened.mode != "RGB" or _orientation(opened) != 1 or colour.transform(profile, "RGB"):
         return None
     flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
     if scale > 1:
         flags |= getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{scale}")  # the bit for the scale alone
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     return None if pixels is None else np.asarray(pixels, np.uint8)
-
-
-def _read_float_tiff(data: bytes, background: str, max_pixels: int) -> Picture:
-    """Pillow has no mode for colour in floats, so OpenCV reads it."""
-    tags = Image.Exif()
-    if data.startswith((b"II*\0", b"MM\0*")):
-        tags.load(data)
-    width, height, sample_format = (tags.get(tag) for tag in (256, 257, 339))
-    if not (
-        isinstance(width, int) and isinstance(height, int) and 3 in np.ravel(sample_format or 0)
-    ):
-        raise Undecodable("not an image")
-    _refuse_huge(width, height, max_pixels)
-    samples = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-    if samples is None or samples.ndim != 3 or samples.shape[2] < 3:
-        raise Undecodable("damaged or unsupported TIFF")
-    image = _to_srgb(
-        Image.fromarray(_to_bytes(samples[..., [2, 1, 0, 3][: samples.shape[2]]])), background
-    )
-    return Picture(np.asarray(image), image.width, image.height)
-
-
-def _refuse_huge(width: int, height: int, max_pixels: int) -> None:
-    if width * height > max_pixels:
-        raise Undecodable(f"{width}x{height} is more than max_pixels ({max_pixels})")
 
 
 def _orientation(image: Image.Image) -> int:
@@ -202,58 +161,17 @@ def _orientation(image: Image.Image) -> int:
         return 1  # damaged EXIF does not spoil the pixels
 
 
-def _to_srgb(image: Image.Image, background: str) -> Image.Image:
-    profile, alpha = image.info.get("icc_profile"), None
-    if image.mode.startswith(("I", "F")):
-        samples = np.asarray(image)
-        if "transparency" in image.info:
-            alpha = Image.fromarray(samples != image.info["transparency"]).convert("L")
-        image = Image.fromarray(_to_bytes(samples))
-    elif image.has_transparency_data:
-        grey = image.mode in ("1", "L", "LA")
-        image = image.convert("RGBA")
-        alpha, image = image.getchannel("A"), image.convert("L" if grey else "RGB")
-    if image.mode not in ("L", "RGB", "CMYK"):
-        image = image.convert("RGB")
-    if transform := _transform(profile, image.mode):
-        image = transform.apply(image)
-    if image.mode != "RGB":
-        image = image.convert("RGB")
-    return (
-        Image.composite(image, Image.new("RGB", image.size, background), alpha) if alpha else image
-    )
-
-
-def _to_bytes(samples: NDArray[np.generic]) -> Pixels:
-    """Integers span 16 bits. Floats span 1, 255 or 65535, or their own range if they overshoot it."""
-    values = np.nan_to_num(samples.astype(np.float32), posinf=0, neginf=0)
-    values -= min(float(values.min()), 0)
-    peak = float(values.max())
-    spans = (1.0, 255.0) if samples.dtype.kind == "f" else ()
-    span = next((span for span in spans if peak <= 16 * span), 65535.0)
-    return np.rint(values * (255 / max(span, peak))).astype(np.uint8)
-
-
-@functools.lru_cache(maxsize=32)
-def _transform(profile: object, mode: str) -> ImageCms.ImageCmsTransform | None:
-    if not isinstance(profile, bytes):
-        return None
-    try:
-        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        if mode == "RGB" and ImageCms.getProfileDescription(source).startswith("sRGB"):
-            return None
-        # Without NOCACHE a transform cannot be shared between threads.
-        return ImageCms.buildTransform(
-            source, ImageCms.createProfile("sRGB"), mode, "RGB", flags=ImageCms.Flags.NOCACHE
-        )
-    except (OSError, ImageCms.PyCMSError):
-        return None  # viewers ignore a profile that is damaged or is for another mode
-
-
 def square(picture: Picture, how: Preprocessing) -> tuple[Pixels, tuple[str, ...]]:
     """(S,S,3) pixels, and what the summary should count about this picture."""
+    pixels = _resized(picture, how)
+    notes = picture.notes
+    if not notes and how.size > 1 and cv2.meanStdDev(pixels)[1].max() < 0.5:
+        notes = ("flat",)
+    return pixels, notes + (("small",) if min(picture.width, picture.height) < how.size else ())
+
+
+def _resized(picture: Picture, how: Preprocessing) -> Pixels:
     width, height, left, top = picture.width, picture.height, 0, 0
-    notes = picture.notes + (("small",) if min(width, height) < how.size else ())
     if how.fit == "crop":
         side = min(width, height)
         left, top, width, height = (width - side) // 2, (height - side) // 2, side, side
@@ -261,13 +179,13 @@ def square(picture: Picture, how: Preprocessing) -> tuple[Pixels, tuple[str, ...
     box = (x, y, x + width / picture.scale, y + height / picture.scale)
     if how.resample == "bicubic":
         image = Image.fromarray(picture.pixels)
-        return np.asarray(image.resize((how.size, how.size), Image.Resampling.BICUBIC, box)), notes
+        return np.asarray(image.resize((how.size, how.size), Image.Resampling.BICUBIC, box))
     if picture.scale == 1:
         crop = picture.pixels[top : top + height, left : left + width]
         return np.asarray(
             cv2.resize(crop, (how.size, how.size), interpolation=cv2.INTER_AREA), np.uint8
-        ), notes
-    return area.average(picture.pixels, box, how.size), notes
+        )
+    return area.average(picture.pixels, box, how.size)
 
 
 def prepare(data: bytes, how: Preprocessing) -> tuple[Pixels, tuple[str, ...]]:

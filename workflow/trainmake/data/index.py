@@ -16,6 +16,8 @@ class Item(TypedDict):
     """Where that differs from the id."""
     row: NotRequired[int]
     """Its place inside the file: a video's frame, or an array's row."""
+    reading: NotRequired[int]
+    """2 for a file that the first release decoded wrongly, so that no cache of it is used again."""
 
 
 @dataclass

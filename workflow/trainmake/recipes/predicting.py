@@ -14,6 +14,7 @@ import numpy as np
 from trainmake import console
 from trainmake.artifact import files
 from trainmake.data import decode, listing, sheets
+from trainmake.data.picture import Undecodable
 from trainmake.data.rows import Array
 from trainmake.errors import UserError
 
@@ -65,7 +66,7 @@ class Predictor:
         for path in paths:
             try:
                 outputs = [self.run(self._checked(row, path)) for row in self.rows(path)]
-            except decode.Undecodable as fault:
+            except Undecodable as fault:
                 console.warn(f"{path} is skipped: {fault}")
                 continue
             names = (path.stem, *(f"{path.stem}-{number + 1}" for number in range(len(taken))))

@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from trainmake import console
 from trainmake.artifact.digest import value_hash
 from trainmake.artifact.meta import Meta
 from trainmake.artifact.store import Entry
@@ -61,18 +60,19 @@ class Images(CacheStage):
         return f"images {self.path.name}", self.index.name
 
     def _decoded(self, worker: Worker, items: Sequence[Item]) -> Iterator[Outcome]:
-        from trainmake.data import decode, pictures
+        from trainmake.data import decode, decoding
         from trainmake.data.threads import shared_out
 
         # Video frames wait for a thread at full size.
         most = 1 if any("row" in item for item in items) else _TASK_ITEMS
         tasks, how = shared_out(items, worker.threads, most), decode.Preprocessing(**self.settings)
         return itertools.chain.from_iterable(
-            pictures.decoded(self.index.root(), tasks, how, worker.threads)
+            decoding.decoded(self.index.root(), tasks, how, worker.threads)
         )
 
     def rows(self, worker: Worker, entry: Entry) -> RowSpec:
         from trainmake.cache.spec import RowSpec
+        from trainmake.data import decoding
 
         items = list(worker.result(self.index).lines("items.jsonl"))
         worker.facts["family"] = value_hash([self.kind, self.version, self.settings])
@@ -84,7 +84,8 @@ class Images(CacheStage):
                 worker, [items[batch.start] for batch in batches]
             ),
             family=worker.facts["family"],
-            content=lambda position: f"{items[position]['sha256']}:{items[position].get('row')}",
+            content=lambda position: decoding.content(items[position]),
+            cautions=decoding.CAUTIONS,
             max_skipped=self._max_skipped,
         )
 
@@ -94,10 +95,6 @@ class Images(CacheStage):
 
         duplicates = worker.result(self.index).meta.summary["n_duplicates"]
         summary = {"n_small": 0, "n_duplicates": duplicates, **super().build(worker, entry)}
-        if dark := summary.get("n_low_bits"):
-            console.warn(
-                f"{self.target}: {dark} 16-bit images use only their low bits, so they are nearly black. Scale them to the full range."
-            )
         images, stride = RowFile.npy(entry.folder / "images.npy"), -(-self._size // 128)
         shown = images[sheets.spread(images.shape[0], 96)][:, ::stride, ::stride]
         sheets.save(entry.folder / "sheet.png", sheets.grid(shown, 12))

@@ -72,10 +72,10 @@ def _is_media(root: Path, stat: Stat) -> bool:
 
 
 def _frames(files: DatasetFiles, name: str) -> int:
-    counted = files.store.pin("frames", files.hashed[name])
+    counted = files.store.pin("video", files.hashed[name])
     if not (count := counted.get()):
         with files.opened(name) as path:
-            count = video.count_frames(path)
+            count = video.survey(path)["frames"]
         # A count of 0 is not kept: it may only mean a codec that this machine lacks.
         if count:
             counted.set(count)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from trainmake.data import decode
+from trainmake.data.decoding import read_checked
 from trainmake.data.index import Contents, Item, split_runs
-from trainmake.data.pictures import read_checked
+from trainmake.data.picture import Undecodable
 from trainmake.data.rows import Array, Outcome, RowFile
 from trainmake.data.threads import ordered_map
 from trainmake.datasets.files import DatasetFiles
@@ -70,7 +71,7 @@ def read_states(path: Path) -> Array:
 def _hint(data: bytes, path: Path) -> Array:
     try:
         return decode.read(data).pixels
-    except decode.Undecodable as fault:
+    except Undecodable as fault:
         raise UserError(f"{path}: {fault}. Every frame needs its hint.") from None
 
 

@@ -11,6 +11,7 @@ from trainmake import console
 from trainmake.artifact import files
 from trainmake.artifact.meta import Meta
 from trainmake.data import decode, sheets
+from trainmake.data.picture import Undecodable
 from trainmake.data.rows import Array
 from trainmake.errors import UserError
 from trainmake.export.formats.onnx import EncoderOnnx, Onnx
@@ -88,7 +89,7 @@ class SplatPredictor(Predictor):
         for path in paths:
             try:
                 (row,) = encoder.rows(path)
-            except decode.Undecodable as fault:
+            except Undecodable as fault:
                 console.warn(f"{path} is skipped: {fault}")
                 continue
             read.append(path)

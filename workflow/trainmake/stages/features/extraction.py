@@ -11,6 +11,7 @@ import numpy as np
 
 from trainmake.artifact.digest import value_hash
 from trainmake.cache.spec import RowSpec
+from trainmake.data import decode, decoding
 from trainmake.data.index import Item
 from trainmake.data.rows import Array, Outcome
 from trainmake.errors import UserError
@@ -90,7 +91,6 @@ class Extraction:
         return dict(about)
 
     def compute(self, batches: Sequence[range]) -> Iterator[Outcome]:
-        from trainmake.data import decode, pictures
         from trainmake.train.batches import to_batch
 
         (backbone, hardware), settings = self.loaded, self.stage.settings
@@ -102,7 +102,7 @@ class Extraction:
             max_pixels=settings["max_pixels"],
         )
         groups = (self.items[batch.start : batch.stop] for batch in batches)
-        for outcomes in pictures.decoded(
+        for outcomes in decoding.decoded(
             self.stage.index.root(),
             groups,
             how,
@@ -141,9 +141,8 @@ class Extraction:
             batch=self.stage.settings["batch"],
             block_items=32,
             family=self.family,
-            content=lambda position: (
-                f"{self.items[position]['sha256']}:{self.items[position].get('row')}"
-            ),
+            content=lambda position: decoding.content(self.items[position]),
+            cautions=decoding.CAUTIONS,
             max_skipped=self.stage.max_skipped,
             population=self.inputs["index"].meta.summary["n_items"],
         )

@@ -7,11 +7,18 @@ from trainmake.artifact.digest import bytes_hash, file_hash
 from trainmake.data import decode
 from trainmake.data.hashes import Guard, changed
 from trainmake.data.index import Item, file_of
+from trainmake.data.picture import Picture, Undecodable
 from trainmake.data.rows import Outcome
 from trainmake.data.threads import ordered_map
 from trainmake.data.video import Video
 
-_Task = tuple[Item, decode.Picture | decode.Undecodable | None]
+CAUTIONS = {
+    "flat": "pictures are all of one colour, or nearly. If they should not be, look for stray values or transparency in them",
+    "low_bits": "16-bit images use only their low bits, so they are nearly black. Scale them to the full range",
+}
+"""The notes on a picture that deserve a warning."""
+
+_Task = tuple[Item, Picture | Undecodable | None]
 
 
 def decoded(
@@ -24,18 +31,18 @@ def decoded(
 ) -> Iterator[list[Outcome]]:
     """For each group, each item's (S,S,3) pixels under `images`, or why it is skipped."""
 
-    def one(item: Item, frame: decode.Picture | decode.Undecodable | None) -> Outcome:
+    def one(item: Item, frame: Picture | Undecodable | None) -> Outcome:
         try:
-            if isinstance(frame, decode.Undecodable):
+            if isinstance(frame, Undecodable):
                 raise frame
             if item["sha256"] is None:
-                raise decode.Undecodable("missing file or dangling link")
+                raise Undecodable(f"missing file or dangling link: {root / file_of(item)}")
             pixels, notes = (
                 decode.square(frame, how)
                 if frame
                 else decode.prepare(read_checked(root, item), how)
             )
-        except decode.Undecodable as fault:
+        except Undecodable as fault:
             return Outcome(reason=str(fault))
         return Outcome({"images": pixels}, notes=notes)
 
@@ -45,6 +52,12 @@ def decoded(
         threads,
         in_turns=in_turns,
     )
+
+
+def content(item: Item) -> str:
+    """What an item's pixels depend on, so that one cache can lend them to another."""
+    name = f"{item['sha256'] or ascii(file_of(item))}:{item.get('row')}"
+    return f"{name}:{item['reading']}" if "reading" in item else name
 
 
 def read_checked(root: Path, item: Item) -> bytes:
@@ -77,7 +90,7 @@ def _with_frames(root: Path, groups: Iterable[Sequence[Item]]) -> Iterator[list[
                     video = Video(path)
                 try:
                     tasks.append((item, video.frame(item["row"])))
-                except decode.Undecodable as fault:
+                except Undecodable as fault:
                     tasks.append((item, fault))
                 guard.check()
             yield tasks

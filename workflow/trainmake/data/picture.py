@@ -1,0 +1,29 @@
+"""A decoded picture, whichever kind of file it came from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]
+
+
+class Undecodable(Exception):
+    """The content is at fault, so trying again would not help."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    pixels: Pixels
+    """Upright, RGB, and perhaps reduced."""
+    width: int
+    height: int
+    scale: int = 1
+    origin: tuple[float, float] = (0.0, 0.0)
+    """Where the full-size picture's corner lies in `pixels`."""
+    notes: tuple[str, ...] = ()
+
+
+def refuse_huge(width: int, height: int, max_pixels: int) -> None:
+    if width * height > max_pixels:
+        raise Undecodable(f"{width}x{height} is more than max_pixels ({max_pixels})")
