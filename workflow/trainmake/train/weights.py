@@ -1,11 +1,13 @@
 """Weights in and out: our own safetensors, and users' files as they come."""
 
+import argparse
 import pickle
 import re
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
@@ -14,7 +16,7 @@ from trainmake.artifact import files
 from trainmake.errors import UserError, examples, may_pass
 
 State = dict[str, Tensor]
-_WRAPPERS = ("sd", "m", "state_dict", "model")
+_WRAPPERS = ("sd", "m", "state_dict", "model", "model_state_dict", "model_state", "net", "network")
 CHECKPOINT_PREFIX = "network/"
 
 
@@ -39,15 +41,40 @@ def refuse_pointer(path: Path) -> bytes:
     return head
 
 
+def _plain_values() -> list[Any]:
+    """What checkpoints hold beside their tensors, such as a score or the script's arguments.
+
+    Making these runs none of the file's code. NumPy's object dtype is not among them.
+    """
+    makers = [np.float64().__reduce__()[0], np.empty(0).__reduce__()[0]]
+    older = [(maker, f"numpy.core.multiarray.{getattr(maker, '__name__', '')}") for maker in makers]
+    dtypes = {type(np.dtype(code)) for code in "?bhilqBHILQefdU"}
+    paths = [
+        (PurePosixPath, f"{home}.{system}Path")
+        for home in ("pathlib", "pathlib._local")
+        for system in ("Posix", "Windows")
+    ]
+    return [*makers, *older, *dtypes, *paths, np.dtype, np.ndarray, argparse.Namespace]
+
+
+def _is_state(value: object) -> bool:
+    return (
+        isinstance(value, dict)
+        and bool(value)
+        and all(isinstance(name, str) and isinstance(each, Tensor) for name, each in value.items())
+    )
+
+
 def read(path: Path) -> tuple[State, dict[str, Any]]:
     """The state dict, and whatever else the file holds beside it."""
     head = refuse_pointer(path)
     try:
-        content = (
-            safetensors.torch.load_file(path)
-            if head[8:9] == b"{"
-            else torch.load(path, "cpu", weights_only=True)
-        )
+        with torch.serialization.safe_globals(_plain_values()):
+            content = (
+                safetensors.torch.load_file(path)
+                if head[8:9] == b"{"
+                else torch.load(path, "cpu", weights_only=True)
+            )
     except (MemoryError, PermissionError):
         raise
     except Exception as fault:
@@ -63,16 +90,17 @@ def read(path: Path) -> tuple[State, dict[str, Any]]:
             f"{path} is damaged or is not a weights file ({type(fault).__name__})."
         ) from None
     extra: dict[str, Any] = {}
-    if isinstance(content, dict) and (
-        key := next((k for k in _WRAPPERS if isinstance(content.get(k), dict)), None)
-    ):
-        extra, content = content, content.pop(key)
-    if (
-        not isinstance(content, dict)
-        or not content
-        or not all(isinstance(value, Tensor) for value in content.values())
-    ):
-        raise UserError(f"{path} holds no state dict, bare or under {', '.join(_WRAPPERS)}.")
+    if isinstance(content, dict) and not _is_state(content):
+        states = [key for key, value in content.items() if _is_state(value)]
+        known = [key for key in _WRAPPERS if key in states][:1]
+        if len(known or states) > 1:
+            raise UserError(
+                f"{path} holds several state dicts, under {examples(states, 8)}. Save the one that you want by itself."
+            )
+        if states:
+            extra, content = content, content.pop((known or states)[0])
+    if not _is_state(content):
+        raise UserError(f"{path} holds no state dict, bare or under a key such as `state_dict`.")
     content = under(content, CHECKPOINT_PREFIX) or content
     while all(name.startswith(("module.", "_orig_mod.")) for name in content):
         content = {name.partition(".")[2]: value for name, value in content.items()}
@@ -85,11 +113,28 @@ def under(state: Mapping[str, Tensor], prefix: str) -> State:
     }
 
 
+def _aligned(
+    state: Mapping[str, Tensor], wanted: Mapping[str, Tensor], origin: object
+) -> Mapping[str, Tensor]:
+    """The network's own tensors, where it was saved as a part of another, as Lightning saves it."""
+    if not wanted or not wanted.keys().isdisjoint(state):
+        return state
+    first = next(iter(wanted))
+    prefixes = [name.removesuffix(first) for name in state if name.endswith(f".{first}")]
+    fitting = [prefix for prefix in prefixes if wanted.keys() <= under(state, prefix).keys()]
+    if len(fitting) > 1:
+        raise UserError(
+            f"{origin} holds several networks that fit, under {examples(fitting)}. Save the one that you want by itself."
+        )
+    return under(state, fitting[0]) if fitting else state
+
+
 def load(
     network: nn.Module, state: Mapping[str, Tensor], origin: object, *, assign: bool = False
 ) -> None:
     """Strictly, naming the tensors that do not fit."""
     wanted = network.state_dict()
+    state = _aligned(state, wanted, origin)
     both = [name for name in wanted if name in state]
     faults = {
         "missing": [name for name in wanted if name not in state],
