@@ -1,3 +1,4 @@
+import fcntl
 import gc
 import shutil
 from pathlib import Path
@@ -155,3 +156,11 @@ def test_a_faulty_frames_folder_stops(work, change, message):
         work.configure(datasets={"screens": {"kind": "frames", "path": "screens"}}).build(
             "samples/screens"
         )
+
+
+def test_a_mat_file_is_read_without_a_lock(tmp_path):
+    save_v73(tmp_path / "a.mat", {"a": np.ones((3, 2))})
+    with (tmp_path / "a.mat").open() as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert mat.shapes(tmp_path / "a.mat") == {"a": (3, 2)}
+        assert mat.Variable(tmp_path / "a.mat", "a", (3, 2), tmp_path, 1).row(2).tolist() == [1, 1]

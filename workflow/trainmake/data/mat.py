@@ -20,7 +20,7 @@ import numpy as np
 from trainmake.artifact import files
 from trainmake.data.rows import Array, RowFile
 from trainmake.data.threads import ordered_map
-from trainmake.errors import UserError
+from trainmake.errors import UserError, examples
 
 TILE_BYTES = 32 << 20
 _Box = tuple[slice, ...]
@@ -40,23 +40,55 @@ def _reading(path: Path) -> Iterator[None]:
         ) from None
 
 
-def shapes(path: Path) -> dict[str, tuple[int, ...]]:
-    """Each numeric variable's shape as MATLAB shows it."""
-    with _reading(path):
-        if h5py.is_hdf5(path):
-            with h5py.File(path) as file:
-                return {
-                    name: v.shape[::-1]
-                    for name, v in file.items()
-                    if isinstance(v, h5py.Dataset) and v.dtype.kind in "fiu"
-                }
-        from scipy.io import whosmat
+def _hdf5(path: Path, **options: Any) -> h5py.File:
+    # Some cluster mounts refuse locks, and a change to the file is noticed without one.
+    return h5py.File(path, locking=False, **options)
 
-        return {
-            name: tuple(shape)
-            for name, shape, kind in whosmat(path)
-            if kind not in ("char", "cell", "struct", "sparse")
-        }
+
+def shapes(path: Path) -> dict[str, tuple[int, ...]]:
+    """Each numeric variable's shape as MATLAB shows it. Complex ones are refused when read."""
+    return {name: shape for name, shape, kind in _variables(path) if kind == "numeric"}
+
+
+def holdings(path: Path) -> str:
+    """For a message about a missing variable: what the file has instead."""
+    found = _variables(path)
+    listed = f"It has: {examples((name for name, *_ in found), 12) or 'none'}."
+    if structs := [name for name, _, kind in found if kind == "struct"]:
+        return f"{listed} `{structs[0]}` is a struct: save its fields with save(FILE, '-struct', '{structs[0]}')."
+    return listed
+
+
+def _variables(path: Path) -> list[tuple[str, tuple[int, ...], str]]:
+    with _reading(path):
+        if not h5py.is_hdf5(path):
+            from scipy.io import whosmat
+
+            others = ("char", "cell", "struct", "sparse")
+            return [
+                (n, tuple(shape), k if k in others else "numeric") for n, shape, k in whosmat(path)
+            ]
+        with _hdf5(path) as file:
+            return [
+                (
+                    name,
+                    each.shape[::-1],
+                    "numeric" if each.dtype.kind in "fiuc" or _is_paired(each) else "other",
+                )
+                if isinstance(each, h5py.Dataset)
+                else (name, (), "struct")
+                for name, each in file.items()
+                if not name.startswith("#")
+            ]
+
+
+def _is_paired(variable: h5py.Dataset) -> bool:
+    """MATLAB stores complex numbers as pairs."""
+    return variable.dtype.names == ("real", "imag")
+
+
+def _complex(path: Path) -> UserError:
+    return UserError(f"{path} holds complex numbers. Save their magnitudes.")
 
 
 class Variable:
@@ -86,7 +118,9 @@ class Variable:
 
                 self._slab = loadmat(path, variable_names=[name])[name].reshape(shape)
                 return
-            self._data = self._held.enter_context(h5py.File(path, rdcc_nbytes=0))[name]
+            self._data = self._held.enter_context(_hdf5(path, rdcc_nbytes=0))[name]
+            if _is_paired(self._data) or self._data.dtype.kind == "c":
+                raise _complex(path)
             self._stored = self._data.shape[::-1]
             if self._stored[0] != shape[0] or shape[0] == 1:
                 self._slab = self._data[()].T.reshape(shape)
@@ -163,7 +197,7 @@ class Variable:
                     self._slab = self._read((rows, *(slice(0, n) for n in self._stored[1:])))
             values = self._slab[number - self._first]
         if values.dtype.kind == "c":
-            raise UserError(f"{self.path} holds complex numbers. Save their magnitudes.")
+            raise _complex(self.path)
         with np.errstate(over="ignore"):
             return np.ascontiguousarray(values, np.float32).reshape(self.shape[1:])
 

@@ -74,7 +74,7 @@ def _layout(path: Path) -> dict[str, tuple[str, tuple[int, ...]]]:
     for column in ("features", "location"):
         if column not in found:
             raise UserError(
-                f"{path} has no variable {' or '.join(_VARIABLES[column])}. It has: {examples(shapes, 12) or 'none'}."
+                f"{path} has no variable {' or '.join(_VARIABLES[column])}. {mat.holdings(path)}"
             )
     features, location = shapes[found["features"]], shapes[found["location"]]
     if len(features) == 3:  # one sample, or one access point
@@ -133,7 +133,7 @@ def features(path: Path, threads: int) -> Iterator[Array]:
     shapes = mat.shapes(path)
     if (name := next((name for name in _VARIABLES["features"] if name in shapes), None)) is None:
         raise UserError(
-            f"{path} has no variable {' or '.join(_VARIABLES['features'])}. It has: {examples(shapes, 12) or 'none'}."
+            f"{path} has no variable {' or '.join(_VARIABLES['features'])}. {mat.holdings(path)}"
         )
     shape = (1, *shapes[name])[-4:]
     with (
