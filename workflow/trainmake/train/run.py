@@ -1,7 +1,6 @@
 """One phase's run in the store, as far as it can be known without importing torch."""
 
 import csv
-import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any
 
 from trainmake.artifact import files
 from trainmake.artifact.store import Entry, Store
+from trainmake.data import spreadsheet
 from trainmake.errors import UserError
 
 ID_LENGTH = 12
@@ -81,18 +81,18 @@ def find(store: Store, run_id: str) -> Run:
 
 
 def write_metrics(path: Path, history: Sequence[Mapping[str, float]]) -> None:
-    text = io.StringIO()
-    writer = csv.DictWriter(
-        text, list(dict.fromkeys(key for row in history for key in row)), lineterminator="\n"
-    )
-    writer.writeheader()
-    writer.writerows({key: f"{value:.9g}" for key, value in row.items()} for row in history)
-    files.write(path, text.getvalue().encode())
+    keys = list(dict.fromkeys(key for row in history for key in row))
+    rows = ([f"{row[key]:.9g}" if key in row else "" for key in keys] for row in history)
+    spreadsheet.write(path, keys, rows)
 
 
 def read_metrics(path: Path) -> list[dict[str, float]]:
     with path.open(newline="") as file:
         return [
-            {key: float(value) for key, value in row.items() if value}
+            {
+                spreadsheet.from_text(key): float(spreadsheet.from_text(value))
+                for key, value in row.items()
+                if value
+            }
             for row in csv.DictReader(file)
         ]

@@ -1,0 +1,29 @@
+"""The CSV files that we write, in which a user's text stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from trainmake.artifact import files
+
+_FORMULA = re.compile(r"(?![+-]?[\d.]+(e[+-]?\d+)?\Z)(\s*[=+\-@]|[\t\r\n'])")
+
+
+def as_text(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula, so that gets an apostrophe."""
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def from_text(cell: str) -> str:
+    return cell.removeprefix("'")
+
+
+def write(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    lines = []
+    for row in (header, *rows):
+        # The writer quotes a carriage return only if its own line ending has one.
+        csv.writer(line := io.StringIO(), lineterminator="\r\n").writerow(map(as_text, row))
+        lines.append(f"{line.getvalue()[:-2]}\n")
+    files.write(path, "".join(lines).encode(errors="backslashreplace"))
