@@ -7,6 +7,7 @@ dependencies:
   - pip
   - pip:
       - av
+      - charset-normalizer
       - executorch==1.5.1
       - filelock
       - h5py
@@ -19,6 +20,7 @@ dependencies:
       - pillow==13.0.0
       - pillow-heif
       - psutil
+      - pyarrow
       - pycocotools
       - pydantic
       - pyyaml

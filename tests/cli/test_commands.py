@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 from PIL import Image
 
 from support.work import CHAIN, PHOTOS, SPLAT, STORE, flip_byte, trained
+from trainmake.errors import UserError
 from trainmake.export import runner
 from trainmake.train import run
 
@@ -135,3 +137,16 @@ def test_removing_an_unusable_photo_trains_nothing_and_still_verifies(work, comm
     work.build("splat.onnx")
     assert not trained(capfd.readouterr().err)
     command("verify", "results/splat.onnx")
+
+
+def test_check_shows_what_it_understood_and_an_unfit_dataset_computes_no_feature(work, command):
+    work.photos(8).own_file("backbone.py")
+    Path("photos/notes.txt").write_text("none")
+    photos = CHAIN["datasets"]["photos"] | {"val_fraction": 0, "group_pattern": r"(\d)\.jpg"}
+    work.configure(**CHAIN | {"datasets": {"photos": photos}})
+    said = command("check", ok=False)
+    for line in (r"day +4 +0", r"train +8 +0, 1, 2", r"1 +they are no pictures +notes\.txt"):
+        assert re.search(f"^{line}", said, re.M), said
+    assert "cannot serve models.probe: no labelled image is held out" in said
+    with pytest.raises(UserError, match=r"cannot serve models\.probe"):
+        work.build("features/pooled/train")

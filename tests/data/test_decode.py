@@ -237,3 +237,29 @@ def test_floats_that_overshoot_their_range_do_not_turn_black():
     assert pixels(encoded(Image.fromarray(ramp), "TIFF"))[..., 0].ravel().tolist() == list(
         range(256)
     )
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_blocks": 2}])
+def test_a_jpeg_without_its_end_marker_is_read_only_if_every_pixel_is_there(options):
+    whole = encoded(SCENE, "JPEG", **options)
+    for trailer in (b"", b"\0\0\0\x18ftypmp42\xff\x11" + bytes(range(256))):
+        assert gap(pixels(whole[:-2] + trailer), pixels(whole)) == 0
+    for end in range(whole.rindex(b"\xff\xda") + 14, len(whole) - 12):
+        with pytest.raises(Undecodable):
+            pixels(whole[:end])
+
+
+def test_a_picture_that_ends_up_flat_is_noted():
+    ramp = np.tile(np.linspace(0, 1, 64, dtype=np.float32), (64, 1))
+    stray = np.where(np.eye(64) * ramp == 1, -9999, ramp).astype(np.float32)
+    clear = SCENE.convert("RGBA")
+    clear.putalpha(0)
+    for image, notes in [
+        (Image.fromarray(ramp), ()),
+        (Image.fromarray(stray), ("flat",)),
+        (Image.fromarray(ramp / 1000), ("flat",)),
+        (clear, ("flat",)),
+    ]:
+        assert decode.prepare(encoded(image, "TIFF"), HOW)[1] == notes
+    declared = encoded(Image.fromarray(stray), "TIFF", tiffinfo={42113: "-9999"})
+    assert gap(pixels(declared)[:-1], pixels(encoded(Image.fromarray(ramp), "TIFF"))[:-1]) == 0

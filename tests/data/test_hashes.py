@@ -108,7 +108,7 @@ DRAW = {
 @pytest.mark.parametrize(
     ("kind", "target", "owner", "name"),
     [
-        ("images", "index/d", video, "count_frames"),
+        ("images", "index/d", video, "survey"),
         ("images", "images/d/crop8", video.Video, "frame"),
         ("dloc", "index/d", dloc, "_layout"),
         ("dloc", "samples/d", dloc.mat.Variable, "row"),

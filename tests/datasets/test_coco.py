@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from support.datasets import Indexed
 from support.work import photo
 from trainmake.errors import UserError
 
@@ -54,6 +55,8 @@ def rows(work):
         {"encoding": "utf-8-sig"},
         {"images": "images/{}"},
         {"annotations": "{}/_annotations.coco.json"},
+        {"annotations": "{}/labels.json", "images": "{}/data"},
+        {"images": "images"},
     ],
 )
 def test_each_layout_gives_the_same_rows_in_id_order(work, layout):
@@ -75,7 +78,8 @@ def test_a_missing_image_is_skipped_and_one_in_both_splits_warns(work, capfd):
     Path("coco/train2017/sub/3.jpg").unlink()
     shutil.copy("coco/train2017/sub/10.jpg", "coco/val2017/sub/20.jpg")
     assert rows(work) == WANTED[1:]
-    assert [line["id"] for line in work.lines("images/coco/squash8/skipped.jsonl")] == [3]
+    (skipped,) = work.lines("images/coco/squash8/skipped.jsonl")
+    assert (skipped["id"], skipped["reason"].split(": ")[1]) == (3, "coco/train2017/sub/3.jpg")
     assert "1 images are in both splits" in capfd.readouterr().err
 
 
@@ -87,7 +91,16 @@ def test_a_missing_image_is_skipped_and_one_in_both_splits_warns(work, capfd):
             lambda s: s["train2017"]["annotations"][0].update(category_id=4),
             "unknown category_id: 4",
         ),
-        (lambda s: s["val2017"]["categories"].pop(), "categories differ: .1, 'cat'"),
+        (lambda s: s["val2017"]["categories"][1].update(id=2), "categories differ: .1, 'cat'"),
+        (
+            lambda s: s["val2017"]["categories"][1].update(name="fox"),
+            "categories differ: .1, 'cat'",
+        ),
+        (lambda s: s["val2017"]["images"][0].update(neg_category_ids=[]), "in LVIS's format"),
+        (
+            lambda s: s["val2017"]["images"][0].update(file_name="x.jpg"),
+            "such as coco/val2017/x.jpg",
+        ),
         (lambda s: s.update(val2017=s["val2017"]["annotations"]), "a list of results"),
     ],
 )
@@ -131,3 +144,47 @@ def test_a_missing_image_is_not_replaced_by_its_namesake(work):
     write(work, splits)
     photo(Path("coco/train2017/4.jpg"))
     assert [row[0] for row in rows(work)] == [3, 4, 10, 20]
+
+
+def test_a_panoptic_file_gives_its_segments_categories(work):
+    for split in (splits := content()).values():
+        split["annotations"] = [
+            {"image_id": each["image_id"], "segments_info": [{"category_id": each["category_id"]}]}
+            for each in split["annotations"]
+        ]
+    write(work, splits, "annotations/panoptic_{}.json")
+    assert rows(work) == WANTED
+
+
+@pytest.mark.parametrize(
+    ("file", "folder", "settings"),
+    [
+        ("annotations/instances_default.json", "images/default", {}),
+        ("labels.json", "data", {}),
+        ("_annotations.coco.json", ".", {}),
+        ("export/mine.json", "pictures", {"annotations": "export/mine.json", "images": "pictures"}),
+        ("mine.json", "deep/inside", {"annotations": "mine.json"}),
+    ],
+)
+def test_one_file_is_split_by_the_fractions(work, file, folder, settings):
+    images = [
+        {"id": n, "file_name": photo(Path("data", folder, f"{n}.jpg"), n).name} for n in range(20)
+    ]
+    (path := Path("data", file)).parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps(content()["val2017"] | {"images": images, "annotations": []}))
+    found = Indexed(work, kind="coco", val_fraction=0.3, test_fraction=0.3, **settings)
+    assert (sum(found.counts), min(found.counts) > 0) == (20, True)
+    assert all(item["sha256"] for item in found.items)
+
+
+def test_edition_2_drops_roboflows_parent_category_and_takes_its_test_folder(work):
+    for name in ("train", "valid", "test"):
+        split = content()["val2017"]
+        photo(Path("data", name, "sub/20.jpg"), len(name) + ord(name[0]))
+        split["categories"] = [{"id": 0, "name": "pets", "supercategory": "none"}] + [
+            each | {"supercategory": "pets"} for each in split["categories"]
+        ]
+        Path("data", name, "_annotations.coco.json").write_text(json.dumps(split))
+    first, second = (Indexed(work, edition, "coco") for edition in (1, 2))
+    assert (first.classes, first.counts) == (["pets", "cat", "dog"], (1, 1, 0))
+    assert (second.classes, second.counts) == (["cat", "dog"], (1, 1, 1))

@@ -19,6 +19,8 @@ EVERYTHING = {
         "objects": {"kind": "coco"},
         "wifi": {"kind": "dloc"},
         "screens": {"kind": "frames"},
+        "listed": {"kind": "images", "path": "a", "manifest": "a.csv"},
+        "table": {"kind": "arrays", "path": "a"},
     },
     "features": {
         "pooled": {"data": "photos", "backbone": "folder", "shards": 2},

@@ -1,5 +1,6 @@
 import json
 import shutil
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,9 @@ import pytest
 import torch
 from PIL import Image
 
-from support.work import PHOTOS, POOLED, computed, photo, trained
+from support.work import CHAIN, PHOTOS, POOLED, computed, photo, trained
+from trainmake.data.labels import with_labels
+from trainmake.data.rows import Table
 from trainmake.errors import UserError
 from trainmake.recipes.classes import Classes
 from trainmake.recipes.probe import selection
@@ -108,7 +111,7 @@ def test_top_k_keeps_each_classs_useful_channels():
 
 def test_a_category_with_no_positive_is_named_and_left_out(tmp_path):
     target, logits = np.array([[1, 0], [0, 0], [1, 0]]), np.array([[3, 0], [2, 0], [1, 0]])
-    summary = Classes([1, 2], ["$cat", "dog"], multilabel=True).report(target, logits, tmp_path)
+    summary = Classes(["$cat", "dog"], multilabel=True).report(target, logits, tmp_path)
     assert (summary["val_map"], summary["classes_left_out"]) == (
         pytest.approx((1 + 2 / 3) / 2),
         ["dog"],
@@ -186,3 +189,25 @@ def test_an_export_follows_the_datasets_background(work):
     assert (
         work.build("student.onnx")["summary"]["metadata"]["preprocessing"]["background"] == "black"
     )
+
+
+def test_a_probe_and_its_student_are_scored_on_the_test_split(work):
+    datasets = {"photos": CHAIN["datasets"]["photos"] | {"test_fraction": 0.2}}
+    work.photos(40).configure(**CHAIN | {"datasets": datasets}).own_file("backbone.py")
+    work.build("models/student")
+    rows = work.lines("teachers/probe/test/rows.jsonl")
+    guesses = np.load("results/teachers/probe/test/outputs.npy").argmax(1)
+    right = [("day", "night")[n] == row["label"] for n, row in zip(guesses, rows, strict=True)]
+    probe, student = (work.meta(f"models/{name}")["summary"] for name in ("probe", "student"))
+    assert (probe["test_accuracy"], student["n_test"]) == (np.mean(right), len(rows))
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_labels_take_no_room_for_each_class_of_each_row(multilabel):
+    layout = {"classes": [{"id": n} for n in range(5000)], "multilabel": multilabel}
+    table = Table([{"label": [n % 5000] if multilabel else n % 5000} for n in range(20_000)], {})
+    tracemalloc.start()
+    label = with_labels(table, layout).take([5001])["label"]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (label.argmax() if multilabel else label[0], peak < 20_000 * 5000 / 10) == (1, True)

@@ -6,11 +6,14 @@ import subprocess
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from support.work import PHOTOS, POOLED, ROOT, SPLAT, computed, unavailable
+from support.datasets import clip
+from support.work import PHOTOS, POOLED, ROOT, SPLAT, computed, photo, trained, unavailable
 from trainmake.cli import schema
 from trainmake.config.reading import read_yaml
+from trainmake.datasets.folders.demo import landscape
 from trainmake.settings import NEW
 
 COMMIT = "3064991"
@@ -113,3 +116,36 @@ def test_its_settings_keep_their_defaults_and_every_later_one_is_marked_new(firs
         for title, key in later
         if title in old_titles and NEW not in classes[title].model_fields[key].metadata
     ] == []
+
+
+@pytest.mark.slow
+def test_an_upgrade_corrects_what_was_misread_and_retrains_nothing_else(first, work):
+    frames = [np.asarray(landscape(np.random.default_rng(n), "day", 32, 32)) for n in range(12)]
+    clip("film/a.mp4", frames)
+    for seed, name in enumerate(["train/a", "train/b", "val/a", "Training/a", "Testing/a"]):
+        photo(Path("misread" if name[0] == "T" else "given", name, "1.jpg"), seed)
+    datasets = {
+        name: {"kind": "images", "path": name, "frame_stride": 1}
+        for name in ("film", "given", "misread")
+    }
+    models = {name: SPLAT | {"data": name, "steps": 2} for name in ("film", "given")}
+    targets = [
+        *(f"results/models/{name}/DONE" for name in models),
+        "results/index/misread/meta.json",
+    ]
+    work.env["PYTHONPATH"] = str(first / "workflow")
+    work.configure(datasets=datasets, models=models).snakemake(*targets)
+    before = {name: work.meta(f"index/{name}")["fingerprint"] for name in datasets}
+    assert work.meta("index/misread")["summary"]["n_classes"] == 2
+
+    del work.env["PYTHONPATH"]
+    output = work.snakemake(*targets)
+    assert (computed(output), trained(output)) == (0, False)
+    assert [
+        name for name in datasets if work.meta(f"index/{name}")["fingerprint"] != before[name]
+    ] == ["misread"]
+    assert [(i["split"], i["label"]) for i in work.lines("index/misread/items.jsonl")] == [
+        ("val", "a"),
+        ("train", "a"),
+    ]
+    assert "Nothing to be done" in work.snakemake(*targets)

@@ -11,7 +11,7 @@ class Points(ArrayDataset):
     val_fraction: float = 0.25
     """The share that is held out."""
 
-    def scanned(self):
+    def scanned(self, root):
         return ["points.csv"]
 
     def index(self, files):

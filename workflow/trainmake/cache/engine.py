@@ -125,7 +125,7 @@ class RowCache:
             )
         folder, spec = self.entry.folder, self.spec
         kept = (
-            {key: record[key] for key in ("id", "split", "label") if key in record}
+            {key: record[key] for key in ("id", "split", "label", "group") if key in record}
             for record, reason, _ in self._items()
             if not reason
         )

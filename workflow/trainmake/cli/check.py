@@ -11,6 +11,7 @@ from pathlib import Path
 from trainmake import console, layout
 from trainmake.artifact import files
 from trainmake.artifact.publish import Result
+from trainmake.cli.contents import print_contents
 from trainmake.cli.options import graph_of
 from trainmake.cli.tables import print_table
 from trainmake.data import decode, decoding, sheets
@@ -45,6 +46,12 @@ def run(arguments: Namespace) -> int:
                 indexes[name] = _check_dataset(
                     Worker.of(graph.plan, arguments.threads, publishes=False),
                     graph.job(Index, name),
+                    [
+                        model
+                        for model in models
+                        if config.models[model].dataset(config) == name
+                        and config.models[model].classifies(config)
+                    ],
                 )
             except UserError as fault:
                 console.error(str(fault))
@@ -62,9 +69,12 @@ def run(arguments: Namespace) -> int:
     return int(bool(faulty) or None in rows)
 
 
-def _check_dataset(worker: Worker, index: Index) -> dict[str, str]:
+def _check_dataset(worker: Worker, index: Index, classifiers: list[str]) -> dict[str, str]:
     """Returns where the index and the data are."""
     index.describe(meta := index.identify(worker))
+    print_contents(index.contents, index.hidden)
+    for model in classifiers:
+        index.require_labels(meta, model)
     result = Result(worker.store.entry(meta.fingerprint).folder, meta, worker.store)
     if isinstance(index.dataset, PictureDataset):
         _check_pictures(index, index.dataset, result, worker.threads)

@@ -21,6 +21,7 @@ BENCHMARKS = (
     "frames",
     "chunks",
     "mat",
+    "manifest",
 )
 
 
@@ -45,7 +46,7 @@ def parser() -> argparse.ArgumentParser:
     init.add_argument("folder", type=Path, metavar="DIR")
     init.add_argument(
         "--example",
-        help="start from this example (splat, classifier, coco, dloc, frames, lightonocr, custom)",
+        help="start from this example (splat, classifier, coco, arrays, import, dloc, frames, lightonocr, custom)",
     )
     command("use", "point the `photos` dataset at a folder, in config.local.yaml").add_argument(
         "images", metavar="DIR"

@@ -21,6 +21,8 @@ class Change:
 EDITIONS: dict[int, list[Change]] = {
     1: [],
     2: [
+        Change("datasets.images", {"test_folder": True, "label_folder": "auto"}),
+        Change("datasets.coco", {"test_folder": True, "keep_parents": False}),
         Change("models.splat", {"init": "pca"}),
         Change(
             "models.splat",

@@ -12,8 +12,6 @@ from trainmake.settings import NEW, CodeReference, Settings, UserPath
 if TYPE_CHECKING:
     from trainmake.config.schema import Config
 
-SPLITS = ("train", "val")
-
 
 class Need:
     """An input of a model: the stage of that kind, with the arguments that its class takes."""
@@ -89,6 +87,14 @@ class ModelSettings(Settings):
     def dataset(self, config: "Config") -> str | None:
         """The name of the dataset that it learns from and is judged on."""
         return getattr(self, "data", None)
+
+    def classifies(self, config: "Config") -> bool:
+        """Whether it needs labelled photos, both to train on and held out."""
+        return False
+
+    def export_revision(self, config: "Config") -> int:
+        """Raised where a correction makes earlier exports of the same weights wrong."""
+        return 1
 
     def resolved_phases(self) -> list["Phase"]:
         return []

@@ -1,21 +1,29 @@
 """The index: what a dataset holds, as items with an id, a content hash and a split."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NotRequired, TypedDict
+
+from trainmake.errors import examples
+
+SPLITS = ("train", "val", "test")
+"""Nothing is trained, chosen or calibrated on the last."""
 
 
 class Item(TypedDict):
     id: str | int
     split: str
     sha256: str | None
-    """Of the file that holds it. None where the file is missing."""
-    label: NotRequired[str | list[int]]
-    """A class folder's name, or COCO category ids."""
+    """Of the file that holds it, or of an array's row. None where the file is missing."""
+    label: NotRequired[str | list[Any]]
+    """Its class's id, or a list of them where an item can have any number."""
     file: NotRequired[str]
     """Where that differs from the id."""
     row: NotRequired[int]
     """Its place inside the file: a video's frame, or an array's row."""
+    group: NotRequired[str]
+    """Items that share one are in one split."""
     reading: NotRequired[int]
     """2 for a file that the first release decoded wrongly, so that no cache of it is used again."""
 
@@ -27,31 +35,83 @@ class Contents:
     items: list[Item]
     layout: dict[str, Any]
     """What later stages need beside the items: classes, or array shapes."""
-    ignored: int = 0
     warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """How the reader understood the files, where it had a choice."""
+    ignored: dict[str, list[str]] = field(default_factory=dict)
+    """The names of the files that have no item, by the reason."""
+    doubt: str | None = None
+    """Why the labels are ambiguous. It stops a classifier, and no model that ignores labels."""
+
+    def ignore(self, reason: str, names: Iterable[str]) -> None:
+        if listed := list(names):
+            self.ignored.setdefault(reason, []).extend(listed)
+
+    def class_counts(self) -> dict[Any, Counter[str]]:
+        """How many items each class has in each split, by the class's id."""
+        counts = {each["id"]: Counter[str]() for each in self.layout.get("classes", ())}
+        for item in self.items:
+            for id_ in labels_of(item) if item["sha256"] else ():
+                counts[id_][item["split"]] += 1
+        return counts
 
     def summary(self) -> dict[str, Any]:
         splits = Counter(item["split"] for item in self.items)
         content = [(item["sha256"], item.get("row")) for item in self.items if item["sha256"]]
+        counts = self.class_counts()
+        names = {each["id"]: each["name"] for each in self.layout.get("classes", ())}
+        warnings = list(self.warnings)
+        if untrained := [
+            names[id_] for id_, found in counts.items() if found and not found["train"]
+        ]:
+            warnings.append(
+                f"{len(untrained)} classes have no training example, so no model can learn them: {examples(untrained, 10)}"
+            )
         return {
             "n_items": len(self.items),
-            "n_train": splits["train"],
-            "n_val": splits["val"],
+            **{f"n_{split}": splits[split] for split in SPLITS},
             "n_labelled": sum("label" in item for item in self.items),
-            "n_classes": len(self.layout.get("classes", ())),
-            "n_ignored": self.ignored,
+            "n_classes": len(counts),
+            "n_groups": len({item["group"] for item in self.items if "group" in item}),
             "n_duplicates": len(content) - len(set(content)),
-            "warnings": self.warnings,
+            "warnings": warnings,
+            "no_classifier": self.doubt or self._unfit(counts),
         }
+
+    def _unfit(self, counts: dict[Any, Counter[str]]) -> str | None:
+        """Why no classifier could be trained and judged on these items."""
+        if "classes" not in self.layout:
+            return None
+        trained = [id_ for id_, found in counts.items() if found["train"]]
+        if len(trained) < (1 if self.layout["multilabel"] else 2):
+            return (
+                f"a classifier needs training photos of at least two classes, and the data has {len(trained)}"
+                f"{': ' * bool(trained)}{examples(trained)}. Put each class in a folder, or name a `manifest`."
+            )
+        if not any(item["split"] == "val" and "label" in item for item in self.items):
+            return "no labelled image is held out, so a classifier cannot be judged. Add photos or groups, or raise `val_fraction`."
+        if not self.layout["multilabel"] and not any(counts[id_]["val"] for id_ in trained):
+            held_out = (id_ for id_, found in counts.items() if found["val"])
+            return (
+                f"no held-out class ({examples(held_out)}) is a training class ({examples(trained)}). "
+                "Rename the classes, or leave the held-out folder out with `ignore`."
+            )
+        return None
 
 
 def file_of(item: Item) -> str:
     return item.get("file", str(item["id"]))
 
 
-def split_of(digest: str, val_fraction: float) -> str:
-    """By content, so duplicates fall on one side and new files move no old ones."""
-    return "val" if int(digest[:12], 16) / 16**12 < val_fraction else "train"
+def labels_of(item: Item | dict[str, Any]) -> list[Any]:
+    label = item.get("label", [])
+    return label if isinstance(label, list) else [label]
+
+
+def split_of(digest: str, val_fraction: float, test_fraction: float = 0) -> str:
+    """By a hash, so new items move no old ones. Either fraction can change without the other's items."""
+    place = int(digest[:12], 16) / 16**12
+    return "val" if place < val_fraction else "test" if place >= 1 - test_fraction else "train"
 
 
 def split_runs(count: int, val_fraction: float) -> list[str]:

@@ -7,7 +7,7 @@ _START_OF_SCAN = 0xDA
 _BETWEEN_SCANS = (0xC4, _START_OF_SCAN, 0xDB, 0xDD)
 _END = b"\xff\xd9"
 # A decoder that is short of data skips to the next restart marker, so each one has noise after it.
-_NOISE = b"".join(bytes([*range(1, 255), 0xFF, 0xD0 + n % 8]) for n in range(9))
+_NOISE = b"".join(bytes([*range(0xAA, 0, -1), 0xFF, 0xD0 + n % 8]) for n in range(9))
 
 
 def endings(data: bytes) -> tuple[bytes, bytes]:

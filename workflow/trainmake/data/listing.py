@@ -14,7 +14,10 @@ from trainmake.errors import UserError
 Stat = tuple[str, int, int, int]
 """Name inside the folder, size (-1 for a dangling link), modification time, change time."""
 
-_CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "$recycle.bin"}
+_CLUTTER = {
+    *("thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "$recycle.bin"),
+    *("lost+found", "system volume information"),
+}
 
 
 @dataclass(frozen=True)
@@ -88,8 +91,7 @@ def scan(root: Path, parts: Iterable[str] = ("",), *, without: Path | None = Non
                     if not child.is_symlink():
                         raise
                 found.append((prefix + name, -1, 0, 0))
-    found.sort()
-    return Listing(found, hidden)
+    return Listing(sorted(set(found)), hidden)  # one part may lie inside another
 
 
 def _identity(status: os.stat_result) -> tuple[int, int]:

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -71,14 +71,26 @@ class RowFile:
                 )
 
 
+class Rows(Protocol):
+    """Anything that gives an array's rows on request."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    def __getitem__(self, rows: Any, /) -> Any: ...
+
+
 @dataclass(frozen=True)
 class Column:
-    array: RowFile | Array
+    array: Rows
     rows: NDArray[np.int64]
     """For each of the table's rows, its row in `array`."""
 
     @classmethod
-    def whole(cls, array: RowFile | Array) -> "Column":
+    def whole(cls, array: Rows) -> "Column":
         return cls(array, np.arange(array.shape[0]))
 
 
@@ -121,7 +133,7 @@ class Table:
     def only(self, *names: str) -> "Table":
         return Table(self.records, {name: self.columns[name] for name in names})
 
-    def add(self, **arrays: Array) -> "Table":
+    def add(self, **arrays: Rows) -> "Table":
         return Table(
             self.records,
             self.columns | {name: Column.whole(array) for name, array in arrays.items()},

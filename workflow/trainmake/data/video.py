@@ -38,7 +38,10 @@ def _slots(path: Path) -> Generator[_Slot]:
     with path.open("rb") as file:
         try:
             container = av.open(
-                file, metadata_errors="ignore", container_options={"protocol_whitelist": "none"}
+                file,
+                "r",
+                metadata_errors="ignore",
+                container_options={"protocol_whitelist": "none"},
             )
         except av.FFmpegError:
             return

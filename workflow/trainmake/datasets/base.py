@@ -5,16 +5,19 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PositiveInt
 
-from trainmake.data.index import Contents, Item
+from trainmake.data.index import SPLITS, Contents, Item
+from trainmake.data.listing import Listing
 from trainmake.datasets.files import DatasetFiles
-from trainmake.settings import Settings, UserPath
+from trainmake.settings import NEW, Settings, UserPath
 
 if TYPE_CHECKING:
     from trainmake.data.rows import Array, Outcome
+
+Split = Literal["train", "val", "test"]
 
 
 class Dataset(Settings):
@@ -37,9 +40,20 @@ class Dataset(Settings):
         left_out = ("path", "freeze", "demo_items", *self.scoring_keys)
         return self.fingerprinted(without=left_out) | {"demo": self.path is None}
 
-    def scanned(self) -> Iterable[str]:
+    def scanned(self, root: Path) -> Iterable[str]:
         """The files and folders inside `path` that it is made from. Planning lists only these."""
         return [""]
+
+    def has_test(self) -> bool:
+        """Whether any item could be in the test split, as far as the settings tell."""
+        return False
+
+    def split_names(self) -> tuple[str, ...]:
+        return SPLITS if self.has_test() else SPLITS[:2]
+
+    def is_plain(self, listing: Listing) -> bool:
+        """Whether the names alone show that the first release read these files rightly."""
+        return True
 
     @abstractmethod
     def index(self, files: DatasetFiles) -> Contents:
@@ -59,6 +73,8 @@ class PictureDataset(Dataset):
     """Larger images are skipped from their header."""
     max_skipped: float = Field(0.2, ge=0, le=1)
     """Stop if more than this share of the images is unusable."""
+    test_folder: Annotated[bool, NEW] = False
+    """Take a `test/` that lies beside `val/` as the test split. Otherwise it is ignored."""
 
     def decoding(self) -> dict[str, Any]:
         """What it adds to the fingerprint of a cache that decodes its pictures."""
@@ -75,6 +91,11 @@ class ArrayDataset(Dataset):
     Its index's layout has `arrays`: the `shape` and `dtype` of one row of each.
     """
 
+    block_items: ClassVar[int] = 256
+    """About how many rows a kill may cost."""
+    reads_rows_alone: ClassVar[bool] = False
+    """Whether a few rows can be read without the rest of their file."""
+
     @abstractmethod
     def array_names(self) -> tuple[str, ...]:
         """Every array that its layout may have."""
@@ -89,5 +110,7 @@ class ArrayDataset(Dataset):
         """Some rows of its first array as (N,H,W,3) uint8, for the contact sheet."""
         from trainmake.data import heatmaps
 
+        if rows.dtype == "uint8" and rows.ndim == 4 and rows.shape[3] == 3:
+            return rows
         sides = (1, 1, *rows.shape[1:])[-2:]
-        return heatmaps.colour(rows.reshape(-1, *sides))
+        return heatmaps.colour(rows.reshape(-1, *sides)[:96, :1024, :1024].astype("float32"))

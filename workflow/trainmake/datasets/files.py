@@ -1,13 +1,16 @@
 """A dataset's files as its reader gets them. Whatever it parses is what the index hashes."""
 
+import functools
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from posixpath import dirname
 
 from trainmake.artifact.digest import bytes_hash
 from trainmake.artifact.store import Store
 from trainmake.data.hashes import Hashes, changed
-from trainmake.data.listing import Listing
+from trainmake.data.listing import Listing, user_path
 
 
 class DatasetFiles:
@@ -44,6 +47,14 @@ class DatasetFiles:
         with self._hashes.verified(self.hash([name])):
             yield self.root / name
 
-    def unused(self) -> int:
-        """How many files the reader has passed over, hidden ones included."""
-        return self.listing.hidden + len(self.present) - len(self.hashed)
+    @functools.cached_property
+    def folders(self) -> set[str]:
+        """Every folder that holds one of the files, at any depth."""
+        lowest = {PurePosixPath(path) for path in set(map(dirname, self.present))}
+        return {str(folder) for path in lowest for folder in (path, *path.parents)}
+
+
+def inside(root: Path, text: str) -> str:
+    """The name that a listing of `root` gives to a path in the config."""
+    path = user_path(text)
+    return os.path.relpath(path, root.resolve()) if path.is_absolute() else os.path.normpath(path)

@@ -167,6 +167,10 @@ class FileStage(Stage):
         worker.store.pin("source", self.stamp).set(meta.fingerprint)
         return meta
 
+    def may_be_misread(self) -> bool:
+        """Whether the files must be examined again, if the first release made its result."""
+        return False
+
     def known(self, store: Store) -> Meta | None:
         """Its meta.json, if the files have been hashed since they last changed."""
         published = self.published()
@@ -175,5 +179,5 @@ class FileStage(Stage):
         if (fingerprint := store.pin("source", self.stamp).get()) is None:
             return None
         if published and published.stamp is None and published.fingerprint == fingerprint:
-            return published  # the first release wrote no stamp
+            return None if self.may_be_misread() else published  # the first release wrote no stamp
         return store.entry(fingerprint).meta()

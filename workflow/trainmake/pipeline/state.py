@@ -86,6 +86,8 @@ class State:
         if isinstance(stage, FileStage):
             if meta.stamp is None and self.store.entry(meta.fingerprint).meta() is None:
                 return "the store, which knew its files' sizes and times, is gone"
+            if meta.stamp is None and stage.may_be_misread():
+                return "this release reads such files more carefully, and has yet to look at them"
             return "its files have other names, sizes or times"
         cause = stage
         while earlier := next((each for each in cause.upstream if not self.current(each)), None):

@@ -47,7 +47,7 @@ class Trial:
 
     def count(self, dataset: str, split: str = "items") -> int:
         """How many items the real dataset has, in all or in one split."""
-        return int(self.indexes[dataset].meta.summary[f"n_{split}"])
+        return int(self.indexes[dataset].meta.summary.get(f"n_{split}", 0))
 
     def estimate(self, end: Stage) -> Cost:
         """What the stage and all that it needs would cost."""

@@ -57,4 +57,4 @@ def guarded(result: Result, threads: int) -> Iterator[Guard]:
 def opened(result: Result, threads: int) -> Iterator[Path]:
     """The same block, given the files' path."""
     with guarded(result, threads):
-        yield origin(result.meta)
+        yield origin(result.meta) / result.meta.settings.get("file", "")

@@ -126,7 +126,7 @@ def _check_names(config: Config) -> None:
         if (data := getattr(model, "data", None)) is not None:
             _refer_to_data(f"models.{name}.data", data, model.data_type, config)
         for key, section in (("features", "features"), ("teacher", "models")):
-            if key in type(model).model_fields:
+            if getattr(model, key, None) is not None:
                 _refer(f"models.{name}.{key}", getattr(model, key), section, config)
     for name in config.models:
         chain = [name]

@@ -10,6 +10,7 @@ from trainmake.artifact.digest import value_hash
 from trainmake.artifact.meta import Meta, run_facts
 from trainmake.artifact.publish import Result, publish
 from trainmake.artifact.store import Entry, Results, Store
+from trainmake.data.hashes import Guard
 from trainmake.errors import UserError
 from trainmake.pipeline.fingerprints import Resolver
 from trainmake.pipeline.job import Job
@@ -31,6 +32,8 @@ class Worker:
     """False outside a rule, since a run that is under way relies on what is published."""
     facts: dict[str, Any] = field(default_factory=lambda: {"device": "cpu", "precision": "fp32"})
     """What the job adds to meta.json's `run`."""
+    guards: list[Guard] = field(default_factory=list)
+    """The user's files that the job may open at any time."""
     started: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     @classmethod
@@ -54,6 +57,11 @@ class Worker:
         # Killing snakemake alone leaves its job running. The next run's job waits, so it writes last.
         with self.store.lock(f"output-{value_hash(str(job.output))}", str(job.output)):
             job.run(self)
+
+    def confirm(self) -> None:
+        """Call it before saving any work. It raises if one of those files has changed."""
+        for guard in self.guards:
+            guard.check()
 
     def result(self, stage: Stage) -> Result:
         """A stage as it is published."""
@@ -97,6 +105,7 @@ class Worker:
     ) -> Meta:
         from trainmake.export.runner import peak_memory_mb
 
+        self.confirm()
         demo = wanted.settings.get("demo") or any(
             result.meta.summary.get("demo") for result in self.inputs(stage).values()
         )

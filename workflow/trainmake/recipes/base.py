@@ -4,9 +4,9 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
-from typing import Any, Generic, Literal, cast
+from typing import Any, Generic, Literal, Self, cast
 
 import numpy as np
 import safetensors.torch
@@ -19,6 +19,7 @@ from trainmake.cache.engine import open_table
 from trainmake.compute.hardware import Hardware
 from trainmake.config.models import ModelSettings, OwnNetwork
 from trainmake.data import sheets
+from trainmake.data.labels import with_labels
 from trainmake.data.rows import Array, Table
 from trainmake.datasets.base import Dataset
 from trainmake.errors import UserError
@@ -97,15 +98,37 @@ class Recipe(Generic[SettingsT, PhaseT, NetworkT]):
     @cached_property
     def layout(self) -> dict[str, Any]:
         """The dataset's `classes`, or its `arrays` with their shapes."""
-        return self.context.inputs["data"].json("layout.json")
+        inputs = self.context.inputs
+        return inputs["data" if "data" in inputs else "features_train"].json("layout.json")
 
     def table(self, split: str) -> Table:
-        """A split's rows. A batch has a tensor for each of its columns."""
-        return self.rows.split(split)
+        """A split's rows, with their labels and with any features and teacher's outputs.
+
+        A batch has a tensor for each of its columns.
+        """
+        inputs = self.context.inputs
+        tables = [self.rows.split(split)] if "data" in inputs else []
+        caches = (f"{kind}_{split}" for kind in ("features", "teacher"))
+        tables += (open_table(inputs[key]) for key in caches if key in inputs)
+        table = reduce(Table.join, tables)
+        return with_labels(table, self.layout) if self.layout.get("classes") else table
+
+    def judged(self, split: str) -> Table:
+        """Those of a split's rows on which it can be scored."""
+        return self.table(split)
+
+    def on_test(self) -> Self | None:
+        """The same recipe with the test split in the place of val, if that has any rows to score."""
+        dataset = self.context.dataset
+        if not (dataset and dataset.has_test() and self.judged("test")):
+            return None
+        judge = type(self)(self.context)
+        vars(judge)["table"] = lambda split: self.table("test" if split == "val" else split)
+        return judge
 
     @cached_property
     def held_out(self) -> Table:
-        if len(table := self.table("val")):
+        if len(table := self.judged("val")):
             return table
         console.warn(
             f"{self.context.name}: nothing is held out, so its `val` figures come from training rows. Add data or raise `val_fraction`."
@@ -121,13 +144,20 @@ class Recipe(Generic[SettingsT, PhaseT, NetworkT]):
 
     def inputs(self, batch: Batch) -> dict[str, Tensor]:
         """The network's float32 arguments, under their names in the export."""
-        raise NotImplementedError
+        raise self._undefined("inputs")
+
+    def example_inputs(self) -> dict[str, Tensor]:
+        """For a model with no data: some rows of those arguments, on which the export is checked."""
+        raise self._undefined("example_inputs")
+
+    def _undefined(self, method: str) -> UserError:
+        return UserError(f"models.{self.context.name}: its recipe must define `{method}`.")
 
     # The network
 
     def build(self, state: State | None) -> NetworkT:
         """A new network. `state` is what will be loaded into it, if anything, for its shapes."""
-        raise NotImplementedError
+        raise self._undefined("build")
 
     def network(self, state: State | None = None, origin: object = "the checkpoint") -> NetworkT:
         network = self._own_network() if "network" in self.context.inputs else self.build(state)
@@ -189,7 +219,7 @@ class Recipe(Generic[SettingsT, PhaseT, NetworkT]):
 
     def loss(self, network: NetworkT, batch: Batch, step: Step[PhaseT]) -> dict[str, Tensor]:
         """Scalars for metrics.csv. The one under `loss` is minimised."""
-        raise NotImplementedError
+        raise self._undefined("loss")
 
     def compiles_faster_on_cpu(self, phase: PhaseT) -> bool:
         """Whether `compile: auto` compiles a long phase on a CPU."""
@@ -197,7 +227,7 @@ class Recipe(Generic[SettingsT, PhaseT, NetworkT]):
 
     def validate(self, network: NetworkT, phase: PhaseT | None) -> dict[str, float]:
         """Figures on `held_out`. `phase` is None for the finished model."""
-        raise NotImplementedError
+        raise self._undefined("validate")
 
     def previews(self, network: NetworkT, phase: PhaseT | None) -> dict[str, Array]:
         """(H,W,3) uint8 pictures by name."""
@@ -214,6 +244,8 @@ class Recipe(Generic[SettingsT, PhaseT, NetworkT]):
         """The finished model's summary. Files written to `folder` are published with it."""
         if self.context.dataset is None:
             return {}
+        if self.settings.given and type(self).validate is Recipe.validate:
+            return {"latency_ms": self.latency_ms(network)}
         for name, picture in self.previews(network, None).items():
             sheets.save(folder / f"{name}.png", picture)
         figures = {
@@ -234,10 +266,16 @@ class Recipe(Generic[SettingsT, PhaseT, NetworkT]):
 
     def preprocessing(self) -> dict[str, Any]:
         """How a user's file becomes the export's input."""
-        data = self.context.inputs["data"].meta
-        if data.stage != "images":
+        data = self.context.inputs.get("data")
+        if data is None or data.meta.stage != "images":
             return {"kind": "arrays"}
-        return image_preprocessing(*(data.settings[key] for key in ("fit", "size", "background")))
+        batch = self.sample(self.held_out, 8)
+        plain = to_unit(batch["images"])
+        first, *others = self.inputs(batch).values()
+        if others or first.shape != plain.shape or not first.float().allclose(plain, atol=1e-6):
+            return {"kind": "arrays"}  # the recipe does more to a photo than we could describe
+        keys = ("fit", "size", "background")
+        return image_preprocessing(*(data.meta.settings[key] for key in keys))
 
     def arrays(self, table: Table, count: int) -> Inputs:
         """Rows as the export takes them, fewer where they are large."""
@@ -251,6 +289,13 @@ class Recipe(Generic[SettingsT, PhaseT, NetworkT]):
         return None
 
     def deployable(self, network: NetworkT) -> Deployable:
+        if self.context.dataset is None:
+            return Deployable(
+                module=network,
+                inputs={name: rows.numpy() for name, rows in self.example_inputs().items()},
+                output=self.output,
+                metadata={"preprocessing": self.preprocessing()},
+            )
         return Deployable(
             module=network,
             inputs=self.arrays(self.held_out, 8),

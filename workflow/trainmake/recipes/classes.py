@@ -1,7 +1,5 @@
 """Labels and scores of classifiers: one class a photo, or for COCO any number."""
 
-import csv
-import io
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,29 +9,19 @@ from typing import Any
 import numpy as np
 
 from trainmake import console
-from trainmake.artifact import files
-from trainmake.data.rows import Array, Table
-from trainmake.errors import UserError, examples
+from trainmake.data import spreadsheet
+from trainmake.data.rows import Array
+from trainmake.errors import examples
 
 
 @dataclass(frozen=True)
 class Classes:
-    ids: list[Any]
     names: list[str]
     multilabel: bool
 
     @classmethod
-    def of(cls, layout: Mapping[str, Any], model: str) -> "Classes":
-        classes = cls(
-            [c["id"] for c in layout["classes"]],
-            [c["name"] for c in layout["classes"]],
-            layout["multilabel"],
-        )
-        if len(classes.ids) < (1 if classes.multilabel else 2):
-            raise UserError(
-                f"models.{model}: a classifier needs photos in at least two class folders, and the data has {len(classes.ids)}."
-            )
-        return classes
+    def of(cls, layout: Mapping[str, Any]) -> "Classes":
+        return cls([each["name"] for each in layout["classes"]], layout["multilabel"])
 
     @property
     def metric(self) -> str:
@@ -42,42 +30,35 @@ class Classes:
     def metadata(self) -> dict[str, Any]:
         return {"classes": self.names, "activation": "sigmoid" if self.multilabel else "softmax"}
 
-    def label(self, table: Table) -> Table:
-        """Add `target` (N,classes) of zeros and ones, and `labelled` (N,)."""
-        places, target = (
-            {id_: place for place, id_ in enumerate(self.ids)},
-            np.zeros((len(table), len(self.ids)), np.float32),
-        )
-        for row, record in zip(target, table.records, strict=True):
-            label = record.get("label", [])
-            row[[places[id_] for id_ in (label if isinstance(label, list) else [label])]] = 1
-        return table.add(
-            target=target,
-            labelled=np.array(["label" in record for record in table.records], np.float32),
-        )
+    def counts(self, label: Array) -> Array:
+        """How many rows have each class. Here and below, `label` is a table's column of that name."""
+        return label.sum(0) if self.multilabel else np.bincount(label, minlength=len(self.names))
 
-    def each(self, target: Array, logits: Array) -> Array:
+    def each(self, label: Array, logits: Array) -> Array:
         """Each class's average precision or recall. NaN for one with no positive."""
         from sklearn.metrics import average_precision_score
 
-        scores = np.full(len(self.ids), np.nan)
-        for place in np.flatnonzero(target.any(0)):
-            positive = target[:, place] > 0
+        scores = np.full(len(self.names), np.nan)
+        for place in np.flatnonzero(self.counts(label)):
             scores[place] = (
-                average_precision_score(positive, logits[:, place])
+                average_precision_score(label[:, place] > 0, logits[:, place])
                 if self.multilabel
-                else np.mean(logits[positive].argmax(1) == place)
+                else np.mean(logits[label == place].argmax(1) == place)
             )
         return scores
 
-    def score(self, target: Array, logits: Array) -> float:
+    def score(self, label: Array, logits: Array) -> float:
         if self.multilabel:
-            return float(np.nanmean(self.each(target, logits))) if target.any() else 0.0
-        return float(np.mean(logits.argmax(1) == target.argmax(1)))
+            return float(np.nanmean(self.each(label, logits))) if label.any() else 0.0
+        return float(np.mean(logits.argmax(1) == label))
 
-    def report(self, target: Array, logits: Array, folder: Path) -> dict[str, Any]:
+    def report(self, label: Array, logits: Array, folder: Path) -> dict[str, Any]:
         """The summary beside chance, with each class's result in classes.csv and classes.png."""
-        scores, shares, key = self.each(target, logits), target.mean(0), f"val_{self.metric}"
+        scores, shares, key = (
+            self.each(label, logits),
+            self.counts(label) / len(label),
+            f"val_{self.metric}",
+        )
         measure = "average_precision" if self.multilabel else "recall"
         rows = [
             {
@@ -87,13 +68,10 @@ class Classes:
                 "chance": round(float(share), 4),
             }
             for name, count, score, share in zip(
-                self.names, target.sum(0), scores, shares, strict=True
+                self.names, self.counts(label), scores, shares, strict=True
             )
         ]
-        writer = csv.DictWriter(text := io.StringIO(), list(rows[0]), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
-        files.write(folder / "classes.csv", text.getvalue().encode(errors="backslashreplace"))
+        spreadsheet.write(folder / "classes.csv", list(rows[0]), (row.values() for row in rows))
         self._plot(scores, shares, measure.replace("_", " "), folder / "classes.png")
         if absent := [row["class"] for row in rows if not row["n_val"]]:
             console.warn(
@@ -105,9 +83,9 @@ class Classes:
         baseline = {"name": "chance" if self.multilabel else "the commonest class", key: chance}
         return {
             "metric": key,
-            key: self.score(target, logits),
+            key: self.score(label, logits),
             "baseline": baseline,
-            "n_held_out": len(target),
+            "n_held_out": len(label),
             "classes": self.names,
             "per_class": rows,
             "classes_left_out": absent,
@@ -129,7 +107,3 @@ class Classes:
             )
             axes.set(xlim=(0, 1), ylim=(-0.6, len(order) - 0.4))
             axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
-
-
-def labelled(table: Table) -> Table:
-    return table.subset([place for place, record in enumerate(table.records) if "label" in record])

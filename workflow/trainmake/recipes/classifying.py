@@ -10,11 +10,12 @@ import torch
 from torch import nn
 
 from trainmake.data import sheets
+from trainmake.data.labels import labelled
 from trainmake.data.rows import Array, Table
 from trainmake.errors import UserError
 from trainmake.export.deployable import Deployable, Quality
 from trainmake.recipes.base import Context, Recipe, SettingsT
-from trainmake.recipes.classes import Classes, labelled
+from trainmake.recipes.classes import Classes
 from trainmake.train.task import PhaseT
 
 
@@ -24,12 +25,15 @@ class Classifying(Recipe[SettingsT, PhaseT]):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.classes = Classes.of(self.layout, context.name)
+        self.classes = Classes.of(self.layout)
         self.metric = self.classes.metric
+
+    def judged(self, split: str) -> Table:
+        return labelled(self.table(split))
 
     @cached_property
     def held_out(self) -> Table:
-        if not len(table := labelled(self.table("val"))):
+        if not len(table := self.judged("val")):
             raise UserError(
                 f"models.{self.context.name}: no labelled image is held out, so it cannot be judged. Add photos or raise `val_fraction`."
             )
@@ -47,23 +51,23 @@ class Classifying(Recipe[SettingsT, PhaseT]):
 
     def validate(self, network: nn.Module, phase: PhaseT | None) -> dict[str, float]:
         return {
-            self.metric: self.classes.score(self.held_out_column("target"), self._logits(network))
+            self.metric: self.classes.score(self.held_out_column("label"), self._logits(network))
         }
 
     def report(self, network: nn.Module, folder: Path) -> dict[str, Any]:
-        return self.classes.report(
-            self.held_out_column("target"), self._logits(network), folder
-        ) | {"latency_ms": self.latency_ms(network)}
+        return self.classes.report(self.held_out_column("label"), self._logits(network), folder) | {
+            "latency_ms": self.latency_ms(network)
+        }
 
     def quality(self) -> Quality:
         inputs = self.arrays(self.held_out, len(self.held_out))
-        target = self.held_out_column("target")[
+        label = self.held_out_column("label")[
             sheets.spread(len(self.held_out), len(next(iter(inputs.values()))))
         ]
         return Quality(
             name=self.metric,
             inputs=inputs,
-            score=lambda logits: self.classes.score(target, logits),
+            score=lambda logits: self.classes.score(label, logits),
             max_loss=0.01,
         )
 

@@ -19,6 +19,7 @@ from trainmake.data.rows import Array
 from trainmake.errors import UserError
 
 Inputs = dict[str, Array]
+_ARRAY_SUFFIXES = frozenset({".npy", ".npz"})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +84,7 @@ class Predictor:
         """The endings of the files to take from a folder."""
         if self.preprocessing["kind"] == "image":
             return frozenset(decode.SUFFIXES)
-        return frozenset({".npy", ".npz"})
+        return _ARRAY_SUFFIXES
 
     def files(self) -> Iterator[Path]:
         wanted = self.suffixes()
@@ -94,7 +95,7 @@ class Predictor:
 
     def rows(self, path: Path) -> Iterator[Inputs]:
         """The inputs in a file, one row at a time and without the batch axis."""
-        if self.preprocessing["kind"] != "image":
+        if self.preprocessing["kind"] != "image" or path.suffix.lower() in _ARRAY_SUFFIXES:
             yield from self._arrays(path)
             return
         keys = ("fit", "size", "resample", "background")

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from trainmake.artifact import files
 from trainmake.artifact.meta import Meta
 from trainmake.artifact.store import Entry
-from trainmake.config.models import SPLITS
 from trainmake.errors import UserError
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.job import Job
@@ -72,8 +71,14 @@ class SplitCache(CacheStage):
     def needed(
         cls, graph: Graph, key: str, place: str, *arguments: Hashable
     ) -> Mapping[str, Stage]:
-        """A recipe gets both splits, as `<key>_train` and `<key>_val`."""
-        return {f"{key}_{split}": graph.job(cls, *arguments, split) for split in SPLITS}
+        """A recipe gets every split, as `<key>_train` and so on."""
+        return {f"{key}_{each.settings['split']}": each for each in cls.splits(graph, *arguments)}
+
+    @classmethod
+    def splits(cls, graph: Graph, *arguments: Hashable) -> list[Self]:
+        """The cache of each split that its dataset can have."""
+        names = graph.job(cls, *arguments, "train").index.dataset.split_names()
+        return [graph.job(cls, *arguments, split) for split in names]
 
     def before(self, graph: Graph) -> Sequence[Job]:
         numbers = range(self.shards) if self.shards > 1 else ()

@@ -43,6 +43,8 @@ class Export(Stage):
         }
         if spec.dataset:  # it is in the file's preprocessing
             self.settings |= spec.dataset.fingerprinted(["background"])
+        if (revision := spec.settings.export_revision(graph.config)) > 1:
+            self.settings["revision"] = revision
         self._limits = ExportSettings(**spec.settings.export.only(*self.format.limit_keys))
         self.mem_mb = model.mem_mb
 
@@ -79,6 +81,7 @@ class Export(Stage):
 
         recipe = self.spec.open(worker, self, CPU)
         network, part = self.network(recipe), self.format.part
+        torch.manual_seed(0)  # a user's recipe may draw its example inputs
         with torch.no_grad():
             gate = Gate(
                 name=str(self.path),

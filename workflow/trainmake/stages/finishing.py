@@ -41,11 +41,17 @@ def finish(stage: Model, worker: Worker, entry: Entry) -> Summary:
         weights.save(entry.folder / "model.safetensors", network.state_dict())
         summary |= {"parameters": sum(parameter.numel() for parameter in network.parameters())}
         summary |= recipe.report(network, entry.folder)
+        if "metric" in summary and (judge := recipe.on_test()):
+            figures = judge.validate(network, None).items()
+            summary |= {f"test_{name}": float(value) for name, value in figures}
+            summary["n_test"] = len(judge.held_out)
     files.write(entry.folder / "DONE", f"{entry.fingerprint}\n".encode())
     if metric := summary.get("metric"):
         others = filter(None, [summary.get("baseline"), *summary.get("rivals", ())])
         listed = "; ".join(f"{other['name']}: {other[metric]:.4g}" for other in others)
         beside = f" ({listed})" if listed else ""
+        if (tested := metric.replace("val_", "test_", 1)) in summary:
+            beside += f", {tested} {summary[tested]:.4g}"
         console.say(f"{stage.spec.name}: {metric} {summary[metric]:.4g}{beside}")
     return summary
 

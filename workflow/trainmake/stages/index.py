@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,6 +19,7 @@ from trainmake.data.listing import Listing
 from trainmake.datasets import demo
 from trainmake.datasets.base import Dataset
 from trainmake.datasets.files import DatasetFiles
+from trainmake.errors import UserError
 from trainmake.pipeline import userfiles
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.paths import PathPattern, one_of
@@ -25,7 +27,7 @@ from trainmake.pipeline.stage import Cost, FileStage, Stage, Summary
 from trainmake.pipeline.trial import Trial
 from trainmake.pipeline.worker import Worker
 
-_TRIAL_ITEMS = {"train": 12, "val": 4}
+_TRIAL_ITEMS = {"train": 12, "val": 4, "test": 2}
 
 
 def datasets_of(graph: Graph, family: type[Dataset] = Dataset) -> str:
@@ -38,8 +40,12 @@ class Index(FileStage):
     pattern = PathPattern("index/{dataset}/meta.json")
     content = ("items.jsonl", "layout.json", userfiles.LIST)
 
-    _contents: Contents
+    contents: Contents
+    """What the reader found, once this job has examined the files."""
+    hidden: int
+    """How many hidden files and folders it passed over."""
     _hashes: dict[str, str]
+    _summary: Summary
 
     def __init__(self, graph: Graph, name: str) -> None:
         super().__init__(graph, dataset=name)
@@ -75,7 +81,8 @@ class Index(FileStage):
     def _scan(self) -> Listing:
         if self.dataset.freeze and self.dataset.path and (frozen := self._frozen_listing()):
             return Listing.from_json(frozen)
-        return listing.scan(self.root(), self.dataset.scanned(), without=self._results.root)
+        root = self.root()
+        return listing.scan(root, self.dataset.scanned(root), without=self._results.root)
 
     def _frozen_listing(self) -> Any:
         """The listing behind the present index. It is not in the store, which may be shared."""
@@ -92,26 +99,68 @@ class Index(FileStage):
             return self._watch.problem is None
         return demo.folder(self.dataset, self._results).exists()
 
+    def require_split(self, split: str) -> None:
+        if split not in self.dataset.split_names():
+            raise UserError(f"{self._key} has no {split} split. Set `test_fraction` to make one.")
+
+    def require_labels(self, meta: Meta, model: str) -> None:
+        """Refuse a dataset on which that classifier could not be trained and judged."""
+        if reason := meta.summary.get("no_classifier"):
+            raise UserError(f"{self._key} cannot serve models.{model}: {reason}")
+
+    def may_be_misread(self) -> bool:
+        if self.dataset.freeze or not self._watch or self._watch.problem:
+            return False
+        return not self.dataset.is_plain(self._watch.listing())
+
     def examine(self, worker: Worker) -> Meta:
         found = self._watch.listing() if self._watch else self._scan()
         root = listing.user_path(self.dataset.path) if self.dataset.path else self.root()
         read = DatasetFiles(self._key, root, found, worker.store, worker.threads)
-        self._contents = self.dataset.index(read)
+        self.contents = self.dataset.index(read)
         self._hashes = read.hashed
         if worker.publishes:
             files.write(self._last_listing, json.dumps(vars(found)).encode())
-        ids = [item["id"] for item in self._contents.items]
-        content = value_hash([self._hashes, ids, self._contents.ignored])
+        self.hidden = found.hidden
+        ignored = found.hidden + sum(map(len, self.contents.ignored.values()))
+        self._summary = self.contents.summary() | {"n_ignored": ignored}
+        content = [self._hashes, [item["id"] for item in self.contents.items], ignored]
+        wanted = self._begin(root, content)
+        # An earlier release may have read the same files otherwise. Its entry is then not this one.
+        if not self._agrees(worker.store.entry(wanted.fingerprint)):
+            return self._begin(
+                root, [content, self.contents.items, self.contents.layout, self._summary]
+            )
+        return wanted
+
+    def _begin(self, root: Path, content: object) -> Meta:
+        digest = value_hash(content)
         data = InputFacts(
-            path=self.dataset.path or str(root), fingerprint=content, files={"*": content}
+            path=self.dataset.path or str(root), fingerprint=digest, files={"*": digest}
         )
         return Meta.begin(self.kind, self.version, self.settings, {"data": data})
 
+    def _agrees(self, entry: Entry) -> bool:
+        """Whether the entry is yet to be made, or has what the reader has just found."""
+        if (meta := entry.intact()) is None:
+            return True
+        items = itertools.zip_longest(
+            files.read_lines(entry.folder / "items.jsonl"), self.contents.items
+        )
+        return (
+            all(
+                meta.summary.get(key) == self._summary[key] for key in ("warnings", "no_classifier")
+            )
+            and files.read_json(entry.folder / "layout.json")
+            == json.loads(json.dumps(self.contents.layout))
+            and all(theirs == ours for theirs, ours in items)
+        )
+
     def build(self, worker: Worker, entry: Entry) -> Summary:
-        files.write_lines(entry.folder / "items.jsonl", self._contents.items)
-        files.write_json(entry.folder / "layout.json", self._contents.layout)
+        files.write_lines(entry.folder / "items.jsonl", self.contents.items)
+        files.write_json(entry.folder / "layout.json", self.contents.layout)
         userfiles.write_list(entry, self._hashes)
-        return self._contents.summary()
+        return self._summary
 
     def run(self, worker: Worker) -> None:
         self.describe(self.identify(worker))
@@ -122,13 +171,17 @@ class Index(FileStage):
         words = {
             "n_train": "train",
             "n_val": "val",
+            "n_test": "test",
             "n_classes": "classes",
+            "n_groups": "groups",
             "n_duplicates": "duplicates",
             "n_ignored": "other files ignored",
         }
-        parts = ", ".join(f"{counts[key]} {word}" for key, word in words.items() if counts[key])
+        parts = ", ".join(f"{counts[key]} {word}" for key, word in words.items() if counts.get(key))
         drawn = "drawn demo " if counts["demo"] else ""
         console.say(f"{self.name}: {counts['n_items']} {drawn}items ({parts})")
+        for note in self.contents.notes:
+            console.say(f"{self.name}: {note}")
         for warning in counts["warnings"]:
             console.warn(f"{self.name}: {warning}")
 

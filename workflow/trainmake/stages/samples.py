@@ -73,6 +73,7 @@ class Samples(CacheStage):
             compute=lambda batches: self._dataset.rows(
                 root, [items[batch.start] for batch in batches], layout, scratch, worker.threads
             ),
+            block_items=self._dataset.block_items,
             confirm=guard.check,
             scratch_bytes=largest_file * sum(4 * math.prod(shape) for shape, _ in arrays.values()),
         )
@@ -91,6 +92,9 @@ class Samples(CacheStage):
 
     def rehearse(self, trial: Trial) -> None:
         """Publish random rows of the real shapes, since one real row can take inflating a whole file."""
+        if self._dataset.reads_rows_alone:
+            super().rehearse(trial)
+            return
         import numpy as np
 
         from trainmake.cache.engine import RowCache

@@ -12,6 +12,7 @@ from trainmake.artifact.meta import InputFacts, Meta
 from trainmake.artifact.store import Entry, Store
 from trainmake.data import listing
 from trainmake.data.hashes import Hashes
+from trainmake.data.imports import modules_beside
 from trainmake.data.listing import Listing
 from trainmake.errors import UserError
 from trainmake.pipeline import userfiles
@@ -22,8 +23,8 @@ from trainmake.pipeline.stage import FileStage, Stage, Summary
 from trainmake.pipeline.worker import Worker
 from trainmake.train import run
 
-Role = Literal["weights", "code", "hub"]
-"""What a reference names: a file or a run id, `file.py:name`, or a folder or a Hugging Face name."""
+Role = Literal["weights", "code", "hub", "file"]
+"""What a reference names: weights or a run id, `file.py:name`, a folder or a Hugging Face name, or any path."""
 
 
 class _Source(FileStage):
@@ -69,14 +70,18 @@ class _Source(FileStage):
 
 
 class Source(_Source):
-    """A file or folder here, or the newest weights of a stored run."""
+    """A file or folder here, or the newest weights of a stored run.
+
+    A Python file comes with the modules that it imports from beside it.
+    """
 
     minutes = 30
 
-    def __init__(self, graph: Graph, name: str, place: str, is_run: bool) -> None:
+    def __init__(self, graph: Graph, name: str, place: str, role: Role) -> None:
         super().__init__(graph, name, place, {})
         self._results = graph.results
-        self._is_run = is_run
+        self._is_run = role == "weights" and run.is_run_id(name)
+        self._is_code = name.endswith(".py")
         self._watch = graph.plan.watch(f"source:{name}", self._scan)
         self.watches = self._watch.digest
         try:
@@ -100,7 +105,11 @@ class Source(_Source):
         return str(weights)
 
     def _scan(self) -> Listing:
-        return listing.scan(listing.require(self._path(), self.place), without=self._results.root)
+        path = listing.require(self._path(), self.place)
+        if self._is_code and (beside := modules_beside(path)):
+            names = (str(each.relative_to(path.parent)) for each in (path, *beside.values()))
+            return listing.scan(path.parent, names)
+        return listing.scan(path, without=self._results.root)
 
     def missing_input(self) -> str | None:
         return None if self._maker else self._watch.problem
@@ -112,7 +121,10 @@ class Source(_Source):
         # Another job of this run may have published the file since the plan was made.
         found = self._scan() if self._maker else self._watch.listing()
         self.watches = found.digest()
-        return self._hash(worker, listing.user_path(path := self._path()), found, path, {})
+        root = listing.user_path(path := self._path())
+        if self._is_code and root.is_file() and found.files[0][0]:
+            return self._hash(worker, root.parent, found, str(root.parent), {"file": root.name})
+        return self._hash(worker, root, found, path, {})
 
     def borrowed(self, store: Store) -> Iterable[Entry]:
         named = (each.entry for each in run.runs(store) if self._is_run)
@@ -182,4 +194,4 @@ def source(
     looks_remote = role == "hub" and re.fullmatch(r"[A-Za-z0-9][\w.-]*/[\w.-]+", name)
     if looks_remote and not listing.user_path(name).exists():
         return graph.job(Download, name, place, revision, remote_code)
-    return graph.job(Source, name, place, role == "weights" and run.is_run_id(name))
+    return graph.job(Source, name, place, role)

@@ -16,12 +16,13 @@ from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.worker import Worker
 from trainmake.recipes import usercode
 from trainmake.settings import is_code
+from trainmake.stages.index import Index
 
 if TYPE_CHECKING:
     from trainmake.compute.hardware import Hardware
     from trainmake.recipes.base import Recipe
 
-_INPUT_KEYS = ("data", "features", "teacher", "weights", "revision", "init_from")
+_INPUT_KEYS = ("data", "features", "teacher", "weights", "revision", "init_from", "files")
 """Keys that name an input, whose content stands in for them in a fingerprint."""
 _INERT_KEYS = ("export", "phases", "chunk_steps", "save_seconds", "activation_checkpointing")
 """Keys that cannot change the model, or that other stages hold."""
@@ -34,6 +35,8 @@ class ModelSpec:
     seed: int
     dataset_name: str | None
     dataset: Dataset | None
+    labels: Index | None
+    """For a classifier, the index that must have labels."""
     implementation: str
     inputs: Mapping[str, Stage]
     """The stages that its recipe needs."""
@@ -48,6 +51,7 @@ class ModelSpec:
             seed=config.seed,
             dataset_name=dataset,
             dataset=config.datasets[dataset] if dataset else None,
+            labels=graph.job(Index, dataset) if settings.classifies(config) else None,
             implementation=settings.implementation(config),
             inputs=graph.needs(settings.needs(config), f"models.{name}"),
         )
@@ -73,7 +77,12 @@ class ModelSpec:
         """Its recipe, given the inputs of the stage that needs it."""
         from trainmake.recipes.base import Context, Recipe
 
+        if self.labels:
+            self.labels.require_labels(worker.result(self.labels).meta, self.name)
         inputs = worker.inputs(stage)
+        for result in (result for key, result in inputs.items() if key.startswith("files.")):
+            with userfiles.guarded(result, worker.threads) as guard:
+                worker.guards.append(guard)
         context = Context(
             name=self.name,
             settings=self.settings,

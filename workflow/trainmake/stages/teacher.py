@@ -9,7 +9,7 @@ from trainmake.artifact.meta import Meta
 from trainmake.artifact.store import Entry
 from trainmake.config import editions
 from trainmake.config.caches import TeacherSettings
-from trainmake.config.models import SPLITS
+from trainmake.data.index import SPLITS
 from trainmake.errors import UserError
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.paths import PathPattern, one_of
@@ -35,6 +35,7 @@ class Teacher(SplitCache):
         entry = graph.config.teachers.get(name) or _unlisted(graph)
         self._model = graph.job(Model, name)
         self.index = graph.job(Index, self._model.spec.dataset_name)
+        self.index.require_split(split)
         self.inputs = self._model.to_run_it()
         self.settings = {
             "split": split,
@@ -55,7 +56,7 @@ class Teacher(SplitCache):
 
     @classmethod
     def listed(cls, graph: Graph) -> Iterable[Stage]:
-        return [graph.job(cls, name, split) for name in graph.config.teachers for split in SPLITS]
+        return [stage for name in graph.config.teachers for stage in cls.splits(graph, name)]
 
     def rows(self, worker: Worker, entry: Entry) -> RowSpec:
         import torch
@@ -79,6 +80,7 @@ class Teacher(SplitCache):
             compute=lambda batches: self._outputs(worker, table, batches),
             batch=self.settings["batch"],
             block_items=64,
+            confirm=worker.confirm,
         )
 
     def _outputs(self, worker: Worker, table: Table, batches: Sequence[range]) -> Iterator[Outcome]:

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 
 from trainmake.artifact import files
 from trainmake.artifact.store import Entry
-from trainmake.config.models import SPLITS
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.paths import PathPattern
 from trainmake.pipeline.stage import Stage, Summary
@@ -31,7 +30,9 @@ class Tensor(Stage):
     @classmethod
     def optional(cls, graph: Graph) -> Iterable[Stage]:
         return [
-            graph.job(cls, name, split) for name in Teacher.candidates(graph) for split in SPLITS
+            graph.job(cls, name, teacher.settings["split"])
+            for name in Teacher.candidates(graph)
+            for teacher in Teacher.splits(graph, name)
         ]
 
     def build(self, worker: Worker, entry: Entry) -> Summary:

@@ -136,6 +136,7 @@ class Training(Stage):
             live=self.live,
             earlier_history=[row for before in earlier for row in before.history()],
             network=network,
+            confirm=worker.confirm,
         )
         return Trainer(recipe, assignment)
 

@@ -42,6 +42,8 @@ class Assignment:
     earlier_history: list[dict[str, float]]
     network: Callable[[State | None], nn.Module]
     """The network with a checkpoint's weights, or for None with the phase's starting weights."""
+    confirm: Callable[[], None] = lambda: None
+    """Called before each save. It raises if what the steps were made from has changed."""
 
 
 class Trainer:
@@ -178,6 +180,7 @@ class Trainer:
         watched = [*state.sums.values(), *self.network.parameters(), *state.optimizer.values()]
         if not all(value.isfinite().all() for value in watched):
             self._diverged()
+        self.assignment.confirm()
         checkpoint.save(self.assignment.run, state)
         files.write_json(
             self.assignment.run.entry.work / "progress.json",

@@ -1,18 +1,15 @@
-"""Reading COCO annotations."""
+"""One COCO annotation file, checked and indexed."""
 
 import contextlib
 import io
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from pycocotools.coco import COCO
 
-from trainmake.data.index import Contents, Item
-from trainmake.datasets.files import DatasetFiles
 from trainmake.errors import UserError, examples
 
 _REQUIRED = {
@@ -22,58 +19,7 @@ _REQUIRED = {
 }
 
 
-def index(files: DatasetFiles, folders: Mapping[str, str]) -> Contents:
-    """`folders` has the name that each split goes by in the files."""
-    present = files.present
-    items: list[Item] = []
-    categories = {}
-    for split, folder in folders.items():
-        places = [f"annotations/instances_{folder}.json", f"{folder}/_annotations.coco.json"]
-        if (name := next((place for place in places if place in present), None)) is None:
-            raise UserError(
-                f"{files.key}: {files.root} has neither {' nor '.join(places)}. Check `path` and `{split}`."
-            )
-        coco = _parse(files.read(name), files.root / name)
-        categories[split] = {id_: str(coco.cats[id_]["name"]) for id_ in sorted(coco.cats)}
-        paths = {
-            id_: PurePosixPath(image["file_name"].replace("\\", "/"))
-            for id_, image in coco.imgs.items()
-        }
-        namesakes = Counter(path.name for path in paths.values())
-        for id_ in sorted(coco.imgs, key=lambda id_: (isinstance(id_, str), id_)):
-            # A path from another machine still finds its file, if no other image has that name.
-            forms = [str(paths[id_])] + [paths[id_].name] * (namesakes[paths[id_].name] == 1)
-            tried = [
-                f"{parent}{part}"
-                for part in forms
-                for parent in (f"{folder}/", f"images/{folder}/", "")
-            ]
-            label = sorted(
-                {annotation["category_id"] for annotation in coco.imgToAnns[id_]},
-                key=lambda id_: (isinstance(id_, str), id_),
-            )
-            file = next((place for place in tried if place in present), tried[0])
-            items.append(Item(id=id_, split=split, sha256=None, label=label, file=file))
-    if differ := set(categories["train"].items()) ^ set(categories["val"].items()):
-        raise UserError(
-            f"{files.key}: the splits' categories differ: {examples(sorted(differ, key=str))}. Give both files one list."
-        )
-    hashes = files.hash(sorted({item["file"] for item in items} & present.keys()))
-    for item in items:
-        item["sha256"] = hashes.get(item["file"])
-    classes = [{"id": id_, "name": name} for id_, name in categories["train"].items()]
-    found = Contents(items, {"classes": classes, "multilabel": True}, files.unused())
-    trained = {item["sha256"] for item in items if item["split"] == "train"} - {None}
-    if both := [
-        item["file"] for item in items if item["split"] == "val" and item["sha256"] in trained
-    ]:
-        found.warnings.append(
-            f"{len(both)} images are in both splits, which flatters the results: {examples(both)}"
-        )
-    return found
-
-
-def _parse(data: bytes, path: Path) -> COCO:
+def parse(data: bytes, path: Path) -> COCO:
     try:
         content = json.loads(data)
     except (ValueError, RecursionError) as fault:
@@ -82,6 +28,7 @@ def _parse(data: bytes, path: Path) -> COCO:
         raise UserError(
             f"{path} is a list of results, not annotations. Give a file with `images` and `categories`."
         )
+    _check_dialect(content, path)
     dataset = {section: _records(content, section, path) for section in _REQUIRED}
     if not dataset["images"]:
         raise UserError(f"{path} lists no images.")
@@ -106,6 +53,27 @@ def _parse(data: bytes, path: Path) -> COCO:
     return coco
 
 
+def _check_dialect(content: dict[str, Any], path: Path) -> None:
+    """Refuse LVIS, and give each segment of a panoptic file an annotation of its own."""
+
+    def having(section: str, key: str) -> list[dict[str, Any]]:
+        records = content.get(section) if isinstance(content.get(section), list) else []
+        return [record for record in records or [] if isinstance(record, dict) and key in record]
+
+    if having("images", "neg_category_ids"):
+        raise UserError(
+            f"{path} is in LVIS's format, which is not supported: its images are not labelled for every "
+            "category, so a missing label is no negative."
+        )
+    if panoptic := having("annotations", "segments_info"):
+        content["annotations"] = segments = []
+        for record in panoptic:
+            inside = record["segments_info"]
+            if not isinstance(inside, list) or not all(isinstance(each, dict) for each in inside):
+                raise UserError(f"{path}: a `segments_info` is not a list of segments.")
+            segments += (each | {"image_id": record.get("image_id")} for each in inside)
+
+
 def _records(content: dict[str, Any], section: str, path: Path) -> list[dict[str, Any]]:
     if not isinstance(records := content.get(section), list):
         raise UserError(f"{path} has no `{section}` list. It has: {examples(content, 8)}.")
@@ -123,5 +91,7 @@ def _records(content: dict[str, Any], section: str, path: Path) -> list[dict[str
             if type(value) not in ((str,) if key == "file_name" else (str, int)) or value == "":
                 raise UserError(f"{path}: {section}[{number}] has no usable `{key}`.")
             values[key] = value
+        if section == "categories":
+            values["parent"] = str(record.get("supercategory"))
         cleaned.append(values)
     return cleaned

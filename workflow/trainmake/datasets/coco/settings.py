@@ -1,28 +1,63 @@
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
 
 from trainmake.data.index import Contents
-from trainmake.datasets.base import PictureDataset
-from trainmake.datasets.files import DatasetFiles
-from trainmake.settings import UserPath
+from trainmake.data.listing import Listing
+from trainmake.datasets.base import PictureDataset, Split
+from trainmake.datasets.coco import layout
+from trainmake.datasets.files import DatasetFiles, inside
+from trainmake.datasets.names import TIFF_SUFFIXES
+from trainmake.datasets.splitting import OPEN, Fractions
+from trainmake.settings import NEW, UserPath
 
 
-class Coco(PictureDataset):
+class Coco(Fractions, PictureDataset):
     file_keys = ("train", "val")
 
     train: UserPath = "train2017"
-    """The name of the training split."""
+    """The name of the training split. While it has its default, the labelling tools' names are tried too."""
     val: UserPath = "val2017"
-    """The name of the held-out split."""
+    """The name of the held-out split, likewise."""
+    test: Annotated[UserPath | None, NEW] = None
+    """The name of the test split."""
+    val_fraction: Annotated[float, NEW] = Field(0.1, ge=0, lt=1)
+    """The share that is held out, by content hash, where no file gives a val split."""
+    annotations: Annotated[UserPath | dict[Split, UserPath] | None, NEW] = None
+    """The annotation file, from `path`, or one for each split."""
+    images: Annotated[UserPath | None, NEW] = None
+    """The folder of the images, from `path`."""
+    keep_parents: Annotated[bool, NEW] = True
+    """Keep a category that is only the parent of the others, as Roboflow's first one is."""
 
-    def scanned(self) -> Iterable[str]:
-        forms = ("annotations/instances_{}.json", "{}", "images/{}")
-        return [form.format(split) for split in (self.train, self.val) for form in forms]
+    def annotation_names(self, root: Path) -> dict[str, str]:
+        named = {OPEN: self.annotations} if isinstance(self.annotations, str) else self.annotations
+        return {split: inside(root, name) for split, name in (named or {}).items()}
+
+    def image_folder(self, root: Path) -> str | None:
+        return self.images and inside(root, self.images)
+
+    def has_test(self) -> bool:
+        named = isinstance(self.annotations, dict) and "test" in self.annotations
+        return bool(named or self.test or self.test_folder or self.test_fraction)
+
+    def scanned(self, root: Path) -> Iterable[str]:
+        for source in layout.sources(self, root, lambda name: (root / name).is_file()):
+            folders = source.image_folders(self.image_folder(root))
+            there = [folder for folder in folders if folder != "." and (root / folder).is_dir()]
+            likeliest = [folder for folder in there if folder in folders[:2]] or there[:1]
+            yield from (source.file, *(likeliest if likeliest and self.images != "." else [""]))
+
+    def is_plain(self, listing: Listing) -> bool:
+        odd = (*TIFF_SUFFIXES, "_annotations.coco.json")
+        return not any(name.lower().endswith(odd) for name, *_ in listing.files)
 
     def index(self, files: DatasetFiles) -> Contents:
         from trainmake.datasets.coco import reader
 
-        return reader.index(files, {"train": self.train, "val": self.val})
+        return reader.index(files, self)
 
     def draw_demo(self, root: Path) -> None:
         from trainmake.datasets.coco import demo

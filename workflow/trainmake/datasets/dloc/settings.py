@@ -36,7 +36,7 @@ class DLocMaps(ArrayDataset):
         lists = {"train": self.train, "val": self.val}
         return [(name.replace("\\", "/"), split) for split in lists for name in lists[split]]
 
-    def scanned(self) -> Iterable[str]:
+    def scanned(self, root: Path) -> Iterable[str]:
         return [name for name, _ in self._splits()]
 
     def index(self, files: DatasetFiles) -> Contents:

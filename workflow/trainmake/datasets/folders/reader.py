@@ -1,82 +1,86 @@
-"""Reading a folder of photos and videos."""
+"""Reading a folder of photos and videos, by its subfolders or by a manifest."""
 
-from pathlib import Path, PurePosixPath
+import re
+from collections.abc import Iterable
 
-from trainmake.data import decode, video
-from trainmake.data.index import Contents, Item, split_of, split_runs
-from trainmake.data.listing import Stat
+from trainmake.data.index import Contents, file_of, labels_of
+from trainmake.datasets import media, splitting
 from trainmake.datasets.files import DatasetFiles
+from trainmake.datasets.folders import labelling
+from trainmake.datasets.folders.masks import masks_among
+from trainmake.datasets.folders.settings import ImageFolder
+from trainmake.datasets.manifest import reader as manifest
+from trainmake.datasets.manifest.table import SUFFIXES as LIST_SUFFIXES
+from trainmake.datasets.names import class_layout, matcher
 from trainmake.errors import UserError, examples
 
-_VAL_FOLDERS = {"val", "valid", "validation"}
+
+def index(files: DatasetFiles, settings: ImageFolder) -> Contents:
+    contents = Contents([], {"multilabel": False})
+    names = _media(files, settings, contents)
+    if lists := settings.manifests(files.root):
+        others = contents.ignored
+        contents = manifest.read(lists, names, files, settings, matcher(settings.ignore))
+        for reason, ignored in others.items():
+            contents.ignore(reason, (name for name in ignored if name not in lists.values()))
+    else:
+        if masks := masks_among(names, files):
+            contents.ignore("they are masks", found := sorted(masks))
+            contents.warnings.append(
+                f"{len(found)} files are the masks of photos beside them, and are ignored: {examples(found)}"
+            )
+        labelling.read([name for name in names if name not in masks], files, settings, contents)
+    if settings.group_pattern:
+        _group(contents, re.compile(settings.group_pattern), files.key)
+    media.examine(contents, files, settings.frame_stride)
+    classes = sorted({name for item in contents.items for name in labels_of(item)})
+    if lists and all(name.isdecimal() for name in classes):
+        classes.sort(key=int)  # so that class 10 is the model's output 10
+    contents.layout = class_layout(classes, multilabel=contents.layout["multilabel"])
+    if len(classes) < 2 and not lists and not contents.doubt:
+        contents.doubt = _unnamed_manifest(files.present)
+    splitting.assign(contents, settings, files.key)
+    return contents
 
 
-def index(files: DatasetFiles, val_fraction: float, frame_stride: int) -> Contents:
-    listed = files.listing.files
-    tops = {name.partition("/")[0].lower() for name, *_ in listed if "/" in name}
-    nested = any(name.lower().startswith("train/") and name.count("/") > 1 for name, *_ in listed)
-    # Beside bus/ and car/, train/ is a class. As a split, test/ is held out only if nothing else is.
-    has_splits = "train" in tops and (nested or tops <= {"train", "test", *_VAL_FOLDERS})
-    val = (tops & _VAL_FOLDERS or tops & {"test"}) if has_splits else set()
-    unused = {"test"} - val if has_splits else set()
-    media = [
-        stat
-        for stat in listed
-        if stat[0].partition("/")[0].lower() not in unused and _is_media(files.root, stat)
-    ]
-    if not media:
-        others = (
-            f" It has {len(listed)} other files, such as {examples(s[0] for s in listed)}."
-            if listed
-            else ""
+def _media(files: DatasetFiles, settings: ImageFolder, contents: Contents) -> list[str]:
+    is_ignored, names = matcher(settings.ignore), []
+    for stat in files.listing.files:
+        if is_ignored(name := stat[0]):
+            contents.ignore("`ignore` names them", [name])
+        elif media.is_media(files.root, stat):
+            names.append(name)
+        else:
+            reason = "camera RAW is not supported" if media.is_raw(name) else "they are no pictures"
+            contents.ignore(reason, [name])
+    if not names:
+        others = "".join(
+            f" It has {len(ignored)} other files, such as {examples(ignored)}: {reason}."
+            for reason, ignored in contents.ignored.items()
         )
         raise UserError(f"{files.key}: there are no images in {files.root}.{others}")
-    hashes = files.hash(name for name, *_ in media if name in files.present)
-    items: list[Item] = []
-    for name, *_ in media:
-        folders, digest = name.split("/")[:-1], hashes.get(name)
-        given = None
-        if folders and has_splits and folders[0].lower() in val | {"train"}:
-            top = folders.pop(0).lower()
-            given = ("train" if top == "train" else "val") if val else None
-        item = Item(
-            id=name or files.root.name,
-            split=given or split_of(digest or "f" * 12, val_fraction),
-            sha256=digest,
+    return names
+
+
+def _group(contents: Contents, pattern: re.Pattern[str], key: str) -> None:
+    unmatched = []
+    for item in (item for item in contents.items if "group" not in item):
+        if (found := pattern.search(file_of(item))) and found[1]:
+            item["group"] = found[1]
+        else:
+            unmatched.append(item["id"])
+    if len(unmatched) == len(contents.items):
+        raise UserError(
+            f"{key}.group_pattern captures nothing from any id, such as {examples(unmatched)}."
         )
-        if folders:
-            item["label"] = folders[0]
-        if not name:
-            item["file"] = name
-        frames = _frames(files, name) if digest and video.is_video(str(item["id"])) else 0
-        if not frames:
-            items.append(item)
-            continue
-        rows = range(0, frames, frame_stride)
-        for row, split in zip(rows, split_runs(len(rows), val_fraction), strict=True):
-            items.append(
-                item
-                | {"id": f"{item['id']}:{row}", "file": name, "row": row, "split": given or split}
-            )
-    classes = sorted({str(item["label"]) for item in items if "label" in item})
-    layout = {"classes": [{"id": name, "name": name} for name in classes], "multilabel": False}
-    return Contents(items, layout, ignored=files.listing.hidden + len(listed) - len(media))
+    if unmatched:
+        contents.warnings.append(
+            f"`group_pattern` captures nothing from {len(unmatched)} ids, so they are in no group: {examples(unmatched)}"
+        )
 
 
-def _is_media(root: Path, stat: Stat) -> bool:
-    """A file named as an image counts even when it is broken, so that it gets listed."""
-    name = stat[0] or root.name
-    if PurePosixPath(name).suffix.lower() in decode.SUFFIXES or video.is_video(name):
-        return True
-    return stat[1] > 0 and decode.looks_like_image(root / stat[0])
-
-
-def _frames(files: DatasetFiles, name: str) -> int:
-    counted = files.store.pin("video", files.hashed[name])
-    if not (count := counted.get()):
-        with files.opened(name) as path:
-            count = video.survey(path)["frames"]
-        # A count of 0 is not kept: it may only mean a codec that this machine lacks.
-        if count:
-            counted.set(count)
-    return int(count)
+def _unnamed_manifest(names: Iterable[str]) -> str | None:
+    lists = [n for n in names if n.lower().endswith(LIST_SUFFIXES) and not n.endswith(".txt")]
+    if not 0 < len(lists) < 10:
+        return None
+    return f"the folders give fewer than two classes. If {examples(lists)} has the labels, set `manifest: {lists[0]}`."

@@ -52,7 +52,9 @@ def index(files: DatasetFiles, val_fraction: float) -> Contents:
         "hint": {"shape": [height, width, 3], "dtype": "uint8"},
         "state": {"shape": [states.shape[1]], "dtype": "float32"},
     }
-    return Contents(items, {"arrays": arrays}, files.unused())
+    contents = Contents(items, {"arrays": arrays})
+    contents.ignore("no frame uses them", (n for n in files.present if n not in files.hashed))
+    return contents
 
 
 def read_states(path: Path) -> Array:

@@ -18,7 +18,7 @@ class Frames(ArrayDataset):
     val_fraction: float = Field(0.1, gt=0, lt=1)
     """The share that is held out, in runs of neighbouring frames."""
 
-    def scanned(self) -> Iterable[str]:
+    def scanned(self, root: Path) -> Iterable[str]:
         return ["frames.mem", "states.npy", "hint"]
 
     def index(self, files: DatasetFiles) -> Contents:

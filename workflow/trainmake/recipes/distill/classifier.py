@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from trainmake.data.labels import labelled
 from trainmake.data.rows import Table
 from trainmake.recipes.base import Batch, Step, to_unit
-from trainmake.recipes.classes import labelled
 from trainmake.recipes.classifying import Classifying
 from trainmake.recipes.distill.settings import DistillPhase, DistillSettings
-from trainmake.recipes.distill.teacher import side_by_side, with_outputs
+from trainmake.recipes.distill.teacher import side_by_side
 from trainmake.train.weights import State
 
 
@@ -43,17 +43,22 @@ def mirror_and_shift(pixels: Tensor) -> Tensor:
 
 
 class ClassifierStudent(Classifying[DistillSettings, DistillPhase]):
-    def table(self, split: str) -> Table:
-        return self.classes.label(with_outputs(self.rows, self.context, split))
-
     def training_rows(self, phase: DistillPhase) -> Table:
         return labelled(self.table("train")) if phase.alpha == 1 else self.table("train")
 
     def build(self, state: State | None) -> nn.Module:
-        return convnet(len(self.classes.ids), self.settings.width or 24)
+        return convnet(len(self.classes.names), self.settings.width or 24)
 
     def inputs(self, batch: Batch) -> dict[str, Tensor]:
         return {"image": to_unit(batch["images"])}
+
+    def _target(self, label: Tensor) -> Tensor:
+        """(B,classes) of zeros and ones."""
+        if self.classes.multilabel:
+            return label
+        return (
+            label[:, None] == torch.arange(len(self.classes.names), device=label.device)
+        ).float()
 
     def _cross_entropy(self, logits: Tensor, target: Tensor) -> Tensor:
         if self.classes.multilabel:
@@ -70,7 +75,7 @@ class ClassifierStudent(Classifying[DistillSettings, DistillPhase]):
         # Softening shrinks the gradient by the temperature's square.
         from_teacher = self._cross_entropy(logits / phase.temperature, soft) * phase.temperature**2
         from_labels, share = (
-            self._cross_entropy(logits, batch["target"]),
+            self._cross_entropy(logits, self._target(batch["label"])),
             phase.alpha * batch["labelled"],
         )
         loss = (share * from_labels + (1 - share) * from_teacher).mean()
@@ -82,7 +87,5 @@ class ClassifierStudent(Classifying[DistillSettings, DistillPhase]):
 
     def report(self, network: nn.Module, folder: Path) -> dict[str, Any]:
         summary = super().report(network, folder)
-        teacher = self.classes.score(
-            self.held_out_column("target"), self.held_out_column("outputs")
-        )
+        teacher = self.classes.score(self.held_out_column("label"), self.held_out_column("outputs"))
         return summary | side_by_side(self.context, summary, network, teacher)

@@ -13,7 +13,7 @@ from trainmake import console
 from trainmake.data.rows import Array, Table
 from trainmake.recipes.base import Batch, Step
 from trainmake.recipes.distill.settings import DistillPhase, DistillSettings
-from trainmake.recipes.distill.teacher import side_by_side, with_outputs
+from trainmake.recipes.distill.teacher import side_by_side
 from trainmake.recipes.locating import Locating
 from trainmake.train.weights import State
 
@@ -68,7 +68,7 @@ class MapNet(nn.Module):
 
 class MapStudent(Locating[DistillSettings, DistillPhase]):
     def table(self, split: str) -> Table:
-        return with_outputs(self.rows.only("features", "location"), self.context, split)
+        return super().table(split).only("features", "location", "outputs")
 
     def build(self, state: State | None) -> nn.Module:
         access_points, height, width = self.layout["arrays"]["features"]["shape"]

@@ -58,6 +58,9 @@ class DistillSettings(DistillPhase, OwnNetwork, TrainedSettings):
     def dataset(self, config: Config) -> str | None:
         return config.models[self.teacher].dataset(config)
 
+    def classifies(self, config: Config) -> bool:
+        return self._first_teacher(config) == "probe"
+
     def needs(self, config: Config) -> dict[str, Need]:
         if (recipe := self._first_teacher(config)) not in ("probe", "dloc"):
             raise ValueError(

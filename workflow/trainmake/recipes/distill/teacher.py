@@ -4,14 +4,7 @@ from typing import Any
 
 from torch import nn
 
-from trainmake.cache.engine import open_table
-from trainmake.data.rows import Table
 from trainmake.recipes.base import Context
-
-
-def with_outputs(rows: Table, context: Context, split: str) -> Table:
-    """The split's rows, each with the teacher's `outputs` for the same id."""
-    return rows.split(split).join(open_table(context.inputs[f"teacher_{split}"]))
 
 
 def side_by_side(

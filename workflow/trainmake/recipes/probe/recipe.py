@@ -1,4 +1,3 @@
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +6,9 @@ import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
-from trainmake.cache.engine import open_table
-from trainmake.data.rows import Table
+from trainmake.data import labels
 from trainmake.errors import UserError
 from trainmake.recipes.base import Batch
-from trainmake.recipes.classes import labelled
 from trainmake.recipes.classifying import Classifying
 from trainmake.recipes.probe.settings import ProbeSettings
 from trainmake.train.weights import State
@@ -20,33 +17,27 @@ from trainmake.train.weights import State
 class Probe(Classifying[ProbeSettings]):
     eval_batch = 1024
 
-    @cached_property
-    def layout(self) -> dict[str, Any]:
-        return self.context.inputs["features_train"].json("layout.json")
-
-    def table(self, split: str) -> Table:
-        return self.classes.label(open_table(self.context.inputs[f"features_{split}"]))
-
     def inputs(self, batch: Batch) -> dict[str, Tensor]:
         return {"features": batch["pooled"].float()}
 
     def build(self, state: State | None) -> nn.Module:
         shape = self.context.inputs["features_train"].meta.files["pooled.npy"].shape or []
-        return nn.Linear(shape[1], len(self.classes.ids))
+        return nn.Linear(shape[1], len(self.classes.names))
 
     def fit(self) -> tuple[nn.Module, dict[str, Any]]:
         from trainmake.recipes.probe import selection
 
-        if len(train := labelled(self.table("train"))) < 2:
+        if len(train := labels.labelled(self.table("train"))) < 2:
             raise UserError(
                 f"models.{self.context.name}: the train split has {len(train)} labelled images, and needs at least 2."
             )
-        rows = train.take(np.arange(len(train)))
-        features, target = rows["pooled"].astype(np.float32), rows["target"]
+        features = train.only("pooled").take(np.arange(len(train)))["pooled"].astype(np.float32)
+        target = labels.matrix(train.records, self.layout)
+        groups = [record.get("group") for record in train.records]
         # Threads cost small fits more than they give.
         with threadpool_limits(1 if features.size < 5_000_000 else None):
             scores = selection.cross_validate(
-                features, target, self.classes, self.settings, self.context.seed
+                features, target, groups, self.classes, self.settings, self.context.seed
             )
             penalty = max(scores, key=lambda key: scores[key])
             weights, biases = selection.fit(

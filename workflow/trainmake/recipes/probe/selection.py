@@ -4,10 +4,11 @@ import warnings
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import log_softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold
+from sklearn.model_selection import GroupKFold, KFold
 
 from trainmake.data.rows import Array
 from trainmake.recipes.classes import Classes
@@ -31,7 +32,7 @@ def _regressions(
 
 def fit(
     features: Array,
-    target: Array,
+    target: csr_array,
     penalties: Sequence[float],
     top_k: int | None,
     *,
@@ -41,11 +42,13 @@ def fit(
     mean, deviation = features.mean(0), np.maximum(features.std(0), 1e-6)
     standard = (features - mean) / deviation
     weights = np.zeros((len(penalties), target.shape[1], features.shape[1]))
-    biases = np.tile(np.where(target.all(0), _CERTAIN, -_CERTAIN), (len(penalties), 1))
-    varied = np.flatnonzero(target.any(0) & ~target.all(0))
+    counts = np.bincount(target.indices, minlength=target.shape[1])
+    biases = np.tile(np.where(counts == len(features), _CERTAIN, -_CERTAIN), (len(penalties), 1))
+    varied = np.flatnonzero((counts > 0) & (counts < len(features)))
     if multilabel or top_k:
+        by_class = target.tocsc()
         for place in varied:
-            positive = target[:, place] > 0
+            positive = by_class[:, [place]].toarray()[:, 0]
             # On standardised channels, this ranks them as their F statistic does.
             channels = np.sort(np.argsort(-np.abs(standard[positive].mean(0)))[:top_k])
             for number, model in enumerate(
@@ -58,7 +61,7 @@ def fit(
     elif len(varied):
         # For two classes scikit-learn fits one logit, which is shared out here.
         share = np.array([[-0.5], [0.5]]) if len(varied) == 2 else np.ones((1, 1))
-        for number, model in enumerate(_regressions(standard, target.argmax(1), penalties)):
+        for number, model in enumerate(_regressions(standard, target.indices, penalties)):
             weights[number, varied], biases[number, varied] = (
                 share * model.coef_,
                 share[:, 0] * model.intercept_,
@@ -67,14 +70,27 @@ def fit(
     return weights, biases - weights @ mean
 
 
+def folds(groups: Sequence[str | None], count: int) -> Iterator[tuple[Array, Array]]:
+    """The positions inside and outside each fold. A group is on one side, as it is in the splits."""
+    names = [f"in {group}" if group else str(place) for place, group in enumerate(groups)]
+    if any(groups) and len(set(names)) > 1:
+        return GroupKFold(min(count, len(set(names)))).split(names, groups=names)
+    return KFold(min(count, len(names))).split(names)
+
+
 def cross_validate(
-    features: Array, target: Array, classes: Classes, settings: ProbeSettings, seed: int
+    features: Array,
+    target: csr_array,
+    groups: Sequence[str | None],
+    classes: Classes,
+    settings: ProbeSettings,
+    seed: int,
 ) -> dict[float, float]:
     """Each penalty's mAP, or for one class a photo its log-likelihood, which ties less than accuracy."""
     penalties = sorted(set(settings.penalties), reverse=True)
     rows = np.random.default_rng(seed).permutation(len(features))[:_SELECTION_ROWS]
     scores = []
-    for inside, outside in KFold(min(settings.folds, len(rows))).split(rows):
+    for inside, outside in folds([groups[row] for row in rows], settings.folds):
         weights, biases = fit(
             features[rows[inside]],
             target[rows[inside]],
@@ -84,7 +100,7 @@ def cross_validate(
         )
         logits, truth = (
             features[rows[outside]] @ weights.transpose(0, 2, 1) + biases[:, None],
-            target[rows[outside]],
+            target[rows[outside]].toarray().astype(np.float32),
         )
         scores.append(
             [

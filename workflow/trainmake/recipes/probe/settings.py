@@ -30,5 +30,8 @@ class ProbeSettings(ModelSettings):
     def dataset(self, config: Config) -> str:
         return config.features[self.features].data
 
+    def classifies(self, config: Config) -> bool:
+        return True
+
     def needs(self, config: Config) -> dict[str, Need]:
         return {"features": Need("features", self.features)}

@@ -28,6 +28,8 @@ class Extraction:
     def __init__(self, worker: Worker, stage: "Features") -> None:
         self.worker = worker
         self.stage = stage
+        if stage.classifier:
+            stage.index.require_labels(worker.result(stage.index).meta, stage.classifier)
         self.inputs = worker.inputs(stage)
         wanted = worker.wanted(stage)
         network = {name: read.files for name, read in wanted.inputs.items() if name != "index"}

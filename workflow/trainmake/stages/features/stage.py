@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from trainmake.artifact import files
 from trainmake.artifact.meta import Meta
 from trainmake.artifact.store import Entry
-from trainmake.config.models import SPLITS
+from trainmake.data.index import SPLITS
 from trainmake.datasets.base import PictureDataset
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.paths import PathPattern, one_of
@@ -37,6 +37,16 @@ class Features(SplitCache):
         entry, place = graph.config.features[name], f"features.{name}"
         own = is_code(entry.backbone)
         self.index = self.inputs["index"] = graph.job(Index, entry.data)
+        self.index.require_split(split)
+        self.classifier = next(
+            (
+                key
+                for key, model in graph.config.models.items()
+                if getattr(model, "features", None) == name and model.classifies(graph.config)
+            ),
+            None,
+        )
+        """A model that will be fitted to these features, and needs labels."""
         self.inputs["backbone"] = backbone = source(
             graph,
             f"{place}.backbone",
@@ -70,7 +80,7 @@ class Features(SplitCache):
 
     @classmethod
     def listed(cls, graph: Graph) -> Iterable[Stage]:
-        return [graph.job(cls, name, split) for name in graph.config.features for split in SPLITS]
+        return [stage for name in graph.config.features for stage in cls.splits(graph, name)]
 
     def rows(self, worker: Worker, entry: Entry) -> RowSpec:
         from trainmake.stages.features.extraction import Extraction

@@ -1,0 +1,36 @@
+"""What `trainmake check` shows of a dataset: its classes, its groups and what it ignored."""
+
+from collections import Counter
+
+from trainmake.cli.tables import print_table
+from trainmake.data.index import SPLITS, Contents
+from trainmake.errors import examples
+
+_NAMED = 5
+
+
+def print_contents(contents: Contents, hidden: int) -> None:
+    print(flush=True)
+    items = Counter(item["split"] for item in contents.items)
+    splits = [split for split in SPLITS if items[split] or split != "test"]
+    counts = contents.class_counts()
+    rows = [(each["name"], counts[each["id"]]) for each in contents.layout.get("classes", ())]
+    if rows and (bare := Counter(item["split"] for item in contents.items if "label" not in item)):
+        rows.append(("(no label)", bare))
+    print_table(["class", *splits], [[name, *(str(n[s]) for s in splits)] for name, n in rows])
+    groups = {item["group"]: item["split"] for item in contents.items if "group" in item}
+    named = {split: [name for name in sorted(groups) if groups[name] == split] for split in splits}
+    print_table(
+        ["split", "groups", ""],
+        [
+            [split, str(len(names)), examples(names, _NAMED)]
+            for split, names in named.items()
+            if groups
+        ],
+    )
+    ignored = [
+        [str(len(names)), why, examples(names, _NAMED)] for why, names in contents.ignored.items()
+    ]
+    if hidden:
+        ignored.append([str(hidden), "they are hidden, or the system's own", ""])
+    print_table(["ignored", "because", ""], ignored)

@@ -1,0 +1,1 @@
+"""NumPy arrays with one row an item."""

@@ -1,0 +1,74 @@
+"""Where COCO's own download and the labelling tools keep annotations and images."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from posixpath import dirname, normpath
+from typing import TYPE_CHECKING
+
+from trainmake.data.index import SPLITS
+from trainmake.datasets.splitting import OPEN
+
+if TYPE_CHECKING:
+    from trainmake.datasets.coco.settings import Coco
+
+FORMS = (
+    "annotations/instances_{}.json",
+    "{}/_annotations.coco.json",  # Roboflow
+    "{}/labels.json",  # FiftyOne
+    "annotations/{}.json",
+    "{}.json",
+    "annotations/panoptic_{}.json",
+    "annotations/lvis_v1_{}.json",
+)
+ALONE = (
+    "annotations/instances_default.json",  # CVAT
+    "result.json",  # Label Studio
+    "labels.json",  # FiftyOne
+    "_annotations.coco.json",
+    "annotations.json",
+)
+_USUAL_NAMES = {
+    "train": ("train", "Train", "training"),
+    "val": ("val", "valid", "validation", "Validation"),
+    "test": ("test", "Test"),
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """One annotation file."""
+
+    file: str
+    split: str
+    name: str
+    """What its split is called in the names of folders."""
+
+    def image_folders(self, images: str | None) -> list[str]:
+        """Where a `file_name` may start from, the likeliest first."""
+        beside = dirname(self.file).removesuffix("annotations") or "."
+        own = [self.name, f"images/{self.name}"] if self.name else []
+        usual = [*own, ".", f"{beside}/data", f"{beside}/images", beside, "images", "data"]
+        folders = usual if images is None else [f"{images}/{self.name}", images, "."]
+        return list(dict.fromkeys(map(normpath, folders)))
+
+
+def sources(settings: "Coco", root: Path, exists: Callable[[str], bool]) -> list[Source]:
+    """The annotation files that there are. One that the config names is listed even if it is not."""
+    if named := settings.annotation_names(root):
+        return [Source(named[split], split, split) for split in (OPEN, *SPLITS) if split in named]
+
+    def first(split: str, names: Iterable[str]) -> list[Source]:
+        tried = (Source(form.format(name), split, name) for name in names for form in FORMS)
+        return [source for source in tried if exists(source.file)][:1]
+
+    def of(split: str) -> list[Source]:
+        name = getattr(settings, split)
+        if name == type(settings).model_fields[split].default:
+            return first(split, [name, *_USUAL_NAMES[split]] if name else _USUAL_NAMES[split])
+        return first(split, [name]) or [Source(FORMS[0].format(name), split, name)]
+
+    if train := of("train"):
+        return [*train, *of("val"), *(of("test") if settings.test or settings.test_folder else [])]
+    alone = [Source(file, OPEN, "default" * ("default" in file)) for file in ALONE if exists(file)]
+    return alone[:1] or [Source(FORMS[0].format(settings.train), "train", settings.train)]

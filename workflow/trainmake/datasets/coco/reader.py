@@ -1,0 +1,114 @@
+"""Items from COCO annotations, each matched to its file."""
+
+from collections import Counter
+from collections.abc import Mapping
+from posixpath import basename, normpath
+from typing import Any
+
+from pycocotools.coco import COCO
+
+from trainmake.data.index import Contents, Item
+from trainmake.datasets import media, splitting
+from trainmake.datasets.coco import annotations, layout
+from trainmake.datasets.coco.settings import Coco
+from trainmake.datasets.files import DatasetFiles
+from trainmake.datasets.finding import Finder, as_path, uncontested
+from trainmake.errors import UserError, examples
+
+
+def index(files: DatasetFiles, settings: Coco) -> Contents:
+    contents, parsed = Contents([], {}), {}
+    finder = Finder(dict.fromkeys(name for name in files.present if not name.endswith(".json")))
+    for source in layout.sources(settings, files.root, files.present.__contains__):
+        if source.file not in files.present:
+            raise _not_found(source, files)
+        parsed[source] = coco = annotations.parse(files.read(source.file), files.root / source.file)
+        folders = source.image_folders(settings.image_folder(files.root))
+        paths = _files_of(coco, folders, finder, files)
+        if not any(path in files.present for path in paths.values()):
+            raise UserError(
+                f"{files.key}: none of the images in {source.file} is there, such as "
+                f"{files.root / next(iter(paths.values()))}. Name their folder under `images`."
+            )
+        for id_ in _sorted(coco.imgs):
+            label = _sorted({annotation["category_id"] for annotation in coco.imgToAnns[id_]})
+            contents.items.append(
+                Item(id=id_, split=source.split, sha256=None, label=label, file=paths[id_])
+            )
+        contents.notes.append(f"{source.file} is {source.split or 'not split'}")
+    media.examine(contents, files, None)
+    classes = _categories(parsed, settings.keep_parents, contents, files.key)
+    contents.layout = {"classes": classes, "multilabel": True}
+    contents.ignore("no annotation lists them", (n for n in files.present if n not in files.hashed))
+    splitting.assign(contents, settings, files.key)
+    return contents
+
+
+def _sorted(ids: Any) -> list[Any]:
+    return sorted(ids, key=lambda id_: (isinstance(id_, str), id_))
+
+
+def _not_found(source: layout.Source, files: DatasetFiles) -> UserError:
+    there = [
+        str(path.relative_to(files.root))
+        for pattern in ("*.json", "*/*.json")
+        for path in sorted(files.root.glob(pattern))
+    ]
+    return UserError(
+        f"{files.key}: {files.root} has no {source.file}. Check `path` and `{source.split or 'annotations'}`, or name "
+        f"the file under `annotations`. Its JSON files: {examples(there, 8) or 'none'}."
+    )
+
+
+def _files_of(
+    coco: COCO, folders: list[str], finder: Finder, files: DatasetFiles
+) -> dict[Any, str]:
+    """Each image's file by its id. For one that is missing, the likeliest path."""
+    written = {id_: image["file_name"] for id_, image in coco.imgs.items()}
+    namesakes = Counter(basename(as_path(text)) for text in written.values())
+    likeliest = next((each for each in folders if each != "." and each in files.folders), ".")
+    home = f"{likeliest}/".removeprefix("./")
+    exact, loose = {}, {}
+    for id_, text in written.items():
+        # A path from another machine still finds its file, if no other image has that name.
+        path = text.replace("\\", "/")
+        forms = [path] + [basename(path)] * (namesakes[basename(as_path(text))] == 1)
+        tried = (normpath(f"{folder}/{form}") for form in forms for folder in folders)
+        if name := next((name for name in tried if name in files.present), None):
+            exact[id_] = name
+            continue
+        candidates = finder.candidates(text)
+        # Not a namesake in another split's folder.
+        if len(candidates := [name for name in candidates if name.startswith(home)]) == 1:
+            loose[id_] = candidates[0]
+    found = uncontested(exact | loose, written) | exact
+    return {
+        id_: found.get(id_) or normpath(f"{likeliest}/{as_path(text)}")
+        for id_, text in written.items()
+    }
+
+
+def _categories(
+    parsed: Mapping[layout.Source, COCO], keep_parents: bool, contents: Contents, key: str
+) -> list[dict[str, Any]]:
+    """Those of every file. An exporter may list only the ones that it met."""
+    listed = [{(id_, str(c["name"])) for id_, c in coco.cats.items()} for coco in parsed.values()]
+    everywhere, anywhere = set.intersection(*listed), set.union(*listed)
+    ids, names = (Counter(pair[side] for pair in anywhere) for side in (0, 1))
+    if differ := [p for p in anywhere - everywhere if ids[p[0]] > 1 or names[p[1]] > 1]:
+        raise UserError(
+            f"{key}: the splits' categories differ: {examples(sorted(differ, key=str))}. Give both files one list."
+        )
+    used = {id_ for item in contents.items for id_ in item["label"]}
+    parents = {
+        c["parent"] for coco in parsed.values() for c in coco.cats.values() if c["id"] in used
+    }
+    classes = dict(anywhere)
+    for id_, name in sorted(anywhere, key=str):
+        # Under a real class's name it would be that class twice, which no edition should keep.
+        if id_ not in used and name in parents and (names[name] > 1 or not keep_parents):
+            own = [coco.cats[id_]["parent"] for coco in parsed.values() if id_ in coco.cats]
+            if own[0] != name:
+                del classes[id_]
+                contents.notes.append(f"category {id_} ({name}) is only a parent, and is no class")
+    return [{"id": id_, "name": classes[id_]} for id_ in _sorted(classes)]

@@ -1,0 +1,125 @@
+"""Items from a dataset's folders, each with the split and the class that its place gives it."""
+
+from posixpath import dirname
+
+from trainmake.data.index import Contents, Item
+from trainmake.datasets.files import DatasetFiles
+from trainmake.datasets.folders.layout import Layout, Part
+from trainmake.datasets.folders.settings import ImageFolder
+from trainmake.datasets.folders.tree import Folder
+from trainmake.datasets.manifest import reader as manifest
+from trainmake.datasets.manifest.table import SUFFIXES as LIST_SUFFIXES
+from trainmake.datasets.names import folded, merge_spellings
+from trainmake.datasets.splitting import OPEN
+from trainmake.errors import UserError, examples
+
+
+def read(names: list[str], files: DatasetFiles, settings: ImageFolder, contents: Contents) -> None:
+    layout = Layout(files, settings, contents)
+    parts = layout.parts(Folder.of(names))
+    last = settings.label_folder == "last"
+    labels = {name: label for part in parts for name, label in _labels(part.folder, last).items()}
+    trained = (name for part in parts if part.split == "train" for name in part.folder.all_files())
+    if len(classes := {folded(labels[name]) for name in trained if name in labels}) > 1:
+        for part in [part for part in parts if _lacks_labels(part, labels, classes)]:
+            if listed := _side_list(part, classes, files, settings, contents):
+                labels = {
+                    n: label for n, label in labels.items() if not n.startswith(part.folder.path)
+                }
+                labels |= listed
+            else:
+                layout.leave_out(part.folder, "it has no labels, and the training photos have")
+                parts.remove(part)
+    if settings.splits is None:
+        parts = _with_test_settled(parts, settings, contents)
+    if not last:
+        _notice_nesting(parts, settings, contents)
+    splits = {name: part.split for part in parts for name in part.folder.all_files()}
+    for name in (name for name in names if name in splits):
+        item = Item(id=name or files.root.name, split=splits[name], sha256=None)
+        if name in labels:
+            item["label"] = labels[name]
+        if not name:
+            item["file"] = name
+        contents.items.append(item)
+    # Two folders side by side were made on purpose. Across splits, they are a slip.
+    merge_spellings(
+        contents,
+        lambda splits: (
+            not settings.keep_case and sum(map(len, splits)) == len(set().union(*splits))
+        ),
+    )
+
+
+def _labels(folder: Folder, last: bool) -> dict[str, str]:
+    return {
+        name: below.name if last else top.name
+        for top in folder.folders.values()
+        for below in top.walk()
+        for name in below.files
+    }
+
+
+def _lacks_labels(part: Part, labels: dict[str, str], classes: set[str]) -> bool:
+    """Whether a held-out folder is flat, or has one subfolder that is no class."""
+    if part.split in ("train", OPEN) or not part.folder.path:
+        return False
+    found = {folded(labels[name]) for name in part.folder.all_files() if name in labels}
+    return len(found) < 2 and found.isdisjoint(classes)
+
+
+def _side_list(
+    part: Part, classes: set[str], files: DatasetFiles, settings: ImageFolder, contents: Contents
+) -> dict[str, str] | None:
+    """The labels of such a folder, where a list inside it gives them, as Tiny ImageNet's does."""
+    lists = (n for n in files.present if f"{dirname(n)}/" == part.folder.path)
+    for name in (name for name in lists if name.lower().endswith(LIST_SUFFIXES)):
+        try:
+            items = manifest.read({OPEN: name}, part.folder.all_files(), files, settings).items
+        except UserError:
+            continue  # some other side file
+        labels = {str(item["id"]): str(item["label"]) for item in items if "label" in item}
+        if labels and classes >= set(map(folded, labels.values())):
+            contents.notes.append(f"{name} gives the labels of {part.folder.path}")
+            return labels
+    return None
+
+
+def _with_test_settled(parts: list[Part], settings: ImageFolder, contents: Contents) -> list[Part]:
+    """test/ is the val split where there is no other. Beside one, the edition decides."""
+    tests = [part for part in parts if part.split == "test"]
+    if not any(part.split == "val" for part in parts):
+        for part in tests:
+            part.split = "val"
+    elif not settings.test_folder:
+        for part in tests:
+            contents.ignore("`test_folder` is false", part.folder.all_files())
+        parts = [part for part in parts if part.split != "test"]
+    given = {
+        f"{part.folder.path} is {part.split}" for part in parts if part.split and part.folder.path
+    }
+    if given:
+        contents.notes.append(examples(sorted(given), 6))
+    return parts
+
+
+def _notice_nesting(parts: list[Part], settings: ImageFolder, contents: Contents) -> None:
+    """Fruit/Apple/ and Fruit/Pear/ may be one class or two. cat/2024/ and dog/2024/ are clear."""
+    pairs = {
+        (top.name, below.name): below.path
+        for part in parts
+        for top in part.folder.folders.values()
+        for below in top.walk()
+        if below.files and below is not top
+    }
+    tops, lasts = ({pair[side] for pair in pairs} for side in (0, 1))
+    if settings.label_folder == "first" or len(lasts) == len(tops) or 2 * len(lasts) <= len(pairs):
+        return
+    problem = (
+        f"the class folders have folders inside them, such as {examples(sorted(pairs.values()))}. Set `label_folder: "
+        f"first` for the outer ones ({examples(sorted(tops))}), or `label_folder: last` for the {len(lasts)} inner ones."
+    )
+    if settings.label_folder == "auto":
+        contents.doubt = problem
+    else:
+        contents.notes.append(problem)

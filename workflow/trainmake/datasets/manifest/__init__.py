@@ -1,0 +1,1 @@
+"""A table that gives each file its label, group and split."""

@@ -1,0 +1,63 @@
+"""From a manifest's label cells to each row's classes."""
+
+import ast
+import re
+from collections.abc import Iterable, Sequence
+
+from trainmake.datasets.manifest.columns import Columns, plain
+from trainmake.datasets.manifest.table import Cell, Row
+from trainmake.errors import UserError
+
+_YES = {"1", "1.0", "true", "yes", "y", "x"}
+_NO = {"", "0", "0.0", "-1", "false", "no", "n"}
+
+
+def whole_number(text: str) -> str:
+    """A column of numbers with a gap in it is saved as 1.0 and 2.0."""
+    return found[1] if (found := re.fullmatch(r"(-?\d+)[.,]0+", text)) else text
+
+
+def is_yes(text: str, place: str) -> bool:
+    if (word := whole_number(text).lower()) not in _YES | _NO:
+        raise UserError(f"{place}: needs 1 or 0, and has '{text}'.")
+    return word in _YES
+
+
+def separator_in(cells: Iterable[Cell], column: str) -> str | None:
+    """What stands between several labels. `tench, Tinca tinca` and `red fox` are one label each."""
+    texts = {cell for cell in cells if isinstance(cell, str)}
+    for separator in ";|," + " " * plain(column).endswith("s"):
+        parts = {
+            part.strip() for text in texts if separator in text for part in text.split(separator)
+        }
+        if parts & texts or (parts and separator in ";|"):
+            return separator
+    return None
+
+
+def cell_of(row: Row, column: int) -> Cell:
+    """With a list that pandas has saved as text made a list again."""
+    cell = row.cells[column] if column < len(row.cells) else ""
+    if isinstance(cell, str) and cell.startswith("[") and cell.endswith("]"):
+        try:
+            return [str(each) for each in ast.literal_eval(cell)]
+        except (ValueError, SyntaxError, TypeError, RecursionError):
+            return cell
+    return cell
+
+
+def classes_in(cell: Cell, separator: str | None) -> list[str]:
+    parts = cell if isinstance(cell, list) else cell.split(separator) if separator else [cell]
+    return list(dict.fromkeys(whole_number(text) for part in parts if (text := part.strip())))
+
+
+def ticked(rows: Sequence[Row], columns: Columns, name: str) -> list[Cell]:
+    """Where each class has a column, the names of those that each row ticks."""
+    return [
+        [
+            columns.names[n]
+            for n in columns.label
+            if is_yes(row.text(n), f"{name}, line {row.line}, column {columns.names[n]}")
+        ]
+        for row in rows
+    ]

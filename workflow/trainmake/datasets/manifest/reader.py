@@ -1,0 +1,211 @@
+"""Items from one manifest, or from one for each split."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from posixpath import dirname
+
+from trainmake.data.index import SPLITS, Contents, Item, labels_of
+from trainmake.datasets.files import DatasetFiles
+from trainmake.datasets.finding import Finder, as_path, uncontested
+from trainmake.datasets.folders.settings import ImageFolder
+from trainmake.datasets.manifest import labels, table
+from trainmake.datasets.manifest.columns import Columns, plain, understand
+from trainmake.datasets.manifest.table import Cell, Row
+from trainmake.datasets.names import folded, merge_spellings
+from trainmake.datasets.splitting import OPEN, split_named
+from trainmake.errors import UserError, examples, nearest
+
+_MISSING_WORDS = {"na", "n/a", "#n/a", "nan", "null", "?", "-"}
+
+
+@dataclass(slots=True)
+class _Entry:
+    """One row of a manifest."""
+
+    manifest: str
+    line: int
+    written: str
+    label: Cell | None
+    """None where the manifest has no label column."""
+    group: str
+    split: str
+
+    @property
+    def place(self) -> str:
+        return f"{self.manifest}, line {self.line}"
+
+
+def read(
+    manifests: Mapping[str, str],
+    pictures: Sequence[str],
+    files: DatasetFiles,
+    settings: ImageFolder,
+    is_ignored: Callable[[str], object] = lambda name: False,
+) -> Contents:
+    """`manifests` has each one's name by its split. The items are in the order of their ids."""
+    reader = _Reader(files, settings, Finder(dict.fromkeys(pictures)))
+    entries = [e for split, name in manifests.items() for e in reader.entries(name, split)]
+    contents = reader.contents
+    kept = [entry for entry in entries if not is_ignored(as_path(entry.written))]
+    reader.add_items(kept)
+    listed = {item["id"] for item in contents.items}
+    contents.ignore("no manifest lists them", (name for name in pictures if name not in listed))
+    merge_spellings(contents, lambda splits: not settings.keep_case)
+    classes = {name for item in contents.items for name in labels_of(item)}
+    if vague := sorted(name for name in classes if name.lower() in _MISSING_WORDS):
+        contents.warnings.append(
+            f"{examples(vague)} is read as a class. If it means that there is no label, leave those cells empty"
+        )
+    return contents
+
+
+class _Reader:
+    def __init__(self, files: DatasetFiles, settings: ImageFolder, finder: Finder) -> None:
+        self.contents = Contents([], {"multilabel": False})
+        self._files = files
+        self._settings = settings
+        self._finder = finder
+        self._label_column = ""
+
+    def _is_file(self, text: str) -> bool:
+        return bool(text and self._finder.candidates(text))
+
+    def entries(self, name: str, split: str) -> list[_Entry]:
+        files, contents = self._files, self.contents
+        if name not in files.present:
+            there = [each for each in files.present if each.lower().endswith(table.SUFFIXES)]
+            raise UserError(
+                f"{files.key}.manifest: no such file: {files.root / name}. {nearest(name, there[:30])}"
+            )
+        rows = table.read(files.read(name), name, self._is_file)
+        columns, rows = understand(rows, name, self._settings.columns, self._is_file)
+        (contents.warnings if columns.guessed else contents.notes).append(
+            f"{name}: {columns.describe()}" + ". Set `columns` if that is wrong" * columns.guessed
+        )
+        contents.doubt = contents.doubt or columns.doubt
+        if long := next((row for row in rows if len(row.cells) > len(columns.names)), None):
+            raise UserError(
+                f"{name}, line {long.line}: it has {len(long.cells)} cells, and the manifest {len(columns.names)} columns. Put a cell that holds the separator in quotes."
+            )
+        if nameless := [row.line for row in rows if not row.text(columns.file)]:
+            contents.warnings.append(f"{name}: these lines name no file: {examples(nameless, 10)}")
+        rows = [row for row in rows if row.text(columns.file)]
+        return [
+            _Entry(
+                name,
+                row.line,
+                row.text(columns.file),
+                label,
+                ""
+                if columns.group is None
+                else folded(labels.whole_number(row.text(columns.group))),
+                split or _split_of(row, columns, name),
+            )
+            for row, label in zip(rows, self._labels(rows, columns, name), strict=True)
+        ]
+
+    def _labels(self, rows: list[Row], columns: Columns, name: str) -> Sequence[Cell | None]:
+        if len(columns.label) > 1:
+            return labels.ticked(rows, columns, name)
+        if not columns.label:
+            in_folders = not columns.doubt and "label" not in self._settings.columns
+            return [None if in_folders else ""] * len(rows)
+        self._label_column = columns.names[columns.label[0]]
+        return [labels.cell_of(row, columns.label[0]) for row in rows]
+
+    def _file_of(self, entry: _Entry) -> str | None:
+        found = self._finder.candidates(entry.written, (dirname(entry.manifest), ""))
+        hints: tuple[Callable[[str], bool], ...] = (
+            lambda folder: split_named(folder) == entry.split,
+            lambda folder: folded(folder) == folded(str(entry.label)),
+        )
+        for hint in hints:
+            if len(found) > 1:
+                found = [name for name in found if any(map(hint, name.split("/")[:-1]))] or found
+        if len(found) > 1:
+            raise UserError(
+                f"{entry.place}: '{entry.written}' could be {examples(found)}. Give its folder and extension, or leave the others out with `ignore`."
+            )
+        return next(iter(found), None)
+
+    def add_items(self, entries: list[_Entry]) -> None:
+        settings, contents = self._settings, self.contents
+        found = {n: name for n, entry in enumerate(entries) if (name := self._file_of(entry))}
+        found = uncontested(found, {n: entries[n].written for n in found})
+        _label_by_folders(entries, found, last=settings.label_folder == "last")
+        cells = [entries[n].label or "" for n in found]
+        separator = settings.label_separator
+        if not separator and settings.multilabel is not False:
+            separator = labels.separator_in(cells, self._label_column)
+        several = settings.multilabel or any(
+            len(labels.classes_in(c, separator)) > 1 for c in cells
+        )
+        if several:
+            between = f", with '{separator}' between them" if separator else ""
+            contents.notes.append(f"a photo can have several labels{between}")
+        contents.layout["multilabel"] = bool(several)
+        items: dict[tuple[str, str], tuple[Item, _Entry]] = {}
+        for number, entry in enumerate(entries):
+            item = Item(
+                id=found.get(number) or as_path(entry.written), split=entry.split, sha256=None
+            )
+            # A missing file has no label, so that a line of totals adds no class.
+            classes = labels.classes_in(entry.label or "", separator) if number in found else []
+            if len(classes) > 1 and settings.multilabel is False:
+                raise UserError(f"{entry.place}: it has several labels, and `multilabel` is false.")
+            if several or classes:
+                item["label"] = sorted(classes) if several else classes[0]
+            if entry.group:
+                item["group"] = entry.group
+            earlier, first = items.setdefault((str(item["id"]), entry.split), (item, entry))
+            if earlier is not item:
+                self._unite(earlier, item, first, entry)
+        contents.items = [items[key][0] for key in sorted(items)]
+        if missing := [entry for number, entry in enumerate(entries) if number not in found]:
+            contents.warnings.append(
+                f"{len(missing)} listed files are not in {self._files.root}: "
+                + examples(f"{entry.written} ({entry.place})" for entry in missing)
+            )
+
+    def _unite(self, earlier: Item, item: Item, first: _Entry, entry: _Entry) -> None:
+        """A file that is listed twice."""
+        both = f"{first.place} and line {entry.line} give {item['id']}"
+        if earlier.get("group") != item.get("group"):
+            raise UserError(f"{both} two groups. Keep one.")
+        classes = sorted({*labels_of(earlier), *labels_of(item)})
+        if self.contents.layout["multilabel"]:
+            earlier["label"] = classes
+        elif len(set(map(folded, classes))) > 1:
+            raise UserError(
+                f"{both} the labels {examples(classes)}. Keep one, or set `multilabel: true` if it has both."
+            )
+        elif classes:
+            earlier["label"] = classes[0]
+
+
+def _split_of(row: Row, columns: Columns, name: str) -> str:
+    if columns.split is None or not (text := row.text(columns.split)):
+        return OPEN
+    place, heading = f"{name}, line {row.line}", plain(columns.names[columns.split])
+    if heading.startswith("is") and (flagged := split_named(heading[2:])):
+        return flagged if labels.is_yes(text, place) else "val" if flagged == "train" else "train"
+    if (split := split_named(text)) is None:
+        raise UserError(
+            f"{place}: '{text}' is no split. {nearest(text, SPLITS)} `columns: {{split: null}}` leaves that column unread."
+        )
+    return split
+
+
+def _label_by_folders(entries: list[_Entry], found: Mapping[int, str], *, last: bool) -> None:
+    """A bare list of files takes its classes from their folders."""
+    folders = {
+        number: [part for part in name.split("/")[:-1] if not split_named(part)]
+        for number, name in found.items()
+        if entries[number].label is None
+    }
+    levels = zip(*folders.values(), strict=False)
+    shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
+    for number, parts in folders.items():
+        if len(parts) > shared:
+            entries[number].label = [parts[-1 if last else shared]]

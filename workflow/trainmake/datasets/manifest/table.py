@@ -1,0 +1,114 @@
+"""A manifest's bytes as rows of cells, whichever format it is in."""
+
+import csv
+import io
+import itertools
+import json
+from collections.abc import Callable, Iterable, Iterator
+from posixpath import splitext
+from typing import Any, NamedTuple
+
+import charset_normalizer
+
+from trainmake.errors import UserError
+
+SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".parquet")
+_SEPARATORS = "\t,;| "
+_SAMPLE = 200
+
+Cell = str | list[str]
+"""Text without space around it, or a JSON or Parquet list. An empty cell is the empty text."""
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[Cell]
+
+    def text(self, column: int) -> str:
+        return str(self.cells[column]) if column < len(self.cells) else ""
+
+
+def read(data: bytes, name: str, is_file: Callable[[str], bool]) -> list[Row]:
+    """The rows that are not empty. JSON's keys and Parquet's column names are the first."""
+    suffix = splitext(name)[1].lower()
+    if suffix in (".xlsx", ".xls", ".ods", ".numbers") or data.startswith(b"PK\3\4"):
+        raise UserError(f"{name} is a workbook. Save its sheet as CSV UTF-8.")
+    if suffix == ".parquet":
+        return _from_records(_parquet(data, name))
+    decoded = charset_normalizer.from_bytes(
+        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=float("inf")
+    ).best()
+    if decoded is None:
+        raise UserError(f"{name} is not text in a known encoding. Save it as UTF-8.")
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        return _from_records(_json(str(decoded), name))
+    return _delimited(str(decoded), name, is_file)
+
+
+def _delimited(text: str, name: str, is_file: Callable[[str], bool]) -> list[Row]:
+    def rows(separator: str, *, strict: bool) -> Iterator[Row]:
+        lines = io.StringIO(text, newline="")
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+        start = 1
+        try:
+            for cells in reader:
+                while cells and not cells[-1].strip():
+                    cells.pop()
+                if cells:
+                    yield Row(start, [cell.strip() for cell in cells])
+                start = reader.line_num + 1
+        except csv.Error as fault:
+            if strict:
+                raise UserError(
+                    f"{name}, line {start}: its quotes do not pair up ({fault})."
+                ) from None
+
+    def files_set_apart(separator: str) -> tuple[int, int]:
+        sample = list(itertools.islice(rows(separator, strict=False), _SAMPLE))
+        named = [row for row in sample if any(is_file(str(cell)) for cell in row.cells)]
+        return len(named), sum(len(row.cells) > 1 and separator != " " for row in named or sample)
+
+    # A label may hold any of these characters, but only the separator stands beside the file names.
+    return list(rows(max(_SEPARATORS, key=files_set_apart), strict=True))
+
+
+def _json(text: str, name: str) -> Iterator[tuple[int, Any]]:
+    whole = text.lstrip().startswith("[")
+    for number, line in enumerate([text] if whole else io.StringIO(text, newline=None), 1):
+        try:
+            if line.strip():
+                value = json.loads(line)
+                yield from enumerate(value, 1) if whole else [(number, value)]
+        except (ValueError, RecursionError) as fault:
+            raise UserError(
+                f"{name}, line {number}: needs one JSON object a line ({fault}). COCO annotations take `kind: coco`."
+            ) from None
+
+
+def _parquet(data: bytes, name: str) -> Iterable[tuple[int, Any]]:
+    try:
+        import pyarrow.parquet
+    except ImportError:
+        raise UserError(
+            f"{name} needs pyarrow. Install it with `pip install pyarrow` (the `parquet` extra of trainmake)."
+        ) from None
+    try:
+        return enumerate(pyarrow.parquet.read_table(pyarrow.BufferReader(data)).to_pylist(), 1)
+    except (pyarrow.ArrowException, OSError) as fault:
+        raise UserError(f"{name} is damaged or is not a Parquet file ({fault}).") from None
+
+
+def _from_records(records: Iterable[tuple[int, Any]]) -> list[Row]:
+    keys: dict[str, None] = {}
+    rows = []
+    for number, record in records:
+        fields = record if isinstance(record, dict) else {"": record}
+        keys |= dict.fromkeys(fields)
+        rows.append(Row(number, [_cell(fields.get(key)) for key in keys]))
+    return [Row(0, list(keys)), *rows]
+
+
+def _cell(value: Any) -> Cell:
+    if isinstance(value, list):
+        return [str(_cell(each)) for each in value]
+    return "" if value is None or value != value else str(value).strip()

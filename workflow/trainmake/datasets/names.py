@@ -1,0 +1,81 @@
+"""Names of files and classes as people write them."""
+
+import fnmatch
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from trainmake.data.index import Contents, labels_of
+from trainmake.errors import examples
+
+TIFF_SUFFIXES = (".tif", ".tiff")
+RAW_SUFFIXES = frozenset(
+    [
+        *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".fff", ".gpr", ".iiq"),
+        *(".kdc", ".mef", ".mos", ".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".raw", ".rw2"),
+        *(".rwl", ".sr2", ".srf", ".srw", ".x3f"),
+    ]
+)
+
+
+def folded(text: str) -> str:
+    """The same for every spelling that differs only in letter case or Unicode form."""
+    return text.lower() if text.isascii() else unicodedata.normalize("NFC", text.casefold())
+
+
+def matcher(patterns: Sequence[str]) -> Callable[[str], object]:
+    """Whether a file, or a folder above it, is one of those names or fits one of those globs."""
+    cleaned = [pattern.replace("\\", "/").removeprefix("./").rstrip("/") for pattern in patterns]
+    forms = [
+        form
+        for pattern in cleaned
+        for form in (
+            f"{re.escape(pattern)}(?:/|$)",
+            *map(fnmatch.translate, (pattern, f"{pattern}/*")),
+        )
+    ]
+    return re.compile("|".join(forms) or "(?!)").match
+
+
+def merge_spellings(contents: Contents, is_one_class: Callable[[list[set[str]]], bool]) -> None:
+    """Give one name to classes that differ only in Unicode form, and perhaps in letter case.
+
+    `is_one_class` decides the second. It gets the given splits in which each spelling occurs.
+    """
+    uses, splits = Counter[str](), defaultdict(set)
+    for item in contents.items:
+        for name in labels_of(item):
+            uses[name] += 1
+            splits[unicodedata.normalize("NFC", name)].add(item["split"])
+    alike: dict[str, list[str]] = defaultdict(list)
+    for name in sorted(
+        uses, key=lambda name: (-uses[name], not unicodedata.is_normalized("NFC", name), name)
+    ):
+        alike[folded(name)].append(name)
+    renamed: dict[str, str] = {}
+    merged, apart = [], []
+    for spellings in (spellings for spellings in alike.values() if len(spellings) > 1):
+        forms = {name: unicodedata.normalize("NFC", name) for name in spellings}
+        cases = list(dict.fromkeys(forms.values()))
+        # `A` and `a` are two classes of handwriting.
+        if len(cases) == 1 or (len(cases[0]) > 1 and is_one_class([splits[c] for c in cases])):
+            renamed |= dict.fromkeys(spellings, spellings[0])
+            merged.append(" = ".join(spellings))
+        else:
+            renamed |= {n: next(s for s in spellings if forms[s] == forms[n]) for n in spellings}
+            apart.append(" and ".join(cases))
+    for item in (item for item in contents.items if renamed and "label" in item):
+        names = [renamed.get(name, name) for name in labels_of(item)]
+        item["label"] = sorted(set(names)) if isinstance(item["label"], list) else names[0]
+    if merged:
+        contents.warnings.append(f"these spellings are read as one class: {examples(merged, 10)}")
+    if apart:
+        contents.warnings.append(
+            f"these classes differ only in letter case, and are kept apart: {examples(apart, 10)}"
+        )
+
+
+def class_layout(names: Iterable[str], *, multilabel: bool) -> dict[str, Any]:
+    return {"classes": [{"id": name, "name": name} for name in names], "multilabel": multilabel}

@@ -1,0 +1,142 @@
+"""Which split each item is in, so that nothing that is held out has been trained on.
+
+An item's split follows from a hash of its group, or else of its content, and never from the other
+items. So adding files moves none, and a leak that new files would open is closed by leaving the
+held-out copy out.
+"""
+
+import re
+from collections import defaultdict
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from trainmake.artifact.digest import value_hash
+from trainmake.data.index import SPLITS, Contents, Item, file_of, split_of, split_runs
+from trainmake.errors import UserError, examples
+from trainmake.settings import NEW, Settings
+
+OPEN = ""
+"""The split of an item for which the user gave none."""
+
+_WORDS = {
+    **dict.fromkeys(("train", "training", "trn"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev", "eval", "holdout"), "val"),
+    **dict.fromkeys(("test", "testing", "tst"), "test"),
+}
+_FILLER = "(?:data|set|images?|imgs?|photos|pics|files|folder|split|seg|public|private)*"
+_SPLIT_NAME = re.compile(f"{_FILLER}({'|'.join(_WORDS)}){_FILLER}")
+
+
+def split_named(name: str) -> str | None:
+    """The split that a name such as `Training`, `seg_test` or `val2017` means."""
+    found = _SPLIT_NAME.fullmatch(re.sub(r"[\W\d_]", "", name.lower()))
+    return _WORDS[found[1]] if found else None
+
+
+class Fractions(Settings):
+    """The settings of a dataset that can make its own splits."""
+
+    val_fraction: float = Field(0.1, ge=0, lt=1)
+    """The share that is held out, chosen by content hash. A val split that the data gives overrides it."""
+    test_fraction: Annotated[float, NEW] = Field(0.0, ge=0, lt=1)
+    """The share that is kept for the test split, unless the data gives one."""
+
+    @model_validator(mode="after")
+    def _some_to_train_on(self) -> Self:
+        if self.val_fraction + self.test_fraction >= 1:
+            raise ValueError("`val_fraction` and `test_fraction` leave nothing to train on")
+        return self
+
+
+def assign(contents: Contents, fractions: Fractions, key: str) -> None:
+    """Settle every item's split, which so far is the one that the user gave, or `OPEN`.
+
+    A split that no item was given is taken out of `train`. An item with a `row` is a video's frame.
+    """
+    items = contents.items
+    _spread_over_groups(items, key)
+    given = {item["split"] for item in items}
+    whole = (fractions.val_fraction, fractions.test_fraction)
+    lacking = (whole[0] * ("val" not in given), whole[1] * ("test" not in given))
+    frames = [item for item in items if "row" in item]
+    lone_clip = len({item["sha256"] for item in frames}) == 1
+    runs: dict[tuple[float, float], dict[int, str]] = {}
+    fixed = []
+    for item in items:
+        shares = {OPEN: whole, "train": lacking}.get(item["split"], (0, 0))
+        fixed.append(item["split"] != OPEN and not any(shares))
+        if fixed[-1]:
+            continue
+        if "group" in item:
+            item["split"] = split_of(value_hash(item["group"]), *shares)
+        elif lone_clip and "row" in item:
+            if shares not in runs:
+                runs[shares] = _runs(sorted({frame["row"] for frame in frames}), *shares)
+            item["split"] = runs[shares][item["row"]]
+        else:
+            item["split"] = split_of(item["sha256"], *shares) if item["sha256"] else "train"
+    if runs and len(contents.layout["classes"]) > 1 and "label" in frames[0]:
+        contents.warnings.append(
+            f"{file_of(frames[0])} is the only video, so some of its frames are held out, which flatters a classifier's score"
+        )
+    if (
+        len(clip_names := {file_of(item) for item in frames}) > 1
+        and not lone_clip
+        and whole[0]
+        and not any(item["split"] == "val" for item in items)
+    ):
+        contents.warnings.append(
+            f"each of the {len(clip_names)} videos stays in one split, and none is held out. Put some in val/, or raise `val_fraction`"
+        )
+    _close_leaks(contents, fixed, by_row=lone_clip)
+
+
+def _spread_over_groups(items: list[Item], key: str) -> None:
+    """A split that is given to one of a group is given to all of it."""
+    first: dict[str, Item] = {}
+    for item in (item for item in items if "group" in item and item["split"]):
+        if (other := first.setdefault(item["group"], item))["split"] != item["split"]:
+            raise UserError(
+                f"{key}: the group '{item['group']}' is in {other['split']} ({other['id']}) and in "
+                f"{item['split']} ({item['id']}), which would flatter the results. Move it to one split, or leave "
+                "the given splits out (`columns: {split: null}`, or `splits` with every folder under `train`)."
+            )
+    for item in (item for item in items if item.get("group") in first):
+        item["split"] = first[item["group"]]["split"]
+
+
+def _runs(rows: list[int], val_fraction: float, test_fraction: float) -> dict[int, str]:
+    """Splits for the frames of a video that stands alone. Its end is the test split."""
+    tested = min(round(len(rows) * test_fraction), len(rows) - 1)
+    splits = split_runs(len(rows) - tested, val_fraction / (1 - test_fraction)) + ["test"] * tested
+    return dict(zip(rows, splits, strict=True))
+
+
+def _close_leaks(contents: Contents, fixed: list[bool], *, by_row: bool) -> None:
+    """Copies that ended in several splits. Those that the user put there stay, with a warning."""
+    places: dict[object, list[int]] = defaultdict(list)
+    for place, item in enumerate(contents.items):
+        if item["sha256"]:
+            places[(item["sha256"], item.get("row")) if by_row else item["sha256"]].append(place)
+    dropped, leaked = set[int](), set[int]()
+    for copies in (copies for copies in places.values() if len(copies) > 1):
+        order = {place: SPLITS.index(contents.items[place]["split"]) for place in copies}
+        first = min(order[place] for place in [p for p in copies if fixed[p]] or copies)
+        for place in (place for place in copies if order[place] != first):
+            (leaked if fixed[place] else dropped).add(place)
+
+    def names(chosen: set[int]) -> list[str]:
+        return list(dict.fromkeys(file_of(contents.items[place]) for place in sorted(chosen)))
+
+    if leaked:
+        noun = "rows" if "arrays" in contents.layout else "images"
+        contents.warnings.append(
+            f"{len(names(leaked))} {noun} are in both splits, which flatters the results: {examples(names(leaked))}"
+        )
+    if dropped:
+        contents.warnings.append(
+            f"{len(names(dropped))} items are left out, because each has a copy in another split: {examples(names(dropped))}"
+        )
+        contents.ignore("a copy is in another split", names(dropped))
+        contents.items = [item for place, item in enumerate(contents.items) if place not in dropped]
