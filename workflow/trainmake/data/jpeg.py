@@ -21,4 +21,5 @@ def endings(data: bytes) -> tuple[bytes, bytes]:
         position = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2])
         if scanning and position > len(data):
             data = data[: marker.start()]
+    data = data.rstrip(b"\xff")  # it would make a marker of what follows
     return data + _END, data + _NOISE + _END
