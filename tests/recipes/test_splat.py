@@ -11,6 +11,7 @@ from trainmake.recipes.splat.loss import floater, kl_by_dimension
 from trainmake.recipes.splat.network import Autoencoder, Halving, Viewer
 from trainmake.recipes.splat.prior import fit_prior
 from trainmake.recipes.splat.render import anchor_logits, render, render_dense, unpack
+from trainmake.train import weights
 
 
 @pytest.fixture
@@ -134,3 +135,13 @@ def test_given_weights_export_to_three_runtimes_and_come_back_unchanged(work, sh
 def test_a_collapsed_run_warns(work):
     warnings = work.photos().splat(beta=10, lr=1e-5).build("models/splat")["summary"]["warnings"]
     assert [warning[:16] for warning in warnings] == ["it does not beat", "it has collapsed"]
+
+
+def test_each_filter_can_have_its_own_rate_and_zero_freezes_it(work):
+    def filters(steps):
+        work.splat(steps=steps, filter_lr_scale=[2, 0]).build("models/splat")
+        state = weights.read(work.results / "models/splat/last.safetensors")[0]
+        return state["enc.conv.0.weight"], state["enc.conv.3.weight"]
+
+    work.photos()
+    assert list(map(torch.equal, filters(1), filters(3))) == [False, True]

@@ -211,7 +211,7 @@ class Recipe(Generic[SettingsT, PhaseT, NetworkT]):
         return self.table("train")
 
     def rate_scales(self, network: NetworkT, phase: PhaseT) -> Mapping[nn.Parameter, float]:
-        """The parameters that learn at a multiple of the phase's rate, each with its multiple."""
+        """The parameters that learn at a multiple of the phase's rate, each with its multiple. 0 freezes one."""
         return {}
 
     def optimizer(self, parameters: Iterable[nn.Parameter], phase: PhaseT) -> optim.Optimizer:

@@ -32,10 +32,12 @@ def reseed(seed: list[int], device: torch.device) -> None:
 class Stepper:
     def __init__(self, task: Task, network: nn.Module, phase: Phase, seed: list[int]) -> None:
         self.task, self.network, self.phase, self._seed = task, network, phase, seed
+        scales, groups = task.rate_scales(network, phase), defaultdict(list)
+        for parameter in (parameter for parameter, scale in scales.items() if not scale):
+            parameter.requires_grad_(False)
         self._parameters = [
             parameter for parameter in network.parameters() if parameter.requires_grad
         ]
-        scales, groups = task.rate_scales(network, phase), defaultdict(list)
         for parameter in self._parameters:
             groups[scales.get(parameter, 1.0)].append(parameter)
         self.optimizer = task.optimizer(groups.pop(1.0), phase)

@@ -96,7 +96,13 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
             network.to(self.hardware.device)
 
     def rate_scales(self, network: Autoencoder, phase: SplatPhase) -> dict[nn.Parameter, float]:
-        return dict.fromkeys(network.enc.conv.parameters(), phase.filter_lr_scale)
+        given = phase.filter_lr_scale
+        scales = given if isinstance(given, list) else [given]
+        return {
+            parameter: scales[min(place // 3, len(scales) - 1)]  # convolution, norm, activation
+            for place, module in enumerate(network.enc.conv)
+            for parameter in module.parameters()
+        }
 
     def inputs(self, batch: Batch) -> dict[str, Tensor]:
         return {"image": to_unit(batch["images"])}

@@ -2,12 +2,21 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from trainmake.config.models import Need, Phase, TrainedSettings
 from trainmake.config.schema import Config
 from trainmake.datasets.base import PictureDataset
 from trainmake.settings import NEW, Settings, UserPath
+
+_Scales = Annotated[list[NonNegativeFloat], Field(min_length=1)]
 
 
 class ConstantQ(Settings):
@@ -74,8 +83,8 @@ class SplatPhase(Phase):
     """Give each photo a random number of quarter turns. It suits flowers, and spoils faces."""
     detail_weight: Annotated[float, NEW] = Field(0.0, ge=0)
     """Weight each pixel's squared error by 1 + this × its gradient magnitude over the photo's largest."""
-    filter_lr_scale: Annotated[float, NEW] = Field(1.0, gt=0)
-    """The encoder's convolutions learn at this multiple of the rate."""
+    filter_lr_scale: Annotated[NonNegativeFloat | _Scales, NEW] = 1.0
+    """The encoder's convolutions learn at this multiple of the rate. A list gives each layer its own, the last of which repeats."""
     frozen_norm: Annotated[bool, NEW] = False
     """Keep BatchNorm's statistics as they are at the start of the phase."""
 
