@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from scipy.sparse import csr_array
 
 from support.work import CHAIN, PHOTOS, POOLED, computed, photo, trained
 from trainmake.data.labels import with_labels
@@ -104,7 +105,7 @@ def test_top_k_keeps_each_classs_useful_channels():
     target = (random.random((200, 2)) < 0.4).astype(np.float32)
     features = random.normal(5, 1, (200, 10))
     features[:, [7, 2]] += 4 * target
-    weights, biases = selection.fit(features, target, [0.01], 1, multilabel=True)
+    weights, biases = selection.fit(features, csr_array(target), [0.01], 1, multilabel=True)
     assert [np.flatnonzero(row).tolist() for row in weights[0]] == [[7], [2]]
     assert ((features @ weights[0].T + biases[0] > 0) == target).mean() > 0.95
 
@@ -121,7 +122,7 @@ def test_a_category_with_no_positive_is_named_and_left_out(tmp_path):
 def test_photos_without_class_folders_stop(work):
     for number in range(9):
         photo(Path(f"photos/{number}.jpg"), number)
-    with pytest.raises(UserError, match="at least two class folders"):
+    with pytest.raises(UserError, match="at least two classes"):
         chain(work).build("models/probe")
 
 
