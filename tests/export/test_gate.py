@@ -6,7 +6,7 @@ import onnx
 import pytest
 import torch
 
-from support.work import PHOTOS, POOLED, SPLAT, errors
+from support.work import CHAIN, CLASSIFIER, PHOTOS, POOLED, SPLAT, errors
 from trainmake.config.models import ExportSettings
 from trainmake.errors import UserError
 from trainmake.export import runner
@@ -104,14 +104,8 @@ EVERY_RECIPE = {
     "features": {"pooled": POOLED},
     "models": {
         "splat": SPLAT,
-        "probe": {"recipe": "probe", "features": "pooled"},
-        "student": {
-            "recipe": "distill",
-            "teacher": "probe",
-            "image_size": 16,
-            "width": 4,
-            "steps": 40,
-        },
+        **CHAIN["models"],
+        "classifier": CLASSIFIER,
         "locator": {"recipe": "dloc", "data": "wifi", "width": 2, "steps": 2},
         "map_student": {"recipe": "distill", "teacher": "locator", "width": 2, "steps": 2},
         "frames": {"recipe": "frames", "data": "screens", "width": 4, "blocks": 1, "steps": 5},
@@ -148,9 +142,9 @@ def test_each_recipe_gives_one_answer_as_onnx_and_as_pte(work, name):
         )
         > 0
     )
-    if name in ("splat", "student"):
-        quality = work.build(f"{name}.int8.pte")["summary"]["quality"]
-        assert quality["int8"] >= quality["fp32"] - 0.01
+    for kind in ("int8.onnx", "int8.pte") if name in ("splat", "student") else ("int8.onnx",):
+        quality = work.build(f"{name}.{kind}")["summary"]["quality"]
+        assert quality["int8"] == pytest.approx(quality["fp32"], abs=quality["max_loss"])
 
 
 @pytest.mark.slow

@@ -30,12 +30,18 @@ EVERYTHING = {
         "splat": {"recipe": "splat", "data": "photos", "export": ["onnx", "pte", "int8.pte"]},
         "probe": {"recipe": "probe", "features": "pooled"},
         "student": {"recipe": "distill", "teacher": "probe"},
+        "classifier": {
+            "recipe": "classifier",
+            "data": "photos",
+            "network": "folder",
+            "teacher": "probe",
+        },
         "locator": {"recipe": "dloc", "data": "wifi"},
         "frames": {"recipe": "frames", "data": "screens", "phases": [{}, {}]},
         "encoder": {"recipe": "pixtral", "weights": "some/one"},
         "own": {"recipe": "own.py:Own", "data": "photos"},
     },
-    "teachers": {"probe": {"shards": 2}},
+    "teachers": {"probe": {"shards": 2, "views": 2}},
 }
 
 

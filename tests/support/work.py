@@ -41,6 +41,15 @@ SPLAT = {
     "batch": 4,
     "val_steps": 5,
 }
+CLASSIFIER = {
+    "recipe": "classifier",
+    "data": "photos",
+    "image_size": 16,
+    "width": 4,
+    "steps": 60,
+    "batch": 8,
+    "lr": 0.01,
+}
 CHAIN = {
     "datasets": PHOTOS,
     "features": {"pooled": POOLED},

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from support.work import PHOTOS, POOLED, SPLAT, STORE
+from support.work import CLASSIFIER, PHOTOS, POOLED, SPLAT, STORE
 from trainmake.pipeline.worker import Worker
 from trainmake.recipes.splat import network, render
 from trainmake.stages.model import Model
@@ -25,6 +25,8 @@ MODELS = {
     },
     "probe": {"recipe": "probe", "features": "pooled"},
     "student": {"recipe": "distill", "teacher": "probe", "image_size": 16, "width": 4} | FEW,
+    "classifier": CLASSIFIER | FEW,
+    "taught": CLASSIFIER | FEW | {"teacher": "probe", "features": "pooled"},
     "dloc": {"recipe": "dloc", "data": "wifi", "width": 2, "steps": 2, "batch": 2},
     "longer_dloc": {"recipe": "dloc", "data": "wifi", "width": 2} | FEW,
     "locator": {"recipe": "distill", "teacher": "dloc", "width": 2} | FEW,
@@ -64,7 +66,8 @@ def test_each_kind_of_wait_is_seen(work_on):
 
 
 @pytest.mark.parametrize(
-    "model", ["splat", "splat_q", "student", "longer_dloc", "locator", "frames"]
+    "model",
+    ["splat", "splat_q", "student", "classifier", "taught", "longer_dloc", "locator", "frames"],
 )
 def test_a_step_reads_nothing_back_between_log_lines(work, monkeypatch, model):
     monkeypatch.setattr(network, "render_blocked", render.render)  # as on CUDA
@@ -73,7 +76,7 @@ def test_a_step_reads_nothing_back_between_log_lines(work, monkeypatch, model):
         datasets=DATASETS,
         features={"pooled": POOLED},
         models=MODELS,
-        teachers={"probe": {}, "dloc": {}},
+        teachers={"probe": {"views": 2}, "dloc": {}},
     )
     worker = Worker.of((graph := work.graph()).plan, 1)
     for stage in graph.job(Model, model).phases:

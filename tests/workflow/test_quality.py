@@ -46,7 +46,12 @@ def test_the_probe_on_coco_reaches_its_map_from_features_that_match_transformers
     import transformers
 
     Path("config.local.yaml").write_text(
-        json.dumps({"datasets": {"objects": {"path": str(shared / "data/coco")}}})
+        json.dumps(
+            {
+                "datasets": {"objects": {"path": str(shared / "data/coco")}},
+                "features": {"pooled": {"pool": "max"}},
+            }
+        )
     )
     assert work.build("models/presence")["summary"]["val_map"] >= 0.52
     model = transformers.AutoModel.from_pretrained("facebook/dinov2-small")
@@ -79,7 +84,7 @@ def test_the_shipped_config_builds_its_teachers_alone_and_then_the_rest(work):
             if word != "-j1"
         ]
     )
-    assert len(list(work.results.glob("teachers/*/*/outputs.npy"))) == 4
+    assert len(list(work.results.glob("teachers/*/*/outputs.npy"))) == 5
     assert {path.name for path in work.results.glob("models/*")} == {"presence", "locator"}
 
     work.env["HF_HUB_OFFLINE"] = "1"

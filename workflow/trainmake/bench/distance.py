@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from trainmake.stages.features.backbone import IMAGENET
+from trainmake.recipes.backbones.backbone import IMAGENET
 
 _SIDE = 112
 

@@ -18,7 +18,7 @@ from trainmake.bench.workspace import (
     fill_afresh,
 )
 from trainmake.pipeline.userfiles import origin
-from trainmake.stages.features.backbone import IMAGENET
+from trainmake.recipes.backbones.backbone import IMAGENET
 from trainmake.stages.features.stage import Features
 
 _IMAGES, _BATCH, _SIDE = 96, 8, 224

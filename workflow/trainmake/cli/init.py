@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> None:
     if arguments.example:
         content |= {
             str(path.relative_to(root)): path.read_bytes()
-            for path in root.glob(f"examples/{arguments.example}/*.py")
+            for path in root.glob(f"examples/{arguments.example}/*.*")
         }
     for name, data in content.items():
         if (folder / name).exists():

@@ -83,6 +83,21 @@ def parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "--state", type=float, nargs="+", help="the state for a frame generator's hints"
     )
+    evaluate = command(
+        "evaluate", "score classifiers' exports on labelled photos, side by side", reads_config=True
+    )
+    evaluate.add_argument("files", type=Path, nargs="+", metavar="FILE")
+    evaluate.add_argument(
+        "--data",
+        required=True,
+        metavar="DIR_OR_NAME",
+        help="class folders, or a dataset in the config",
+    )
+    evaluate.add_argument(
+        "--split",
+        choices=("train", "val", "test", "all"),
+        help="by default test, else val, else all",
+    )
     command("why", "show where a file came from").add_argument("file", type=Path, metavar="FILE")
     verify = command("verify", "hash a file's whole lineage again")
     verify.add_argument("file", type=Path, metavar="FILE")

@@ -2,28 +2,40 @@
 
 import pkgutil
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from trainmake import console
 from trainmake.config.models import ModelSettings
 from trainmake.data import listing
+from trainmake.data.rows import Array
 from trainmake.errors import UserError
 from trainmake.export.formats.base import Format
 from trainmake.export.formats.registry import format_of
-from trainmake.recipes.predicting import Request
+from trainmake.recipes.predicting import Inputs, Request
 from trainmake.recipes.registry import RECIPES
 
 
-def run(arguments: Namespace) -> None:
-    path = listing.require(str(arguments.model), "MODEL_FILE")
+class Loaded(NamedTuple):
+    run: Callable[[Inputs], Array]
+    about: dict[str, Any]
+    """The metadata inside the file."""
+
+
+def load(given: Path, threads: int) -> Loaded:
+    path = listing.require(str(given), "MODEL_FILE")
     if missing := (kind := format_of(path)).missing_library():
         raise UserError(missing)
     with console.hushed():  # ExecuTorch chatters as it loads
         about = _metadata(path, kind)
-        model, _ = kind.runtime().load(path, arguments.threads)
+        return Loaded(kind.runtime().load(path, threads)[0], about)
+
+
+def run(arguments: Namespace) -> None:
+    model, about = load(arguments.model, arguments.threads)
     request = Request(
-        model=path,
+        model=listing.user_path(str(arguments.model)),
         inputs=arguments.inputs,
         out=arguments.out,
         samples=arguments.samples,

@@ -4,10 +4,22 @@ from collections.abc import Iterator
 
 from trainmake.config import editions
 from trainmake.config.schema import Config
+from trainmake.config.views import ViewSettings
+from trainmake.settings import is_code
 
 
 def ignored_settings(config: Config) -> Iterator[str]:
     """A sentence for each key that the user wrote and that has no effect."""
+    for name, features in config.features.items():
+        if features.weights and not is_code(features.backbone):
+            yield f"features.{name}.weights has no effect: a Hugging Face backbone has its own."
+    for name, teacher in config.teachers.items():
+        for key in (
+            teacher.model_fields_set & {"top_k", *ViewSettings.model_fields}
+            if not teacher.views
+            else ()
+        ):
+            yield f"teachers.{name}.{key} has no effect: `views` is 0."
     for name, model in config.models.items():
         values = model.model_dump()
         defaults = editions.defaults(config.edition, f"models.{model.recipe}", values)

@@ -1,17 +1,21 @@
 """Settings of the caches that the config lists by name."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
-from trainmake.settings import Settings, UserPath
+from trainmake.config.models import Need
+from trainmake.config.views import ViewSettings
+from trainmake.settings import NEW, Settings, UserPath, is_code
+
+Pool = Literal["max", "cls", "mean", "cls+mean"]
 
 
 class FeatureSettings(Settings):
     data: str
     """An `images` or `coco` dataset."""
     backbone: UserPath = "facebook/dinov2-small"
-    """A Hugging Face name or folder (DINOv2, DINOv3, ViT), or `file.py:factory`."""
+    """A timm or transformers network by its Hugging Face name or folder, or `file.py:factory`."""
     revision: str | None = None
     """A Hugging Face branch, tag or commit. It is resolved once and then kept."""
     weights: UserPath | None = None
@@ -20,13 +24,24 @@ class FeatureSettings(Settings):
     """Allow the backbone's repository to run its own code."""
     resolution: int = Field(224, ge=8, le=8192)
     """Images are squashed to this side."""
+    pool: Annotated[Pool, NEW] = "max"
+    """How the tokens become one vector: `max`, `cls`, `mean` or `cls+mean`."""
     batch: PositiveInt = 8
     """Images in a forward pass."""
     shards: int = Field(1, ge=1, le=1000)
     """Separate jobs that share each split."""
 
+    def backbone_needs(self) -> dict[str, Need]:
+        role = "code" if is_code(self.backbone) else "hub"
+        needs = {
+            "backbone": Need("source", role, self.backbone, self.revision, self.trust_remote_code)
+        }
+        return needs | (
+            {"weights": Need("source", "weights", self.weights)} if self.weights else {}
+        )
 
-class TeacherSettings(Settings):
+
+class TeacherSettings(ViewSettings):
     batch: PositiveInt = 8
     """Rows in a forward pass."""
     dtype: Literal["float32", "float16"] = "float32"
@@ -35,3 +50,7 @@ class TeacherSettings(Settings):
     """How they are computed. It is apart from the global setting, since other programs read them."""
     shards: int = Field(1, ge=1, le=1000)
     """Separate jobs that share each split."""
+    views: Annotated[int, NEW] = Field(0, ge=0, le=1000)
+    """For a classifier: also store its outputs for this many augmented views of each training photo."""
+    top_k: Annotated[PositiveInt, NEW] = 100
+    """Where there are more classes than this, keep only a view's highest logits."""

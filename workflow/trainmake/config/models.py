@@ -23,7 +23,7 @@ class Need:
 
 class ExportSettings(Settings):
     formats: list[str] = ["onnx"]
-    """What a bare `snakemake` builds: any of `onnx`, `pte`, `int8.pte` and, for a splat, `encoder.onnx`."""
+    """What a bare `snakemake` builds: any of `onnx`, `int8.onnx`, `pte`, `int8.pte` and, for a splat, `encoder.onnx`."""
     max_memory_mb: PositiveFloat | None = None
     """Refuse a `.pte` whose planned working memory exceeds this."""
     int8_max_loss: float | None = Field(None, ge=0)
@@ -32,6 +32,10 @@ class ExportSettings(Settings):
     """A second Python whose OpenCV must also run the ONNX, such as one with OpenCV 4."""
     render_size: Annotated[int | None, NEW] = Field(None, ge=2, le=2048)
     """For a splat: the side at which its exports draw. By default it is the side that it was trained at."""
+    input: Annotated[Literal["features", "image", "photo"] | None, NEW] = None
+    """For a classifier: `photo` takes a picture of any size, `image` one that is resized, and a probe's default, `features`, its backbone's vector."""
+    max_size_mb: Annotated[PositiveFloat | None, NEW] = None
+    """Refuse a larger file. Where `formats` has an int8 one, only the int8 files are held to it."""
 
 
 class ModelSettings(Settings):
@@ -60,7 +64,7 @@ class ModelSettings(Settings):
     """For the report: `module:function` that gives a finished model's interactive part."""
 
     recipe: str
-    """`splat`, `probe`, `distill`, `dloc`, `frames`, `pixtral`, or `file.py:Class`."""
+    """`splat`, `probe`, `classifier`, `distill`, `dloc`, `frames`, `pixtral`, or `file.py:Class`."""
     export: ExportSettings = ExportSettings()
     """A list of formats, or a mapping of the export settings."""
 
@@ -84,6 +88,27 @@ class ModelSettings(Settings):
         """Its inputs by the names under which the recipe receives them."""
         raise NotImplementedError
 
+    def stored_needs(
+        self, config: "Config", features: str | None, teacher: str | None
+    ) -> dict[str, Need]:
+        """Those features and that teacher's outputs, which must be of its own dataset."""
+        theirs = {"features": config.features[features].data} if features else {}
+        theirs |= {"teacher": config.models[teacher].dataset(config) or "none"} if teacher else {}
+        for key, name in theirs.items():
+            if name != (ours := self.dataset(config)):
+                raise ValueError(
+                    f"its `{key}` must be on its own dataset ({ours or 'none'}), not on {name}."
+                )
+        return {key: Need(key, features if key == "features" else teacher) for key in theirs}
+
+    def image_needs(self, config: "Config") -> dict[str, Need]:
+        """What more it needs to run on a new picture, if its network does not take one."""
+        return {}
+
+    def published_files(self) -> tuple[str, ...]:
+        """Those of its files that can be targets, beside its weights."""
+        return self.extra_files
+
     def dataset(self, config: "Config") -> str | None:
         """The name of the dataset that it learns from and is judged on."""
         return getattr(self, "data", None)
@@ -104,9 +129,14 @@ class ModelSettings(Settings):
 
     def ignored(self, config: "Config") -> dict[str, str]:
         """Its keys that have no effect, given the others, each with the reason."""
-        if "render_size" in self.export_options:
-            return {}
-        return {"export.render_size": "only a splat can be drawn at another size"}
+        ignored = {}
+        if "render_size" not in self.export_options:
+            ignored["export.render_size"] = "only a splat can be drawn at another size"
+        if not self.classifies(config):
+            ignored["export.input"] = "only a classifier has a choice of inputs"
+        elif self.export.input == "features" and not self.image_needs(config):
+            ignored["export.input"] = "only a probe can take features"
+        return ignored
 
     @property
     def given(self) -> bool:

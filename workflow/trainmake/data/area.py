@@ -28,3 +28,11 @@ def average(
         rows = _shares(start, end, len(values), size) @ values.reshape(len(values), -1)
         values = cv2.transpose(rows.reshape(size, -1, 3))
     return np.asarray(cv2.convertScaleAbs(values), np.uint8)
+
+
+def within(pixels: NDArray[np.uint8], longest: int | None) -> NDArray[np.uint8]:
+    """(H,W,3), shrunk if need be so that neither side is longer than that."""
+    if longest is None or max(sides := pixels.shape[1::-1]) <= longest:
+        return pixels
+    size = [min(side, longest) for side in sides]
+    return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), np.uint8)

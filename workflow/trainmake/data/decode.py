@@ -7,9 +7,10 @@ faster. The crop then falls between pixels, and rounding it would cost 12 dB, so
 import io
 import math
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -26,6 +27,7 @@ SUFFIXES = frozenset(
         *(".gif", ".tif", ".tiff", ".avif", ".heic", ".heif", ".hif", ".ppm", ".pgm", ".pbm"),
     ]
 )
+MOST_PIXELS = 300_000_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM", "JPEG2000")
 _OVERSAMPLING = {"area": 1.9, "bicubic": 3}
 """A reduced JPEG keeps this many pixels for each of the result's, along its shorter side."""
@@ -54,7 +56,12 @@ class Preprocessing:
     size: int
     resample: Literal["area", "bicubic"] = "area"
     background: str = "white"
-    max_pixels: int = 300_000_000
+    max_pixels: int = MOST_PIXELS
+
+    @classmethod
+    def of(cls, recorded: Mapping[str, Any]) -> "Preprocessing":
+        """From an export's `preprocessing`."""
+        return cls(**{key: recorded[key] for key in ("fit", "size", "resample", "background")})
 
 
 def looks_like_image(path: Path) -> bool:
@@ -74,7 +81,7 @@ def read(
     *,
     at_least: int | None = None,
     background: str = "white",
-    max_pixels: int = 300_000_000,
+    max_pixels: int = MOST_PIXELS,
 ) -> Picture:
     """The first frame. With `at_least`, a JPEG may be reduced as long as its sides stay that long."""
     if not data:
@@ -188,10 +195,15 @@ def _resized(picture: Picture, how: Preprocessing) -> Pixels:
     return area.average(picture.pixels, box, how.size)
 
 
+def least_side(how: Preprocessing) -> int:
+    """How far a JPEG may be reduced on its way to that square."""
+    return math.ceil(_OVERSAMPLING[how.resample] * how.size)
+
+
 def prepare(data: bytes, how: Preprocessing) -> tuple[Pixels, tuple[str, ...]]:
     picture = read(
         data,
-        at_least=math.ceil(_OVERSAMPLING[how.resample] * how.size),
+        at_least=least_side(how),
         background=how.background,
         max_pixels=how.max_pixels,
     )

@@ -32,18 +32,10 @@ def decoded(
     """For each group, each item's (S,S,3) pixels under `images`, or why it is skipped."""
 
     def one(item: Item, frame: Picture | Undecodable | None) -> Outcome:
-        try:
-            if isinstance(frame, Undecodable):
-                raise frame
-            if item["sha256"] is None:
-                raise Undecodable(f"missing file or dangling link: {root / file_of(item)}")
-            pixels, notes = (
-                decode.square(frame, how)
-                if frame
-                else decode.prepare(read_checked(root, item), how)
-            )
-        except Undecodable as fault:
-            return Outcome(reason=str(fault))
+        found = frame or _read(root, item, decode.least_side(how), how.background, how.max_pixels)
+        if isinstance(found, Undecodable):
+            return Outcome(reason=str(found))
+        pixels, notes = decode.square(found, how)
         return Outcome({"images": pixels}, notes=notes)
 
     return ordered_map(
@@ -52,6 +44,30 @@ def decoded(
         threads,
         in_turns=in_turns,
     )
+
+
+def pictures(
+    root: Path,
+    items: Iterable[Item],
+    at_least: int | None,
+    background: str,
+    max_pixels: int = decode.MOST_PIXELS,
+) -> Iterator[Picture | Undecodable]:
+    """Each item's whole picture in turn, or why it has none."""
+    for ((item, frame),) in _with_frames(root, ([item] for item in items)):
+        yield frame or _read(root, item, at_least, background, max_pixels)
+
+
+def _read(
+    root: Path, item: Item, at_least: int | None, background: str, max_pixels: int
+) -> Picture | Undecodable:
+    if item["sha256"] is None:
+        return Undecodable(f"missing file or dangling link: {root / file_of(item)}")
+    try:
+        data = read_checked(root, item)
+        return decode.read(data, at_least=at_least, background=background, max_pixels=max_pixels)
+    except Undecodable as fault:
+        return fault
 
 
 def content(item: Item) -> str:

@@ -19,6 +19,10 @@ class Quality:
     name: str
     inputs: Inputs
     score: Callable[[Array], float]
+    photos: Sequence[Array] | None = None
+    """For a file that takes photos: the (H,W,3) ones that those rows were made from."""
+    chance: Callable[[Array, Array], float] | None = None
+    """How often luck alone would make the second outputs score that far below the first."""
     higher_is_better: bool = True
     max_loss: float
 
@@ -36,8 +40,10 @@ class Deployable:
     """Without it the gate runs the first real row alone, since such a network is slow."""
     tolerance: float = 1e-4
     """The largest difference allowed, as a share of the largest output where that is above 1."""
-    opencv: bool = False
+    opencv: bool | Literal["if it can"] = False
     """Whether `cv2.dnn` must run the ONNX too."""
+    resize: nn.Module | None = None
+    """A module from a uint8 (1,H,W,3) `photo` to the one input. The file then starts with it."""
     random: Callable[[np.random.Generator, int], Inputs] | None = None
     """That many random rows. By default they are uniform over the real rows' range."""
     calibration: Callable[[], Inputs] | None = None

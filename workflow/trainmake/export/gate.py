@@ -18,25 +18,21 @@ import torch
 from trainmake import console
 from trainmake.artifact import files
 from trainmake.config.models import ExportSettings
+from trainmake.data import area
 from trainmake.data.rows import Array
 from trainmake.errors import UserError, explain
-from trainmake.export import runner
+from trainmake.export import judging, runner
 from trainmake.export.deployable import Deployable, Inputs, Quality
 from trainmake.export.formats.base import Format, Runtime
+from trainmake.export.judging import differences
+
+_PHOTO_SIZES = ((17, 31), (480, 640), (1001, 333))
 
 
-def cosine(a: Array, b: Array) -> float:
-    a, b = a.ravel().astype(np.float64), b.ravel().astype(np.float64)
-    return float(a @ b / max(np.linalg.norm(a) * np.linalg.norm(b), 1e-300))
-
-
-def differences(found: Array, wanted: Array) -> dict[str, float]:
-    gap = np.abs(found.astype(np.float64) - wanted)
-    return {
-        "max_difference": float(gap.max()),
-        "mean_difference": float(gap.mean()),
-        "cosine": cosine(found, wanted),
-    }
+class Refusal(UserError):
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(f"{name} was refused, and no file was written: {reason}.")
+        self.reason = reason
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,60 +60,120 @@ class Gate:
         return summary
 
     def _checked(self, candidate: Path, metadata: Mapping[str, Any]) -> dict[str, Any]:
-        model = self.model
-        batches = sorted({1, *model.batches}) if model.dynamic_batch else [1]
-        cases = {
-            f"{source} inputs at batch {size}": rows(size)
-            for size in batches
-            for source, rows in (("real", model.real_rows), ("random", model.random_rows))
-        }
-        if self.format.quantised or not model.dynamic_batch:
-            cases = dict([next(iter(cases.items()))])
+        model, cases = self.model, self._cases()
         wanted, seconds = [], []
         for inputs in cases.values():
             start = time.perf_counter()
             wanted.append(self._eager(inputs))
             seconds.append(time.perf_counter() - start)
-        first = model.real_rows(1)
+        first = next(iter(cases.values()))
         eager_ms = (
             runner.latency_ms(lambda: self._eager(first)) if seconds[0] < 2 else 1000 * seconds[0]
         )
+        shapes = {name: list(rows.shape[1:]) for name, rows in model.inputs.items()}
         described = {
             **metadata,
             **model.metadata,
-            "input_shapes": {name: list(rows.shape[1:]) for name, rows in model.inputs.items()},
+            "input_shapes": {"photo": [None, None, 3]} if model.resize else shapes,
             "output": model.output,
             "output_shape": list(wanted[0].shape[1:]),
         }
-        summary = {
+        if model.resize and self.format.longest_side:
+            described["longest_side"] = self.format.longest_side
+        dynamic = self.format.dynamic_batch and model.dynamic_batch and not model.resize
+        summary: dict[str, Any] = {
             "metadata": described,
-            "batch": "dynamic" if self.format.dynamic_batch and model.dynamic_batch else 1,
+            "batch": "dynamic" if dynamic else 1,
             "eager_ms": round(eager_ms, 3),
         }
         summary |= self._write(candidate, described)
         if self.format.quantised:
-            return summary | self._judge(candidate, first, wanted[0])
-        parity = {}
-        for runtime in [self.format.runtime(), *self.format.other_runtimes(model, self.settings)]:
-            found, report = self._run(runtime, candidate, list(cases.values()))
-            label = f"{runtime.name} {report.pop('version')}"
-            for case, got, expected in zip(cases, found, wanted, strict=True):
-                self._compare(f"{label} on {case}", got, expected)
+            summary |= self._judge(candidate, first, wanted[0])
+        else:
+            summary |= self._parity(candidate, cases, wanted)
+            summary |= self._from_files(candidate) if model.resize else {}
+        return summary | {"runtimes": list(summary["parity"])}
+
+    def _cases(self) -> dict[str, Inputs]:
+        """The inputs on which the runtimes must give PyTorch's answer, by what to call them."""
+        model = self.model
+        if model.resize:
+            random = np.random.default_rng(0)
+            drawn = (
+                random.integers(256, size=(*sides, 3), dtype=np.uint8) for sides in _PHOTO_SIZES
+            )
+            cases = {
+                f"a {source} photo of {photo.shape[1]}x{photo.shape[0]}": self._photo(photo)
+                for source, photos in (
+                    ("real", (self._quality().photos or ())[:3]),
+                    ("random", drawn),
+                )
+                for photo in photos
+            }
+        else:
+            cases = {
+                f"{source} inputs at batch {size}": rows(size)
+                for size in sorted({1, *model.batches})
+                for source, rows in (("real", model.real_rows), ("random", model.random_rows))
+                if model.dynamic_batch or size == 1
+            }
+        alone = self.format.quantised or not model.dynamic_batch
+        return dict([next(iter(cases.items()))]) if alone else cases
+
+    def _photo(self, pixels: Array) -> Inputs:
+        return {"photo": area.within(pixels, self.format.longest_side)[None]}
+
+    def _quality(self) -> Quality:
+        assert self.model.quality is not None
+        quality = self.model.quality()
+        assert quality is not None
+        return quality
+
+    def _parity(
+        self, file: Path, cases: Mapping[str, Inputs], wanted: list[Array]
+    ) -> dict[str, Any]:
+        parity, failures = {}, {}
+        for runtime in [
+            self.format.runtime(),
+            *self.format.other_runtimes(self.model, self.settings),
+        ]:
+            try:
+                found, report = self._run(runtime, file, list(cases.values()))
+                label = f"{runtime.name} {report.pop('version')}"
+                for case, got, expected in zip(cases, found, wanted, strict=True):
+                    self._compare(f"{label} on {case}", got, expected)
+            except Refusal as refusal:
+                if runtime.required:
+                    raise
+                failures[runtime.name] = refusal.reason
+                continue
             parity[label] = differences(np.concatenate(found), np.concatenate(wanted)) | report
             console.log(f"{label}: {parity[label]}")
-        return summary | {
-            "tolerance": model.tolerance,
-            "batches_checked": batches,
+        return {
+            "tolerance": self.model.tolerance,
+            "batches_checked": sorted({len(rows) for rows in wanted}),
             "parity": parity,
+            **({"not_run_by": failures} if failures else {}),
         }
 
+    def _from_files(self, file: Path) -> dict[str, Any]:
+        """That the file gives held-out photos the labels that the workflow gives their cached rows."""
+        quality = self._quality()
+        found, _ = self._run(
+            self.format.runtime(), file, list(map(self._photo, quality.photos or ()))
+        )
+        wanted = np.concatenate([self._eager(part) for part in _parts(quality.inputs)])
+        counts = judging.agreement(wanted, np.concatenate(found))
+        if objection := judging.too_few_agree(**counts):
+            raise self._refusal(objection)
+        return {"from_files": counts}
+
     def _eager(self, inputs: Inputs) -> Array:
+        model, tensors = self.model, [torch.from_numpy(rows.copy()) for rows in inputs.values()]
         with torch.no_grad():
-            return np.asarray(
-                self.model.module.eval()(*map(torch.from_numpy, inputs.values()))
-                .contiguous()
-                .numpy()
-            )
+            if model.resize and "photo" in inputs:
+                tensors = [model.resize(*tensors)]
+            return np.asarray(model.module.eval()(*tensors).contiguous().numpy())
 
     def _write(self, path: Path, metadata: Mapping[str, Any]) -> dict[str, Any]:
         try:
@@ -130,6 +186,8 @@ class Gate:
             raise self._refusal(
                 f"the network could not be lowered ({type(fault).__name__}: {cause})"
             ) from None
+        if (limit := self.settings.max_size_mb) and (size := path.stat().st_size / 1e6) > limit:
+            raise self._refusal(f"it takes {size:.2f} MB, and export.max_size_mb is {limit:g}")
         if objection := self.format.objection(written, self.settings):
             raise self._refusal(objection)
         return written
@@ -169,44 +227,28 @@ class Gate:
     def _judge(self, file: Path, first: Inputs, first_wanted: Array) -> dict[str, Any]:
         quality = self.model.quality() if self.model.quality else None
         rows = quality.inputs if quality else self.model.inputs
-        count = len(next(iter(rows.values())))
-        parts = [
-            {name: values[start : start + 8] for name, values in rows.items()}
-            for start in range(0, count, 8)
-        ]
-        alone = quality is None and count == 1
+        parts = _parts(rows)
+        alone = quality is None and len(next(iter(rows.values()))) == 1
         wanted = first_wanted if alone else np.concatenate([self._eager(part) for part in parts])
+        if quality and quality.photos:
+            parts = list(map(self._photo, quality.photos))
         runtime = self.format.runtime()
         outputs, report = self._run(runtime, file, [first] if alone else [first, *parts])
         found = outputs[0] if alone else np.concatenate(outputs[1:])
-        centre = wanted.mean()
-        quality = quality or Quality(
-            name="cosine",
-            inputs=rows,
-            score=lambda values: cosine(values - centre, wanted - centre),
-            max_loss=0.01,
-        )
-        before, after = quality.score(wanted), quality.score(found)
-        loss = before - after if quality.higher_is_better else after - before
-        limit = (
-            quality.max_loss if self.settings.int8_max_loss is None else self.settings.int8_max_loss
-        )
-        if not loss <= limit + 1e-9:
-            raise self._refusal(
-                f"in int8 its {quality.name} goes from {before:.4g} to {after:.4g}, and export.int8_max_loss is {limit:g}"
-            )
+        figures, objection = judging.int8(quality, wanted, found, self.settings.int8_max_loss)
+        if objection:
+            raise self._refusal(objection)
+        label = f"{runtime.name} {report.pop('version')}"
         return {
-            "quality": {
-                "measure": quality.name,
-                "fp32": before,
-                "int8": after,
-                "max_loss": limit,
-                "rows": count,
-            },
-            "parity": {
-                f"{runtime.name} {report.pop('version')}": differences(found, wanted) | report
-            },
+            "quality": figures,
+            "parity": {label: differences(found, wanted) | report},
+            **({"from_files": judging.agreement(wanted, found)} if self.model.resize else {}),
         }
 
-    def _refusal(self, reason: str) -> UserError:
-        return UserError(f"{self.name} was refused, and no file was written: {reason}.")
+    def _refusal(self, reason: str) -> Refusal:
+        return Refusal(self.name, reason)
+
+
+def _parts(rows: Inputs) -> list[Inputs]:
+    starts = range(0, len(next(iter(rows.values()))), 8)
+    return [{name: values[start : start + 8] for name, values in rows.items()} for start in starts]

@@ -146,3 +146,7 @@ def _check_names(config: Config) -> None:
         _refer(f"teachers.{name}", name, "models", config)
         if config.models[name].dataset(config) is None:
             raise fault(f"teachers.{name}", "this model has no `data` to compute its outputs on.")
+        if config.teachers[name].views and not config.models[name].classifies(config):
+            raise fault(
+                f"teachers.{name}.views", "only a classifier or a probe can answer for views."
+            )

@@ -20,6 +20,7 @@ from trainmake.compute.hardware import Hardware
 from trainmake.config.models import ModelSettings, OwnNetwork
 from trainmake.data import sheets
 from trainmake.data.labels import with_labels
+from trainmake.data.photos import Photos
 from trainmake.data.rows import Array, Table
 from trainmake.datasets.base import Dataset
 from trainmake.errors import UserError
@@ -32,7 +33,7 @@ from trainmake.train.task import Batch, PhaseT, Step
 from trainmake.train.weights import State
 
 __all__ = ["Batch", "Context", "Recipe", "Step", "to_unit"]
-_JUDGED_BYTES = 256 << 20
+JUDGED_BYTES = 256 << 20
 
 SettingsT = TypeVar("SettingsT", bound=ModelSettings, default=ModelSettings)
 NetworkT = TypeVar("NetworkT", bound=nn.Module, default=nn.Module)
@@ -49,6 +50,8 @@ class Context:
     opened: Callable[[str], AbstractContextManager[Path]]
     """The user's file or folder behind an input, which keeps its hashes while the block lasts."""
     hardware: Hardware
+    photos: Photos | None = None
+    """For a classifier, the dataset's own files."""
 
 
 def to_unit(pixels: Tensor) -> Tensor:
@@ -160,7 +163,10 @@ class Recipe(Generic[SettingsT, PhaseT, NetworkT]):
         raise self._undefined("build")
 
     def network(self, state: State | None = None, origin: object = "the checkpoint") -> NetworkT:
-        network = self._own_network() if "network" in self.context.inputs else self.build(state)
+        if isinstance(own := self.settings, OwnNetwork) and own.network:
+            network = cast(NetworkT, self.own_network(own.network, own.network_args))
+        else:
+            network = self.build(state)
         if state is not None:
             weights.load(network, state, origin)
         return network.to(self.hardware.device).eval()
@@ -175,9 +181,8 @@ class Recipe(Generic[SettingsT, PhaseT, NetworkT]):
         path = self.context.inputs["model"].file("model.safetensors")
         return self.network(safetensors.torch.load_file(path), path)
 
-    def _own_network(self) -> NetworkT:
-        assert isinstance(self.settings, OwnNetwork)
-        reference, arguments = str(self.settings.network), self.settings.network_args
+    def own_network(self, reference: str, arguments: Mapping[str, Any]) -> nn.Module:
+        """What the user's factory returns, whose file is the input `network`."""
         with self.context.opened("network") as path:
             factory = usercode.load(path, reference.rpartition(":")[2])
         try:
@@ -190,7 +195,7 @@ class Recipe(Generic[SettingsT, PhaseT, NetworkT]):
             raise UserError(
                 f"{reference} returned {type(network).__name__}, not a torch.nn.Module."
             )
-        return cast(NetworkT, network)
+        return network
 
     def read_weights(self, path: Path) -> State:
         """The state dict in a file that `weights` or `init_from` names."""
@@ -279,7 +284,7 @@ class Recipe(Generic[SettingsT, PhaseT, NetworkT]):
 
     def arrays(self, table: Table, count: int) -> Inputs:
         """Rows as the export takes them, fewer where they are large."""
-        count = min(count, max(_JUDGED_BYTES * len(table) // (4 * table.bytes), 1))
+        count = min(count, max(JUDGED_BYTES * len(table) // (4 * table.bytes), 1))
         return {
             name: np.ascontiguousarray(values.numpy())
             for name, values in self.inputs(self.sample(table, count)).items()

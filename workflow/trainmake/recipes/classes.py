@@ -13,6 +13,8 @@ from trainmake.data import spreadsheet
 from trainmake.data.rows import Array
 from trainmake.errors import examples
 
+_PLOTTED = 30
+
 
 @dataclass(frozen=True)
 class Classes:
@@ -94,9 +96,7 @@ class Classes:
     def _plot(self, scores: Array, shares: Array, measure: str, path: Path) -> None:
         from trainmake.recipes.plots import plot
 
-        order = [place for place in np.argsort(scores) if not np.isnan(scores[place])][
-            :120
-        ]  # the worst, of very many
+        order = [place for place in np.argsort(scores) if not np.isnan(scores[place])][:_PLOTTED]
         with plot(path, height=1.1 + 0.15 * len(order)) as axes:
             axes.barh(range(len(order)), scores[order], label=measure)
             axes.plot(shares[order], range(len(order)), "k|", label="chance")

@@ -54,25 +54,13 @@ class CustomSettings(TrainedSettings):
         return self.data or (config.features[self.features].data if self.features else None)
 
     def needs(self, config: Config) -> dict[str, Need]:
-        needs, ours = {}, self.dataset(config)
+        needs = {}
         if self._has_pictures(config):
             needs["data"] = Need("images", self.data, self.fit, self.image_size)
         elif self.data:
             needs["data"] = Need("samples", self.data)
-        if self.features:
-            _same_data(ours, config.features[self.features].data, "features")
-            needs["features"] = Need("features", self.features)
-        if self.teacher:
-            _same_data(ours, config.models[self.teacher].dataset(config), "teacher")
-            needs["teacher"] = Need("teacher", self.teacher)
+        needs |= self.stored_needs(config, self.features, self.teacher)
         if self.weights:
             needs["weights"] = Need("source", "weights", self.weights)
         files = {f"files.{n}": Need("source", "file", name) for n, name in enumerate(self.files)}
         return needs | {"recipe": Need("source", "code", self.recipe)} | files
-
-
-def _same_data(ours: str | None, theirs: str | None, key: str) -> None:
-    if ours is None or ours != theirs:
-        raise ValueError(
-            f"its `{key}` must be on its own dataset ({ours or 'none'}), not on {theirs or 'none'}."
-        )

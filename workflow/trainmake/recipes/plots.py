@@ -1,7 +1,9 @@
 """Small plots in one style."""
 
 import io
-from collections.abc import Iterator
+import math
+import warnings
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -10,7 +12,9 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from trainmake import console
 from trainmake.artifact import files
+from trainmake.data.rows import Array
 
 
 @contextmanager
@@ -33,3 +37,24 @@ def plot(target: Path | BinaryIO, width: float = 5.0, height: float = 3.2) -> It
         files.write(target, encoded.getvalue())
     else:
         target.write(encoded.getvalue())
+
+
+def gallery(path: Path, pictures: Array, captions: Sequence[str], columns: int = 6) -> None:
+    """(N,H,W,3) pictures in a grid, each above its lines of text."""
+    rows = math.ceil(len(pictures) / (columns := min(columns, len(pictures))))
+    with (
+        matplotlib.rc_context({"text.parse_math": False}),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        figure = Figure((1.45 * columns, 1.85 * rows), dpi=100)
+        for number, (picture, caption) in enumerate(zip(pictures, captions, strict=True)):
+            left, top = (number % columns) / columns, 1 - (number // columns) / rows
+            axes = figure.add_axes(
+                (left + 0.04 / columns, top - 0.73 / rows, 0.92 / columns, 0.72 / rows)
+            )
+            axes.imshow(picture)
+            axes.set_axis_off()
+            lines = "\n".join(line[:27] for line in console.printable(caption).split("\n")[:3])
+            axes.text(0, -0.03, lines, transform=axes.transAxes, fontsize=7, va="top")
+        figure.savefig(encoded := io.BytesIO(), format="png", metadata={"Software": None})
+    files.write(path, encoded.getvalue())

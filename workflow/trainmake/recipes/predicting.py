@@ -13,12 +13,13 @@ import numpy as np
 
 from trainmake import console
 from trainmake.artifact import files
-from trainmake.data import decode, listing, sheets
-from trainmake.data.picture import Undecodable
+from trainmake.data import area, decode, listing, sheets
+from trainmake.data.picture import Picture, Undecodable
 from trainmake.data.rows import Array
 from trainmake.errors import UserError
 
 Inputs = dict[str, Array]
+_PICTURE_KINDS = ("image", "photo")
 _ARRAY_SUFFIXES = frozenset({".npy", ".npz"})
 
 
@@ -38,6 +39,13 @@ class Request:
 def to_planes(pixels: Array) -> Array:
     """(H,W,3) uint8 to (3,H,W) float32 in [0,1]."""
     return pixels.transpose(2, 0, 1) / np.float32(255)
+
+
+def picture_input(picture: Picture, about: dict[str, Any]) -> Array:
+    """One row for the export that has that metadata."""
+    if (how := about["preprocessing"])["kind"] == "photo":
+        return area.within(picture.pixels, about.get("longest_side"))
+    return np.ascontiguousarray(to_planes(decode.square(picture, decode.Preprocessing.of(how))[0]))
 
 
 def from_planes(images: Array) -> Array:
@@ -82,7 +90,7 @@ class Predictor:
 
     def suffixes(self) -> frozenset[str]:
         """The endings of the files to take from a folder."""
-        if self.preprocessing["kind"] == "image":
+        if self.preprocessing["kind"] in _PICTURE_KINDS:
             return frozenset(decode.SUFFIXES)
         return _ARRAY_SUFFIXES
 
@@ -95,12 +103,15 @@ class Predictor:
 
     def rows(self, path: Path) -> Iterator[Inputs]:
         """The inputs in a file, one row at a time and without the batch axis."""
-        if self.preprocessing["kind"] != "image" or path.suffix.lower() in _ARRAY_SUFFIXES:
+        how = self.preprocessing
+        if how["kind"] not in _PICTURE_KINDS or path.suffix.lower() in _ARRAY_SUFFIXES:
             yield from self._arrays(path)
             return
-        keys = ("fit", "size", "resample", "background")
-        how = decode.Preprocessing(**{key: self.preprocessing[key] for key in keys})
-        yield {self.names[0]: to_planes(decode.prepare(path.read_bytes(), how)[0])}
+        at_least = (
+            decode.least_side(decode.Preprocessing.of(how)) if how["kind"] == "image" else None
+        )
+        picture = decode.read(path.read_bytes(), at_least=at_least, background=how["background"])
+        yield {self.names[0]: picture_input(picture, self.about)}
 
     def _arrays(self, path: Path) -> Iterator[Inputs]:
         try:
@@ -121,13 +132,15 @@ class Predictor:
 
     def _checked(self, row: Inputs, path: Path) -> Inputs:
         for name, shape in self.about["input_shapes"].items():
-            if list(row[name].shape) != shape:
+            sides = zip(row[name].shape, shape, strict=False)
+            if row[name].ndim != len(shape) or any(
+                wanted not in (side, None) for side, wanted in sides
+            ):
                 raise UserError(
                     f"{path}: the model's {name} has shape {tuple(shape)}, and this one {row[name].shape}."
                 )
-        return {
-            name: np.ascontiguousarray(values[None], np.float32) for name, values in row.items()
-        }
+        dtype = np.uint8 if self.preprocessing["kind"] == "photo" else np.float32
+        return {name: np.ascontiguousarray(values[None], dtype) for name, values in row.items()}
 
     def labels(self, path: Path, outputs: Array) -> list[str]:
         """What to call each of a file's rows."""

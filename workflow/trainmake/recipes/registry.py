@@ -1,6 +1,7 @@
 """The recipes by name."""
 
 from trainmake.config.models import ModelSettings
+from trainmake.recipes.classifier.settings import ClassifierSettings
 from trainmake.recipes.custom import CustomSettings
 from trainmake.recipes.distill.settings import DistillSettings
 from trainmake.recipes.dloc.settings import DLocSettings
@@ -13,6 +14,7 @@ from trainmake.settings import is_code
 RECIPES: dict[str, type[ModelSettings]] = {
     "splat": SplatSettings,
     "probe": ProbeSettings,
+    "classifier": ClassifierSettings,
     "distill": DistillSettings,
     "dloc": DLocSettings,
     "frames": FramesSettings,

@@ -33,11 +33,13 @@ class Export(Stage):
             raise UserError(f"{name} has no format '{ending}'. {nearest(ending, known)}")
         self.format = FORMATS[ending]
         options = () if self.format.part else spec.settings.export_options
-        self.inputs = model.to_run_it()
+        export = spec.settings.export
+        on_pictures = export.input in ("image", "photo")
+        self.inputs = model.to_run_it_on_pictures(graph) if on_pictures else model.to_run_it()
         self.settings = {
             "format": ending,
-            **self.format.limits(spec.settings.export),
-            **spec.settings.export.fingerprinted(options),
+            **self.format.limits(export),
+            **export.fingerprinted(options),
             **spec.settings.fingerprinted(spec.settings.export_keys),
             "model": spec.fingerprinted(finished=True),
         }
@@ -45,7 +47,11 @@ class Export(Stage):
             self.settings |= spec.dataset.fingerprinted(["background"])
         if (revision := spec.settings.export_revision(graph.config)) > 1:
             self.settings["revision"] = revision
-        self._limits = ExportSettings(**spec.settings.export.only(*self.format.limit_keys))
+        limits = export.only(*self.format.limit_keys)
+        if self.format.quantised or not any(FORMATS[each].quantised for each in export.formats):
+            limits |= export.fingerprinted(["max_size_mb"])
+            self.settings |= export.fingerprinted(["max_size_mb"])
+        self._limits = ExportSettings(**limits)
         self.mem_mb = model.mem_mb
 
     @classmethod

@@ -41,7 +41,7 @@ def finish(stage: Model, worker: Worker, entry: Entry) -> Summary:
         weights.save(entry.folder / "model.safetensors", network.state_dict())
         summary |= {"parameters": sum(parameter.numel() for parameter in network.parameters())}
         summary |= recipe.report(network, entry.folder)
-        if "metric" in summary and (judge := recipe.on_test()):
+        if "metric" in summary and "n_test" not in summary and (judge := recipe.on_test()):
             figures = judge.validate(network, None).items()
             summary |= {f"test_{name}": float(value) for name, value in figures}
             summary["n_test"] = len(judge.held_out)

@@ -52,14 +52,17 @@ class Model(Stage):
 
     @staticmethod
     def rules(graph: Graph) -> list[tuple[str, str, tuple[str, ...]]]:
-        """Models that publish the same files share a rule: its name, their names, and the files."""
-        groups = defaultdict(list)
+        """Models of one recipe share a rule: its name, their names, and the files that all have."""
+        groups: dict[str, dict[str, list[str]]] = defaultdict(dict)
         for name, model in graph.config.models.items():
             recipe = "custom" if is_code(model.recipe) else model.recipe
             trained = ("last.safetensors", "metrics.csv") if model.resolved_phases() else ()
-            published = ("DONE", *model.network_files, *trained, *model.extra_files)
-            groups[f"{'import' if model.given else 'finish'}_{recipe}", published].append(name)
-        return [(rule, one_of(names), published) for (rule, published), names in groups.items()]
+            rule = f"{'import' if model.given else 'finish'}_{recipe}"
+            groups[rule][name] = ["DONE", *model.network_files, *trained, *model.published_files()]
+        return [
+            (rule, one_of(models), tuple(sorted(set.intersection(*map(set, models.values())))))
+            for rule, models in groups.items()
+        ]
 
     @classmethod
     def reserved(cls, graph: Graph) -> Iterable[str]:
@@ -70,6 +73,11 @@ class Model(Stage):
         return {key: stage for key, stage in self.inputs.items() if key != "weights"} | {
             "model": self
         }
+
+    def to_run_it_on_pictures(self, graph: Graph) -> dict[str, Stage]:
+        """The inputs of a stage that runs it on pictures that no cache has."""
+        needs = self.spec.settings.image_needs(graph.config)
+        return self.to_run_it() | graph.needs(needs, f"models.{self.spec.name}")
 
     def before(self, graph: Graph) -> Sequence[Job]:
         last = [graph.job(Chunk, self.spec.name, phase.last_step) for phase in self.phases[-1:]]

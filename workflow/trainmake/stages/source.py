@@ -155,7 +155,7 @@ class Download(_Source):
         return self._cached(store) is not None
 
     def _download(self, store: Store) -> Path:
-        import huggingface_hub
+        import huggingface_hub.errors
 
         pin = store.pin("revision", self.settings)
         revision = pinned["commit"] if (pinned := pin.get()) else self.settings["revision"]
@@ -167,6 +167,11 @@ class Download(_Source):
                 )
             )
         except Exception as fault:  # its errors share no base class
+            if isinstance(fault, huggingface_hub.errors.GatedRepoError):
+                raise UserError(
+                    f"{self.place}: '{self.name}' is gated. Ask for access on its Hugging Face page, and once that is "
+                    "granted, run `hf auth login` or set HF_TOKEN."
+                ) from None
             reason = str(fault).strip().partition("\n")[0]
             raise UserError(
                 f"{self.place}: '{self.name}' is not a folder here, and could not be downloaded from Hugging Face: {reason}"

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from trainmake.config.models import ModelSettings, TrainedSettings
-from trainmake.datasets.base import Dataset
+from trainmake.datasets.base import Dataset, PictureDataset
 from trainmake.errors import UserError
 from trainmake.pipeline import userfiles
 from trainmake.pipeline.graph import Graph
@@ -20,6 +21,7 @@ from trainmake.stages.index import Index
 
 if TYPE_CHECKING:
     from trainmake.compute.hardware import Hardware
+    from trainmake.data.photos import Photos
     from trainmake.recipes.base import Recipe
 
 _INPUT_KEYS = ("data", "features", "teacher", "weights", "revision", "init_from", "files")
@@ -69,9 +71,19 @@ class ModelSpec:
         for key in ("recipe", "network"):
             if is_code(reference := settings.get(key) or ""):
                 settings[key] = ":" + reference.rpartition(":")[2]
+        if "pretrained" in self.inputs:
+            del settings["network"]  # its files stand in for its name
         if self.dataset:
             settings |= self.dataset.fingerprinted(self.dataset.scoring_keys)
         return settings if model.given else settings | {"seed": self.seed}
+
+    def _photos(self, worker: Worker) -> Photos | None:
+        from trainmake.data.photos import Photos
+
+        if not (index := self.labels) or not isinstance(index.dataset, PictureDataset):
+            return None
+        items = functools.partial(worker.result(index).lines, "items.jsonl")
+        return Photos(index.root, items, index.dataset.decoding(), worker.threads)
 
     def open(self, worker: Worker, stage: Stage, hardware: Hardware) -> Recipe:
         """Its recipe, given the inputs of the stage that needs it."""
@@ -91,6 +103,7 @@ class ModelSpec:
             inputs=inputs,
             opened=lambda key: userfiles.opened(inputs[key], worker.threads),
             hardware=hardware,
+            photos=self._photos(worker),
         )
         if is_code(self.implementation):
             with context.opened("recipe") as path:

@@ -9,6 +9,7 @@ from trainmake.artifact.meta import Meta
 from trainmake.artifact.store import Entry
 from trainmake.config import editions
 from trainmake.config.caches import TeacherSettings
+from trainmake.config.views import ViewSettings
 from trainmake.data.index import SPLITS
 from trainmake.errors import UserError
 from trainmake.pipeline.graph import Graph
@@ -23,12 +24,13 @@ from trainmake.stages.model import Model
 if TYPE_CHECKING:
     from trainmake.cache.spec import RowSpec
     from trainmake.data.rows import Outcome, Table
+    from trainmake.stages.teacher_views import Views
 
 
 class Teacher(SplitCache):
     kind = "teacher"
     pattern = PathPattern("teachers/{model}/{split}/meta.json")
-    content = ("outputs.npy", "rows.jsonl")
+    content = ("outputs.npy", "rows.jsonl", "views.npy", "view_outputs.npy", "view_classes.npy")
 
     def __init__(self, graph: Graph, name: str, split: str) -> None:
         super().__init__(graph, model=name, split=split)
@@ -39,9 +41,17 @@ class Teacher(SplitCache):
         self.inputs = self._model.to_run_it()
         self.settings = {
             "split": split,
-            **entry.fingerprinted(without=["shards"]),
+            **entry.fingerprinted(without=["shards", "views", "top_k", *ViewSettings.model_fields]),
             "model": self._model.spec.fingerprinted(finished=True),
         }
+        if entry.views and split == "train":
+            self.inputs = self._model.to_run_it_on_pictures(graph)
+            self.settings["views"] = {
+                "count": entry.views,
+                "top_k": entry.top_k,
+                "seed": graph.config.seed,
+                "limits": entry.only(*ViewSettings.model_fields),
+            }
         self.divide(entry.shards)
         self.mem_mb = self._model.mem_mb
 
@@ -63,6 +73,7 @@ class Teacher(SplitCache):
 
         from trainmake.cache.spec import RowSpec
         from trainmake.compute import hardware, threads
+        from trainmake.stages.teacher_views import Views
 
         threads.keep_freed_memory()
         # The job that joins the shards has asked for no GPU, and only needs the outputs' shape.
@@ -73,17 +84,21 @@ class Teacher(SplitCache):
         with torch.no_grad():
             first = recipe.sample(table or recipe.table("train"), 1)
             shape = recipe.predict(recipe.finished_network(), first).shape[1:]
+        arrays = {"outputs": (tuple(shape), self.settings["dtype"])}
+        views = Views(self.settings["views"], shape[0]) if "views" in self.settings else None
         return RowSpec(
             title=self.target,
             records=table.records,
-            arrays={"outputs": (tuple(shape), self.settings["dtype"])},
-            compute=lambda batches: self._outputs(worker, table, batches),
+            arrays=arrays | (views.arrays() if views else {}),
+            compute=lambda batches: self._outputs(worker, table, batches, views),
             batch=self.settings["batch"],
-            block_items=64,
+            block_items=16 if views else 64,
             confirm=worker.confirm,
         )
 
-    def _outputs(self, worker: Worker, table: Table, batches: Sequence[range]) -> Iterator[Outcome]:
+    def _outputs(
+        self, worker: Worker, table: Table, batches: Sequence[range], views: Views | None
+    ) -> Iterator[Outcome]:
         import numpy as np
         import torch
 
@@ -92,16 +107,19 @@ class Teacher(SplitCache):
 
         recipe = self._model.spec.open(worker, self, worker.hardware(self))
         network, dtype = recipe.finished_network(), self.settings["dtype"]
+        on_images = views.open(recipe, network) if views else None
         for batch in batches:
             with torch.inference_mode():
                 found = recipe.predict(network, to_batch(table.take(batch), recipe.hardware.device))
-                outputs = found.to(getattr(torch, dtype)).cpu().numpy()
-            for position, output in zip(batch, outputs, strict=True):
-                if not np.isfinite(output).all():
+                arrays = {"outputs": found.to(getattr(torch, dtype)).cpu().numpy()}
+                arrays |= on_images(table.subset(batch)) if on_images else {}
+            for place, position in enumerate(batch):
+                row = {name: values[place] for name, values in arrays.items()}
+                if not all(np.isfinite(values).all() for values in row.values()):
                     raise UserError(
                         f"{self.target}: the output for {table.records[position]['id']} is not finite in {dtype}."
                     )
-                yield Outcome({"outputs": output})
+                yield Outcome(row)
 
     def build(self, worker: Worker, entry: Entry) -> Summary:
         from trainmake.cache.engine import RowCache
@@ -115,7 +133,9 @@ class Teacher(SplitCache):
         }
 
     def seconds(self, trial: Trial, rehearsed: Meta, rows: int, row: Cost) -> float:
-        latency_ms = trial.worker.result(self._model).meta.summary["latency_ms"]
+        model = trial.worker.result(self._model).meta.summary
+        views = self.settings.get("views", {}).get("count", 0)
+        latency_ms = model["latency_ms"] + views * model.get("with_backbone", model)["latency_ms"]
         return trial.start_up + rows * latency_ms / 1000
 
 

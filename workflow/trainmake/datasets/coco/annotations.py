@@ -66,7 +66,8 @@ def _check_dialect(content: dict[str, Any], path: Path) -> None:
             "category, so a missing label is no negative."
         )
     if panoptic := having("annotations", "segments_info"):
-        content["annotations"] = segments = []
+        segments: list[dict[str, Any]] = []
+        content["annotations"] = segments
         for record in panoptic:
             inside = record["segments_info"]
             if not isinstance(inside, list) or not all(isinstance(each, dict) for each in inside):

@@ -23,6 +23,8 @@ class Runtime:
     load: Callable[[Path, int], Loaded]
     """Given the file and a thread count. The gate calls it in a process of its own."""
     python: str = sys.executable
+    required: bool = True
+    """Without this, its failure is recorded and the file is kept."""
 
     @property
     def name(self) -> str:
@@ -39,6 +41,8 @@ class Format(ABC):
     dynamic_batch: ClassVar[bool] = False
     quantised: ClassVar[bool] = False
     """Whether the file is judged by the quality that it keeps, and not by its differences."""
+    longest_side: ClassVar[int | None] = None
+    """The limit on the height and width of a photo that the file takes."""
 
     def limits(self, settings: ExportSettings) -> dict[str, Any]:
         """What the format adds to the export's fingerprint."""

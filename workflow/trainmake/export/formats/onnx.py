@@ -8,13 +8,16 @@ import os
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from trainmake.config.models import ExportSettings
 from trainmake.export.formats.base import Format, Runtime
 
 if TYPE_CHECKING:
-    from trainmake.export.deployable import Deployable
+    from onnx import ModelProto
+    from torch import nn
+
+    from trainmake.export.deployable import Deployable, Inputs
 
 _TEXT_PROPERTIES = ("fingerprint", "recipe", "output", "activation")
 """Properties that hold plain text. The others hold JSON."""
@@ -22,7 +25,7 @@ _TEXT_PROPERTIES = ("fingerprint", "recipe", "output", "activation")
 
 class Onnx(Format):
     name = "onnx"
-    limit_keys = ("opencv_python",)
+    limit_keys: ClassVar[tuple[str, ...]] = ("opencv_python",)
     dynamic_batch = True
 
     def limits(self, settings: ExportSettings) -> dict[str, Any]:
@@ -33,7 +36,13 @@ class Onnx(Format):
     def write(self, model: Deployable, path: Path, metadata: Mapping[str, Any]) -> dict[str, Any]:
         import onnx
 
-        graph = onnx.load_from_string(_traced(model))
+        example = model.real_rows(2 if model.dynamic_batch else 1)
+        axes = {name: {0: "batch"} for name in [*model.inputs, model.output] if model.dynamic_batch}
+        graph = self._converted(
+            _traced(model.written("onnx"), example, model.output, axes), model, path.parent
+        )
+        if model.resize:
+            graph = _after_resizing(graph, model)
         # The exporter leaves sizes after a reshape symbolic; viewers read them to size their buffers.
         sides = graph.graph.output[0].type.tensor_type.shape.dim[1:]
         for dimension, side in zip(sides, metadata["output_shape"], strict=False):
@@ -46,6 +55,9 @@ class Onnx(Format):
         path.write_bytes(graph.SerializeToString())
         return {}
 
+    def _converted(self, graph: ModelProto, model: Deployable, scratch: Path) -> ModelProto:
+        return graph
+
     def runtime(self) -> Runtime:
         from trainmake.export import runner
 
@@ -54,7 +66,7 @@ class Onnx(Format):
     def other_runtimes(self, model: Deployable, settings: ExportSettings) -> list[Runtime]:
         from trainmake.export import runner
 
-        runtimes = [Runtime(runner.opencv)] if model.opencv else []
+        runtimes = [Runtime(runner.opencv, required=model.opencv is True)] if model.opencv else []
         if settings.opencv_python:
             runtimes.append(Runtime(runner.opencv, os.path.expanduser(settings.opencv_python)))
         return runtimes
@@ -65,6 +77,20 @@ class Onnx(Format):
         return {
             entry.key: _value(entry.key, entry.value) for entry in onnx.load(path).metadata_props
         }
+
+
+class Int8Onnx(Onnx):
+    name = "int8.onnx"
+    limit_keys = ("int8_max_loss",)
+    quantised = True
+
+    def limits(self, settings: ExportSettings) -> dict[str, Any]:
+        return settings.fingerprinted(self.limit_keys)
+
+    def _converted(self, graph: ModelProto, model: Deployable, scratch: Path) -> ModelProto:
+        from trainmake.export.formats.quantised_onnx import quantised
+
+        return quantised(graph, model.calibration() if model.calibration else None, scratch)
 
 
 class EncoderOnnx(Onnx):
@@ -79,22 +105,38 @@ def _value(key: str, text: str) -> Any:
         return text  # a property that a user's recipe or another tool added
 
 
-def _traced(model: Deployable) -> bytes:
+def _traced(
+    module: nn.Module, example: Inputs, output: str, axes: dict[str, dict[int, str]]
+) -> ModelProto:
+    import onnx
     import torch
 
-    example = model.real_rows(2 if model.dynamic_batch else 1)
-    batch_axes = {name: {0: "batch"} for name in [*model.inputs, model.output]}
     written: Any = io.BytesIO()  # the exporter takes a buffer, though it is not annotated so
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         # The dynamo exporter turns indexing into a Gather that OpenCV 4 refuses.
         torch.onnx.export(
-            model.written("onnx"),
+            module,
             tuple(map(torch.from_numpy, example.values())),
             written,
             dynamo=False,
             opset_version=17,
-            input_names=list(model.inputs),
-            output_names=[model.output],
-            dynamic_axes=batch_axes if model.dynamic_batch else None,
+            input_names=list(example),
+            output_names=[output],
+            dynamic_axes=axes or None,
         )
-    return written.getvalue()
+    return onnx.load_from_string(written.getvalue())
+
+
+def _after_resizing(graph: ModelProto, model: Deployable) -> ModelProto:
+    """The two are joined only now, so that the resizing is never quantised."""
+    import numpy as np
+    from onnx import compose
+
+    assert model.resize is not None
+    example = {"photo": np.zeros((1, 48, 64, 3), np.uint8)}
+    front = _traced(model.resize, example, "resized", {"photo": {1: "height", 2: "width"}})
+    front = compose.add_prefix(front, "resize/", rename_inputs=False, rename_outputs=False)
+    front.ir_version = graph.ir_version
+    joined = compose.merge_models(front, graph, [("resized", next(iter(model.inputs)))])
+    joined.graph.output[0].type.tensor_type.shape.dim[0].dim_value = 1
+    return joined

@@ -4,10 +4,12 @@ from pathlib import Path
 
 from trainmake.config.models import ModelSettings
 from trainmake.export.formats.base import Format
-from trainmake.export.formats.onnx import EncoderOnnx, Onnx
+from trainmake.export.formats.onnx import EncoderOnnx, Int8Onnx, Onnx
 from trainmake.export.formats.pte import Int8Pte, Pte
 
-FORMATS: dict[str, Format] = {kind.name: kind() for kind in (Onnx, EncoderOnnx, Pte, Int8Pte)}
+FORMATS: dict[str, Format] = {
+    kind.name: kind() for kind in (Onnx, Int8Onnx, EncoderOnnx, Pte, Int8Pte)
+}
 
 
 def formats_for(model: ModelSettings) -> list[str]:

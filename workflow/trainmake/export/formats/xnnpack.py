@@ -1,6 +1,6 @@
 """Lowering a network to XNNPACK, in fp32 or through ExecuTorch's quantiser."""
 
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Mapping
 from operator import attrgetter
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from trainmake.export.deployable import Deployable
+from trainmake.export.formats.pte import Pte
 
 
 class _Named(torch.nn.Module):
@@ -40,6 +41,14 @@ def lower(
         program = torch.export.export(module, example)
         if int8:
             program = torch.export.export(_quantised(program.module(), model), example)
+        if model.resize:
+            sides = {
+                axis: torch.export.Dim(f"side{axis}", min=2, max=Pte.longest_side)
+                for axis in (1, 2)
+            }
+            photo = torch.zeros((1, 48, 64, 3), dtype=torch.uint8)
+            joined = torch.nn.Sequential(OrderedDict(resize=model.resize, body=program.module()))
+            program = torch.export.export(joined, (photo,), dynamic_shapes=(sides,))
     edge = to_edge_transform_and_lower(
         program,
         partitioner=[XnnpackPartitioner()],

@@ -12,8 +12,8 @@ from torch.nn import functional as F
 from trainmake import console
 from trainmake.data.rows import Array, Table
 from trainmake.recipes.base import Batch, Step
+from trainmake.recipes.comparison import side_by_side
 from trainmake.recipes.distill.settings import DistillPhase, DistillSettings
-from trainmake.recipes.distill.teacher import side_by_side
 from trainmake.recipes.locating import Locating
 from trainmake.train.weights import State
 

@@ -22,10 +22,11 @@ class DistillPhase(Phase):
 
 class DistillSettings(DistillPhase, OwnNetwork, TrainedSettings):
     phase_type = DistillPhase
+    export_options = ("input",)
     captions = {**ProbeSettings.captions, **DLocSettings.captions}
 
     teacher: str
-    """A `probe` or `dloc` model, or a student of one."""
+    """A `probe`, `classifier` or `dloc` model, or a student of one."""
     image_size: int = Field(64, ge=16, le=1024)
     """For classifiers: the side that photos are squashed to."""
     width: int | None = Field(None, ge=2, le=512)
@@ -33,11 +34,9 @@ class DistillSettings(DistillPhase, OwnNetwork, TrainedSettings):
 
     def _first_teacher(self, config: Config) -> str:
         teacher = config.models[self.teacher]
-        return (
-            teacher._first_teacher(config)
-            if isinstance(teacher, DistillSettings)
-            else teacher.recipe
-        )
+        if isinstance(teacher, DistillSettings):
+            return teacher._first_teacher(config)
+        return "probe" if teacher.classifies(config) else teacher.recipe
 
     @classmethod
     def predictor(cls, metadata: Mapping[str, Any]) -> str:
@@ -64,7 +63,7 @@ class DistillSettings(DistillPhase, OwnNetwork, TrainedSettings):
     def needs(self, config: Config) -> dict[str, Need]:
         if (recipe := self._first_teacher(config)) not in ("probe", "dloc"):
             raise ValueError(
-                f"its teacher must be a probe or a dloc model, and '{self.teacher}' is {recipe}."
+                f"its teacher must be a probe, a classifier or a dloc model, and '{self.teacher}' is {recipe}."
             )
         name = str(self.dataset(config))
         data = (

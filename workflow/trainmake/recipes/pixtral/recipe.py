@@ -12,7 +12,7 @@ from trainmake.config.models import Phase
 from trainmake.data.rows import Array
 from trainmake.errors import UserError
 from trainmake.export.deployable import Deployable
-from trainmake.export.gate import differences
+from trainmake.export.judging import differences
 from trainmake.recipes.base import Recipe
 from trainmake.recipes.pixtral import attention
 from trainmake.recipes.pixtral.network import Sizes, VisionEncoder, WithAttention

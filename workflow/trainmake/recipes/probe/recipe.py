@@ -1,21 +1,49 @@
+from contextlib import AbstractContextManager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
-from trainmake.data import labels
+from trainmake import console
+from trainmake.config.caches import Pool
+from trainmake.data import decode, labels
+from trainmake.data.rows import Array, Table
 from trainmake.errors import UserError
+from trainmake.recipes import review
+from trainmake.recipes.backbones import loading
+from trainmake.recipes.backbones.backbone import Backbone
 from trainmake.recipes.base import Batch
-from trainmake.recipes.classifying import Classifying
+from trainmake.recipes.classifying import Classifying, whole_column
+from trainmake.recipes.probe import suspects
 from trainmake.recipes.probe.settings import ProbeSettings
 from trainmake.train.weights import State
 
 
+def _threads_for(features: Array) -> AbstractContextManager[object]:
+    """Threads cost small fits more than they give."""
+    return threadpool_limits(1 if features.size < 5_000_000 else None)
+
+
+class _OnImages(nn.Module):
+    def __init__(self, backbone: Backbone, pool: Pool, probe: nn.Module) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.pool = pool
+        self.probe = probe
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.probe(self.backbone(images).pooled(self.pool))
+
+
 class Probe(Classifying[ProbeSettings]):
     eval_batch = 1024
+    _penalty: float
+    """The one that `fit` chose."""
 
     def inputs(self, batch: Batch) -> dict[str, Tensor]:
         return {"features": batch["pooled"].float()}
@@ -24,18 +52,22 @@ class Probe(Classifying[ProbeSettings]):
         shape = self.context.inputs["features_train"].meta.files["pooled.npy"].shape or []
         return nn.Linear(shape[1], len(self.classes.names))
 
-    def fit(self) -> tuple[nn.Module, dict[str, Any]]:
-        from trainmake.recipes.probe import selection
-
-        if len(train := labels.labelled(self.table("train"))) < 2:
+    @cached_property
+    def _training(self) -> tuple[Table, Array, csr_array, list[str | None]]:
+        """The labelled training rows, and their features, labels and groups."""
+        if len(train := self.judged("train")) < 2:
             raise UserError(
                 f"models.{self.context.name}: the train split has {len(train)} labelled images, and needs at least 2."
             )
-        features = train.only("pooled").take(np.arange(len(train)))["pooled"].astype(np.float32)
-        target = labels.matrix(train.records, self.layout)
+        features = whole_column(train, "pooled").astype(np.float32)
         groups = [record.get("group") for record in train.records]
-        # Threads cost small fits more than they give.
-        with threadpool_limits(1 if features.size < 5_000_000 else None):
+        return train, features, labels.matrix(train.records, self.layout), groups
+
+    def fit(self) -> tuple[nn.Module, dict[str, Any]]:
+        from trainmake.recipes.probe import selection
+
+        train, features, target, groups = self._training
+        with _threads_for(features):
             scores = selection.cross_validate(
                 features, target, groups, self.classes, self.settings, self.context.seed
             )
@@ -46,6 +78,11 @@ class Probe(Classifying[ProbeSettings]):
         network = self.network(
             {"weight": torch.from_numpy(weights[0]), "bias": torch.from_numpy(biases[0])}
         )
+        if self.settings.calibrate:
+            factor = self.calibration(network)
+            for parameter in network.parameters():
+                parameter.mul_(factor)
+        self._penalty = penalty
         tried = [{"penalty": key, "score": score} for key, score in scores.items()]
         return network, {
             "n_train": len(train),
@@ -64,6 +101,9 @@ class Probe(Classifying[ProbeSettings]):
         parameters = backbone["parameters"] + sum(
             parameter.numel() for parameter in network.parameters()
         )
+        summary |= self._suspects(folder)
+        for warning in summary["warnings"]:
+            console.warn(f"{self.context.name}: {warning}")
         return summary | {
             "with_backbone": {
                 "parameters": parameters,
@@ -71,7 +111,63 @@ class Probe(Classifying[ProbeSettings]):
             }
         }
 
+    def _suspects(self, folder: Path) -> dict[str, Any]:
+        from trainmake.recipes.probe import selection
+
+        train, features, target, groups = self._training
+        found: dict[int, review.Answer] = {}
+        with _threads_for(features):
+            for rows, logits in selection.out_of_fold(
+                features,
+                target,
+                groups,
+                self.classes,
+                self.settings,
+                self._penalty,
+                self.context.seed,
+            ):
+                part = train.subset(rows.tolist())
+                answers = review.answers(
+                    self.classes, part.records, whole_column(part, "label"), logits
+                )
+                found |= zip(rows.tolist(), answers, strict=True)
+        tables = self.held_out_splits().values()
+        held_out = np.concatenate([whole_column(table, "pooled") for table in tables])
+        copies = suspects.near_copies(features, held_out.astype(np.float32))
+        records = [record for table in tables for record in table.records]
+        return suspects.write(
+            [found[row] for row in sorted(found)], copies, records, self.photos, folder
+        )
+
+    # With its backbone
+
+    def squashing(self) -> decode.Preprocessing:
+        return loading.squashing(self.context.inputs["features_train"].meta.settings)
+
+    def pictures(self, table: Table) -> Array:
+        return self.photos.squares(table.records, self.squashing())
+
+    def on_images(self, network: nn.Module) -> nn.Module:
+        inputs = self.context.inputs
+        settings = inputs["features_train"].meta.settings
+        remote_code = inputs["backbone"].meta.settings.get("remote_code") or settings.get(
+            "trust_remote_code"
+        )
+        backbone = loading.of_features(
+            settings, inputs, self.context.opened, remote_code=bool(remote_code)
+        )
+        return (
+            _OnImages(backbone, settings.get("pool", "max"), network)
+            .to(self.hardware.device)
+            .eval()
+        )
+
+    def takes_pictures(self) -> bool:
+        return self.settings.export.input in ("image", "photo")
+
     def preprocessing(self) -> dict[str, Any]:
+        if self.takes_pictures():
+            return super().preprocessing()
         return {
             "kind": "arrays",
             "protocol": self.context.inputs["features_train"].meta.summary["protocol"],

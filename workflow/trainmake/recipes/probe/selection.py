@@ -111,3 +111,22 @@ def cross_validate(
             ]
         )
     return dict(zip(penalties, map(float, np.mean(scores, 0)), strict=True))
+
+
+def out_of_fold(
+    features: Array,
+    target: csr_array,
+    groups: Sequence[str | None],
+    classes: Classes,
+    settings: ProbeSettings,
+    penalty: float,
+    seed: int,
+) -> Iterator[tuple[Array, Array]]:
+    """Each fold's rows, and their logits from a probe that was fitted to the other folds."""
+    rows = np.random.default_rng(seed).permutation(len(features))
+    for inside, outside in folds([groups[row] for row in rows], settings.folds):
+        known = rows[inside]
+        weights, biases = fit(
+            features[known], target[known], [penalty], settings.top_k, multilabel=classes.multilabel
+        )
+        yield rows[outside], features[rows[outside]] @ weights[0].T + biases[0]

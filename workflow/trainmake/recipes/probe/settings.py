@@ -1,15 +1,22 @@
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from trainmake.config.models import ModelSettings, Need
 from trainmake.config.schema import Config
+from trainmake.settings import NEW
 
 
 class ProbeSettings(ModelSettings):
     extra_files = ("classes.csv", "classes.png")
-    captions = {"classes": "Each class on held-out images"}
+    export_options = ("input",)
+    captions = {
+        "classes": "The weakest classes on held-out photos",
+        "mistakes": "The most confident mistakes on the val split",
+        "suspects": "Training photos whose labels look wrong",
+        "near_duplicates": "Training photos, each before the held-out photo that is nearly the same",
+    }
 
     features: str
     """An entry under `features`."""
@@ -19,6 +26,15 @@ class ProbeSettings(ModelSettings):
     """Let each class use only its k most useful channels."""
     folds: int = Field(3, ge=2)
     """Folds of the cross-validation."""
+    calibrate: Annotated[bool, NEW] = False
+    """Scale the logits so that confidence matches accuracy on the val split."""
+
+    def published_files(self) -> tuple[str, ...]:
+        # Only a calibrated probe is sure not to come from the first release, which wrote neither.
+        return (*self.extra_files, *("predictions.csv", "suspects.csv") * self.calibrate)
+
+    def image_needs(self, config: Config) -> dict[str, Need]:
+        return config.features[self.features].backbone_needs()
 
     @classmethod
     def predictor(cls, metadata: Mapping[str, Any]) -> str:

@@ -1,6 +1,5 @@
 """The backbone run once over a split, on batches that threads decode."""
 
-import contextlib
 import functools
 import math
 import time
@@ -9,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from trainmake import console
 from trainmake.artifact.digest import value_hash
 from trainmake.cache.spec import RowSpec
-from trainmake.data import decode, decoding
+from trainmake.data import decoding
 from trainmake.data.index import Item
 from trainmake.data.rows import Array, Outcome
 from trainmake.errors import UserError
@@ -20,7 +20,7 @@ from trainmake.pipeline.worker import Worker
 
 if TYPE_CHECKING:
     from trainmake.compute.hardware import Hardware
-    from trainmake.stages.features.backbone import Backbone
+    from trainmake.recipes.backbones.backbone import Backbone
     from trainmake.stages.features.stage import Features
 
 
@@ -45,64 +45,69 @@ class Extraction:
     @functools.cached_property
     def loaded(self) -> tuple["Backbone", "Hardware"]:
         from trainmake.compute import threads
-        from trainmake.stages.features import backbone
+        from trainmake.recipes.backbones import loading
 
         threads.keep_freed_memory()
-        settings, hardware = self.stage.settings, self.worker.hardware(self.stage)
-        with contextlib.ExitStack() as held:
-            paths = {
-                name: held.enter_context(userfiles.opened(result, self.worker.threads))
-                for name, result in self.inputs.items()
-                if name != "index"
-            }
-            if "factory" in settings:
-                found = backbone.from_file(
-                    paths["backbone"], settings["factory"], paths.get("weights")
-                )
-            else:
-                found = backbone.from_folder(
-                    paths["backbone"],
-                    settings["resolution"],
-                    hardware,
-                    remote_code=self.stage.remote_code,
-                )
-        found.module.to(hardware.device)
-        return found, hardware
+        stage, hardware = self.stage, self.worker.hardware(self.stage)
+        backbone = loading.of_features(
+            stage.settings,
+            self.inputs,
+            lambda key: userfiles.opened(self.inputs[key], self.worker.threads),
+            remote_code=stage.remote_code,
+        )
+        if (
+            hardware.device.type == "cpu"
+            and not stage.remote_code
+            and hasattr(backbone.module, "set_attn_implementation")
+            and backbone.patch
+        ):
+            from trainmake.recipes.backbones import cpu_kernels
+
+            cpu_kernels.enable(backbone.module, hardware.precision)
+        return backbone.to(hardware.device), hardware
+
+    def _pooled(self, pixels: Array) -> Array:
+        """(B,S,S,3) uint8 to (B,D) float16."""
+        import torch
+
+        from trainmake.recipes.base import to_unit
+        from trainmake.train.batches import to_batch
+
+        backbone, hardware = self.loaded
+        with torch.inference_mode():
+            with hardware.autocast():
+                tokens = backbone(to_unit(to_batch({"images": pixels}, hardware.device)["images"]))
+            return tokens.pooled(self.stage.settings.get("pool", "max")).half().cpu().numpy()
 
     def about(self) -> dict[str, Any]:
         """The backbone's facts are kept, so that a job with no rows to compute need not load it."""
         if (about := (pin := self.worker.store.pin("backbone", self.family)).get()) is None:
-            import torch
+            from trainmake.recipes.backbones import loading
 
             (backbone, hardware), side = self.loaded, self.stage.settings["resolution"]
-            blank = torch.zeros((1, side, side, 3), dtype=torch.uint8, device=hardware.device)
-            with torch.inference_mode(), hardware.autocast():
-                _, patches, width = backbone.tokens(backbone.normalise(blank)).shape
+            with hardware.autocast():
+                patches = loading.tried(backbone, side).sequence().shape[1]
+            if backbone.patch and (spare := side % backbone.patch):
+                console.warn(
+                    f"{self.stage.target}: {side} px is no multiple of the backbone's {backbone.patch} px patches, so it sees "
+                    f"nothing of the last {spare} rows and columns. Set `resolution` to {side - spare} or {side - spare + backbone.patch}."
+                )
             start = time.perf_counter()
-            backbone.pooled(blank, hardware).cpu()
+            width = self._pooled(np.zeros((1, side, side, 3), np.uint8)).shape[1]
             about = {
                 "latency_ms": round(1000 * (time.perf_counter() - start), 1),
                 "width": width,
                 "grid": [math.isqrt(patches)] * 2,
-            }
-            about |= {
-                "parameters": sum(p.numel() for p in backbone.module.parameters()),
-                "protocol": backbone.protocol(side),
+                "parameters": sum(each.numel() for each in backbone.parameters()),
+                "protocol": backbone.protocol(side, self.stage.settings.get("pool", "max")),
             }
             pin.set(about)
         return dict(about)
 
     def compute(self, batches: Sequence[range]) -> Iterator[Outcome]:
-        from trainmake.train.batches import to_batch
+        from trainmake.recipes.backbones import loading
 
-        (backbone, hardware), settings = self.loaded, self.stage.settings
-        how = decode.Preprocessing(
-            fit="squash",
-            size=settings["resolution"],
-            resample="bicubic",
-            background=settings["background"],
-            max_pixels=settings["max_pixels"],
-        )
+        hardware, how = self.loaded[1], loading.squashing(self.stage.settings)
         groups = (self.items[batch.start : batch.stop] for batch in batches)
         for outcomes in decoding.decoded(
             self.stage.index.root(),
@@ -115,13 +120,7 @@ class Extraction:
             if pixels := [
                 outcome.values["images"] for outcome in outcomes if outcome.reason is None
             ]:
-                pooled = (
-                    backbone.pooled(
-                        to_batch({"images": np.stack(pixels)}, hardware.device)["images"], hardware
-                    )
-                    .cpu()
-                    .numpy()
-                )
+                pooled = self._pooled(np.stack(pixels))
             if not np.isfinite(pooled).all():
                 raise UserError(
                     f"{self.stage.target}: the backbone gives values that are not finite. Check its weights, or set `precision: fp32`."

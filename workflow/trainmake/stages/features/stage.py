@@ -18,7 +18,7 @@ from trainmake.pipeline.worker import Worker
 from trainmake.settings import is_code
 from trainmake.stages.cache import Shard, SplitCache
 from trainmake.stages.index import Index
-from trainmake.stages.source import Source, source
+from trainmake.stages.source import Source
 
 if TYPE_CHECKING:
     from trainmake.cache.spec import RowSpec
@@ -47,16 +47,7 @@ class Features(SplitCache):
             None,
         )
         """A model that will be fitted to these features, and needs labels."""
-        self.inputs["backbone"] = backbone = source(
-            graph,
-            f"{place}.backbone",
-            "code" if own else "hub",
-            entry.backbone,
-            entry.revision,
-            entry.trust_remote_code,
-        )
-        if entry.weights:
-            self.inputs["weights"] = source(graph, f"{place}.weights", "weights", entry.weights)
+        self.inputs |= graph.needs(entry.backbone_needs(), place)
         pictures = self.index.dataset
         assert isinstance(pictures, PictureDataset)
         self.settings = {
@@ -67,7 +58,7 @@ class Features(SplitCache):
         }
         if own:
             self.settings["factory"] = entry.backbone.rpartition(":")[2]
-        elif entry.trust_remote_code and isinstance(backbone, Source):
+        elif entry.trust_remote_code and isinstance(self.inputs["backbone"], Source):
             # A download has the code among its files only when it is trusted. A folder always has.
             self.settings["trust_remote_code"] = True
         self.remote_code = entry.trust_remote_code

@@ -17,7 +17,8 @@ _MOST_SCORES = 1 << 23
 """For one image. Beyond this they leave the cache, and the fused kernel needs less memory."""
 
 
-def enable(module: transformers.PreTrainedModel, precision: str) -> None:
+def enable(module: Any, precision: str) -> None:
+    """Change a transformers model in place."""
     for layer in module.modules():
         if type(layer) is nn.Linear and precision == "bf16":
             layer.bfloat16()  # else autocast converts the weights for every batch

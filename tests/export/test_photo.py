@@ -1,0 +1,147 @@
+"""Exports that take a photo of any size, and int8 files' judging."""
+
+import functools
+import http.server
+import shutil
+import threading
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from support.work import CHAIN, CLASSIFIER, PHOTOS, ROOT, photo, unavailable
+from trainmake.datasets.folders.demo import landscape
+from trainmake.errors import UserError
+from trainmake.export import judging, resizing
+from trainmake.export.deployable import Quality
+from trainmake.recipes import scores
+from trainmake.recipes.classes import Classes
+
+
+@pytest.mark.parametrize("size", [(24, 24), (200, 151), (31, 500), (9, 13)])
+def test_the_resizing_inside_a_file_gives_the_caches_pixels(size):
+    image = landscape(np.random.default_rng(0), "day", 64, 48).resize(size)
+    wanted = {
+        "area": cv2.resize(np.asarray(image), (24, 24), interpolation=cv2.INTER_AREA),
+        "bicubic": np.asarray(image.resize((24, 24), Image.Resampling.BICUBIC)),
+    }
+    for resample, pixels in wanted.items():
+        found = resizing.Resize(24, resample)(torch.tensor(np.asarray(image))[None])
+        assert np.abs(255 * found[0].permute(1, 2, 0).numpy() - pixels).max() < 1.5
+
+
+def classifier(work, **export):
+    model = CLASSIFIER | {"export": {"input": "photo", **export}}
+    return work.photos().configure(datasets=PHOTOS, models={"classifier": model})
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pytest.param(kind, marks=pytest.mark.long if "pte" in kind else pytest.mark.slow)
+        for kind in ("onnx", "int8.onnx", "pte", "int8.pte")
+    ],
+)
+def test_a_photo_export_is_checked_from_files_and_predicts_from_any_size(work, command, kind):
+    summary = classifier(work).build(f"classifier.{kind}")["summary"]
+    assert summary["from_files"] == {
+        "photos": (count := work.meta("index/photos")["summary"]["n_val"]),
+        "agree": count,
+    }
+    assert summary["runtimes"][0].startswith("executorch" if "pte" in kind else "onnxruntime")
+    large = photo(Path("large.jpg"), 77, "night", (2500, 700))
+    assert (
+        command("predict", f"results/classifier.{kind}", large).split("\t")[1].startswith("night")
+    )
+
+
+@pytest.mark.slow
+def test_a_photo_export_that_would_mislabel_files_is_refused(work, monkeypatch):
+    forward = resizing.Resize.forward
+    monkeypatch.setattr(resizing.Resize, "forward", lambda self, photo: forward(self, photo) / 9)
+    with pytest.raises(UserError, match=r"only \d of \d+ held-out photos get the label"):
+        classifier(work).build("classifier.onnx")
+
+
+@pytest.mark.slow
+def test_a_probe_exports_with_its_backbone_and_evaluate_sets_files_side_by_side(chain, command):
+    probe = CHAIN["models"]["probe"] | {"export": {"input": "photo"}}
+    chain.build("probe.onnx")
+    assert "takes features" in command(
+        "evaluate", "results/probe.onnx", "--data", "photos", ok=False
+    )
+    chain.configure(**CHAIN | {"models": CHAIN["models"] | {"probe": probe}}).build("probe.onnx")
+    files = ("results/probe.onnx", "results/student.onnx")
+    rows = [
+        line.split()
+        for line in command("evaluate", *files, "--data", "photos").splitlines()
+        if line.startswith(files)
+    ]
+    summaries = [chain.meta(f"models/{name}")["summary"] for name in ("probe", "student")]
+    assert [(int(row[3]), float(row[4])) for row in rows] == [
+        (each["n_held_out"], pytest.approx(each["val_accuracy"], abs=1e-3)) for each in summaries
+    ]
+    for seed, name in enumerate(("outdoors/Night/a.jpg", "outdoors/fog/a.jpg")):
+        photo(Path("new", "all", name), seed, "night")
+    said = command("evaluate", files[0], "--data", "new")
+    assert (
+        "does not know 1 of the classes, which are left out: fog" in said,
+        " 1.000 (" in said,
+    ) == (True, True)
+
+
+@pytest.mark.slow
+def test_a_size_limit_holds_the_int8_file_alone_where_there_is_one(work):
+    with pytest.raises(UserError, match=r"it takes 0\.0\d MB, and export\.max_size_mb is 0\.001"):
+        classifier(work, max_size_mb=0.001).build("classifier.onnx")
+    classifier(work, max_size_mb=0.001, formats=["onnx", "int8.onnx"]).build("classifier.onnx")
+    with pytest.raises(UserError, match="max_size_mb"):
+        work.build("classifier.int8.onnx")
+
+
+@pytest.mark.parametrize(
+    ("rows", "lost", "refused"),
+    [(106, 2, False), (106, 6, True), (2000, 15, False), (2000, 38, True), (4, 4, True)],
+)
+def test_int8_is_refused_only_for_a_loss_that_the_counts_can_show(rows, lost, refused):
+    classes, label = Classes(["a", "b"], multilabel=False), np.zeros(rows, int)
+    wanted = np.tile([2.0, -2.0], (rows, 1))
+    wanted[:lost] /= 20
+    found = wanted * np.where(np.arange(rows) < lost, -1, 1)[:, None]
+    quality = Quality(
+        name="accuracy",
+        inputs={},
+        score=functools.partial(classes.score, label),
+        chance=functools.partial(scores.chance_of_loss, classes, label),
+        max_loss=0.01,
+    )
+    assert bool(judging.int8(quality, wanted, found, None)[1]) == refused
+
+
+@pytest.mark.long
+def test_the_example_page_runs_the_int8_file_in_a_browser(work, command):
+    from playwright.sync_api import sync_playwright
+
+    if not (shutil.which("chromium") and shutil.which("npm")):
+        unavailable("chromium or npm is not installed")
+    classifier(work).build("classifier.int8.onnx")
+    shutil.copytree(ROOT / "examples/classifier", "examples/classifier")
+    work.run(
+        ["npm", "install", "--prefix", "examples/classifier", "--no-audit", "--ignore-scripts"]
+    )
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    with server, sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.goto(f"http://127.0.0.1:{server.server_port}/examples/classifier/")
+        for time in ("day", "night"):
+            page.set_input_files("input", path := photo(Path(f"{time}.jpg"), 77, time, (640, 480)))
+            shown = page.wait_for_selector(f"li:first-child:has-text('{time}')").inner_text()
+            wanted = command("predict", "results/classifier.int8.onnx", path).split("\t")[1]
+            assert float(shown.split()[1][:-1]) / 100 == pytest.approx(
+                float(wanted.split()[1]), abs=0.01
+            )
+        server.shutdown()

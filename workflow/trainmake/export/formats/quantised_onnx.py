@@ -1,0 +1,61 @@
+"""An ONNX graph in int8, through ONNX Runtime's quantiser."""
+
+import logging
+from pathlib import Path
+
+import onnx
+from onnxruntime import quantization
+
+from trainmake.export.deployable import Inputs
+
+_BATCH = 8
+
+
+class _Rows(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, rows: Inputs) -> None:
+        starts = range(0, len(next(iter(rows.values()))), _BATCH)
+        self._batches = (
+            {name: each[n : n + _BATCH] for name, each in rows.items()} for n in starts
+        )
+
+    def get_next(self) -> Inputs | None:
+        return next(self._batches, None)
+
+
+def quantised(graph: onnx.ModelProto, calibration: Inputs | None, scratch: Path) -> onnx.ModelProto:
+    """Without calibration rows only the matrix products are quantised, at run time."""
+    source, result = scratch / "fp32.onnx", scratch / "int8.onnx"
+    onnx.save(graph, source)
+    # Weights take 7 bits, since 8 overflow the sums of a CPU without VNNI.
+    options = {
+        "per_channel": True,
+        "reduce_range": True,
+        "weight_type": quantization.QuantType.QInt8,
+    }
+    logging.disable(logging.WARNING)  # it advises a step that the exporter has already taken
+    try:
+        if calibration is None:
+            quantization.quantize_dynamic(
+                source, result, op_types_to_quantize=["MatMul"], **options
+            )
+        else:
+            quantization.quantize_static(
+                source,
+                result,
+                _Rows(calibration),
+                activation_type=quantization.QuantType.QUInt8,
+                op_types_to_quantize=[
+                    "Conv",
+                    "ConvTranspose",
+                    "Gemm",
+                    "MatMul",
+                    "Add",
+                    "Relu",
+                    "MaxPool",
+                ],
+                extra_options={"OpTypesToExcludeOutputQuantization": ["Gemm"]},
+                **options,
+            )
+    finally:
+        logging.disable(logging.NOTSET)
+    return onnx.load(result)

@@ -1,0 +1,46 @@
+"""The front of an export that takes a photo of any size.
+
+It is two matrix products whose weights follow from the photo's size, so it needs only operators
+that every runtime has, and gives the caches' own pixels. ONNX's Resize has no area filter.
+"""
+
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+Resample = Literal["area", "bicubic"]
+
+
+class Resize(nn.Module):
+    """(1,H,W,3) uint8 to (1,3,S,S) in [0,1]."""
+
+    places: Tensor
+
+    def __init__(self, size: int, resample: Resample) -> None:
+        super().__init__()
+        self.size = size
+        self.resample = resample
+        self.register_buffer("places", torch.arange(size, dtype=torch.float32)[:, None])
+
+    def _weights(self, line: Tensor) -> Tensor:
+        """(S,L): what each new pixel takes from the L old ones, given any (L,) float tensor."""
+        ones = torch.ones_like(line)
+        old, scale = torch.arange(line.shape[0], dtype=torch.float32), ones.sum() / self.size
+        if self.resample == "area":
+            start, end = self.places * scale, (self.places + 1) * scale
+            weights = (torch.minimum(old + 1, end) - torch.maximum(old, start)).clamp(min=0)
+        else:
+            # Pillow's cubic, which widens as it shrinks a picture.
+            far = (
+                ((old + 0.5 - (self.places + 0.5) * scale) / scale.clamp(min=1)).abs().clamp(max=2)
+            )
+            near = (1.5 * far - 2.5) * far * far + 1
+            weights = torch.where(far < 1, near, ((2.5 - 0.5 * far) * far - 4) * far + 2)
+        return weights / weights.sum(1, keepdim=True)
+
+    def forward(self, photo: Tensor) -> Tensor:
+        planes = photo.permute(0, 3, 1, 2).float()
+        down, across = self._weights(planes[0, 0, :, 0]), self._weights(planes[0, 0, 0])
+        narrowed = (planes @ across.t() / 255).clamp(0, 1)  # as Pillow clips between its passes
+        return (down @ narrowed).clamp(0, 1).reshape(1, 3, self.size, self.size)

@@ -1,0 +1,1 @@
+"""Pretrained image networks, from which features are pooled and classifiers are made."""

@@ -1,0 +1,78 @@
+"""An image network without its head, and the ways to pool what it gives."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from trainmake.config.caches import Pool
+from trainmake.errors import UserError
+
+IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+_POOLS: dict[Pool, str] = {
+    "max": "the final patch tokens, each through a layer norm without parameters; the maximum over patches",
+    "cls": "the final class token",
+    "mean": "the mean of the final patch tokens",
+    "cls+mean": "the final class token, if there is one, and then the mean of the final patch tokens",
+}
+
+
+class Tokens(NamedTuple):
+    patches: Tensor
+    """(B,T,D), or a convolutional network's (B,D,H,W)."""
+    cls: Tensor | None = None
+    """(B,D)."""
+
+    def sequence(self) -> Tensor:
+        """(B,T,D)."""
+        return self.patches.flatten(2).mT if self.patches.ndim == 4 else self.patches
+
+    def pooled(self, pool: Pool) -> Tensor:
+        """(B,D) in float32, or (B,2D) for a class token and the mean."""
+        if pool == "max":
+            tokens = self.sequence().float()
+            return F.layer_norm(tokens, [int(tokens.shape[-1])]).amax(1)
+        if self.patches.ndim == 4:
+            mean = F.adaptive_avg_pool2d(self.patches.float(), 1).flatten(1)
+        else:
+            mean = self.patches.float().mean(1)
+        if self.cls is None and pool == "cls":
+            raise UserError("this backbone has no class token. Set `pool: mean`.")
+        if self.cls is None or pool == "mean":
+            return mean
+        return self.cls.float() if pool == "cls" else torch.cat([self.cls.float(), mean], 1)
+
+
+class Backbone(nn.Module):
+    """From (B,3,S,S) images in [0,1] to their final tokens."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(
+        self,
+        module: nn.Module,
+        tokens: Callable[[Any, Tensor], Tokens],
+        statistics: Sequence[Sequence[float]] = IMAGENET,
+        patch: int | None = None,
+    ) -> None:
+        """`tokens` runs the module on normalised images. `patch` is the side of a transformer's patches."""
+        super().__init__()
+        self.module = module
+        self.patch = patch
+        self._tokens = tokens
+        self._statistics = [tuple(values) for values in statistics]
+        for name, values in zip(("mean", "deviation"), statistics, strict=True):
+            self.register_buffer(name, torch.tensor(values)[:, None, None], persistent=False)
+
+    def forward(self, images: Tensor) -> Tokens:
+        return self._tokens(self.module, (images - self.mean) / self.deviation)
+
+    def protocol(self, resolution: int, pool: Pool) -> str:
+        mean, deviation = self._statistics
+        return (
+            f"Squashed to {resolution}x{resolution} (antialiased bicubic), normalised with mean {mean} and deviation {deviation}; "
+            f"{_POOLS[pool]}; float16."
+        )

@@ -1,0 +1,107 @@
+"""A backbone from a Hugging Face folder, which timm or transformers wrote, or from a user's file."""
+
+import json
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from torch import Tensor, nn
+
+from trainmake.data import decode
+from trainmake.errors import UserError
+from trainmake.recipes import usercode
+from trainmake.recipes.backbones.backbone import Backbone, Tokens
+from trainmake.train import weights
+
+
+def of_features(
+    settings: Mapping[str, Any],
+    inputs: Collection[str],
+    opened: Callable[[str], AbstractContextManager[Path]],
+    *,
+    remote_code: bool,
+) -> Backbone:
+    """The backbone of a feature cache with those settings. `opened` gives each input's files."""
+    with ExitStack() as held:
+        path = held.enter_context(opened("backbone"))
+        state = held.enter_context(opened("weights")) if "weights" in inputs else None
+        if "factory" in settings:
+            return from_file(path, settings["factory"], state)
+        return from_folder(path, settings["resolution"], remote_code=remote_code)
+
+
+def squashing(settings: Mapping[str, Any]) -> decode.Preprocessing:
+    """How such a cache prepares its photos."""
+    kept = {key: settings[key] for key in ("background", "max_pixels")}
+    return decode.Preprocessing(
+        fit="squash", size=settings["resolution"], resample="bicubic", **kept
+    )
+
+
+def from_file(path: Path, factory: str, state: Path | None) -> Backbone:
+    # Every shard must get the same weights, even from a factory that draws them.
+    torch.manual_seed(0)
+    module = usercode.load(path, factory)()
+    if not isinstance(module, nn.Module) or not hasattr(module, "forward_features"):
+        raise UserError(f"{path}:{factory} must return a module with `forward_features`.")
+    if state:
+        weights.load(module, weights.read(state)[0], state)
+
+    def tokens(own: Any, images: Tensor) -> Tokens:
+        found = own.forward_features(images)
+        return Tokens(found["x_norm_patchtokens"], found.get("x_norm_clstoken"))
+
+    return Backbone(module, tokens).eval()
+
+
+def from_folder(
+    folder: Path, size: int, *, stages: int | None = None, remote_code: bool = False
+) -> Backbone:
+    """For images of that side. With `stages`, only that many of its first stages are kept."""
+    try:
+        config = json.loads((folder / "config.json").read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        raise UserError(
+            f"{folder} has no readable config.json, so it is not a Hugging Face model."
+        ) from None
+    for path in folder.glob("*.safetensors"):
+        weights.refuse_pointer(path)
+    try:
+        if "pretrained_cfg" in config:
+            from trainmake.recipes.backbones import timm_models
+
+            backbone = timm_models.load(folder, size, stages).eval()
+        else:
+            from trainmake.recipes.backbones import transformers_models
+
+            backbone = transformers_models.load(folder, size, stages, remote_code).eval()
+        if backbone.patch and size < backbone.patch:
+            raise UserError(
+                f"the images' side is {size}, less than one of the backbone's {backbone.patch} px patches."
+            )
+    except (ValueError, OSError, RuntimeError, SafetensorError) as fault:
+        raise UserError(
+            f"the network in {folder} cannot be loaded: {_first_line(fault)}"
+        ) from fault
+    return backbone
+
+
+def tried(backbone: Backbone, size: int) -> Tokens:
+    """The tokens of one blank image, which show that it runs at that size."""
+    try:
+        with torch.no_grad():
+            found: Tokens = backbone(torch.zeros(1, 3, size, size, device=backbone.mean.device))
+    except (ValueError, RuntimeError, AssertionError) as fault:
+        if usercode.blame(fault):
+            raise
+        raise UserError(
+            f"the network cannot run on images of {size} px: {_first_line(fault)}"
+        ) from fault
+    return found
+
+
+def _first_line(fault: Exception) -> str:
+    return str(fault).strip().partition("\n")[0]

@@ -1,0 +1,151 @@
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn, optim
+from torch.nn import functional as F
+
+from trainmake.data import labels
+from trainmake.data.rows import Table
+from trainmake.errors import UserError
+from trainmake.recipes import views
+from trainmake.recipes.backbones import loading
+from trainmake.recipes.base import Batch, Step, to_unit
+from trainmake.recipes.classifier.learning import Loss
+from trainmake.recipes.classifier.network import Network, Pooled, convolutions, for_other_classes
+from trainmake.recipes.classifier.settings import ClassifierPhase, ClassifierSettings
+from trainmake.recipes.classifying import Classifying
+from trainmake.train import weights
+from trainmake.train.weights import State
+
+_STANDARDISED_ROWS = 4096
+
+
+class Classifier(Classifying[ClassifierSettings, ClassifierPhase, Network]):
+    keeps = "last"  # a val split is seldom large enough to tell late checkpoints apart
+    input_columns = ("images",)
+
+    def inputs(self, batch: Batch) -> dict[str, Tensor]:
+        return {"image": to_unit(batch["images"])}
+
+    def build(self, state: State | None) -> Network:
+        settings, inputs = self.settings, self.context.inputs
+        body: nn.Module
+        if settings.is_pretrained:
+            with self.context.opened("pretrained") as folder:
+                backbone = loading.from_folder(folder, settings.image_size, stages=settings.stages)
+            body = Pooled(backbone)
+            width = loading.tried(backbone, settings.image_size).pooled("cls+mean").shape[1]
+        elif settings.network:
+            body, width = self.own_network(settings.network, settings.network_args), None
+            self._check_logits(body)
+        else:
+            body, width = convolutions(settings.width), 8 * settings.width
+        shape = (
+            inputs["features_train"].meta.files["pooled.npy"].shape if settings.features else None
+        )
+        network = Network(body, width, self.classes.names, shape[1] if shape else None)
+        return network.to(memory_format=torch.channels_last)
+
+    @torch.no_grad()
+    def _check_logits(self, own: nn.Module) -> None:
+        size, count = self.settings.image_size, len(self.classes.names)
+        if (found := own.eval()(torch.zeros(1, 3, size, size)).shape[1:]) != (count,):
+            raise UserError(
+                f"{self.settings.network} gives {'x'.join(map(str, found))} logits, and the data has {count} classes."
+            )
+
+    def given_network(self, key: str) -> Network:
+        network = self.network()
+        with self.context.opened(key) as path:
+            state = for_other_classes(self.read_weights(path), network.cpu(), self.classes.names)
+            weights.load(network, state, path)
+        return network.to(self.hardware.device)
+
+    # Training
+
+    def training_rows(self, phase: ClassifierPhase) -> Table:
+        taught = (self.settings.teacher and phase.alpha < 1) or self.settings.features
+        table = self.table("train") if taught else labels.labelled(self.table("train"))
+        if min(len(table), phase.batch) < 2:
+            raise UserError(f"models.{self.context.name}: BatchNorm needs a `batch` of at least 2.")
+        return table
+
+    def _frozen(self, network: Network, phase: ClassifierPhase) -> list[nn.Module]:
+        if not self.settings.is_pretrained:
+            return []
+        layers = [each for each in network.body.modules() if list(each.parameters(recurse=False))]
+        return layers[: round(phase.frozen * len(layers))]
+
+    def rate_scales(self, network: Network, phase: ClassifierPhase) -> dict[nn.Parameter, float]:
+        if not self.settings.is_pretrained:
+            return {}
+        scales = dict.fromkeys(network.parameters(), phase.head_lr_scale)
+        scales |= dict.fromkeys(network.body.parameters(), 1.0)
+        for layer in self._frozen(network, phase):
+            scales |= dict.fromkeys(layer.parameters(recurse=False), 0.0)
+        return scales
+
+    def optimizer(
+        self, parameters: Iterable[nn.Parameter], phase: ClassifierPhase
+    ) -> optim.Optimizer:
+        return optim.AdamW(parameters, weight_decay=phase.weight_decay, fused=True)
+
+    @cached_property
+    def _log_odds(self) -> Tensor:
+        """(classes,): how common each class is among the training labels."""
+        ones = labels.matrix(labels.labelled(self.table("train")).records, self.layout)
+        counts = np.bincount(ones.indices, minlength=ones.shape[1]) + 1
+        odds = counts / (ones.shape[0] + 2 - counts if self.classes.multilabel else counts.mean())
+        return torch.tensor(np.log(odds), dtype=torch.float32, device=self.hardware.device)
+
+    @cached_property
+    def _feature_statistics(self) -> tuple[Tensor, Tensor]:
+        pooled = self.sample(self.table("train").only("pooled"), _STANDARDISED_ROWS)[
+            "pooled"
+        ].float()
+        return pooled.mean(0), pooled.std(0).clamp_min(1e-3)
+
+    def _view(self, batch: Batch, phase: ClassifierPhase) -> tuple[Tensor, Tensor | None]:
+        """A view of each photo, and the teacher's logits: for that same view, where it stored any."""
+        count, device = len(batch["images"]), self.hardware.device
+        if "views" not in batch:
+            chosen = views.choose(torch.rand(count, views.NUMBERS, device=device), phase)
+            return chosen, batch.get("outputs")
+        pick = (
+            torch.arange(count, device=device),
+            torch.randint(batch["views"].shape[1], (count,), device=device),
+        )
+        logits = batch["view_outputs"][pick].float()
+        if "view_classes" in batch:
+            logits = views.restored(logits, batch["view_classes"][pick], len(self.classes.names))
+        return batch["views"][pick], logits
+
+    def loss(
+        self, network: Network, batch: Batch, step: Step[ClassifierPhase]
+    ) -> dict[str, Tensor]:
+        phase = step.phase
+        for layer in self._frozen(network, phase):
+            layer.training = False
+        view, teacher = self._view(batch, phase)
+        images = views.draw(
+            to_unit(batch["images"]), view, phase.train_size or self.settings.image_size
+        )
+        with self.hardware.autocast():
+            features = network(images, headless=True)
+        prior = phase.balance * self._log_odds
+        loss = Loss(
+            self.classes.multilabel, phase.alpha, phase.temperature, phase.label_smoothing, prior
+        )
+        terms = loss(network.head(features.float()), batch, teacher)
+        if network.projector is not None:
+            mean, deviation = self._feature_statistics
+            wanted = (batch["pooled"].float() - mean) / deviation
+            terms["features"] = F.mse_loss(network.projector(features.float()), wanted)
+            terms["loss"] = terms["loss"] + phase.feature_weight * terms["features"]
+        return terms
+
+    def finalise(self, network: Network) -> None:
+        if self.settings.calibrate:
+            network.confidence.mul_(self.calibration(network))

@@ -1,0 +1,119 @@
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from trainmake.config.models import Need, Phase, TrainedSettings
+from trainmake.config.schema import Config
+from trainmake.config.views import ViewSettings
+from trainmake.datasets.base import PictureDataset
+from trainmake.recipes.probe.settings import ProbeSettings
+from trainmake.settings import UserPath, is_code
+
+
+class ClassifierPhase(ViewSettings, Phase):
+    steps: int = Field(1500, ge=1, le=100_000_000)
+    """Optimiser steps."""
+    lr: PositiveFloat = 1e-3
+    """The learning rate at the start of the cosine."""
+    warmup: float = Field(0.05, ge=0, le=1)
+    """The share of the steps over which the rate rises from zero."""
+    weight_decay: float = Field(0.05, ge=0)
+    """AdamW's weight decay."""
+    head_lr_scale: PositiveFloat = 10.0
+    """The new layers on a pretrained network learn at this multiple of the rate."""
+    frozen: float = Field(0.0, ge=0, le=1)
+    """The share of a pretrained network's layers, from its input on, that are not trained."""
+    train_size: int | None = Field(None, ge=8, le=1024)
+    """The side at which crops are trained on. By default it is `image_size`."""
+    label_smoothing: float = Field(0.1, ge=0, lt=1)
+    """The share of each label that is spread over all classes."""
+    balance: float = Field(0.5, ge=0, le=1)
+    """How far to make up for rare classes. 0 suits accuracy, and 1 balanced accuracy."""
+    alpha: float = Field(0.5, ge=0, le=1)
+    """The labels' share of a labelled photo's loss. The teacher has the rest."""
+    temperature: PositiveFloat = 2.0
+    """Softens the teacher's and the student's logits."""
+    feature_weight: NonNegativeFloat = 1.0
+    """The weight of the regression onto `features`."""
+
+
+class ClassifierSettings(ClassifierPhase, TrainedSettings):
+    phase_type = ClassifierPhase
+    data_type = PictureDataset
+    extra_files = ("classes.csv", "classes.png", "predictions.csv")
+    finishing_keys = ("calibrate",)
+    export_options = ("input",)
+    captions = ProbeSettings.captions
+    memory_mb = 8000
+
+    data: str
+    """An `images` or `coco` dataset."""
+    network: UserPath | None = None
+    """A timm or transformers network, by its Hugging Face name or folder, or `file.py:factory`. `null` is a small built-in one."""
+    revision: str | None = None
+    """A Hugging Face branch, tag or commit. It is resolved once and then kept."""
+    stages: PositiveInt | None = None
+    """Keep only this many of that network's first stages, or of a transformer's blocks."""
+    network_args: dict[str, Any] = {}
+    """Keyword arguments of a factory, which returns a module from images to logits."""
+    width: int = Field(24, ge=2, le=512)
+    """The first layer's channels in the built-in network."""
+    image_size: int = Field(160, ge=16, le=1024)
+    """The side that photos are squashed to."""
+    teacher: str | None = None
+    """A probe or a classifier on the same dataset, whose stored outputs it learns from."""
+    features: str | None = None
+    """An entry under `features` on the same dataset, which its own features learn to predict."""
+    calibrate: bool = True
+    """Scale the logits so that confidence matches accuracy on the val split."""
+
+    @property
+    def is_pretrained(self) -> bool:
+        return self.network is not None and not is_code(self.network)
+
+    @model_validator(mode="after")
+    def _features_need_a_head(self) -> Self:
+        if self.features and self.network and is_code(self.network):
+            raise ValueError("`features` needs the built-in network or a pretrained one")
+        return self
+
+    @classmethod
+    def predictor(cls, metadata: Mapping[str, Any]) -> str:
+        return ProbeSettings.predictor(metadata)
+
+    def ignored(self, config: Config) -> dict[str, str]:
+        ignored = super().ignored(config)
+        if not self.is_pretrained:
+            keys = ("stages", "revision", "frozen", "head_lr_scale")
+            ignored |= dict.fromkeys(keys, "`network` names no pretrained network")
+        if self.network:
+            ignored["width"] = "it belongs to the built-in network, which `network` replaces"
+        if not is_code(self.network or ""):
+            ignored["network_args"] = "there is no factory to pass it to"
+        if not self.teacher:
+            ignored |= dict.fromkeys(("alpha", "temperature"), "it has no `teacher`")
+        elif self.teacher in config.teachers and config.teachers[self.teacher].views:
+            reason = f"it replays the views of teachers.{self.teacher}, so set it there"
+            ignored |= dict.fromkeys(ViewSettings.model_fields, reason)
+        if not self.features:
+            ignored["feature_weight"] = "it names no `features`"
+        return ignored
+
+    def classifies(self, config: Config) -> bool:
+        return True
+
+    def implementation(self, config: Config) -> str:
+        return "trainmake.recipes.classifier.recipe:Classifier"
+
+    def needs(self, config: Config) -> dict[str, Need]:
+        needs = {"data": Need("images", self.data, "squash", self.image_size)}
+        if self.is_pretrained:
+            needs["pretrained"] = Need("source", "hub", self.network, self.revision)
+        elif self.network:
+            needs["network"] = Need("source", "code", self.network)
+        if self.teacher and not config.models[self.teacher].classifies(config):
+            raise ValueError(
+                f"its teacher must be a probe or a classifier, and '{self.teacher}' is not."
+            )
+        return needs | self.stored_needs(config, self.features, self.teacher)

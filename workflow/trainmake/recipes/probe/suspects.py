@@ -1,0 +1,81 @@
+"""Training photos that deserve a second look: likely wrong labels, and near copies of held-out photos."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trainmake.data import spreadsheet
+from trainmake.data.photos import Photos, Record
+from trainmake.data.rows import Array
+from trainmake.errors import examples
+from trainmake.recipes import review
+from trainmake.recipes.review import Answer
+
+_ALIKE = 0.95
+"""The cosine similarity between centred features from which two photos count as near copies."""
+_SIMILARITIES = 1 << 24
+
+
+def near_copies(train: Array, held_out: Array) -> list[tuple[float, int, int]]:
+    """For each held-out row that has one: the similarity, its training row and itself. Nearest first."""
+    centre = train.mean(0)
+    ours, theirs = (
+        (rows - centre) / np.linalg.norm(rows - centre, axis=1, keepdims=True).clip(1e-9)
+        for rows in (train, held_out)
+    )
+    found, step = [], max(_SIMILARITIES // len(train), 1)
+    for start in range(0, len(theirs), step):
+        for place, row in enumerate(theirs[start : start + step] @ ours.T, start):
+            if row[nearest := int(row.argmax())] >= _ALIKE:
+                found.append((round(float(row[nearest]), 4), nearest, place))
+    return sorted(found, reverse=True)
+
+
+def write(
+    found: Sequence[Answer],
+    copies: Sequence[tuple[float, int, int]],
+    held_out: Sequence[Record],
+    photos: Photos,
+    folder: Path,
+) -> dict[str, Any]:
+    """Write suspects.csv and its sheets, and return what to add to the summary.
+
+    `found` has each training photo's answer from a probe that was fitted without it.
+    """
+    resembles = {row: held_out[place]["id"] for _, row, place in reversed(copies)}
+    order = sorted(range(len(found)), key=lambda row: -found[row].doubt)
+    spreadsheet.write(
+        folder / "suspects.csv",
+        ["id", "label", "suggested", "score", "near_duplicate"],
+        (
+            [(a := found[n]).record["id"], a.label, a.predicted, a.doubt, resembles.get(n)]
+            for n in order
+        ),
+    )
+    wrong = [found[row] for row in order if found[row].doubt > 0]
+    captions = [
+        f"labelled {a.label}\nlooks like {a.predicted}\n…{str(a.record['id'])[-24:]}"
+        for a in wrong[: review.SHOWN]
+    ]
+    review.show(
+        folder / "suspects.png", photos, [a.record for a in wrong[: review.SHOWN]], captions
+    )
+    pairs = [(found[row].record, held_out[place]) for _, row, place in copies]
+    shown = [record for pair in pairs[: review.SHOWN // 2] for record in pair]
+    review.show(
+        folder / "near_duplicates.png",
+        photos,
+        shown,
+        [f"{r['split']}\n…{str(r['id'])[-24:]}" for r in shown],
+    )
+    warning = (
+        f"{len(pairs)} held-out photos are near copies of training photos, which flatters the results: "
+        f"{examples(held['id'] for _, held in pairs)}. If they show the same things, give them a group."
+    )
+    return {
+        "n_suspects": len(wrong),
+        "n_near_duplicates": len(pairs),
+        "warnings": [warning] * bool(pairs),
+    }
