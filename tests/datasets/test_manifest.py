@@ -213,3 +213,12 @@ def test_a_damaged_manifest_gives_an_error_or_an_index(work, at, cut, put, as_js
     except UserError:
         return
     assert {item["id"] for item in found.items if item["sha256"]} <= {row[0] for row in ROWS}
+
+
+def test_a_label_is_the_same_whichever_spaces_and_number_format_it_has(work):
+    cells = ["red\xa0fox", "red  fox", "1.20E+01", "１２", "#REF!"]
+    found = index(
+        work, text([[row[0], cell] for row, cell in zip(ROWS, cells, strict=True)], HEADER[:2])
+    )
+    assert found.classes == ["#REF!", "12", "red fox"]
+    assert "#REF! is read as a class" in found.warnings

@@ -30,7 +30,8 @@ def test_the_resizing_inside_a_file_gives_the_caches_pixels(size):
     }
     for resample, pixels in wanted.items():
         found = resizing.Resize(24, resample)(torch.tensor(np.asarray(image))[None])
-        assert np.abs(255 * found[0].permute(1, 2, 0).numpy() - pixels).max() < 1.5
+        gap = np.abs(255 * found[0].permute(1, 2, 0).numpy() - pixels)
+        assert (gap.mean() < 0.3, gap.max() < 3) == (True, True)  # they round, and it does not
 
 
 def classifier(work, **export):

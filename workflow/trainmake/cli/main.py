@@ -2,6 +2,8 @@
 
 import argparse
 import importlib
+import io
+import sys
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
@@ -142,6 +144,8 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(words: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a class's name may not fit the locale
     arguments = parser().parse_args(words)
     arguments.threads = threads.limit(arguments.threads)
     try:

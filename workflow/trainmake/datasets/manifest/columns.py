@@ -34,7 +34,7 @@ class Columns:
     doubt: str | None = None
     """Why no label column was chosen, though there may be one."""
     guessed: bool = False
-    """Whether the label column is merely the first of several."""
+    """Whether the label column was taken for want of a better, and not by its name."""
 
     def unused(self) -> list[int]:
         used = {self.file, *self.label, self.group, self.split}
@@ -202,6 +202,6 @@ def _find_the_rest(
     ):
         columns.label = repeating
     elif not called and repeating and (len(repeating) == 1 or not named):
-        columns.label, columns.guessed = repeating[:1], len(repeating) > 1
+        columns.label, columns.guessed = repeating[:1], named or len(repeating) > 1
     elif candidates := called or repeating:
         columns.doubt = f"any of the columns {listed(candidates)} of {name} could be the label. Name one, as in `columns: {{label: {columns.names[candidates[0]]}}}`."

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 
 from trainmake.datasets.manifest.columns import Columns, plain
 from trainmake.datasets.manifest.table import Cell, Row
@@ -12,13 +13,19 @@ _YES = {"1", "1.0", "true", "yes", "y", "x"}
 _NO = {"", "0", "0.0", "-1", "false", "no", "n"}
 
 
-def whole_number(text: str) -> str:
-    """A column of numbers with a gap in it is saved as 1.0 and 2.0."""
-    return found[1] if (found := re.fullmatch(r"(-?\d+)[.,]0+", text)) else text
+def tidied(text: str) -> str:
+    """With plain spaces, and a whole number as plain digits however a spreadsheet has dressed it."""
+    text = " ".join(text.split())
+    if re.fullmatch(r"-?\d+[.,]00?|-?\d(\.\d+)?[eE]\+\d\d?", text) or (
+        text.isdecimal() and not text.isascii()
+    ):
+        number = Decimal(text.replace(",", "."))
+        return str(int(number)) if number == int(number) else text
+    return text
 
 
 def is_yes(text: str, place: str) -> bool:
-    if (word := whole_number(text).lower()) not in _YES | _NO:
+    if (word := tidied(text).lower()) not in _YES | _NO:
         raise UserError(f"{place}: needs 1 or 0, and has '{text}'.")
     return word in _YES
 
@@ -48,7 +55,7 @@ def cell_of(row: Row, column: int) -> Cell:
 
 def classes_in(cell: Cell, separator: str | None) -> list[str]:
     parts = cell if isinstance(cell, list) else cell.split(separator) if separator else [cell]
-    return list(dict.fromkeys(whole_number(text) for part in parts if (text := part.strip())))
+    return list(dict.fromkeys(tidied(text) for part in parts if (text := part.strip())))
 
 
 def ticked(rows: Sequence[Row], columns: Columns, name: str) -> list[Cell]:

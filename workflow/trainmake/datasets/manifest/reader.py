@@ -1,6 +1,7 @@
 """Items from one manifest, or from one for each split."""
 
 import itertools
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from posixpath import dirname
@@ -16,7 +17,7 @@ from trainmake.datasets.names import folded, merge_spellings
 from trainmake.datasets.splitting import OPEN, split_named
 from trainmake.errors import UserError, examples, nearest
 
-_MISSING_WORDS = {"na", "n/a", "#n/a", "nan", "null", "?", "-"}
+_NO_VALUE = re.compile(r"n/?a|nan|null|[?-]|#(n/a|\S+[!?])", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -53,7 +54,7 @@ def read(
     contents.ignore("no manifest lists them", (name for name in pictures if name not in listed))
     merge_spellings(contents, lambda splits: not settings.keep_case)
     classes = {name for item in contents.items for name in labels_of(item)}
-    if vague := sorted(name for name in classes if name.lower() in _MISSING_WORDS):
+    if vague := sorted(name for name in classes if _NO_VALUE.fullmatch(name)):
         contents.warnings.append(
             f"{examples(vague)} is read as a class. If it means that there is no label, leave those cells empty"
         )
@@ -97,9 +98,7 @@ class _Reader:
                 row.line,
                 row.text(columns.file),
                 label,
-                ""
-                if columns.group is None
-                else folded(labels.whole_number(row.text(columns.group))),
+                "" if columns.group is None else folded(labels.tidied(row.text(columns.group))),
                 split or _split_of(row, columns, name),
             )
             for row, label in zip(rows, self._labels(rows, columns, name), strict=True)
