@@ -7,7 +7,7 @@ dependencies:
   - pip
   - pip:
       - av
-      - charset-normalizer
+      - beautifulsoup4
       - executorch==1.5.1
       - filelock
       - h5py

@@ -25,6 +25,8 @@ def classes_in(*folders):
         ("train2017/*", "val2017/*"),
         ("Train Data/*", "dev/*"),
         ("asl_alphabet_train/*", "asl_alphabet_test/*"),
+        ("train_cropped/*", "test_cropped/*"),
+        ("Brain_Training/*", "Testing/*"),
         ("seg_train/seg_train/*", "seg_test/seg_test/*"),
         ("train/images/*", "valid/images/*"),
         ("archive/pets/train/*", "archive/pets/validation/*"),
@@ -159,8 +161,9 @@ def test_raw_files_a_locked_side_file_and_lost_and_found_stop_nothing(work, monk
 
 
 def test_labels_in_a_table_that_the_config_does_not_name_are_pointed_out(work):
+    noise("1.png").with_name("a_submission.csv").touch()
     noise("1.png").with_name("labels.csv").write_text("1.png,cat")
-    assert "set `manifest: labels.csv`" in Indexed(work).summary["no_classifier"]
+    assert "`manifest: labels.csv`" in Indexed(work).summary["no_classifier"]
 
 
 @pytest.mark.slow
@@ -177,3 +180,15 @@ def test_the_groceries_are_read_alike_by_their_folders_and_by_their_lists(work, 
         == len({(folders.labels[n], listed.labels[n]) for n in folders.labels})
         == 81
     )
+
+
+@pytest.mark.parametrize(
+    ("folders", "advice"),
+    [
+        (["cat", "dog", "test"], "ignore: [test]"),
+        ([f"{top}/{name}" for top in ("colour", "grey") for name in "abc"], "label_folder: last"),
+    ],
+)
+def test_folders_that_may_be_no_classes_stop_a_classifier_in_edition_2(work, folders, advice):
+    afresh(*(f"{folder}/1.png" for folder in folders))
+    assert advice in Indexed(work, 2).summary["no_classifier"]

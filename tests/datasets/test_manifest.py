@@ -222,3 +222,39 @@ def test_a_label_is_the_same_whichever_spaces_and_number_format_it_has(work):
     )
     assert found.classes == ["#REF!", "12", "red fox"]
     assert "#REF! is read as a class" in found.warnings
+
+
+@pytest.mark.parametrize(
+    ("content", "labels"),
+    [
+        ("file,species\n1,fox\n2,red fox\n3,fox", ["fox", "red fox", "fox"]),
+        ("file,label\n" + "1.png,猫\n2.png,犬\n3.png,猫\n" * 20, ["猫", "犬", "猫"]),
+        ("file, A, case, Y\n1,1,0,0\n2,0,1,0\n3,0,0,1", ["A", "case", "Y"]),
+        ("image,0,1,2\n1.png,1,0,0\n2.png,0,1,0\n3.png,0,0,1", ["0", "1", "2"]),
+        ("file,breed,x,y\n1,pug,4,5\n2,pug,6,5\n3,lab,6,7", ["pug", "pug", "lab"]),
+        ("id,image_id,label\n1,3,c\n2,2,b\n3,1,a", ["a", "b", "c"]),
+        ("#Image CLASS-ID\n#ID: 1:37 Class ids\n1 5\n2 5\n3 6", ["5", "5", "6"]),
+        (
+            "3\nBald Male Young \n1.png -1  1  1\n2.png  1 -1 -1\n3.png -1 -1 -1",
+            [["Male", "Young"], ["Bald"], []],
+        ),
+    ],
+)
+def test_the_tables_of_well_known_downloads_give_their_labels(work, content, labels):
+    afresh("1.png", "2.png", "3.png")
+    assert list(index(work, content).labels.values()) == labels
+
+
+def test_a_row_takes_the_widest_group_that_it_fills(work):
+    found = index(work, "file,lesion_id,patient_id\n001,a,p\n002,b,p\na b,c,\ne,c,")
+    assert [item["group"] for item in found.items] == ["patient_id p"] * 2 + ["lesion_id c"] * 2
+
+
+def test_files_in_split_folders_keep_those_splits_and_a_bare_test_list_has_no_labels(work):
+    afresh("train/1.png", "val/2.png", "test/3.png")
+    content = "file,label\n1,a;b\n2,a\n3,b"
+    assert list(index(work, content).splits.values()) == ["test", "train", "val"]
+    assert index(work, content, columns={"split": None}, val_fraction=0).counts == (3, 0, 0)
+    Path("data/test.csv").write_text("file\n3")
+    found = index(work, content[:-4], manifest={"train": "labels.csv", "test": "test.csv"})
+    assert found.labels["test/3.png"] is None

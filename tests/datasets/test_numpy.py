@@ -85,3 +85,9 @@ def test_arrays_that_cannot_be_used_stop_at_the_index(work, write, message):
     write()
     with pytest.raises(UserError, match=message):
         Indexed(work, kind="arrays")
+
+
+def test_one_hot_labels_that_are_wider_than_the_input_do_not_decide_the_split(work):
+    clean = Indexed(work, kind="arrays").splits
+    np.save("data/y.npy", np.eye(10)[Y])
+    assert Indexed(work, kind="arrays").splits == clean

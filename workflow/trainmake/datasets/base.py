@@ -51,8 +51,11 @@ class Dataset(Settings):
     def split_names(self) -> tuple[str, ...]:
         return SPLITS if self.has_test() else SPLITS[:2]
 
-    def is_plain(self, listing: Listing) -> bool:
-        """Whether the names alone show that the first release read these files rightly."""
+    def is_plain(self, listing: Listing, *, for_labels: bool) -> bool:
+        """Whether the names alone show that the first release read these files rightly.
+
+        Without `for_labels`, no model minds which classes it found.
+        """
         return True
 
     @abstractmethod

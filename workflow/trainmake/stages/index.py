@@ -54,6 +54,10 @@ class Index(FileStage):
         self.settings = dataset.index_settings()
         self._key = f"datasets.{name}"
         self._results = graph.results
+        self._classified = any(
+            model.classifies(graph.config) and model.dataset(graph.config) == name
+            for model in graph.config.models.values()
+        )
         place = dataset.only("kind", "path", *dataset.file_keys)
         self._old_pin = graph.results.store.pin("listing", name, place)
         self._last_listing = graph.results.root / ".listings" / self._old_pin.path.name
@@ -111,7 +115,7 @@ class Index(FileStage):
     def may_be_misread(self) -> bool:
         if self.dataset.freeze or not self._watch or self._watch.problem:
             return False
-        return not self.dataset.is_plain(self._watch.listing())
+        return not self.dataset.is_plain(self._watch.listing(), for_labels=self._classified)
 
     def examine(self, worker: Worker) -> Meta:
         found = self._watch.listing() if self._watch else self._scan()

@@ -1,6 +1,8 @@
 """Reading `.npy` and `.npz` files whose rows are items."""
 
 import functools
+import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -33,22 +35,34 @@ def index(files: DatasetFiles, settings: Arrays) -> Contents:
 
         splits, names = settings.given_splits(), settings.array_names()
         stored = {name: {split: opened(name, split) for split in splits} for name in names}
-        # A row is known by its widest array, which is the input. So new labels move no row.
-        widest = max(names, key=lambda name: np.prod(stored[name][splits[0]].shape[1:]))
+        # A row is known by its input, so that new labels move no row.
+        inputs = max(names, key=lambda name: _likeness_to_input(name, stored[name][splits[0]]))
         for split in splits:
             groups = opened(None, split) if settings.group else None
             _same_length(
                 [stored[name][split] for name in names] + [groups] * bool(groups), files.key
             )
-            contents.items += _items(stored[widest][split], groups, split)
-        described = {name: _layout(stored[name], files.key) for name in (widest, *names)}
+            contents.items += _items(stored[inputs][split], groups, split)
+        described = {name: _layout(stored[name], files.key) for name in (inputs, *names)}
     contents.layout = {"arrays": described}
     contents.notes += (
         f"{name}: {each['dtype']} rows of shape {tuple(each['shape'])}"
         for name, each in described.items()
     )
+    if not settings.group and 2 * len({item["sha256"] for item in contents.items}) < len(
+        contents.items
+    ):
+        contents.warnings.append(
+            f"most rows of `{inputs}` are repeated, and equal rows stay in one split. If it is not the input, call the input `x`"
+        )
     splitting.assign(contents, settings, files.key)
     return contents
+
+
+def _likeness_to_input(name: str, array: Stored) -> tuple[bool, bool, int]:
+    is_input = re.fullmatch("x|inputs?|features?|images?|data", name.lower())
+    is_label = re.fullmatch("y|labels?|targets?|class(es)?|masks?", name.lower())
+    return bool(is_input), not is_label, math.prod(array.shape[1:])
 
 
 def _same_length(arrays: list[Any], key: str) -> None:

@@ -29,9 +29,9 @@ ALONE = (
     "annotations.json",
 )
 _USUAL_NAMES = {
-    "train": ("train", "Train", "training"),
-    "val": ("val", "valid", "validation", "Validation"),
-    "test": ("test", "Test"),
+    "train": ("train", "Train", "training", "Training"),
+    "val": ("val", "valid", "validation", "Val", "Valid", "Validation"),
+    "test": ("test", "testing", "Test"),
 }
 
 

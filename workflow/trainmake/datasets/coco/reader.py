@@ -36,6 +36,15 @@ def index(files: DatasetFiles, settings: Coco) -> Contents:
                 Item(id=id_, split=source.split, sha256=None, label=label, file=paths[id_])
             )
         contents.notes.append(f"{source.file} is {source.split or 'not split'}")
+    if all(source.split != "val" for source in parsed):
+        beside = (
+            f"annotations/{path.name}"
+            for path in sorted(files.root.glob("annotations/instances_*.json"))
+        )
+        if unread := [name for name in beside if name not in files.hashed]:
+            contents.warnings.append(
+                f"{examples(unread)} is not read. To hold one out, name its split under `val`"
+            )
     media.examine(contents, files, None)
     classes = _categories(parsed, settings.keep_parents, contents, files.key)
     contents.layout = {"classes": classes, "multilabel": True}

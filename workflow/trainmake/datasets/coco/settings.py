@@ -50,7 +50,7 @@ class Coco(Fractions, PictureDataset):
             likeliest = [folder for folder in there if folder in folders[:2]] or there[:1]
             yield from (source.file, *(likeliest if likeliest and self.images != "." else [""]))
 
-    def is_plain(self, listing: Listing) -> bool:
+    def is_plain(self, listing: Listing, *, for_labels: bool) -> bool:
         odd = (*TIFF_SUFFIXES, "_annotations.coco.json")
         return not any(name.lower().endswith(odd) for name, *_ in listing.files)
 

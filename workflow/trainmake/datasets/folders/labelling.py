@@ -27,7 +27,7 @@ def read(names: list[str], files: DatasetFiles, settings: ImageFolder, contents:
                     n: label for n, label in labels.items() if not n.startswith(part.folder.path)
                 }
                 labels |= listed
-            else:
+            elif settings.splits is None:
                 layout.leave_out(part.folder, "it has no labels, and the training photos have")
                 parts.remove(part)
     if settings.splits is None:
@@ -113,7 +113,8 @@ def _notice_nesting(parts: list[Part], settings: ImageFolder, contents: Contents
         if below.files and below is not top
     }
     tops, lasts = ({pair[side] for pair in pairs} for side in (0, 1))
-    if settings.label_folder == "first" or len(lasts) == len(tops) or 2 * len(lasts) <= len(pairs):
+    repeated = 2 * len(lasts) <= len(pairs) and len(lasts) <= len(tops)
+    if settings.label_folder == "first" or len(pairs) == len(tops) or repeated:
         return
     problem = (
         f"the class folders have folders inside them, such as {examples(sorted(pairs.values()))}. Set `label_folder: "

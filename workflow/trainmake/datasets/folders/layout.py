@@ -53,6 +53,13 @@ class Layout:
             split_named(each.name) == "train" for each in folder.walk()
         )
 
+    def _doubt(self, problem: str) -> None:
+        """Edition 1 went ahead here, so it only warns."""
+        if self._settings.label_folder == "auto":
+            self._contents.doubt = problem
+        else:
+            self._contents.warnings.append(problem)
+
     def leave_out(self, folder: Folder, reason: str) -> None:
         self._contents.ignore(reason, names := folder.all_files())
         self._contents.warnings.append(f"{folder.path} ({len(names)} files) is ignored: {reason}")
@@ -74,8 +81,13 @@ class Layout:
     def _drop_copies(self, root: Folder) -> None:
         """An archive that was unpacked twice leaves a folder that repeats its neighbours."""
         for name, folder in list(root.folders.items()):
-            beside = root.folders.keys() - {name}
-            if len(folder.folders) < 2 or not folder.folders.keys() <= beside or split_named(name):
+            inner = folder.folders.keys()
+            if (
+                len(inner) < 2
+                or name in inner
+                or not inner <= root.folders.keys()
+                or split_named(name)
+            ):
                 continue
             originals = [n for each in folder.folders for n in root.folders[each].all_files()]
             if self._hashes(folder.all_files()) <= self._hashes(originals):
@@ -93,6 +105,10 @@ class Layout:
             # Classes at the top, beside a val/ or test/ that has them too.
             classes = {folded(folder.name) for folder in others}
             held = [folder for folder in splits if classes & set(map(folded, folder.folders))]
+            if len(others) > 1 and (flat := [each for each in splits if not each.folders]):
+                self._doubt(
+                    f"{flat[0].path} is read as a class. If it is none, set `ignore: [{flat[0].path[:-1]}]`, and if it is, `splits: {{}}`."
+                )
             rest.folders = {n: folder for n, folder in root.folders.items() if folder not in held}
             return [Part(rest, "train"), *(Part(f, splits[f]) for f in held)] if held else None
         classes = {folded(name) for folder in train for name in folder.folders}
@@ -139,11 +155,24 @@ def _holds_only_itself(folder: Folder) -> bool:
 
 
 def _split_folders(root: Folder) -> dict[Folder, str]:
-    """Folders with a split's name, or with one after what they all start with, as in `asl_train`."""
-    starts = {re.sub(r"[^\W_]*$", "", name) for name in root.folders}
-    start = len(starts.pop()) if len(starts) == 1 else 0
-    named = {f: split_named(name) or split_named(name[start:]) for name, f in root.folders.items()}
-    return {folder: split for folder, split in named.items() if split}
+    """Folders with a split's name. One with more words counts where it pairs with another split's.
+
+    So `asl_train/` pairs with `asl_test/` by its name, and `Brain_Training/` with `Testing/` by its
+    classes, but `toy train/` and `test tube/` are classes.
+    """
+    splits = {f: split for name, f in root.folders.items() if (split := split_named(name))}
+    worded = {}
+    for name, folder in root.folders.items():
+        words = re.findall(r"[^\W_]+", name)
+        if len(named := [word for word in words if split_named(word)]) == 1:
+            worded[folder] = (str(split_named(named[0])), set(words) - set(named))
+    for folder, (split, rest) in worded.items():
+        if any(
+            theirs != split and (others == rest or folder.folders.keys() & other.folders.keys())
+            for other, (theirs, others) in worded.items()
+        ):
+            splits.setdefault(folder, split)
+    return {folder: splits[folder] for folder in root.folders.values() if folder in splits}
 
 
 def _splits_in_classes(root: Folder) -> list[Part] | None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from trainmake.data.index import Contents, file_of, labels_of
+from trainmake.data.index import SPLITS, Contents, file_of, labels_of
 from trainmake.datasets import media, splitting
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.folders import labelling
@@ -80,7 +80,13 @@ def _group(contents: Contents, pattern: re.Pattern[str], key: str) -> None:
 
 
 def _unnamed_manifest(names: Iterable[str]) -> str | None:
-    lists = [n for n in names if n.lower().endswith(LIST_SUFFIXES) and not n.endswith(".txt")]
-    if not 0 < len(lists) < 10:
+    tables = [n for n in names if n.lower().endswith(LIST_SUFFIXES) and not n.endswith(".txt")]
+    if not 0 < len(tables := [name for name in tables if "submission" not in name.lower()]) < 10:
         return None
-    return f"the folders give fewer than two classes. If {examples(lists)} has the labels, set `manifest: {lists[0]}`."
+    named = {splitting.split_named(re.split(r"[/.]", name)[0]): name for name in tables}
+    manifest = named.get("train", tables[0])
+    if {"train", "val"} <= named.keys():
+        manifest = (
+            f"{{{', '.join(f'{split}: {named[split]}' for split in SPLITS if split in named)}}}"
+        )
+    return f"the folders give fewer than two classes. If the labels are in a table, name it, as in `manifest: {manifest}`."

@@ -13,9 +13,11 @@ from trainmake.datasets.splitting import OPEN, Fractions, split_named
 from trainmake.settings import NEW, UserPath
 
 MASK_WORDS = "masks?|seg|segs|segmentations?|gt|labels?|annotations?|trimaps?|alpha|matte"
-_PLAIN_NAME = re.compile(
-    rf"(?!.*\b(?:{MASK_WORDS})(?:\b|\d))[^/]*(?:/[^/]*)?\.(?:jpe?g|png|webp|bmp|heic|txt|md|json|csv)"
+_PLAIN_FILE = re.compile(
+    rf"(?!.*\b(?:{MASK_WORDS})(?:\b|\d)).*\.(?:jpe?g|png|webp|bmp|heic|txt|md|json|csv)"
 )
+_FIRST_SPLITS = {"train", "val", "valid", "validation", "test"}
+"""The folders that the first release knew as splits."""
 
 Column = Annotated[int, Field(strict=True, ge=1)] | str
 
@@ -91,12 +93,18 @@ class ImageFolder(Fractions, PictureDataset):
     def scanned(self, root: Path) -> Iterable[str]:
         return ["", *(name for name in self.manifests(root).values() if name.startswith("../"))]
 
-    def is_plain(self, listing: Listing) -> bool:
-        return all(
-            _PLAIN_NAME.fullmatch(name.lower().replace("_", " "))
-            and not split_named(name.rpartition("/")[0])
-            for name, *_ in listing.files
-        )
+    def is_plain(self, listing: Listing, *, for_labels: bool) -> bool:
+        names = [name.lower() for name, *_ in listing.files]
+        folders = {tuple(name.split("/")[:-1]) for name in names} - {()}
+        tops = {path[0] for path in folders}
+        words = {word for path in folders for part in path for word in re.split(r"[\W_]", part)}
+        if "train" in tops and tops <= _FIRST_SPLITS:
+            plain = not for_labels
+        else:
+            plain = not any(map(split_named, words)) and not (
+                for_labels and any(path[1:] for path in folders)
+            )
+        return plain and all(_PLAIN_FILE.fullmatch(name.replace("_", " ")) for name in names)
 
     def index(self, files: DatasetFiles) -> Contents:
         from trainmake.datasets.folders import reader

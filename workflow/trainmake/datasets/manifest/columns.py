@@ -1,4 +1,4 @@
-"""Where a manifest's rows begin, and what each of its columns is."""
+"""What each of a manifest's columns is."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -6,19 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trainmake.data.sheets import spread
+from trainmake.datasets.manifest.header import header_and_body, is_usual, plain
 from trainmake.datasets.manifest.table import Row
 from trainmake.datasets.media import is_named_as_media
-from trainmake.datasets.names import folded
 from trainmake.datasets.splitting import split_named
 from trainmake.errors import UserError, examples, nearest
 
-_USUAL = {
-    "file": "(rel(ative)?|full)?(image|img|photo|picture|video)?(file)?(name|path|id|url)?|fname",
-    "label": "(label|class|category|target|tag)(name|id|idx|index)?s?|classes|categories|y",
-    "group": "(group|patient|subject|participant|lesion|case|study)(id|name)?",
-    "split": "(data)?(split|set|subset|partition)|usage|is(valid|val|train|training|test)",
-}
-"""The names by which columns are known, in small letters and with only letters and digits."""
+YES = {"1", "1.0", "true", "yes", "y", "x"}
+NO = {"", "0", "0.0", "-1", "false", "no", "n"}
 _OTHER_LABELS = "species|breed|diagnosis|dx"
 _SAMPLE = 300
 
@@ -29,39 +24,33 @@ class Columns:
     """From the header, or the numbers from 1."""
     file: int
     label: list[int] = field(default_factory=list)
-    group: int | None = None
-    split: int | None = None
+    """One column, or one for each class."""
+    group: list[int] = field(default_factory=list)
+    """A row's group is in the first of these that it fills."""
+    split: list[int] = field(default_factory=list)
     doubt: str | None = None
     """Why no label column was chosen, though there may be one."""
     guessed: bool = False
     """Whether the label column was taken for want of a better, and not by its name."""
 
     def unused(self) -> list[int]:
-        used = {self.file, *self.label, self.group, self.split}
+        used = {self.file, *self.label, *self.group, *self.split}
         return [number for number in range(len(self.names)) if number not in used]
 
+    def listed(self, numbers: Sequence[int]) -> str:
+        return examples((self.names[number] for number in numbers), 8)
+
     def describe(self) -> str:
-        roles: dict[str, Sequence[int | None]] = {
+        roles = {
             "file": [self.file],
             "label": self.label,
-            "group": [self.group],
-            "split": [self.split],
+            "group": self.group,
+            "split": self.split,
             "not read": self.unused(),
         }
-        listed = {
-            role: [self.names[n] for n in found if n is not None] for role, found in roles.items()
-        }
         return "; ".join(
-            f"{role}: column {examples(names, 8)}" for role, names in listed.items() if names
+            f"{role}: column {self.listed(found)}" for role, found in roles.items() if found
         )
-
-
-def plain(name: object) -> str:
-    return re.sub(r"[\W_]", "", folded(str(name)))
-
-
-def _is_usual(name: object, role: str) -> bool:
-    return bool(plain(name) and re.fullmatch(_USUAL[role], plain(name)))
 
 
 def understand(
@@ -74,134 +63,134 @@ def understand(
     if not any(files):
         shown = examples((" ".join(map(str, row.cells))[:100] for row in rows[:3]), 3) or "nothing"
         raise UserError(f"{name} names no picture that is in `path`. It begins with: {shown}.")
-    header, body = _header(rows, files, given)
-    names = [
-        header.text(n) if header else str(n + 1)
-        for n in range(len(header.cells) if header else width)
-    ]
-
-    def number(wanted: int | str) -> int:
-        for same in (str, plain):
-            if len(found := [n for n, each in enumerate(names) if same(each) == same(wanted)]) == 1:
-                return found[0]
-        if str(wanted).isdecimal() and 0 < int(wanted) <= len(names):
-            return int(wanted) - 1
-        raise UserError(
-            f"{name} has {'several columns' if found else 'no column'} '{wanted}'. {nearest(str(wanted), names)}"
-        )
-
-    def file_rank(n: int) -> tuple[bool, bool, bool, int]:
-        # Row numbers and class numbers can pass for files such as 7.jpg.
-        whole_names = any(map(is_named_as_media, files[n]))
-        return bool(files[n]), whole_names, _is_usual(names[n], "file"), len(files[n])
-
-    best = max(range(min(len(names), width)), key=file_rank)
-    columns = Columns(names, number(given["file"]) if given.get("file") else best)
-    columns.group, columns.split = (
-        number(given[key]) if given.get(key) else None for key in ("group", "split")
+    header, body = header_and_body(
+        rows, files, [each for each in given.values() if isinstance(each, str)]
     )
-    if label := given.get("label"):
-        columns.label = [number(each) for each in (label if isinstance(label, list) else [label])]
+    names = list(map(str, header.cells if header else range(1, width + 1)))
+    chosen = {
+        role: [
+            _number(each, names, name)
+            for each in (value if isinstance(value, list) else [value])
+            if each
+        ]
+        for role, value in given.items()
+    }
+    (file,) = chosen.pop("file", None) or [_file_column(names, files, name)]
+    columns = Columns(names, file, *(chosen.get(role, []) for role in ("label", "group", "split")))
     sample = [body[place] for place in spread(len(body), 10 * _SAMPLE)]
-    values = [[row.text(n) for row in sample] for n in range(len(names))]
-    _find_the_rest(columns, values, name, given, named=header is not None)
+    guess = _Guess(columns, [[row.text(n) for row in sample] for n in range(len(names))], name)
+    # A class may be called `case` or `set`, so a block of classes is looked for first.
+    if "label" not in given and header:
+        columns.label = guess.one_for_each_class(at_least=3)
+    if "split" not in given:
+        columns.split = guess.split()
+    if "group" not in given:
+        columns.group = guess.groups()
+    if "label" not in given and not columns.label:
+        guess.label(named=header is not None)
     return columns, body
 
 
-def _header(
-    rows: list[Row], files: Sequence[set[str]], given: Mapping[Any, Any]
-) -> tuple[Row | None, list[Row]]:
-    """A title may stand above the header, and the rows of missing files below it."""
-
-    def names_a_file(row: Row) -> bool:
-        return any(row.text(n) in found for n, found in enumerate(files))
-
-    def known_names(row: Row) -> int:
-        wanted = {plain(each) for each in given.values() if isinstance(each, str)}
-        return sum(
-            plain(cell) in wanted or any(_is_usual(cell, role) for role in _USUAL)
-            for cell in row.cells
-        )
-
-    if rows[0].line == 0:
-        return rows[0], rows[1:]
-    # pandas heads nameless columns 0, 1 and so on, and those could be the names of files.
-    numbered = [cell for cell in rows[0].cells if cell]
-    if (
-        len(numbered) > 1
-        and numbered == [str(n) for n in range(len(numbered))]
-        and any(is_named_as_media(n) for found in files for n in found)
-    ):
-        return None, rows[1:]
-    first = next(
-        place
-        for place, row in enumerate(rows)
-        if names_a_file(row) or any(is_named_as_media(str(cell)) for cell in row.cells)
+def _number(wanted: int | str, names: list[str], name: str) -> int:
+    for same in (str, plain):
+        if len(found := [n for n, each in enumerate(names) if same(each) == same(wanted)]) == 1:
+            return found[0]
+    if str(wanted).isdecimal() and 0 < int(wanted) <= len(names):
+        return int(wanted) - 1
+    raise UserError(
+        f"{name} has {'several columns' if found else 'no column'} '{wanted}'. {nearest(str(wanted), names)}"
     )
-    width = max(len(row.cells) for row in rows[first : first + _SAMPLE])
-    above = [
-        place
-        for place in range(first)
-        if len(rows[place].cells) >= width or known_names(rows[place]) >= min(width, 2)
+
+
+def _file_column(names: list[str], files: Sequence[set[str]], name: str) -> int:
+    # Row numbers and class numbers can pass for files such as 7.jpg.
+    ranks = [
+        (
+            bool(found),
+            any(map(is_named_as_media, found)),
+            is_usual(title, "file"),
+            plain(title) != "id",
+            len(found),
+        )
+        for title, found in zip(names, files, strict=False)
     ]
-    if not above:
-        return None, rows[first:]
-    place = max(above, key=lambda place: (known_names(rows[place]), place))
-    return rows[place], [row for row in rows[place + 1 :] if row.cells != rows[place].cells]
+    best = [number for number, rank in enumerate(ranks) if rank == max(ranks)]
+    if len(best) > 1 and not ranks[best[0]][1]:
+        raise UserError(
+            f"{name}: any of the columns {examples(names[n] for n in best)} could name the files. Name one, as in `columns: {{file: {names[best[0]]}}}`."
+        )
+    return best[0]
 
 
-def _find_the_rest(
-    columns: Columns, values: list[list[str]], name: str, given: Mapping[Any, Any], *, named: bool
-) -> None:
-    def usual(role: str) -> list[int]:
-        return [n for n in columns.unused() if _is_usual(columns.names[n], role)]
+@dataclass
+class _Guess:
+    """Roles for the columns that have none yet, from their names and a sample of their values."""
 
-    def holds_splits(n: int) -> bool:
-        splits = {split_named(value) for value in values[n] if value}
-        return None not in splits and "train" in splits
+    columns: Columns
+    values: list[list[str]]
+    name: str
 
-    def listed(numbers: Sequence[int]) -> str:
-        return examples((columns.names[n] for n in numbers), 8)
+    def _called(self, role: str) -> list[int]:
+        return [n for n in self.columns.unused() if is_usual(self.columns.names[n], role)]
 
-    if "split" not in given:
-        # A column called `dataset` may say which collection a photo came from.
-        called = [n for n in usual("split") if plain(columns.names[n]) != "dataset"]
-        found = called or [
-            n for n in columns.unused() if holds_splits(n) and n not in usual("label")
+    def _kinds(self, number: int) -> int:
+        return len(set(self.values[number]))
+
+    def one_for_each_class(self, at_least: int) -> list[int]:
+        names = self.columns.names
+        ticks = [
+            n
+            for n in self.columns.unused()
+            if any(self.values[n]) and {value.lower() for value in self.values[n]} <= YES | NO
+            if not (is_usual(names[n], "split") and plain(names[n]).startswith("is"))
         ]
-        if len(found) > 1:
+        named = self._called("label") or [
+            n for n in self.columns.unused() if re.fullmatch(_OTHER_LABELS, plain(names[n]))
+        ]
+        return ticks if len(ticks) >= at_least and not named else []
+
+    def split(self) -> list[int]:
+        def holds_splits(number: int) -> bool:
+            splits = {split_named(value) for value in self.values[number] if value}
+            return None not in splits and "train" in splits and number not in self._called("label")
+
+        columns = self.columns
+        # A column called `dataset` may say which collection a photo came from.
+        called = [n for n in self._called("split") if plain(columns.names[n]) != "dataset"]
+        if len(found := called or list(filter(holds_splits, columns.unused()))) > 1:
             raise UserError(
-                f"{name}: any of the columns {listed(found)} could give the split. Name one, as in `columns: {{split: {columns.names[found[0]]}}}`."
+                f"{self.name}: any of the columns {columns.listed(found)} could give the split. Name one, as in `columns: {{split: {columns.names[found[0]]}}}`."
             )
-        columns.split = next(iter(found), None)
-    if "group" not in given:
-        # The widest of patient, study and lesion keeps the others together too.
-        columns.group = min(usual("group"), key=lambda n: len(set(values[n])), default=None)
-    if "label" in given:
-        return
-    rest = [
-        n
-        for n in columns.unused()
-        if columns.names[n] and any(values[n]) and n not in usual("group")
-    ]
-    called = usual("label") or [
-        n for n in rest if re.fullmatch(_OTHER_LABELS, plain(columns.names[n]))
-    ]
-    # Not a row number, a size or a second name.
-    repeating = [n for n in rest if len(set(values[n])) < len(values[n]) or len(values[n]) < 10]
-    if called and len(set(zip(*(values[n] for n in called), strict=True))) == min(
-        len(set(values[n])) for n in called
-    ):
-        # Names and numbers of the same classes.
-        columns.label = [max(called, key=lambda n: not "".join(values[n]).isdecimal())]
-    elif (
-        not called
-        and len(repeating) > 1
-        and all(set(values[n]) <= {"0", "1", "0.0", "1.0"} for n in repeating)
-        and named
-    ):
-        columns.label = repeating
-    elif not called and repeating and (len(repeating) == 1 or not named):
-        columns.label, columns.guessed = repeating[:1], named or len(repeating) > 1
-    elif candidates := called or repeating:
-        columns.doubt = f"any of the columns {listed(candidates)} of {name} could be the label. Name one, as in `columns: {{label: {columns.names[candidates[0]]}}}`."
+        return found
+
+    def groups(self) -> list[int]:
+        """The widest first: a patient keeps their studies and lesions together too."""
+
+        def rows_in_each(number: int) -> float:
+            filled = [value for value in self.values[number] if value]
+            return len(filled) / max(len(set(filled)), 1)
+
+        return sorted(self._called("group"), key=rows_in_each, reverse=True)
+
+    def label(self, *, named: bool) -> None:
+        columns, values = self.columns, self.values
+        rest = [n for n in columns.unused() if columns.names[n] and any(values[n])]
+        called = self._called("label") or [
+            n for n in rest if re.fullmatch(_OTHER_LABELS, plain(columns.names[n]))
+        ]
+        # Not a row number, a size or a second name.
+        repeating = [n for n in rest if self._kinds(n) < len(values[n]) or len(values[n]) < 10]
+        together = set(zip(*(values[n] for n in called), strict=True))
+        if called and len(together) == min(map(self._kinds, called)):
+            # Names and numbers of the same classes.
+            columns.label = [max(called, key=lambda n: not "".join(values[n]).isdecimal())]
+        elif named and not called and repeating == self.one_for_each_class(at_least=2) != []:
+            columns.label = repeating
+        elif not called and repeating and (len(repeating) == 1 or not named):
+            columns.label = repeating[:1]
+            columns.guessed = named or len(repeating) > 1
+        elif candidates := called or repeating:
+            columns.doubt = (
+                f"any of the columns {columns.listed(candidates)} of {self.name} could be the label. Name one, "
+                f"as in `columns: {{label: {columns.names[candidates[0]]}}}`, or list a column for each class."
+            )

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
-from trainmake.datasets.manifest.columns import Columns, plain
+from trainmake.datasets.manifest.columns import NO, YES, Columns
+from trainmake.datasets.manifest.header import plain
 from trainmake.datasets.manifest.table import Cell, Row
 from trainmake.errors import UserError
 
-_YES = {"1", "1.0", "true", "yes", "y", "x"}
-_NO = {"", "0", "0.0", "-1", "false", "no", "n"}
+_PLURAL = re.compile("(label|tag|target|attribute|genre)(name|id)?s|classes|categories")
 
 
 def tidied(text: str) -> str:
@@ -25,15 +25,15 @@ def tidied(text: str) -> str:
 
 
 def is_yes(text: str, place: str) -> bool:
-    if (word := tidied(text).lower()) not in _YES | _NO:
+    if (word := tidied(text).lower()) not in YES | NO:
         raise UserError(f"{place}: needs 1 or 0, and has '{text}'.")
-    return word in _YES
+    return word in YES
 
 
 def separator_in(cells: Iterable[Cell], column: str) -> str | None:
     """What stands between several labels. `tench, Tinca tinca` and `red fox` are one label each."""
     texts = {cell for cell in cells if isinstance(cell, str)}
-    for separator in ";|," + " " * plain(column).endswith("s"):
+    for separator in ";|," + " " * bool(_PLURAL.search(plain(column))):
         parts = {
             part.strip() for text in texts if separator in text for part in text.split(separator)
         }

@@ -11,7 +11,8 @@ from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.finding import Finder, as_path, uncontested
 from trainmake.datasets.folders.settings import ImageFolder
 from trainmake.datasets.manifest import labels, table
-from trainmake.datasets.manifest.columns import Columns, plain, understand
+from trainmake.datasets.manifest.columns import Columns, understand
+from trainmake.datasets.manifest.header import plain
 from trainmake.datasets.manifest.table import Cell, Row
 from trainmake.datasets.names import folded, merge_spellings
 from trainmake.datasets.splitting import OPEN, split_named
@@ -92,13 +93,17 @@ class _Reader:
         if nameless := [row.line for row in rows if not row.text(columns.file)]:
             contents.warnings.append(f"{name}: these lines name no file: {examples(nameless, 10)}")
         rows = [row for row in rows if row.text(columns.file)]
+        if columns.group and (alone := [row.line for row in rows if not _group_of(row, columns)]):
+            contents.warnings.append(
+                f"{name}: {len(alone)} lines give no group: {examples(alone, 10)}"
+            )
         return [
             _Entry(
                 name,
                 row.line,
                 row.text(columns.file),
                 label,
-                "" if columns.group is None else folded(labels.tidied(row.text(columns.group))),
+                _group_of(row, columns),
                 split or _split_of(row, columns, name),
             )
             for row, label in zip(rows, self._labels(rows, columns, name), strict=True)
@@ -115,6 +120,10 @@ class _Reader:
 
     def _file_of(self, entry: _Entry) -> str | None:
         found = self._finder.candidates(entry.written, (dirname(entry.manifest), ""))
+        if len(found) > 1 and isinstance(entry.label, str):
+            # Where every class folder has a 1.jpg, this is far quicker than the hints below.
+            inside = self._finder.candidates(f"{entry.label}/{entry.written}")
+            found = inside if 0 < len(inside) < len(found) else found
         hints: tuple[Callable[[str], bool], ...] = (
             lambda folder: split_named(folder) == entry.split,
             lambda folder: folded(folder) == folded(str(entry.label)),
@@ -133,6 +142,8 @@ class _Reader:
         found = {n: name for n, entry in enumerate(entries) if (name := self._file_of(entry))}
         found = uncontested(found, {n: entries[n].written for n in found})
         _label_by_folders(entries, found, last=settings.label_folder == "last")
+        if "split" not in settings.columns and not any(entry.split for entry in entries):
+            _split_by_folders(entries, found, contents)
         cells = [entries[n].label or "" for n in found]
         separator = settings.label_separator
         if not separator and settings.multilabel is not False:
@@ -142,7 +153,11 @@ class _Reader:
         )
         if several:
             between = f", with '{separator}' between them" if separator else ""
-            contents.notes.append(f"a photo can have several labels{between}")
+            guessed = separator in (",", " ") and not settings.label_separator
+            (contents.warnings if guessed else contents.notes).append(
+                f"a photo can have several labels{between}"
+                + ". If not, set `multilabel: false`" * guessed
+            )
         contents.layout["multilabel"] = bool(several)
         items: dict[tuple[str, str], tuple[Item, _Entry]] = {}
         for number, entry in enumerate(entries):
@@ -153,7 +168,7 @@ class _Reader:
             classes = labels.classes_in(entry.label or "", separator) if number in found else []
             if len(classes) > 1 and settings.multilabel is False:
                 raise UserError(f"{entry.place}: it has several labels, and `multilabel` is false.")
-            if several or classes:
+            if classes or (several and entry.label is not None):
                 item["label"] = sorted(classes) if several else classes[0]
             if entry.group:
                 item["group"] = entry.group
@@ -173,20 +188,27 @@ class _Reader:
         if earlier.get("group") != item.get("group"):
             raise UserError(f"{both} two groups. Keep one.")
         classes = sorted({*labels_of(earlier), *labels_of(item)})
-        if self.contents.layout["multilabel"]:
+        if self.contents.layout["multilabel"] and "label" in item:
             earlier["label"] = classes
-        elif len(set(map(folded, classes))) > 1:
+        elif "label" in item and len(set(map(folded, classes))) > 1:
             raise UserError(
                 f"{both} the labels {examples(classes)}. Keep one, or set `multilabel: true` if it has both."
             )
-        elif classes:
+        elif "label" in item:
             earlier["label"] = classes[0]
 
 
+def _group_of(row: Row, columns: Columns) -> str:
+    for number in columns.group:
+        if value := folded(labels.tidied(row.text(number))):
+            return value if len(columns.group) == 1 else f"{columns.names[number]} {value}"
+    return ""
+
+
 def _split_of(row: Row, columns: Columns, name: str) -> str:
-    if columns.split is None or not (text := row.text(columns.split)):
+    if not columns.split or not (text := row.text(columns.split[0])):
         return OPEN
-    place, heading = f"{name}, line {row.line}", plain(columns.names[columns.split])
+    place, heading = f"{name}, line {row.line}", plain(columns.names[columns.split[0]])
     if heading.startswith("is") and (flagged := split_named(heading[2:])):
         return flagged if labels.is_yes(text, place) else "val" if flagged == "train" else "train"
     if (split := split_named(text)) is None:
@@ -194,6 +216,16 @@ def _split_of(row: Row, columns: Columns, name: str) -> str:
             f"{place}: '{text}' is no split. {nearest(text, SPLITS)} `columns: {{split: null}}` leaves that column unread."
         )
     return split
+
+
+def _split_by_folders(entries: list[_Entry], found: Mapping[int, str], contents: Contents) -> None:
+    """A manifest that gives no splits keeps those of the folders that its files lie in."""
+    paths = set(map(dirname, found.values()))
+    splits = {path: next(filter(None, map(split_named, path.split("/"))), OPEN) for path in paths}
+    if {"train"} < set(splits.values()) and OPEN not in splits.values():
+        contents.notes.append("the splits are those of the files' folders")
+        for number, name in found.items():
+            entries[number].split = splits[dirname(name)]
 
 
 def _label_by_folders(entries: list[_Entry], found: Mapping[int, str], *, last: bool) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from posixpath import splitext
 from typing import Any, NamedTuple
 
-import charset_normalizer
+from bs4 import UnicodeDammit
 
 from trainmake.errors import UserError
 
@@ -35,14 +35,10 @@ def read(data: bytes, name: str, is_file: Callable[[str], bool]) -> list[Row]:
         raise UserError(f"{name} is a workbook. Save its sheet as CSV UTF-8.")
     if suffix == ".parquet":
         return _from_records(_parquet(data, name))
-    decoded = charset_normalizer.from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=float("inf")
-    ).best()
-    if decoded is None:
-        raise UserError(f"{name} is not text in a known encoding. Save it as UTF-8.")
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if suffix in (".json", ".jsonl", ".ndjson"):
-        return _from_records(_json(str(decoded), name))
-    return _delimited(str(decoded), name, is_file)
+        return _from_records(_json(text, name))
+    return _delimited(text, name, is_file)
 
 
 def _delimited(text: str, name: str, is_file: Callable[[str], bool]) -> list[Row]:
@@ -54,7 +50,10 @@ def _delimited(text: str, name: str, is_file: Callable[[str], bool]) -> list[Row
             for cells in reader:
                 while cells and not cells[-1].strip():
                     cells.pop()
-                if cells:
+                remark = (
+                    cells and cells[0].startswith("#") and (separator == " " or len(cells) == 1)
+                )
+                if cells and not (remark and not is_file(cells[0])):
                     yield Row(start, [cell.strip() for cell in cells])
                 start = reader.line_num + 1
         except csv.Error as fault:
