@@ -1,22 +1,27 @@
-# A tiny classifier from photos in class folders (photos/cat/..., photos/dog/...).
-# Photos that lie loose beside the class folders are unlabelled, and teach through the teacher.
+# A classifier of under 5 MB from photos in class folders (photos/cat/..., photos/dog/...).
+# `trainmake use DIR` points it at yours. In nested folders, the innermost is the class.
 edition: 2
 
 datasets:
-  photos: {kind: images, path: data/photos, val_fraction: 0.1}
+  photos: {kind: images, path: data/photos, val_fraction: 0.1, label_folder: last}
 
 features:
   photo_features: {data: photos, backbone: facebook/dinov2-small, resolution: 112, batch: 16}
 
 models:
-  teacher: {recipe: probe, features: photo_features}
+  # A quick baseline. It also lists the photos whose labels look wrong, in suspects.csv.
+  probe: {recipe: probe, features: photo_features, export: []}
   classifier:
-    recipe: distill
-    teacher: teacher
-    image_size: 64
-    steps: 2000
-    batch: 32
-    export: [onnx, pte, int8.pte]
+    recipe: classifier
+    data: photos
+    network: microsoft/resnet-18
+    stages: 3
+    image_size: 224
+    steps: 1200
+    val_steps: 400
+    chunk_steps: 600
+    export: {formats: [onnx, int8.onnx], input: photo, max_size_mb: 5}
 
-teachers:
-  teacher: {}
+# If most of your photos have no label, add `teacher: probe` to the classifier, and:
+# teachers:
+#   probe: {views: 4}

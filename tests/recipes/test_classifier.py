@@ -102,7 +102,7 @@ def test_with_many_classes_only_the_highest_logits_are_stored(work):
 
 
 def test_a_view_within_no_limits_is_the_photo_and_any_view_stays_inside_it():
-    still = ViewSettings(min_crop=1, flips=False, rotation=0, colour_jitter=0)
+    still = ViewSettings(min_crop=1, max_crop=1, flips=False, rotation=0, colour_jitter=0)
     images = torch.rand(4, 3, 8, 8)
     torch.testing.assert_close(
         views.draw(images, views.choose(torch.full((4, 9), 0.5), still), 8), images

@@ -23,7 +23,7 @@ EDITIONS: dict[int, list[Change]] = {
     2: [
         Change("datasets.images", {"test_folder": True, "label_folder": "auto"}),
         Change("datasets.coco", {"test_folder": True, "keep_parents": False}),
-        Change("features", {"pool": "cls+mean"}),
+        Change("features", {"pool": "cls"}),
         Change("models.probe", {"calibrate": True}),
         Change("models.splat", {"init": "pca"}),
         Change(

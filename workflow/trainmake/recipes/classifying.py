@@ -18,6 +18,7 @@ from trainmake.errors import UserError
 from trainmake.export.deployable import Deployable, Inputs, Quality
 from trainmake.export.resizing import Resize
 from trainmake.recipes import review, scores
+from trainmake.recipes.backbones.backbone import attends
 from trainmake.recipes.base import JUDGED_BYTES, Context, NetworkT, Recipe, SettingsT, to_unit
 from trainmake.recipes.classes import Classes
 from trainmake.recipes.comparison import side_by_side
@@ -174,7 +175,7 @@ class Classifying(Recipe[SettingsT, PhaseT, NetworkT]):
         if {"network", "pretrained", "backbone"} & self.context.inputs.keys():
             model = dataclasses.replace(model, opencv="if it can")
         # Attention's activations have outliers that fixed int8 ranges would cut off.
-        if any("Attention" in type(each).__name__ for each in model.module.modules()):
+        if attends(model.module):
             model = dataclasses.replace(model, calibration=None)
         if self.settings.export.input == "photo":
             resize = Resize(self.squashing().size, self.squashing().resample)

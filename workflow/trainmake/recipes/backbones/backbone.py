@@ -8,12 +8,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from trainmake.config.caches import Pool
-from trainmake.errors import UserError
 
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 _POOLS: dict[Pool, str] = {
     "max": "the final patch tokens, each through a layer norm without parameters; the maximum over patches",
-    "cls": "the final class token",
+    "cls": "the final class token, or without one the mean of the final patch tokens",
     "mean": "the mean of the final patch tokens",
     "cls+mean": "the final class token, if there is one, and then the mean of the final patch tokens",
 }
@@ -38,8 +37,6 @@ class Tokens(NamedTuple):
             mean = F.adaptive_avg_pool2d(self.patches.float(), 1).flatten(1)
         else:
             mean = self.patches.float().mean(1)
-        if self.cls is None and pool == "cls":
-            raise UserError("this backbone has no class token. Set `pool: mean`.")
         if self.cls is None or pool == "mean":
             return mean
         return self.cls.float() if pool == "cls" else torch.cat([self.cls.float(), mean], 1)
@@ -76,3 +73,7 @@ class Backbone(nn.Module):
             f"Squashed to {resolution}x{resolution} (antialiased bicubic), normalised with mean {mean} and deviation {deviation}; "
             f"{_POOLS[pool]}; float16."
         )
+
+
+def attends(network: nn.Module) -> bool:
+    return any("Attention" in type(each).__name__ for each in network.modules())

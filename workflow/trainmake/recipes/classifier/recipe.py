@@ -1,3 +1,4 @@
+import math
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from trainmake.data.rows import Table
 from trainmake.errors import UserError
 from trainmake.recipes import views
 from trainmake.recipes.backbones import loading
+from trainmake.recipes.backbones.backbone import attends
 from trainmake.recipes.base import Batch, Step, to_unit
 from trainmake.recipes.classifier.learning import Loss
 from trainmake.recipes.classifier.network import Network, Pooled, convolutions, for_other_classes
@@ -107,6 +109,13 @@ class Classifier(Classifying[ClassifierSettings, ClassifierPhase, Network]):
         ].float()
         return pooled.mean(0), pooled.std(0).clamp_min(1e-3)
 
+    def _train_size(self, network: Network, phase: ClassifierPhase) -> int:
+        size = self.settings.image_size
+        if phase.train_size or not isinstance(network.body, Pooled) or attends(network):
+            return phase.train_size or size
+        side = size * math.sqrt((phase.min_crop + phase.max_crop) / 2)
+        return min(max(16 * round(side / 16), 32), size)
+
     def _view(self, batch: Batch, phase: ClassifierPhase) -> tuple[Tensor, Tensor | None]:
         """A view of each photo, and the teacher's logits: for that same view, where it stored any."""
         count, device = len(batch["images"]), self.hardware.device
@@ -129,9 +138,7 @@ class Classifier(Classifying[ClassifierSettings, ClassifierPhase, Network]):
         for layer in self._frozen(network, phase):
             layer.training = False
         view, teacher = self._view(batch, phase)
-        images = views.draw(
-            to_unit(batch["images"]), view, phase.train_size or self.settings.image_size
-        )
+        images = views.draw(to_unit(batch["images"]), view, self._train_size(network, phase))
         with self.hardware.autocast():
             features = network(images, headless=True)
         prior = phase.balance * self._log_odds

@@ -12,20 +12,20 @@ from trainmake.settings import UserPath, is_code
 
 
 class ClassifierPhase(ViewSettings, Phase):
-    steps: int = Field(1500, ge=1, le=100_000_000)
+    steps: int = Field(1200, ge=1, le=100_000_000)
     """Optimiser steps."""
-    lr: PositiveFloat = 1e-3
-    """The learning rate at the start of the cosine."""
+    lr: PositiveFloat = 3e-4
+    """The learning rate at the start of the cosine. Without a pretrained network its default is 0.004."""
     warmup: float = Field(0.05, ge=0, le=1)
     """The share of the steps over which the rate rises from zero."""
     weight_decay: float = Field(0.05, ge=0)
     """AdamW's weight decay."""
-    head_lr_scale: PositiveFloat = 10.0
+    head_lr_scale: PositiveFloat = 30.0
     """The new layers on a pretrained network learn at this multiple of the rate."""
-    frozen: float = Field(0.0, ge=0, le=1)
+    frozen: float = Field(0.33, ge=0, le=1)
     """The share of a pretrained network's layers, from its input on, that are not trained."""
     train_size: int | None = Field(None, ge=8, le=1024)
-    """The side at which crops are trained on. By default it is `image_size`."""
+    """The side at which crops are trained on. By default it is `image_size`, or for a pretrained convolutional network a typical crop's side."""
     label_smoothing: float = Field(0.1, ge=0, lt=1)
     """The share of each label that is spread over all classes."""
     balance: float = Field(0.5, ge=0, le=1)
@@ -59,7 +59,7 @@ class ClassifierSettings(ClassifierPhase, TrainedSettings):
     """Keyword arguments of a factory, which returns a module from images to logits."""
     width: int = Field(24, ge=2, le=512)
     """The first layer's channels in the built-in network."""
-    image_size: int = Field(160, ge=16, le=1024)
+    image_size: int = Field(224, ge=16, le=1024)
     """The side that photos are squashed to."""
     teacher: str | None = None
     """A probe or a classifier on the same dataset, whose stored outputs it learns from."""
@@ -71,6 +71,16 @@ class ClassifierSettings(ClassifierPhase, TrainedSettings):
     @property
     def is_pretrained(self) -> bool:
         return self.network is not None and not is_code(self.network)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _faster_from_nothing(cls, values: Any) -> Any:
+        if isinstance(values, dict) and (
+            not (network := values.get("network")) or is_code(str(network))
+        ):
+            # It trains at `image_size`, so its crops must be most of the photo.
+            return {"lr": 4e-3, "min_crop": 0.6, "max_crop": 1.0} | values
+        return values
 
     @model_validator(mode="after")
     def _features_need_a_head(self) -> Self:
@@ -95,7 +105,7 @@ class ClassifierSettings(ClassifierPhase, TrainedSettings):
             ignored |= dict.fromkeys(("alpha", "temperature"), "it has no `teacher`")
         elif self.teacher in config.teachers and config.teachers[self.teacher].views:
             reason = f"it replays the views of teachers.{self.teacher}, so set it there"
-            ignored |= dict.fromkeys(ViewSettings.model_fields, reason)
+            ignored |= dict.fromkeys(("flips", "rotation", "colour_jitter"), reason)
         if not self.features:
             ignored["feature_weight"] = "it names no `features`"
         return ignored
