@@ -32,6 +32,7 @@ def test_after_a_dead_reader_and_a_closed_terminal_no_step_is_lost(work):
     model = {"recipe": "watched.py:Watched", "data": "photos", "image_size": 8, "steps": 400}
     work.configure(datasets=PHOTOS, models={"m": model}).build("images/photos/crop8")
     Path("steps.txt").touch()
+    work.env["EVERY_STEP_SECONDS"] = "0.05"  # so that no run ends before its signal
     for connect, number in ((os.pipe, signal.SIGTERM), (pty.openpty, signal.SIGHUP)):
         reader, writer = connect()
         process = start(work, writer)
@@ -43,6 +44,7 @@ def test_after_a_dead_reader_and_a_closed_terminal_no_step_is_lost(work):
         finally:
             process.kill()
         assert not STORE.is_claimed()
+    work.env["EVERY_STEP_SECONDS"] = "0.005"
     reader, writer = os.pipe()
     process = start(work, writer)
     os.close(reader)

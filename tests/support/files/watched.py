@@ -42,6 +42,7 @@ class Watched(Recipe):
         self.from_the_start |= step.number == 0
         if self.from_the_start:
             time.sleep(float(os.environ.get("STEP_SECONDS", 0)))
+        time.sleep(float(os.environ.get("EVERY_STEP_SECONDS", 0)))
         if (
             step.number == 0
             and "NEEDS_MB" in os.environ
