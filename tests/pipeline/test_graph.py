@@ -20,7 +20,8 @@ EVERYTHING = {
         "wifi": {"kind": "dloc"},
         "screens": {"kind": "frames"},
         "listed": {"kind": "images", "path": "a", "manifest": "a.csv"},
-        "table": {"kind": "arrays", "path": "a"},
+        "table": {"kind": "arrays"},
+        "stored": {"kind": "arrays", "path": "a"},
     },
     "features": {
         "pooled": {"data": "photos", "backbone": "folder", "shards": 2},
@@ -36,6 +37,7 @@ EVERYTHING = {
             "network": "folder",
             "teacher": "probe",
         },
+        "other": {"recipe": "splat", "data": "listed"},
         "locator": {"recipe": "dloc", "data": "wifi"},
         "frames": {"recipe": "frames", "data": "screens", "phases": [{}, {}]},
         "encoder": {"recipe": "pixtral", "weights": "some/one"},
@@ -82,6 +84,7 @@ def other_values(value):
     if isinstance(value, int | float):
         return [value + 1, value / 2 or 0.5]
     words = ["black", "squash", "float16", "bf16", "blocked", "random", "pca", "interleave"]
+    words += ["last", "cls", "photo", "(a)", {"train": "a"}, {"label": 2}]
     return [True, 3, 30, 0.5, {"key": 1}, [0.5], ["z.mat"], *words, "other.py:other"]
 
 
@@ -106,17 +109,25 @@ def test_every_setting_reaches_a_fingerprint_unless_it_is_known_to_change_no_byt
 
     full = validate(EVERYTHING).model_dump(mode="json")
     full["models"]["frames"]["phases"] = None
-    before, inert = described(full), set()
+    before, tried, effective = described(full), set(), set()
     for section in ("datasets", "features", "models", "teachers"):
         for name, entry in full[section].items():
-            values = entry | (entry["export"] if name == "splat" else {})
+            values = entry | (entry["export"] if name in ("splat", "classifier") else {})
             for key, value in values.items():
-                if not any(changes(section, name, key, other) for other in other_values(value)):
-                    inert.add(f"{name}.{key}" if key == "revision" else key)
+                # Some keys exclude each other, so two entries share the work of trying them.
+                owner = (
+                    "export"
+                    if key not in entry
+                    else {"listed": "photos", "stored": "table"}.get(name, name)
+                )
+                tried.add((owner, key))
+                if any(changes(section, name, key, other) for other in other_values(value)):
+                    effective.add((owner, key))
+    inert = {f"{name}.{key}" if key == "revision" else key for name, key in tried - effective}
     # No value that is tried is valid for these, which name other things.
     references = {"kind", "data", "features", "teacher", "export", "formats", "phases", "recipe"}
     assert inert - references == {
-        *("freeze", "max_skipped", "shards", "pooled.revision"),
+        *("freeze", "max_skipped", "shards", "pooled.revision", "classifier.revision"),
         *("chunk_steps", "save_seconds", "activation_checkpointing"),
     }
 

@@ -105,7 +105,7 @@ def test_top_k_keeps_each_classs_useful_channels():
     target = (random.random((200, 2)) < 0.4).astype(np.float32)
     features = random.normal(5, 1, (200, 10))
     features[:, [7, 2]] += 4 * target
-    weights, biases = selection.fit(features, csr_array(target), [0.01], 1, multilabel=True)
+    weights, biases = selection.fit(features, csr_array(target > 0), [0.01], 1, multilabel=True)
     assert [np.flatnonzero(row).tolist() for row in weights[0]] == [[7], [2]]
     assert ((features @ weights[0].T + biases[0] > 0) == target).mean() > 0.95
 
@@ -171,7 +171,9 @@ def test_each_backbone_family_pools_only_its_patch_tokens(work, kind, precision,
 
 
 def test_one_unreadable_image_in_a_small_split_does_not_stop_the_features(work):
-    for seed, name in enumerate([*(f"train/day/{n}.jpg" for n in range(9)), "val/day/a.jpg"]):
+    for seed, name in enumerate(
+        [*(f"train/{('day', 'night')[n % 2]}/{n}.jpg" for n in range(9)), "val/day/a.jpg"]
+    ):
         photo(Path("photos", name), seed)
     Path("photos/val/day/b.jpg").touch()
     summary = chain(work).build("features/pooled/val")["summary"]

@@ -106,7 +106,9 @@ def test_its_settings_keep_their_defaults_and_every_later_one_is_marked_new(firs
         }
 
     then, now = defaults((first / "docs/settings.md").read_text()), defaults(schema.markdown())
-    assert then.items() <= now.items()
+    assert then.keys() <= now.keys()
+    # A key that was required has no default to keep, and may gain one.
+    assert {(key, value) for key, value in then.items() if value != "required"} <= now.items()
     classes = {title: kind for title, kind, _ in schema.sections()}
     # The top level's keys reach a fingerprint only where a stage puts them there.
     later = [(title, key) for title, key in now.keys() - then.keys() if title != "Top level"]

@@ -73,9 +73,9 @@ def _check_dataset(worker: Worker, index: Index, classifiers: list[str]) -> dict
     """Returns where the index and the data are."""
     index.describe(meta := index.identify(worker))
     print_contents(index.contents, index.hidden)
-    for model in classifiers:
-        index.require_labels(meta, model)
     result = Result(worker.store.entry(meta.fingerprint).folder, meta, worker.store)
+    for model in classifiers:
+        index.require_labels(result, model)
     if isinstance(index.dataset, PictureDataset):
         _check_pictures(index, index.dataset, result, worker.threads)
     return {"index": str(result.folder), "data": str(index.root())}

@@ -12,6 +12,7 @@ from trainmake import console
 from trainmake.artifact import files
 from trainmake.artifact.digest import value_hash
 from trainmake.artifact.meta import InputFacts, Meta
+from trainmake.artifact.publish import Result
 from trainmake.artifact.store import Entry, Store
 from trainmake.data import listing
 from trainmake.data.index import Contents
@@ -107,9 +108,13 @@ class Index(FileStage):
         if split not in self.dataset.split_names():
             raise UserError(f"{self._key} has no {split} split. Set `test_fraction` to make one.")
 
-    def require_labels(self, meta: Meta, model: str) -> None:
+    def require_labels(self, result: Result, model: str) -> None:
         """Refuse a dataset on which that classifier could not be trained and judged."""
-        if reason := meta.summary.get("no_classifier"):
+        if "no_classifier" not in (summary := result.meta.summary):  # the first release's
+            summary = Contents(
+                list(result.lines("items.jsonl")), result.json("layout.json")
+            ).summary()
+        if reason := summary["no_classifier"]:
             raise UserError(f"{self._key} cannot serve models.{model}: {reason}")
 
     def may_be_misread(self) -> bool:
@@ -148,13 +153,12 @@ class Index(FileStage):
         """Whether the entry is yet to be made, or has what the reader has just found."""
         if (meta := entry.intact()) is None:
             return True
+        verdicts = {key: self._summary[key] for key in ("warnings", "no_classifier")}
         items = itertools.zip_longest(
             files.read_lines(entry.folder / "items.jsonl"), self.contents.items
         )
         return (
-            all(
-                meta.summary.get(key) == self._summary[key] for key in ("warnings", "no_classifier")
-            )
+            all(meta.summary.get(key, ours) == ours for key, ours in verdicts.items())
             and files.read_json(entry.folder / "layout.json")
             == json.loads(json.dumps(self.contents.layout))
             and all(theirs == ours for theirs, ours in items)

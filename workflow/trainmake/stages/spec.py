@@ -90,7 +90,7 @@ class ModelSpec:
         from trainmake.recipes.base import Context, Recipe
 
         if self.labels:
-            self.labels.require_labels(worker.result(self.labels).meta, self.name)
+            self.labels.require_labels(worker.result(self.labels), self.name)
         inputs = worker.inputs(stage)
         for result in (result for key, result in inputs.items() if key.startswith("files.")):
             with userfiles.guarded(result, worker.threads) as guard:
