@@ -9,7 +9,7 @@ import pytest
 import torch
 from PIL import Image
 
-from support.networks import save_timm
+from support.networks import save_timm, save_transformers
 from support.work import CLASSIFIER, PHOTOS, POOLED, photo
 from trainmake.config.views import ViewSettings
 from trainmake.errors import UserError
@@ -186,3 +186,16 @@ def test_a_swapped_label_and_a_near_copy_head_the_suspects(work):
     ] == "val/day/again.png"
     assert "near copies of training photos" in summary["warnings"][0]
     assert Path("results/models/probe/suspects.png").exists()
+
+
+@pytest.mark.slow
+def test_a_transformer_trains_head_first_and_exports_from_photos(work, command, capfd):
+    save_transformers("dinov2")
+    phases = [{"frozen": 1, "steps": 2}, {"frozen": 0, "steps": 2}]
+    export = {"input": "photo", "int8_max_loss": 1}
+    configure(work.photos(), network="model", image_size=36, phases=phases, export=export)
+    work.build("models/c/chunks/2")
+    assert "Set `image_size` to 32 or 40" in capfd.readouterr().err
+    assert "snapshots/c-" in command("snapshot", "c")
+    counts = work.build("c.int8.onnx", "c.onnx")["summary"]["from_files"]
+    assert counts["agree"] >= counts["photos"] - 1

@@ -1,7 +1,7 @@
 """What every group of settings shares."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, field_validator
@@ -39,6 +39,11 @@ class Settings(BaseModel):
         ):
             return float(value)
         return None if value in ("null", "None") else value
+
+    @classmethod
+    def implied_defaults(cls, entry: Mapping[str, Any]) -> dict[str, Any]:
+        """Defaults that depend on an entry's other keys."""
+        return {}
 
     def only(self, *names: str) -> dict[str, Any]:
         return self.model_dump(mode="json", include=set(names))

@@ -22,7 +22,9 @@ def ignored_settings(config: Config) -> Iterator[str]:
             yield f"teachers.{name}.{key} has no effect: `views` is 0."
     for name, model in config.models.items():
         values = model.model_dump()
-        defaults = editions.defaults(config.edition, f"models.{model.recipe}", values)
+        defaults = model.implied_defaults(values) | editions.defaults(
+            config.edition, f"models.{model.recipe}", values
+        )
         written = {
             key
             for key in model.model_fields_set

@@ -44,7 +44,7 @@ def validate(raw: Mapping[str, Any]) -> Config:
 
 def _entry(kind: type[S], entry: object, key: str, edition: int, group: str) -> S:
     if isinstance(entry, dict):
-        entry = editions.defaults(edition, group, entry) | entry
+        entry = kind.implied_defaults(entry) | editions.defaults(edition, group, entry) | entry
     return parse(kind, entry, key)
 
 

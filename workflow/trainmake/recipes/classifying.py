@@ -54,6 +54,10 @@ class Classifying(Recipe[SettingsT, PhaseT, NetworkT]):
         """A module from (B,3,S,S) in [0,1] to logits."""
         return network
 
+    def view_size(self, network: NetworkT) -> int:
+        """The side at which it sees an augmented view best."""
+        return self.squashing().size
+
     # Judging
 
     def judged(self, split: str) -> Table:

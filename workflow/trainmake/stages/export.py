@@ -86,9 +86,9 @@ class Export(Stage):
         from trainmake.export.gate import Gate
 
         recipe = self.spec.open(worker, self, CPU)
-        network, part = self.network(recipe), self.format.part
         torch.manual_seed(0)  # a user's recipe may draw its example inputs
         with torch.no_grad():
+            network, part = self.network(recipe), self.format.part
             gate = Gate(
                 name=str(self.path),
                 model=recipe.deployable_part(network, part) if part else recipe.deployable(network),

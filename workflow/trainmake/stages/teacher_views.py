@@ -49,16 +49,18 @@ class Views:
     def open(self, recipe: Recipe, network: nn.Module) -> Callable[[Table], dict[str, Array]]:
         """A function from some of the teacher's rows to their arrays."""
         assert isinstance(recipe, Classifying)
-        return functools.partial(self._compute, recipe, recipe.on_images(network))
+        return functools.partial(
+            self._compute, recipe, recipe.on_images(network), recipe.view_size(network)
+        )
 
     def _compute(
-        self, recipe: Classifying[Any], module: nn.Module, rows: Table
+        self, recipe: Classifying[Any], module: nn.Module, size: int, rows: Table
     ) -> dict[str, Array]:
         chosen = np.stack([self._chosen(record["id"]) for record in rows.records])
         batch = to_batch({"images": recipe.pictures(rows), "views": chosen}, recipe.hardware.device)
         images, each_view = to_unit(batch["images"]), []
         for view in batch["views"].unbind(1):
-            drawn = views.draw(images, view, images.shape[-1])
+            drawn = views.draw(images, view, size)
             with recipe.hardware.autocast():
                 each_view.append(module(drawn).float())
         logits, found = torch.stack(each_view, 1), {"views": chosen}

@@ -40,7 +40,9 @@ class Stepper:
         ]
         for parameter in self._parameters:
             groups[scales.get(parameter, 1.0)].append(parameter)
-        self.optimizer = task.optimizer(groups.pop(1.0), phase)
+        first = 1.0 if 1.0 in groups else next(iter(groups))
+        self.optimizer = task.optimizer(groups.pop(first), phase)
+        self.optimizer.param_groups[0]["scale"] = first
         for scale, parameters in groups.items():
             self.optimizer.add_param_group({"params": parameters, "scale": scale})
 

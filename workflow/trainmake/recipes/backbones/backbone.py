@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from trainmake import console
 from trainmake.config.caches import Pool
 
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
@@ -54,11 +55,15 @@ class Backbone(nn.Module):
         tokens: Callable[[Any, Tensor], Tokens],
         statistics: Sequence[Sequence[float]] = IMAGENET,
         patch: int | None = None,
+        *,
+        fixed_size: bool = False,
     ) -> None:
         """`tokens` runs the module on normalised images. `patch` is the side of a transformer's patches."""
         super().__init__()
         self.module = module
         self.patch = patch
+        self.fixed_size = fixed_size
+        """Whether it runs only at the size that it was made for."""
         self._tokens = tokens
         self._statistics = [tuple(values) for values in statistics]
         for name, values in zip(("mean", "deviation"), statistics, strict=True):
@@ -66,6 +71,13 @@ class Backbone(nn.Module):
 
     def forward(self, images: Tensor) -> Tokens:
         return self._tokens(self.module, (images - self.mean) / self.deviation)
+
+    def warn_of_unseen_pixels(self, size: int, title: str, key: str) -> None:
+        if self.patch and (spare := size % self.patch):
+            console.warn(
+                f"{title}: {size} px is no multiple of the network's {self.patch} px patches, so it sees nothing of "
+                f"the last {spare} rows and columns. Set `{key}` to {size - spare} or {size - spare + self.patch}."
+            )
 
     def protocol(self, resolution: int, pool: Pool) -> str:
         mean, deviation = self._statistics

@@ -19,9 +19,10 @@ def load(folder: Path, size: int, stages: int | None) -> Backbone:
     model = create(pretrained=True, **({"img_size": size} if fixed else {}))
     about = model.pretrained_cfg
     statistics = (about.get("mean") or IMAGENET[0], about.get("std") or IMAGENET[1])
-    patch = getattr(getattr(model, "patch_embed", None), "patch_size", [None])[0]
+    sides = getattr(getattr(model, "patch_embed", None), "patch_size", None)
+    patch = sides[0] if isinstance(sides, tuple) else None
     if stages is None:
-        return Backbone(model, _whole, statistics, patch)
+        return Backbone(model, _whole, statistics, patch, fixed_size=bool(fixed))
     if not hasattr(model, "prune_intermediate_layers"):
         raise UserError(f"timm cannot cut a {about['architecture']} short. Leave `stages` out.")
     place = _last_feature([each["reduction"] for each in model.feature_info], stages)
@@ -31,7 +32,7 @@ def load(folder: Path, size: int, stages: int | None) -> Backbone:
         options = {"stop_early": True, "intermediates_only": True}
         return Tokens(module.forward_intermediates(images, [place], **options)[0])
 
-    return Backbone(model, cut, statistics, patch)
+    return Backbone(model, cut, statistics, patch, fixed_size=bool(fixed))
 
 
 def _whole(model: Any, images: Tensor) -> Tokens:

@@ -43,7 +43,7 @@ class Network(nn.Module):
         super().__init__()
         self.body = body
         # Without the norm, the head's best rate would depend on the scale of the body's outputs.
-        self.norm = nn.BatchNorm1d(width, affine=False) if width else nn.Identity()
+        self.norm = nn.BatchNorm1d(width).requires_grad_(False) if width else nn.Identity()
         self.head = nn.Linear(width, len(classes)) if width else nn.Identity()
         self.projector = nn.Linear(width, features) if width and features else None
         self.register_buffer("confidence", torch.ones(()))

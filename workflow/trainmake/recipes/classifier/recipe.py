@@ -1,12 +1,14 @@
 import math
 from collections.abc import Iterable
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn, optim
 from torch.nn import functional as F
 
+from trainmake.config.views import ViewSettings
 from trainmake.data import labels
 from trainmake.data.rows import Table
 from trainmake.errors import UserError
@@ -67,6 +69,14 @@ class Classifier(Classifying[ClassifierSettings, ClassifierPhase, Network]):
 
     # Training
 
+    def start(self, network: Network, phase: ClassifierPhase) -> None:
+        if isinstance(body := network.body, Pooled):
+            body.backbone.warn_of_unseen_pixels(
+                self.settings.image_size, self.context.name, "image_size"
+            )
+            for each in self.settings.resolved_phases():
+                loading.tried(body.backbone, self._train_size(network, cast(ClassifierPhase, each)))
+
     def training_rows(self, phase: ClassifierPhase) -> Table:
         taught = (self.settings.teacher and phase.alpha < 1) or self.settings.features
         table = self.table("train") if taught else labels.labelled(self.table("train"))
@@ -110,11 +120,22 @@ class Classifier(Classifying[ClassifierSettings, ClassifierPhase, Network]):
         return pooled.mean(0), pooled.std(0).clamp_min(1e-3)
 
     def _train_size(self, network: Network, phase: ClassifierPhase) -> int:
-        size = self.settings.image_size
-        if phase.train_size or not isinstance(network.body, Pooled) or attends(network):
+        size, body = self.settings.image_size, network.body
+        if (
+            phase.train_size
+            or not isinstance(body, Pooled)
+            or body.backbone.fixed_size
+            or attends(body)
+        ):
             return phase.train_size or size
-        side = size * math.sqrt((phase.min_crop + phase.max_crop) / 2)
+        teacher = self.context.inputs.get("teacher_train")
+        stored = teacher.meta.settings.get("views") if teacher else None
+        crops = ViewSettings(**stored["limits"]) if stored else phase
+        side = size * math.sqrt((crops.min_crop + crops.max_crop) / 2)
         return min(max(16 * round(side / 16), 32), size)
+
+    def view_size(self, network: Network) -> int:
+        return self._train_size(network, cast(ClassifierPhase, self.settings.resolved_phases()[-1]))
 
     def _view(self, batch: Batch, phase: ClassifierPhase) -> tuple[Tensor, Tensor | None]:
         """A view of each photo, and the teacher's logits: for that same view, where it stored any."""

@@ -72,15 +72,12 @@ class ClassifierSettings(ClassifierPhase, TrainedSettings):
     def is_pretrained(self) -> bool:
         return self.network is not None and not is_code(self.network)
 
-    @model_validator(mode="before")
     @classmethod
-    def _faster_from_nothing(cls, values: Any) -> Any:
-        if isinstance(values, dict) and (
-            not (network := values.get("network")) or is_code(str(network))
-        ):
-            # It trains at `image_size`, so its crops must be most of the photo.
-            return {"lr": 4e-3, "min_crop": 0.6, "max_crop": 1.0} | values
-        return values
+    def implied_defaults(cls, entry: Mapping[str, Any]) -> dict[str, Any]:
+        if (network := entry.get("network")) and not is_code(str(network)):
+            return {}
+        # It starts from nothing, and trains at `image_size`, so its crops must be most of the photo.
+        return {"lr": 4e-3, "min_crop": 0.6, "max_crop": 1.0}
 
     @model_validator(mode="after")
     def _features_need_a_head(self) -> Self:
@@ -105,7 +102,7 @@ class ClassifierSettings(ClassifierPhase, TrainedSettings):
             ignored |= dict.fromkeys(("alpha", "temperature"), "it has no `teacher`")
         elif self.teacher in config.teachers and config.teachers[self.teacher].views:
             reason = f"it replays the views of teachers.{self.teacher}, so set it there"
-            ignored |= dict.fromkeys(("flips", "rotation", "colour_jitter"), reason)
+            ignored |= dict.fromkeys(ViewSettings.model_fields, reason)
         if not self.features:
             ignored["feature_weight"] = "it names no `features`"
         return ignored

@@ -125,17 +125,11 @@ class SplatSettings(SplatPhase, TrainedSettings):
     def _switch_or_mapping(cls, value: Any) -> Any:
         return _constant_q(value)
 
-    @model_validator(mode="before")
     @classmethod
-    def _no_floater_at_constant_q(cls, values: Any) -> Any:
-        # Its finest bands are thin by design, and the term would price them out.
-        if (
-            isinstance(values, dict)
-            and not values.get("weights")
-            and _constant_q(values.get("constant_q")) is not None
-        ):
-            return {"floater": 0.0} | values
-        return values
+    def implied_defaults(cls, entry: Mapping[str, Any]) -> dict[str, Any]:
+        # Constant-Q's finest bands are thin by design, and the term would price them out.
+        thin = not entry.get("weights") and _constant_q(entry.get("constant_q")) is not None
+        return {"floater": 0.0} if thin else {}
 
     @model_validator(mode="after")
     def _data_or_weights(self) -> Self:

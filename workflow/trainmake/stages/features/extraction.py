@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from trainmake import console
 from trainmake.artifact.digest import value_hash
 from trainmake.cache.spec import RowSpec
 from trainmake.data import decoding
@@ -29,7 +28,7 @@ class Extraction:
         self.worker = worker
         self.stage = stage
         if stage.classifier:
-            stage.index.require_labels(worker.result(stage.index).meta, stage.classifier)
+            stage.index.require_labels(worker.result(stage.index), stage.classifier)
         self.inputs = worker.inputs(stage)
         wanted = worker.wanted(stage)
         network = {name: read.files for name, read in wanted.inputs.items() if name != "index"}
@@ -87,11 +86,7 @@ class Extraction:
             (backbone, hardware), side = self.loaded, self.stage.settings["resolution"]
             with hardware.autocast():
                 patches = loading.tried(backbone, side).sequence().shape[1]
-            if backbone.patch and (spare := side % backbone.patch):
-                console.warn(
-                    f"{self.stage.target}: {side} px is no multiple of the backbone's {backbone.patch} px patches, so it sees "
-                    f"nothing of the last {spare} rows and columns. Set `resolution` to {side - spare} or {side - spare + backbone.patch}."
-                )
+            backbone.warn_of_unseen_pixels(side, self.stage.target, "resolution")
             start = time.perf_counter()
             width = self._pooled(np.zeros((1, side, side, 3), np.uint8)).shape[1]
             about = {
