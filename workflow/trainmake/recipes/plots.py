@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -46,15 +47,21 @@ def gallery(path: Path, pictures: Array, captions: Sequence[str], columns: int =
         matplotlib.rc_context({"text.parse_math": False}),
         warnings.catch_warnings(action="ignore"),
     ):
-        figure = Figure((1.45 * columns, 1.85 * rows), dpi=100)
+        figure = Figure((1.45 * columns, 2.1 * rows), dpi=100)
         for number, (picture, caption) in enumerate(zip(pictures, captions, strict=True)):
             left, top = (number % columns) / columns, 1 - (number // columns) / rows
             axes = figure.add_axes(
-                (left + 0.04 / columns, top - 0.73 / rows, 0.92 / columns, 0.72 / rows)
+                (left + 0.04 / columns, top - 0.645 / rows, 0.92 / columns, 0.635 / rows)
             )
             axes.imshow(picture)
             axes.set_axis_off()
-            lines = "\n".join(line[:27] for line in console.printable(caption).split("\n")[:3])
-            axes.text(0, -0.03, lines, transform=axes.transAxes, fontsize=7, va="top")
+            lines = [
+                part
+                for line in console.printable(caption).split("\n")
+                for part in textwrap.wrap(line, 23, max_lines=2, placeholder="…")
+            ]
+            axes.text(
+                0, -0.03, "\n".join(lines[:5]), transform=axes.transAxes, fontsize=7, va="top"
+            )
         figure.savefig(encoded := io.BytesIO(), format="png", metadata={"Software": None})
     files.write(path, encoded.getvalue())

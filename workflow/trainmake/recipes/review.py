@@ -72,7 +72,9 @@ def review(
         ([a.record["id"], a.record["split"], a.label, a.predicted, a.confidence] for a in found),
     )
     val = [each for each in found if each.record["split"] == "val"]
-    wrong = sorted((each for each in val if each.label != each.predicted), key=lambda a: -a.doubt)
+    wrong = sorted(
+        (each for each in val if each.label != each.predicted), key=lambda a: -a.confidence
+    )
     captions = [f"is {a.label}\nsaid {a.predicted}\n{a.confidence:.0%} sure" for a in wrong[:SHOWN]]
     show(folder / "mistakes.png", photos, [each.record for each in wrong[:SHOWN]], captions)
     if multilabel:
