@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.soak import soak
-from support.work import FILES, PHOTOS, POOLED, SPLAT, Work, computed, wait_until
+from support.work import CLASSIFIER, FILES, PHOTOS, POOLED, SPLAT, Work, computed, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -140,3 +140,25 @@ def test_a_few_random_kills_change_no_byte(tmp_path):
         "models": {"splat": SPLAT | {"steps": 200, "val_steps": 100, "save_seconds": 0.2}},
     }
     assert len(soak(tmp_path, config, kills=5, seed=1, longest=4)) == 5
+
+
+@pytest.mark.long
+def test_kills_during_views_and_a_classifiers_training_change_no_byte(work, tmp_path):
+    student = CLASSIFIER | {"teacher": "probe", "steps": 12, "save_seconds": 0}
+    config = {
+        "datasets": PHOTOS,
+        "features": {"pooled": POOLED},
+        "models": {"probe": {"recipe": "probe", "features": "pooled"}, "c": student},
+        "teachers": {"probe": {"views": 2}},
+    }
+    undisturbed = Work(tmp_path / "undisturbed")
+    for each in (undisturbed, work):
+        each.photos(60).configure(**config).own_file("backbone.py")
+    undisturbed.build("models/c")
+    work.build("models/probe", "images/photos/squash16")
+    kill_when(work, r"blocks/1\.json", "results/teachers/probe/train/outputs.npy")
+    kill_when(work, "step-00000008-", "results/models/c/DONE")
+    work.snakemake("results/models/c/DONE")
+    assert "continuing from step 7" in work.read("logs/train/c/12.log").decode()
+    for name in ("teachers/probe/train/view_outputs.npy", "models/c/model.safetensors"):
+        assert work.read(name) == undisturbed.read(name)

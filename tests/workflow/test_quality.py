@@ -1,6 +1,7 @@
 """The shipped config and real data, end to end."""
 
 import contextlib
+import csv
 import io
 import json
 from pathlib import Path
@@ -10,6 +11,8 @@ import pytest
 import torch
 from PIL import Image, ImageCms
 
+from support.work import ROOT
+from trainmake.config.reading import read_yaml
 from trainmake.export import runner
 
 pytestmark = pytest.mark.long
@@ -120,3 +123,24 @@ def test_the_shipped_config_builds_its_teachers_alone_and_then_the_rest(work):
         0,
     )
     assert Image.open("results/predictions/frame_generator-000000.png").size == (64, 96)
+
+
+def test_swapped_flower_labels_head_the_suspects(work, shared):
+    dataset = {"kind": "images", "path": str(shared / "data/flowers/images")}
+    work.configure(datasets={"photos": dataset}).build("index/photos")
+    items, random = work.lines("index/photos/items.jsonl"), np.random.default_rng(0)
+    train, classes = (
+        [i for i in items if i["split"] == "train"],
+        sorted({i["label"] for i in items}),
+    )
+    swapped = [train[place] for place in random.choice(len(train), len(train) // 50, replace=False)]
+    for item in swapped:
+        item["label"] = str(random.choice([name for name in classes if name != item["label"]]))
+    lines = (json.dumps({"file": item["id"], "label": item["label"]}) for item in items)
+    (manifest := Path("labels.jsonl").absolute()).write_text("\n".join(lines))
+    config = read_yaml(ROOT / "examples/classifier.yaml")
+    config["datasets"]["photos"] = dataset | {"manifest": str(manifest)}
+    work.configure(**config).build("models/probe")
+    rows = list(csv.DictReader(work.read("models/probe/suspects.csv").decode().splitlines()))
+    first = {row["id"] for row in rows[: len(rows) // 20]}
+    assert np.mean([item["id"] in first for item in swapped]) >= 0.8
