@@ -76,7 +76,9 @@ def understand(
         for role, value in given.items()
     }
     (file,) = chosen.pop("file", None) or [_file_column(names, files, name)]
-    columns = Columns(names, file, *(chosen.get(role, []) for role in ("label", "group", "split")))
+    columns = Columns(
+        names, file, chosen.get("label", []), chosen.get("group", []), chosen.get("split", [])
+    )
     sample = [body[place] for place in spread(len(body), 10 * _SAMPLE)]
     guess = _Guess(columns, [[row.text(n) for row in sample] for n in range(len(names))], name)
     # A class may be called `case` or `set`, so a block of classes is looked for first.
