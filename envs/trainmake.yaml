@@ -9,7 +9,6 @@ dependencies:
       - av
       - beautifulsoup4
       - executorch==1.5.1
-      - filelock
       - h5py
       - jinja2
       - matplotlib

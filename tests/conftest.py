@@ -7,10 +7,10 @@ for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
 from pathlib import Path  # noqa: E402
 
 import pytest  # noqa: E402
-from filelock import FileLock  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402
 
 from support.work import CHAIN, ROOT, Work, unavailable  # noqa: E402
+from trainmake.artifact import locks  # noqa: E402
 from trainmake.cli.main import main  # noqa: E402
 
 settings.register_profile(
@@ -47,7 +47,7 @@ def built(tmp_path_factory):
     home = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
 
     def once(name, prepare):
-        with FileLock(home / f"{name}.lock"):
+        with locks.hold(home / f"{name}.lock", None):
             if not (home / name).exists():
                 prepare(Work(partial := tmp_path_factory.mktemp(name)))
                 partial.rename(home / name)

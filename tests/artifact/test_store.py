@@ -1,3 +1,5 @@
+import errno
+import fcntl
 import json
 import os
 from pathlib import Path
@@ -113,3 +115,14 @@ def test_a_locked_entry_is_not_removed(work):
             assert not entry.remove()
     assert entry.remove()
     assert not entry.folder.exists()
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOLCK])
+def test_a_file_system_without_locks_is_refused_by_name(work, monkeypatch, code):
+    def flock(descriptor, how):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(fcntl, "flock", flock)
+    for lock in (STORE.claim(), STORE.lock("a", "it")):
+        with pytest.raises(UserError, match=r"results/\.store/locks gives no file locks"), lock:
+            pass

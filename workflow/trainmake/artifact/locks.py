@@ -1,44 +1,60 @@
-"""File locks. The kernel drops them when their holder dies, so none is ever stale."""
+"""File locks. The kernel drops them when their holder dies, so none is ever stale.
 
+They are plain `flock`s. Where a file system has none, filelock falls back to marker files, which
+no other host would ever break after a kill.
+"""
+
+import errno
 import fcntl
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from trainmake import console
+from trainmake.errors import UserError
+
+
+def _take(descriptor: int, how: int, path: Path) -> bool:
+    try:
+        fcntl.flock(descriptor, how)
+    except BlockingIOError:
+        return False
+    except OSError as fault:
+        if fault.errno not in (errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP, errno.ENOLCK):
+            raise
+        raise UserError(
+            f"the file system of {path.parent} gives no file locks ({fault.strerror}), so two jobs could spoil each "
+            "other's work. Move the work folder, or have it mounted with locks (on Lustre, `-o flock`)."
+        ) from fault
+    return True
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[int]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager
 def attempt(path: Path) -> Iterator[bool]:
     """Hold the lock if it is free, and yield whether it was."""
-    from filelock import FileLock, Timeout  # 0.1 s, which planning does not need
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        taken = False
-    else:
-        taken = True
-    try:
-        yield taken
-    finally:
-        lock.release()
+    with _opened(path) as descriptor:
+        yield _take(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, path)
 
 
 @contextmanager
 def hold(path: Path, what: str | None) -> Iterator[None]:
     """Hold the lock, waiting for it if need be. The wait is announced unless `what` is None."""
-    from filelock import FileLock
-
-    with attempt(path) as taken:
-        if taken:
-            yield
-            return
-    if what is not None:
-        console.say(f"waiting for another job that is working on {what}")
-    with FileLock(path):
+    with _opened(path) as descriptor:
+        if not _take(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, path):
+            if what is not None:
+                console.say(f"waiting for another job that is working on {what}")
+            _take(descriptor, fcntl.LOCK_EX, path)
         yield
 
 
@@ -46,9 +62,6 @@ def is_held(path: Path) -> bool:
     """It asks with a shared lock, so that two who ask at once do not see each other."""
     try:
         with path.open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            return not _take(file.fileno(), fcntl.LOCK_SH | fcntl.LOCK_NB, path)
     except FileNotFoundError:
         return False
-    except BlockingIOError:
-        return True
-    return False
