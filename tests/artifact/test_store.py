@@ -126,3 +126,13 @@ def test_a_file_system_without_locks_is_refused_by_name(work, monkeypatch, code)
     for lock in (STORE.claim(), STORE.lock("a", "it")):
         with pytest.raises(UserError, match=r"results/\.store/locks gives no file locks"), lock:
             pass
+
+
+def test_a_write_reaches_past_the_drives_cache_on_a_mac(work, monkeypatch):
+    flushed = []
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(
+        fcntl, "fcntl", lambda descriptor, code: flushed.append((os.fstat(descriptor).st_ino, code))
+    )
+    files.write(path := Path("folder/file"), b"text")
+    assert flushed == [(path.stat().st_ino, 51), (path.parent.stat().st_ino, 51)]

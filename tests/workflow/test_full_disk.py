@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -20,10 +21,13 @@ pytestmark = pytest.mark.slow
 @pytest.fixture
 def small_disk(work):
     work.results.mkdir()
-    if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=160m", "tmpfs", work.results], capture_output=True
-    ).returncode:
-        unavailable("mounting a small disk needs root")
+    if (
+        sys.platform != "linux"
+        or subprocess.run(
+            ["mount", "-t", "tmpfs", "-o", "size=160m", "tmpfs", work.results], capture_output=True
+        ).returncode
+    ):
+        unavailable("mounting a small disk needs Linux and root")
     yield work
     subprocess.run(["umount", "--lazy", work.results], check=True)
 

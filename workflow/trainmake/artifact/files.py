@@ -1,5 +1,7 @@
 """Writes that leave the old file or the whole new one, through a kill or a power cut."""
 
+import contextlib
+import fcntl
 import json
 import os
 import shutil
@@ -20,6 +22,10 @@ def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+        # On macOS that stops at the drive's cache. Network shares refuse to go further.
+        if full := getattr(fcntl, "F_FULLFSYNC", None):
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(descriptor, full)
     finally:
         os.close(descriptor)
 
