@@ -85,7 +85,7 @@ def other_values(value):
         return [value + 1, value / 2 or 0.5]
     words = ["black", "squash", "float16", "bf16", "blocked", "random", "pca", "interleave"]
     words += ["last", "cls", "photo", "(a)", {"train": "a"}, {"label": 2}]
-    return [True, 3, 30, 0.5, {"key": 1}, [0.5], ["z.mat"], *words, "other.py:other"]
+    return [True, 3, 30, 0.5, {"key": 1}, [0.5], [1, 2], ["z.mat"], *words, "other.py:other"]
 
 
 def test_every_setting_reaches_a_fingerprint_unless_it_is_known_to_change_no_byte(work):

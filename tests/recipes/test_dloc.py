@@ -109,3 +109,20 @@ def test_the_fast_order_of_sums_is_as_near_to_float64_as_the_golden_tolerance(si
     network.decoder.model[-2].bias.zero_()  # where the sigmoid is steepest
     found = fast.locate(network, maps, fp32=True)
     torch.testing.assert_close(found.double(), network.double()(maps.double()), atol=1e-5, rtol=0)
+
+
+def test_predict_counts_from_the_origin_and_says_so(work, shared, command):
+    configure(work, golden := shared / "golden/dloc", width=2, steps=1, batch=2)
+
+    def first_line():
+        work.build("m.onnx")
+        line = command("predict", "results/m.onnx", golden / "samples_v73.mat").splitlines()[0]
+        _, x, y, frame = line.split("\t")
+        return float(x.split()[1]), float(y.split()[1]), frame
+
+    x, y, frame = first_line()
+    model = work.meta("models/m")
+    assert frame == "from the map's first cell"
+    Path("config.local.yaml").write_text("datasets: {maps: {origin: [-9, -4]}}")
+    assert first_line() == (pytest.approx(x - 9), pytest.approx(y - 4), "from the dataset's origin")
+    assert work.meta("models/m") == model

@@ -25,6 +25,8 @@ class Dataset(Settings):
     """The keys, beside `path`, that say where its files are."""
     scoring_keys: ClassVar[tuple[str, ...]] = ()
     """The keys that affect how its models are judged, and not its index."""
+    export_keys: ClassVar[tuple[str, ...]] = ()
+    """The keys that only its models' exports record."""
 
     kind: str
     """One of the kinds below."""
@@ -37,7 +39,7 @@ class Dataset(Settings):
 
     def index_settings(self) -> dict[str, Any]:
         """What it adds to its index's fingerprint: every key that is not known to be left out."""
-        left_out = ("path", "freeze", "demo_items", *self.scoring_keys)
+        left_out = ("path", "freeze", "demo_items", *self.scoring_keys, *self.export_keys)
         return self.fingerprinted(without=left_out) | {"demo": self.path is None}
 
     def scanned(self, root: Path) -> Iterable[str]:

@@ -39,15 +39,15 @@ class Locating(Recipe[SettingsT, PhaseT]):
     eval_batch = 8
 
     @property
-    def metres_per_pixel(self) -> float:
+    def maps(self) -> DLocMaps:
         assert isinstance(self.context.dataset, DLocMaps)
-        return self.context.dataset.metres_per_pixel
+        return self.context.dataset
 
     def inputs(self, batch: Batch) -> dict[str, Tensor]:
         return {"features": batch["features"]}
 
     def errors(self, locate: Callable[[Batch], Tensor]) -> Array:
-        return self.metres_per_pixel * np.concatenate(
+        return self.maps.metres_per_pixel * np.concatenate(
             [
                 peak_distance(locate(batch), batch["location"])
                 for batch in self.batches(self.held_out)
@@ -107,7 +107,7 @@ class Locating(Recipe[SettingsT, PhaseT]):
         truth = self.sample(self.held_out.only("location"), len(inputs["features"]))["location"]
 
         def median_error(maps: Array) -> float:
-            return self.metres_per_pixel * float(
+            return self.maps.metres_per_pixel * float(
                 np.median(peak_distance(torch.from_numpy(maps), truth))
             )
 
@@ -116,11 +116,10 @@ class Locating(Recipe[SettingsT, PhaseT]):
             inputs=inputs,
             score=median_error,
             higher_is_better=False,
-            max_loss=self.metres_per_pixel,
+            max_loss=self.maps.metres_per_pixel,
         )
 
     def deployable(self, network: nn.Module) -> Deployable:
         model = super().deployable(network)
-        return dataclasses.replace(
-            model, metadata=model.metadata | {"metres_per_pixel": self.metres_per_pixel}
-        )
+        frame = self.maps.fingerprinted(["metres_per_pixel", "origin"])
+        return dataclasses.replace(model, metadata=model.metadata | frame)

@@ -43,8 +43,8 @@ class Export(Stage):
             **spec.settings.fingerprinted(spec.settings.export_keys),
             "model": spec.fingerprinted(finished=True),
         }
-        if spec.dataset:  # it is in the file's preprocessing
-            self.settings |= spec.dataset.fingerprinted(["background"])
+        if spec.dataset:  # the file's metadata has these
+            self.settings |= spec.dataset.fingerprinted(["background", *spec.dataset.export_keys])
         if (revision := spec.settings.export_revision(graph.config)) > 1:
             self.settings["revision"] = revision
         limits = export.only(*self.format.limit_keys)

@@ -2,14 +2,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field, field_validator
 
 from trainmake.data.index import Contents, Item
 from trainmake.datasets.base import ArrayDataset
 from trainmake.datasets.files import DatasetFiles
-from trainmake.settings import UserPath
+from trainmake.settings import NEW, UserPath
 
 if TYPE_CHECKING:
     from trainmake.data.rows import Outcome
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 class DLocMaps(ArrayDataset):
     file_keys = ("train", "val")
     scoring_keys = ("metres_per_pixel",)
+    export_keys = ("origin",)
 
     train: list[UserPath] = Field(["a.mat", "b.mat"], min_length=1)
     """The training split's `.mat` files, in row order."""
@@ -25,6 +26,8 @@ class DLocMaps(ArrayDataset):
     """The held-out split's `.mat` files."""
     metres_per_pixel: float = Field(0.1, gt=0)
     """The side of one cell of the maps."""
+    origin: Annotated[tuple[float, float] | None, NEW] = None
+    """The [x, y] of the maps' first cell in your own frame, in metres. Without it, positions count from that cell."""
 
     @field_validator("train", "val", mode="before")
     @classmethod
