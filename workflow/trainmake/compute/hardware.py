@@ -6,8 +6,12 @@ from typing import Any
 
 import torch
 
+from trainmake import console
 from trainmake.artifact.store import Pin
 from trainmake.errors import UserError
+
+_HEADROOM = 1.25
+"""For the gaps between the allocator's blocks, and for validation."""
 
 
 @dataclass(frozen=True)
@@ -18,17 +22,33 @@ class Hardware:
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
 
+    @property
+    def layout(self) -> torch.memory_format:
+        return image_layout(self.device)
+
     def facts(self) -> dict[str, Any]:
         name = (
             {"gpu": torch.cuda.get_device_name(self.device)} if self.device.type == "cuda" else {}
         )
         return {"device": str(self.device), **name, "precision": self.precision}
 
+    def spare_bytes(self) -> int:
+        """What a card has free beside the most that this process has used. Other devices have none."""
+        if self.device.type != "cuda":
+            return 0
+        ours = torch.cuda.mem_get_info(self.device)[0] + torch.cuda.memory_reserved(self.device)
+        return ours - round(_HEADROOM * torch.cuda.max_memory_allocated(self.device))
+
 
 CPU = Hardware(torch.device("cpu"))
 
 
-def _has(device: torch.device) -> bool:
+def image_layout(device: torch.device) -> torch.memory_format:
+    """Channels-last is faster, but on MPS BatchNorm's backward pass fails on it before torch 2.14."""
+    return torch.channels_last if device.type in ("cpu", "cuda") else torch.contiguous_format
+
+
+def has(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_available() and (device.index or 0) < torch.cuda.device_count()
     return device.type == "cpu" or torch.backends.mps.is_available()
@@ -40,35 +60,75 @@ def _has_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
-def probe(device: str, precision: str, *, needs_gpu: bool = False) -> Hardware:
-    if needs_gpu and not (device.startswith(("auto", "cuda")) and torch.cuda.is_available()):
-        raise UserError(
-            f"this job asked the scheduler for a GPU, and cannot use one (device: {device}, torch {torch.__version__}). "
-            "Install a CUDA build of torch, or set `device: cpu` to ask for none."
+def _lacks_kernels(device: torch.device) -> str | None:
+    """torch lists a card whether or not its build has kernels for it, so one is tried."""
+    if device.type != "cuda":
+        return None
+    try:
+        torch.ones(1, device=device).add_(1).item()
+    except RuntimeError as fault:
+        if "no kernel image" not in str(fault):
+            raise
+        capability = torch.cuda.get_device_capability(device)
+        build = "CUDA 12.6 or earlier" if capability < (7, 5) else "the newest CUDA"
+        return (
+            f"torch {torch.__version__} has no kernels for the {torch.cuda.get_device_name(device)} (compute capability "
+            f"{capability[0]}.{capability[1]}). Install a build of torch for {build}"
         )
-    if device == "auto":
-        device = next(name for name in ("cuda", "mps", "cpu") if _has(torch.device(name)))
-    if not _has(chosen := torch.device(device)):
+    return None
+
+
+def _best() -> str:
+    if not has(card := torch.device("cuda")):
+        return "mps" if has(torch.device("mps")) else "cpu"
+    if fault := _lacks_kernels(card):
+        console.warn(f"{fault}, and set `device: cuda`. Until then the CPU is used.")
+    return "cpu" if fault else "cuda"
+
+
+def probe(device: str, precision: str, *, needs_gpu: bool = False, rank: int = 0) -> Hardware:
+    """`needs_gpu` says that a scheduler gave the job its cards. Each `rank` of its processes takes one."""
+    if needs_gpu:
+        if not (device.startswith(("auto", "cuda")) and torch.cuda.is_available()):
+            raise UserError(
+                f"this job asked the scheduler for a GPU, and cannot use one (device: {device}, torch {torch.__version__}). "
+                "Install a CUDA build of torch, or set `device: cpu` to ask for none."
+            )
+        device = "cuda"  # it sees only its own cards, whatever numbers they have on the node
+    if not has(chosen := torch.device(_best() if device == "auto" else device)):
         raise UserError(
             f"device: {device} is not available here (torch {torch.__version__}). Set `device: auto` or `cpu`."
         )
+    if rank and chosen.type != "cpu":
+        if chosen != torch.device("cuda") or not has(torch.device("cuda", rank)):
+            raise UserError(
+                f"each of a model's `processes` needs a CUDA card of its own, and {chosen} has none for process {rank + 1}. "
+                "Lower `processes`, or set `device: cuda` on a machine with enough cards."
+            )
+        chosen = torch.device("cuda", rank)
+    if fault := _lacks_kernels(chosen):
+        raise UserError(f"{fault}, or set `device: cpu`.")
     if precision == "auto":
         precision = "bf16" if _has_bf16(chosen) else "fp32"
     return Hardware(chosen, precision)
 
 
-def resolve(device: str, precision: str, pin: Pin, *, needs_gpu: bool = False) -> Hardware:
+def resolve(
+    device: str, precision: str, pin: Pin, *, needs_gpu: bool = False, rank: int = 0
+) -> Hardware:
     """The first job of a stage resolves each `auto`. Later ones obey its choice, or stop."""
     with pin.lock():
         pinned = pin.get()
         if pinned and device == "auto":
-            if not _has(torch.device(pinned["device"])):
+            if not has(torch.device(pinned["device"])):
                 raise UserError(
                     f"this work began on {pinned['device']}, which this machine lacks. "
                     "Continue on one that has it, or set `device: cpu` to go on here."
                 )
             device = "auto" if needs_gpu else pinned["device"]
-        hardware = probe(device, pinned["precision"] if pinned else precision, needs_gpu=needs_gpu)
+        hardware = probe(
+            device, pinned["precision"] if pinned else precision, needs_gpu=needs_gpu, rank=rank
+        )
         if precision == "auto" and hardware.precision == "bf16" and not _has_bf16(hardware.device):
             raise UserError(
                 "this work began in bf16, which this machine lacks. Continue on one that has it, "
@@ -81,9 +141,8 @@ def resolve(device: str, precision: str, pin: Pin, *, needs_gpu: bool = False) -
 def activate(hardware: Hardware, *, deterministic: bool) -> None:
     if hardware.device.type != "cuda":
         return
-    if deterministic:
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-        torch.use_deterministic_algorithms(True)
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(deterministic)
     torch.cuda.set_device(hardware.device.index or 0)
     torch.backends.cudnn.allow_tf32 = False  # else fp32 convolutions keep only 10 bits
     torch.backends.cudnn.benchmark = not deterministic

@@ -10,13 +10,14 @@ from typing import Any, Generic, Literal, Self, cast
 
 import numpy as np
 import safetensors.torch
+import torch
 from torch import Tensor, nn, optim
 from typing_extensions import TypeVar
 
 from trainmake import console
 from trainmake.artifact.publish import Result
 from trainmake.cache.engine import open_table
-from trainmake.compute.hardware import Hardware
+from trainmake.compute.hardware import Hardware, image_layout
 from trainmake.config.models import ModelSettings, OwnNetwork
 from trainmake.data import sheets
 from trainmake.data.labels import with_labels
@@ -56,7 +57,8 @@ class Context:
 
 def to_unit(pixels: Tensor) -> Tensor:
     """(B,H,W,3) uint8 to (B,3,H,W) float32 in [0,1]."""
-    return pixels.permute(0, 3, 1, 2).float().div_(255)
+    images = pixels.permute(0, 3, 1, 2).float().div_(255)
+    return images if image_layout(images.device) == torch.channels_last else images.contiguous()
 
 
 def to_pixels(images: Tensor) -> Array:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from trainmake.compute.hardware import image_layout
 from trainmake.config.views import ViewSettings
 
 NUMBERS = 9
@@ -42,7 +43,7 @@ def draw(images: Tensor, views: Tensor, size: int) -> Tensor:
     grey = drawn.mean(1, keepdim=True)
     level = grey.mean((2, 3), keepdim=True)
     drawn = torch.lerp(level, torch.lerp(grey, drawn, saturation), contrast) * brightness
-    return drawn.clamp_(0, 1).contiguous(memory_format=torch.channels_last)
+    return drawn.clamp_(0, 1).contiguous(memory_format=image_layout(drawn.device))
 
 
 def shortened(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:

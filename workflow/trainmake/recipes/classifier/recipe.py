@@ -50,7 +50,7 @@ class Classifier(Classifying[ClassifierSettings, ClassifierPhase, Network]):
             inputs["features_train"].meta.files["pooled.npy"].shape if settings.features else None
         )
         network = Network(body, width, self.classes.names, shape[1] if shape else None)
-        return network.to(memory_format=torch.channels_last)
+        return network.to(memory_format=self.hardware.layout)
 
     @torch.no_grad()
     def _check_logits(self, own: nn.Module) -> None:

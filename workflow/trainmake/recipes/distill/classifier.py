@@ -29,7 +29,7 @@ class ClassifierStudent(Classifying[DistillSettings, DistillPhase]):
     def build(self, state: State | None) -> nn.Module:
         width = self.settings.width or 24
         layers = convolutions(width).append(nn.Linear(8 * width, len(self.classes.names)))
-        return nn.Sequential(layers).to(memory_format=torch.channels_last)
+        return nn.Sequential(layers).to(memory_format=self.hardware.layout)
 
     def inputs(self, batch: Batch) -> dict[str, Tensor]:
         return {"image": to_unit(batch["images"])}

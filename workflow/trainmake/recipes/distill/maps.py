@@ -73,7 +73,7 @@ class MapStudent(Locating[DistillSettings, DistillPhase]):
     def build(self, state: State | None) -> nn.Module:
         access_points, height, width = self.layout["arrays"]["features"]["shape"]
         return MapNet(access_points, height, width, self.settings.width or 16).to(
-            memory_format=torch.channels_last
+            memory_format=self.hardware.layout
         )
 
     def loss(self, network: nn.Module, batch: Batch, step: Step[DistillPhase]) -> dict[str, Tensor]:

@@ -54,7 +54,7 @@ class FrameGenerator(Recipe[FramesSettings, FramesPhase]):
         train = self.table("train").only("state")
         states = torch.from_numpy(train.take(np.arange(len(train)))["state"])
         return FrameNet(states, self.settings.width, self.settings.blocks).to(
-            memory_format=torch.channels_last
+            memory_format=self.hardware.layout
         )
 
     def inputs(self, batch: Batch) -> dict[str, Tensor]:

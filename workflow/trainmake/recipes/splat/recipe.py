@@ -75,7 +75,7 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
                     f"Set `constant_q: {json.dumps(theirs.model_dump() if theirs else False)}`."
                 )
         model = Autoencoder(size, packets, constant_q)
-        model.enc.to(memory_format=torch.channels_last)
+        model.enc.to(memory_format=self.hardware.layout)
         return model
 
     def read_weights(self, path: Path) -> State:
