@@ -7,6 +7,8 @@ latency-wait: 60
 retries: 1000
 # Without accounting, the plugin's default (sacct) misses failed jobs.
 slurm-status-command: squeue
+# A preempted job has saved, and is submitted again like one that met its time limit.
+slurm-no-requeue: true
 slurm-init-seconds-before-status-checks: 10
 
 default-resources:

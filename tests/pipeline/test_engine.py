@@ -12,6 +12,9 @@ NEEDED = [
     "is_main_process",
     "remote_exec",
     "local_exec",
+    "dryrun",
+    "executor_settings",
+    "rules",
     "modifier.is_main_snakefile",
     "execution_settings.keep_going",
     "deployment_settings.deployment_method",
@@ -43,7 +46,7 @@ rule one:
 onstart:
     for name in {needed}:
         lacks(workflow, name)
-    for name in ("restart_times", "attempt", "is_group", "output"):
+    for name in ("restart_times", "attempt", "is_group", "output", "rule.expand_resources"):
         lacks(next(iter(workflow.dag.jobs)), name)
     lacks(logging.getLogger("snakemake.logging").handlers[0], "setStream")
     print("typed:", *workflow.config_settings.config_args)

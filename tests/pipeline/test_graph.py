@@ -129,6 +129,7 @@ def test_every_setting_reaches_a_fingerprint_unless_it_is_known_to_change_no_byt
     assert inert - references == {
         *("freeze", "max_skipped", "shards", "pooled.revision", "classifier.revision"),
         *("chunk_steps", "save_seconds", "activation_checkpointing"),
+        *("residence", "processes", "accumulate"),
     }
 
 

@@ -1,7 +1,7 @@
+import itertools
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
@@ -10,10 +10,9 @@ from hypothesis import strategies as st
 from support.work import PHOTOS, STORE, flip_byte
 from trainmake.compute import hardware
 from trainmake.config.models import Phase
-from trainmake.data.rows import Table
 from trainmake.errors import UserError
 from trainmake.train import run
-from trainmake.train.batches import Batches, choose_residence
+from trainmake.train.replica import Replica
 from trainmake.train.step import learning_rate
 
 WATCHED = {
@@ -82,6 +81,30 @@ def test_bf16_resumes_exactly_and_is_another_result(work):
     assert whole[0] != fp32[0]
 
 
+def test_a_full_card_gives_up_the_rows_and_the_run_goes_on_to_the_same_bytes(
+    work, monkeypatch, capfd
+):
+    whole, learn, seen = result(watched(work), "m"), Replica.learn, []
+
+    def learn_or_run_out(replica):
+        seen.append(replica.batches.residence)
+        if replica.state.step == 7 and seen[-1] == "device":
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return learn(replica)
+
+    monkeypatch.setattr(hardware.Hardware, "spare_bytes", lambda self: 10**10)
+    monkeypatch.setattr("trainmake.compute.memory.free", lambda: 10**10)
+    monkeypatch.setattr(Replica, "learn", learn_or_run_out)
+    assert result(watched(work, chunk_steps=5), "m") == whole
+    assert "the training rows will stay off it" in capfd.readouterr().err
+    # Each trainer measures its first step before it keeps any row.
+    runs = [(place, len(list(steps))) for place, steps in itertools.groupby(seen)]
+    assert runs[::2] == [("disk", 1)] * 4
+    assert runs[1::2] == [("device", 4), ("device", 2), ("host", 4), ("host", 1)]
+    with pytest.raises(torch.OutOfMemoryError):
+        watched(work, residence="device").build("models/m")
+
+
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(work, capfd):
     whole = result(watched(work), "m")
     receipt = watched(work, chunk_steps=4).build("models/m/chunks/8")
@@ -139,46 +162,6 @@ def test_the_rate_warms_up_and_follows_a_cosine():
     assert [learning_rate(phase, step) for step in (0, 9, 500, 1000)] == pytest.approx(
         [0.05, 0.5, 0.6, 0.2]
     )
-
-
-@pytest.mark.parametrize("residence", ["device", "pinned", "disk"])
-@pytest.mark.parametrize(
-    "device",
-    [
-        "cpu",
-        pytest.param(
-            "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-        ),
-    ],
-)
-def test_batches_are_shuffled_epochs_wherever_the_data_lives(device, residence):
-    table = Table([{}] * 10, {}).add(number=np.arange(10, dtype=np.uint8))
-    batches = Batches(table, 3, [0], torch.device(device), residence)
-    seen = [batches[step]["number"].tolist() for step in range(6)]
-    assert seen == [
-        Batches(table, 3, [0], torch.device("cpu")).positions(step).tolist() for step in range(6)
-    ]
-    assert len(np.unique(seen[:3])) == len(np.unique(seen[3:])) == 9
-    assert seen[:3] != seen[3:]
-
-
-def test_data_stays_on_the_card_only_if_it_leaves_three_gigabytes():
-    assert [
-        choose_residence(5e9, card, memory)
-        for card, memory in ((8e9, 0), (7.9e9, 32e9), (7.9e9, 8e9))
-    ] == ["device", "pinned", "disk"]
-
-
-@pytest.mark.skipif(torch.cuda.is_available(), reason="it is about a machine without a GPU")
-def test_a_job_never_falls_back_to_the_cpu_in_silence(work):
-    with pytest.raises(UserError, match="asked the scheduler for a GPU"):
-        hardware.probe("auto", "auto", needs_gpu=True)
-    with pytest.raises(UserError, match="cuda:1 is not available"):
-        hardware.probe("cuda:1", "auto")
-    (pin := STORE.pin("stage")).set({"device": "cuda", "precision": "fp32"})
-    with pytest.raises(UserError, match="began on cuda"):
-        hardware.resolve("auto", "auto", pin)
-    assert hardware.resolve("cpu", "auto", pin).facts() == {"device": "cpu", "precision": "fp32"}
 
 
 def test_new_data_is_not_bound_by_an_earlier_runs_hardware(work):

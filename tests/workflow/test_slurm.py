@@ -1,15 +1,17 @@
 """The SLURM profile on a real one-node cluster."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
 import yaml
 
-from support.work import PHOTOS, ROOT, Work, unavailable
+from support.work import PHOTOS, ROOT, Work, unavailable, wait_until
 
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("slurm")]
 WATCHED = {"recipe": "watched.py:Watched", "data": "photos", "image_size": 8, "steps": 300}
@@ -30,8 +32,8 @@ def cluster():
             subprocess.run([script, "stop", folder], check=True)
 
 
-def submit(work, cluster, *targets, ok=True, **resources):
-    """With the shipped profile, on one thread a job and polling every second."""
+def on_cluster(work, cluster, **resources):
+    """Snakemake's words for the shipped profile, on one thread a job and polling every second."""
     path = work.folder / "profiles/slurm/config.yaml"
     changes = {
         "slurm-init-seconds-before-status-checks": 1,
@@ -48,7 +50,11 @@ def submit(work, cluster, *targets, ok=True, **resources):
     )
     work.env["SLURM_CONF"] = str(cluster / "slurm.conf")
     work.env["PATH"] = f"{cluster / 'bin'}:{os.environ['PATH']}"
-    return work.snakemake(*targets, "-j", "8", "--profile", "profiles/slurm", ok=ok)
+    return "-j", "8", "--profile", "profiles/slurm"
+
+
+def submit(work, cluster, *targets, ok=True, **resources):
+    return work.snakemake(*targets, *on_cluster(work, cluster, **resources), ok=ok)
 
 
 def test_the_shipped_chain_finishes_with_three_shards(work, cluster):
@@ -65,13 +71,19 @@ def test_the_shipped_chain_finishes_with_three_shards(work, cluster):
     work.trainmake("verify", "results/presence_student.onnx")
 
 
-def test_a_job_comes_back_with_more_memory_and_after_its_time_limit(work, cluster, tmp_path):
-    undisturbed = Work(tmp_path / "undisturbed")
+def test_two_processes_come_back_with_more_memory_and_after_their_time_limit(
+    work, cluster, tmp_path
+):
+    undisturbed, model = (
+        Work(tmp_path / "undisturbed"),
+        WATCHED | {"processes": 2, "chunk_steps": 290},
+    )
     for each in (work, undisturbed):
-        each.photos().configure(datasets=PHOTOS, models={"m": WATCHED}).own_file("watched.py")
-    undisturbed.build("models/m")
-    # The recipe dies as the kernel would kill it at 4000 MB, and then dawdles until the signal.
-    work.env |= {"NEEDS_MB": "5000", "STEP_SECONDS": "0.5"}
+        each.photos().configure(datasets=PHOTOS, models={"m": model}).own_file("watched.py")
+        each.build("images/photos/crop8")
+    undisturbed.snakemake("results/models/m/DONE")
+    # The recipe dies as the kernel would kill it at 8000 MB, and then dawdles until the signal.
+    work.env |= {"NEEDS_MB": "9000", "STEP_SECONDS": "0.5"}
     output = submit(
         work,
         cluster,
@@ -79,13 +91,26 @@ def test_a_job_comes_back_with_more_memory_and_after_its_time_limit(work, cluste
         train={"runtime": 2, "slurm_extra": "'--signal=USR1@70'"},
     )
     assert output.count("Trying to restart job") >= 2
-    assert "mem_mb=8000" in output
+    assert re.findall(r"step=300\n.*mem_mb=(\d+)", output) == ["16000"]
     assert any(
         "stopped by SIGUSR1" in path.read_text()
         for path in Path(".snakemake/slurm_logs").rglob("*.log")
     )
-    assert Path("steps.txt").read_text().split() == ["0", *map(str, range(300))]
+    taken = Counter(map(int, Path("steps.txt").read_text().split()))
+    assert [taken[step] for step in range(1, 300)] == [2] * 299
     assert work.read("models/m/model.safetensors") == undisturbed.read("models/m/model.safetensors")
+
+
+def test_a_job_that_is_preempted_and_cancelled_is_submitted_again(work, cluster):
+    work.photos().configure(datasets=PHOTOS, models={"m": WATCHED}).own_file("watched.py")
+    work.build("images/photos/crop8")
+    work.env["STEP_SECONDS"] = "0.5"
+    run = work.start("results/models/m/chunks/300.json", *on_cluster(work, cluster))
+    wait_until(Path("steps.txt").exists, run)
+    work.run(["sbatch", "--partition=urgent", "--cpus-per-task=2", "--wait", "--wrap=true"])
+    assert "PREEMPTED" in work.run(["squeue", "--states=all", "--format=%T"])
+    assert run.wait(240) == 0
+    assert Path("steps.txt").read_text().split() == list(map(str, range(300)))
 
 
 def test_a_failure_that_would_repeat_is_submitted_once(work, cluster):

@@ -11,6 +11,7 @@ use rule index as feature_shard with:
         "results/logs/features/{features}/{split}-{shard}.log",
     wildcard_constraints:
         **planner.constraints(FeatureShard),
+    threads: planner.threads(FeatureShard)
     resources:
         **planner.resources(FeatureShard),
 
@@ -25,5 +26,6 @@ use rule index as features with:
         "results/logs/features/{features}/{split}.log",
     wildcard_constraints:
         **planner.constraints(Features),
+    threads: planner.threads(Features)
     resources:
         **planner.resources(Features),

@@ -14,7 +14,7 @@ rule index:
         **planner.constraints(Index),
     conda:
         planner.environment
-    threads: planner.threads
+    threads: planner.threads()
     resources:
         **planner.resources(Index),
     params:

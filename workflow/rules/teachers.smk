@@ -13,6 +13,7 @@ use rule index as teacher_shard with:
         "results/logs/teachers/{model}/{split}-{shard}.log",
     wildcard_constraints:
         **planner.constraints(TeacherShard),
+    threads: planner.threads(TeacherShard)
     resources:
         **planner.resources(TeacherShard),
 
@@ -27,6 +28,7 @@ use rule index as teacher with:
         "results/logs/teachers/{model}/{split}.log",
     wildcard_constraints:
         **planner.constraints(Teacher),
+    threads: planner.threads(Teacher)
     resources:
         **planner.resources(Teacher),
 

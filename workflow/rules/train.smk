@@ -11,6 +11,7 @@ use rule index as train with:
         "results/logs/train/{model}/{step}.log",
     wildcard_constraints:
         **planner.constraints(Chunk),
+    threads: planner.threads(Chunk)
     resources:
         **planner.resources(Chunk),
 
@@ -32,7 +33,7 @@ for rule_name, models, published in Model.rules(planner.graph):
             model=models,
         conda:
             planner.environment
-        threads: planner.threads
+        threads: planner.threads(Model)
         resources:
             **planner.resources(Model),
         params:

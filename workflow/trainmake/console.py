@@ -12,11 +12,13 @@ from typing import Self, TextIO
 
 _LINE_SECONDS = 15.0
 _console: TextIO | None = None
+_only_errors = False
 
 
-def log_to(path: Path) -> None:
+def log_to(path: Path, *, only_errors: bool = False) -> None:
     """Send this process's output, native libraries' too, to `path`, and keep the console."""
-    global _console
+    global _console, _only_errors
+    _only_errors = only_errors  # for a process that would only repeat what another says
     path.parent.mkdir(parents=True, exist_ok=True)
     log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
     _console = os.fdopen(os.dup(2), "w", errors="backslashreplace")
@@ -39,11 +41,18 @@ def hushed() -> Iterator[None]:
 
 
 def log(message: str) -> None:
-    _write(sys.stderr, message)
+    if not _only_errors:
+        _write(sys.stderr, message)
 
 
 def say(message: str) -> None:
-    log(message)
+    if not _only_errors:
+        fail(message)
+
+
+def fail(message: str) -> None:
+    """Say it even in a process that keeps quiet."""
+    _write(sys.stderr, message)
     if _console is not None:
         _write(_console, message)
 
@@ -53,7 +62,7 @@ def warn(message: str) -> None:
 
 
 def error(message: str) -> None:
-    say(f"error: {message}")
+    fail(f"error: {message}")
 
 
 def printable(text: str) -> str:

@@ -26,6 +26,10 @@ class Stopped(BaseException):
         """Whether it was in a loop that saves its progress."""
 
 
+class Abandoned(BaseException):
+    """Another of the job's processes has ended, and what it said is the cause."""
+
+
 def nearest(word: str, choices: Iterable[str]) -> str:
     """A sentence that suggests the closest choice, or lists them all."""
     options = sorted(choices)
@@ -50,7 +54,7 @@ def explain(error: BaseException) -> str | None:
     if isinstance(error, UserError):
         return str(error)
     if is_out_of_memory(error):
-        return "out of memory. Lower `batch`, or give the job more memory."
+        return "out of memory. Lower `batch`, raise a model's `accumulate`, or give the job more memory."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return None

@@ -38,7 +38,7 @@ class Watched(Recipe):
 
     def loss(self, network, batch, step):
         with Path("steps.txt").open("a") as file:
-            print(step.number, file=file)
+            file.write(f"{step.number}\n")
         self.from_the_start |= step.number == 0
         if self.from_the_start:
             time.sleep(float(os.environ.get("STEP_SECONDS", 0)))

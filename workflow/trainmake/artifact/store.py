@@ -151,7 +151,8 @@ class Entry:
             if not taken or any(map(locks.is_held, self.shard_locks())):
                 return False
             (self.folder / "meta.json").unlink(missing_ok=True)
-            shutil.rmtree(self.folder)
+            if self.folder.exists():
+                shutil.rmtree(self.folder)
             return True
 
 

@@ -13,11 +13,13 @@ import yaml
 from torch import Tensor
 
 from trainmake import layout
+from trainmake.artifact.publish import Result
 from trainmake.artifact.store import Results
 from trainmake.cache.engine import RowCache
 from trainmake.cache.spec import RowSpec
 from trainmake.compute import threads
 from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.job import Job
 from trainmake.pipeline.plan import Plan
 from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.validation import validate
@@ -25,7 +27,6 @@ from trainmake.pipeline.worker import Worker
 from trainmake.stages.registry import KINDS
 from trainmake.stages.train import Training
 from trainmake.train.loop import Trainer
-from trainmake.train.run import Run
 
 SPARE_ENTRY = Results().store.entry("benchmark")
 """Where a benchmark fills a cache that no stage has."""
@@ -49,19 +50,30 @@ class Workspace:
             if earlier is not stage:
                 earlier.run(self.worker)
 
-    def trainer(self, model: str) -> Trainer:
-        """The trainer of the model's first phase, as its first chunk would open it."""
+    def build(self, stage: Stage) -> Result:
+        self.build_inputs(stage)
+        stage.run(self.worker)
+        return self.worker.result(stage)
+
+    def training(self, model: str) -> Training:
+        """The model's first phase, with its inputs built."""
         self.build_inputs(stage := self.graph.job(Training, model, 0))
-        entry = self.worker.store.entry(self.worker.wanted(stage).fingerprint)
-        return stage.open_trainer(self.worker, Run(entry))
+        return stage
+
+    def trainer(self, model: str) -> Trainer:
+        """The trainer of that phase, as its first chunk would open it."""
+        stage = self.training(model)
+        return stage.open_trainer(self.worker, stage.run_in(self.worker))
+
+    def run_apart(self, job: Job, threads: int | None = None) -> None:
+        """In processes of its own, as a rule runs it."""
+        words = [layout.LAUNCHER, "job", self.graph.plan.save(), job.output, "--log", "job.log"]
+        words += ["--threads", threads or self.worker.threads, "--processes", job.processes]
+        subprocess.run([sys.executable, "-P", *map(str, words)], check=True)
 
     def peak_memory_mb(self, stage: Stage) -> float:
-        """That of the stage's job in a process of its own, as a rule runs it."""
         self.build_inputs(stage)
-        words = [layout.LAUNCHER, "job", self.graph.plan.save(), stage.output, "--log", "job.log"]
-        subprocess.run(
-            [sys.executable, "-P", *map(str, words), f"--threads={self.worker.threads}"], check=True
-        )
+        self.run_apart(stage)
         return float(self.worker.result(stage).meta.run["peak_memory_mb"])
 
 

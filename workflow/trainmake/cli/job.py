@@ -1,22 +1,54 @@
 """`trainmake job`: what every rule runs."""
 
+import os
 from argparse import Namespace
 
 from trainmake import console
 from trainmake.artifact.store import Results
-from trainmake.compute import signals
+from trainmake.compute import cards, launch, signals
 from trainmake.pipeline import attempts, sharing
 from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.job import Job
 from trainmake.pipeline.plan import Plan
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.registry import KINDS
 
 
-def run(arguments: Namespace) -> None:
+def run(arguments: Namespace) -> int:
     signals.install()
-    console.log_to(arguments.log)
-    with attempts.noted(store := Results().store, arguments.output):
-        sharing.sign(store)
-        plan = Plan.read(arguments.plan)
-        worker = Worker.of(plan, arguments.threads, needs_gpu=arguments.gpu)
-        worker.perform(Graph(plan, KINDS).find(arguments.output))
+    if launch.is_launched():
+        return _as_one_of_several(arguments)
+    store, processes = Results().store, arguments.processes
+    with cards.claimed(store, arguments.cards, processes):
+        if processes > 1:
+            words = ["job", arguments.plan, arguments.output, "--log", arguments.log]
+            words += ["--threads", max(arguments.threads // processes, 1)]
+            return launch.run([*map(str, words), *["--gpu"] * arguments.gpu], processes)
+        console.log_to(arguments.log)
+        with attempts.noted(store, arguments.output):
+            worker, job = _opened(arguments)
+            worker.perform(job)
+    return 0
+
+
+def _opened(arguments: Namespace) -> tuple[Worker, Job]:
+    sharing.sign(Results().store)
+    plan = Plan.read(arguments.plan)
+    worker = Worker.of(plan, arguments.threads, needs_gpu=arguments.gpu)
+    return worker, Graph(plan, KINDS).find(arguments.output)
+
+
+def _as_one_of_several(arguments: Namespace) -> int:
+    launch.end_with_launcher()
+    console.log_to(arguments.log, only_errors=os.environ["RANK"] != "0")
+    with attempts.noted(Results().store, arguments.output):
+        from trainmake.compute.team import joined
+
+        worker, job = _opened(arguments)
+        with joined() as worker.team:
+            if worker.team.leads:
+                worker.perform(job)
+            else:
+                with signals.deferred():  # it tells the leader, which stops them all and saves
+                    job.assist(worker)
+    return 0

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from trainmake import __version__, console
 from trainmake.compute import threads
-from trainmake.errors import Stopped, explain
+from trainmake.errors import Abandoned, Stopped, explain
 from trainmake.recipes import usercode
 
 BENCHMARKS = (
@@ -22,6 +22,7 @@ BENCHMARKS = (
     "teacher",
     "frames",
     "chunks",
+    "processes",
     "mat",
     "manifest",
 )
@@ -127,6 +128,15 @@ def parser() -> argparse.ArgumentParser:
         default=Path("results/bench"),
         help="the folder for the table and the JSON",
     )
+    doctor = command("doctor", "test this machine's device on every recipe, and print its speed")
+    doctor.add_argument(
+        "cases", nargs="*", metavar="CASE", help="rows of its table; all by default"
+    )
+    doctor.add_argument("--device", default="auto", help="as in the config")
+    doctor.add_argument(
+        "--out", type=Path, default=Path("results/doctor.json"), help="the file for the JSON"
+    )
+    doctor.add_argument("--apart", action="store_true", help=argparse.SUPPRESS)
     command("schema", "print the config's JSON schema").add_argument(
         "--markdown", action="store_true", help="print the settings reference instead"
     )
@@ -136,6 +146,8 @@ def parser() -> argparse.ArgumentParser:
     job.add_argument("--log", type=Path, required=True)
     job.add_argument("--threads", type=int, required=True)
     job.add_argument("--gpu", action="store_true")
+    job.add_argument("--processes", type=int, default=1)
+    job.add_argument("--cards", nargs="+", default=[])
     trial = commands.add_parser("trial")  # what `check` calls
     trial.add_argument("plan", type=Path)
     trial.add_argument("model")
@@ -153,6 +165,8 @@ def main(words: Sequence[str] | None = None) -> int:
     except (Stopped, KeyboardInterrupt) as stop:
         console.say(f"{str(stop) or 'stopped'}; the same command continues from here")
         return 75
+    except Abandoned:
+        return 75
     except BrokenPipeError:
         return 141
     except Exception as fault:
@@ -161,5 +175,5 @@ def main(words: Sequence[str] | None = None) -> int:
                 console.log(traceback.format_exc())
             console.error(message)
         else:
-            console.say(traceback.format_exc())
+            console.fail(traceback.format_exc())
         return 1

@@ -1,9 +1,8 @@
 """Stopping on SIGTERM, SIGINT, SIGUSR1 or SIGHUP: at once, or after the step in progress is saved."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import FrameType
 
 from trainmake.errors import Stopped
 
@@ -11,14 +10,16 @@ _received: int | None = None
 _deferring = False
 
 
-def install() -> None:
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1):
-        signal.signal(number, _handle)
+def install(handler: Callable[[int], None] | None = None) -> None:
+    """By default each signal goes to `receive`."""
+    numbers = [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # under nohup the job goes on
-        signal.signal(signal.SIGHUP, _handle)
+        numbers.append(signal.SIGHUP)
+    for number in numbers:
+        signal.signal(number, lambda number, frame: (handler or receive)(number))
 
 
-def _handle(number: int, frame: FrameType | None) -> None:
+def receive(number: int) -> None:
     global _received
     first, _received = _received is None, number
     # A signal often comes twice, to the group and from the scheduler.

@@ -180,6 +180,12 @@ class TrainedSettings(Phase, ModelSettings):
     """Use `torch.compile`. `auto` does so [where it repays](how-it-works.md#compiling)."""
     activation_checkpointing: bool = False
     """Recompute activations in the backward pass, to save memory."""
+    processes: Annotated[int, NEW] = Field(1, ge=1, le=64)
+    """Processes that share each batch, each on a card of its own or on a share of the cores."""
+    accumulate: Annotated[int, NEW] = Field(1, ge=1, le=4096)
+    """Passes in which each process takes its rows of a batch, to save memory."""
+    residence: Annotated[Literal["auto", "device", "host", "disk"], NEW] = "auto"
+    """Where the training rows are kept once they have been read. It does not change the result."""
 
     @field_validator("compile", mode="before")
     @classmethod

@@ -13,7 +13,7 @@ from trainmake import console
 from trainmake.artifact import files
 from trainmake.artifact.digest import value_hash
 from trainmake.artifact.store import Store
-from trainmake.errors import Stopped, is_out_of_memory, may_pass
+from trainmake.errors import Abandoned, Stopped, is_out_of_memory, may_pass
 
 _FRUITLESS_TRIES = 3
 
@@ -29,6 +29,8 @@ def noted(store: Store, output: str) -> Iterator[None]:
     files.write_json(note, {"ending": "killed"})
     try:
         yield
+    except Abandoned:
+        raise  # the note is that of the process that ended first
     except BaseException as fault:
         with contextlib.suppress(OSError):
             files.write_json(note, {"ending": _ending(fault), "message": str(fault)})
@@ -53,14 +55,15 @@ class Retries:
         self._fruitless: Counter[str] = Counter()
         self._kills: Counter[str] = Counter()
 
-    def memory_factor(self, output: str) -> int:
-        return 1 << self._kills[output]
+    def memory_factor(self, series: str) -> int:
+        return 1 << self._kills[series]
 
-    def should_retry(self, output: str) -> bool:
+    def should_retry(self, output: str, series: str) -> bool:
+        """`series` is that of the job with this output."""
         note = files.read_json(_note(self._store, output)) or {"ending": "never started"}
         _note(self._store, output).unlink(missing_ok=True)
         self._fruitless[output] = 0 if note["ending"] == "saved" else self._fruitless[output] + 1
-        self._kills[output] += note["ending"] == "killed"
+        self._kills[series] += note["ending"] == "killed"
         if note["ending"] == "failed":
             console.error(f"{output} is not retried, since it would fail again: {note['message']}")
             return False

@@ -4,6 +4,7 @@ None of this is Snakemake's public interface. `tests/pipeline/test_engine.py` na
 release has moved.
 """
 
+import functools
 import logging
 import sys
 import threading
@@ -32,6 +33,10 @@ class Engine:
     @property
     def runs_jobs_here(self) -> bool:
         return bool(self._workflow.local_exec)
+
+    @property
+    def is_dry_run(self) -> bool:
+        return bool(self._workflow.dryrun)
 
     @property
     def is_module(self) -> bool:
@@ -74,6 +79,16 @@ class Engine:
         if name not in self._workflow.global_resources:
             self._workflow.register_resource(name, default)
 
+    def amend_resources(self, amend: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+        """Pass each job's resources through `amend`, after a profile's have been laid over its rule's."""
+
+        def amended(expand: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            resources = expand(*args, **kwargs)
+            return type(resources)(fromdict=amend(dict(resources.items())))
+
+        for rule in self._workflow.rules:
+            rule.expand_resources = functools.partial(amended, rule.expand_resources)
+
     def force(self, output: str) -> None:
         """Have a job run whatever its files' times say. Call it while the graph is being built."""
         self._workflow.dag.forcefiles.add(output)
@@ -93,6 +108,21 @@ class Engine:
             handle(job, *args, **kwargs)
 
         scheduler._handle_error = handle_error
+
+    def survive_preemption(self) -> None:
+        """The SLURM plugin waits for a preempted job to be requeued, which a cancelled one never is."""
+        plugin: Any = sys.modules.get("snakemake_executor_plugin_slurm")
+        if plugin is None or getattr(self._workflow.executor_settings, "requeue", False):
+            return
+        query = plugin.query_job_status
+
+        async def query_job_status(*args: Any) -> Any:
+            states, seconds = await query(*args)
+            for job, state in (states or {}).items():
+                states[job] = state.replace("PREEMPTED", "CANCELLED")
+            return states, seconds
+
+        plugin.query_job_status = query_job_status
 
     def survive_sigterm(self) -> None:
         """Its SIGTERM handler takes a lock, and hangs if its own thread already has that."""

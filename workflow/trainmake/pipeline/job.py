@@ -26,6 +26,8 @@ class Job(ABC):
     mem_mb = 2000
     uses_gpu = False
     """Whether it asks a scheduler for a GPU when the config names CUDA."""
+    processes = 1
+    """How many processes it runs as. The first calls `run`, and the others `assist`."""
 
     def __init__(self, graph: Graph, **wildcards: object) -> None:
         self.output = graph.results.root / self.pattern.format(**wildcards)
@@ -50,6 +52,14 @@ class Job(ABC):
 
     @abstractmethod
     def run(self, worker: Worker) -> None: ...
+
+    def assist(self, worker: Worker) -> None:
+        raise NotImplementedError
+
+    @property
+    def series(self) -> str:
+        """The same for jobs that continue each other's work, and so need the same memory."""
+        return str(self.output)
 
     def missing_input(self) -> str | None:
         """Why the user's files that it reads cannot be listed, if they cannot."""

@@ -26,6 +26,10 @@ class Part(Job):
     def is_stored(self, entry: Entry) -> bool:
         """Whether the entry still holds the work."""
 
+    @property
+    def series(self) -> str:
+        return str(self.output.parent)
+
     def run(self, worker: Worker) -> None:
         files.write_json(self.output, {"format": FORMAT, **self.work(worker)})
 

@@ -19,12 +19,12 @@ from trainmake.pipeline.engine import Engine
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.job import Job
 from trainmake.pipeline.plan import Plan
+from trainmake.pipeline.resources import Resources, one_gpu_request
 from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.state import State
 from trainmake.pipeline.validation import validate
 
 _PLAN_VARIABLE = "TRAINMAKE_PLAN"
-_CLUSTER_THREADS = 4
 
 
 class Named(Protocol):
@@ -55,13 +55,13 @@ class Planner:
     ) -> None:
         self._engine = Engine(workflow)
         self._engine.survive_lost_output()
-        self._engine.limit_resource("local_jobs", 1)
         with _one_message():
             self.graph = Graph(self._plan(overrides), kinds)
             self._listed = self.graph.listed  # looks at every dataset and source
             self._plan_path = self.graph.plan.save()
         for warning in ignored_settings(self.graph.config) if self._engine.is_top_level else ():
             console.warn(warning)
+        self._resources = Resources(self._engine, self.graph.config.device)
         self._state = State(self.graph)
         self._retries = attempts.Retries(self._state.store)
         self._held = contextlib.ExitStack()
@@ -85,14 +85,22 @@ class Planner:
         overrides = layers.reread(overrides, engine.configfiles, engine.config_arguments)
         return Plan(validate(overrides)) if engine.is_module else Plan.here(overrides)
 
+    def rules_are_defined(self) -> None:
+        self._engine.amend_resources(one_gpu_request)
+
     def start(self) -> None:
         with _one_message():
             if not self._held.enter_context(self._state.store.claim()):
                 raise UserError(
                     "another snakemake is already running in this folder. Wait for it or stop it; nothing is lost either way."
                 )
-        self._engine.decide_retries(self._retries.should_retry)
+        self._engine.decide_retries(self._should_retry)
+        self._engine.survive_preemption()
         self._engine.survive_sigterm()
+
+    def _should_retry(self, output: str) -> bool:
+        job = self._planned.get(output)
+        return self._retries.should_retry(output, job.series if job else output)
 
     def finish(self) -> None:
         """Say what this run made."""
@@ -156,24 +164,22 @@ class Planner:
     def resources(self, kind: type[Job]) -> dict[str, int | Callable[[Named], int]]:
         """What its jobs ask a scheduler for. A profile's `set-resources` overrides these."""
 
-        def mem_mb(wildcards: Named) -> int:
-            job = self._job(kind, wildcards)
-            return job.mem_mb * self._retries.memory_factor(str(job.output))
+        def of_job(amount: Callable[[Job], int]) -> Callable[[Named], int]:
+            return lambda wildcards: amount(self._job(kind, wildcards))
 
-        def gpu(wildcards: Named) -> int:
-            cuda = self.graph.config.device.startswith("cuda")
-            return int(cuda and self._job(kind, wildcards).uses_gpu)
+        return {
+            "local_jobs": of_job(self._resources.local_jobs),
+            "mem_mb": of_job(lambda job: job.mem_mb * self._retries.memory_factor(job.series)),
+            "runtime": kind.minutes,
+            "gpu": of_job(self._resources.gpu),
+            "cards": of_job(self._resources.cards),
+        }
 
-        def local_jobs(wildcards: Named) -> int:
-            # Local jobs take turns, each with every core, so two never share the cores or a GPU.
-            # `threads` cannot say this: given both `cores` and `-j`, Snakemake counts only jobs.
-            return int(kind.takes_turn and self._engine.runs_jobs_here)
-
-        return {"local_jobs": local_jobs, "mem_mb": mem_mb, "runtime": kind.minutes, "gpu": gpu}
-
-    def threads(self, wildcards: Named) -> int:
-        here = self._engine.runs_jobs_here and not self._engine.is_cluster_job
-        return self._engine.cores if here else _CLUSTER_THREADS
+    def threads(self, kind: type[Job] | None = None) -> Callable[[Named], int]:
+        """A rule names its kind if its jobs can use a card."""
+        return lambda wildcards: self._resources.threads(
+            self._job(kind, wildcards) if kind else None
+        )
 
     def environment(self, wildcards: Named) -> str | None:
         if not self._engine.uses_conda:
@@ -186,16 +192,6 @@ class Planner:
     ) -> str:
         """Snakemake ignores changes to a parameter that takes `output`, so this reruns nothing."""
         python = "python" if self._engine.uses_conda else sys.executable
-        asked = dict(resources.items())
-        gpu = ["--gpu"] if asked.get("gpu") or "gpu" in str(asked.get("gres", "")) else []
-        words = [
-            python,
-            "-P",
-            layout.LAUNCHER,
-            "job",
-            self._plan_path,
-            output[0],
-            "--threads",
-            threads,
-        ]
-        return shlex.join([*map(str, words), *gpu])
+        words = [python, "-P", layout.LAUNCHER, "job", self._plan_path, output[0]]
+        options = self._resources.options(self.graph.find(output[0]), dict(resources.items()))
+        return shlex.join([*map(str, words), *options, "--threads", str(threads)])

@@ -19,6 +19,7 @@ from trainmake.pipeline.stage import Stage, Summary
 
 if TYPE_CHECKING:
     from trainmake.compute.hardware import Hardware
+    from trainmake.compute.team import Team
 
 
 @dataclass(kw_only=True)
@@ -28,6 +29,8 @@ class Worker:
     device: str
     deterministic: bool
     needs_gpu: bool = False
+    team: "Team | None" = None
+    """For a job of several processes, this one's place among them."""
     publishes: bool = True
     """False outside a rule, since a run that is under way relies on what is published."""
     facts: dict[str, Any] = field(default_factory=lambda: {"device": "cpu", "precision": "fp32"})
@@ -76,12 +79,15 @@ class Worker:
     def hardware(self, stage: Stage) -> "Hardware":
         from trainmake.compute import hardware
 
+        rank = self.team.rank if self.team else 0
         if "precision" in stage.settings:
             pin = Resolver(self.store).hardware_pin(stage)
             precision = stage.settings["precision"]
-            found = hardware.resolve(self.device, precision, pin, needs_gpu=self.needs_gpu)
+            found = hardware.resolve(
+                self.device, precision, pin, needs_gpu=self.needs_gpu, rank=rank
+            )
         else:
-            found = hardware.probe(self.device, "fp32", needs_gpu=self.needs_gpu)
+            found = hardware.probe(self.device, "fp32", needs_gpu=self.needs_gpu, rank=rank)
         hardware.activate(found, deterministic=self.deterministic)
         self.facts |= found.facts()
         return found

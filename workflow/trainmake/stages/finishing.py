@@ -16,13 +16,13 @@ from trainmake.artifact import files
 from trainmake.artifact.meta import Meta
 from trainmake.artifact.store import Entry
 from trainmake.compute.hardware import CPU
-from trainmake.config.models import Phase
+from trainmake.config.models import Phase, TrainedSettings
 from trainmake.pipeline.stage import Cost, Summary
 from trainmake.pipeline.trial import Trial
 from trainmake.pipeline.worker import Worker
 from trainmake.recipes.base import Recipe
 from trainmake.train import weights
-from trainmake.train.batches import Batches
+from trainmake.train.batches import Batches, Division
 from trainmake.train.run import Run, write_metrics
 from trainmake.train.step import Stepper, reseed
 
@@ -92,18 +92,22 @@ def estimate(stage: Model, trial: Trial, rehearsed: Meta, size: float) -> Cost:
     for phase in phases:
         first = stage.phases[0]
         recipe = stage.spec.open(trial.worker, first, trial.worker.hardware(first))
-        seconds += phase.steps * _step_seconds(recipe, phase, trial.count(dataset, "train"))
+        assert isinstance(settings, TrainedSettings)
+        pieces = settings.processes * settings.accumulate
+        seconds += phase.steps * _step_seconds(recipe, phase, trial.count(dataset, "train"), pieces)
         seconds += math.ceil(phase.steps / phase.val_steps) * validation
     # Each phase keeps two checkpoints of four copies of the weights, and its last and best.
     copies = 10 * len(phases) + 2 * exports
     return Cost(seconds, 2 * size + copies * rehearsed.files["model.safetensors"].bytes)
 
 
-def _step_seconds(recipe: Recipe, phase: Phase, rows: int) -> float:
+def _step_seconds(recipe: Recipe, phase: Phase, rows: int, pieces: int) -> float:
     table, size = recipe.training_rows(phase), min(phase.batch, rows)
     repeated = table.subset([number % len(table) for number in range(size)])
-    batches = Batches(repeated, size, [0], recipe.hardware.device)
-    stepper, times = Stepper(recipe, recipe.network().train(), phase, [0]), list[float]()
+    division = Division(size, passes=min(pieces, size))
+    batches = Batches(repeated, division, [0], recipe.hardware.device)
+    stepper = Stepper(recipe, recipe.network().train(), phase, [0], division)
+    times: list[float] = []
     while len(times) < 2 or sum(times[1:]) < _TIMED_SECONDS:
         start = time.perf_counter()
         float(stepper(0, batches[0])["loss"])

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from trainmake import console
 from trainmake.artifact.digest import file_hash
 from trainmake.artifact.meta import Meta
 from trainmake.artifact.store import Entry
@@ -105,6 +106,7 @@ class Chunk(Part):
     minutes = 240
     uses_gpu = True
     stage: Training
+    whole: Model
 
     def __init__(self, graph: Graph, name: str, step: int) -> None:
         super().__init__(graph, model=name, step=step)
@@ -113,7 +115,8 @@ class Chunk(Part):
             raise UserError(f"nothing in the config makes {self.output}.")
         self.stage = phase
         self.step = step
-        self.mem_mb = model.mem_mb
+        self.processes = phase.model.processes
+        self.mem_mb = model.mem_mb * self.processes
 
     @classmethod
     def choices(cls, graph: Graph) -> dict[str, str]:
@@ -131,6 +134,8 @@ class Chunk(Part):
     def work(self, worker: Worker) -> dict[str, Any]:
         phase = self.stage
         run = phase.advance(worker, self.step - phase.first_step)
+        if worker.facts["device"].startswith("cuda") and self.step == phase.model.chunk_steps:
+            self._advise_on_length(run)
         weights = run.last_weights()
         assert weights is not None
         return {
@@ -144,6 +149,20 @@ class Chunk(Part):
                 "sha256": file_hash(weights),
             },
         }
+
+    def _advise_on_length(self, run: Run) -> None:
+        """A GPU can finish a chunk sooner than the next one's process starts."""
+        rate, left = run.progress()["steps_per_second"], self.stage.last_step - self.step
+        if self.step / rate < 60 and left > 2 * self.step:
+            console.warn(
+                f"{self.stage.spec.name}: a chunk's steps took only {console.duration(self.step / rate)}, and each chunk starts a "
+                f"new process. `chunk_steps: {float(f'{600 * rate:.1g}'):.0f}` gives about ten minutes, and the same result."
+            )
+
+    def assist(self, worker: Worker) -> None:
+        assert worker.team is not None
+        for number in worker.team.announcements():
+            self.whole.phases[number].follow(worker)
 
     def is_stored(self, entry: Entry) -> bool:
         return self.stage.first_step + Run(entry).step() >= self.step

@@ -26,8 +26,11 @@ if TYPE_CHECKING:
 
 _INPUT_KEYS = ("data", "features", "teacher", "weights", "revision", "init_from", "files")
 """Keys that name an input, whose content stands in for them in a fingerprint."""
-_INERT_KEYS = ("export", "phases", "chunk_steps", "save_seconds", "activation_checkpointing")
-"""Keys that cannot change the model, or that other stages hold."""
+_INERT_KEYS = (
+    *("export", "phases", "chunk_steps", "save_seconds", "activation_checkpointing"),
+    *("residence", "processes", "accumulate"),
+)
+"""Keys that other stages hold, or that only fit the same training to a machine."""
 
 
 @dataclass(frozen=True, kw_only=True)

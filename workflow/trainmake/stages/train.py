@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import shutil
 from typing import TYPE_CHECKING
 
@@ -20,7 +21,9 @@ from trainmake.stages.spec import ModelSpec
 from trainmake.train.run import Run
 
 if TYPE_CHECKING:
+    from trainmake.recipes.base import Recipe
     from trainmake.train.loop import Trainer
+    from trainmake.train.replica import Assignment
 
 
 class Training(Stage):
@@ -90,33 +93,31 @@ class Training(Stage):
         return run
 
     def _train(self, worker: Worker, run: Run, until: int) -> Trainer:
+        from trainmake.train.replica import Crowded
+
         trainer = self.open_trainer(worker, run)
         worker.facts["compiled"] = trainer.kernels.in_use
-        trainer.train_until(until)
-        return trainer
+        try:
+            trainer.train_until(until)
+        except Crowded as crowded:
+            if worker.team:
+                raise  # the others are in the middle of a step
+            console.warn(f"{crowded}; going back to the last save")
+        else:
+            return trainer
+        del trainer
+        gc.collect()
+        return self._train(worker, run, until)
+
+    def run_in(self, worker: Worker) -> Run:
+        return Run(worker.store.entry(worker.wanted(self).fingerprint))
 
     def open_trainer(self, worker: Worker, run: Run) -> Trainer:
         """The trainer at the run's newest checkpoint. The caller holds the run's lock."""
-        from torch import nn
-
-        from trainmake.compute import threads
-        from trainmake.train import weights
-        from trainmake.train.loop import Assignment, Trainer
+        from trainmake.train.loop import Trainer
 
         earlier = self.earlier.finished_runs(worker) if self.earlier else []
-        threads.keep_freed_memory()
-        recipe = self.spec.open(worker, self, worker.hardware(self))
-
-        def network(state: weights.State | None) -> nn.Module:
-            if state is None and earlier:
-                state = weights.read(earlier[-1].entry.folder / "last.safetensors")[0]
-            if state is None and "init_from" in self.inputs:
-                return recipe.given_network("init_from")
-            built = recipe.network(state)
-            if state is None:
-                recipe.start(built, self.phase)
-            return built
-
+        recipe, assignment = self._assignment(worker, run)
         wanted = worker.wanted(self)
         self._take_over(run, wanted)
         about = wanted.model_dump(include={"format", "settings", "inputs", "after"})
@@ -124,7 +125,37 @@ class Training(Stage):
             run.entry.folder / "run.json",
             {"model": self.spec.name, "first_step": self.first_step, **about},
         )
-        assignment = Assignment(
+        return Trainer(recipe, assignment, [row for each in earlier for row in each.history()])
+
+    def follow(self, worker: Worker) -> None:
+        """Take this process's share of the steps that the leader takes."""
+        from trainmake.train.replica import Replica
+
+        Replica(*self._assignment(worker, self.run_in(worker))).follow()
+
+    def _assignment(self, worker: Worker, run: Run) -> tuple[Recipe, Assignment]:
+        from torch import nn
+
+        from trainmake.compute import threads
+        from trainmake.compute.team import Team
+        from trainmake.train import weights
+        from trainmake.train.replica import Assignment
+
+        threads.keep_freed_memory()
+        recipe, team = self.spec.open(worker, self, worker.hardware(self)), worker.team or Team()
+
+        def network(state: weights.State | None) -> nn.Module:
+            if state is None and self.earlier:
+                before = self.earlier.run_in(worker).entry
+                state = weights.read(before.folder / "last.safetensors")[0]
+            if state is None and "init_from" in self.inputs:
+                return recipe.given_network("init_from")
+            built = recipe.network(state)
+            if state is None and team.leads:  # the others are sent its weights
+                recipe.start(built, self.phase)
+            return built
+
+        return recipe, Assignment(
             name=self.spec.name,
             settings=self.model,
             number=self.number,
@@ -134,11 +165,10 @@ class Training(Stage):
             seed=self.spec.seed,
             run=run,
             live=self.live,
-            earlier_history=[row for before in earlier for row in before.history()],
             network=network,
+            team=team,
             confirm=worker.confirm,
         )
-        return Trainer(recipe, assignment)
 
     def _take_over(self, run: Run, wanted: Meta) -> None:
         """Point `live/` at this run, first saying so if that sets an unfinished one aside."""

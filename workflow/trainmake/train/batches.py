@@ -1,39 +1,47 @@
 """Batches as a function of (seed, step), from wherever the data fits."""
 
-import contextlib
 import functools
 from collections.abc import Iterator, Mapping
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import psutil
 import torch
 
 from trainmake.data.rows import Array, Table
 from trainmake.train.task import Batch
 
-Residence = Literal["device", "pinned", "disk"]
-_SPARE_BYTES = 3 * 10**9
+Residence = Literal["device", "host", "disk"]
+_RESERVE = 10**9
 
 
-def choose_residence(needed: int, free_on_card: int, free_memory: int) -> Residence:
-    if needed + _SPARE_BYTES <= free_on_card:
+def choose_residence(needed: int, spare_on_card: int, free_memory: int) -> Residence:
+    if needed + _RESERVE <= spare_on_card:
         return "device"
-    return "pinned" if needed + _SPARE_BYTES <= free_memory // 2 else "disk"
+    return "host" if needed + _RESERVE <= free_memory // 2 else "disk"
 
 
-def _free_memory() -> int:
-    """A cluster job has its cgroup's share, not the machine's."""
-    limits = [int(psutil.virtual_memory().available)]
-    with contextlib.suppress(OSError):
-        group = Path(
-            "/sys/fs/cgroup" + Path("/proc/self/cgroup").read_text().rpartition(":")[2].strip()
-        )
-        for path in (folder / "memory.max" for folder in (group, *group.parents)):
-            if path.exists() and (limit := path.read_text().strip()).isdigit():
-                limits.append(int(limit))
-    return min(limits)
+@dataclass(frozen=True)
+class Division:
+    """How a batch is cut into pieces: among the processes, and then into each one's passes."""
+
+    rows: int
+    rank: int = 0
+    processes: int = 1
+    passes: int = 1
+
+    @property
+    def pieces(self) -> int:
+        return self.processes * self.passes
+
+    @property
+    def mine(self) -> range:
+        """The numbers of this process's pieces."""
+        return range(self.rank * self.passes, (self.rank + 1) * self.passes)
+
+    def start(self, piece: int) -> int:
+        """That piece's first row in the whole batch."""
+        return piece * self.rows // self.pieces
 
 
 def to_batch(arrays: Mapping[str, Array], device: torch.device) -> Batch:
@@ -44,7 +52,7 @@ def _send(values: torch.Tensor, device: torch.device) -> torch.Tensor:
     # From pinned memory the copy does not make the host wait.
     return (
         values.pin_memory().to(device, non_blocking=True)
-        if device.type == "cuda"
+        if device.type == "cuda" and values.is_cpu
         else values.to(device)
     )
 
@@ -55,63 +63,49 @@ def in_order(table: Table, size: int, device: torch.device) -> Iterator[Batch]:
 
 
 class Batches:
-    """Shuffled epochs, without each one's last partial batch."""
+    """This process's rows of each batch, from shuffled epochs without their last partial batch."""
 
     def __init__(
-        self,
-        table: Table,
-        size: int,
-        seed: list[int],
-        device: torch.device,
-        residence: Residence | None = None,
+        self, table: Table, division: Division, seed: list[int], device: torch.device
     ) -> None:
-        self._table, self._size, self._seed, self._device = (
-            table,
-            min(size, len(table)),
-            seed,
-            device,
-        )
+        self.table = table
+        self.division = division
+        self._seed = seed
+        self._device = device
         self._order = functools.lru_cache(2)(self._shuffled)
-        if residence is None and device.type == "cuda":
-            residence = choose_residence(
-                table.bytes, torch.cuda.mem_get_info(device)[0], _free_memory()
-            )
-        self.residence = residence or "disk"
-        self._held = {} if self.residence == "disk" else self._hold()
+        self.keep("disk")
 
-    def _hold(self) -> Batch:
-        held: Batch = {}
-        place = self._device if self.residence == "device" else torch.device("cpu")
-        size = max((64 << 20) * len(self._table) // self._table.bytes, 1)
-        for number, part in enumerate(in_order(self._table, size, torch.device("cpu"))):
-            for name, values in part.items():
-                if name not in held:
-                    pin = self.residence == "pinned" and self._device.type == "cuda"
-                    held[name] = torch.empty(
-                        (len(self._table), *values.shape[1:]),
-                        dtype=values.dtype,
-                        device=place,
-                        pin_memory=pin,
-                    )
-                held[name][number * size : number * size + len(values)] = values
-        return held
+    def keep(self, residence: Residence) -> None:
+        """From now on, keep each row there once it has been read. So no step waits for them all."""
+        self.residence = residence
+        self._place = self._device if residence == "device" else torch.device("cpu")
+        self._is_kept = np.zeros(len(self.table), bool)
+        self._kept: Batch = {}
+        for name, row in () if residence == "disk" else self.table.take([0]).items():
+            self._kept[name] = torch.empty(
+                (len(self.table), *row.shape[1:]),
+                dtype=torch.from_numpy(row).dtype,
+                device=self._place,
+            )
 
     def _shuffled(self, epoch: int) -> Array:
-        return np.random.default_rng([*self._seed, epoch]).permutation(len(self._table))
+        return np.random.default_rng([*self._seed, epoch]).permutation(len(self.table))
 
     def positions(self, step: int) -> Array:
-        epoch, number = divmod(step, len(self._table) // self._size)
-        return self._order(epoch)[number * self._size : (number + 1) * self._size]
+        division = self.division
+        epoch, number = divmod(step, len(self.table) // division.rows)
+        batch = self._order(epoch)[number * division.rows :]
+        return batch[division.start(division.mine.start) : division.start(division.mine.stop)]
 
     def __getitem__(self, step: int) -> Batch:
-        positions = self.positions(step)
+        positions, coming = self.positions(step), self.positions(step + 1)
+        self.table.expect(coming[~self._is_kept[coming]])
         if self.residence == "disk":
-            self._table.expect(self.positions(step + 1))
-            return to_batch(self._table.take(positions), self._device)
-        if self.residence == "device":
-            rows = _send(torch.from_numpy(positions), self._device)
-            return {name: values[rows] for name, values in self._held.items()}
-        return {
-            name: _send(values[torch.from_numpy(positions)], self._device)
-            for name, values in self._held.items()
-        }
+            return to_batch(self.table.take(positions), self._device)
+        if len(new := positions[~self._is_kept[positions]]):
+            rows = _send(torch.from_numpy(new), self._place)
+            for name, values in to_batch(self.table.take(new), self._place).items():
+                self._kept[name][rows] = values
+            self._is_kept[new] = True
+        rows = _send(torch.from_numpy(positions), self._place)
+        return {name: _send(values[rows], self._device) for name, values in self._kept.items()}

@@ -27,6 +27,8 @@ class Checkpoint:
     best_step: int = 0
     best_value: float | None = None
     history: list[dict[str, float]] = field(default_factory=list)
+    divisions: list[dict[str, int]] = field(default_factory=list)
+    """Each `from_step` at which `processes` or `accumulate` changed, with their new values."""
 
 
 def save(run: Run, checkpoint: Checkpoint) -> None:
@@ -35,7 +37,7 @@ def save(run: Run, checkpoint: Checkpoint) -> None:
     for key, value in vars(checkpoint).items():
         if isinstance(value, dict):
             tensors |= {f"{key}/{name}": tensor for name, tensor in weights.cpu_copy(value).items()}
-        else:
+        elif key != "divisions" or value:  # an undivided run's file is as it always was
             facts[key] = value
     # One metadata key, because safetensors writes several in a random order.
     data = safetensors.torch.save(tensors, {"trainmake": json.dumps(facts)})

@@ -12,7 +12,7 @@ from torch import nn
 from trainmake import console
 from trainmake.artifact import files
 from trainmake.artifact.store import Entry
-from trainmake.config.models import Phase
+from trainmake.config.models import Phase, TrainedSettings
 from trainmake.errors import UserError
 from trainmake.train.task import Task
 
@@ -37,17 +37,39 @@ def _fault(device: torch.device) -> str | None:
     return None
 
 
-class Kernels:
-    """They live in the run's entry, whose lock the caller holds."""
+def _uses_graphs(settings: TrainedSettings, device: torch.device) -> bool:
+    """A CUDA graph replays the network's kernels with one call, from the step's own random state.
 
-    def __init__(self, entry: Entry) -> None:
-        self._choice, self._cache = entry.work / "compile.json", entry.work / "compiled"
+    It reuses its buffers, so it is kept to steps that make one plain pass.
+    """
+    plain = settings.processes == settings.accumulate == 1 and not settings.activation_checkpointing
+    return device.type == "cuda" and plain
+
+
+class Kernels:
+    """They live in the run's entry. The process that holds its lock has them `owned`."""
+
+    def __init__(self, entry: Entry, *, owned: bool) -> None:
+        self._choice = entry.work / "compile.json"
+        self._cache = entry.work / "compiled"
         self._unfinished = self._cache / "unfinished"
-        self.in_use = self._settled = False
+        self._owned = owned
+        self.in_use = False
 
     def apply(
-        self, wanted: bool | Literal["auto"], task: Task, phase: Phase, network: nn.Module
+        self, settings: TrainedSettings, task: Task, phase: Phase, network: nn.Module
     ) -> None:
+        if self._owned:
+            self._choose(settings.compile, task, phase)
+        else:
+            self.in_use = files.read_json(self._choice)
+        if self.in_use:
+            os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(self._cache.absolute())
+            mode = "reduce-overhead" if _uses_graphs(settings, task.hardware.device) else None
+            # `Module.compile` skips a network whose class is one of torch's, such as Sequential.
+            network.forward = torch.compile(network.forward, mode=mode)
+
+    def _choose(self, wanted: bool | Literal["auto"], task: Task, phase: Phase) -> None:
         """Compiled kernels round differently, so `auto` keeps the first chunk's choice."""
         pinned = files.read_json(self._choice)
         if wanted == "auto":
@@ -63,9 +85,6 @@ class Kernels:
             self.in_use = False
         if self.in_use != pinned:
             files.write_json(self._choice, self.in_use)
-        if self.in_use:
-            # `Module.compile` skips a network whose class is one of torch's, such as Sequential.
-            network.forward = torch.compile(network.forward)
 
     def _open(self, device: torch.device) -> str | None:
         if self._unfinished.exists():
@@ -75,11 +94,14 @@ class Kernels:
         console.say("compiling the network, or loading its kernels")
         return _fault(device)
 
+    def begin_step(self) -> None:
+        if self.in_use:
+            torch.compiler.cudagraph_mark_step_begin()
+
     def settle(self) -> None:
-        """Call after each step. The first has built every kernel."""
-        if self.in_use and not self._settled:
+        """Call after the first step, which has built every kernel."""
+        if self.in_use and self._owned:
             self._unfinished.unlink()
-            self._settled = True
 
     def set_aside(self) -> AbstractContextManager[object]:
         """For validation, whose other shapes would each be compiled."""

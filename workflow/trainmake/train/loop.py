@@ -2,83 +2,54 @@
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NoReturn
 
 import torch
-from torch import nn
 
 from trainmake import console
 from trainmake.artifact import files
 from trainmake.compute import signals
-from trainmake.config.models import Phase, TrainedSettings
 from trainmake.data import sheets
 from trainmake.errors import UserError
-from trainmake.train import checkpoint, recompute, weights
-from trainmake.train.batches import Batches
-from trainmake.train.compiling import Kernels
-from trainmake.train.run import Run, write_metrics
-from trainmake.train.step import Stepper, reseed
+from trainmake.train import checkpoint, weights
+from trainmake.train.replica import Assignment, Replica
+from trainmake.train.run import write_metrics
 from trainmake.train.task import Task
-from trainmake.train.weights import State
 
 _LOG_STEPS = 25
 
 
-@dataclass(frozen=True, kw_only=True)
-class Assignment:
-    name: str
-    settings: TrainedSettings
-    number: int
-    """The phase's place in the model's list."""
-    phase: Phase
-    first_step: int
-    total_steps: int
-    seed: int
-    run: Run
-    live: Path
-    earlier_history: list[dict[str, float]]
-    network: Callable[[State | None], nn.Module]
-    """The network with a checkpoint's weights, or for None with the phase's starting weights."""
-    confirm: Callable[[], None] = lambda: None
-    """Called before each save. It raises if what the steps were made from has changed."""
+class Trainer(Replica):
+    """The process that also logs, validates and saves."""
 
-
-class Trainer:
-    def __init__(self, task: Task, assignment: Assignment) -> None:
-        self.task = task
-        self.assignment = assignment
-        device = task.hardware.device
+    def __init__(
+        self, task: Task, assignment: Assignment, earlier_history: list[dict[str, float]]
+    ) -> None:
+        self._earlier_history = earlier_history
         files.sweep(assignment.run.entry.work)
-        self.state = checkpoint.newest(assignment.run, repair=True) or checkpoint.Checkpoint()
-        seed = [assignment.seed, assignment.number]
-        reseed(seed, device)
-        self.network = assignment.network(self.state.network or None).to(device).train()
-        self.stepper = Stepper(task, self.network, assignment.phase, seed)
-        self.stepper.restore_optimizer(self.state.optimizer)
-        self.state.sums = {name: value.to(device) for name, value in self.state.sums.items()}
-        if not len(table := task.training_rows(assignment.phase)):
-            raise UserError(
-                f"{assignment.name}: there is nothing to train on; every item is held out or unusable."
-            )
-        self.batches = Batches(table, assignment.phase.batch, seed, device)
-        console.log(
-            f"{len(table)} training rows ({self.batches.residence}); {task.hardware.facts()}"
-        )
-        if assignment.settings.activation_checkpointing:
-            recompute.enable(self.network)
-        self.kernels = Kernels(assignment.run.entry)
-        self.kernels.apply(assignment.settings.compile, task, assignment.phase, self.network)
-        self._saved_step, self._saved_at = self.state.step, time.monotonic()
+        super().__init__(task, assignment)
+        console.log(str(task.hardware.facts()))
+        state = self.state
+        state.sums = {name: value.to(task.hardware.device) for name, value in state.sums.items()}
+        self._saved_step, self._saved_at = state.step, time.monotonic()
+
+    def _note_division(self) -> None:
+        """It changes the random draws and BatchNorm's statistics, so the record has each change."""
+        state, division = self.state, self.batches.division
+        now = {"processes": division.processes, "accumulate": division.passes}
+        before = state.divisions[-1] if state.divisions else {"processes": 1, "accumulate": 1}
+        if not now.items() <= before.items():
+            state.divisions.append({"from_step": self.assignment.first_step + state.step, **now})
 
     def train_until(self, target: int) -> None:
         assignment, state = self.assignment, self.state
         if state.step:
             console.log(f"continuing from step {assignment.first_step + state.step}")
+        if state.step < target:
+            self._note_division()
         with (
             signals.deferred(),
+            self.making_room(),
             console.Progress(
                 f"training {assignment.name}",
                 assignment.total_steps,
@@ -86,7 +57,7 @@ class Trainer:
                 assignment.first_step + state.step,
             ) as progress,
         ):
-            while state.step < target and signals.received() is None:
+            while assignment.team.goes_on(done=state.step >= target):
                 if row := self.step():
                     progress.note = " ".join(
                         f"{key} {row[key]:.4g}"
@@ -103,10 +74,8 @@ class Trainer:
     def step(self) -> dict[str, float] | None:
         """One step, then whichever of a log line, validation and a save is due. Returns the line."""
         assignment, state = self.assignment, self.state
-        for name, value in self.stepper(state.step, self.batches[state.step]).items():
+        for name, value in self.learn().items():
             state.sums[name] = state.sums[name] + value if name in state.sums else value
-        self.kernels.settle()
-        state.step += 1
         validating = (
             state.step % assignment.phase.val_steps == 0 or state.step == assignment.phase.steps
         )
@@ -131,7 +100,7 @@ class Trainer:
             row |= self._validate(step)
         state.sums = {}
         state.history.append(row)
-        write_metrics(assignment.live / "metrics.csv", assignment.earlier_history + state.history)
+        write_metrics(assignment.live / "metrics.csv", self._earlier_history + state.history)
         return row
 
     def _validate(self, step: int) -> dict[str, float]:
@@ -199,4 +168,5 @@ class Trainer:
             "metric": f"val_{self.task.metric}",
             "best_step": self.assignment.first_step + state.best_step,
             "best": state.best_value,
+            **({"divisions": state.divisions} if state.divisions else {}),
         }

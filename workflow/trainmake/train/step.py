@@ -1,5 +1,6 @@
 """One optimiser step. It never reads a value back, so a GPU's queue stays full."""
 
+import contextlib
 import math
 from collections import defaultdict
 from collections.abc import Mapping
@@ -8,7 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from trainmake.compute.team import Team
 from trainmake.config.models import Phase
+from trainmake.train.batches import Division
 from trainmake.train.task import Batch, Step, Task
 from trainmake.train.weights import State
 
@@ -25,13 +28,38 @@ def reseed(seed: list[int], device: torch.device) -> None:
     """Seed torch's own generator, so that dropout in a user's network repeats too."""
     value = int(np.random.SeedSequence(seed).generate_state(1)[0])
     torch.default_generator.manual_seed(value)
-    if device.type != "cpu":
+    if device.type in ("cuda", "mps"):
         getattr(torch, device.type).manual_seed(value)
 
 
+class _Loss(nn.Module):
+    """A recipe's loss as one module, so that a recipe may call any part of its network."""
+
+    def __init__(self, task: Task, network: nn.Module) -> None:
+        super().__init__()
+        self.task = task
+        self.network = network
+
+    def forward(self, batch: Batch, step: Step) -> dict[str, Tensor]:
+        terms = self.task.loss(self.network, batch, step)
+        return {name: each if name == "loss" else each.detach() for name, each in terms.items()}
+
+
 class Stepper:
-    def __init__(self, task: Task, network: nn.Module, phase: Phase, seed: list[int]) -> None:
-        self.task, self.network, self.phase, self._seed = task, network, phase, seed
+    def __init__(
+        self,
+        task: Task,
+        network: nn.Module,
+        phase: Phase,
+        seed: list[int],
+        division: Division,
+        team: Team | None = None,
+    ) -> None:
+        self.task = task
+        self.phase = phase
+        self._seed = seed
+        self._division = division
+        self._team = team or Team()
         scales, groups = task.rate_scales(network, phase), defaultdict(list)
         for parameter in (parameter for parameter, scale in scales.items() if not scale):
             parameter.requires_grad_(False)
@@ -45,14 +73,40 @@ class Stepper:
         self.optimizer.param_groups[0]["scale"] = first
         for scale, parameters in groups.items():
             self.optimizer.add_param_group({"params": parameters, "scale": scale})
+        self._loss = self._team.together(_Loss(task, network), task.hardware.device)
+
+    def gradients(self, number: int, batch: Batch) -> dict[str, Tensor]:
+        """Give the parameters the whole batch's gradients, and return the terms of its loss."""
+        division, totals = self._division, dict[str, Tensor]()
+        first = division.start(division.mine.start)
+        self.optimizer.zero_grad()
+        for piece in division.mine:
+            rows = slice(division.start(piece) - first, division.start(piece + 1) - first)
+            share = (rows.stop - rows.start) / division.rows
+            # A piece draws the same numbers whichever process it falls to.
+            reseed([*self._seed, number, 1 + piece], self.task.hardware.device)
+            with self._exchanging(piece == division.mine[-1]):
+                part = {name: values[rows] for name, values in batch.items()}
+                terms = self._loss(part, Step(number, self.phase))
+                (terms["loss"] * (share * division.processes)).backward()
+            for name, value in terms.items():
+                weighted = value.detach().float() * share
+                totals[name] = totals[name] + weighted if name in totals else weighted
+        return self._team.summed(totals)
+
+    def _exchanging(self, now: bool) -> contextlib.AbstractContextManager[None]:
+        if isinstance(self._loss, nn.parallel.DistributedDataParallel) and not now:
+            return self._loss.no_sync()
+        return contextlib.nullcontext()
 
     def __call__(self, number: int, batch: Batch) -> dict[str, Tensor]:
-        reseed([*self._seed, number, 1], self.task.hardware.device)
+        return self.gradients(number, batch) | self.update(number)
+
+    def update(self, number: int) -> dict[str, Tensor]:
+        """Move the parameters by their gradients, and return what to log of those."""
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate(self.phase, number) * group.get("scale", 1)
-        terms = self.task.loss(self.network, batch, Step(number, self.phase))
-        self.optimizer.zero_grad()
-        terms["loss"].backward()
+        terms = {}
         if self.phase.clip_norm is not None:
             terms["grad_norm"] = nn.utils.clip_grad_norm_(
                 self._parameters,
@@ -60,7 +114,7 @@ class Stepper:
                 foreach=self.task.hardware.device.type != "mps",
             )
         self.optimizer.step()
-        return {name: value.detach().float() for name, value in terms.items()}
+        return terms
 
     def optimizer_state(self) -> State:
         state = self.optimizer.state_dict()["state"]

@@ -1,0 +1,76 @@
+"""What each job asks of the machine or the scheduler: its turn, threads, memory and cards."""
+
+from typing import Any
+
+from trainmake.compute import cards
+from trainmake.pipeline.engine import Engine
+from trainmake.pipeline.job import Job
+
+_CLUSTER_THREADS = 4
+
+
+class Resources:
+    def __init__(self, engine: Engine, device: str) -> None:
+        self._engine = engine
+        self._device = device
+        self._is_local = engine.runs_jobs_here and not engine.is_cluster_job
+        may_share = self._is_local and device in ("auto", "cuda") and not engine.is_dry_run
+        found = cards.visible() if may_share else []
+        self._cards = found if len(found) > 1 else []
+        """The cards that local jobs share out. On one card they take turns, as on the cores."""
+        engine.limit_resource("local_jobs", 1)
+        if self._cards:
+            engine.limit_resource("cards", len(self._cards))
+
+    def cards(self, job: Job) -> int:
+        """How many it can use."""
+        return job.processes if job.uses_gpu and self._device not in ("cpu", "mps") else 0
+
+    def gpu(self, job: Job) -> int:
+        """How many it asks a scheduler for."""
+        return self.cards(job) if self._device.startswith("cuda") else 0
+
+    def _shares_cards(self, job: Job) -> bool:
+        return bool(self._cards and self.cards(job))
+
+    def local_jobs(self, job: Job) -> int:
+        """Local jobs take turns, each with every core, unless they have cards of their own.
+
+        `threads` cannot say this: given both `cores` and `-j`, Snakemake counts only jobs.
+        """
+        return int(job.takes_turn and self._engine.runs_jobs_here and not self._shares_cards(job))
+
+    def threads(self, job: Job | None) -> int:
+        if not self._is_local:
+            return _CLUSTER_THREADS * (job.processes if job else 1)
+        if job and self._shares_cards(job):
+            return max(self._engine.cores * job.processes // len(self._cards), 1)
+        return self._engine.cores
+
+    def options(self, job: Job, asked: dict[str, Any]) -> list[str]:
+        """What `trainmake job` must know of the resources that it was given."""
+        words = ["--processes", str(job.processes)] if job.processes > 1 else []
+        if self._shares_cards(job):
+            return [*words, "--cards", *self._cards]
+        scheduled = not self._is_local and (asked.get("gpu") or _gres_has_gpu(asked))
+        return [*words, "--gpu"] if scheduled else words
+
+
+def _gres_has_gpu(asked: dict[str, Any]) -> bool:
+    return "gpu" in str(asked.get("gres", ""))
+
+
+def one_gpu_request(asked: dict[str, Any]) -> dict[str, Any]:
+    """A job's resources with one request for cards, or with none if it cannot use any.
+
+    The SLURM plugin sends `gres` beside `--gpus`, and a `gpu_model` even with a count of zero.
+    """
+    if "cards" not in asked:
+        return asked  # a rule that is not ours
+    if not asked["cards"]:
+        unwanted = ["gres"] * _gres_has_gpu(asked) + ["gpu_model"] * (not asked.get("gpu"))
+    elif _gres_has_gpu(asked):
+        unwanted = ["gpu", "gpu_model"]
+    else:
+        return asked | ({"gpu": asked.get("gpu") or asked["cards"]} if "gpu_model" in asked else {})
+    return {name: value for name, value in asked.items() if name not in unwanted}

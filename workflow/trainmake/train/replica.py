@@ -1,0 +1,127 @@
+"""One process's copy of a phase in training: its network, its optimiser and its rows."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from trainmake import console
+from trainmake.artifact import files
+from trainmake.compute import memory
+from trainmake.compute.team import Team
+from trainmake.config.models import Phase, TrainedSettings
+from trainmake.errors import Stopped, UserError
+from trainmake.train import checkpoint, recompute
+from trainmake.train.batches import Batches, Division, Residence, choose_residence
+from trainmake.train.compiling import Kernels
+from trainmake.train.run import Run
+from trainmake.train.step import Stepper, reseed
+from trainmake.train.task import Task
+from trainmake.train.weights import State
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assignment:
+    name: str
+    settings: TrainedSettings
+    number: int
+    """The phase's place in the model's list."""
+    phase: Phase
+    first_step: int
+    total_steps: int
+    seed: int
+    run: Run
+    live: Path
+    network: Callable[[State | None], nn.Module]
+    """The network with a checkpoint's weights, or for None with the phase's starting weights."""
+    team: Team
+    confirm: Callable[[], None] = lambda: None
+    """Called before each save. It raises if what the steps were made from has changed."""
+
+
+class Crowded(Stopped):
+    """The card ran out of memory while it kept the rows. The run will no longer keep them there."""
+
+
+class Replica:
+    def __init__(self, task: Task, assignment: Assignment) -> None:
+        self.task = task
+        self.assignment = assignment
+        settings, team, device = assignment.settings, assignment.team, task.hardware.device
+        self.state = checkpoint.newest(assignment.run, repair=team.leads) or checkpoint.Checkpoint()
+        seed = [assignment.seed, assignment.number]
+        reseed(seed, device)
+        self.network = assignment.network(self.state.network or None).to(device).train()
+        table = task.training_rows(assignment.phase)
+        self.batches = Batches(table, self._division(len(table)), seed, device)
+        if settings.activation_checkpointing:
+            recompute.enable(self.network)
+        self.kernels = Kernels(assignment.run.entry, owned=team.leads)
+        self.kernels.apply(settings, task, assignment.phase, self.network)
+        if team.leads:
+            team.announce(assignment.number)
+        self.stepper = Stepper(
+            task, self.network, assignment.phase, seed, self.batches.division, team
+        )
+        self.stepper.restore_optimizer(self.state.optimizer)
+        self._crowded = assignment.run.entry.work / "crowded"
+        self._measured = False
+
+    def _division(self, rows: int) -> Division:
+        name, team = self.assignment.name, self.assignment.team
+        if not rows:
+            raise UserError(
+                f"{name}: there is nothing to train on; every item is held out or unusable."
+            )
+        rows = min(self.assignment.phase.batch, rows)
+        division = Division(rows, team.rank, team.size, self.assignment.settings.accumulate)
+        if division.pieces > max(rows // 2, 1):
+            raise UserError(
+                f"{name}: a batch of {rows} rows cannot give two to each of {division.pieces} pieces. Lower `processes` or `accumulate`."
+            )
+        return division
+
+    def learn(self) -> dict[str, Tensor]:
+        """Take the next step, and return the terms of its loss."""
+        self.kernels.begin_step()
+        terms = self.stepper(self.state.step, self.batches[self.state.step])
+        self.state.step += 1
+        if not self._measured:
+            self._measured = True
+            self.kernels.settle()
+            self.batches.keep(self._residence())
+            console.log(f"{len(self.batches.table)} training rows ({self.batches.residence})")
+        return terms
+
+    def _residence(self) -> Residence:
+        """Where to keep the rows, now that a step has shown how much memory it takes."""
+        if (wanted := self.assignment.settings.residence) != "auto":
+            return wanted
+        if not (spare := self.task.hardware.spare_bytes()):
+            return "disk"  # the system's own cache is as near to a CPU
+        free = memory.free() // self.assignment.team.size
+        return choose_residence(
+            self.batches.table.bytes, 0 if self._crowded.exists() else spare, free
+        )
+
+    @contextlib.contextmanager
+    def making_room(self) -> Iterator[None]:
+        try:
+            yield
+        except torch.OutOfMemoryError:
+            if self.batches.residence != "device" or self.assignment.settings.residence != "auto":
+                raise
+            files.write(self._crowded, b"")
+            message = (
+                f"{self.assignment.name}: the card is full, so the training rows will stay off it"
+            )
+            raise Crowded(message, saved=True) from None
+
+    def follow(self) -> None:
+        """Take steps for as long as the leader does."""
+        with self.making_room():
+            while self.assignment.team.goes_on():
+                self.learn()
