@@ -150,3 +150,10 @@ def test_check_shows_what_it_understood_and_an_unfit_dataset_computes_no_feature
     assert "cannot serve models.probe: no labelled image is held out" in said
     with pytest.raises(UserError, match=r"cannot serve models\.probe"):
         work.build("features/pooled/train")
+
+
+@pytest.mark.slow
+def test_check_works_on_a_login_node_that_lacks_the_configs_gpu(work):
+    work.photos().splat(processes=2)
+    Path("config.local.yaml").write_text("device: cuda:99")
+    assert " s without cuda:99, which is not here" in work.trainmake("check")

@@ -125,9 +125,12 @@ def _estimate(graph: Graph, name: str, indexes: dict[str, dict[str, str]]) -> li
         return None
     cost = json.loads(trial.stdout.splitlines()[-1])
     seconds, size = cost["seconds"], cost["bytes"]
+    time = f"{seconds:.0f} s" if seconds < 600 else console.duration(seconds)
     return [
         name,
         console.size(size),
         console.size(cost["memory_mb"] * 1e6),
-        f"{seconds:.0f} s" if seconds < 600 else console.duration(seconds),
+        f"{time} without {graph.config.device}, which is not here"
+        if cost["lacks_device"]
+        else time,
     ]
