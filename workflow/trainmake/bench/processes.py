@@ -1,0 +1,38 @@
+"""`examples/splat.yaml` in two processes against one, each on a single thread or a card."""
+
+import statistics
+from collections.abc import Iterator
+
+from trainmake.bench.timing import Line, Options
+from trainmake.bench.workspace import Workspace, example
+from trainmake.compute import cards, hardware
+from trainmake.stages.model import Chunk
+
+_STEPS = 30
+
+
+def measure(options: Options) -> Iterator[Line]:
+    settings = example("splat", "splat_decoder") | {"compile": False}
+    device = (
+        "cuda"
+        if len(cards.visible()) > 1 and hardware.probe("auto", "fp32").device.type == "cuda"
+        else "cpu"
+    )
+    rates: dict[int, list[float]] = {1: [], 2: []}
+    for number in range(options.rounds):
+        for count, found in rates.items():
+            # Both sides continue one run, chunk after chunk.
+            space = Workspace(
+                device=device,
+                precision=options.precision,
+                datasets={"photos": {"kind": "images", "demo_items": 400}},
+                models={"splat": settings | {"processes": count}},
+            )
+            run = space.training("splat").run_in(space.worker)
+            space.run_apart(space.graph.job(Chunk, "splat", (2 * number + count) * _STEPS), count)
+            found.append(run.progress()["steps_per_second"] * settings["batch"])
+    yield Line(
+        f"splat training on {device} in two processes, against one",
+        [two / one for one, two in zip(*rates.values(), strict=True)],
+        detail=f"{statistics.median(rates[2]):.4g} against {statistics.median(rates[1]):.4g} images/s",
+    )
