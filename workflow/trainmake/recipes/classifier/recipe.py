@@ -1,4 +1,3 @@
-import math
 from collections.abc import Iterable
 from functools import cached_property
 from typing import cast
@@ -8,7 +7,6 @@ import torch
 from torch import Tensor, nn, optim
 from torch.nn import functional as F
 
-from trainmake.config.views import ViewSettings
 from trainmake.data import labels
 from trainmake.data.rows import Table
 from trainmake.errors import UserError
@@ -24,6 +22,10 @@ from trainmake.train import weights
 from trainmake.train.weights import State
 
 _STANDARDISED_ROWS = 4096
+_HEAD_RATE = 5000
+"""Adam moves every weight of the head alike, so a step moves a logit in proportion to their number."""
+_TRAINED_SIDE = 0.8
+"""Crops show things larger than whole photos do. A wider gap in size than this spoils deep networks."""
 
 
 class Classifier(Classifying[ClassifierSettings, ClassifierPhase, Network]):
@@ -93,7 +95,8 @@ class Classifier(Classifying[ClassifierSettings, ClassifierPhase, Network]):
     def rate_scales(self, network: Network, phase: ClassifierPhase) -> dict[nn.Parameter, float]:
         if not self.settings.is_pretrained:
             return {}
-        scales = dict.fromkeys(network.parameters(), phase.head_lr_scale)
+        head = phase.head_lr_scale or _HEAD_RATE / cast(nn.Linear, network.head).in_features
+        scales = dict.fromkeys(network.parameters(), head)
         scales |= dict.fromkeys(network.body.parameters(), 1.0)
         for layer in self._frozen(network, phase):
             scales |= dict.fromkeys(layer.parameters(recurse=False), 0.0)
@@ -128,11 +131,7 @@ class Classifier(Classifying[ClassifierSettings, ClassifierPhase, Network]):
             or attends(body)
         ):
             return phase.train_size or size
-        teacher = self.context.inputs.get("teacher_train")
-        stored = teacher.meta.settings.get("views") if teacher else None
-        crops = ViewSettings(**stored["limits"]) if stored else phase
-        side = size * math.sqrt((crops.min_crop + crops.max_crop) / 2)
-        return min(max(16 * round(side / 16), 32), size)
+        return min(max(16 * round(_TRAINED_SIDE * size / 16), 32), size)
 
     def view_size(self, network: Network) -> int:
         return self._train_size(network, cast(ClassifierPhase, self.settings.resolved_phases()[-1]))
@@ -158,6 +157,9 @@ class Classifier(Classifying[ClassifierSettings, ClassifierPhase, Network]):
         phase = step.phase
         for layer in self._frozen(network, phase):
             layer.training = False
+        for layer in network.body.modules() if self.settings.is_pretrained else ():
+            if phase.frozen_norm and isinstance(layer, nn.BatchNorm2d):
+                layer.training = False
         view, teacher = self._view(batch, phase)
         images = views.draw(to_unit(batch["images"]), view, self._train_size(network, phase))
         with self.hardware.autocast():
@@ -166,7 +168,8 @@ class Classifier(Classifying[ClassifierSettings, ClassifierPhase, Network]):
         loss = Loss(
             self.classes.multilabel, phase.alpha, phase.temperature, phase.label_smoothing, prior
         )
-        terms = loss(network.head(features.float()), batch, teacher)
+        kept = F.dropout(features.float(), phase.dropout * isinstance(network.head, nn.Linear))
+        terms = loss(network.head(kept), batch, teacher)
         if network.projector is not None:
             mean, deviation = self._feature_statistics
             wanted = (batch["pooled"].float() - mean) / deviation

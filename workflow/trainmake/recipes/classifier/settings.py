@@ -20,12 +20,16 @@ class ClassifierPhase(ViewSettings, Phase):
     """The share of the steps over which the rate rises from zero."""
     weight_decay: float = Field(0.05, ge=0)
     """AdamW's weight decay."""
-    head_lr_scale: PositiveFloat = 30.0
-    """The new layers on a pretrained network learn at this multiple of the rate."""
+    head_lr_scale: PositiveFloat | None = None
+    """The new layers on a pretrained network learn at this multiple of the rate. By default it is 5,000 over the number of the head's inputs."""
     frozen: float = Field(0.33, ge=0, le=1)
     """The share of a pretrained network's layers, from its input on, that are not trained."""
+    frozen_norm: bool = True
+    """Keep a pretrained network's BatchNorm statistics as they were published."""
+    dropout: float = Field(0.3, ge=0, lt=1)
+    """The share of the head's inputs that each step drops. Without a pretrained network its default is 0."""
     train_size: int | None = Field(None, ge=8, le=1024)
-    """The side at which crops are trained on. By default it is `image_size`, or for a pretrained convolutional network a typical crop's side."""
+    """The side at which crops are trained on. By default it is `image_size`, or four fifths of that for a pretrained convolutional network."""
     label_smoothing: float = Field(0.1, ge=0, lt=1)
     """The share of each label that is spread over all classes."""
     balance: float = Field(0.5, ge=0, le=1)
@@ -59,7 +63,7 @@ class ClassifierSettings(ClassifierPhase, TrainedSettings):
     """Keyword arguments of a factory, which returns a module from images to logits."""
     width: int = Field(24, ge=2, le=512)
     """The first layer's channels in the built-in network."""
-    image_size: int = Field(224, ge=16, le=1024)
+    image_size: int = Field(176, ge=16, le=1024)
     """The side that photos are squashed to."""
     teacher: str | None = None
     """A probe or a classifier on the same dataset, whose stored outputs it learns from."""
@@ -77,7 +81,7 @@ class ClassifierSettings(ClassifierPhase, TrainedSettings):
         if (network := entry.get("network")) and not is_code(str(network)):
             return {}
         # It starts from nothing, and trains at `image_size`, so its crops must be most of the photo.
-        return {"lr": 4e-3, "min_crop": 0.6, "max_crop": 1.0}
+        return {"lr": 4e-3, "dropout": 0.0, "min_crop": 0.6, "max_crop": 1.0}
 
     @model_validator(mode="after")
     def _features_need_a_head(self) -> Self:
@@ -92,11 +96,13 @@ class ClassifierSettings(ClassifierPhase, TrainedSettings):
     def ignored(self, config: Config) -> dict[str, str]:
         ignored = super().ignored(config)
         if not self.is_pretrained:
-            keys = ("stages", "revision", "frozen", "head_lr_scale")
+            keys = ("stages", "revision", "frozen", "frozen_norm", "head_lr_scale")
             ignored |= dict.fromkeys(keys, "`network` names no pretrained network")
         if self.network:
             ignored["width"] = "it belongs to the built-in network, which `network` replaces"
-        if not is_code(self.network or ""):
+        if is_code(self.network or ""):
+            ignored["dropout"] = "the factory's network has its own head"
+        else:
             ignored["network_args"] = "there is no factory to pass it to"
         if not self.teacher:
             ignored |= dict.fromkeys(("alpha", "temperature"), "it has no `teacher`")
