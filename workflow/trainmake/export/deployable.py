@@ -72,3 +72,8 @@ class Deployable:
             )
             for name, rows in self.inputs.items()
         }
+
+
+def in_batches(rows: Inputs) -> list[Inputs]:
+    starts = range(0, len(next(iter(rows.values()))), 8)
+    return [{name: values[start : start + 8] for name, values in rows.items()} for start in starts]

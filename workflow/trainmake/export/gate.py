@@ -22,7 +22,7 @@ from trainmake.data import area
 from trainmake.data.rows import Array
 from trainmake.errors import UserError, explain
 from trainmake.export import judging, runner
-from trainmake.export.deployable import Deployable, Inputs, Quality
+from trainmake.export.deployable import Deployable, Inputs, Quality, in_batches
 from trainmake.export.formats.base import Format, Runtime
 from trainmake.export.judging import differences
 
@@ -162,7 +162,7 @@ class Gate:
         found, _ = self._run(
             self.format.runtime(), file, list(map(self._photo, quality.photos or ()))
         )
-        wanted = np.concatenate([self._eager(part) for part in _parts(quality.inputs)])
+        wanted = np.concatenate([self._eager(part) for part in in_batches(quality.inputs)])
         counts = judging.agreement(wanted, np.concatenate(found))
         if objection := judging.too_few_agree(**counts):
             raise self._refusal(objection)
@@ -227,7 +227,7 @@ class Gate:
     def _judge(self, file: Path, first: Inputs, first_wanted: Array) -> dict[str, Any]:
         quality = self.model.quality() if self.model.quality else None
         rows = quality.inputs if quality else self.model.inputs
-        parts = _parts(rows)
+        parts = in_batches(rows)
         alone = quality is None and len(next(iter(rows.values()))) == 1
         wanted = first_wanted if alone else np.concatenate([self._eager(part) for part in parts])
         if quality and quality.photos:
@@ -247,8 +247,3 @@ class Gate:
 
     def _refusal(self, reason: str) -> Refusal:
         return Refusal(self.name, reason)
-
-
-def _parts(rows: Inputs) -> list[Inputs]:
-    starts = range(0, len(next(iter(rows.values()))), 8)
-    return [{name: values[start : start + 8] for name, values in rows.items()} for start in starts]

@@ -1,12 +1,9 @@
 """The protocol of a recipe, with the defaults that most recipes share. Users subclass this too."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from functools import cached_property, reduce
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Generic, Literal, Self, cast
+from typing import Any, Generic, Literal, cast
 
 import numpy as np
 import safetensors.torch
@@ -14,45 +11,23 @@ import torch
 from torch import Tensor, nn, optim
 from typing_extensions import TypeVar
 
-from trainmake import console
-from trainmake.artifact.publish import Result
-from trainmake.cache.engine import open_table
-from trainmake.compute.hardware import Hardware, image_layout
+from trainmake.compute.hardware import image_layout
 from trainmake.config.models import ModelSettings, OwnNetwork
 from trainmake.data import sheets
-from trainmake.data.labels import with_labels
-from trainmake.data.photos import Photos
 from trainmake.data.rows import Array, Table
-from trainmake.datasets.base import Dataset
 from trainmake.errors import UserError
 from trainmake.export import runner
 from trainmake.export.deployable import Deployable, Inputs, Quality
 from trainmake.recipes import usercode
+from trainmake.recipes.context import Context, Reader, rows_that_fit
 from trainmake.train import weights
-from trainmake.train.batches import in_order, to_batch
 from trainmake.train.task import Batch, PhaseT, Step
 from trainmake.train.weights import State
 
 __all__ = ["Batch", "Context", "Recipe", "Step", "to_unit"]
-JUDGED_BYTES = 256 << 20
 
 SettingsT = TypeVar("SettingsT", bound=ModelSettings, default=ModelSettings)
 NetworkT = TypeVar("NetworkT", bound=nn.Module, default=nn.Module)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Context:
-    name: str
-    settings: ModelSettings
-    seed: int
-    dataset: Dataset | None
-    inputs: Mapping[str, Result]
-    """The finished stages that the settings' `needs` asked for."""
-    opened: Callable[[str], AbstractContextManager[Path]]
-    """The user's file or folder behind an input, which keeps its hashes while the block lasts."""
-    hardware: Hardware
-    photos: Photos | None = None
-    """For a classifier, the dataset's own files."""
 
 
 def to_unit(pixels: Tensor) -> Tensor:
@@ -66,13 +41,15 @@ def to_pixels(images: Tensor) -> Array:
     return images.float().clamp(0, 1).mul(255).round().byte().permute(0, 2, 3, 1).cpu().numpy()
 
 
-def image_preprocessing(fit: str, size: int, background: str) -> dict[str, Any]:
+def image_preprocessing(
+    fit: str, size: int, background: str, resample: str = "area"
+) -> dict[str, Any]:
     """An export's account of how a photo becomes its input, as the image cache does it."""
     how = {"fit": fit, "size": size, "background": background}
-    return {"kind": "image", **how, "resample": "area", "layout": "NCHW, RGB, [0,1]"}
+    return {"kind": "image", **how, "resample": resample, "layout": "NCHW, RGB, [0,1]"}
 
 
-class Recipe(Generic[SettingsT, PhaseT, NetworkT]):
+class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
     """A recipe that trains defines `build`, `inputs`, `loss` and `validate`.
 
     A subclass may name the types of its settings, its phases and its network, and need not.
@@ -87,65 +64,10 @@ class Recipe(Generic[SettingsT, PhaseT, NetworkT]):
     """The name of the export's output."""
     input_columns: tuple[str, ...] = ()
     """The columns that `inputs` reads, where that saves reading the others."""
-    eval_batch: int = 32
 
     def __init__(self, context: Context) -> None:
-        self.context = context
+        super().__init__(context)
         self.settings = cast(SettingsT, context.settings)
-        self.hardware = context.hardware
-
-    # Data
-
-    @cached_property
-    def rows(self) -> Table:
-        return open_table(self.context.inputs["data"])
-
-    @cached_property
-    def layout(self) -> dict[str, Any]:
-        """The dataset's `classes`, or its `arrays` with their shapes."""
-        inputs = self.context.inputs
-        return inputs["data" if "data" in inputs else "features_train"].json("layout.json")
-
-    def table(self, split: str) -> Table:
-        """A split's rows, with their labels and with any features and teacher's outputs.
-
-        A batch has a tensor for each of its columns.
-        """
-        inputs = self.context.inputs
-        tables = [self.rows.split(split)] if "data" in inputs else []
-        caches = (f"{kind}_{split}" for kind in ("features", "teacher"))
-        tables += (open_table(inputs[key]) for key in caches if key in inputs)
-        table = reduce(Table.join, tables)
-        return with_labels(table, self.layout) if self.layout.get("classes") else table
-
-    def judged(self, split: str) -> Table:
-        """Those of a split's rows on which it can be scored."""
-        return self.table(split)
-
-    def on_test(self) -> Self | None:
-        """The same recipe with the test split in the place of val, if that has any rows to score."""
-        dataset = self.context.dataset
-        if not (dataset and dataset.has_test() and self.judged("test")):
-            return None
-        judge = type(self)(self.context)
-        vars(judge)["table"] = lambda split: self.table("test" if split == "val" else split)
-        return judge
-
-    @cached_property
-    def held_out(self) -> Table:
-        if len(table := self.judged("val")):
-            return table
-        console.warn(
-            f"{self.context.name}: nothing is held out, so its `val` figures come from training rows. Add data or raise `val_fraction`."
-        )
-        return self.table("train")
-
-    def batches(self, table: Table) -> Iterator[Batch]:
-        return in_order(table, self.eval_batch, self.hardware.device)
-
-    def sample(self, table: Table, count: int) -> Batch:
-        """Up to `count` rows from all over the table."""
-        return to_batch(table.take(sheets.spread(len(table), count)), self.hardware.device)
 
     def inputs(self, batch: Batch) -> dict[str, Tensor]:
         """The network's float32 arguments, under their names in the export."""
@@ -286,7 +208,7 @@ class Recipe(Generic[SettingsT, PhaseT, NetworkT]):
 
     def arrays(self, table: Table, count: int) -> Inputs:
         """Rows as the export takes them, fewer where they are large."""
-        count = min(count, max(JUDGED_BYTES * len(table) // (4 * table.bytes), 1))
+        count = min(count, rows_that_fit(4 * table.bytes // len(table)))
         return {
             name: np.ascontiguousarray(values.numpy())
             for name, values in self.inputs(self.sample(table, count)).items()

@@ -1,6 +1,5 @@
 """What every classifier shares: how it is judged, calibrated and exported."""
 
-import dataclasses
 import functools
 from functools import cached_property
 from pathlib import Path
@@ -19,10 +18,13 @@ from trainmake.export.deployable import Deployable, Inputs, Quality
 from trainmake.export.resizing import Resize
 from trainmake.recipes import review, scores
 from trainmake.recipes.backbones.backbone import attends
-from trainmake.recipes.base import JUDGED_BYTES, Context, NetworkT, Recipe, SettingsT, to_unit
+from trainmake.recipes.base import NetworkT, Recipe, SettingsT, image_preprocessing, to_unit
 from trainmake.recipes.classes import Classes
 from trainmake.recipes.comparison import side_by_side
+from trainmake.recipes.context import Context, rows_that_fit
 from trainmake.train.task import PhaseT
+
+_WHOLE_PHOTO_BYTES = 512 << 20
 
 
 def whole_column(table: Table, name: str) -> Array:
@@ -86,8 +88,7 @@ class Classifying(Recipe[SettingsT, PhaseT, NetworkT]):
         return scores.calibration(label, logits, multilabel=self.classes.multilabel)
 
     def held_out_splits(self) -> dict[str, Table]:
-        test = self.judged("test") if self.on_test() else None
-        return {"val": self.held_out} | ({"test": test} if test else {})
+        return {"val": self.held_out} | ({"test": self.test_rows} if self.test_rows else {})
 
     def report(self, network: NetworkT, folder: Path) -> dict[str, Any]:
         summary: dict[str, Any] = {"latency_ms": self.latency_ms(network)}
@@ -111,8 +112,7 @@ class Classifying(Recipe[SettingsT, PhaseT, NetworkT]):
     # Export
 
     def _spread(self, table: Table, count: int, row_bytes: int) -> Table:
-        most = min(count, max(JUDGED_BYTES // row_bytes, 1))
-        return table.subset(sheets.spread(len(table), most))
+        return table.subset(sheets.spread(len(table), min(count, rows_that_fit(row_bytes))))
 
     def takes_pictures(self) -> bool:
         """Whether its export does."""
@@ -147,7 +147,7 @@ class Classifying(Recipe[SettingsT, PhaseT, NetworkT]):
         size = self.squashing().size
         table = self._spread(self.held_out, len(self.held_out), 12 * size**2)
         table = table.subset(np.random.default_rng(0).permutation(len(table)).tolist())
-        photos, room = [], 2 * JUDGED_BYTES
+        photos, room = [], _WHOLE_PHOTO_BYTES
         for photo in self.photos.whole(table.records, 4 * size):
             photos.append(photo)
             if (room := room - photo.nbytes) < 0:
@@ -158,30 +158,27 @@ class Classifying(Recipe[SettingsT, PhaseT, NetworkT]):
         how = self.squashing()
         if self.settings.export.input == "photo":
             return {"kind": "photo", "background": how.background, "layout": "NHWC, RGB, uint8"}
-        described = {"fit": how.fit, "size": how.size, "background": how.background}
-        return {
-            "kind": "image",
-            **described,
-            "resample": how.resample,
-            "layout": "NCHW, RGB, [0,1]",
-        }
+        return image_preprocessing(how.fit, how.size, how.background, how.resample)
 
     def deployable(self, network: NetworkT) -> Deployable:
-        model = Deployable(
-            module=self.on_images(network) if self.takes_pictures() else network,
+        module, how = (
+            self.on_images(network) if self.takes_pictures() else network,
+            self.squashing(),
+        )
+        takes_photos = self.settings.export.input == "photo"
+        foreign = {"network", "pretrained", "backbone"} & self.context.inputs.keys()
+
+        def calibration() -> Inputs:
+            return self._export_rows(self.table("train"), 256)[1]
+
+        return Deployable(
+            module=module,
             inputs=self._export_rows(self.held_out, 8)[1],
             output=self.output,
             metadata={"preprocessing": self.preprocessing()} | self.classes.metadata(),
-            opencv=True,
-            calibration=lambda: self._export_rows(self.table("train"), 256)[1],
+            opencv="if it can" if foreign or takes_photos else True,
+            resize=Resize(how.size, how.resample) if takes_photos else None,
+            # Attention's activations have outliers that fixed int8 ranges would cut off.
+            calibration=None if attends(module) else calibration,
             quality=functools.cache(self.quality),
         )
-        if {"network", "pretrained", "backbone"} & self.context.inputs.keys():
-            model = dataclasses.replace(model, opencv="if it can")
-        # Attention's activations have outliers that fixed int8 ranges would cut off.
-        if attends(model.module):
-            model = dataclasses.replace(model, calibration=None)
-        if self.settings.export.input == "photo":
-            resize = Resize(self.squashing().size, self.squashing().resample)
-            model = dataclasses.replace(model, resize=resize, opencv="if it can")
-        return model

@@ -41,10 +41,10 @@ def finish(stage: Model, worker: Worker, entry: Entry) -> Summary:
         weights.save(entry.folder / "model.safetensors", network.state_dict())
         summary |= {"parameters": sum(parameter.numel() for parameter in network.parameters())}
         summary |= recipe.report(network, entry.folder)
-        if "metric" in summary and "n_test" not in summary and (judge := recipe.on_test()):
-            figures = judge.validate(network, None).items()
+        if "metric" in summary and "n_test" not in summary and recipe.test_rows:
+            figures = recipe.on_test().validate(network, None).items()
             summary |= {f"test_{name}": float(value) for name, value in figures}
-            summary["n_test"] = len(judge.held_out)
+            summary["n_test"] = len(recipe.test_rows)
     files.write(entry.folder / "DONE", f"{entry.fingerprint}\n".encode())
     if metric := summary.get("metric"):
         others = filter(None, [summary.get("baseline"), *summary.get("rivals", ())])

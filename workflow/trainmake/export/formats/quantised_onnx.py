@@ -6,17 +6,12 @@ from pathlib import Path
 import onnx
 from onnxruntime import quantization
 
-from trainmake.export.deployable import Inputs
-
-_BATCH = 8
+from trainmake.export.deployable import Inputs, in_batches
 
 
 class _Rows(quantization.CalibrationDataReader):  # type: ignore[misc]
     def __init__(self, rows: Inputs) -> None:
-        starts = range(0, len(next(iter(rows.values()))), _BATCH)
-        self._batches = (
-            {name: each[n : n + _BATCH] for name, each in rows.items()} for n in starts
-        )
+        self._batches = iter(in_batches(rows))
 
     def get_next(self) -> Inputs | None:
         return next(self._batches, None)

@@ -1,0 +1,108 @@
+"""What a recipe is given, and how it reads its rows from that."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from pathlib import Path
+from typing import Any, Self
+
+from trainmake import console
+from trainmake.artifact.publish import Result
+from trainmake.cache.engine import open_table
+from trainmake.compute.hardware import Hardware
+from trainmake.config.models import ModelSettings
+from trainmake.data import sheets
+from trainmake.data.labels import with_labels
+from trainmake.data.photos import Photos
+from trainmake.data.rows import Table
+from trainmake.datasets.base import Dataset
+from trainmake.train.batches import in_order, to_batch
+from trainmake.train.task import Batch
+
+_JUDGED_BYTES = 256 << 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    name: str
+    settings: ModelSettings
+    seed: int
+    dataset: Dataset | None
+    inputs: Mapping[str, Result]
+    """The finished stages that the settings' `needs` asked for."""
+    opened: Callable[[str], AbstractContextManager[Path]]
+    """The user's file or folder behind an input, which keeps its hashes while the block lasts."""
+    hardware: Hardware
+    photos: Photos | None = None
+    """For a classifier, the dataset's own files."""
+    judged_on: str = "val"
+    """The split that the recipe gets when it asks for `val`."""
+
+
+def rows_that_fit(row_bytes: int) -> int:
+    """How many of that size the export gate may hold at once."""
+    return max(_JUDGED_BYTES // row_bytes, 1)
+
+
+class Reader:
+    """The part of a recipe that reads its data."""
+
+    eval_batch: int = 32
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.hardware = context.hardware
+
+    @cached_property
+    def rows(self) -> Table:
+        return open_table(self.context.inputs["data"])
+
+    @cached_property
+    def layout(self) -> dict[str, Any]:
+        """The dataset's `classes`, or its `arrays` with their shapes."""
+        inputs = self.context.inputs
+        return inputs["data" if "data" in inputs else "features_train"].json("layout.json")
+
+    def table(self, split: str) -> Table:
+        """A split's rows, with their labels and with any features and teacher's outputs.
+
+        A batch has a tensor for each of its columns.
+        """
+        inputs, split = self.context.inputs, self.context.judged_on if split == "val" else split
+        tables = [self.rows.split(split)] if "data" in inputs else []
+        caches = (f"{kind}_{split}" for kind in ("features", "teacher"))
+        tables += (open_table(inputs[key]) for key in caches if key in inputs)
+        table = reduce(Table.join, tables)
+        return with_labels(table, self.layout) if self.layout.get("classes") else table
+
+    def judged(self, split: str) -> Table:
+        """Those of a split's rows on which it can be scored."""
+        return self.table(split)
+
+    @cached_property
+    def test_rows(self) -> Table | None:
+        """The test split's rows that can be scored, if there are any."""
+        dataset = self.context.dataset
+        return (self.judged("test") or None) if dataset and dataset.has_test() else None
+
+    def on_test(self) -> Self:
+        """The same recipe with the test split in the place of val."""
+        return type(self)(dataclasses.replace(self.context, judged_on="test"))
+
+    @cached_property
+    def held_out(self) -> Table:
+        if len(table := self.judged("val")):
+            return table
+        console.warn(
+            f"{self.context.name}: nothing is held out, so its `val` figures come from training rows. Add data or raise `val_fraction`."
+        )
+        return self.table("train")
+
+    def batches(self, table: Table) -> Iterator[Batch]:
+        return in_order(table, self.eval_batch, self.hardware.device)
+
+    def sample(self, table: Table, count: int) -> Batch:
+        """Up to `count` rows from all over the table."""
+        return to_batch(table.take(sheets.spread(len(table), count)), self.hardware.device)
