@@ -8,6 +8,9 @@ from onnxruntime import quantization
 
 from trainmake.export.deployable import Inputs, in_batches
 
+_QUANTISED = ["Conv", "ConvTranspose", "Gemm", "MatMul", "Add", "Relu", "Clip", "MaxPool"]
+"""An activation that is listed is folded into the range before it, which then wastes no levels."""
+
 
 class _Rows(quantization.CalibrationDataReader):  # type: ignore[misc]
     def __init__(self, rows: Inputs) -> None:
@@ -39,18 +42,16 @@ def quantised(graph: onnx.ModelProto, calibration: Inputs | None, scratch: Path)
                 result,
                 _Rows(calibration),
                 activation_type=quantization.QuantType.QUInt8,
-                op_types_to_quantize=[
-                    "Conv",
-                    "ConvTranspose",
-                    "Gemm",
-                    "MatMul",
-                    "Add",
-                    "Relu",
-                    "MaxPool",
-                ],
+                op_types_to_quantize=_QUANTISED,
                 extra_options={"OpTypesToExcludeOutputQuantization": ["Gemm"]},
                 **options,
             )
     finally:
         logging.disable(logging.NOTSET)
-    return onnx.load(result)
+    # Those activations leave their constants behind, and a runtime would warn of each.
+    whole = onnx.load(result)
+    used = {name for node in whole.graph.node for name in node.input}
+    for node in list(whole.graph.node):
+        if node.op_type == "Constant" and node.output[0] not in used:
+            whole.graph.node.remove(node)
+    return whole
