@@ -1,0 +1,65 @@
+"""What is tried: each recipe that computes on a device, at about the shipped config's size."""
+
+from pathlib import Path
+from typing import Any
+
+from trainmake.bench.workspace import Workspace
+
+STEPS = 4
+_SPLAT = {"recipe": "splat", "data": "photos", "image_size": 64, "packets": 128, "batch": 32}
+MODELS: dict[str, dict[str, Any]] = {
+    "splat": _SPLAT,
+    "probe": {"recipe": "probe", "features": "pooled"},
+    "classifier": {
+        "recipe": "classifier",
+        "data": "photos",
+        "network": "./resnet",
+        "image_size": 96,
+    },
+    "student": {"recipe": "distill", "teacher": "probe", "image_size": 64},
+    "dloc": {"recipe": "dloc", "data": "wifi", "width": 8, "batch": 16},
+    "dloc_student": {"recipe": "distill", "teacher": "dloc", "width": 8, "batch": 16},
+    "frames": {"recipe": "frames", "data": "screens"},
+    "compiled": _SPLAT | {"compile": True},
+    "processes": _SPLAT | {"processes": 2},
+}
+
+
+def workspace(case: str, device: str, precision: str, **settings: Any) -> Workspace:
+    """In the current folder, with `settings` laid over those of that case's model."""
+    models = {
+        name: model if name == "probe" else {"steps": STEPS, "compile": False} | model
+        for name, model in MODELS.items()
+    }
+    if case in ("probe", "classifier", "student") and not Path("resnet").exists():
+        _write_networks()
+    return Workspace(
+        edition=2,
+        device=device,
+        precision=precision,
+        deterministic=settings.pop("deterministic", False),
+        datasets={
+            "photos": {"kind": "images", "demo_items": 160},
+            "wifi": {"kind": "dloc", "demo_items": 48},
+            "screens": {"kind": "frames", "demo_items": 40},
+        },
+        features={"pooled": {"data": "photos", "backbone": "./dinov2", "resolution": 112}},
+        models=models | {case: models[case] | settings},
+    )
+
+
+def _write_networks() -> None:
+    """Small ones with random weights, so that nothing is downloaded."""
+    import torch
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    torch.manual_seed(0)
+    blocks = {"hidden_size": 192, "num_hidden_layers": 4, "num_attention_heads": 3}
+    stages = {"layer_type": "basic", "hidden_sizes": [64, 128, 256], "depths": [2, 2, 2]}
+    for name, sizes in (
+        ("dinov2", blocks | {"image_size": 112, "patch_size": 14}),
+        ("resnet", stages),
+    ):
+        config = transformers.AutoConfig.for_model(name, **sizes)
+        transformers.AutoModel.from_config(config).save_pretrained(name)

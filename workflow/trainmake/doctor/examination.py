@@ -1,0 +1,98 @@
+"""One case's checks, in the current folder."""
+
+import functools
+import time
+from collections.abc import Callable, Iterator
+
+import torch
+
+from trainmake.bench.workspace import Workspace, stepping
+from trainmake.compute.hardware import Hardware
+from trainmake.doctor import cases, values
+from trainmake.errors import UserError
+from trainmake.export.runner import peak_memory_mb
+from trainmake.stages.export import Export
+from trainmake.stages.features.extraction import Extraction
+from trainmake.stages.features.stage import Features
+from trainmake.stages.model import Chunk
+
+_TIMED_SECONDS = 2.0
+
+
+class Examination:
+    def __init__(self, case: str, hardware: Hardware) -> None:
+        self._case = case
+        self._hardware = hardware
+        self._space = functools.partial(cases.workspace, case, str(hardware.device))
+
+    def checks(self) -> dict[str, Callable[[], None]]:
+        """By name. Each raises if it fails."""
+        special = {
+            "probe": {"values": self._features, "export": self._export},
+            "compiled": {"resume": self._resume},
+            "processes": {"values": self._processes},
+        }
+        usual = {"values": self._values, "resume": self._resume, "export": self._export}
+        return special.get(self._case, usual)
+
+    def _precisions(self) -> Iterator[Workspace]:
+        return map(self._space, dict.fromkeys(["fp32", self._hardware.precision]))
+
+    def _values(self) -> None:
+        for space in self._precisions():
+            values.of_steps(space, self._case)
+
+    def _features(self) -> None:
+        for space in self._precisions():
+            values.of_features(space, cases.workspace(self._case, "cpu", "fp32"))
+
+    def _processes(self) -> None:
+        """Two processes learn what one does that takes the same two halves in turn."""
+        losses = []
+        for processes in (2, 1):
+            space = self._space("fp32", processes=processes, accumulate=2 // processes)
+            run = space.training(self._case).run_in(space.worker)
+            space.run_apart(space.graph.job(Chunk, self._case, cases.STEPS))
+            losses.append(torch.tensor([run.history()[-1][key] for key in ("loss", "grad_norm")]))
+            run.entry.remove()
+        for found, wanted in zip(*losses, strict=True):
+            values.require_near("two processes' training", found, wanted)
+
+    def _resume(self) -> None:
+        space, ends = self._space(self._hardware.precision, deterministic=True), set()
+        stage = space.training(self._case)
+        for stops in ([cases.STEPS], [cases.STEPS // 2, cases.STEPS]):
+            stage.run_in(space.worker).entry.remove()
+            for stop in stops:
+                run = stage.advance(space.worker, stop)
+            ends.add((run.entry.folder / "last.safetensors").read_bytes())
+        if len(ends) > 1:
+            raise UserError("a run that was saved and continued ends with other weights")
+
+    def _export(self) -> None:
+        space = self._space(self._hardware.precision)
+        space.build(space.graph.job(Export, self._case, "onnx"))
+
+    def speed(self) -> dict[str, float]:
+        """Rows a second, and the most memory that those took: the card's, or else the process's."""
+        if self._case == "processes":
+            return {}  # `trainmake bench processes` times those
+        work, device = self._timed(), self._hardware.device
+        for _ in range(3):
+            work()
+        if device.type == "cuda":
+            torch.cuda.reset_peak_memory_stats(device)
+        rows, start = 0.0, time.perf_counter()
+        while (seconds := time.perf_counter() - start) < _TIMED_SECONDS:
+            rows += work()
+        on_card = device.type == "cuda" and torch.cuda.max_memory_allocated(device) / 1e6
+        return {"rows_per_second": rows / seconds, "peak_memory_mb": on_card or peak_memory_mb()}
+
+    def _timed(self) -> Callable[[], float]:
+        if self._case != "probe":
+            space = self._space(self._hardware.precision, steps=10**6, val_steps=10**6)
+            return stepping(space.trainer(self._case), 2)
+        space = self._space(self._hardware.precision)
+        space.build_inputs(stage := space.graph.job(Features, "pooled", "train"))
+        extraction = Extraction(space.worker, stage)
+        return lambda: len(list(extraction.compute([range(8), range(8, 16)])))

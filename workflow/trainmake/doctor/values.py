@@ -1,0 +1,99 @@
+"""A device's values against those of the CPU's plain kernels."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from trainmake.bench.workspace import Workspace
+from trainmake.compute.hardware import CPU
+from trainmake.doctor.cases import STEPS
+from trainmake.errors import UserError
+from trainmake.stages.features.extraction import Extraction
+from trainmake.stages.features.stage import Features
+from trainmake.train import weights
+from trainmake.train.step import Stepper
+
+_TOLERANCES = {"fp32": 0.01, "bf16": 0.05}
+"""Of a whole vector's length. Rounding moves a few values across a ReLU's corner."""
+
+
+class _DrawnOnTheCpu(TorchFunctionMode):
+    """Each device has its own generator, and both sides must see the same noise."""
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: object,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        options = dict(kwargs or {})
+        if func is torch.randn_like:
+            return torch.randn(args[0].shape).to(args[0])
+        if func is nn.functional.dropout:
+            return args[0] * func(torch.ones(args[0].shape), *args[1:], **options).to(args[0])
+        if func in (torch.rand, torch.randint):
+            device = options.pop("device", "cpu")
+            return func(*args, **options).to(device)
+        return func(*args, **options)
+
+
+@contextlib.contextmanager
+def _plain_kernels() -> Iterator[None]:
+    """Without oneDNN, so that the CPU too has something else to be compared with."""
+    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None, fp32_precision=None):
+        yield
+
+
+def _flat(tensors: Iterable[Tensor | None]) -> Tensor:
+    return torch.cat(
+        [each.detach().cpu().double().flatten() for each in tensors if each is not None]
+    )
+
+
+def require_near(what: str, found: Tensor, wanted: Tensor, precision: str = "fp32") -> None:
+    if not (gap := float((found - wanted).norm() / wanted.norm())) <= _TOLERANCES[precision]:
+        raise UserError(f"{what} in {precision} is {gap:.2%} from what it should be")
+
+
+def of_steps(space: Workspace, model: str) -> None:
+    """Each step's loss, gradient and update. bf16's gradients are too rough to be held to those."""
+    trainer, stage = space.trainer(model), space.training(model)
+    recipe, precision = stage.spec.open(space.worker, stage, CPU), trainer.task.hardware.precision
+    twin: nn.Module = recipe.network(weights.cpu_copy(trainer.network.state_dict())).train()
+    seed = [stage.spec.seed, stage.number]
+    plain = Stepper(recipe, twin, stage.phase, seed, trainer.batches.division)
+    pairs = list(zip(trainer.network.parameters(), twin.parameters(), strict=True))
+    ours, theirs = zip(*pairs, strict=True)
+    for number in range(STEPS - 1):
+        batch, start = trainer.batches[number], _flat(theirs)
+        with _DrawnOnTheCpu():
+            found = trainer.stepper.gradients(number, batch)["loss"]
+            with _plain_kernels():
+                wanted = plain.gradients(number, {k: v.cpu() for k, v in batch.items()})["loss"]
+        require_near("the loss", _flat([found]), _flat([wanted]), precision)
+        if precision == "fp32":
+            require_near("the gradient", _flat(p.grad for p in ours), _flat(p.grad for p in theirs))
+        # Adam would blow up the rounding of a gradient that should be zero.
+        for own, other in pairs:
+            if own.grad is not None and other.grad is not None:
+                other.grad.copy_(own.grad)
+        trainer.stepper.update(number)
+        plain.update(number)
+        require_near("the update", _flat(ours) - start, _flat(theirs) - start)
+
+
+def of_features(space: Workspace, on_cpu: Workspace) -> None:
+    def pooled(each: Workspace) -> tuple[Tensor, str]:
+        each.build_inputs(stage := each.graph.job(Features, "pooled", "val"))
+        rows = (extraction := Extraction(each.worker, stage)).compute([range(8)])
+        vectors = _flat(torch.from_numpy(row.values["pooled"]) for row in rows)
+        return vectors, extraction.loaded[1].precision
+
+    found, precision = pooled(space)
+    with _plain_kernels():
+        require_near("a feature", found, pooled(on_cpu)[0], precision)
