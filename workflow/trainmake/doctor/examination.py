@@ -56,7 +56,7 @@ class Examination:
             losses.append(torch.tensor([run.history()[-1][key] for key in ("loss", "grad_norm")]))
             run.entry.remove()
         for found, wanted in zip(*losses, strict=True):
-            values.require_near("two processes' training", found, wanted)
+            values.require_near("two processes' training", found, wanted, 0.01)
 
     def _resume(self) -> None:
         space, ends = self._space(self._hardware.precision, deterministic=True), set()

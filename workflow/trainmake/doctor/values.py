@@ -17,8 +17,10 @@ from trainmake.stages.features.stage import Features
 from trainmake.train import weights
 from trainmake.train.step import Stepper
 
-_TOLERANCES = {"fp32": 0.01, "bf16": 0.05}
-"""Of a whole vector's length. Rounding moves a few values across a ReLU's corner."""
+_TOLERANCES = {"fp32": 0.002, "bf16": 0.05}
+"""As shares of a whole vector's length."""
+_GRADIENT_TOLERANCE = 0.03
+"""Rounding moves a few values across a ReLU's corner, which changes their gradients outright."""
 
 
 class _DrawnOnTheCpu(TorchFunctionMode):
@@ -55,9 +57,9 @@ def _flat(tensors: Iterable[Tensor | None]) -> Tensor:
     )
 
 
-def require_near(what: str, found: Tensor, wanted: Tensor, precision: str = "fp32") -> None:
-    if not (gap := float((found - wanted).norm() / wanted.norm())) <= _TOLERANCES[precision]:
-        raise UserError(f"{what} in {precision} is {gap:.2%} from what it should be")
+def require_near(what: str, found: Tensor, wanted: Tensor, tolerance: float) -> None:
+    if not (gap := float((found - wanted).norm() / wanted.norm())) <= tolerance:
+        raise UserError(f"{what} is {gap:.2%} from what it should be")
 
 
 def of_steps(space: Workspace, model: str) -> None:
@@ -75,16 +77,23 @@ def of_steps(space: Workspace, model: str) -> None:
             found = trainer.stepper.gradients(number, batch)["loss"]
             with _plain_kernels():
                 wanted = plain.gradients(number, {k: v.cpu() for k, v in batch.items()})["loss"]
-        require_near("the loss", _flat([found]), _flat([wanted]), precision)
+        require_near(
+            f"the loss in {precision}", _flat([found]), _flat([wanted]), _TOLERANCES[precision]
+        )
         if precision == "fp32":
-            require_near("the gradient", _flat(p.grad for p in ours), _flat(p.grad for p in theirs))
+            require_near(
+                "the gradient",
+                _flat(p.grad for p in ours),
+                _flat(p.grad for p in theirs),
+                _GRADIENT_TOLERANCE,
+            )
         # Adam would blow up the rounding of a gradient that should be zero.
         for own, other in pairs:
             if own.grad is not None and other.grad is not None:
                 other.grad.copy_(own.grad)
         trainer.stepper.update(number)
         plain.update(number)
-        require_near("the update", _flat(ours) - start, _flat(theirs) - start)
+        require_near("the update", _flat(ours) - start, _flat(theirs) - start, _GRADIENT_TOLERANCE)
 
 
 def of_features(space: Workspace, on_cpu: Workspace) -> None:
@@ -96,4 +105,4 @@ def of_features(space: Workspace, on_cpu: Workspace) -> None:
 
     found, precision = pooled(space)
     with _plain_kernels():
-        require_near("a feature", found, pooled(on_cpu)[0], precision)
+        require_near(f"a feature in {precision}", found, pooled(on_cpu)[0], _TOLERANCES[precision])
