@@ -126,6 +126,7 @@ def test_every_setting_reaches_a_fingerprint_unless_it_is_known_to_change_no_byt
     inert = {f"{name}.{key}" if key == "revision" else key for name, key in tried - effective}
     # No value that is tried is valid for these, which name other things.
     references = {"kind", "data", "features", "teacher", "export", "formats", "phases", "recipe"}
+    references.add("grid")
     assert inert - references == {
         *("freeze", "max_skipped", "shards", "pooled.revision", "classifier.revision"),
         *("chunk_steps", "save_seconds", "activation_checkpointing"),

@@ -67,6 +67,10 @@ class ModelSettings(Settings):
     """`splat`, `probe`, `classifier`, `distill`, `dloc`, `frames`, `pixtral`, or `file.py:Class`."""
     export: ExportSettings = ExportSettings()
     """A list of formats, or a mapping of the export settings."""
+    seed: Annotated[int | None, NEW] = Field(None, ge=0, lt=2**32)
+    """Its own seed, in place of the config's."""
+    grid: Annotated[dict[str, list[Any]], NEW] = {}
+    """Lists of values for some of its settings. It then stands for [one model for each combination](sweeps.md)."""
 
     @field_validator("export", mode="before")
     @classmethod
@@ -132,6 +136,8 @@ class ModelSettings(Settings):
         ignored = {}
         if "render_size" not in self.export_options:
             ignored["export.render_size"] = "only a splat can be drawn at another size"
+        if self.given:
+            ignored["seed"] = "given `weights` are not trained"
         if not self.classifies(config):
             ignored["export.input"] = "only a classifier has a choice of inputs"
         elif self.export.input == "features" and not self.image_needs(config):
