@@ -9,6 +9,7 @@ dependencies:
       - av
       - beautifulsoup4
       - executorch==1.5.1
+      - fsspec
       - h5py
       - jinja2
       - matplotlib
@@ -23,9 +24,11 @@ dependencies:
       - pycocotools
       - pydantic
       - pyyaml
+      - s3fs
       - safetensors
       - scikit-learn
       - scipy
+      - tensorboard
       - timm==1.0.32
       - torch==2.14.1
       - torchao==0.18.0

@@ -21,7 +21,7 @@ def test_why_reaches_the_data_and_the_weights(chain, command):
         "└─ photos  [24 items",
         "└─ backbone.py",
     ):
-        assert part in tree
+        assert tree.count(part) == 1
     assert "did not make it" in command("why", "config.yaml", ok=False)
 
 

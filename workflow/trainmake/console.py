@@ -11,13 +11,17 @@ from types import TracebackType
 from typing import Self, TextIO
 
 _LINE_SECONDS = 15.0
+_BRIEF_LINE_SECONDS = 60.0
+_CLEAR = "\r\x1b[K"
 _console: TextIO | None = None
 _only_errors = False
+_brief = False
 
 
-def log_to(path: Path, *, only_errors: bool = False) -> None:
+def log_to(path: Path, *, brief: bool = False, only_errors: bool = False) -> None:
     """Send this process's output, native libraries' too, to `path`, and keep the console."""
-    global _console, _only_errors
+    global _console, _only_errors, _brief
+    _brief = brief
     _only_errors = only_errors  # for a process that would only repeat what another says
     path.parent.mkdir(parents=True, exist_ok=True)
     log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
@@ -50,6 +54,19 @@ def say(message: str) -> None:
         fail(message)
 
 
+def detail(message: str) -> None:
+    """Say it, unless the console is being kept brief."""
+    (log if _brief else say)(message)
+
+
+def show(status: str) -> None:
+    """On a terminal, a line that the next one replaces."""
+    if sys.stderr.isatty():
+        with contextlib.suppress(OSError):
+            width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+            os.write(sys.stderr.fileno(), f"{_CLEAR}{status[: width - 1]}\r".encode())
+
+
 def fail(message: str) -> None:
     """Say it even in a process that keeps quiet."""
     _write(sys.stderr, message)
@@ -73,7 +90,8 @@ def printable(text: str) -> str:
 def _write(stream: TextIO, message: str) -> None:
     # A full disk or a closed terminal must not hide the error that is being reported.
     with contextlib.suppress(OSError):
-        os.write(stream.fileno(), (printable(message) + "\n").encode())
+        start = _CLEAR if stream.isatty() else ""  # a bar may be on that line
+        os.write(stream.fileno(), f"{start}{printable(message)}\n".encode())
 
 
 class Lossy:
@@ -127,9 +145,9 @@ class Progress:
         self.title, self.total, self.unit, self.done = title, total, unit, done
         self.note = ""
         self._first = self._reported = done
-        self._start = self._last_line = time.monotonic()
+        self._start = self._last_line = self._last_said = time.monotonic()
         self._bar = None
-        if (stream := _console or sys.stderr).isatty():
+        if (stream := _console or sys.stderr).isatty() and not _only_errors:
             from tqdm import tqdm
 
             self._bar = tqdm(
@@ -155,10 +173,15 @@ class Progress:
         rate = (self.done - self._first) / max(self._last_line - self._start, 1e-9)
         left = duration((self.total - self.done) / rate) if rate else "?"
         line = f"{self.title}: {self.done}/{self.total} {self.unit}, {rate:.1f}/s, {left} left"
-        if self._bar is None:
-            say(f"{line} {self.note}".rstrip())
-        elif _console is not None:
-            log(f"{line} {self.note}".rstrip())
+        line = f"{line} {self.note}".rstrip()
+        if self._bar is not None:
+            if _console is not None:
+                log(line)
+        elif self._last_line - self._last_said >= _BRIEF_LINE_SECONDS and self.done < self.total:
+            self._last_said = self._last_line
+            say(line)
+        else:
+            detail(line)
 
     def __enter__(self) -> Self:
         return self

@@ -97,6 +97,9 @@ class Entry:
     def lock(self, what: str) -> AbstractContextManager[None]:
         return self.store.lock(self.fingerprint, what)
 
+    def is_locked(self) -> bool:
+        return locks.is_held(self.store.lock_folder / self.fingerprint)
+
     @contextmanager
     def lock_shard(self, shard: int, what: str) -> Iterator[None]:
         """Shards work side by side, but none starts while the whole entry is locked."""

@@ -72,7 +72,7 @@ def _list(store: Store, kept: set[str], run_ids: list[str]) -> list[Entry]:
     named = [training.find(store, run_id) for run_id in run_ids]
     if used := [run.id for run in named if run.entry.fingerprint in kept]:
         raise UserError(
-            f"run {used[0]} is needed by the present config or by a published file, so nothing was removed."
+            f"run {used[0]} is needed by the present config, a published file or a tag, so nothing was removed."
         )
     going, rows = [], []
     for entry in (entry for entry in store.entries() if entry.fingerprint not in kept):

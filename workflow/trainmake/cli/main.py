@@ -110,6 +110,21 @@ def parser() -> argparse.ArgumentParser:
     gc = command("gc", "list the store entries that no current target needs", reads_config=True)
     gc.add_argument("runs", nargs="*", metavar="RUN", help="trained runs to remove as well")
     gc.add_argument("--yes", action="store_true", help="remove them")
+    tag = command(
+        "tag", "keep the present exports under a name, or list the tags", reads_config=True
+    )
+    tag.add_argument("name", nargs="?", metavar="NAME")
+    tag.add_argument("--remove", action="store_true", help="delete that tag")
+    diff = command("diff", "say what changed between two tags, or a tag and now", reads_config=True)
+    diff.add_argument("old", metavar="TAG")
+    diff.add_argument("new", nargs="?", default="now", metavar="TAG")
+    push = command("push", "copy finished work and the tags to the remote", reads_config=True)
+    push.add_argument("--unfinished", action="store_true", help="send runs' newest checkpoints too")
+    pull = command(
+        "pull", "copy the remote's work for this config, and its tags", reads_config=True
+    )
+    for each in (push, pull):
+        each.add_argument("tags", nargs="*", metavar="TAG", help="copy only these tags")
     bench = command("bench", "time jobs beside their baselines")
     bench.add_argument(
         "names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; all by default"
@@ -146,6 +161,7 @@ def parser() -> argparse.ArgumentParser:
     job.add_argument("--log", type=Path, required=True)
     job.add_argument("--threads", type=int, required=True)
     job.add_argument("--gpu", action="store_true")
+    job.add_argument("--brief", action="store_true")
     job.add_argument("--processes", type=int, default=1)
     job.add_argument("--cards", nargs="+", default=[])
     trial = commands.add_parser("trial")  # what `check` calls

@@ -20,3 +20,9 @@ def graph_of(arguments: Namespace, *models: str) -> Graph:
         if name not in graph.config.models:
             raise UserError(f"there is no model '{name}'. {nearest(name, graph.config.models)}")
     return graph
+
+
+def remote_of(graph: Graph) -> str:
+    if graph.config.remote is None:
+        raise UserError("the config has no `remote`. Set it to a folder, or to s3://bucket/prefix.")
+    return graph.config.remote

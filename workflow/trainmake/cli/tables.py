@@ -1,6 +1,6 @@
 """Aligned columns of text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from trainmake import console
 
@@ -11,3 +11,9 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         lines = [[console.printable(cell) for cell in row] for row in (header, *rows)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         print(*("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines), "", sep="\n")
+
+
+def print_records(rows: Sequence[Mapping[str, str]]) -> None:
+    """A column for each key that any of them has."""
+    header = list(dict.fromkeys(key for row in rows for key in row))
+    print_table(header, [[row.get(key, "") for key in header] for row in rows])

@@ -119,7 +119,7 @@ def resolve(
     """The first job of a stage resolves each `auto`. Later ones obey its choice, or stop."""
     with pin.lock():
         pinned = pin.get()
-        if pinned and device == "auto":
+        if pinned and "device" in pinned and device == "auto":
             if not has(torch.device(pinned["device"])):
                 raise UserError(
                     f"this work began on {pinned['device']}, which this machine lacks. "

@@ -1,6 +1,6 @@
 """The whole config, and the words for a setting that is refused."""
 
-from typing import Literal, TypeVar, get_args
+from typing import Annotated, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, Field, SerializeAsAny, ValidationError
 
@@ -9,7 +9,7 @@ from trainmake.config.caches import FeatureSettings, TeacherSettings
 from trainmake.config.models import ModelSettings
 from trainmake.datasets.base import Dataset
 from trainmake.errors import UserError, nearest
-from trainmake.settings import Name, Settings
+from trainmake.settings import NEW, Name, Settings, UserPath
 
 S = TypeVar("S", bound=BaseModel)
 SECTIONS = ("datasets", "features", "models", "teachers")
@@ -29,6 +29,8 @@ class Config(Edition):
     """`auto` takes bf16 only where the hardware has it."""
     deterministic: bool = False
     """Use only deterministic CUDA kernels, so that a resumed run gives the same bytes there too."""
+    remote: Annotated[UserPath | None, NEW] = None
+    """A folder, `s3://bucket/prefix` or any other fsspec URL that [work is shared](sharing.md) through."""
     datasets: dict[Name, SerializeAsAny[Dataset]] = {}
     """Datasets by name."""
     features: dict[Name, FeatureSettings] = {}

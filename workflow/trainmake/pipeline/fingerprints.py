@@ -31,8 +31,7 @@ class Resolver:
 
     def hardware_pin(self, stage: Stage) -> Pin:
         """Where `auto` is resolved for this work. Its splits, shards and phases share one choice."""
-        while stage.after:
-            stage = stage.after
+        stage = stage.first_phase
         content = {name: read.files for name, read in (self._inputs(stage) or {}).items()}
         return self._store.pin("hardware", stage.kind, {**stage.settings, "split": None}, content)
 

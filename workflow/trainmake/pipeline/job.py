@@ -57,6 +57,11 @@ class Job(ABC):
         raise NotImplementedError
 
     @property
+    def towards(self) -> Job:
+        """The job whose result it works for."""
+        return self
+
+    @property
     def series(self) -> str:
         """The same for jobs that continue each other's work, and so need the same memory."""
         return str(self.output)

@@ -1,10 +1,10 @@
 """A file's lineage: the records that lead from it down to the data and weights."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from trainmake.artifact import files
+from trainmake.artifact import files, tags
 from trainmake.artifact.digest import file_hash
 from trainmake.artifact.meta import InputFacts, Meta
 from trainmake.artifact.store import Store
@@ -29,9 +29,13 @@ class Node:
         return self.meta is not None and userfiles.has_list(self.meta)
 
     def walk(self) -> Iterator["Node"]:
-        yield self
-        for parent in self.parents:
-            yield from parent.walk()
+        """Itself and its ancestors, each once."""
+        seen, waiting = set(), [self]
+        while waiting:
+            if id(node := waiting.pop()) not in seen:
+                seen.add(id(node))
+                yield node
+                waiting += reversed(node.parents)
 
 
 def trace(file: Path, store: Store) -> Node:
@@ -48,60 +52,62 @@ def trace(file: Path, store: Store) -> Node:
     ):
         if (meta := Meta.read(record)) is None:
             raise UserError(f"{record} is damaged.")
-        if (
+        listed = (
             file in (record, record.parent)
             or file.relative_to(record.parent).as_posix() in meta.files
-        ):
-            return _node(Node(str(file), meta.fingerprint, record, meta), store)
-        if (
-            record.name != "meta.json" and len(meta.files) == 1
-        ):  # an export that was renamed with its record
-            meta.files = {file.name: next(iter(meta.files.values()))}
-            return _node(Node(str(file), meta.fingerprint, record, meta), store)
+        )
+        # An export may have been renamed with its record.
+        if not listed and record.name != "meta.json" and len(meta.files) == 1:
+            meta.files, listed = {file.name: next(iter(meta.files.values()))}, True
+        if listed:
+            tag = tags.read_record(record.parent)
+            root = Node(str(file), meta.fingerprint, record, meta)
+            return _Tracer(store, tag.lineage if tag else {}).with_parents(root)
     raise UserError(f"no meta.json beside {file} lists it, so trainmake did not make it.")
 
 
-def _node(node: Node, store: Store) -> Node:
-    if node.meta and not node.reads_user_files:
-        if node.meta.after:
-            entry = store.entry(node.meta.after)
-            node.parents.append(
-                _node(
-                    Node(
-                        f"run {entry.fingerprint[:12]}",
-                        entry.fingerprint,
-                        entry.folder / "meta.json",
-                        entry.meta(),
-                        is_run=True,
-                    ),
-                    store,
-                )
-            )
-        node.parents += [_node(_input(read, store), store) for read in node.meta.inputs.values()]
-    return node
+@dataclass
+class _Tracer:
+    store: Store
+    kept: Mapping[str, Meta]
+    """A tag's own records. The store's may name the inputs from which the same bytes were first made."""
+    _nodes: dict[object, Node] = field(default_factory=dict)
 
+    def with_parents(self, node: Node) -> Node:
+        if node.meta and not node.reads_user_files:
+            runs = [self._run(node.meta.after)] if node.meta.after else []
+            found = [*runs, *map(self._input, node.meta.inputs.values())]
+            for parent in found:
+                if (key := (parent.meta_path, *parent.read.items())) not in self._nodes:
+                    self._nodes[key] = self.with_parents(parent)
+                node.parents.append(self._nodes[key])
+        return node
 
-def _input(read: InputFacts, store: Store) -> Node:
-    """As published, or from the store where something newer has taken its place."""
-    record, label = Path(read.path), read.path.removesuffix("/meta.json")
-    meta = Meta.read(record)
-    if record.exists() and meta is None:
-        return Node(label, read.fingerprint, record, None)
-    if meta is None or meta.fingerprint != read.fingerprint:
-        record = store.entry(read.fingerprint).folder / "meta.json"
-        label, meta = f"{label} (an earlier one, in the store)", Meta.read(record)
-    return Node(label, read.fingerprint, record, meta, read.files)
+    def _run(self, fingerprint: str) -> Node:
+        entry = self.store.entry(fingerprint)
+        meta = entry.meta() and self.kept.get(fingerprint, entry.meta())
+        label = f"run {fingerprint[:12]}"
+        return Node(label, fingerprint, entry.folder / "meta.json", meta, is_run=True)
+
+    def _input(self, read: InputFacts) -> Node:
+        """As published, or from the store where something newer has taken its place."""
+        record, label = Path(read.path), read.path.removesuffix("/meta.json")
+        meta = Meta.read(record)
+        if record.exists() and meta is None:
+            return Node(label, read.fingerprint, record, None)
+        if meta is None or meta.fingerprint != read.fingerprint:
+            record = self.store.entry(read.fingerprint).folder / "meta.json"
+            label, meta = f"{label} (an earlier one, in the store)", Meta.read(record)
+        meta = self.kept.get(read.fingerprint, meta)
+        return Node(label, read.fingerprint, record, meta, read.files)
 
 
 def tree(root: Node) -> list[str]:
+    """Each ancestor is drawn once, under the first result that needs it."""
     lines: list[str] = []
-    seen: set[str] = set()
+    seen = {root.fingerprint}
 
     def draw(node: Node, first: str, rest: str) -> None:
-        if node.fingerprint in seen:
-            lines.append(f"{first}{node.label} (as above)")
-            return
-        seen.add(node.fingerprint)
         lines.append(f"{first}{node.label}  [{_about(node)}]")
         if node.meta and node.reads_user_files:
             data, summary = node.meta.inputs["data"], node.meta.summary
@@ -113,8 +119,10 @@ def tree(root: Node) -> list[str]:
             lines.append(
                 f"{rest}└─ {data.path}  [{count}, content {data.fingerprint[:12]}{', drawn demo data' * bool(summary.get('demo'))}]"
             )
-        for parent in node.parents:
-            last = parent is node.parents[-1]
+        new = list({p.fingerprint: p for p in node.parents if p.fingerprint not in seen}.values())
+        seen.update(parent.fingerprint for parent in new)
+        for parent in new:
+            last = parent is new[-1]
             draw(parent, rest + ("└─ " if last else "├─ "), rest + ("   " if last else "│  "))
 
     draw(root, "", "")
@@ -147,7 +155,7 @@ def verify(root: Node, store: Store, *, data: bool) -> tuple[int, list[str]]:
             )
         return hashes[path] == wanted
 
-    for node in {(node.meta_path, tuple(node.read.items())): node for node in root.walk()}.values():
+    for node in root.walk():
         if (meta := node.meta) is None:
             # The model holds its own last checkpoint, so a run that `gc` removed is no fault.
             if node.meta_path.exists() or not node.is_run:

@@ -2,6 +2,7 @@
 
 import contextlib
 
+from trainmake.artifact import tags
 from trainmake.errors import UserError
 from trainmake.pipeline import lineage
 from trainmake.pipeline.fingerprints import Resolver
@@ -12,7 +13,7 @@ from trainmake.pipeline.worker import Worker
 
 
 def needed(graph: Graph, threads: int, *, all_published: bool = False) -> set[str]:
-    """The fingerprints that the config calls for, and the lineage of what is published for it.
+    """The fingerprints that the config calls for, and the lineage of what is published for it or tagged.
 
     `all_published` keeps the lineage of everything in results/, whichever config it was made for.
     """
@@ -36,4 +37,5 @@ def needed(graph: Graph, threads: int, *, all_published: bool = False) -> set[st
         *(meta.fingerprint for meta in wanted if meta),
         *(node.fingerprint for path in published for node in lineage.trace(path, store).walk()),
         *(entry.fingerprint for stage in stages for entry in stage.borrowed(store)),
+        *(each for tag in tags.listed(graph.results) for each in tag.record().lineage),
     }

@@ -27,6 +27,10 @@ class Part(Job):
         """Whether the entry still holds the work."""
 
     @property
+    def towards(self) -> Job:
+        return self.whole
+
+    @property
     def series(self) -> str:
         return str(self.output.parent)
 

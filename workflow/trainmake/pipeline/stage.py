@@ -16,6 +16,7 @@ from trainmake.pipeline.job import Job
 if TYPE_CHECKING:
     from trainmake.pipeline.graph import Graph
     from trainmake.pipeline.state import State
+    from trainmake.pipeline.supply import Supply
     from trainmake.pipeline.trial import Trial
     from trainmake.pipeline.worker import Worker
 
@@ -87,6 +88,11 @@ class Stage(Job):
         earlier = self.after.upstream if self.after else []
         return list(dict.fromkeys([*self.inputs.values(), *earlier]))
 
+    @property
+    def first_phase(self) -> Stage:
+        """The start of the chain of `after`, which chooses the hardware for all of it."""
+        return self.after.first_phase if self.after else self
+
     def lineage(self) -> Iterator[Stage]:
         """Its ancestors, each once and before those that need it, and then itself."""
         seen: set[Stage] = set()
@@ -117,6 +123,10 @@ class Stage(Job):
     @abstractmethod
     def build(self, worker: Worker, entry: Entry) -> Summary:
         """Write its files into `entry.folder`, and return its summary."""
+
+    def fetch(self, supply: Supply, entry: Entry) -> bool:
+        """Take what the remote has of it, if anything. The caller holds the entry's lock."""
+        return supply.entry(entry, str(self.path)) is not None
 
     # What other commands ask
 
@@ -159,6 +169,9 @@ class FileStage(Stage):
 
     def run(self, worker: Worker) -> None:
         self.identify(worker)
+
+    def fetch(self, supply: Supply, entry: Entry) -> bool:
+        return False  # `examine` has done nearly all of its work
 
     def identify(self, worker: Worker) -> Meta:
         """Build it, and remember which fingerprint the files had with these names and times."""

@@ -30,7 +30,7 @@ class Trial:
         self.real_config = plan.config
         self.indexes: dict[str, Result] = {}
         """Each dataset's real index, by its name."""
-        raw = plan.config.model_dump(mode="json")
+        raw = plan.config.model_dump(mode="json", exclude={"remote"})
         for name, model in plan.config.models.items():
             if isinstance(model, TrainedSettings):
                 one_step = model.phase_values()[0] | {"steps": 1}

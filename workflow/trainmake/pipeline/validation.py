@@ -1,9 +1,10 @@
 """From the merged YAML to a config, stopping at the first fault with its key's full path."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from trainmake.config import editions
+from trainmake.config import editions, grid
 from trainmake.config.caches import FeatureSettings, TeacherSettings
 from trainmake.config.models import ModelSettings, TrainedSettings
 from trainmake.config.schema import SECTIONS, Config, Edition, fault, parse
@@ -23,11 +24,18 @@ MOST_CHUNKS = 20_000
 def validate(raw: Mapping[str, Any]) -> Config:
     values = dict(raw)
     edition = parse(Edition, {"edition": values.get("edition", 1)}, "").edition
+    # This comes first, so that no other message quotes it.
+    if re.search(r"://([^/]*:[^/]*@|.*\?)", str(values.get("remote"))):
+        raise fault(
+            "remote",
+            "a password or token in the URL would reach the plan and the logs. Give it in the environment, or in the library's own files.",
+        )
     readers = {"datasets": _dataset, "features": _features, "models": _model, "teachers": _teacher}
     for section in SECTIONS:
         entries = values.get(section) or {}
         if not isinstance(entries, dict):
             raise fault(section, "needs a mapping from names to settings")
+        entries = grid.expanded(entries) if section == "models" else entries
         values[section] = {
             str(name): readers[section](entry, f"{section}.{name}", edition)
             for name, entry in entries.items()

@@ -16,6 +16,7 @@ from trainmake.pipeline.fingerprints import Resolver
 from trainmake.pipeline.job import Job
 from trainmake.pipeline.plan import Plan
 from trainmake.pipeline.stage import Stage, Summary
+from trainmake.pipeline.supply import Supply
 
 if TYPE_CHECKING:
     from trainmake.compute.hardware import Hardware
@@ -28,6 +29,7 @@ class Worker:
     threads: int
     device: str
     deterministic: bool
+    supply: Supply
     needs_gpu: bool = False
     team: "Team | None" = None
     """For a job of several processes, this one's place among them."""
@@ -48,6 +50,7 @@ class Worker:
             threads=threads,
             device=plan.config.device,
             deterministic=plan.config.deterministic,
+            supply=Supply(plan.results.store, plan.config.remote),
             needs_gpu=needs_gpu,
             publishes=publishes,
         )
@@ -98,10 +101,10 @@ class Worker:
         if (wanted := resolver.wanted(stage)) is None:
             for parent in stage.upstream:
                 self.result(parent)
-            first = stage
-            while first.after:
-                first = first.after
-            self.hardware(first)  # pins `precision: auto`
+            first = stage.first_phase
+            self.supply.adopt_precision(first, lambda each: Resolver(self.store, unpinned=each))
+            if resolver.wanted(stage) is None:
+                self.hardware(first)  # pins `precision: auto`
             wanted = resolver.wanted(stage)
         assert wanted is not None
         return wanted
@@ -132,8 +135,10 @@ class Worker:
         entry = self.store.entry(wanted.fingerprint)
         with entry.lock(stage.target):
             if meta := entry.intact():
-                console.say(f"{stage.path}: already in the store")
-            else:
+                console.detail(f"{stage.path}: already in the store")
+            elif stage.fetch(self.supply, entry):
+                meta = entry.meta()
+            if meta is None:
                 entry.folder.mkdir(parents=True, exist_ok=True)
                 meta = self.finish(stage, wanted, build(entry))
             # The same content may first have been made under other names.

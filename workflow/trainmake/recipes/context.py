@@ -1,7 +1,7 @@
 """What a recipe is given, and how it reads its rows from that."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -39,6 +39,8 @@ class Context:
     """For a classifier, the dataset's own files."""
     judged_on: str = "val"
     """The split that the recipe gets when it asks for `val`."""
+    judged_ids: Container[object] | None = None
+    """The only rows of that split that it gets, where it is compared with another model."""
 
 
 def rows_that_fit(row_bytes: int) -> int:
@@ -75,6 +77,8 @@ class Reader:
         caches = (f"{kind}_{split}" for kind in ("features", "teacher"))
         tables += (open_table(inputs[key]) for key in caches if key in inputs)
         table = reduce(Table.join, tables)
+        if (ids := self.context.judged_ids) is not None and split == self.context.judged_on:
+            table = table.subset([n for n, row in enumerate(table.records) if row["id"] in ids])
         return with_labels(table, self.layout) if self.layout.get("classes") else table
 
     def judged(self, split: str) -> Table:

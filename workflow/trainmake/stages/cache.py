@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from trainmake.artifact import files
+from trainmake.artifact import files, locks
 from trainmake.artifact.meta import Meta
 from trainmake.artifact.store import Entry
 from trainmake.errors import UserError
@@ -125,6 +125,10 @@ class Shard(Part):
         from trainmake.cache.engine import RowCache
 
         entry = worker.store.entry(worker.wanted(self.stage).fingerprint)
+        with entry.lock(self.stage.target):
+            # A shard that is at work has found nothing there.
+            if entry.meta() is None and not any(map(locks.is_held, entry.shard_locks())):
+                self.stage.fetch(worker.supply, entry)
         with entry.lock_shard(self.number, self.stage.target):
             if entry.meta() is None:
                 RowCache(entry, self.stage.rows(worker, entry)).fill(self.number, self.stage.shards)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from trainmake import console
 from trainmake.artifact.store import Entry
 from trainmake.config.models import ExportSettings
 from trainmake.errors import UserError, nearest
@@ -77,7 +78,7 @@ class Export(Stage):
         return self.format.name, self.spec.name
 
     def announcement(self) -> str:
-        return f"{self.path} passed its checks; {self.output} is its record"
+        return f"{self.path}: {console.size(self.path.stat().st_size)}, passed its checks"
 
     def build(self, worker: Worker, entry: Entry) -> Summary:
         import torch
@@ -105,3 +106,9 @@ class Export(Stage):
 
     def network(self, recipe: Recipe) -> nn.Module:
         return recipe.finished_network()
+
+
+def published_exports(graph: Graph) -> list[Export]:
+    """The files in results/ that the config could make, current or not."""
+    stages = (stage for _, stage in graph.published() if isinstance(stage, Export))
+    return [stage for stage in stages if stage.path.exists()]

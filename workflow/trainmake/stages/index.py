@@ -36,6 +36,11 @@ def datasets_of(graph: Graph, family: type[Dataset] = Dataset) -> str:
     return one_of(name for name, each in graph.config.datasets.items() if isinstance(each, family))
 
 
+def contents_of(result: Result) -> Contents:
+    """What a finished index holds."""
+    return Contents(list(result.lines("items.jsonl")), result.json("layout.json"))
+
+
 class Index(FileStage):
     kind = "index"
     pattern = PathPattern("index/{dataset}/meta.json")
@@ -111,9 +116,7 @@ class Index(FileStage):
     def require_labels(self, result: Result, model: str) -> None:
         """Refuse a dataset on which that classifier could not be trained and judged."""
         if "no_classifier" not in (summary := result.meta.summary):  # the first release's
-            summary = Contents(
-                list(result.lines("items.jsonl")), result.json("layout.json")
-            ).summary()
+            summary = contents_of(result).summary()
         if reason := summary["no_classifier"]:
             raise UserError(f"{self._key} cannot serve models.{model}: {reason}")
 

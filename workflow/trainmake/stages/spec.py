@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from trainmake.artifact.publish import Result
 from trainmake.config.models import ModelSettings, TrainedSettings
 from trainmake.datasets.base import Dataset, PictureDataset
 from trainmake.errors import UserError
@@ -53,7 +53,7 @@ class ModelSpec:
         return cls(
             name=name,
             settings=settings,
-            seed=config.seed,
+            seed=config.seed if settings.seed is None else settings.seed,
             dataset_name=dataset,
             dataset=config.datasets[dataset] if dataset else None,
             labels=graph.job(Index, dataset) if settings.classifies(config) else None,
@@ -64,7 +64,7 @@ class ModelSpec:
     def fingerprinted(self, *, finished: bool) -> dict[str, Any]:
         """Its settings, apart from those of its phases and its exports."""
         model = self.settings
-        left_out = [*_INPUT_KEYS, *_INERT_KEYS, *model.export_keys]
+        left_out = [*_INPUT_KEYS, *_INERT_KEYS, *model.export_keys, "seed", "grid"]
         if not finished:
             left_out += model.finishing_keys
         if isinstance(model, TrainedSettings):
@@ -85,16 +85,24 @@ class ModelSpec:
 
         if not (index := self.labels) or not isinstance(index.dataset, PictureDataset):
             return None
-        items = functools.partial(worker.result(index).lines, "items.jsonl")
-        return Photos(index.root, items, index.dataset.decoding(), worker.threads)
+        return Photos(
+            index.root,
+            lambda: worker.result(index).lines("items.jsonl"),
+            index.dataset.decoding(),
+            worker.threads,
+        )
 
     def open(self, worker: Worker, stage: Stage, hardware: Hardware) -> Recipe:
         """Its recipe, given the inputs of the stage that needs it."""
-        from trainmake.recipes.base import Context, Recipe
-
         if self.labels:
             self.labels.require_labels(worker.result(self.labels), self.name)
-        inputs = worker.inputs(stage)
+        return self.with_inputs(worker, worker.inputs(stage), hardware)
+
+    def with_inputs(
+        self, worker: Worker, inputs: Mapping[str, Result], hardware: Hardware
+    ) -> Recipe:
+        from trainmake.recipes.base import Context, Recipe
+
         for result in (result for key, result in inputs.items() if key.startswith("files.")):
             with userfiles.guarded(result, worker.threads) as guard:
                 worker.guards.append(guard)

@@ -1,0 +1,112 @@
+"""Copying entries between the store and a remote."""
+
+import functools
+import shutil
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from trainmake.artifact import files
+from trainmake.artifact.meta import FileFacts, Meta, check_format
+from trainmake.artifact.remote import Remote, Unsound
+from trainmake.artifact.store import Entry, Pin, Store
+
+R = TypeVar("R", bound=BaseModel)
+Files = Mapping[str, FileFacts]
+"""By their paths inside one folder."""
+
+
+class Transfer:
+    def __init__(self, store: Store, remote: Remote) -> None:
+        self.store = store
+        self.remote = remote
+        self.moved = 0
+        """The bytes that were sent or fetched."""
+
+    @functools.cached_property
+    def _there(self) -> dict[str, int]:
+        return self.remote.sizes("objects")
+
+    def _damaged(self, digest: str) -> Pin:
+        """Set when a file arrives damaged, so that a push from here sends it again."""
+        return self.store.pin("damaged", self.remote.url, digest)
+
+    def has_all(self, listed: Files) -> bool:
+        return all(
+            self._there.get(facts.sha256) == facts.bytes and not self._damaged(facts.sha256).get()
+            for facts in listed.values()
+        )
+
+    def send_files(self, folder: Path, listed: Files) -> None:
+        """Those that the remote lacks."""
+        for name, facts in listed.items():
+            if not self.has_all({name: facts}):
+                self.remote.put(folder / name, facts, name)
+                self._there[facts.sha256] = facts.bytes
+                self._damaged(facts.sha256).path.unlink(missing_ok=True)
+                self.moved += facts.bytes
+
+    def fetch_files(self, listed: Files, folder: Path, waiting: Path) -> None:
+        """None reaches `folder` until all have arrived whole. Until then they are kept in `waiting`."""
+        for name in listed:
+            parts = PurePosixPath(name).parts
+            if not parts or "/".join(parts) != name or ".." in parts or not name.isprintable():
+                raise Unsound(f"a record on the remote names a file outside its folder: {name!r}")
+        waiting.mkdir(parents=True, exist_ok=True)
+        files.sweep(waiting)
+        places = {name: waiting / str(number) for number, name in enumerate(listed)}
+        for name, facts in listed.items():
+            if not facts.matches(places[name]):
+                try:
+                    self.remote.get(facts, places[name], name)
+                except Unsound as fault:
+                    if fault.digest:
+                        self._damaged(fault.digest).set(True)
+                    raise
+                self.moved += facts.bytes
+        for name, place in places.items():
+            files.link(place, folder / name)
+        shutil.rmtree(waiting)
+
+    def meta(self, fingerprint: str) -> Meta | None:
+        """The record of the remote's finished entry."""
+        if (record := self.remote.read(name := f"entries/{fingerprint}")) is None:
+            return None
+        meta = parsed(Meta, record, name)
+        reserved = any(file.partition("/")[0] in ("work", "meta.json") for file in meta.files)
+        if meta.fingerprint != fingerprint or not meta.is_consistent() or reserved:
+            raise Unsound(f"{name}.json on the remote is damaged")
+        return meta
+
+    def send(self, entry: Entry) -> bool:
+        """Send a finished entry, unless the remote has a whole one. Returns whether it was sent."""
+        if (meta := entry.meta()) is None:
+            return False
+        try:
+            theirs = self.meta(entry.fingerprint)
+        except Unsound:
+            theirs = None
+        if theirs and self.has_all(theirs.files):
+            return False
+        self.send_files(entry.folder, meta.files)
+        self.remote.write(f"entries/{entry.fingerprint}", meta.model_dump(exclude_none=True))
+        return True
+
+    def fetch(self, entry: Entry) -> Meta | None:
+        """Finish an entry from the remote, if that has it. The caller holds the entry's lock."""
+        if meta := self.meta(entry.fingerprint):
+            self.fetch_files(meta.files, entry.folder, entry.work / "arriving")
+            meta.write(entry.folder / "meta.json")
+            shutil.rmtree(entry.work)
+        return meta
+
+
+def parsed(kind: type[R], record: Any, name: str) -> R:
+    """A record from the remote, which anyone who can write there may have changed."""
+    try:
+        check_format(record["format"], Path(f"{name}.json on the remote"))
+        return kind.model_validate(record)
+    except (ValidationError, KeyError, TypeError):
+        raise Unsound(f"{name}.json on the remote is damaged") from None

@@ -1,0 +1,110 @@
+"""`trainmake diff`: what changed between two tags, or a tag and now, and which is better."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from trainmake import console
+from trainmake.cli.options import graph_of
+from trainmake.cli.predict import load
+from trainmake.cli.scoring import Labelled, scored
+from trainmake.cli.tables import print_records
+from trainmake.data import changes
+from trainmake.data.index import Item, labels_of
+from trainmake.errors import UserError
+from trainmake.pipeline import userfiles
+from trainmake.stages.release import Release
+
+
+def run(arguments: Namespace) -> None:
+    graph = graph_of(arguments)
+    before, after = (Release.all_in(title, graph) for title in (arguments.old, arguments.new))
+    for name in {**before, **after}:
+        if name not in before or name not in after:
+            print(f"{name}: only in {arguments.old if name in before else arguments.new}\n")
+        else:
+            _compare(before[name], after[name], arguments.threads)
+
+
+def _compare(old: Release, new: Release, threads: int) -> None:
+    settings, data = new.changes_since(old), changes.described(old.contents, new.contents)
+    if not settings and not data and old.model.files == new.model.files:
+        print(f"{new.name}: unchanged\n")
+        return
+    print(f"{new.name}, from {old.title} to {new.title}")
+    print(console.printable(f"settings: {', '.join(settings) or 'the same'}"))
+    print(console.printable(f"data: {data or 'the same'}"))
+    if not (items := _unseen(old, new)):
+        print("No held-out item is new to both, so they are not scored.\n")
+        return
+    try:
+        if files := _exports_for_photos(old, new, threads):
+            _score_on_files(files, new, items, threads)
+        else:
+            _score_on_caches(old, new, items, threads)
+    except UserError as fault:
+        print(console.printable(f"They could not be scored: {fault}\n"))
+
+
+def _unseen(old: Release, new: Release) -> list[Item]:
+    """The newer one's held-out items that neither trained on, alone or in their groups."""
+    (content, groups), (more, _) = old.trained_on(), new.trained_on()
+    content |= more
+    return [
+        item
+        for item in new.contents.items
+        if item["split"] != "train"
+        and item["sha256"]
+        and changes.content_of(item) not in content
+        and item.get("group") not in groups
+    ]
+
+
+def _exports_for_photos(old: Release, new: Release, threads: int) -> list[Path]:
+    """The files that both have, if they classify pictures."""
+    if not all("classes" in each.model.summary for each in (old, new)):
+        return []
+    theirs = {path.name: path for path in old.exports}
+    paths = [each for p in new.exports if p.name in theirs for each in (theirs[p.name], p)]
+    kinds = (load(path, threads).about["preprocessing"]["kind"] for path in paths)
+    return [] if "arrays" in kinds else paths
+
+
+def _score_on_files(paths: list[Path], new: Release, items: list[Item], threads: int) -> None:
+    exports, layout = {path: load(path, threads) for path in paths}, new.contents.layout
+    known = set.intersection(*(set(each.about["classes"]) for each in exports.values()))
+    shared = {each["id"] for each in layout["classes"] if each["name"] in known}
+    labelled = [item for item in items if "label" in item]
+    kept = [item for item in labelled if set(labels_of(item)) <= shared]
+    if not kept:
+        raise UserError("no held-out photo has a class that both know.")
+    assert new.index is not None
+    data = Labelled(userfiles.origin(new.index.meta), kept, layout)
+    rows = [scored(path, loaded, data) for path, loaded in exports.items()]
+    count = len(labelled) - len(kept)
+    others = f", leaving out {count} of classes that one does not know" if count else ""
+    print(f"On {len(kept)} held-out photos that neither trained on{others}:")
+    print_records(rows)
+
+
+def _score_on_caches(old: Release, new: Release, items: list[Item], threads: int) -> None:
+    """Each runs on its own cached rows, so both must have held the item out, with the same label."""
+    theirs = {
+        changes.content_of(item): item for item in old.contents.items if item["split"] == "val"
+    }
+    pairs = {
+        content: (theirs[content]["id"], item["id"])
+        for item in items
+        if item["split"] == "val"
+        and (content := changes.content_of(item)) in theirs
+        and theirs[content].get("label") == item.get("label")
+    }
+    if not pairs:
+        raise UserError("no item is in the val split of both.")
+    rows = []
+    for release, ids in zip((old, new), zip(*pairs.values(), strict=True), strict=True):
+        figures = release.validate(set(ids), threads).items()
+        size = console.size(release.exports[0].stat().st_size)
+        named = {"file": str(release.exports[0]), "size": size}
+        rows.append(named | {name: f"{value:.4g}" for name, value in figures})
+    print(f"On {len(pairs)} held-out items that neither trained on:")
+    print_records(rows)
