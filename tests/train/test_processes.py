@@ -124,8 +124,8 @@ def test_a_fault_in_another_process_is_the_jobs_one_error(work):
 )
 def test_every_recipe_learns_in_two_processes_as_in_one(work, model):
     def losses(**settings):
-        phase = {"steps": 75, "batch": 8, "val_steps": 25}
-        recipes.configure(work, **{model: {"phases": [phase]} | settings})
+        phase = {"steps": 75, "batch": 32, "val_steps": 25}
+        recipes.configure(work, **{model: {"phases": [phase]} | settings}).photos(60)
         next(recipes.phases(work, model))
         if "processes" in settings:
             work.snakemake(f"results/models/{model}/chunks/75.json")

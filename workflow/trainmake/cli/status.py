@@ -1,15 +1,21 @@
 """`trainmake status`."""
 
+import contextlib
 from argparse import Namespace
 from collections.abc import Iterator
 
 from trainmake import console
 from trainmake.cli.options import graph_of
-from trainmake.cli.tables import print_table
+from trainmake.cli.tables import print_records, print_table
+from trainmake.data import changes
+from trainmake.errors import UserError
 from trainmake.pipeline.changes import what_changed
 from trainmake.pipeline.state import State
+from trainmake.pipeline.worker import Worker
+from trainmake.stages.index import Index, contents_of
 from trainmake.stages.model import Model
 from trainmake.stages.progress import Progress
+from trainmake.stages.ranking import rankings
 from trainmake.stages.train import Training
 from trainmake.train.run import Run, runs
 
@@ -24,6 +30,10 @@ def run(arguments: Namespace) -> None:
         ["model", "state", "step", "metric", "time left"],
         [_model_row(model, each, state) for model, each in progress.items()],
     )
+    for ranking in rankings(state):
+        print(f"{ranking.recipe} models on {ranking.dataset}, best first:")
+        print_records(ranking.rows())
+    print_table(["dataset", "since it was indexed"], list(_new_data(state, arguments.threads)))
     print_table(["not up to date", "why"], list(_problems(state)))
     in_use = {run.id for each in progress.values() for run in each.runs}
     stored = [_run_row(run, run.id in in_use, models, state) for run in runs(state.store)]
@@ -42,6 +52,18 @@ def _model_row(model: Model, progress: Progress, state: State) -> list[str]:
         ", ".join(f"{key} {value:.4g}" for key, value in figures.items()),
         "" if progress.seconds_left is None else console.duration(progress.seconds_left),
     ]
+
+
+def _new_data(state: State, threads: int) -> Iterator[list[str]]:
+    """It hashes the files that have changed, which the next run then need not."""
+    for index in Index.listed(state.graph):
+        assert isinstance(index, Index)
+        if state.published(index) and not state.current(index) and index.is_at_hand(state.store):
+            with contextlib.suppress(UserError, OSError):
+                worker = Worker.of(state.graph.plan, threads, publishes=False)
+                before = contents_of(worker.result(index))
+                index.examine(worker)
+                yield [index.name, changes.described(before, index.contents) or "the same items"]
 
 
 def _problems(state: State) -> Iterator[list[str]]:

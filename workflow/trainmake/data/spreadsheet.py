@@ -20,10 +20,19 @@ def from_text(cell: str) -> str:
     return cell.removeprefix("'")
 
 
-def write(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+def _encoded(rows: Iterable[Iterable[object]]) -> bytes:
     lines = []
-    for row in (header, *rows):
+    for row in rows:
         # The writer quotes a carriage return only if its own line ending has one.
         csv.writer(line := io.StringIO(), lineterminator="\r\n").writerow(map(as_text, row))
         lines.append(f"{line.getvalue()[:-2]}\n")
-    files.write(path, "".join(lines).encode(errors="backslashreplace"))
+    return "".join(lines).encode(errors="backslashreplace")
+
+
+def write(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    files.write(path, _encoded((header, *rows)))
+
+
+def append(path: Path, row: Iterable[object]) -> None:
+    with path.open("ab") as file:
+        file.write(_encoded([row]))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass
 from typing import Literal
 
+from trainmake.artifact import files
 from trainmake.pipeline.fingerprints import Resolver
 from trainmake.pipeline.state import State
 from trainmake.stages.model import Model
@@ -13,7 +15,7 @@ from trainmake.train.run import Run, read_metrics
 
 @dataclass(frozen=True)
 class Progress:
-    condition: Literal["done", "stale", "unfinished", "to do"]
+    condition: Literal["done", "stale", "training", "unfinished", "to do"]
     step: int
     steps: int
     history: list[dict[str, float]]
@@ -31,11 +33,15 @@ class Progress:
             history = read_metrics(model.path / "metrics.csv") if steps else []
             return cls("done", steps, steps, history, None, runs)
         step = sum(run.step() for run in runs)
-        if state.published(model) and not 0 < step < steps:
+        live = _live_history(model, runs)
+        if live is None and state.published(model) and not 0 < step < steps:
             return cls("stale", 0, steps, [], None, runs)
         rates = [saved["steps_per_second"] for run in runs if (saved := run.progress())]
-        history = [row for run in runs for row in run.history()]
+        history = live or [row for run in runs for row in run.history()]
+        step = max(step, int(live[-1]["step"])) if live else step
         left = (steps - step) / rates[-1] if rates else None
+        if live is not None:
+            return cls("training", step, steps, history, left, runs)
         return cls("unfinished" if step else "to do", step, steps, history, left, runs)
 
     def latest(self) -> dict[str, float]:
@@ -45,3 +51,13 @@ class Progress:
             for row in reversed(self.history)
         )
         return next(filter(None, rows), {})
+
+
+def _live_history(model: Model, runs: list[Run]) -> list[dict[str, float]] | None:
+    """That of a job which is training it now, and may be far past its last save."""
+    shown = (files.read_json(model.path / "live/run.json") or {}).get("run")
+    if not any(run.id == shown and run.is_training() for run in runs):
+        return None
+    with contextlib.suppress(FileNotFoundError):
+        return read_metrics(model.path / "live/metrics.csv")
+    return []

@@ -15,6 +15,7 @@ from trainmake.pipeline.changes import what_changed
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.paths import PathPattern
 from trainmake.pipeline.stage import Stage, Summary
+from trainmake.pipeline.supply import Supply
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.source import source
 from trainmake.stages.spec import ModelSpec
@@ -44,6 +45,7 @@ class Training(Stage):
         self.last_step: int = self.first_step + self.phase.steps
         self.live = self.path.parents[1] / "live"
         """Where the newest previews and metrics are shown while it trains."""
+        self._events = graph.results.root / "tensorboard" / name
         self.inputs = dict(self.spec.inputs)
         if number == 0 and model.init_from:
             place = f"models.{name}.init_from"
@@ -67,6 +69,10 @@ class Training(Stage):
     def build(self, worker: Worker, entry: Entry) -> Summary:
         return self._train(worker, Run(entry), self.phase.steps).finish()
 
+    def fetch(self, supply: Supply, entry: Entry) -> bool:
+        title = f"{self.spec.name}, phase {self.number + 1}"
+        return bool(supply.entry(entry, title)) or supply.checkpoint(Run(entry), title)
+
     def finished_runs(self, worker: Worker) -> list[Run]:
         """This phase and those before it, each whole. One that is damaged or gone is made again."""
         earlier = self.earlier.finished_runs(worker) if self.earlier else []
@@ -77,8 +83,12 @@ class Training(Stage):
         wanted = worker.wanted(self)
         run = Run(entry := worker.store.entry(wanted.fingerprint))
         last = until == self.phase.steps
+
+        def is_there() -> bool:
+            return bool(entry.intact()) if last else run.step() >= until
+
         with entry.lock(self.spec.name):
-            if entry.intact() if last else run.step() >= until:
+            if is_there() or (self.fetch(worker.supply, entry) and is_there()):
                 # The same rows may now come from another index, and the lineage follows that one.
                 if (meta := entry.meta()) and meta.inputs != wanted.inputs:
                     meta.model_copy(update={"inputs": wanted.inputs}).write(
@@ -114,6 +124,7 @@ class Training(Stage):
 
     def open_trainer(self, worker: Worker, run: Run) -> Trainer:
         """The trainer at the run's newest checkpoint. The caller holds the run's lock."""
+        from trainmake.train.live import Live
         from trainmake.train.loop import Trainer
 
         earlier = self.earlier.finished_runs(worker) if self.earlier else []
@@ -125,7 +136,7 @@ class Training(Stage):
             run.entry.folder / "run.json",
             {"model": self.spec.name, "first_step": self.first_step, **about},
         )
-        return Trainer(recipe, assignment, [row for each in earlier for row in each.history()])
+        return Trainer(recipe, assignment, Live(self.live, self._events, [*earlier, run]))
 
     def follow(self, worker: Worker) -> None:
         """Take this process's share of the steps that the leader takes."""
@@ -164,7 +175,6 @@ class Training(Stage):
             total_steps=sum(phase.steps for phase in self.model.resolved_phases()),
             seed=self.spec.seed,
             run=run,
-            live=self.live,
             network=network,
             team=team,
             confirm=worker.confirm,

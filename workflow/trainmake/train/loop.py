@@ -9,9 +9,10 @@ import torch
 from trainmake import console
 from trainmake.artifact import files
 from trainmake.compute import signals
-from trainmake.data import sheets
+from trainmake.data.rows import Array
 from trainmake.errors import UserError
 from trainmake.train import checkpoint, weights
+from trainmake.train.live import Live
 from trainmake.train.replica import Assignment, Replica
 from trainmake.train.run import write_metrics
 from trainmake.train.task import Task
@@ -22,10 +23,8 @@ _LOG_STEPS = 25
 class Trainer(Replica):
     """The process that also logs, validates and saves."""
 
-    def __init__(
-        self, task: Task, assignment: Assignment, earlier_history: list[dict[str, float]]
-    ) -> None:
-        self._earlier_history = earlier_history
+    def __init__(self, task: Task, assignment: Assignment, live: Live) -> None:
+        self._live = live
         files.sweep(assignment.run.entry.work)
         super().__init__(task, assignment)
         console.log(str(task.hardware.facts()))
@@ -50,6 +49,7 @@ class Trainer(Replica):
         with (
             signals.deferred(),
             self.making_room(),
+            self._live.showing(state.history),
             console.Progress(
                 f"training {assignment.name}",
                 assignment.total_steps,
@@ -96,14 +96,13 @@ class Trainer(Replica):
         row |= {name: float(total) / count for name, total in state.sums.items()}
         if not all(map(math.isfinite, row.values())):
             self._diverged()
-        if validating:
-            row |= self._validate(step)
+        figures, previews = self._validate() if validating else ({}, {})
         state.sums = {}
-        state.history.append(row)
-        write_metrics(assignment.live / "metrics.csv", self._earlier_history + state.history)
+        state.history.append(row := row | figures)
+        self._live.add(row, previews)
         return row
 
-    def _validate(self, step: int) -> dict[str, float]:
+    def _validate(self) -> tuple[dict[str, float], dict[str, Array]]:
         assignment, state, task = self.assignment, self.state, self.task
         self.network.eval()
         with torch.no_grad(), self.kernels.set_aside():
@@ -112,11 +111,6 @@ class Trainer(Replica):
                 task.previews(self.network, assignment.phase),
             )
         self.network.train()
-        for name, picture in previews.items():
-            sheets.save(
-                kept := assignment.run.entry.folder / "previews" / f"{name}_{step:06d}.png", picture
-            )
-            files.copy(kept, assignment.live / f"{name}.png")
         value, sign = float(metrics[task.metric]), 1 if task.higher_is_better else -1
         if math.isnan(value):
             self._diverged()
@@ -127,7 +121,7 @@ class Trainer(Replica):
                 state.step,
                 value,
             )
-        return {f"val_{name}": float(value) for name, value in metrics.items()}
+        return {f"val_{name}": float(value) for name, value in metrics.items()}, previews
 
     def _diverged(self) -> NoReturn:
         assignment = self.assignment
@@ -150,6 +144,7 @@ class Trainer(Replica):
         if not all(value.isfinite().all() for value in watched):
             self._diverged()
         self.assignment.confirm()
+        self._live.save()
         checkpoint.save(self.assignment.run, state)
         files.write_json(
             self.assignment.run.entry.work / "progress.json",

@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -34,7 +33,6 @@ class Assignment:
     total_steps: int
     seed: int
     run: Run
-    live: Path
     network: Callable[[State | None], nn.Module]
     """The network with a checkpoint's weights, or for None with the phase's starting weights."""
     team: Team

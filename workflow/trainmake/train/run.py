@@ -1,6 +1,7 @@
 """One phase's run in the store, as far as it can be known without importing torch."""
 
 import csv
+import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -59,6 +60,9 @@ class Run:
             return read_metrics(self.entry.folder / "metrics.csv")
         return list((self.progress() or {}).get("history", []))
 
+    def is_training(self) -> bool:
+        return not self.entry.meta() and self.entry.is_locked()
+
     def last_weights(self) -> Path | None:
         if self.entry.meta():
             return self.entry.folder / "last.safetensors"
@@ -80,19 +84,24 @@ def find(store: Store, run_id: str) -> Run:
     raise UserError(f"there is no run {run_id}. `trainmake status` lists the runs.")
 
 
-def write_metrics(path: Path, history: Sequence[Mapping[str, float]]) -> None:
+def write_metrics(path: Path, history: Sequence[Mapping[str, float]]) -> list[str]:
+    """Returns its columns."""
     keys = list(dict.fromkeys(key for row in history for key in row))
-    rows = ([f"{row[key]:.9g}" if key in row else "" for key in keys] for row in history)
-    spreadsheet.write(path, keys, rows)
+    spreadsheet.write(path, keys, (cells(row, keys) for row in history))
+    return keys
+
+
+def cells(row: Mapping[str, float], keys: Sequence[str]) -> list[str]:
+    return [f"{row[key]:.9g}" if key in row else "" for key in keys]
 
 
 def read_metrics(path: Path) -> list[dict[str, float]]:
-    with path.open(newline="") as file:
-        return [
-            {
-                spreadsheet.from_text(key): float(spreadsheet.from_text(value))
-                for key, value in row.items()
-                if value
-            }
-            for row in csv.DictReader(file)
-        ]
+    whole_lines = path.read_bytes().rpartition(b"\n")[0].decode()  # a trainer may be appending
+    return [
+        {
+            spreadsheet.from_text(key): float(spreadsheet.from_text(value))
+            for key, value in row.items()
+            if value
+        }
+        for row in csv.DictReader(io.StringIO(whole_lines, newline=""))
+    ]
