@@ -92,6 +92,8 @@ class Work:
         with contextlib.redirect_stdout(io.StringIO()):
             init.run(Namespace(folder=self.folder, example=None))
         self.env = {**os.environ}
+        self.flags = ["-p"]
+        """By default, tests read the jobs' and Snakemake's whole account."""
 
     def copy(self, folder):
         copied = Work(shutil.copytree(self.folder, folder, symlinks=True, dirs_exist_ok=True))
@@ -118,7 +120,7 @@ class Work:
         return Path(shutil.copy(FILES / name, self.folder))
 
     def command(self, *words):
-        return [sys.executable, "-m", "snakemake", "-j1", *words]
+        return [sys.executable, "-m", "snakemake", "-j1", *words, *self.flags]
 
     def run(self, command, ok=True):
         done = subprocess.run(

@@ -81,7 +81,7 @@ class RowCache:
                 spec.confirm()
                 self._save(number, outcomes)
         count = sum(map(len, new))
-        console.say(f"{spec.title}: computed {count} rows, reused {total - count}")
+        console.detail(f"{spec.title}: computed {count} rows, reused {total - count}")
 
     def _save(self, number: int, outcomes: Sequence[Outcome]) -> None:
         checks = {}

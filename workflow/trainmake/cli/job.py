@@ -23,8 +23,9 @@ def run(arguments: Namespace) -> int:
         if processes > 1:
             words = ["job", arguments.plan, arguments.output, "--log", arguments.log]
             words += ["--threads", max(arguments.threads // processes, 1)]
-            return launch.run([*map(str, words), *["--gpu"] * arguments.gpu], processes)
-        console.log_to(arguments.log)
+            words += [f"--{flag}" for flag in ("gpu", "brief") if getattr(arguments, flag)]
+            return launch.run(list(map(str, words)), processes)
+        console.log_to(arguments.log, brief=arguments.brief)
         with attempts.noted(store, arguments.output):
             worker, job = _opened(arguments)
             worker.perform(job)
@@ -40,7 +41,7 @@ def _opened(arguments: Namespace) -> tuple[Worker, Job]:
 
 def _as_one_of_several(arguments: Namespace) -> int:
     launch.end_with_launcher()
-    console.log_to(arguments.log, only_errors=os.environ["RANK"] != "0")
+    console.log_to(arguments.log, brief=arguments.brief, only_errors=os.environ["RANK"] != "0")
     with attempts.noted(Results().store, arguments.output):
         from trainmake.compute.team import joined
 

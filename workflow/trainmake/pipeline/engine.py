@@ -18,6 +18,7 @@ from trainmake import console
 class Engine:
     def __init__(self, workflow: Any) -> None:
         self._workflow = workflow
+        self.is_module = not workflow.modifier.is_main_snakefile()
 
     # How it was started
 
@@ -35,12 +36,21 @@ class Engine:
         return bool(self._workflow.local_exec)
 
     @property
-    def is_dry_run(self) -> bool:
-        return bool(self._workflow.dryrun)
+    def builds_here(self) -> bool:
+        """Whether this is a top-level run of real jobs on this machine.
+
+        Snakemake chooses its executor after it has read the Snakefile, so ask no sooner.
+        """
+        workflow = self._workflow
+        real = workflow.executor_plugin is not None and not (workflow.dryrun or workflow.touch)
+        return real and self.is_top_level and self.runs_jobs_here
 
     @property
-    def is_module(self) -> bool:
-        return not self._workflow.modifier.is_main_snakefile()
+    def builds_for_a_person(self) -> bool:
+        """Whether it also builds in its own work folder, and no flag has chosen what it prints."""
+        shown = self._workflow.output_settings
+        chosen = shown.verbose or shown.printshellcmds or shown.quiet
+        return self.builds_here and not (chosen or self.is_module)
 
     @property
     def keeps_going(self) -> bool:
@@ -51,6 +61,11 @@ class Engine:
     def uses_conda(self) -> bool:
         methods = self._workflow.deployment_settings.deployment_method
         return any(method.name == "CONDA" for method in methods)
+
+    @property
+    def has_default_storage(self) -> bool:
+        settings = self._workflow.storage_settings
+        return settings is not None and settings.default_storage_provider is not None
 
     @property
     def cores(self) -> int:
@@ -93,6 +108,37 @@ class Engine:
         """Have a job run whatever its files' times say. Call it while the graph is being built."""
         self._workflow.dag.forcefiles.add(output)
 
+    def outputs_to_make(self) -> list[str]:
+        """The first output of each job that will run."""
+        return [str(job.output[0]) for job in self._workflow.dag.needrun_jobs() if job.output]
+
+    def filter_console(self, keep: Callable[[logging.LogRecord], bool]) -> None:
+        """Only if it builds for a person. Snakemake's log file still gets every record."""
+        held: list[logging.LogRecord] = []
+
+        def passes(handler: logging.Handler, record: logging.LogRecord) -> bool:
+            # Its header comes just before the executor is known.
+            if self._workflow.executor_plugin is None:
+                if is_header := getattr(record, "event", None) == "workflow_started":
+                    held.append(record)
+                return not is_header
+            if self.builds_for_a_person:
+                return keep(record)
+            while held:
+                handler.handle(held.pop())
+            return True
+
+        for handler in self._console_handlers():
+            handler.addFilter(functools.partial(passes, handler))
+
+    def _console_handlers(self) -> list["logging.StreamHandler[Any]"]:
+        return [
+            handler
+            for handler in logging.getLogger("snakemake.logging").handlers
+            if isinstance(handler, logging.StreamHandler)
+            and not isinstance(handler, logging.FileHandler)
+        ]
+
     def finished_outputs(self) -> list[str]:
         return [str(path) for job in self._workflow.dag.finished_jobs for path in job.output]
 
@@ -130,10 +176,6 @@ class Engine:
 
     def survive_lost_output(self) -> None:
         """It logs a job's end before it counts it, so with a broken pipe it would wait for ever."""
-        for handler in logging.getLogger("snakemake.logging").handlers:
-            if isinstance(handler, logging.StreamHandler) and handler.stream in (
-                sys.stdout,
-                sys.stderr,
-            ):
-                handler.setStream(console.Lossy(handler.stream))
+        for handler in self._console_handlers():
+            handler.setStream(console.Lossy(handler.stream))
         sys.stdout, sys.stderr = console.Lossy(sys.stdout), console.Lossy(sys.stderr)

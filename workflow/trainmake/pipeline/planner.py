@@ -5,7 +5,7 @@ import os
 import shlex
 import signal
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -18,10 +18,12 @@ from trainmake.pipeline import attempts, sharing
 from trainmake.pipeline.engine import Engine
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.job import Job
+from trainmake.pipeline.narration import Narration
 from trainmake.pipeline.plan import Plan
 from trainmake.pipeline.resources import Resources, one_gpu_request
 from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.state import State
+from trainmake.pipeline.supply import Supply
 from trainmake.pipeline.validation import validate
 
 _PLAN_VARIABLE = "TRAINMAKE_PLAN"
@@ -55,7 +57,14 @@ class Planner:
     ) -> None:
         self._engine = Engine(workflow)
         self._engine.survive_lost_output()
+        self._narration = Narration()
+        self._engine.filter_console(self._narration.keeps)
         with _one_message():
+            if self._engine.has_default_storage:
+                raise UserError(
+                    "trainmake keeps its own store, which --default-storage-provider would pass by. "
+                    "Set `remote` in config.yaml instead, and run `trainmake push`."
+                )
             self.graph = Graph(self._plan(overrides), kinds)
             self._listed = self.graph.listed  # looks at every dataset and source
             self._plan_path = self.graph.plan.save()
@@ -94,9 +103,18 @@ class Planner:
                 raise UserError(
                     "another snakemake is already running in this folder. Wait for it or stop it; nothing is lost either way."
                 )
+        Supply(self._state.store, self.graph.config.remote).try_again()
         self._engine.decide_retries(self._should_retry)
         self._engine.survive_preemption()
         self._engine.survive_sigterm()
+        if self._engine.builds_for_a_person:
+            self._narration.begin(self._in_order(self._engine.outputs_to_make()))
+
+    def _in_order(self, outputs: Iterable[str]) -> list[Job]:
+        """The jobs with those outputs, each stage after its inputs."""
+        places: dict[Job, int] = {stage: place for place, stage in enumerate(self._listed)}
+        jobs = [self._planned[output] for output in set(outputs) if output in self._planned]
+        return sorted(jobs, key=lambda job: (places.get(job.towards, len(places)), job.output))
 
     def _should_retry(self, output: str) -> bool:
         job = self._planned.get(output)
@@ -104,9 +122,9 @@ class Planner:
 
     def finish(self) -> None:
         """Say what this run made."""
-        made = set(self._engine.finished_outputs())
-        for output, job in reversed(self._planned.items()):
-            if output in made and (news := job.announcement()):
+        console.show("")
+        for job in self._in_order(self._engine.finished_outputs()):
+            if news := job.announcement():
                 console.say(news)
 
     # A rule's files
@@ -146,6 +164,7 @@ class Planner:
         if not self._engine.is_top_level or str(job.output) in self._planned:
             return
         self._planned[str(job.output)] = job
+        self._resources.count_cards()
         if job.is_fresh(self._state):
             return
         self._engine.force(str(job.output))
@@ -194,4 +213,5 @@ class Planner:
         python = "python" if self._engine.uses_conda else sys.executable
         words = [python, "-P", layout.LAUNCHER, "job", self._plan_path, output[0]]
         options = self._resources.options(self.graph.find(output[0]), dict(resources.items()))
+        options += ["--brief"] if self._engine.builds_for_a_person else []
         return shlex.join([*map(str, words), *options, "--threads", str(threads)])

@@ -13,14 +13,22 @@ class Resources:
     def __init__(self, engine: Engine, device: str) -> None:
         self._engine = engine
         self._device = device
-        self._is_local = engine.runs_jobs_here and not engine.is_cluster_job
-        may_share = self._is_local and device in ("auto", "cuda") and not engine.is_dry_run
-        found = cards.visible() if may_share else []
-        self._cards = found if len(found) > 1 else []
+        self._cards: list[str] = []
         """The cards that local jobs share out. On one card they take turns, as on the cores."""
+        self._counted = False
         engine.limit_resource("local_jobs", 1)
-        if self._cards:
-            engine.limit_resource("cards", len(self._cards))
+
+    def count_cards(self) -> None:
+        """Call it while the graph is built, which is after the executor is chosen."""
+        if not self._counted and self._engine.builds_here and self._device in ("auto", "cuda"):
+            self._counted = True
+            if len(found := cards.visible()) > 1:
+                self._cards = found
+                self._engine.limit_resource("cards", len(found))
+
+    @property
+    def _is_local(self) -> bool:
+        return self._engine.runs_jobs_here and not self._engine.is_cluster_job
 
     def cards(self, job: Job) -> int:
         """How many it can use."""

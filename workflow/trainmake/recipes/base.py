@@ -187,6 +187,10 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
             "latency_ms": self.latency_ms(network),
         }
 
+    def parameters(self, network: NetworkT) -> int:
+        """How many it uses once it is trained."""
+        return sum(each.numel() for each in network.parameters())
+
     def latency_ms(self, network: NetworkT) -> float:
         batch = self.sample(self.held_out, 1)
         return round(runner.latency_ms(lambda: self.predict(network, batch).cpu()), 3)

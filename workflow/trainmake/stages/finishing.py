@@ -39,20 +39,16 @@ def finish(stage: Model, worker: Worker, entry: Entry) -> Summary:
     with torch.no_grad():
         network, summary = _from_runs(recipe, runs, entry.folder) if runs else recipe.fit()
         weights.save(entry.folder / "model.safetensors", network.state_dict())
-        summary |= {"parameters": sum(parameter.numel() for parameter in network.parameters())}
+        summary["parameters"] = recipe.parameters(network)
         summary |= recipe.report(network, entry.folder)
         if "metric" in summary and "n_test" not in summary and recipe.test_rows:
             figures = recipe.on_test().validate(network, None).items()
             summary |= {f"test_{name}": float(value) for name, value in figures}
             summary["n_test"] = len(recipe.test_rows)
     files.write(entry.folder / "DONE", f"{entry.fingerprint}\n".encode())
-    if metric := summary.get("metric"):
-        others = filter(None, [summary.get("baseline"), *summary.get("rivals", ())])
-        listed = "; ".join(f"{other['name']}: {other[metric]:.4g}" for other in others)
-        beside = f" ({listed})" if listed else ""
-        if (tested := metric.replace("val_", "test_", 1)) in summary:
-            beside += f", {tested} {summary[tested]:.4g}"
-        console.say(f"{stage.spec.name}: {metric} {summary[metric]:.4g}{beside}")
+    if "metric" in summary:
+        summary["higher_is_better"] = recipe.higher_is_better
+        console.detail(stage.headline(summary))
     return summary
 
 

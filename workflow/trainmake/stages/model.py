@@ -94,9 +94,20 @@ class Model(Stage):
 
         return finishing.estimate(self, trial, rehearsed, super().estimate(trial, rehearsed).bytes)
 
+    def headline(self, summary: Summary) -> str:
+        """Its score beside its baselines'."""
+        metric = summary["metric"]
+        others = filter(None, [summary.get("baseline"), *summary.get("rivals", ())])
+        listed = "; ".join(f"{other['name']}: {other[metric]:.4g}" for other in others)
+        beside = f" ({listed})" if listed else ""
+        if (tested := metric.replace("val_", "test_", 1)) in summary:
+            beside += f", {tested} {summary[tested]:.4g}"
+        demo = ", on demo data" * bool(summary.get("demo"))
+        return f"{self.spec.name}: {metric} {summary[metric]:.4g}{beside}{demo}"
+
     def announcement(self) -> str | None:
-        pictures = " ".join(map(str, sorted(self.path.glob("*.png"))))
-        return f"pictures of {self.spec.name}: {pictures}" if pictures else None
+        meta = self.published()
+        return self.headline(meta.summary) if meta and "metric" in meta.summary else None
 
 
 class Chunk(Part):

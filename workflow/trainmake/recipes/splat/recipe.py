@@ -90,7 +90,7 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
 
     def start(self, network: Autoencoder, phase: SplatPhase) -> None:
         if self.settings.init == "pca":
-            console.say(f"{self.context.name}: starting from the photos' principal components")
+            console.detail(f"{self.context.name}: starting from the photos' principal components")
             views = self._views(flips=phase.flips)
             start_from_components(network.cpu(), moved(views[torch.randperm(len(views))], phase))
             network.to(self.hardware.device)
