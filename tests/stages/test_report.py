@@ -48,7 +48,7 @@ def test_the_page_works_offline_escapes_names_and_runs_the_real_decoder(work, co
         assert "<b>x.jpg" in text
         assert "At step 7 of 12" in text
         assert "PCA with" in text
-        assert "splat models side by side" in text
+        assert "splat models on photos, best first" in text
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
         for code, picture in zip(codes, wanted, strict=True):
             found = page.evaluate(

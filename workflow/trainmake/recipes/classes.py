@@ -96,14 +96,20 @@ class Classes:
     def _plot(self, scores: Array, shares: Array, measure: str, path: Path) -> None:
         from trainmake.recipes.plots import plot
 
-        order = [place for place in np.argsort(scores) if not np.isnan(scores[place])][:_PLOTTED]
+        scored = [place for place in np.argsort(scores) if not np.isnan(scores[place])]
+        order = sorted(scored[:_PLOTTED], reverse=True)  # from the top, as in every list of classes
         with plot(path, height=1.1 + 0.15 * len(order)) as axes:
             axes.barh(range(len(order)), scores[order], label=measure)
             axes.plot(shares[order], range(len(order)), "k|", label="chance")
             axes.set_yticks(
                 range(len(order)),
-                [console.printable(self.names[place])[:30] for place in order],
+                [_shortened(console.printable(self.names[place])) for place in order],
                 fontsize=7,
             )
             axes.set(xlim=(0, 1), ylim=(-0.6, len(order) - 0.4))
             axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+
+
+def _shortened(name: str) -> str:
+    """Long names often differ only at their ends."""
+    return name if len(name) <= 36 else f"{name[:17]}…{name[-18:]}"

@@ -106,7 +106,9 @@ class Classifying(Recipe[SettingsT, PhaseT, NetworkT]):
         summary |= review.review(answers, self.photos, folder, multilabel=self.classes.multilabel)
         if "teacher_val" in self.context.inputs:
             stored = (whole_column(self.held_out, name) for name in ("label", "outputs"))
-            summary |= side_by_side(self.context, summary, network, self.classes.score(*stored))
+            summary |= side_by_side(
+                self.context, summary, self.parameters(network), self.classes.score(*stored)
+            )
         return summary
 
     # Export

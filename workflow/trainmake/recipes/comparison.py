@@ -2,18 +2,13 @@
 
 from typing import Any
 
-from torch import nn
-
 from trainmake.recipes.base import Context
 
 
 def side_by_side(
-    context: Context, summary: dict[str, Any], network: nn.Module, teacher_score: float
+    context: Context, summary: dict[str, Any], parameters: int, teacher_score: float
 ) -> dict[str, Any]:
-    key, parameters = (
-        summary["metric"],
-        sum(parameter.numel() for parameter in network.parameters()),
-    )
+    key = summary["metric"]
     return {
         "comparison": [
             {

@@ -177,6 +177,10 @@ class Classifier(Classifying[ClassifierSettings, ClassifierPhase, Network]):
             terms["loss"] = terms["loss"] + phase.feature_weight * terms["features"]
         return terms
 
+    def parameters(self, network: Network) -> int:
+        named = network.named_parameters()
+        return sum(each.numel() for name, each in named if not name.startswith("projector."))
+
     def finalise(self, network: Network) -> None:
         if self.settings.calibrate:
             network.confidence.mul_(self.calibration(network))

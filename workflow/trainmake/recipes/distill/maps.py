@@ -99,7 +99,7 @@ class MapStudent(Locating[DistillSettings, DistillPhase]):
         summary |= side_by_side(
             self.context,
             summary,
-            network,
+            self.parameters(network),
             float(np.median(self.errors(lambda batch: batch["outputs"]))),
         )
         student, teacher, _ = summary["comparison"]

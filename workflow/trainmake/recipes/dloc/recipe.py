@@ -1,6 +1,5 @@
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from torch import Tensor, nn, optim
 from torch.nn import functional as F
@@ -105,10 +104,6 @@ class DLoc(Locating[DLocSettings, DLocPhase]):
             **terms,
         }
 
-    def report(self, network: nn.Module, folder: Path) -> dict[str, Any]:
-        used = sum(
-            value.numel()
-            for name, value in network.named_parameters()
-            if not name.startswith("offset_decoder.")
-        )
-        return super().report(network, folder) | {"parameters": used}
+    def parameters(self, network: nn.Module) -> int:
+        named = network.named_parameters()
+        return sum(each.numel() for name, each in named if not name.startswith("offset_decoder."))

@@ -1,10 +1,6 @@
 """Gathers what the page shows from the published records and the store, and fills the template."""
 
-import base64
-import io
-import itertools
 import pkgutil
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +11,22 @@ from trainmake.artifact import files
 from trainmake.export.formats.registry import formats_for
 from trainmake.pipeline import lineage
 from trainmake.pipeline.state import State
-from trainmake.recipes.plots import plot
 from trainmake.stages.export import Export
-from trainmake.stages.index import Index
 from trainmake.stages.model import Model
 from trainmake.stages.progress import Progress
+from trainmake.stages.ranking import Ranking, rankings
 from trainmake.stages.report import diagram
+from trainmake.stages.report.datasets import dataset
+from trainmake.stages.report.pictures import curves, embedded
 
-_SKIPPED_SHOWN = 200
+_PICTURE_BYTES = 2_800_000
+"""For all of the models' pictures together."""
+_EXPLORER_BYTES = 6_000_000
+"""For all of the explorers, each of which holds a model's weights."""
+_FEW_MODELS = 10
+"""A page with no more than these has its first explorer, whatever that takes."""
+_CLASS_ROWS = 5000
+"""For all of the models' tables of classes together."""
 
 
 def render(state: State) -> str:
@@ -40,21 +44,45 @@ def render(state: State) -> str:
         "figure": _figure,
         "printable": lambda value: console.printable(str(value)),
     }
-    models = [_model(state, name) for name in graph.config.models]
-    recipes = defaultdict(list)
-    for model in models:
-        recipes[model["recipe"]].append(model)
+    ranked = rankings(state)
+    places = {each.name: n for ranking in ranked for n, each in enumerate(ranking.places)}
+    order = {name: n for n, name in enumerate(graph.config.models)}
+    order |= {each.name: order[r.places[0].name] for r in ranked for each in r.places}
+    names = sorted(order, key=lambda name: (order[name], places.get(name, 0)))
+    models = {name: _model(state, name, len(names)) for name in names}
+    _add_explorers(state, [models[name] for name in sorted(names, key=lambda n: places.get(n, 0))])
     return templates.get_template("page.html").render(
         title=Path.cwd().name,
         version=__version__,
         diagram=diagram.layout(state),
-        datasets=[_dataset(state, name) for name in graph.config.datasets],
-        models=models,
-        scripts=dict.fromkeys(model["explorer"].script for model in models if model["explorer"]),
-        comparisons=[
-            _comparison(recipe, group) for recipe, group in recipes.items() if len(group) > 1
-        ],
+        datasets=[dataset(state, name) for name in graph.config.datasets],
+        models=list(models.values()),
+        leading=[model for name, model in models.items() if places.get(name, 0) < 3],
+        scripts=dict.fromkeys(m["explorer"].script for m in models.values() if m["explorer"]),
+        rankings=[(ranking, _together(ranking, models)) for ranking in ranked],
     )
+
+
+def _add_explorers(state: State, models: list[dict[str, Any]]) -> None:
+    """To as many of the models, in that order, as the page has room for."""
+    used = 0
+    for model in models:
+        name = model["name"]
+        if model["summary"] and (make := state.graph.config.models[name].explorer):
+            explorer = pkgutil.resolve_name(make)(name, state.graph.job(Model, name).path)
+            first = not used and len(models) <= _FEW_MODELS
+            if (used := used + len(explorer.html)) > _EXPLORER_BYTES and not first:
+                return
+            model["explorer"] = explorer
+
+
+def _together(ranking: Ranking, models: dict[str, dict[str, Any]]) -> str | None:
+    """The ranked models' held-out curves in one picture."""
+    histories = {each.name: models[each.name]["training"].history for each in ranking.places}
+    shown = {
+        name: rows for name, rows in histories.items() if any(ranking.metric in r for r in rows)
+    }
+    return embedded(curves(shown, ranking.metric), 100_000) if len(shown) > 1 else None
 
 
 def _figure(value: Any) -> str:
@@ -69,52 +97,8 @@ def _figure(value: Any) -> str:
     )
 
 
-def _embedded(png: bytes) -> str:
-    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
-
-
-def _dataset(state: State, name: str) -> dict[str, Any]:
-    graph, index = state.graph, state.graph.job(Index, name)
-    caches = [
-        stage
-        for stage in graph.listed
-        if stage.inputs.get("index") is index and state.current(stage)
-    ]
-    skipped = {
-        line["id"]: line["reason"]
-        for stage in caches
-        if (stage.path / "skipped.jsonl").exists()
-        for line in files.read_lines(stage.path / "skipped.jsonl")
-    }
-    sheet = next((path for stage in caches if (path := stage.path / "sheet.png").exists()), None)
-    meta = state.current(index)
-    return {
-        "name": name,
-        "settings": graph.config.datasets[name],
-        "problem": state.problem(index),
-        "summary": meta.summary if meta else None,
-        "n_skipped": len(skipped),
-        "skipped": list(itertools.islice(skipped.items(), _SKIPPED_SHOWN)),
-        "sheet": _embedded(sheet.read_bytes()) if sheet else None,
-    }
-
-
-def _curves(histories: dict[str, list[dict[str, float]]], key: str) -> str:
-    with plot(png := io.BytesIO(), 4.2, 2.7) as axes:
-        for number, (name, history) in enumerate(histories.items()):
-            rows = [row for row in history if key in row]
-            # Phases may measure at different sizes, so their lines are not joined.
-            for phase, part in itertools.groupby(rows, lambda row: row["phase"]):
-                steps, values = zip(*((row["step"], row[key]) for row in part), strict=True)
-                style = f"C{number % 10}{'.-' if len(steps) < 30 else '-'}"
-                axes.plot(steps, values, style, label=None if phase else name)
-        axes.set(xlabel="step", title=key)
-        if len(histories) > 1:
-            axes.legend(frameon=False)
-    return _embedded(png.getvalue())
-
-
-def _model(state: State, name: str) -> dict[str, Any]:
+def _model(state: State, name: str, among: int) -> dict[str, Any]:
+    """`among` is the number of models that share the page."""
     graph, settings = state.graph, state.graph.config.models[name]
     stage = graph.job(Model, name)
     training = Progress.of(stage, state)
@@ -143,43 +127,30 @@ def _model(state: State, name: str) -> dict[str, Any]:
         (graph.results.root / export["file"] for export in exports if export["meta"]),
         stage.path if done else None,
     )
+    wanted = dict.fromkeys(("loss", metric))
+    keys = [key for key in wanted if key and any(key in row for row in training.history)]
+    each = _PICTURE_BYTES // among // max(len(keys) + len(pictures), 1)
+    summary = done.summary if done else {}
     return {
         "name": name,
+        # A probe is of no use without its backbone, and a teacher's cost is given so too.
+        "parameters": summary.get("with_backbone", summary).get("parameters"),
         "recipe": settings.recipe,
         "dataset": settings.dataset(graph.config),
         "summary": done.summary if done else None,
         "problem": state.problem(stage),
         "metric": metric,
         "training": training,
-        "curves": [
-            _curves({name: training.history}, key)
-            for key in dict.fromkeys(("loss", metric))
-            if key and any(key in row for row in training.history)
-        ],
+        "curves": [embedded(curves({name: training.history}, key), each) for key in keys],
         "pictures": {
-            settings.captions.get(path.stem, path.stem.replace("_", " ")): _embedded(
-                path.read_bytes()
+            settings.captions.get(path.stem, path.stem.replace("_", " ")): embedded(
+                path.read_bytes(), each
             )
             for path in pictures
         },
+        "class_rows": max(_CLASS_ROWS // among, 10),
         "exports": exports,
         "lineage": "\n".join(lineage.tree(lineage.trace(traced, state.store))) if traced else None,
         "figures": settings.figures,
-        "explorer": pkgutil.resolve_name(settings.explorer)(name, stage.path)
-        if done and settings.explorer
-        else None,
-    }
-
-
-def _comparison(recipe: str, models: list[dict[str, Any]]) -> dict[str, Any]:
-    by_metric: dict[str, dict[str, Any]] = defaultdict(dict)
-    for model in models:
-        if model["metric"] and model["training"].history:
-            by_metric[model["metric"]][model["name"]] = model["training"].history
-    return {
-        "recipe": recipe,
-        "models": models,
-        "curves": [
-            _curves(histories, key) for key, histories in by_metric.items() if len(histories) > 1
-        ],
+        "explorer": None,
     }
