@@ -6,6 +6,7 @@ edition: 2        # the set of defaults; keep it, and an upgrade retrains nothin
 seed: 0
 device: auto      # auto, cpu, cuda, cuda:N, mps
 precision: auto   # auto, fp32, bf16; auto takes bf16 only where the hardware has it
+# remote: s3://bucket/prefix   # or a folder: where `trainmake push` shares finished work
 
 datasets:         # `path: null` draws demo data into results/demo/
   photos:  {kind: images, path: null, val_fraction: 0.1}
