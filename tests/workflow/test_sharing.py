@@ -156,9 +156,32 @@ def test_another_tag_of_the_same_name_is_refused(splats, folder, command):
     command("tag", "v1", "--remove")
     splats.splat(lr=0.002).build("splat.onnx")
     command("tag", "v1")
+    command("tag", "v2")
     for words in (["push"], ["pull", "v1"]):
         assert "the tag v1 here is not the remote's" in command(*words, ok=False)
+    assert folder.count("tags") == 2
     assert "Did you mean 'v1'" in command("pull", "v11", ok=False)
+
+
+def test_a_tag_that_is_not_whole_is_not_sent_and_one_that_was_harmed_is_sent_again(
+    splats, folder, command
+):
+    folder.use(splats)
+    command("tag", "v1")
+    assert "nothing has been pushed" in command("pull", ok=False)
+    fingerprint = splats.meta("index/photos")["fingerprint"]
+    (record := STORE.entry(fingerprint).folder / "meta.json").rename("aside")
+    assert "the tag v1 was not sent: its index" in command("push", "v1", ok=False)
+    Path("aside").rename(record)
+    command("push", "v1")
+    facts = json.loads(splats.read("tags/v1/tag.json"))["files"]["config.yaml"]
+    Path(folder.url, "objects", facts["sha256"]).write_bytes(bytes(facts["bytes"]))
+    Path(folder.url, "entries", f"{fingerprint}.json").unlink()
+    other = colleague(splats)
+    assert "config.yaml on the remote is damaged" in other.trainmake("pull", "v1", ok=False)
+    command("push", "v1")
+    Path(folder.url, "entries", f"{fingerprint}.json").unlink()
+    assert "the remote lacks its index" in other.trainmake("pull", "v1", ok=False)
 
 
 @pytest.mark.parametrize("harm", ["flipped", "missing", "record"])
@@ -294,7 +317,15 @@ def test_a_folder_that_is_not_mounted_gives_one_warning(work, tmp_path):
     assert runs(STORE)[0].step() == 1
 
 
-@pytest.mark.parametrize("url", ["sftp://me:hunter2@host/store", "s3://bucket/store?token=hunter2"])
+@pytest.mark.parametrize(
+    "url",
+    [
+        "sftp://me:hunter2@host/store",
+        "s3://key:a/hunter2@bucket",
+        "https://hunter2@host/store",
+        "s3://bucket/store?token=hunter2",
+    ],
+)
 def test_a_password_in_the_url_is_refused_and_not_repeated(work, url):
     with pytest.raises(UserError, match="a password or token in the URL") as refusal:
         work.configure(remote=url, datasets=PHOTOS).graph()

@@ -54,9 +54,8 @@ class Remote:
         except (ImportError, ValueError) as fault:
             advice = "Run `pip install s3fs`" if scheme == "s3" else fault
             raise UserError(f"config: remote: {scheme}:// cannot be opened. {advice}.") from None
-        system, root = fsspec.url_to_fs(
-            self.url, use_listings_cache=False, **_OPTIONS.get(scheme, {})
-        )
+        system, root = fsspec.url_to_fs(self.url, **_OPTIONS.get(scheme, {}))
+        system.dircache.use_listings_cache = False  # some systems refuse it as an argument
         if scheme == "file" and not Path(root).parent.is_dir():
             raise NotADirectoryError(f"{Path(root).parent} is not there, or not mounted")
         return system, root.rstrip("/")
@@ -76,6 +75,10 @@ class Remote:
         except Exception as fault:  # each file system's library has its own
             reason = str(fault).strip().partition("\n")[0] or type(fault).__name__
             raise Unreachable(f"the remote {self.url} cannot be used: {reason}") from fault
+
+    def is_empty(self) -> bool:
+        with self._reaching("objects") as (system, path):
+            return not system.exists(path)
 
     def sizes(self, folder: str) -> dict[str, int]:
         """The files in one of its folders."""
@@ -132,6 +135,8 @@ class Remote:
 
     def get(self, facts: FileFacts, target: Path, title: str) -> None:
         """`target` appears only if what arrives has those facts."""
+        from fsspec import AbstractFileSystem
+
         if not re.fullmatch("[0-9a-f]{64}", facts.sha256):
             raise Unsound(f"the record of {title} on the remote is damaged")
         files.require_room(target.parent, facts.bytes, title)
@@ -140,10 +145,32 @@ class Remote:
                 if not system.exists(path):
                     raise Unsound(f"{title} is missing from the remote")
                 if system.size(path) == facts.bytes:
+                    copy = system.get_file
+                    if "file" in self._kinds:
+                        copy = functools.partial(AbstractFileSystem.get_file, system)
                     with _shown(f"fetching {title}", facts.bytes) as callback:
-                        system.get_file(path, str(arriving), callback=callback)
+                        copy(path, str(arriving), callback=callback)
             if not facts.matches(arriving):
                 raise Unsound(f"{title} on the remote is damaged", facts.sha256)
+
+
+class Faults:
+    """Lets the rest of a push or a pull go on when one thing in it cannot."""
+
+    count = 0
+
+    def add(self, message: str) -> None:
+        self.count += 1
+        console.error(message)
+
+    @contextlib.contextmanager
+    def noted(self, start: str = "") -> Iterator[None]:
+        try:
+            yield
+        except Unreachable:
+            raise
+        except UserError as fault:
+            self.add(f"{start}{fault}")
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """A tag: some exports as they were, with their config and the records of their whole lineage."""
 
+import contextlib
 import re
 import shutil
 import tempfile
@@ -109,15 +110,26 @@ class Tag:
             )
         return theirs
 
-    def send(self, transfer: Transfer) -> None:
-        """Its own files, and then its record. The entries of its lineage should go first."""
-        try:
-            there = self.offered(transfer.remote)
-        except Unsound:
-            there = None
-        transfer.send_files(self.folder, (record := self.record()).files)
-        if not there:
-            transfer.remote.write(f"tags/{self.name}", record.model_dump(exclude_none=True))
+    def send(self, transfer: Transfer, *, again: bool) -> None:
+        """Its own files, and then its record. The entries of its lineage must have gone first."""
+        record, remote = self.record(), transfer.remote
+
+        def is_there() -> bool:
+            with contextlib.suppress(Unsound):
+                return self.offered(remote) is not None
+            return False
+
+        if not is_there():
+            for fingerprint, meta in record.lineage.items():
+                if transfer.meta(fingerprint) is None:
+                    raise UserError(
+                        f"the tag {self.name} was not sent: its {meta.stage} {fingerprint[:12]} is not in the store."
+                    )
+        transfer.send_files(self.folder, record.files, again=again)
+        # Someone else may be sending a tag of this name, so look again before and after.
+        if not is_there():
+            remote.write(f"tags/{self.name}", record.model_dump(exclude_none=True))
+            self.offered(remote)
 
     def fetch(self, transfer: Transfer) -> Record:
         if (record := self.offered(transfer.remote)) is None:

@@ -39,10 +39,10 @@ class Transfer:
             for facts in listed.values()
         )
 
-    def send_files(self, folder: Path, listed: Files) -> None:
-        """Those that the remote lacks."""
+    def send_files(self, folder: Path, listed: Files, *, again: bool = False) -> None:
+        """Those that the remote lacks, or with `again` all of them."""
         for name, facts in listed.items():
-            if not self.has_all({name: facts}):
+            if again or not self.has_all({name: facts}):
                 self.remote.put(folder / name, facts, name)
                 self._there[facts.sha256] = facts.bytes
                 self._damaged(facts.sha256).path.unlink(missing_ok=True)

@@ -5,9 +5,9 @@ from argparse import Namespace
 from trainmake import console
 from trainmake.artifact import tags
 from trainmake.artifact.meta import Meta
-from trainmake.artifact.remote import Unsound
+from trainmake.artifact.remote import Faults
 from trainmake.cli.options import graph_of, remote_of
-from trainmake.errors import UserError
+from trainmake.errors import UserError, examples
 from trainmake.pipeline.fingerprints import Resolver
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.stage import FileStage, Stage
@@ -17,27 +17,41 @@ from trainmake.pipeline.worker import Worker
 
 def run(arguments: Namespace) -> int:
     graph = graph_of(arguments)
-    store = graph.results.store
-    supply = Supply(store, remote_of(graph), insists=True)
+    supply = Supply(graph.results.store, remote_of(graph), insists=True)
     transfer = supply.transfer
     assert transfer is not None
-    chosen = [tags.Tag(graph.results, name) for name in arguments.tags]
+    chosen, faults = [tags.Tag(graph.results, name) for name in arguments.tags], Faults()
+    if transfer.remote.is_empty():
+        raise UserError(f"nothing has been pushed to {transfer.remote.url}. Is that its name?")
     if not chosen:
         _for_the_config(graph, supply, arguments.threads)
     for tag in chosen or tags.offered(graph.results, transfer.remote):
-        try:
-            record = tag.fetch(transfer)
-        except Unsound as fault:
-            supply.faults += 1
-            console.warn(f"the tag {tag.name} was not fetched: {fault}")
-            continue
-        for entry in map(store.entry, record.lineage):
-            with entry.lock(title := f"{tag.name}: {record.lineage[entry.fingerprint].stage}"):
-                if not entry.meta():
-                    supply.entry(entry, title)
-        print(f"The tag {tag.name} is in {tag.folder}.")
+        with faults.noted(f"the tag {tag.name} is not whole here: "):
+            _lineage(tag, tag.fetch(transfer), supply)
+            print(f"The tag {tag.name} is in {tag.folder}.")
     print(f"Fetched {console.size(transfer.moved)}. `snakemake` publishes it, and builds the rest.")
-    return int(bool(supply.faults))
+    return int(bool(supply.faults or faults.count))
+
+
+def _lineage(tag: tags.Tag, record: tags.Record, supply: Supply) -> None:
+    missing, different = [], []
+    for fingerprint, then in record.lineage.items():
+        with (entry := tag.results.store.entry(fingerprint)).lock(
+            title := f"{tag.name}: {then.stage}"
+        ):
+            if (meta := entry.meta() or supply.entry(entry, title)) is None:
+                missing.append(then.stage)
+            elif meta.files != then.files:
+                different.append(then.stage)
+    if different:
+        console.warn(
+            f"the tag {tag.name} came from a {examples(different)} that was also built elsewhere, to "
+            "other bytes. Its exports are whole, and `verify` will name the files that differ."
+        )
+    if missing:
+        raise UserError(
+            f"the remote lacks its {examples(missing)}. `push {tag.name}` where it was made."
+        )
 
 
 def _for_the_config(graph: Graph, supply: Supply, threads: int) -> None:

@@ -25,7 +25,7 @@ def validate(raw: Mapping[str, Any]) -> Config:
     values = dict(raw)
     edition = parse(Edition, {"edition": values.get("edition", 1)}, "").edition
     # This comes first, so that no other message quotes it.
-    if re.search(r"://([^/]*:[^/]*@|.*\?)", str(values.get("remote"))):
+    if re.search(r"://(.*:.*@|.*\?)|https?://.*@", str(values.get("remote"))):
         raise fault(
             "remote",
             "a password or token in the URL would reach the plan and the logs. Give it in the environment, or in the library's own files.",
