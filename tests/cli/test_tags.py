@@ -1,11 +1,12 @@
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.work import CLASSIFIER, PHOTOS, photo
+from support.work import CLASSIFIER, PHOTOS, SPLAT, photo
 from trainmake.data import changes
 from trainmake.data.index import Contents
 
@@ -86,7 +87,7 @@ def test_what_cannot_be_tagged_is_refused(work, command):
 
 def test_a_stale_export_is_tagged_with_a_warning_and_a_tag_is_never_replaced(splats, command):
     photo(Path("photos/new.jpg"), 99)
-    assert "is kept as it is, though it is stale" in command("tag", "v1")
+    assert "is taken as it is, though it is stale" in command("tag", "v1")
     assert "the tag v1 exists" in command("tag", "v1", ok=False)
 
 
@@ -104,3 +105,22 @@ def test_each_change_of_data_is_counted_once(fates):
     said = changes.described(Contents(old, layout), Contents(new, layout))
     counts = {what: int(count) for count, what in re.findall(r"(\d+) (\w+)", said)}
     assert counts == {fate: fates.count(fate) for fate in fates if fate != "same"}
+
+
+def test_diff_passes_over_a_format_that_was_not_made_again(splats, command):
+    splats.build("splat.encoder.onnx")
+    command("tag", "v1")
+    splats.splat(lr=0.002).build("splat.onnx")
+    said = command("diff", "v1")
+    assert "splat.encoder.onnx is taken as it is, though it is stale" in said
+    assert re.search(r"settings: lr went from \S+ to 0.002\n", said)
+
+
+def test_diff_names_another_start_and_precision(splats, command):
+    command("tag", "v1")
+    shutil.copy("results/models/splat/model2.pt", "start.pt")
+    models = {"splat": SPLAT | {"init_from": "start.pt"}}
+    splats.configure(precision="bf16", datasets=PHOTOS, models=models).build("splat.onnx")
+    assert "settings: its init_from changed, precision went from fp32 to bf16" in command(
+        "diff", "v1"
+    )

@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _compare(old: Release, new: Release, threads: int) -> None:
-    settings, data = new.changes_since(old), changes.described(old.contents, new.contents)
+    settings, data = new.changes_since(old), new.data_since(old)
     if not settings and not data and old.model.files == new.model.files:
         print(f"{new.name}: unchanged\n")
         return

@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 
 import yaml
 
-from trainmake import console
 from trainmake.artifact import tags
 from trainmake.artifact.store import Results
 from trainmake.cli.options import graph_of
@@ -13,7 +12,7 @@ from trainmake.cli.tables import print_table
 from trainmake.errors import UserError
 from trainmake.pipeline import lineage
 from trainmake.pipeline.state import State
-from trainmake.stages.export import published_exports
+from trainmake.stages.release import present_exports
 
 
 def run(arguments: Namespace) -> None:
@@ -26,9 +25,7 @@ def run(arguments: Namespace) -> None:
         print(f"Removed the tag {tag.name}. `trainmake gc` can now free what only it needed.")
         return
     state, exports, records = State(graph := graph_of(arguments)), {}, {}
-    for stage in published_exports(graph):
-        if problem := state.problem(stage):
-            console.warn(f"{stage.path} is kept as it is, though it is {problem}")
+    for stage in present_exports(state):
         root, *ancestors = lineage.trace(stage.path, state.store).walk()
         for node in ancestors:
             if node.meta and state.store.entry(node.fingerprint).meta():

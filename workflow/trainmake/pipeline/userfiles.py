@@ -48,7 +48,8 @@ def guarded(result: Result, threads: int) -> Iterator[Guard]:
             guard = held.enter_context(Hashes(result.store, root, threads).verified(wanted))
         except UserError:
             # Planning does not look in the hub's cache or at demo data, so it must be told.
-            (result.folder / "meta.json").unlink(missing_ok=True)
+            if not result.folder.is_relative_to(result.store.root):
+                (result.folder / "meta.json").unlink(missing_ok=True)
             raise
         yield guard
 
