@@ -1,5 +1,5 @@
 from trainmake.stages.model import Model
-from trainmake.stages.teacher import Teacher, TeacherShard
+from trainmake.stages.teacher.stage import Teacher, TeacherShard
 from trainmake.stages.tensor import Tensor
 
 

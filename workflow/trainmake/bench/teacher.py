@@ -14,7 +14,7 @@ from trainmake.bench.workspace import (
 )
 from trainmake.datasets.dloc.demo import save_v73
 from trainmake.recipes.dloc.network import DLocNet
-from trainmake.stages.teacher import Teacher
+from trainmake.stages.teacher.stage import Teacher
 from trainmake.train import weights
 
 _SAMPLES, _BATCH, _SHAPE = 8, 4, (4, 161, 361)

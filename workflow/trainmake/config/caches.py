@@ -28,6 +28,8 @@ class FeatureSettings(Settings):
     """How the tokens become one vector: `max`, `cls`, `mean` or `cls+mean`."""
     batch: PositiveInt = 8
     """Images in a forward pass."""
+    independent_rows: Annotated[bool, NEW] = False
+    """Make each row depend on its own picture alone, so that new or moved items recompute no other. A CPU then ignores `batch`."""
     shards: int = Field(1, ge=1, le=1000)
     """Separate jobs that share each split."""
 
@@ -44,6 +46,8 @@ class FeatureSettings(Settings):
 class TeacherSettings(ViewSettings):
     batch: PositiveInt = 8
     """Rows in a forward pass."""
+    independent_rows: Annotated[bool, NEW] = False
+    """Make each row depend on its own input alone, so that new or moved items recompute no other. A CPU then ignores `batch`."""
     dtype: Literal["float32", "float16"] = "float32"
     """How the outputs are stored."""
     precision: Literal["auto", "fp32", "bf16"] = "fp32"

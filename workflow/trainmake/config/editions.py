@@ -23,7 +23,8 @@ EDITIONS: dict[int, list[Change]] = {
     2: [
         Change("datasets.images", {"test_folder": True, "label_folder": "auto"}),
         Change("datasets.coco", {"test_folder": True, "keep_parents": False}),
-        Change("features", {"pool": "cls"}),
+        Change("features", {"pool": "cls", "independent_rows": True}),
+        Change("teachers", {"independent_rows": True}),
         Change("models.probe", {"calibrate": True}),
         Change("models.splat", {"init": "pca"}),
         Change(

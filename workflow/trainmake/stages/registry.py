@@ -9,7 +9,7 @@ from trainmake.stages.model import Chunk, Model
 from trainmake.stages.report.job import Report
 from trainmake.stages.samples import Samples
 from trainmake.stages.source import Download, Source
-from trainmake.stages.teacher import Teacher, TeacherShard
+from trainmake.stages.teacher.stage import Teacher, TeacherShard
 from trainmake.stages.tensor import Tensor
 
 KINDS: tuple[type[Job], ...] = (

@@ -10,7 +10,7 @@ from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.paths import PathPattern
 from trainmake.pipeline.stage import Stage, Summary
 from trainmake.pipeline.worker import Worker
-from trainmake.stages.teacher import Teacher
+from trainmake.stages.teacher.stage import Teacher
 
 
 class Tensor(Stage):

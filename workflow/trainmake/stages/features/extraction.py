@@ -3,12 +3,13 @@
 import functools
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from trainmake.artifact.digest import value_hash
+from trainmake.cache import passes
 from trainmake.cache.spec import RowSpec
 from trainmake.data import decoding
 from trainmake.data.index import Item
@@ -27,6 +28,7 @@ class Extraction:
     def __init__(self, worker: Worker, stage: "Features") -> None:
         self.worker = worker
         self.stage = stage
+        self.independent = stage.settings.get("independent_rows", False)
         if stage.classifier:
             stage.index.require_labels(worker.result(stage.index), stage.classifier)
         self.inputs = worker.inputs(stage)
@@ -65,14 +67,14 @@ class Extraction:
             cpu_kernels.enable(backbone.module, hardware.precision)
         return backbone.to(hardware.device), hardware
 
-    def _pooled(self, pixels: Array) -> Array:
-        """(B,S,S,3) uint8 to (B,D) float16."""
+    def _pooled(self, pictures: list[Array]) -> Array:
+        """B pictures of (S,S,3) uint8 to (B,D) float16."""
         import torch
 
         from trainmake.recipes.base import to_unit
         from trainmake.train.batches import to_batch
 
-        backbone, hardware = self.loaded
+        (backbone, hardware), pixels = self.loaded, np.stack(pictures)
         with torch.inference_mode():
             with hardware.autocast():
                 tokens = backbone(to_unit(to_batch({"images": pixels}, hardware.device)["images"]))
@@ -88,7 +90,7 @@ class Extraction:
                 patches = loading.tried(backbone, side).sequence().shape[1]
             backbone.warn_of_unseen_pixels(side, self.stage.target, "resolution")
             start = time.perf_counter()
-            width = self._pooled(np.zeros((1, side, side, 3), np.uint8)).shape[1]
+            width = self._pooled([np.zeros((side, side, 3), np.uint8)]).shape[1]
             about = {
                 "latency_ms": round(1000 * (time.perf_counter() - start), 1),
                 "width": width,
@@ -103,7 +105,9 @@ class Extraction:
         from trainmake.recipes.backbones import loading
 
         hardware, how = self.loaded[1], loading.squashing(self.stage.settings)
-        groups = (self.items[batch.start : batch.stop] for batch in batches)
+        size = self.stage.settings["batch"]
+        positions = passes.regrouped(batches, size) if self.independent else batches
+        groups = ([self.items[position] for position in group] for group in positions)
         for outcomes in decoding.decoded(
             self.stage.index.root(),
             groups,
@@ -111,12 +115,13 @@ class Extraction:
             self.worker.threads,
             in_turns=hardware.device.type == "cpu",
         ):
-            pooled: Array = np.empty(0)
-            if pixels := [
-                outcome.values["images"] for outcome in outcomes if outcome.reason is None
-            ]:
-                pooled = self._pooled(np.stack(pixels))
-            if not np.isfinite(pooled).all():
+            pixels = [outcome.values["images"] for outcome in outcomes if outcome.reason is None]
+            pooled: Iterable[Array] = []
+            if pixels and self.independent:
+                pooled = passes.independently(self._pooled, pixels, size, hardware.device.type)
+            elif pixels:
+                pooled = self._pooled(pixels)
+            if not all(np.isfinite(vector).all() for vector in pooled):
                 raise UserError(
                     f"{self.stage.target}: the backbone gives values that are not finite. Check its weights, or set `precision: fp32`."
                 )
@@ -134,7 +139,7 @@ class Extraction:
             records=self.items,
             arrays={"pooled": ((self.about()["width"],), "float16")},
             compute=self.compute,
-            batch=self.stage.settings["batch"],
+            batch=1 if self.independent else self.stage.settings["batch"],
             block_items=32,
             family=self.family,
             content=lambda position: decoding.content(self.items[position]),

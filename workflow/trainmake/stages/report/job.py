@@ -15,7 +15,7 @@ from trainmake.pipeline.state import State
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.export import Export
 from trainmake.stages.model import Model
-from trainmake.stages.teacher import Teacher
+from trainmake.stages.teacher.stage import Teacher
 
 
 class Report(Job):

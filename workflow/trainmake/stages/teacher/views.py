@@ -8,13 +8,16 @@ import numpy as np
 import torch
 from torch import nn
 
-from trainmake.artifact.digest import value_hash
+from trainmake.artifact.digest import bytes_hash
 from trainmake.config.views import ViewSettings
 from trainmake.data.rows import Array, Table
 from trainmake.recipes import views
 from trainmake.recipes.base import Recipe, to_unit
 from trainmake.recipes.classifying import Classifying
 from trainmake.train.batches import to_batch
+
+_PASS_VIEWS = 8
+"""A pass of fewer photos than this is filled with more of their views."""
 
 
 class Views:
@@ -40,9 +43,9 @@ class Views:
             else {**arrays}
         )
 
-    def _chosen(self, id_: object) -> Array:
-        """(V,9), from the photo's id alone, so that other photos, batches and shards change nothing."""
-        random = np.random.default_rng([self._seed, int(value_hash(ascii(id_)), 16)])
+    def _chosen(self, picture: Array) -> Array:
+        """(V,9), from the pixels alone, so that names, other photos and shards change nothing."""
+        random = np.random.default_rng([self._seed, int(bytes_hash(picture.tobytes()), 16)])
         uniform = torch.from_numpy(random.random((self._count, views.NUMBERS), np.float32))
         return views.choose(uniform, self._limits).numpy()
 
@@ -56,14 +59,14 @@ class Views:
     def _compute(
         self, recipe: Classifying[Any], module: nn.Module, size: int, rows: Table
     ) -> dict[str, Array]:
-        chosen = np.stack([self._chosen(record["id"]) for record in rows.records])
-        batch = to_batch({"images": recipe.pictures(rows), "views": chosen}, recipe.hardware.device)
-        images, each_view = to_unit(batch["images"]), []
-        for view in batch["views"].unbind(1):
-            drawn = views.draw(images, view, size)
+        chosen = np.stack(list(map(self._chosen, pictures := recipe.pictures(rows))))
+        batch = to_batch({"images": pictures, "views": chosen}, recipe.hardware.device)
+        images, each_pass = to_unit(batch["images"]), []
+        for some in batch["views"].split(max(_PASS_VIEWS // len(images), 1), 1):
+            drawn = views.draw(images.repeat_interleave(some.shape[1], 0), some.flatten(0, 1), size)
             with recipe.hardware.autocast():
-                each_view.append(module(drawn).float())
-        logits, found = torch.stack(each_view, 1), {"views": chosen}
+                each_pass.append(module(drawn).float().unflatten(0, some.shape[:2]))
+        logits, found = torch.cat(each_pass, 1), {"views": chosen}
         if self._top_k:
             logits, classes = views.shortened(logits, self._top_k)
             found["view_classes"] = classes.cpu().numpy()

@@ -1,0 +1,1 @@
+"""A finished model's stored outputs, which students learn from."""
