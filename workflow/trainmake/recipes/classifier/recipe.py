@@ -1,3 +1,4 @@
+import contextlib
 from collections.abc import Iterable
 from functools import cached_property
 from typing import cast
@@ -14,6 +15,7 @@ from trainmake.recipes import views
 from trainmake.recipes.backbones import loading
 from trainmake.recipes.backbones.backbone import attends
 from trainmake.recipes.base import Batch, Step, to_unit
+from trainmake.recipes.classifier.depthwise import InStrips
 from trainmake.recipes.classifier.learning import Loss
 from trainmake.recipes.classifier.network import Network, Pooled, convolutions, for_other_classes
 from trainmake.recipes.classifier.settings import ClassifierPhase, ClassifierSettings
@@ -162,7 +164,8 @@ class Classifier(Classifying[ClassifierSettings, ClassifierPhase, Network]):
                 layer.training = False
         view, teacher = self._view(batch, phase)
         images = views.draw(to_unit(batch["images"]), view, self._train_size(network, phase))
-        with self.hardware.autocast():
+        on_cpu = self.hardware.device.type == "cpu" and not torch.compiler.is_compiling()
+        with self.hardware.autocast(), InStrips() if on_cpu else contextlib.nullcontext():
             features = network(images, headless=True)
         prior = phase.balance * self._log_odds
         loss = Loss(
