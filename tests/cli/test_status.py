@@ -7,12 +7,12 @@ from support.work import PHOTOS, SPLAT, STORE, photo
 def test_new_data_makes_a_finished_model_stale_and_says_why(splats, command):
     photo(Path("photos/new.jpg"), 99)
     status = command("status")
-    assert status.splitlines()[1].split() == ["splat", "stale"]
+    assert ["splat", "stale"] in map(str.split, status.splitlines())
     why = "stale: it comes from results/index/photos (its files have other names, sizes or times)"
     assert status.count(why) == 3
     splats.build("images/photos/crop16")
     status = command("status")
-    assert status.splitlines()[1].split() == ["splat", "stale"]
+    assert ["splat", "stale"] in map(str.split, status.splitlines())
     assert "stale: its data (results/images/photos/crop16) changed" in status
 
 
@@ -54,3 +54,13 @@ def test_status_says_what_is_stale_and_why(work, command):
     photo(Path("photos/new.jpg"), 99)
     work.splat(lr=0.001)
     assert "stale: its files have other names, sizes or times" in command("status")
+
+
+def test_status_says_when_gc_would_free_much(splats, command):
+    assert "gc" not in command("status")
+    (folder := STORE.entry("0" * 24).folder).mkdir()
+    with (folder / "images.npy").open("wb") as file:
+        file.truncate(600_000_000)
+    assert "`trainmake gc --yes` would free 600." in command("status")
+    command("gc", "--yes")
+    assert "gc" not in command("status")

@@ -17,6 +17,7 @@ from trainmake.stages.registry import KINDS
 from trainmake.train import run as training
 
 _OLD_PLAN_SECONDS = 7 * 86400
+_MUCH_BYTES = 500_000_000
 
 
 def run(arguments: Namespace) -> None:
@@ -42,11 +43,29 @@ def run(arguments: Namespace) -> None:
     print(f"Removed {len(removed)} entries and freed {console.size(sum(removed))}.")
 
 
-def _kept(graph: Graph, threads: int) -> set[str]:
+def advice(graph: Graph, threads: int) -> str | None:
+    """A line for `status`, if much could be freed."""
+    store = graph.results.store
+    with contextlib.suppress(UserError, OSError):  # a job may be changing the store
+        sizes = {entry: _bytes(entry) for entry in store.entries() if not _is_run(entry)}
+        if sum(sizes.values()) >= _MUCH_BYTES:
+            kept = _kept(graph, threads, quietly=True)
+            spare = sum(size for entry, size in sizes.items() if entry.fingerprint not in kept)
+            if spare >= _MUCH_BYTES:
+                return f"`trainmake gc --yes` would free {console.size(spare)}."
+    return None
+
+
+def _is_run(entry: Entry) -> bool:
+    return (entry.folder / "run.json").exists()
+
+
+def _kept(graph: Graph, threads: int, *, quietly: bool = False) -> set[str]:
     """What this work folder needs, and every other that shares its store."""
     kept = needed(graph, threads)
     for folder in sharing.other_folders(graph.results.store):
-        print(console.printable(f"{folder} shares this store, and what it needs is kept."))
+        if not quietly:
+            print(console.printable(f"{folder} shares this store, and what it needs is kept."))
         try:
             with contextlib.chdir(folder):
                 # It may be run with a --configfile or --config that is not known here.
@@ -77,7 +96,7 @@ def _list(store: Store, kept: set[str], run_ids: list[str]) -> list[Entry]:
     going, rows = [], []
     for entry in (entry for entry in store.entries() if entry.fingerprint not in kept):
         run = training.Run(entry)
-        stays = (entry.folder / "run.json").exists() and run not in named
+        stays = _is_run(entry) and run not in named
         going += [] if stays else [entry]
         what = meta.stage if (meta := entry.meta()) else "unfinished work"
         if about := run.about():

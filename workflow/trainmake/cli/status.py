@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from trainmake import console
+from trainmake.cli import gc
 from trainmake.cli.options import graph_of
 from trainmake.cli.tables import print_records, print_table
 from trainmake.data import changes
@@ -38,6 +39,8 @@ def run(arguments: Namespace) -> None:
     in_use = {run.id for each in progress.values() for run in each.runs}
     stored = [_run_row(run, run.id in in_use, models, state) for run in runs(state.store)]
     print_table(["run", "model", "step", ""], sorted(stored, key=lambda row: row[1]))
+    if advice := gc.advice(graph, arguments.threads):
+        print(advice)
 
 
 def _model_row(model: Model, progress: Progress, state: State) -> list[str]:
