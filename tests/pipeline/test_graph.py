@@ -123,7 +123,9 @@ def test_every_setting_reaches_a_fingerprint_unless_it_is_known_to_change_no_byt
                 tried.add((owner, key))
                 if any(changes(section, name, key, other) for other in other_values(value)):
                     effective.add((owner, key))
-    inert = {f"{name}.{key}" if key == "revision" else key for name, key in tried - effective}
+    inert = {
+        f"{name}.{key}" if key in ("revision", "seed") else key for name, key in tried - effective
+    }
     # No value that is tried is valid for these, which name other things.
     references = {"kind", "data", "features", "teacher", "export", "formats", "phases", "recipe"}
     references.add("grid")
@@ -131,6 +133,7 @@ def test_every_setting_reaches_a_fingerprint_unless_it_is_known_to_change_no_byt
         *("freeze", "max_skipped", "shards", "pooled.revision", "classifier.revision"),
         *("chunk_steps", "save_seconds", "activation_checkpointing"),
         *("residence", "processes", "accumulate"),
+        "encoder.seed",  # its weights are given
     }
 
 

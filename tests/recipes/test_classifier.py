@@ -150,7 +150,9 @@ def test_a_pretrained_network_is_fine_tuned_except_for_its_frozen_layers(work):
     found = weights.under(state(), "body.backbone.module.")
     same = {name for name, values in found.items() if torch.equal(values, start[name])}
     assert {"conv1.0.weight", "conv1.1.running_mean"} <= same
-    assert not any(name.startswith("layer2") for name in same)
+    trained = (name for name in found if name.startswith("layer2") and name.endswith("weight"))
+    assert same.isdisjoint(trained)
+    assert "layer2.0.bn1.running_mean" in same  # `frozen_norm`
     assert not any(name.startswith("layer3") for name in found)
 
 

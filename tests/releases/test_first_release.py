@@ -54,7 +54,7 @@ def test_its_half_done_splat_and_finished_probe_continue_with_nothing_done_twice
     assert re.search(r"splat +unfinished +6/12.*\nprobe +done", work.trainmake("status"))
     output = work.snakemake()
     assert (computed(output), "hashing" in output) == (0, False)
-    assert "probe: val_accuracy" not in output
+    assert work.meta("models/probe")["run"] == undisturbed.meta("models/probe")["run"]
     assert "continuing from step 6" in Path("results/logs/train/splat/12.log").read_text()
     assert work.read("probe.onnx") == probe
     for name in ("model.safetensors", "last.safetensors", "metrics.csv", "DONE"):
