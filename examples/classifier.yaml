@@ -14,14 +14,14 @@ models:
   classifier:
     recipe: classifier
     data: photos
-    network: microsoft/resnet-18
-    stages: 3
-    image_size: 224
+    network: timm/efficientnet_lite0.ra_in1k
+    image_size: 176
     steps: 1200
     val_steps: 400
     chunk_steps: 600
     export: {formats: [onnx, int8.onnx], input: photo, max_size_mb: 5}
 
-# If most of your photos have no label, add `teacher: probe` to the classifier, and:
+# If most of your photos have no label, this model can teach a second one, which then learns from
+# those too. Give that one `teacher: classifier`, and add:
 # teachers:
-#   probe: {views: 4}
+#   classifier: {views: 4}
