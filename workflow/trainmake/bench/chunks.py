@@ -1,31 +1,21 @@
 """What Snakemake and its jobs add to `examples/splat.yaml`, from real runs with short chunks."""
 
 import statistics
-import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import yaml
 
-from trainmake import layout
 from trainmake.bench.timing import Line, Options
 from trainmake.bench.workspace import (
     Workspace,
     example,
+    snakemake,
     stepping,
 )
-from trainmake.compute import threads
 
 _CHUNKS = 4
-
-
-def _snakemake(*words: str) -> float:
-    command = [sys.executable, "-m", "snakemake", "-s", str(layout.WORKFLOW)]
-    start = time.perf_counter()
-    subprocess.run([*command, f"-j{threads.available()}", *words], check=True, capture_output=True)
-    return time.perf_counter() - start
 
 
 def measure(options: Options) -> Iterator[Line]:
@@ -43,14 +33,14 @@ def measure(options: Options) -> Iterator[Line]:
     Path("config.yaml").write_text(yaml.safe_dump(config | {"models": {"splat": settings | short}}))
     steps = stepping(trainer, 4)
     steps()
-    _snakemake("results/models/splat/chunks/1.json")
+    snakemake("results/models/splat/chunks/1.json")
     chunks, shares, costs = -(-settings["steps"] // settings["chunk_steps"]), [], []
     for number in range(1, options.rounds + 1):
         start = time.perf_counter()
         steps()
         step = (time.perf_counter() - start) / 4
         # Snakemake's own start is counted with the chunks, so this errs on the high side.
-        whole = _snakemake(f"results/models/splat/chunks/{1 + number * _CHUNKS}.json")
+        whole = snakemake(f"results/models/splat/chunks/{1 + number * _CHUNKS}.json")
         costs.append(whole / _CHUNKS - step)
         shares.append(100 * chunks * costs[-1] / (chunks * costs[-1] + settings["steps"] * step))
     yield Line(

@@ -23,13 +23,21 @@ from trainmake.stages.images import Images
 _SIZE = 96
 
 
-def plain(path: Path) -> Any:
+def _plain(path: Path) -> Any:
     pixels: Any = cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)
     side = min(pixels.shape[:2])
     top, left = ((length - side) // 2 for length in pixels.shape[:2])
     return cv2.resize(
         pixels[top : top + side, left : left + side], (_SIZE, _SIZE), interpolation=cv2.INTER_AREA
     )
+
+
+def plain_cache(folder: Path) -> int:
+    """The baseline. It writes plain.npy, and returns the number of photos."""
+    paths = sorted(folder.iterdir())
+    with ThreadPoolExecutor(threads.available()) as pool:
+        np.save("plain.npy", np.stack(list(pool.map(_plain, paths))))
+    return len(paths)
 
 
 def _compare(count: int, width: int, height: int, quality: int, rounds: int) -> Iterator[Line]:
@@ -45,13 +53,8 @@ def _compare(count: int, width: int, height: int, quality: int, rounds: int) -> 
             stage.run(space.worker)
         return count
 
-    def baseline() -> float:
-        with ThreadPoolExecutor(threads.available()) as pool:
-            np.save("plain.npy", np.stack(list(pool.map(plain, paths))))
-        return count
-
     size = console.size(sum(path.stat().st_size for path in paths) // count)
-    yield Rates({"ours": ours, "plain": baseline}, rounds, "images").ratio(
+    yield Rates({"ours": ours, "plain": lambda: plain_cache(folder)}, rounds, "images").ratio(
         f"image cache of {width}x{height} JPEGs of {size}, against cv2", "ours", "plain"
     )
     cached = np.load(homes[-1] / Results().root / f"images/photos/crop{_SIZE}/images.npy")
@@ -64,4 +67,3 @@ def measure(options: Options) -> Iterator[Line]:
     yield from _compare(100, 4000, 3000, 90, options.rounds)
     yield from _compare(100, 4000, 3000, 75, options.rounds)
     yield from _compare(3000, 500, 375, 90, options.rounds)
-    yield from _compare(3000, 178, 218, 90, options.rounds)

@@ -1,5 +1,7 @@
 """Drawn JPEGs with grain, so that they compress and decode as photos do."""
 
+import itertools
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -19,3 +21,14 @@ def draw_photos(folder: Path, count: int, width: int, height: int, quality: int 
         Image.fromarray((scene + grain).clip(0, 255).astype(np.uint8)).save(
             folder / f"{number:04d}.jpg", quality=quality
         )
+
+
+def draw_many(folder: Path, numbers: range, width: int, height: int) -> None:
+    """Copies of a few hundred, each made another file by a comment."""
+    with tempfile.TemporaryDirectory() as scratch:
+        draw_photos(drawn := Path(scratch, "drawn"), min(len(numbers), 300), width, height)
+        originals = [path.read_bytes() for path in sorted(drawn.iterdir())]
+    folder.mkdir(exist_ok=True)
+    for number, data in zip(numbers, itertools.cycle(originals)):
+        comment = b"\xff\xfe\x00\x0a%08d" % number
+        (folder / f"{number:06d}.jpg").write_bytes(data[:2] + comment + data[2:])

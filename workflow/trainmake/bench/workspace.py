@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -75,6 +76,14 @@ class Workspace:
         self.build_inputs(stage)
         self.run_apart(stage)
         return float(self.worker.result(stage).meta.run["peak_memory_mb"])
+
+
+def snakemake(*words: str) -> float:
+    """The seconds that a real run takes in the current folder."""
+    command = [sys.executable, "-m", "snakemake", "-s", str(layout.WORKFLOW)]
+    start = time.perf_counter()
+    subprocess.run([*command, f"-j{threads.available()}", *words], check=True, capture_output=True)
+    return time.perf_counter() - start
 
 
 def example(name: str, model: str) -> dict[str, Any]:

@@ -1,0 +1,48 @@
+"""The shipped splat beside a process that keeps one core busy: on every thread, against on one."""
+
+import contextlib
+import statistics
+import subprocess
+import sys
+from collections.abc import Iterator
+
+from trainmake.bench.timing import Line, Options
+from trainmake.bench.workspace import Workspace
+from trainmake.compute import threads
+from trainmake.stages.model import Chunk
+
+_STEPS = 60
+
+
+@contextlib.contextmanager
+def _one_core_busy() -> Iterator[None]:
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as neighbour:
+        try:
+            yield
+        finally:
+            neighbour.kill()
+
+
+def measure(options: Options) -> Iterator[Line]:
+    settings = {"image_size": 64, "packets": 128, "batch": 32, "compile": False}
+    settings |= {"recipe": "splat", "data": "photos", "steps": 100_000, "val_steps": 100_000}
+    space = Workspace(
+        device="cpu",
+        precision=options.precision,
+        datasets={"photos": {"kind": "images", "demo_items": 400}},
+        models={"splat": settings},
+    )
+    run = space.training("splat").run_in(space.worker)
+
+    def rate(count: int) -> float:
+        space.run_apart(space.graph.job(Chunk, "splat", run.step() + _STEPS), count)
+        return float(run.progress()["steps_per_second"])
+
+    with _one_core_busy():
+        pairs = [(rate(threads.available()), rate(1)) for _ in range(options.rounds)]
+    every, one = map(statistics.median, zip(*pairs, strict=True))
+    yield Line(
+        "splat training beside a busy process, on every thread against on one",
+        [first / second for first, second in pairs],
+        detail=f"{every:.3g} against {one:.3g} steps/s",
+    )
