@@ -19,6 +19,7 @@ import psutil
 from support.work import POOLED, Work
 
 EVERY_STAGE = {
+    "edition": 2,
     "datasets": {
         "photos": {"kind": "images", "demo_items": 1200},
         "screens": {"kind": "frames", "demo_items": 300},
@@ -34,6 +35,17 @@ EVERY_STAGE = {
             "steps": 200,
             "val_steps": 70,
             "save_seconds": 0.2,
+        },
+        "classifier": {
+            "recipe": "classifier",
+            "data": "photos",
+            "teacher": "probe",
+            "image_size": 32,
+            "width": 4,
+            "steps": 150,
+            "accumulate": 2,
+            "save_seconds": 0.2,
+            "export": {"formats": ["onnx", "int8.onnx"], "input": "photo"},
         },
         "frames": {
             "recipe": "frames",
@@ -52,8 +64,10 @@ EVERY_STAGE = {
             "chunk_steps": 120,
             "val_steps": 70,
             "save_seconds": 0.2,
+            "export": ["onnx", "encoder.onnx"],
         },
     },
+    "teachers": {"probe": {"views": 2, "shards": 2}},
 }
 SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
 VICTIMS = ("group", "snakemake", "job")
