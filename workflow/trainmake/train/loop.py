@@ -9,6 +9,7 @@ import torch
 from trainmake import console
 from trainmake.artifact import files
 from trainmake.compute import signals
+from trainmake.compute.crowding import Crowding
 from trainmake.data.rows import Array
 from trainmake.errors import UserError
 from trainmake.train import checkpoint, weights
@@ -46,6 +47,9 @@ class Trainer(Replica):
             console.log(f"continuing from step {assignment.first_step + state.step}")
         if state.step < target:
             self._note_division()
+        crowding = Crowding(
+            torch.get_num_threads() if self.task.hardware.device.type == "cpu" else 1
+        )
         with (
             signals.deferred(),
             self.making_room(),
@@ -65,6 +69,7 @@ class Trainer(Replica):
                         if key in row
                     )
                 progress.advance()
+                crowding.check()
             self._save()
             if signals.received() is not None:
                 console.say(

@@ -1,0 +1,46 @@
+"""Noticing that other programs are using a job's cores.
+
+Threads meet after every operator, so one that must share its core holds up all the others. The
+job cannot drop a thread by itself, because that would change the last bits of its result.
+"""
+
+import contextlib
+import time
+from pathlib import Path
+
+from trainmake import console
+
+_WINDOW_SECONDS = 15
+_CROWDED = 0.3
+"""The mean number of threads that are ready and have no core. One busy neighbour gives about 0.5."""
+
+
+def waited_seconds() -> float:
+    """How long this process's threads have waited for a core in all. Only Linux tells."""
+    nanoseconds = 0
+    for path in Path("/proc/self/task").glob("*/schedstat"):
+        with contextlib.suppress(OSError):  # the thread has ended
+            nanoseconds += int(path.read_text().split()[1])
+    return nanoseconds / 1e9
+
+
+class Crowding:
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+        self._watching = threads > 1
+        self._since = time.monotonic()
+        self._waited = waited_seconds()
+
+    def check(self) -> None:
+        """Call it often. It warns once."""
+        if not self._watching or (seconds := time.monotonic() - self._since) < _WINDOW_SECONDS:
+            return
+        before, self._waited = self._waited, waited_seconds()
+        self._since += seconds
+        if (waiting := (self._waited - before) / seconds) > _CROWDED:
+            self._watching = False
+            fewer = max(self._threads - round(2 * waiting), 1)
+            console.warn(
+                f"other programs are using the cores, so {self._threads} threads wait for each other. "
+                f"While that lasts, it is faster to stop and continue with `snakemake -j{fewer}`."
+            )
