@@ -157,3 +157,8 @@ def test_check_works_on_a_login_node_that_lacks_the_configs_gpu(work):
     work.photos().splat(processes=2)
     Path("config.local.yaml").write_text("device: cuda:99")
     assert " s without cuda:99, which is not here" in work.trainmake("check")
+
+
+def test_a_missing_argument_is_not_blamed_on_the_config(work, command):
+    said = command("predict", "nothing.onnx", ok=False)
+    assert said.strip().endswith("nothing.onnx.")

@@ -99,8 +99,8 @@ def _identity(status: os.stat_result) -> tuple[int, int]:
 
 
 def require(text: str, key: str) -> Path:
+    """`key` is the config's key that gave the path, or in capitals a command's argument."""
     if not (path := user_path(text)).exists():
-        raise UserError(
-            f"{key}: no such file or folder: {path.absolute()}. Correct that key in the config."
-        )
+        advice = "" if key.isupper() else " Correct that key in the config."
+        raise UserError(f"{key}: no such file or folder: {path.absolute()}.{advice}")
     return path
