@@ -23,6 +23,8 @@ _BUCKETS = {"s3", "gs", "abfs"}
 """Where an upload appears whole by itself, and there are no folders to make."""
 _OPTIONS = {"s3": {"config_kwargs": {"connect_timeout": 5, "retries": {"max_attempts": 0}}}}
 _UPLOADS = {"s3": {"chunksize": 16 << 20, "max_concurrency": 4}}
+_DOWNLOADS = {"s3": {"max_concurrency": 1}}
+"""One stream. With more, s3fs holds many whole parts in memory."""
 _MOST_PARTS = 9000
 _SHOWN_BYTES = 32 << 20
 
@@ -145,7 +147,8 @@ class Remote:
                 if not system.exists(path):
                     raise Unsound(f"{title} is missing from the remote")
                 if system.size(path) == facts.bytes:
-                    copy = system.get_file
+                    options = next((_DOWNLOADS[k] for k in self._kinds & _DOWNLOADS.keys()), {})
+                    copy = functools.partial(system.get_file, **options)
                     if "file" in self._kinds:
                         copy = functools.partial(AbstractFileSystem.get_file, system)
                     with _shown(f"fetching {title}", facts.bytes) as callback:
