@@ -8,11 +8,12 @@ from trainmake.bench.workspace import Workspace, example
 from trainmake.compute import cards, hardware
 from trainmake.stages.model import Chunk
 
-_STEPS = 30
+_STEPS = 24
 
 
 def measure(options: Options) -> Iterator[Line]:
-    settings = example("splat", "splat_decoder") | {"compile": False}
+    # The rate is that since the save before, so an early save leaves the first, slow steps out.
+    settings = example("splat", "splat_decoder") | {"compile": False, "save_seconds": 5}
     device = (
         "cuda"
         if len(cards.visible()) > 1 and hardware.probe("auto", "fp32").device.type == "cuda"
