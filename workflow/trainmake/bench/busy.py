@@ -24,8 +24,8 @@ def _one_core_busy() -> Iterator[None]:
 
 
 def measure(options: Options) -> Iterator[Line]:
-    settings = {"image_size": 64, "packets": 128, "batch": 32, "compile": False}
-    settings |= {"recipe": "splat", "data": "photos", "steps": 100_000, "val_steps": 100_000}
+    settings = {"recipe": "splat", "data": "photos", "image_size": 64, "packets": 128, "batch": 32}
+    settings |= {"compile": False, "steps": 100_000, "val_steps": 100_000}
     space = Workspace(
         device="cpu",
         precision=options.precision,

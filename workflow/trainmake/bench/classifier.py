@@ -7,6 +7,8 @@ from typing import Any
 
 import timm
 import torch
+from timm.data.config import resolve_data_config
+from timm.data.transforms_factory import create_transform
 from torch.nn import functional as F
 from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
@@ -25,11 +27,12 @@ class PlainLoop:
     def __init__(self, name: str, photos: Any, size: int, hardware: Hardware) -> None:
         """`photos` is a torchvision dataset with `classes`."""
         self.hardware = hardware
-        self.network = timm.create_model(
+        network = timm.create_model(
             f"hf-hub:{name}", pretrained=True, num_classes=len(photos.classes)
-        ).to(hardware.device, memory_format=hardware.layout)
-        facts = timm.data.resolve_data_config({"img_size": size}, model=self.network)
-        photos.transform = timm.data.create_transform(**facts, is_training=True)
+        )
+        self.network = network.to(hardware.device).to(memory_format=hardware.layout)
+        facts = resolve_data_config({"img_size": size}, model=self.network)
+        photos.transform = create_transform(**facts, is_training=True)
         loader = DataLoader(
             photos, _BATCH, shuffle=True, drop_last=True, num_workers=2, persistent_workers=True
         )
@@ -51,7 +54,10 @@ def measure(options: Options) -> Iterator[Line]:
     (photos := Path("photos")).mkdir()
     for name, count in (("a", 200), ("b", 201)):
         draw_photos(photos / name, count, 500, 375)
-    settings = example("classifier", "classifier") | {"batch": _BATCH, "val_steps": 10_000}
+    settings: dict[str, Any] = example("classifier", "classifier") | {
+        "batch": _BATCH,
+        "val_steps": 10_000,
+    }
     size = settings["image_size"]
     models = {
         "example": settings,

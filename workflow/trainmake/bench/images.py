@@ -67,3 +67,4 @@ def measure(options: Options) -> Iterator[Line]:
     yield from _compare(100, 4000, 3000, 90, options.rounds)
     yield from _compare(100, 4000, 3000, 75, options.rounds)
     yield from _compare(3000, 500, 375, 90, options.rounds)
+    yield from _compare(3000, 178, 218, 90, options.rounds)
