@@ -1,6 +1,7 @@
 import contextlib
 import shutil
 from collections import namedtuple
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from support.work import STORE, flip_byte
 from trainmake.artifact import files
+from trainmake.artifact.meta import Meta, run_facts
 from trainmake.cache.engine import RowCache
 from trainmake.cache.spec import RowSpec
 from trainmake.data.rows import Outcome
@@ -73,6 +75,45 @@ def test_any_history_of_shards_and_kills_gives_the_same_rows(work, count, batch,
             cache(count, batch, skipped, dies_after=dies_after).fill(shard % shards, shards)
     assert cache(count, batch, skipped).build()["n_skipped"] == len(skipped & set(range(count)))
     assert_whole(count, batch, skipped)
+
+
+@given(
+    st.lists(st.lists(st.integers(0, 30), min_size=1, max_size=40), min_size=2, max_size=3),
+    st.sets(st.integers(1, 30), max_size=5),
+    st.booleans(),
+)
+def test_borrowed_rows_are_those_of_a_fresh_cache(work, versions, bad, sharded):
+    shutil.rmtree(STORE.root, ignore_errors=True)
+    seen = set()
+    for number, pictures in enumerate([0, *sorted(each)] for each in versions):
+        asked = []
+
+        def compute(batches, pictures=pictures, asked=asked):
+            for picture in (pictures[batch.start] for batch in batches):
+                asked.append(picture)
+                row = Outcome({"a": np.array([picture, -picture])}, notes=("odd",) * (picture % 2))
+                yield Outcome(reason="bad") if picture in bad else row
+
+        spec = RowSpec(
+            title="test",
+            records=[{"id": place, "split": "train"} for place in range(len(pictures))],
+            arrays={"a": ((2,), "int32")},
+            compute=compute,
+            block_items=4,
+            family="family",
+            content=lambda place, pictures=pictures: str(pictures[place]),
+        )
+        wanted = Meta.begin("test", number, {}, {})
+        rows = RowCache(entry := STORE.entry(wanted.fingerprint), spec)
+        if sharded:
+            rows.fill(0, 2)
+        counts = rows.build()
+        entry.finish(wanted, counts, run_facts(datetime.now(UTC), family="family"))
+        kept = [picture for picture in pictures if picture not in bad]
+        assert np.load(entry.folder / "a.npy").tolist() == [[each, -each] for each in kept]
+        assert counts.get("n_odd", 0) == sum(picture % 2 for picture in kept)
+        assert sorted(asked) == [picture for picture in pictures if picture not in seen]
+        seen |= set(pictures)
 
 
 def test_a_rerun_computes_only_the_missing_blocks(work):

@@ -56,10 +56,13 @@ class RowSpec:
     def batches(self, block: range) -> list[range]:
         return _cut(block, self.batch)
 
-    def keys(self, batch: range) -> list[str]:
-        """A name for each row's value: its batch's content, and its place in the batch."""
-        content = ascii([self.family, *map(self.content, batch)])
-        return [bytes_hash(f"{content}{place}".encode())[:24] for place in range(len(batch))]
+    def keys(self, number: int) -> list[str]:
+        """A name for each row of a block, from its batch's content and its place in the batch."""
+        names = []
+        for batch in self.batches(self.blocks[number]):
+            content = ascii([self.family, *map(self.content, batch)])
+            names += [bytes_hash(f"{content}{place}".encode())[:24] for place in range(len(batch))]
+        return names
 
 
 def _cut(items: range, size: int) -> list[range]:

@@ -59,6 +59,14 @@ class RowFile:
                 raise UserError(f"{self.path} ends before row {row}.")
         return values
 
+    def span(self, first: int, count: int) -> bytes:
+        """The bytes of that many rows."""
+        size = count * self.row_bytes
+        data = os.pread(self._descriptor, size, self._offset + first * self.row_bytes)
+        if len(data) != size:
+            raise UserError(f"{self.path} ends before row {first + count - 1}.")
+        return data
+
     def expect(self, rows: Positions) -> None:
         """Have the kernel start reading rows that the next step will need."""
         if hasattr(os, "posix_fadvise"):
