@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from trainmake import console
 from trainmake.artifact import files
@@ -49,7 +50,10 @@ class Hashes:
         names = dict.fromkeys([root, root.resolve() if store.is_linked else root])
         journals = [store.root / "hashes" / f"{value_hash(ascii(name))}.jsonl" for name in names]
         self._journal = journals[-1]
-        self._known = dict(line for journal in journals for line in _read_journal(journal))
+        self._read_at = stat_of(self._journal, "")
+        self._own = dict(_read_journal(self._journal))
+        self._known = dict(line for each in journals[:-1] for line in _read_journal(each))
+        self._known |= self._own
         self._tidied = False
 
     def of(self, wanted: Sequence[Stat]) -> dict[str, str]:
@@ -79,17 +83,14 @@ class Hashes:
     def _tidy(self, wanted: Sequence[Stat]) -> None:
         """Learn what the other journals know, and drop from this one the files that have changed."""
         self._tidied = True
-        known, asked = dict(_read_journal(self._journal)), set(wanted)
-        self._known |= dict(self._from_neighbours()) | known
+        if stat_of(self._journal, "") != self._read_at:
+            self._own = dict(_read_journal(self._journal))
+        self._known |= dict(self._from_neighbours()) | self._own
         files.write_json(self._journal.with_suffix(".root"), self._place())
-        files.write_lines(
-            self._journal,
-            (
-                [*stat, digest]
-                for stat, digest in known.items()
-                if stat in asked or stat == stat_of(self._root, stat[0])
-            ),
-        )
+        gone = {stat for stat in self._own.keys() - wanted if stat != stat_of(self._root, stat[0])}
+        if gone or not _ends_a_line(self._journal):
+            kept = ([*stat, digest] for stat, digest in self._own.items() if stat not in gone)
+            files.write_lines(self._journal, kept)
 
     def _place(self) -> str:
         """Where the folder really is. It is relative if it would move together with the store."""
@@ -132,10 +133,24 @@ class Hashes:
 
 def _read_journal(path: Path) -> Iterator[tuple[Stat, str]]:
     if path.exists():
-        with path.open("rb") as lines:
-            for line in lines:
-                try:
-                    name, size, modified, altered, digest = json.loads(line)
-                except ValueError:
-                    continue  # cut short by a kill
-                yield (name, size, modified, altered), digest
+        with path.open("rb") as file:
+            while lines := file.readlines(1 << 18):
+                for name, size, modified, altered, digest in _whole(lines):
+                    yield (name, size, modified, altered), digest
+
+
+def _whole(lines: list[bytes]) -> list[Any]:
+    """Without those that a kill cut short."""
+    try:
+        return files.parse_lines(lines)
+    except ValueError:
+        half = len(lines) // 2
+        return _whole(lines[:half]) + _whole(lines[half:]) if half else []
+
+
+def _ends_a_line(path: Path) -> bool:
+    if not path.exists() or not path.stat().st_size:
+        return True
+    with path.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        return file.read() == b"\n"
