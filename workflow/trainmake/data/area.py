@@ -2,16 +2,21 @@
 
 import functools
 import math
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 
 @functools.lru_cache(maxsize=256)
-def _shares(start: float, end: float, length: int, size: int) -> sparse.csr_array:
+def _shares(start: float, end: float, length: int, size: int) -> "sparse.csr_array":
     """(size, length): how much of each pixel lies in each of `size` equal parts of the span."""
+    from scipy import sparse  # small photos never come here, and it is slow to load
+
     edges, step = np.linspace(start, end, size + 1)[:, None], (end - start) / size
     touched = edges[:-1].astype(int) + np.arange(taps := math.ceil(step) + 1)
     shares = ((edges[1:] - touched).clip(0, 1) - (edges[:-1] - touched).clip(0, 1)) / step

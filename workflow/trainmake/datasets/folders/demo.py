@@ -17,22 +17,25 @@ def landscape(random: np.random.Generator, time: str, width: int, height: int) -
     zenith, horizon, sun, ground = np.clip(
         np.array(_PALETTES[time]) + random.normal(0, 18, (4, 3)), 0, 255
     )
-    y, x = np.mgrid[0 : 1 : height * 1j, 0 : 1 : width * 1j]
-    pixels = zenith + (horizon - zenith) * np.minimum(y * 1.5, 1)[..., None]
+    y, x = np.ogrid[0 : 1 : height * 1j, 0 : 1 : width * 1j]
+    sky = zenith + (horizon - zenith) * np.minimum(y * 1.5, 1)[..., None]
+    pixels = np.repeat(sky.astype(np.uint8), width, 1)
     distance = np.hypot(
         (x - random.uniform(0.25, 0.75)) * width / height, y - random.uniform(0.12, 0.42)
     )
-    pixels += (sun - pixels) * np.clip((random.uniform(0.09, 0.17) - distance) * 30, 0, 1)[
-        ..., None
-    ]
+    glow = np.minimum((random.uniform(0.09, 0.17) - distance) * 30, 1)
+    lit = np.nonzero(glow > 0)
+    behind = sky[lit[0], 0]
+    pixels[lit] = behind + (sun - behind) * glow[lit][:, None]
+    image = Image.fromarray(pixels)
     for level, shade in ((0.6, 1.0), (0.8, 0.6)):
         ridge = (
             level
             + random.uniform(-0.08, 0.08)
             + 0.08 * np.sin(x * random.uniform(3, 8) + random.uniform(0, 7))
         )
-        pixels[y > ridge] = ground * shade
-    return Image.fromarray(pixels.astype(np.uint8))
+        image.paste(tuple(map(int, ground * shade)), mask=Image.fromarray(y > ridge))
+    return image
 
 
 def draw(root: Path, count: int) -> None:

@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterable, Iterator
 from posixpath import splitext
 from typing import Any, NamedTuple
 
-from bs4 import UnicodeDammit
-
 from trainmake.errors import UserError
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".parquet")
@@ -35,6 +33,8 @@ def read(data: bytes, name: str, is_file: Callable[[str], bool]) -> list[Row]:
         raise UserError(f"{name} is a workbook. Save its sheet as CSV UTF-8.")
     if suffix == ".parquet":
         return _from_records(_parquet(data, name))
+    from bs4 import UnicodeDammit  # slow to load, and most datasets have no manifest
+
     text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if suffix in (".json", ".jsonl", ".ndjson"):
         return _from_records(_json(text, name))
