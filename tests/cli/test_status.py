@@ -1,3 +1,4 @@
+import re
 import threading
 from pathlib import Path
 
@@ -61,6 +62,7 @@ def test_status_says_when_gc_would_free_much(splats, command):
     (folder := STORE.entry("0" * 24).folder).mkdir()
     with (folder / "images.npy").open("wb") as file:
         file.truncate(600_000_000)
-    assert "`trainmake gc --yes` would free 600." in command("status")
+    (size,) = re.findall(r"`trainmake gc --yes` would free (6\d\d\.\d MB)", command("status"))
+    assert size in command("gc")  # with the other run's model and export
     command("gc", "--yes")
     assert "gc" not in command("status")
