@@ -3,7 +3,7 @@
 import math
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TypedDict
 
 import av
@@ -26,10 +26,6 @@ class Survey(TypedDict):
     damaged: list[int]
     reshaped: bool
     """Whether showing it takes more than a turn by right angles."""
-
-
-def is_video(name: str) -> bool:
-    return PurePosixPath(name).suffix.lower() in SUFFIXES
 
 
 def _slots(path: Path) -> Generator[_Slot]:
