@@ -87,6 +87,8 @@ def test_bf16_shards_of_the_other_model_type_export_with_blocked_attention(work)
     )
     assert len(list(Path("checkpoint").glob("*.safetensors"))) > 1
     assert "llama_custom_sdpa_default" not in work.meta("m.pte")["summary"]["undelegated_operators"]
+    # An operator outside the delegate would put the attention's scores into the planned arena.
+    assert set(work.meta("m.pte")["summary"]["undelegated_operators"]) == {"aten_mean_dim"}
 
 
 def test_a_network_without_its_rotary_positions_is_refused(work, monkeypatch):

@@ -37,6 +37,27 @@ def blocked(block: int) -> Attend:
     return attend
 
 
+def blocked_in_turn(block: int) -> Attend:
+    """The same for XNNPACK, whose lowering would put every block's scores in memory at once.
+
+    Each block is made to depend on the one before. `@` would add copies that split the delegate.
+    """
+
+    def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        shape = q.shape
+        q, k, v = (each.reshape(shape[1:]) for each in (q * int(shape[-1]) ** -0.5, k, v))
+        q, k, v = q.transpose(0, 1), k.permute(1, 2, 0), v.transpose(0, 1)
+        parts: list[Tensor] = []
+        for start in range(0, shape[1], block):
+            some = q[:, start : start + block]
+            if parts:
+                some = some + parts[-1][:, :1] * 0.0
+            parts.append(torch.bmm(torch.softmax(torch.bmm(some, k), -1), v))
+        return torch.cat(parts, 1).transpose(0, 1).reshape(shape)
+
+    return attend
+
+
 def custom_sdpa() -> Attend:
     """ExecuTorch's tiled kernel, which the app must link."""
     importlib.import_module("executorch.extension.llm.custom_ops.custom_ops")

@@ -86,11 +86,11 @@ class Pixtral(Recipe[PixtralSettings, Phase, VisionEncoder]):
         settings = self.settings
 
         def lowered(kind: Literal["onnx", "pte"]) -> nn.Module:
-            custom = kind == "pte" and settings.attention == "custom_sdpa"
-            return WithAttention(
-                network,
-                attention.custom_sdpa() if custom else attention.blocked(settings.query_block),
-            )
+            if kind == "onnx":
+                return WithAttention(network, attention.blocked(settings.query_block))
+            if settings.attention == "blocked":
+                return WithAttention(network, attention.blocked_in_turn(settings.query_block))
+            return WithAttention(network, attention.custom_sdpa())
 
         preprocessing = {
             "kind": "page",

@@ -32,6 +32,10 @@ class PixtralSettings(ModelSettings):
     def predictor(cls, metadata: Mapping[str, Any]) -> str:
         return "trainmake.recipes.pixtral.predictor:PagePredictor"
 
+    def export_revision(self, config: Config) -> int:
+        # The first release's blocked `.pte` held a layer's scores whole.
+        return 2 if self.attention == "blocked" else 1
+
     def implementation(self, config: Config) -> str:
         return "trainmake.recipes.pixtral.recipe:Pixtral"
 
