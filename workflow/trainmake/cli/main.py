@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from trainmake import __version__, console
-from trainmake.compute import threads
+from trainmake.compute import threads, warm
 from trainmake.errors import Abandoned, Stopped, explain
 from trainmake.recipes import usercode
 
@@ -24,6 +24,8 @@ BENCHMARKS = (
     "features",
     "teacher",
     "frames",
+    "pixtral",
+    "start",
     "chunks",
     "processes",
     "mat",
@@ -167,6 +169,11 @@ def parser() -> argparse.ArgumentParser:
     job.add_argument("--brief", action="store_true")
     job.add_argument("--processes", type=int, default=1)
     job.add_argument("--cards", nargs="+", default=[])
+    job.add_argument("--warm")
+    forking = commands.add_parser("warm")  # what a local run starts
+    forking.add_argument("listener", type=int)
+    forking.add_argument("modules", nargs="+")
+    forking.add_argument("--threads", type=int, required=True)
     trial = commands.add_parser("trial")  # what `check` calls
     trial.add_argument("plan", type=Path)
     trial.add_argument("model")
@@ -180,6 +187,11 @@ def main(words: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(words)
     arguments.threads = threads.limit(arguments.threads)
     try:
+        # Only a rule's own process has no `words`, and it imports no more than it must.
+        if words is None and arguments.command == "job" and arguments.warm:
+            status = warm.hand_over(arguments.warm, sys.argv[1:])
+            if status is not None:
+                return status
         return importlib.import_module(f"trainmake.cli.{arguments.command}").run(arguments) or 0
     except (Stopped, KeyboardInterrupt) as stop:
         console.say(f"{str(stop) or 'stopped'}; the same command continues from here")

@@ -23,6 +23,8 @@ class Job(ABC):
     """The time that it asks a scheduler for."""
     takes_turn: ClassVar[bool] = True
     """Whether it computes on every core, so that no other such job should run beside it."""
+    slow_imports: ClassVar[tuple[str, ...]] = ()
+    """Modules that it needs and that take seconds to load. A local run loads them once."""
     mem_mb = 2000
     uses_gpu = False
     """Whether it asks a scheduler for a GPU when the config names CUDA."""

@@ -25,6 +25,7 @@ from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.state import State
 from trainmake.pipeline.supply import Supply
 from trainmake.pipeline.validation import validate
+from trainmake.pipeline.warming import Warming
 
 _PLAN_VARIABLE = "TRAINMAKE_PLAN"
 
@@ -71,6 +72,7 @@ class Planner:
         for warning in ignored_settings(self.graph.config) if self._engine.is_top_level else ():
             console.warn(warning)
         self._resources = Resources(self._engine, self.graph.config.device)
+        self._warming = Warming(self._engine, self._resources)
         self._state = State(self.graph)
         self._retries = attempts.Retries(self._state.store)
         self._held = contextlib.ExitStack()
@@ -107,8 +109,10 @@ class Planner:
         self._engine.decide_retries(self._should_retry)
         self._engine.survive_preemption()
         self._engine.survive_sigterm()
+        jobs = self._in_order(self._engine.outputs_to_make())
+        self._warming.begin(jobs)
         if self._engine.builds_for_a_person:
-            self._narration.begin(self._in_order(self._engine.outputs_to_make()))
+            self._narration.begin(jobs)
 
     def _in_order(self, outputs: Iterable[str]) -> list[Job]:
         """The jobs with those outputs, each stage after its inputs."""
@@ -212,6 +216,8 @@ class Planner:
         """Snakemake ignores changes to a parameter that takes `output`, so this reruns nothing."""
         python = "python" if self._engine.uses_conda else sys.executable
         words = [python, "-P", layout.LAUNCHER, "job", self._plan_path, output[0]]
-        options = self._resources.options(self.graph.find(output[0]), dict(resources.items()))
+        job = self.graph.find(output[0])
+        options = self._resources.options(job, dict(resources.items()))
+        options += self._warming.options(job, threads)
         options += ["--brief"] if self._engine.builds_for_a_person else []
         return shlex.join([*map(str, words), *options, "--threads", str(threads)])

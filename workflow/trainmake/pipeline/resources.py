@@ -15,14 +15,17 @@ class Resources:
         self._device = device
         self._cards: list[str] = []
         """The cards that local jobs share out. On one card they take turns, as on the cores."""
+        self.has_cards = False
+        """Whether local jobs may use one."""
         self._counted = False
         engine.limit_resource("local_jobs", 1)
 
     def count_cards(self) -> None:
         """Call it while the graph is built, which is after the executor is chosen."""
-        if not self._counted and self._engine.builds_here and self._device in ("auto", "cuda"):
+        if not self._counted and self._engine.builds_here and self._device != "cpu":
             self._counted = True
-            if len(found := cards.visible()) > 1:
+            self.has_cards = bool(found := cards.visible())
+            if len(found) > 1 and self._device in ("auto", "cuda"):
                 self._cards = found
                 self._engine.limit_resource("cards", len(found))
 

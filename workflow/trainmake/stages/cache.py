@@ -60,6 +60,7 @@ class SplitCache(CacheStage):
     """A cache that runs a network over one split, and that several jobs may share."""
 
     minutes = 240
+    slow_imports = ("torch",)
     shards: int
     shard_kind: ClassVar[type[Shard]]
 
@@ -90,6 +91,7 @@ class Shard(Part):
 
     cache_kind: ClassVar[type[SplitCache]]
     minutes = 240
+    slow_imports = ("torch",)
     uses_gpu = True
     stage: SplitCache
 

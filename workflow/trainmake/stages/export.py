@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 class Export(Stage):
     kind = "export"
     pattern = PathPattern("{model}.{format}.meta.json")
+    slow_imports = (*Model.slow_imports, "trainmake.export.gate", "onnx")
 
     def __init__(self, graph: Graph, name: str, ending: str, **more: object) -> None:
         super().__init__(graph, model=name, format=ending, **more)

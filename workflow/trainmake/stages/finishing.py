@@ -15,6 +15,7 @@ from trainmake import console
 from trainmake.artifact import files
 from trainmake.artifact.meta import Meta
 from trainmake.artifact.store import Entry
+from trainmake.compute import threads
 from trainmake.compute.hardware import CPU
 from trainmake.config.models import Phase, TrainedSettings
 from trainmake.pipeline.stage import Cost, Summary
@@ -34,6 +35,8 @@ _TIMED_SECONDS = 2.0
 
 def finish(stage: Model, worker: Worker, entry: Entry) -> Summary:
     runs = stage.phases[-1].finished_runs(worker) if stage.phases else []
+    if runs:
+        threads.keep_freed_memory()
     recipe = stage.spec.open(worker, stage, worker.hardware(stage) if stage.uses_gpu else CPU)
     reseed([stage.spec.seed], recipe.hardware.device)
     with torch.no_grad():

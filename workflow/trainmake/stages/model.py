@@ -27,6 +27,7 @@ from trainmake.train.run import Run
 class Model(Stage):
     kind = "model"
     pattern = PathPattern("models/{model}/meta.json")
+    slow_imports = ("trainmake.stages.finishing",)
 
     def __init__(self, graph: Graph, name: str) -> None:
         super().__init__(graph, model=name)
@@ -115,6 +116,7 @@ class Chunk(Part):
 
     pattern = PathPattern("models/{model}/chunks/{step}.json")
     minutes = 240
+    slow_imports = (*Model.slow_imports, "torch._dynamo")  # an optimiser imports that
     uses_gpu = True
     stage: Training
     whole: Model
