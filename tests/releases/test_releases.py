@@ -66,3 +66,13 @@ def test_it_continues_and_repeats_nothing(old):
         for folder in (old.results / "models/frames", old.folder.parent / "expected")
     )
     assert (found - expected).norm() < 0.01 * (expected - before).norm()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("old", [HERE / "edition-2.tar.xz"], indirect=True, ids=["edition-2"])
+def test_its_tag_and_its_stored_views_are_whole(old, command):
+    command("gc", "--yes")
+    command("verify", "results/classifier.onnx")
+    assert "shipped" in command("tag")
+    assert old.read("tags/shipped/classifier.onnx") == old.read("classifier.onnx")
+    assert "view_outputs.npy" in old.meta("teachers/probe/train")["files"]

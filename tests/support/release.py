@@ -1,6 +1,6 @@
 """Packs a tiny work folder as this release leaves it: `python -m support.release ARCHIVE`.
 
-`student` is finished and exported, and `frames` is stopped inside its second phase. expected/ has
+`student` and `classifier` are finished, exported and tagged, and `frames` is stopped inside its second phase. expected/ has
 what later releases are held to. The archive keeps formatters away from the hashed files.
 """
 
@@ -12,13 +12,14 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from support.work import PHOTOS, POOLED, ROOT, Work
+from support.work import CLASSIFIER, PHOTOS, POOLED, ROOT, Work
 from trainmake.datasets.frames import demo as screens
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.plan import Plan
 from trainmake.stages.registry import KINDS
 
 CONFIG = {
+    "edition": 2,
     "datasets": PHOTOS | {"screens": {"kind": "frames", "path": "screens", "val_fraction": 0.2}},
     "features": {"pooled": POOLED},
     "models": {
@@ -31,6 +32,8 @@ CONFIG = {
             "steps": 8,
             "batch": 4,
         },
+        "classifier": CLASSIFIER
+        | {"teacher": "probe", "width": 2, "steps": 8, "export": {"input": "photo"}},
         "frames": {
             "recipe": "frames",
             "data": "screens",
@@ -42,7 +45,7 @@ CONFIG = {
             "phases": [{"steps": 4}, {"steps": 8}],
         },
     },
-    "teachers": {"probe": {}},
+    "teachers": {"probe": {"views": 2}},
 }
 
 
@@ -63,7 +66,9 @@ def pack(archive, scratch):
     work.own_file("backbone.py")
     (work.folder / "screens").mkdir()
     screens.draw(work.folder / "screens", 10, 32, 16)
-    work.snakemake("results/student.onnx", "results/models/frames/chunks/8.json")
+    exports = ["results/student.onnx", "results/classifier.onnx"]
+    work.snakemake(*exports, "results/models/frames/chunks/8.json")
+    work.trainmake("tag", "shipped")
     for disposable in (".snakemake", "results/logs"):
         shutil.rmtree(work.folder / disposable)
     (expected := scratch / "expected").mkdir()
