@@ -142,7 +142,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--longest", type=float, default=6.0, help="most seconds before a kill")
     arguments = parser.parse_args()
     print("working in", scratch := Path(tempfile.mkdtemp(prefix="trainmake-soak-")), flush=True)
-    for column in zip(*soak(scratch, EVERY_STAGE, arguments.kills, arguments.seed), strict=True):
+    for column in zip(*soak(scratch, EVERY_STAGE, **vars(arguments)), strict=True):
         print(dict(Counter(column)))
