@@ -7,5 +7,4 @@ models:
     weights: lightonai/LightOnOCR-2-1B
     height: 1120
     width: 1540
-    attention: custom_sdpa    # `blocked` if the app cannot link ExecuTorch's LLM kernels
     export: {formats: [pte, int8.pte], max_memory_mb: 500}

@@ -26,6 +26,7 @@ EDITIONS: dict[int, list[Change]] = {
         Change("features", {"pool": "cls", "independent_rows": True}),
         Change("teachers", {"independent_rows": True}),
         Change("models.probe", {"calibrate": True}),
+        Change("models.pixtral", {"attention": "blocked"}),
         Change("models.splat", {"init": "pca"}),
         Change(
             "models.splat",

@@ -24,7 +24,7 @@ class PixtralSettings(ModelSettings):
     width: PositiveInt = 1540
     """The input's width, a multiple of patch × merge (28)."""
     attention: Literal["custom_sdpa", "blocked"] = "custom_sdpa"
-    """The `.pte`'s attention. `custom_sdpa` needs ExecuTorch's LLM kernels in the app. An ONNX is always blocked."""
+    """The `.pte`'s attention. `blocked` is faster, and `custom_sdpa` needs ExecuTorch's LLM kernels in the app. An ONNX is always blocked."""
     query_block: PositiveInt = 400
     """Queries that blocked attention takes at a time."""
 
