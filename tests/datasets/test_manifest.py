@@ -181,7 +181,8 @@ def test_a_missing_file_is_named_and_takes_no_namesakes_place(work):
         ("file,label,split\n001,cat,trian", "line 2: 'trian' is no split. Did you mean 'train'"),
         ("file,group,split\n001,g,train\n002,g,val", "the group 'g' is in train"),
         ("file,label\nother.png,cat", "names no picture that is in `path`"),
-        ("", "names no picture"),
+        ("", "is empty"),
+        ("\n\n", "names no picture"),
         ("PK\3\4", "is a workbook"),
     ],
 )

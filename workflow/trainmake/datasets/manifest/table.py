@@ -28,6 +28,8 @@ class Row(NamedTuple):
 
 def read(data: bytes, name: str, is_file: Callable[[str], bool]) -> list[Row]:
     """The rows that are not empty. JSON's keys and Parquet's column names are the first."""
+    if not data:
+        raise UserError(f"{name} is empty.")
     suffix = splitext(name)[1].lower()
     if suffix in (".xlsx", ".xls", ".ods", ".numbers") or data.startswith(b"PK\3\4"):
         raise UserError(f"{name} is a workbook. Save its sheet as CSV UTF-8.")
