@@ -148,6 +148,7 @@ def test_check_shows_what_it_understood_and_an_unfit_dataset_computes_no_feature
     for line in (r"day +4 +0", r"train +8 +0, 1, 2", r"1 +they are no pictures +notes\.txt"):
         assert re.search(f"^{line}", said, re.M), said
     assert "cannot serve models.probe: no labelled image is held out" in said
+    assert "Each is from nothing" not in said
     with pytest.raises(UserError, match=r"cannot serve models\.probe"):
         work.build("features/pooled/train")
 

@@ -61,11 +61,11 @@ def run(arguments: Namespace) -> int:
             for name in models
             if config.models[name].dataset(config) not in faulty
         ]
-    print()
-    print_table(["model", "disk", "memory", "time"], [row for row in rows if row])
-    print(
-        f"Each is from nothing, with its caches, on this machine. {console.size(shutil.disk_usage(graph.results.root).free)} of disk is free."
-    )
+    if estimates := [row for row in rows if row]:
+        print()
+        print_table(["model", "disk", "memory", "time"], estimates)
+        free = console.size(shutil.disk_usage(graph.results.root).free)
+        print(f"Each is from nothing, with its caches, on this machine. {free} of disk is free.")
     return int(bool(faulty) or None in rows)
 
 
