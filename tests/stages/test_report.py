@@ -10,8 +10,11 @@ from trainmake.export import runner
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("constant_q", [False, {"gist_frac": 0.25, "octaves": 3}])
-def test_the_page_works_offline_escapes_names_and_runs_the_real_decoder(work, constant_q):
+# Plain packets need the higher rate to differ from code to code, and constant-Q ones diverge at it.
+@pytest.mark.parametrize(
+    ("constant_q", "lr"), [(False, 3e-3), ({"gist_frac": 0.25, "octaves": 3}, 1e-3)]
+)
+def test_the_page_works_offline_escapes_names_and_runs_the_real_decoder(work, constant_q, lr):
     from playwright.sync_api import sync_playwright
 
     if not (chromium := shutil.which("chromium")):
@@ -19,7 +22,7 @@ def test_the_page_works_offline_escapes_names_and_runs_the_real_decoder(work, co
     work.photos().configure(
         datasets=PHOTOS,
         models={
-            "splat": SPLAT | {"steps": 40, "lr": 3e-3, "constant_q": constant_q},
+            "splat": SPLAT | {"steps": 40, "lr": lr, "constant_q": constant_q},
             "other": SPLAT | {"chunk_steps": 7},
         },
     )
