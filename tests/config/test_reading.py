@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from support.work import ROOT
 from trainmake.cli import schema
 from trainmake.config.reading import dump_yaml, parse_yaml, read_yaml
-from trainmake.data.listing import user_path
 from trainmake.errors import UserError
+from trainmake.jobs import KINDS
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.plan import Plan
 from trainmake.pipeline.validation import validate
-from trainmake.stages.registry import KINDS
+from trainmake.userfiles.listing import user_path
 
 HEAD = "datasets:\n  photos: {kind: images}\nmodels:\n"
 SHIPPED = [ROOT / "config.yaml", *sorted(ROOT.glob("examples/*.yaml"))]

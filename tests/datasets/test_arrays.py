@@ -10,9 +10,9 @@ import scipy.io
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainmake.data import mat
 from trainmake.datasets.dloc.demo import save_v73, simulate
 from trainmake.datasets.frames import demo as screens
+from trainmake.decoders import mat
 from trainmake.errors import UserError
 
 SAVERS = {

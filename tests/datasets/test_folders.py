@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from support.work import PHOTOS, computed, photo
-from trainmake.data import decode
+from trainmake.decoders import imagefile
 from trainmake.errors import UserError
 
 CACHE = "images/photos/crop16"
@@ -46,8 +46,8 @@ def test_odd_names_links_and_wrong_extensions_are_read_and_clutter_is_counted(wo
     for name, row in rows.items():
         assert (
             row["pixels"]
-            == decode.prepare(
-                (root / name).read_bytes(), decode.Preprocessing(fit="crop", size=16)
+            == imagefile.prepare(
+                (root / name).read_bytes(), imagefile.Preprocessing(fit="crop", size=16)
             )[0]
         ).all()
     summary = work.meta("index/photos")["summary"]
@@ -130,7 +130,7 @@ def test_a_frozen_dataset_keeps_its_index_and_stops_on_a_changed_file(work):
 
 def test_a_passing_fault_is_not_cached(work, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(decode, "_orientation", lambda *_: bytearray(1 << 60))
+        patch.setattr(imagefile, "_orientation", lambda *_: bytearray(1 << 60))
         with pytest.raises(MemoryError):
             cache(work.photos(3))
     assert len(cache(work)) == 3

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from support.datasets import Indexed, afresh, noise
-from trainmake.data import decode
+from trainmake.decoders import imagefile
 from trainmake.errors import UserError
 
 
@@ -146,14 +146,14 @@ def test_a_mask_is_known_by_its_name_and_its_look_together(work, photo, mask):
 
 def test_raw_files_a_locked_side_file_and_lost_and_found_stop_nothing(work, monkeypatch):
     afresh("1.jpg", "1.NEF", "lost+found/2.jpg", "secret.key")
-    sniff = decode.looks_like_image
+    sniff = imagefile.looks_like_image
 
     def locked(path):  # root can read anything, so a mode would not do
         if path.suffix == ".key":
             raise PermissionError(13, os.strerror(13), str(path))
         return sniff(path)
 
-    monkeypatch.setattr(decode, "looks_like_image", locked)
+    monkeypatch.setattr(imagefile, "looks_like_image", locked)
     assert (list((found := Indexed(work)).labels), found.summary["n_ignored"]) == (["1.jpg"], 3)
     Path("data/1.jpg").unlink()
     with pytest.raises(UserError, match=r"1\.NEF: camera RAW is not supported"):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support.datasets import Indexed
-from trainmake.data import npy
+from trainmake.decoders import npy
 from trainmake.errors import UserError
 
 X = np.random.default_rng(0).random((40, 3, 2))

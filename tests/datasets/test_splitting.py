@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from support.datasets import Indexed, afresh, clip, noise
 from trainmake.artifact.digest import bytes_hash
-from trainmake.data.index import Contents, Item
 from trainmake.datasets.splitting import OPEN, Fractions, assign
 from trainmake.errors import UserError
+from trainmake.tables.index import Contents, Item
 
 FILES = st.lists(st.tuples(st.integers(0, 25), st.none() | st.integers(0, 8)), max_size=25)
 """Each file's content and group."""

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 
 from support.work import PHOTOS, SPLAT
 from trainmake.errors import UserError
+from trainmake.jobs import KINDS
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.paths import PathPattern
 from trainmake.pipeline.plan import Plan
 from trainmake.pipeline.validation import validate
-from trainmake.stages.registry import KINDS
 
 NAMES = st.from_regex(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,8}", fullmatch=True)
 EVERYTHING = {

@@ -11,7 +11,7 @@ from PIL import Image
 
 from support.networks import save_timm, save_transformers
 from support.work import CLASSIFIER, PHOTOS, POOLED, photo
-from trainmake.config.views import ViewSettings
+from trainmake.config.augmentation import ViewSettings
 from trainmake.errors import UserError
 from trainmake.export import runner
 from trainmake.recipes import views

@@ -13,7 +13,7 @@ from support.work import CHAIN, PHOTOS, ROOT, trained
 from trainmake.config.reading import read_yaml
 from trainmake.datasets.arrays import demo
 from trainmake.errors import UserError
-from trainmake.recipes import usercode
+from trainmake.userfiles import usercode
 
 OWN = {
     "recipe": "learners.py:FromPhotos",

@@ -10,11 +10,11 @@ from PIL import Image
 from scipy.sparse import csr_array
 
 from support.work import CHAIN, PHOTOS, POOLED, computed, photo, trained
-from trainmake.data.labels import with_labels
-from trainmake.data.rows import Table
 from trainmake.errors import UserError
 from trainmake.recipes.classes import Classes
 from trainmake.recipes.probe import selection
+from trainmake.tables.rows import Table
+from trainmake.tables.targets import with_labels
 
 FEATURES = POOLED | {"batch": 4}
 STUDENT = {

@@ -2,7 +2,7 @@
 
 from support.work import CLASSIFIER, PHOTOS, POOLED, SPLAT
 from trainmake.pipeline.worker import Worker
-from trainmake.stages.model import Model
+from trainmake.stages.model.stage import Model
 
 FEW = {"steps": 40, "batch": 2}
 MODELS = {

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from support.work import CLASSIFIER, PHOTOS, POOLED, ROOT, Work
 from trainmake.datasets.frames import demo as screens
+from trainmake.jobs import KINDS
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.plan import Plan
-from trainmake.stages.registry import KINDS
 
 CONFIG = {
     "edition": 2,

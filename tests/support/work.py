@@ -21,11 +21,10 @@ from PIL import Image
 from trainmake.artifact.store import Results
 from trainmake.cli import init
 from trainmake.datasets.folders.demo import landscape
-from trainmake.pipeline.graph import Graph
+from trainmake.jobs import KINDS
+from trainmake.pipeline.graph import Graph, State
 from trainmake.pipeline.plan import Plan
-from trainmake.pipeline.state import State
 from trainmake.pipeline.worker import Worker
-from trainmake.stages.registry import KINDS
 
 STORE = Results().store
 ROOT = Path(__file__).resolve().parents[2]
@@ -184,7 +183,7 @@ class Work:
                 visit(last := graph.find(f"results/{target}{ending}"))
             state = State(graph)
             for job in [job for job in jobs if not (only_stale and job.is_fresh(state))]:
-                Worker.of(graph.plan, 1).perform(job)
+                job.perform(Worker.of(graph.plan, 1))
             return json.loads(last.output.read_text())
 
     def stale(self):

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainmake.data.rows import Table
+from trainmake.tables.rows import Table
 from trainmake.train.batches import Batches, Division, choose_residence
 
 CPU = torch.device("cpu")

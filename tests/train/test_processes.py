@@ -14,7 +14,7 @@ import torch
 from support import recipes
 from support.work import PHOTOS, SPLAT, STORE, errors, wait_until
 from trainmake.errors import UserError
-from trainmake.pipeline.attempts import Retries
+from trainmake.snakemake.retries import Retries
 from trainmake.train.run import runs
 
 PLAIN = {"recipe": "plain.py:Plain", "data": "photos", "image_size": 8, "steps": 6, "batch": 13}

@@ -69,7 +69,7 @@ def test_each_kind_of_write_fails_clearly_and_the_run_continues(small_disk, monk
 
         return wrapped
 
-    from trainmake.cache.engine import RowCache
+    from trainmake.cache.builder import RowCache
     from trainmake.datasets.dloc import demo as wifi
 
     def kind_of(path):

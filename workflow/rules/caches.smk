@@ -10,7 +10,7 @@ use rule index as images with:
     output:
         planner.outputs(Images, "images.npy", "rows.jsonl", "skipped.jsonl", "sheet.png"),
     log:
-        "results/logs/images/{dataset}/{shape}.log",
+        "results/logs/images/{dataset}/{fit}{size}.log",
     wildcard_constraints:
         **planner.constraints(Images),
     resources:

@@ -1,5 +1,5 @@
 from trainmake.stages.export import Export
-from trainmake.stages.model import Model
+from trainmake.stages.model.stage import Model
 
 
 # Export a model, and publish the file only if its runtimes give PyTorch's answer.

@@ -8,7 +8,7 @@ use rule index as feature_shard with:
     output:
         planner.outputs(FeatureShard),
     log:
-        "results/logs/features/{features}/{split}-{shard}.log",
+        "results/logs/features/{features}/{split}-{shard}-of-{shards}.log",
     wildcard_constraints:
         **planner.constraints(FeatureShard),
     threads: planner.threads(FeatureShard)

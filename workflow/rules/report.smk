@@ -1,4 +1,4 @@
-from trainmake.stages.report.job import Report
+from trainmake.overview.report.job import Report
 
 
 # One page that shows everything, and works offline.

@@ -1,4 +1,4 @@
-from trainmake.stages.model import Model
+from trainmake.stages.model.stage import Model
 from trainmake.stages.teacher.stage import Teacher, TeacherShard
 from trainmake.stages.tensor import Tensor
 
@@ -10,7 +10,7 @@ use rule index as teacher_shard with:
     output:
         planner.outputs(TeacherShard),
     log:
-        "results/logs/teachers/{model}/{split}-{shard}.log",
+        "results/logs/teachers/{model}/{split}-{shard}-of-{shards}.log",
     wildcard_constraints:
         **planner.constraints(TeacherShard),
     threads: planner.threads(TeacherShard)

@@ -1,4 +1,4 @@
-from trainmake.stages.model import Chunk, Model
+from trainmake.stages.model.stage import Chunk, Model
 
 
 # Train until a step. The checkpoints are in the store; the output is a receipt.

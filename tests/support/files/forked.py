@@ -6,7 +6,7 @@ import psutil
 from watched import Watched
 
 NOTES = open("processes.txt", "a")  # noqa: SIM115
-print(os.getpid(), "warm" in psutil.Process().cmdline(), os.environ["TMPDIR"], file=NOTES)
+print(os.getpid(), "forkserver" in psutil.Process().cmdline(), os.environ["TMPDIR"], file=NOTES)
 
 
 class Forked(Watched):

@@ -25,9 +25,9 @@ class Lengths(CacheStage):
     def rows(self, worker, entry):
         import numpy as np
 
-        from trainmake.cache.engine import open_table
+        from trainmake.cache.builder import open_table
         from trainmake.cache.spec import RowSpec
-        from trainmake.data.rows import Outcome
+        from trainmake.tables.rows import Outcome
 
         table = open_table(worker.inputs(self)["samples"])
 

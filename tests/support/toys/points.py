@@ -3,8 +3,8 @@
 import io
 
 from trainmake.artifact.digest import bytes_hash
-from trainmake.data.index import Contents, Item, split_of
 from trainmake.datasets.base import ArrayDataset
+from trainmake.tables.index import Contents, Item, split_of
 
 
 class Points(ArrayDataset):
@@ -34,7 +34,7 @@ class Points(ArrayDataset):
     def rows(self, root, items, layout, scratch, threads):
         import numpy as np
 
-        from trainmake.data.rows import Outcome
+        from trainmake.tables.rows import Outcome
 
         points = np.loadtxt(io.BytesIO((root / "points.csv").read_bytes()), delimiter=",")
         return (Outcome({"point": points[item["row"]]}) for item in items)

@@ -16,6 +16,8 @@ from trainmake.artifact.digest import file_hash, value_hash
 from trainmake.errors import UserError
 
 FORMAT = 1
+Summary = dict[str, Any]
+"""The `summary` of a meta.json."""
 _LIBRARIES = ("numpy", "torch", "PIL", "cv2", "onnx", "transformers", "sklearn", "h5py")
 
 
@@ -59,7 +61,7 @@ class Meta(BaseModel):
     stamp: str | None = None
     """For a published index or source: a digest of its files' names, sizes and times."""
     files: dict[str, FileFacts] = {}
-    summary: dict[str, Any] = {}
+    summary: Summary = {}
     run: dict[str, Any] = {}
 
     def write(self, path: Path) -> None:

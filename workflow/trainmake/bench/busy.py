@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from trainmake.bench.timing import Line, Options
 from trainmake.bench.workspace import Workspace
 from trainmake.compute import threads
-from trainmake.stages.model import Chunk
+from trainmake.stages.model.stage import Chunk
 
 _STEPS = 60
 

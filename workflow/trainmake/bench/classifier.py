@@ -69,7 +69,7 @@ def measure(options: Options) -> Iterator[Line]:
         models=models,
     )
     trainers = {name: space.trainer(name) for name in models}
-    hardware = trainers["example"].task.hardware
+    hardware = trainers["example"].recipe.hardware
     loop = PlainLoop(settings["network"], ImageFolder(photos), size, hardware)
 
     def plain() -> float:

@@ -17,9 +17,9 @@ from trainmake.bench.workspace import (
     Workspace,
     fill_afresh,
 )
-from trainmake.pipeline.userfiles import origin
 from trainmake.recipes.backbones.backbone import IMAGENET
 from trainmake.stages.features.stage import Features
+from trainmake.userfiles.recorded import origin
 
 _IMAGES, _BATCH, _SIDE = 96, 8, 224
 

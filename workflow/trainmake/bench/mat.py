@@ -13,7 +13,7 @@ from trainmake.bench.workspace import (
     SPARE_ENTRY,
     Workspace,
 )
-from trainmake.cache.engine import RowCache
+from trainmake.cache.builder import RowCache
 from trainmake.datasets.dloc.demo import save_v73
 from trainmake.stages.samples import Samples
 

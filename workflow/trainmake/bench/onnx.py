@@ -13,13 +13,13 @@ from trainmake.bench.workspace import (
     example,
 )
 from trainmake.compute import threads
-from trainmake.data.rows import Array
 from trainmake.errors import UserError
 from trainmake.export import runner
 from trainmake.export.deployable import Deployable
 from trainmake.export.formats.base import Runtime
 from trainmake.export.formats.onnx import Onnx
 from trainmake.recipes.splat.network import LATENT, Autoencoder, Viewer
+from trainmake.tables.rows import Array
 
 
 def _run(runtime: Runtime, name: str) -> tuple[float, str, Array]:

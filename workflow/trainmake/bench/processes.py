@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from trainmake.bench.timing import Line, Options
 from trainmake.bench.workspace import Workspace, example
 from trainmake.compute import cards, hardware
-from trainmake.stages.model import Chunk
+from trainmake.stages.model.stage import Chunk
 
 _STEPS = 24
 

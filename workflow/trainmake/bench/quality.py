@@ -12,14 +12,14 @@ from trainmake.bench.timing import Line, Options
 from trainmake.bench.workspace import Workspace, wait_for
 from trainmake.config.editions import EDITIONS
 from trainmake.config.reading import read_yaml
-from trainmake.data import sheets
-from trainmake.pipeline.userfiles import origin
+from trainmake.drawing import sheets
+from trainmake.drawing.plots import plot
 from trainmake.recipes.base import to_pixels, to_unit
-from trainmake.recipes.plots import plot
 from trainmake.recipes.splat.network import Autoencoder
 from trainmake.recipes.splat.recipe import Splat, diversity
+from trainmake.stages.model.training import Training
 from trainmake.stages.source import source
-from trainmake.stages.train import Training
+from trainmake.userfiles.recorded import origin
 
 _POINTS = 16
 _SAMPLES = 512
@@ -40,9 +40,9 @@ class Curve:
         start = time.perf_counter()
         self.trainer = self.space.trainer("splat")
         self.seconds = [time.perf_counter() - start]
-        assert isinstance(self.trainer.task, Splat)
+        assert isinstance(self.trainer.recipe, Splat)
         assert isinstance(self.trainer.network, Autoencoder)
-        self.recipe: Splat = self.trainer.task
+        self.recipe: Splat = self.trainer.recipe
         self.network: Autoencoder = self.trainer.network
         self.psnr: list[float] = [self._validate()]
 

@@ -58,7 +58,7 @@ def measure(options: Options) -> Iterator[Line]:
         models={"splat": settings},
     )
     trainer, shape = space.trainer("splat"), (settings["image_size"], settings["packets"])
-    hardware, flops = trainer.task.hardware, flops_an_image(*shape)
+    hardware, flops = trainer.recipe.hardware, flops_an_image(*shape)
     square = torch.randn(2048, 2048, device=hardware.device)
 
     def limit() -> float:

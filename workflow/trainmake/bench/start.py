@@ -12,8 +12,8 @@ from trainmake.artifact.store import Results
 from trainmake.bench.timing import Line, Options
 from trainmake.bench.workspace import Workspace, snakemake
 from trainmake.stages.export import Export
-from trainmake.stages.model import Chunk
-from trainmake.stages.train import Training
+from trainmake.stages.model.stage import Chunk
+from trainmake.stages.model.training import Training
 
 _SPLAT = {"recipe": "splat", "data": "photos", "image_size": 64, "packets": 128, "batch": 32}
 _TARGET = "results/splat.onnx"

@@ -16,17 +16,17 @@ from torch import Tensor
 from trainmake import layout
 from trainmake.artifact.publish import Result
 from trainmake.artifact.store import Results
-from trainmake.cache.engine import RowCache
+from trainmake.cache.builder import RowCache
 from trainmake.cache.spec import RowSpec
 from trainmake.compute import threads
+from trainmake.jobs import KINDS
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.job import Job
 from trainmake.pipeline.plan import Plan
 from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.validation import validate
 from trainmake.pipeline.worker import Worker
-from trainmake.stages.registry import KINDS
-from trainmake.stages.train import Training
+from trainmake.stages.model.training import Training
 from trainmake.train.loop import Trainer
 
 SPARE_ENTRY = Results().store.entry("benchmark")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from trainmake.artifact.digest import bytes_hash
-from trainmake.data.rows import Outcome
+from trainmake.tables.rows import Outcome
 
 _BLOCK_BYTES = 32 << 20
 

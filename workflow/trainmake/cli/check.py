@@ -14,13 +14,14 @@ from trainmake.artifact.publish import Result
 from trainmake.cli.contents import print_contents
 from trainmake.cli.options import graph_of
 from trainmake.cli.tables import print_table
-from trainmake.data import decode, decoding, sheets
 from trainmake.datasets.base import PictureDataset
+from trainmake.decoders import imagefile, loader
+from trainmake.drawing import sheets
 from trainmake.errors import UserError, examples
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.index import Index
-from trainmake.stages.model import Model
+from trainmake.stages.model.stage import Model
 
 _DECODED = 5000
 
@@ -84,8 +85,8 @@ def _check_dataset(worker: Worker, index: Index, classifiers: list[str]) -> dict
 def _check_pictures(index: Index, dataset: PictureDataset, result: Result, threads: int) -> None:
     everything = list(result.lines("items.jsonl"))
     items = [everything[place] for place in sheets.spread(len(everything), _DECODED)]
-    how = decode.Preprocessing(fit="crop", size=8, max_pixels=dataset.max_pixels)
-    outcomes = decoding.decoded(index.root(), ([item] for item in items), how, threads)
+    how = imagefile.Preprocessing(fit="crop", size=8, max_pixels=dataset.max_pixels)
+    outcomes = loader.decoded(index.root(), ([item] for item in items), how, threads)
     unusable = [
         f"{item['id']} ({outcome.reason})"
         for item, (outcome,) in zip(items, outcomes, strict=True)

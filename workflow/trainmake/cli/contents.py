@@ -3,8 +3,8 @@
 from collections import Counter
 
 from trainmake.cli.tables import print_table
-from trainmake.data.index import SPLITS, Contents
 from trainmake.errors import examples
+from trainmake.tables.index import SPLITS, Contents
 
 _NAMED = 5
 

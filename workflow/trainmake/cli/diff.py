@@ -8,11 +8,11 @@ from trainmake.cli.options import graph_of
 from trainmake.cli.predict import load
 from trainmake.cli.scoring import Labelled, scored
 from trainmake.cli.tables import print_records
-from trainmake.data import changes
-from trainmake.data.index import Item, labels_of
 from trainmake.errors import UserError
-from trainmake.pipeline import userfiles
-from trainmake.stages.release import Release
+from trainmake.overview.release import Release
+from trainmake.tables import changes
+from trainmake.tables.index import Item, labels_of
+from trainmake.userfiles import recorded
 
 
 def run(arguments: Namespace) -> None:
@@ -78,7 +78,7 @@ def _score_on_files(paths: list[Path], new: Release, items: list[Item], threads:
     if not kept:
         raise UserError("no held-out photo has a class that both know.")
     assert new.index is not None
-    data = Labelled(userfiles.origin(new.index.meta), kept, layout)
+    data = Labelled(recorded.origin(new.index.meta), kept, layout)
     rows = [scored(path, loaded, data) for path, loaded in exports.items()]
     count = len(labelled) - len(kept)
     others = f", leaving out {count} of classes that one does not know" if count else ""

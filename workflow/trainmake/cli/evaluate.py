@@ -10,17 +10,17 @@ from trainmake.cli.predict import Loaded, load
 from trainmake.cli.scoring import Labelled, scored
 from trainmake.cli.tables import print_records
 from trainmake.config import editions, layers
-from trainmake.data import listing
-from trainmake.data.index import Contents
 from trainmake.datasets.base import PictureDataset
 from trainmake.datasets.names import folded
 from trainmake.errors import UserError, nearest
+from trainmake.jobs import KINDS
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.plan import Plan
 from trainmake.pipeline.validation import validate
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.index import Index
-from trainmake.stages.registry import KINDS
+from trainmake.tables.index import Contents
+from trainmake.userfiles import listing
 
 
 def run(arguments: Namespace) -> None:

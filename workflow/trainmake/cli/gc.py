@@ -9,11 +9,11 @@ from trainmake.artifact.store import Entry, Store
 from trainmake.cli.options import graph_of
 from trainmake.cli.tables import print_table
 from trainmake.errors import UserError
-from trainmake.pipeline import sharing
+from trainmake.jobs import KINDS
+from trainmake.pipeline import workfolders
 from trainmake.pipeline.graph import Graph
-from trainmake.pipeline.needed import needed
 from trainmake.pipeline.plan import SCRATCH, Plan
-from trainmake.stages.registry import KINDS
+from trainmake.pipeline.retention import needed_fingerprints
 from trainmake.train import run as training
 
 _OLD_PLAN_SECONDS = 7 * 86400
@@ -62,14 +62,14 @@ def _is_run(entry: Entry) -> bool:
 
 def _kept(graph: Graph, threads: int, *, quietly: bool = False) -> set[str]:
     """What this work folder needs, and every other that shares its store."""
-    kept = needed(graph, threads)
-    for folder in sharing.other_folders(graph.results.store):
+    kept = needed_fingerprints(graph, threads)
+    for folder in workfolders.other_folders(graph.results.store):
         if not quietly:
             print(console.printable(f"{folder} shares this store, and what it needs is kept."))
         try:
             with contextlib.chdir(folder):
                 # It may be run with a --configfile or --config that is not known here.
-                kept |= needed(Graph(Plan.here(), KINDS), threads, all_published=True)
+                kept |= needed_fingerprints(Graph(Plan.here(), KINDS), threads, all_published=True)
         except UserError as fault:
             raise UserError(
                 f"what {folder} needs cannot be told, so nothing was removed: {fault}"

@@ -6,12 +6,13 @@ from argparse import Namespace
 from trainmake import console
 from trainmake.artifact.store import Results
 from trainmake.compute import cards, launch, signals
-from trainmake.pipeline import attempts, sharing
+from trainmake.jobs import KINDS
+from trainmake.pipeline import workfolders
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.job import Job
 from trainmake.pipeline.plan import Plan
 from trainmake.pipeline.worker import Worker
-from trainmake.stages.registry import KINDS
+from trainmake.snakemake import retries
 
 
 def run(arguments: Namespace) -> int:
@@ -26,14 +27,14 @@ def run(arguments: Namespace) -> int:
             words += [f"--{flag}" for flag in ("gpu", "brief") if getattr(arguments, flag)]
             return launch.run(list(map(str, words)), processes)
         console.log_to(arguments.log, brief=arguments.brief)
-        with attempts.noted(store, arguments.output):
+        with retries.noted(store, arguments.output):
             worker, job = _opened(arguments)
-            worker.perform(job)
+            job.perform(worker)
     return 0
 
 
 def _opened(arguments: Namespace) -> tuple[Worker, Job]:
-    sharing.sign(Results().store)
+    workfolders.sign(Results().store)
     plan = Plan.read(arguments.plan)
     worker = Worker.of(plan, arguments.threads, needs_gpu=arguments.gpu)
     return worker, Graph(plan, KINDS).find(arguments.output)
@@ -42,13 +43,13 @@ def _opened(arguments: Namespace) -> tuple[Worker, Job]:
 def _as_one_of_several(arguments: Namespace) -> int:
     launch.end_with_launcher()
     console.log_to(arguments.log, brief=arguments.brief, only_errors=os.environ["RANK"] != "0")
-    with attempts.noted(Results().store, arguments.output):
+    with retries.noted(Results().store, arguments.output):
         from trainmake.compute.team import joined
 
         worker, job = _opened(arguments)
         with joined() as worker.team:
             if worker.team.leads:
-                worker.perform(job)
+                job.perform(worker)
             else:
                 with signals.deferred():  # it tells the leader, which stops them all and saves
                     job.assist(worker)

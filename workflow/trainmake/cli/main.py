@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from trainmake import __version__, console
-from trainmake.compute import threads, warm
+from trainmake.compute import forkserver, threads
 from trainmake.errors import Abandoned, Stopped, explain
-from trainmake.recipes import usercode
+from trainmake.userfiles import usercode
 
 BENCHMARKS = (
     "splat",
@@ -169,8 +169,8 @@ def parser() -> argparse.ArgumentParser:
     job.add_argument("--brief", action="store_true")
     job.add_argument("--processes", type=int, default=1)
     job.add_argument("--cards", nargs="+", default=[])
-    job.add_argument("--warm")
-    forking = commands.add_parser("warm")  # what a local run starts
+    job.add_argument("--forkserver")
+    forking = commands.add_parser("forkserver")  # what a local run starts
     forking.add_argument("listener", type=int)
     forking.add_argument("modules", nargs="+")
     forking.add_argument("--threads", type=int, required=True)
@@ -188,8 +188,8 @@ def main(words: Sequence[str] | None = None) -> int:
     arguments.threads = threads.limit(arguments.threads)
     try:
         # Only a rule's own process has no `words`, and it imports no more than it must.
-        if words is None and arguments.command == "job" and arguments.warm:
-            status = warm.hand_over(arguments.warm, sys.argv[1:])
+        if words is None and arguments.command == "job" and arguments.forkserver:
+            status = forkserver.hand_over(arguments.forkserver, sys.argv[1:])
             if status is not None:
                 return status
         return importlib.import_module(f"trainmake.cli.{arguments.command}").run(arguments) or 0

@@ -6,9 +6,9 @@ from trainmake import console
 from trainmake.config.advice import ignored_settings
 from trainmake.config.reading import read_yaml
 from trainmake.errors import UserError, nearest
+from trainmake.jobs import KINDS
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.plan import Plan
-from trainmake.stages.registry import KINDS
 
 
 def graph_of(arguments: Namespace, *models: str) -> Graph:

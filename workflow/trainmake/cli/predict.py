@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from trainmake import console
 from trainmake.config.models import ModelSettings
-from trainmake.data import listing
-from trainmake.data.rows import Array
 from trainmake.errors import UserError
 from trainmake.export.formats.base import Format
 from trainmake.export.formats.registry import format_of
 from trainmake.recipes.predicting import Inputs, Request
 from trainmake.recipes.registry import RECIPES
+from trainmake.tables.rows import Array
+from trainmake.userfiles import listing
 
 
 class Loaded(NamedTuple):

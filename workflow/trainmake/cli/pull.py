@@ -8,38 +8,38 @@ from trainmake.artifact.meta import Meta
 from trainmake.artifact.remote import Faults
 from trainmake.cli.options import graph_of, remote_of
 from trainmake.errors import UserError, examples
+from trainmake.pipeline.fetcher import Fetcher
 from trainmake.pipeline.fingerprints import Resolver
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.stage import FileStage, Stage
-from trainmake.pipeline.supply import Supply
 from trainmake.pipeline.worker import Worker
 
 
 def run(arguments: Namespace) -> int:
     graph = graph_of(arguments)
-    supply = Supply(graph.results.store, remote_of(graph), insists=True)
-    transfer = supply.transfer
+    fetcher = Fetcher(graph.results.store, remote_of(graph), insists=True)
+    transfer = fetcher.transfer
     assert transfer is not None
     chosen, faults = [tags.Tag(graph.results, name) for name in arguments.tags], Faults()
     if transfer.remote.is_empty():
         raise UserError(f"nothing has been pushed to {transfer.remote.url}. Is that its name?")
     if not chosen:
-        _for_the_config(graph, supply, arguments.threads)
+        _for_the_config(graph, fetcher, arguments.threads)
     for tag in chosen or tags.offered(graph.results, transfer.remote):
         with faults.noted(f"the tag {tag.name} is not whole here: "):
-            _lineage(tag, tag.fetch(transfer), supply)
+            _lineage(tag, tag.fetch(transfer), fetcher)
             print(f"The tag {tag.name} is in {tag.folder}.")
     print(f"Fetched {console.size(transfer.moved)}. `snakemake` publishes it, and builds the rest.")
-    return int(bool(supply.faults or faults.count))
+    return int(bool(fetcher.faults or faults.count))
 
 
-def _lineage(tag: tags.Tag, record: tags.Record, supply: Supply) -> None:
+def _lineage(tag: tags.Tag, record: tags.Record, fetcher: Fetcher) -> None:
     missing, different = [], []
     for fingerprint, then in record.lineage.items():
         with (entry := tag.results.store.entry(fingerprint)).lock(
             title := f"{tag.name}: {then.stage}"
         ):
-            if (meta := entry.meta() or supply.entry(entry, title)) is None:
+            if (meta := entry.meta() or fetcher.entry(entry, title)) is None:
                 missing.append(then.stage)
             elif meta.files != then.files:
                 different.append(then.stage)
@@ -54,7 +54,7 @@ def _lineage(tag: tags.Tag, record: tags.Record, supply: Supply) -> None:
         )
 
 
-def _for_the_config(graph: Graph, supply: Supply, threads: int) -> None:
+def _for_the_config(graph: Graph, fetcher: Fetcher, threads: int) -> None:
     """Each stage's fingerprint follows from its inputs' records, so they are fetched in order."""
     store, finished = graph.results.store, dict[Stage, Meta]()
     worker = Worker.of(graph.plan, threads, publishes=False)
@@ -70,10 +70,10 @@ def _for_the_config(graph: Graph, supply: Supply, threads: int) -> None:
                 console.warn(f"nothing that needs {stage.path} can be looked for: {fault}")
             continue
         if resolver().wanted(stage) is None:
-            supply.adopt_precision(stage.first_phase, resolver)
+            fetcher.adopt_precision(stage.first_phase, resolver)
         if wanted := resolver().wanted(stage):
             with (entry := store.entry(wanted.fingerprint)).lock(stage.target):
                 if not entry.meta():
-                    stage.fetch(supply, entry)
+                    stage.fetch(fetcher, entry)
             if meta := entry.meta():
                 finished[stage] = meta

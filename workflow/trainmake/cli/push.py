@@ -7,8 +7,8 @@ from trainmake.artifact import tags
 from trainmake.artifact.remote import Faults, Remote
 from trainmake.artifact.transfer import Transfer
 from trainmake.cli.options import graph_of, remote_of
-from trainmake.pipeline.needed import needed
-from trainmake.train import handover
+from trainmake.pipeline.retention import needed_fingerprints
+from trainmake.train import remote_runs
 from trainmake.train.run import Run
 
 
@@ -18,7 +18,9 @@ def run(arguments: Namespace) -> int:
     transfer = Transfer(store, Remote(remote_of(graph)))
     chosen = [tags.Tag(graph.results, name) for name in arguments.tags]
     wanted = {each for tag in chosen for each in tag.record().lineage}
-    entries = list(map(store.entry, sorted(wanted or needed(graph, arguments.threads))))
+    entries = list(
+        map(store.entry, sorted(wanted or needed_fingerprints(graph, arguments.threads)))
+    )
     faults, sent, kept = Faults(), 0, []
     for entry in entries:
         with faults.noted():
@@ -29,7 +31,7 @@ def run(arguments: Namespace) -> int:
         where = f"{run.about()['model']} at step {run.about()['first_step'] + run.step()}"
         if not arguments.unfinished:
             print(f"{where} is unfinished, and only `--unfinished` sends it.")
-        elif handover.send(transfer, run):
+        elif remote_runs.send(transfer, run):
             print(f"Sent the checkpoint of {where}.")
     for tag in chosen or tags.listed(graph.results):
         with faults.noted():

@@ -3,8 +3,8 @@
 from argparse import Namespace
 
 from trainmake.cli.options import graph_of
+from trainmake.overview.report.job import Report
 from trainmake.pipeline.worker import Worker
-from trainmake.stages.report.job import Report
 
 
 def run(arguments: Namespace) -> None:

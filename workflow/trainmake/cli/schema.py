@@ -14,7 +14,7 @@ from trainmake.config.schema import Config
 from trainmake.datasets.base import Dataset
 from trainmake.datasets.registry import DATASETS
 from trainmake.export.formats.registry import FORMATS
-from trainmake.recipes.custom import CustomSettings
+from trainmake.recipes.custom.settings import CustomSettings
 from trainmake.recipes.registry import RECIPES
 
 

@@ -9,14 +9,15 @@ import numpy as np
 
 from trainmake import console
 from trainmake.cli.predict import Loaded
-from trainmake.data import decode, decoding, labels
-from trainmake.data.index import Item, labels_of
-from trainmake.data.rows import Array, Table
 from trainmake.datasets.names import folded
+from trainmake.decoders import imagefile, loader
 from trainmake.errors import UserError, examples
 from trainmake.recipes import scores
 from trainmake.recipes.classes import Classes
 from trainmake.recipes.predicting import picture_input
+from trainmake.tables import targets
+from trainmake.tables.index import Item, labels_of
+from trainmake.tables.rows import Array, Table
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def scored(path: Path, loaded: Loaded, data: Labelled) -> dict[str, str]:
         "classes": [{"id": n} for n in range(len(classes.names))],
         "multilabel": classes.multilabel,
     }
-    label = labels.with_labels(table, layout).take(np.arange(len(table)))["label"]
+    label = targets.with_labels(table, layout).take(np.arange(len(table)))["label"]
     figures = scores.figures(
         classes, label, np.concatenate([row for row in found if row is not None])
     )
@@ -88,10 +89,12 @@ def _logits(
     how, (name,) = loaded.about["preprocessing"], loaded.about["input_shapes"]
     found: list[Array | None] = []
     seconds = 0.0
-    at_least = decode.least_side(decode.Preprocessing.of(how)) if how["kind"] == "image" else None
+    at_least = (
+        imagefile.least_side(imagefile.Preprocessing.of(how)) if how["kind"] == "image" else None
+    )
     with console.Progress(title, len(items), "photos") as progress:
         for item, picture in zip(
-            items, decoding.pictures(root, items, at_least, how["background"]), strict=True
+            items, loader.pictures(root, items, at_least, how["background"]), strict=True
         ):
             progress.advance()
             if isinstance(picture, Exception):

@@ -8,16 +8,16 @@ from trainmake import console
 from trainmake.cli import gc
 from trainmake.cli.options import graph_of
 from trainmake.cli.tables import print_records, print_table
-from trainmake.data import changes
 from trainmake.errors import UserError
+from trainmake.overview.progress import Progress
+from trainmake.overview.ranking import rankings
 from trainmake.pipeline.changes import what_changed
-from trainmake.pipeline.state import State
+from trainmake.pipeline.graph import State
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.index import Index, contents_of
-from trainmake.stages.model import Model
-from trainmake.stages.progress import Progress
-from trainmake.stages.ranking import rankings
-from trainmake.stages.train import Training
+from trainmake.stages.model.stage import Model
+from trainmake.stages.model.training import Training
+from trainmake.tables import changes
 from trainmake.train.run import Run, runs
 
 

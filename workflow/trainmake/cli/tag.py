@@ -10,9 +10,9 @@ from trainmake.artifact.store import Results
 from trainmake.cli.options import graph_of
 from trainmake.cli.tables import print_table
 from trainmake.errors import UserError
+from trainmake.overview.release import present_exports
 from trainmake.pipeline import lineage
-from trainmake.pipeline.state import State
-from trainmake.stages.release import present_exports
+from trainmake.pipeline.graph import State
 
 
 def run(arguments: Namespace) -> None:

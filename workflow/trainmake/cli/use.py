@@ -5,7 +5,7 @@ from argparse import Namespace
 from trainmake.artifact import files
 from trainmake.config import layers
 from trainmake.config.reading import dump_yaml, read_yaml
-from trainmake.data import listing
+from trainmake.userfiles import listing
 
 
 def run(arguments: Namespace) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from trainmake.config import editions
+from trainmake.config.augmentation import ViewSettings
 from trainmake.config.schema import Config
-from trainmake.config.views import ViewSettings
 from trainmake.settings import is_code
 
 

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
+from trainmake.config.augmentation import ViewSettings
 from trainmake.config.models import Need
-from trainmake.config.views import ViewSettings
 from trainmake.settings import NEW, Settings, UserPath, is_code
 
 Pool = Literal["max", "cls", "mean", "cls+mean"]

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PositiveInt
 
-from trainmake.data.index import SPLITS, Contents, Item
-from trainmake.data.listing import Listing
 from trainmake.datasets.files import DatasetFiles
 from trainmake.settings import NEW, Settings, UserPath
+from trainmake.tables.index import SPLITS, Contents, Item
 
 if TYPE_CHECKING:
-    from trainmake.data.rows import Array, Outcome
+    from trainmake.tables.rows import Array, Outcome
 
 Split = Literal["train", "val", "test"]
 
@@ -52,13 +51,6 @@ class Dataset(Settings):
 
     def split_names(self) -> tuple[str, ...]:
         return SPLITS if self.has_test() else SPLITS[:2]
-
-    def is_plain(self, listing: Listing, *, for_labels: bool) -> bool:
-        """Whether the names alone show that the first release read these files rightly.
-
-        Without `for_labels`, no model minds which classes it found.
-        """
-        return True
 
     @abstractmethod
     def index(self, files: DatasetFiles) -> Contents:
@@ -113,7 +105,7 @@ class ArrayDataset(Dataset):
 
     def pictures(self, rows: Array) -> Array:
         """Some rows of its first array as (N,H,W,3) uint8, for the contact sheet."""
-        from trainmake.data import heatmaps
+        from trainmake.drawing import heatmaps
 
         if rows.dtype == "uint8" and rows.ndim == 4 and rows.shape[3] == 3:
             return rows

@@ -9,8 +9,8 @@ from posixpath import dirname
 
 from trainmake.artifact.digest import bytes_hash
 from trainmake.artifact.store import Store
-from trainmake.data.hashes import Hashes, changed
-from trainmake.data.listing import Listing, user_path
+from trainmake.userfiles.hashes import Hashes, changed
+from trainmake.userfiles.listing import Listing, user_path
 
 
 class DatasetFiles:

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from posixpath import splitext
 
-from trainmake.data import decode, tiff, video
-from trainmake.data.index import Contents, Item, file_of
-from trainmake.data.listing import Stat
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.names import RAW_SUFFIXES, TIFF_SUFFIXES
+from trainmake.decoders import imagefile, tiff, video
 from trainmake.errors import examples
+from trainmake.tables.index import Contents, Item, file_of
+from trainmake.userfiles.listing import Stat
 
 _CORRECTED = 2
 
 
 def is_named_as_media(name: str) -> bool:
-    return (suffix := splitext(name)[1].lower()) in decode.SUFFIXES or suffix in video.SUFFIXES
+    return (suffix := splitext(name)[1].lower()) in imagefile.SUFFIXES or suffix in video.SUFFIXES
 
 
 def is_raw(name: str) -> bool:
@@ -28,7 +28,7 @@ def is_media(root: Path, stat: Stat) -> bool:
     if is_named_as_media(name := stat[0] or root.name):
         return True
     try:
-        return stat[1] > 0 and not is_raw(name) and decode.looks_like_image(root / stat[0])
+        return stat[1] > 0 and not is_raw(name) and imagefile.looks_like_image(root / stat[0])
     except PermissionError:
         return False
 

@@ -7,9 +7,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from trainmake.data.index import Contents, labels_of
 from trainmake.errors import examples
+from trainmake.tables.index import Contents, labels_of
 
+MASK_WORDS = "masks?|seg|segs|segmentations?|gt|labels?|annotations?|trimaps?|alpha|matte"
 TIFF_SUFFIXES = (".tif", ".tiff")
 RAW_SUFFIXES = frozenset(
     [

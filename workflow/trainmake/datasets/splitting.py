@@ -12,9 +12,9 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from trainmake.artifact.digest import value_hash
-from trainmake.data.index import SPLITS, Contents, Item, file_of, split_of, split_runs
 from trainmake.errors import UserError, examples
 from trainmake.settings import NEW, Settings
+from trainmake.tables.index import SPLITS, Contents, Item, file_of, split_of, split_runs
 
 OPEN = ""
 """The split of an item for which the user gave none."""

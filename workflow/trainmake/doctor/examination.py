@@ -14,7 +14,7 @@ from trainmake.export.runner import peak_memory_mb
 from trainmake.stages.export import Export
 from trainmake.stages.features.extraction import Extraction
 from trainmake.stages.features.stage import Features
-from trainmake.stages.model import Chunk
+from trainmake.stages.model.stage import Chunk
 
 _TIMED_SECONDS = 2.0
 

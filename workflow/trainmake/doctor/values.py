@@ -65,7 +65,7 @@ def require_near(what: str, found: Tensor, wanted: Tensor, tolerance: float) -> 
 def of_steps(space: Workspace, model: str) -> None:
     """Each step's loss, gradient and update. bf16's gradients are too rough to be held to those."""
     trainer, stage = space.trainer(model), space.training(model)
-    recipe, precision = stage.spec.open(space.worker, stage, CPU), trainer.task.hardware.precision
+    recipe, precision = stage.spec.open(space.worker, stage, CPU), trainer.recipe.hardware.precision
     twin: nn.Module = recipe.network(weights.cpu_copy(trainer.network.state_dict())).train()
     seed = [stage.spec.seed, stage.number]
     plain = Stepper(recipe, twin, stage.phase, seed, trainer.batches.division)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from torch import nn
 
-from trainmake.data.rows import Array
+from trainmake.tables.rows import Array
 
 Inputs = dict[str, Array]
 

@@ -18,13 +18,13 @@ import torch
 from trainmake import console
 from trainmake.artifact import files
 from trainmake.config.models import ExportSettings
-from trainmake.data import area
-from trainmake.data.rows import Array
+from trainmake.decoders import area
 from trainmake.errors import UserError, explain
 from trainmake.export import judging, runner
 from trainmake.export.deployable import Deployable, Inputs, Quality, in_batches
 from trainmake.export.formats.base import Format, Runtime
 from trainmake.export.judging import differences
+from trainmake.tables.rows import Array
 
 _PHOTO_SIZES = ((17, 31), (480, 640), (1001, 333))
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from trainmake.data.rows import Array
 from trainmake.export.deployable import Quality
+from trainmake.tables.rows import Array
 
 _SIGNIFICANT = 0.05
 _LEAST_AGREEMENT = 0.99

@@ -1,17 +1,18 @@
 """From a stage to its fingerprint, which needs its inputs' hashes and its pinned precision."""
 
 from collections.abc import Callable
+from typing import Any
 
 from trainmake.artifact.meta import InputFacts, Meta
 from trainmake.artifact.store import Pin, Store
-from trainmake.pipeline.stage import FileStage, Stage
+from trainmake.pipeline.definition import Definition, FileDefinition
 
 
 class Resolver:
     def __init__(
         self,
         store: Store,
-        finished: Callable[[Stage], Meta | None] = Stage.published,
+        finished: Callable[[Any], Meta | None] = Definition.published,
         unpinned: str | None = None,
     ) -> None:
         """`finished` gives an input's meta.json; a job takes them as they are published.
@@ -21,21 +22,21 @@ class Resolver:
         self._store = store
         self._finished = finished
         self._unpinned = unpinned
-        self._wanted: dict[Stage, Meta | None] = {}
+        self._wanted: dict[Definition, Meta | None] = {}
 
-    def wanted(self, stage: Stage) -> Meta | None:
+    def wanted(self, stage: Definition) -> Meta | None:
         """The stage's meta.json up to its fingerprint, or None while that cannot be known."""
         if self._wanted.get(stage) is None:
             self._wanted[stage] = self._resolve(stage)
         return self._wanted[stage]
 
-    def hardware_pin(self, stage: Stage) -> Pin:
+    def hardware_pin(self, stage: Definition) -> Pin:
         """Where `auto` is resolved for this work. Its splits, shards and phases share one choice."""
         stage = stage.first_phase
         content = {name: read.files for name, read in (self._inputs(stage) or {}).items()}
         return self._store.pin("hardware", stage.kind, {**stage.settings, "split": None}, content)
 
-    def _inputs(self, stage: Stage) -> dict[str, InputFacts] | None:
+    def _inputs(self, stage: Definition) -> dict[str, InputFacts] | None:
         inputs = {}
         for name, parent in stage.inputs.items():
             if (meta := self._finished(parent)) is None:
@@ -46,8 +47,8 @@ class Resolver:
             )
         return inputs
 
-    def _resolve(self, stage: Stage) -> Meta | None:
-        if isinstance(stage, FileStage):
+    def _resolve(self, stage: Definition) -> Meta | None:
+        if isinstance(stage, FileDefinition):
             return stage.known(self._store)
         if (inputs := self._inputs(stage)) is None:
             return None

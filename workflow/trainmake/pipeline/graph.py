@@ -9,6 +9,7 @@ from trainmake.artifact.publish import published_names
 from trainmake.config.models import Need
 from trainmake.errors import UserError
 from trainmake.pipeline.job import Job
+from trainmake.pipeline.judge import Judge
 from trainmake.pipeline.plan import Plan
 from trainmake.pipeline.stage import Stage
 
@@ -24,7 +25,7 @@ class Graph:
         self.plan = plan
         self.config = plan.config
         self.results = plan.results
-        self._kinds = kinds
+        self.kinds = kinds
         self._stage_kinds = [kind for kind in kinds if issubclass(kind, Stage)]
         self._by_arguments: dict[Hashable, Job | None] = {}
         self._by_output: dict[Path, Job] = {}
@@ -70,7 +71,7 @@ class Graph:
 
     def _parse(self, inside: Path) -> Job | None:
         # A kind's choices can take a walk of the whole graph, so its pattern is tried alone first.
-        for kind in (k for k in self._kinds if k.pattern.parse(inside.as_posix(), {}) is not None):
+        for kind in (k for k in self.kinds if k.pattern.parse(inside.as_posix(), {}) is not None):
             if (wildcards := kind.pattern.parse(inside.as_posix(), self.choices(kind))) is not None:
                 return kind.at(self, wildcards)
         return None
@@ -98,3 +99,11 @@ class Graph:
             if name in reserved or name in published_names(root / folder) or not file.exists():
                 outputs.append(folder / "meta.json")
         return cast(Stage | None, next(filter(None, map(self._parse, outputs)), None))
+
+
+class State(Judge):
+    """A graph, with a judge of its results as they are now."""
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph.results.store)
+        self.graph = graph

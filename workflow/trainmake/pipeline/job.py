@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
+from trainmake.artifact.digest import value_hash
+from trainmake.pipeline.judge import Judge
 from trainmake.pipeline.paths import PathPattern
+from trainmake.pipeline.worker import Worker
 
 if TYPE_CHECKING:
     from trainmake.pipeline.graph import Graph
-    from trainmake.pipeline.state import State
-    from trainmake.pipeline.worker import Worker
 
 
 class Job(ABC):
@@ -32,7 +34,8 @@ class Job(ABC):
     """How many processes it runs as. The first calls `run`, and the others `assist`."""
 
     def __init__(self, graph: Graph, **wildcards: object) -> None:
-        self.output = graph.results.root / self.pattern.format(**wildcards)
+        self.wildcards = wildcards
+        self.output: Path = graph.results.root / self.pattern.format(**wildcards)
 
     @classmethod
     @abstractmethod
@@ -49,11 +52,16 @@ class Job(ABC):
         """The jobs that must finish first."""
 
     @abstractmethod
-    def is_fresh(self, state: State) -> bool:
+    def is_fresh(self, judge: Judge) -> bool:
         """Whether its outputs are what the config and the data now call for."""
 
     @abstractmethod
     def run(self, worker: Worker) -> None: ...
+
+    def perform(self, worker: Worker) -> None:
+        # Killing snakemake alone leaves its job running. The next run's job waits, so it writes last.
+        with worker.store.lock(f"output-{value_hash(str(self.output))}", str(self.output)):
+            self.run(worker)
 
     def assist(self, worker: Worker) -> None:
         raise NotImplementedError

@@ -9,7 +9,7 @@ from trainmake.artifact.digest import file_hash
 from trainmake.artifact.meta import InputFacts, Meta
 from trainmake.artifact.store import Store
 from trainmake.errors import UserError
-from trainmake.pipeline import userfiles
+from trainmake.userfiles import recorded
 
 
 @dataclass
@@ -26,7 +26,7 @@ class Node:
 
     @property
     def reads_user_files(self) -> bool:
-        return self.meta is not None and userfiles.has_list(self.meta)
+        return self.meta is not None and recorded.has_list(self.meta)
 
     def walk(self) -> Iterator["Node"]:
         """Itself and its ancestors, each once."""
@@ -174,11 +174,11 @@ def verify(root: Node, store: Store, *, data: bool) -> tuple[int, list[str]]:
             if not (copy.exists() and published.exists() and copy.samefile(published)):
                 check(copy, facts.sha256)
         if data and node.reads_user_files and all(sound):
-            if not (place := userfiles.origin(meta)).exists():
+            if not (place := recorded.origin(meta)).exists():
                 problems.append(
                     f"{place} is not here, so its files cannot be checked (--no-data leaves them out)"
                 )
                 continue
-            for line in files.read_lines(folder / userfiles.LIST):
+            for line in files.read_lines(folder / recorded.LIST):
                 check(place / line["name"], line["sha256"])
     return len(hashes), list(dict.fromkeys(problems))

@@ -7,8 +7,8 @@ from trainmake.artifact import files
 from trainmake.artifact.meta import FORMAT
 from trainmake.artifact.store import Entry
 from trainmake.pipeline.job import Job
+from trainmake.pipeline.judge import Judge
 from trainmake.pipeline.stage import Stage
-from trainmake.pipeline.state import State
 from trainmake.pipeline.worker import Worker
 
 
@@ -37,14 +37,14 @@ class Part(Job):
     def run(self, worker: Worker) -> None:
         files.write_json(self.output, {"format": FORMAT, **self.work(worker)})
 
-    def is_fresh(self, state: State) -> bool:
-        finished, wanted = state.current(self.whole), state.wanted(self.stage)
+    def is_fresh(self, judge: Judge) -> bool:
+        finished, wanted = judge.current(self.whole), judge.wanted(self.stage)
         if wanted is None or not self.output.exists():
             return finished is not None
         receipt = files.read_json(self.output)
         if not isinstance(receipt, dict) or receipt.get("fingerprint") != wanted.fingerprint:
             return False
         return finished is not None or (
-            all(map(state.current, self.stage.upstream))
-            and self.is_stored(state.store.entry(wanted.fingerprint))
+            all(map(judge.current, self.stage.upstream))
+            and self.is_stored(judge.store.entry(wanted.fingerprint))
         )

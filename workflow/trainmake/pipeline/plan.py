@@ -15,9 +15,9 @@ from trainmake.artifact.digest import value_hash
 from trainmake.artifact.store import Results
 from trainmake.config import layers
 from trainmake.config.schema import Config
-from trainmake.data.listing import Listing
 from trainmake.errors import UserError
 from trainmake.pipeline.validation import validate
+from trainmake.userfiles.listing import Listing
 
 SCRATCH = Path(".snakemake/trainmake")
 """Plans and listings. Any of them is made again when it is missing."""

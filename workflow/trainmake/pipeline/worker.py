@@ -1,22 +1,18 @@
 """What every job is given: its machine and its results folder, but never the config."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from trainmake import console
-from trainmake.artifact.digest import value_hash
-from trainmake.artifact.meta import Meta, run_facts
-from trainmake.artifact.publish import Result, publish
-from trainmake.artifact.store import Entry, Results, Store
-from trainmake.data.hashes import Guard
+from trainmake.artifact.meta import Meta, Summary, run_facts
+from trainmake.artifact.publish import Result
+from trainmake.artifact.store import Results, Store
 from trainmake.errors import UserError
+from trainmake.pipeline.definition import Definition
+from trainmake.pipeline.fetcher import Fetcher
 from trainmake.pipeline.fingerprints import Resolver
-from trainmake.pipeline.job import Job
 from trainmake.pipeline.plan import Plan
-from trainmake.pipeline.stage import Stage, Summary
-from trainmake.pipeline.supply import Supply
+from trainmake.userfiles.hashes import Guard
 
 if TYPE_CHECKING:
     from trainmake.compute.hardware import Hardware
@@ -29,7 +25,7 @@ class Worker:
     threads: int
     device: str
     deterministic: bool
-    supply: Supply
+    fetcher: Fetcher
     needs_gpu: bool = False
     team: "Team | None" = None
     """For a job of several processes, this one's place among them."""
@@ -50,7 +46,7 @@ class Worker:
             threads=threads,
             device=plan.config.device,
             deterministic=plan.config.deterministic,
-            supply=Supply(plan.results.store, plan.config.remote),
+            fetcher=Fetcher(plan.results.store, plan.config.remote),
             needs_gpu=needs_gpu,
             publishes=publishes,
         )
@@ -59,27 +55,22 @@ class Worker:
     def store(self) -> Store:
         return self.results.store
 
-    def perform(self, job: Job) -> None:
-        # Killing snakemake alone leaves its job running. The next run's job waits, so it writes last.
-        with self.store.lock(f"output-{value_hash(str(job.output))}", str(job.output)):
-            job.run(self)
-
     def confirm(self) -> None:
         """Call it before saving any work. It raises if one of those files has changed."""
         for guard in self.guards:
             guard.check()
 
-    def result(self, stage: Stage) -> Result:
+    def result(self, stage: Definition) -> Result:
         """A stage as it is published."""
         if (meta := stage.published()) is None:
             fault = "damaged" if stage.output.exists() else "missing"
             raise UserError(f"{stage.output} is {fault}. Run snakemake again to build it.")
         return Result(stage.output.parent, meta, self.store)
 
-    def inputs(self, stage: Stage) -> dict[str, Result]:
+    def inputs(self, stage: Definition) -> dict[str, Result]:
         return {name: self.result(parent) for name, parent in stage.inputs.items()}
 
-    def hardware(self, stage: Stage) -> "Hardware":
+    def hardware(self, stage: Definition) -> "Hardware":
         from trainmake.compute import hardware
 
         rank = self.team.rank if self.team else 0
@@ -95,14 +86,14 @@ class Worker:
         self.facts |= found.facts()
         return found
 
-    def wanted(self, stage: Stage) -> Meta:
+    def wanted(self, stage: Definition) -> Meta:
         """The stage's meta.json up to its fingerprint, from its inputs as they are published."""
         resolver = Resolver(self.store)
         if (wanted := resolver.wanted(stage)) is None:
             for parent in stage.upstream:
                 self.result(parent)
             first = stage.first_phase
-            self.supply.adopt_precision(first, lambda each: Resolver(self.store, unpinned=each))
+            self.fetcher.adopt_precision(first, lambda each: Resolver(self.store, unpinned=each))
             if resolver.wanted(stage) is None:
                 self.hardware(first)  # pins `precision: auto`
             wanted = resolver.wanted(stage)
@@ -110,7 +101,7 @@ class Worker:
         return wanted
 
     def finish(
-        self, stage: Stage, wanted: Meta, summary: Summary, *, keep_work: bool = False
+        self, stage: Definition, wanted: Meta, summary: Summary, *, keep_work: bool = False
     ) -> Meta:
         from trainmake.export.runner import peak_memory_mb
 
@@ -123,26 +114,3 @@ class Worker:
         )
         entry = self.store.entry(wanted.fingerprint)
         return entry.finish(wanted, summary | {"demo": bool(demo)}, run, keep_work=keep_work)
-
-    def produce(
-        self,
-        stage: Stage,
-        wanted: Meta,
-        build: Callable[[Entry], Summary],
-        stamp: str | None = None,
-    ) -> Meta:
-        """Build the entry unless the store has it whole, and publish it."""
-        entry = self.store.entry(wanted.fingerprint)
-        with entry.lock(stage.target):
-            if meta := entry.intact():
-                console.detail(f"{stage.path}: already in the store")
-            elif stage.fetch(self.supply, entry):
-                meta = entry.meta()
-            if meta is None:
-                entry.folder.mkdir(parents=True, exist_ok=True)
-                meta = self.finish(stage, wanted, build(entry))
-            # The same content may first have been made under other names.
-            meta = meta.model_copy(update={"inputs": wanted.inputs, "stamp": stamp})
-            if self.publishes:
-                publish(entry, meta, stage.output)
-        return meta

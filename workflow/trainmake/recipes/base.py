@@ -13,16 +13,16 @@ from typing_extensions import TypeVar
 
 from trainmake.compute.hardware import image_layout
 from trainmake.config.models import ModelSettings, OwnNetwork
-from trainmake.data import sheets
-from trainmake.data.rows import Array, Table
+from trainmake.drawing import sheets
 from trainmake.errors import UserError
 from trainmake.export import runner
 from trainmake.export.deployable import Deployable, Inputs, Quality
-from trainmake.recipes import usercode
 from trainmake.recipes.context import Context, Reader, rows_that_fit
+from trainmake.tables.rows import Array, Table
 from trainmake.train import weights
-from trainmake.train.task import Batch, PhaseT, Step
+from trainmake.train.trainable import Batch, PhaseT, Step
 from trainmake.train.weights import State
+from trainmake.userfiles import usercode
 
 __all__ = ["Batch", "Context", "Recipe", "Step", "to_unit"]
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from trainmake import console
-from trainmake.data import spreadsheet
-from trainmake.data.rows import Array
 from trainmake.errors import examples
+from trainmake.tables import spreadsheet
+from trainmake.tables.rows import Array
 
 _PLOTTED = 30
 
@@ -94,7 +94,7 @@ class Classes:
         }
 
     def _plot(self, scores: Array, shares: Array, measure: str, path: Path) -> None:
-        from trainmake.recipes.plots import plot
+        from trainmake.drawing.plots import plot
 
         scored = [place for place in np.argsort(scores) if not np.isnan(scores[place])]
         order = sorted(scored[:_PLOTTED], reverse=True)  # from the top, as in every list of classes

@@ -9,10 +9,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from trainmake.data import decode, sheets
-from trainmake.data.labels import labelled
-from trainmake.data.photos import Photos
-from trainmake.data.rows import Array, Table
+from trainmake.decoders import imagefile
+from trainmake.decoders.photos import Photos
+from trainmake.drawing import sheets
 from trainmake.errors import UserError
 from trainmake.export.deployable import Deployable, Inputs, Quality
 from trainmake.export.resizing import Resize
@@ -22,7 +21,9 @@ from trainmake.recipes.base import NetworkT, Recipe, SettingsT, image_preprocess
 from trainmake.recipes.classes import Classes
 from trainmake.recipes.comparison import side_by_side
 from trainmake.recipes.context import Context, rows_that_fit
-from trainmake.train.task import PhaseT
+from trainmake.tables.rows import Array, Table
+from trainmake.tables.targets import labelled
+from trainmake.train.trainable import PhaseT
 
 _WHOLE_PHOTO_BYTES = 512 << 20
 
@@ -44,9 +45,9 @@ class Classifying(Recipe[SettingsT, PhaseT, NetworkT]):
 
     # From pictures to logits. A probe's own network takes features, so it overrides these.
 
-    def squashing(self) -> decode.Preprocessing:
+    def squashing(self) -> imagefile.Preprocessing:
         """How a photo becomes the picture that it takes."""
-        return decode.Preprocessing(**self.context.inputs["data"].meta.settings)
+        return imagefile.Preprocessing(**self.context.inputs["data"].meta.settings)
 
     def pictures(self, table: Table) -> Array:
         """(N,S,S,3): those rows' pictures."""

@@ -10,16 +10,16 @@ from typing import Any, Self
 
 from trainmake import console
 from trainmake.artifact.publish import Result
-from trainmake.cache.engine import open_table
+from trainmake.cache.builder import open_table
 from trainmake.compute.hardware import Hardware
 from trainmake.config.models import ModelSettings
-from trainmake.data import sheets
-from trainmake.data.labels import with_labels
-from trainmake.data.photos import Photos
-from trainmake.data.rows import Table
 from trainmake.datasets.base import Dataset
+from trainmake.decoders.photos import Photos
+from trainmake.drawing import sheets
+from trainmake.tables.rows import Table
+from trainmake.tables.targets import with_labels
 from trainmake.train.batches import in_order, to_batch
-from trainmake.train.task import Batch
+from trainmake.train.trainable import Batch
 
 _JUDGED_BYTES = 256 << 20
 

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from trainmake.data import heatmaps, sheets
-from trainmake.data.rows import Array
 from trainmake.datasets.dloc.settings import DLocMaps
+from trainmake.drawing import heatmaps, sheets
 from trainmake.export.deployable import Deployable, Quality
 from trainmake.recipes.base import Batch, Recipe, SettingsT
-from trainmake.train.task import PhaseT
+from trainmake.tables.rows import Array
+from trainmake.train.trainable import PhaseT
 
 
 def peak_distance(a: Tensor, b: Tensor) -> Array:
@@ -80,7 +80,7 @@ class Locating(Recipe[SettingsT, PhaseT]):
         }
 
     def report(self, network: nn.Module, folder: Path) -> dict[str, Any]:
-        from trainmake.recipes.plots import plot
+        from trainmake.drawing.plots import plot
 
         own, rivals = self.errors(lambda batch: self.predict(network, batch)), self.rivals()
         sheets.save(folder / "heatmaps.png", self.previews(network, None)["heatmaps"])

@@ -13,10 +13,12 @@ import numpy as np
 
 from trainmake import console
 from trainmake.artifact import files
-from trainmake.data import area, decode, listing, sheets
-from trainmake.data.picture import Picture, Undecodable
-from trainmake.data.rows import Array
+from trainmake.decoders import area, imagefile
+from trainmake.decoders.picture import Picture, Undecodable
+from trainmake.drawing import sheets
 from trainmake.errors import UserError
+from trainmake.tables.rows import Array
+from trainmake.userfiles import listing
 
 Inputs = dict[str, Array]
 _PICTURE_KINDS = ("image", "photo")
@@ -45,7 +47,9 @@ def picture_input(picture: Picture, about: dict[str, Any]) -> Array:
     """One row for the export that has that metadata."""
     if (how := about["preprocessing"])["kind"] == "photo":
         return area.within(picture.pixels, about.get("longest_side"))
-    return np.ascontiguousarray(to_planes(decode.square(picture, decode.Preprocessing.of(how))[0]))
+    return np.ascontiguousarray(
+        to_planes(imagefile.square(picture, imagefile.Preprocessing.of(how))[0])
+    )
 
 
 def from_planes(images: Array) -> Array:
@@ -91,7 +95,7 @@ class Predictor:
     def suffixes(self) -> frozenset[str]:
         """The endings of the files to take from a folder."""
         if self.preprocessing["kind"] in _PICTURE_KINDS:
-            return frozenset(decode.SUFFIXES)
+            return frozenset(imagefile.SUFFIXES)
         return _ARRAY_SUFFIXES
 
     def files(self) -> Iterator[Path]:
@@ -108,9 +112,11 @@ class Predictor:
             yield from self._arrays(path)
             return
         at_least = (
-            decode.least_side(decode.Preprocessing.of(how)) if how["kind"] == "image" else None
+            imagefile.least_side(imagefile.Preprocessing.of(how))
+            if how["kind"] == "image"
+            else None
         )
-        picture = decode.read(path.read_bytes(), at_least=at_least, background=how["background"])
+        picture = imagefile.read(path.read_bytes(), at_least=at_least, background=how["background"])
         yield {self.names[0]: picture_input(picture, self.about)}
 
     def _arrays(self, path: Path) -> Iterator[Inputs]:

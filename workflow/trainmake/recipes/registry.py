@@ -2,7 +2,7 @@
 
 from trainmake.config.models import ModelSettings
 from trainmake.recipes.classifier.settings import ClassifierSettings
-from trainmake.recipes.custom import CustomSettings
+from trainmake.recipes.custom.settings import CustomSettings
 from trainmake.recipes.distill.settings import DistillSettings
 from trainmake.recipes.dloc.settings import DLocSettings
 from trainmake.recipes.frames.settings import FramesSettings

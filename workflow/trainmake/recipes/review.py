@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from trainmake.data import decode, spreadsheet
-from trainmake.data.photos import Photos, Record
-from trainmake.data.rows import Array
+from trainmake.decoders import imagefile
+from trainmake.decoders.photos import Photos, Record
+from trainmake.drawing.plots import gallery
 from trainmake.recipes import scores
 from trainmake.recipes.classes import Classes
-from trainmake.recipes.plots import gallery
+from trainmake.tables import spreadsheet
+from trainmake.tables.rows import Array
 
 SHOWN = 24
 _CONFUSIONS = 15
-_THUMBNAIL = decode.Preprocessing(fit="squash", size=128)
+_THUMBNAIL = imagefile.Preprocessing(fit="squash", size=128)
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import optimize, special, stats
 
-from trainmake.data.rows import Array
 from trainmake.recipes.classes import Classes
+from trainmake.tables.rows import Array
 
 _RESAMPLES = 200
 _BINS = 15

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from trainmake.compute.hardware import image_layout
-from trainmake.config.views import ViewSettings
+from trainmake.config.augmentation import ViewSettings
 
 NUMBERS = 9
 _MOST_STRETCH = math.log(4 / 3)

@@ -7,14 +7,14 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from trainmake.artifact import files, locks
-from trainmake.artifact.meta import Meta
+from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.store import Entry
 from trainmake.errors import UserError
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.job import Job
 from trainmake.pipeline.part import Part
-from trainmake.pipeline.stage import Cost, Stage, Summary
-from trainmake.pipeline.trial import Trial
+from trainmake.pipeline.stage import Stage
+from trainmake.pipeline.trial import Cost, Trial
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.index import Index
 
@@ -37,7 +37,7 @@ class CacheStage(Stage):
 
     def build_from(self, rows: RowSpec, worker: Worker, entry: Entry) -> Summary:
         """Write the rows beside the dataset's layout, and return their counts."""
-        from trainmake.cache.engine import RowCache
+        from trainmake.cache.builder import RowCache
 
         counts = RowCache(entry, rows).build()
         files.copy(worker.result(self.index).file("layout.json"), entry.folder / "layout.json")
@@ -87,7 +87,7 @@ class SplitCache(CacheStage):
 
 
 class Shard(Part):
-    """One share of a cache's blocks. Its pattern has the cache's wildcards, and then `shard`."""
+    """One share of a cache's blocks. Its pattern has the cache's wildcards, and then `shard` and `shards`."""
 
     cache_kind: ClassVar[type[SplitCache]]
     minutes = 240
@@ -99,38 +99,36 @@ class Shard(Part):
         cls.cache_kind.shard_kind = cls
 
     def __init__(self, graph: Graph, stage: SplitCache, number: int) -> None:
-        wildcards = stage.pattern.parse(f"{stage.target}/meta.json", {}) or {}
-        super().__init__(graph, **wildcards, shard=f"{number}-of-{stage.shards}")
+        super().__init__(graph, **stage.wildcards, shard=number, shards=stage.shards)
         self.stage = self.whole = stage
         self.number = number
         self.mem_mb = stage.mem_mb
 
     @classmethod
     def choices(cls, graph: Graph) -> dict[str, str]:
-        return graph.choices(cls.cache_kind) | {"shard": r"\d+-of-\d+"}
+        return graph.choices(cls.cache_kind) | {"shard": r"\d+", "shards": r"\d+"}
 
     @classmethod
     def at(cls, graph: Graph, wildcards: Mapping[str, str]) -> Job:
-        *arguments, shard = wildcards.values()
-        stage, (number, count) = (
-            graph.job(cls.cache_kind, *arguments),
-            map(int, shard.split("-of-")),
-        )
-        if count != stage.shards or number >= count:
-            raise UserError(f"{stage.path} has {stage.shards} shards, from 0, and none is {shard}.")
-        return graph.job(cls, stage, number)
+        *arguments, number, count = wildcards.values()
+        stage = graph.job(cls.cache_kind, *arguments)
+        if not int(number) < int(count) == stage.shards:
+            raise UserError(
+                f"{stage.path} has {stage.shards} shards, from 0, and none is {number}-of-{count}."
+            )
+        return graph.job(cls, stage, int(number))
 
     def before(self, graph: Graph) -> Sequence[Job]:
         return self.stage.upstream
 
     def work(self, worker: Worker) -> dict[str, Any]:
-        from trainmake.cache.engine import RowCache
+        from trainmake.cache.builder import RowCache
 
         entry = worker.store.entry(worker.wanted(self.stage).fingerprint)
         with entry.lock(self.stage.target):
-            # A shard that is at work has found nothing there.
+            # Skip the fetch if another shard is running, since that one has already tried it.
             if entry.meta() is None and not any(map(locks.is_held, entry.shard_locks())):
-                self.stage.fetch(worker.supply, entry)
+                self.stage.fetch(worker.fetcher, entry)
         with entry.lock_shard(self.number, self.stage.target):
             if entry.meta() is None:
                 RowCache(entry, self.stage.rows(worker, entry)).fill(self.number, self.stage.shards)

@@ -6,15 +6,16 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from trainmake import console
+from trainmake.artifact.meta import Summary
 from trainmake.artifact.store import Entry
 from trainmake.config.models import ExportSettings
 from trainmake.errors import UserError, nearest
 from trainmake.export.formats.registry import FORMATS, formats_for
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.paths import PathPattern, one_of
-from trainmake.pipeline.stage import Stage, Summary
+from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.worker import Worker
-from trainmake.stages.model import Model
+from trainmake.stages.model.stage import Model
 
 if TYPE_CHECKING:
     from torch import nn

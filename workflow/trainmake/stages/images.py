@@ -8,14 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from trainmake.artifact.digest import value_hash
-from trainmake.artifact.meta import Meta
+from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.store import Entry
 from trainmake.datasets.base import PictureDataset
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.job import Job
 from trainmake.pipeline.paths import PathPattern
-from trainmake.pipeline.stage import Cost, Summary
-from trainmake.pipeline.trial import Trial
+from trainmake.pipeline.trial import Cost, Trial
 from trainmake.pipeline.worker import Worker
 from trainmake.settings import Fit
 from trainmake.stages.cache import CacheStage
@@ -23,20 +22,20 @@ from trainmake.stages.index import Index, datasets_of
 
 if TYPE_CHECKING:
     from trainmake.cache.spec import RowSpec
-    from trainmake.data.index import Item
-    from trainmake.data.rows import Outcome
+    from trainmake.tables.index import Item
+    from trainmake.tables.rows import Outcome
 
 _TASK_ITEMS = 32
 
 
 class Images(CacheStage):
     kind = "images"
-    pattern = PathPattern("images/{dataset}/{shape}/meta.json")
+    pattern = PathPattern("images/{dataset}/{fit}{size}/meta.json")
     content = ("images.npy", "rows.jsonl", "layout.json")
     mem_mb = 4000
 
     def __init__(self, graph: Graph, dataset: str, fit: Fit, size: int) -> None:
-        super().__init__(graph, dataset=dataset, shape=f"{fit}{size}")
+        super().__init__(graph, dataset=dataset, fit=fit, size=size)
         self.index = self.inputs["index"] = graph.job(Index, dataset)
         pictures = self.index.dataset
         assert isinstance(pictures, PictureDataset)
@@ -48,31 +47,34 @@ class Images(CacheStage):
     def choices(cls, graph: Graph) -> dict[str, str]:
         return {
             "dataset": datasets_of(graph, PictureDataset),
-            "shape": r"(?:crop|squash)[1-9]\d{0,3}",
+            "fit": "crop|squash",
+            "size": r"[1-9]\d{0,3}",
         }
 
     @classmethod
     def at(cls, graph: Graph, wildcards: Mapping[str, str]) -> Job:
-        fit = wildcards["shape"].rstrip("0123456789")
-        return graph.job(cls, wildcards["dataset"], fit, int(wildcards["shape"].removeprefix(fit)))
+        return graph.job(cls, wildcards["dataset"], wildcards["fit"], int(wildcards["size"]))
 
     def box(self) -> tuple[str, str]:
         return f"images {self.path.name}", self.index.name
 
     def _decoded(self, worker: Worker, items: Sequence[Item]) -> Iterator[Outcome]:
-        from trainmake.data import decode, decoding
-        from trainmake.data.threads import shared_out
+        from trainmake.compute.pool import shared_out
+        from trainmake.decoders import imagefile, loader
 
         # Video frames wait for a thread at full size.
         most = 1 if any("row" in item for item in items) else _TASK_ITEMS
-        tasks, how = shared_out(items, worker.threads, most), decode.Preprocessing(**self.settings)
+        tasks, how = (
+            shared_out(items, worker.threads, most),
+            imagefile.Preprocessing(**self.settings),
+        )
         return itertools.chain.from_iterable(
-            decoding.decoded(self.index.root(), tasks, how, worker.threads)
+            loader.decoded(self.index.root(), tasks, how, worker.threads)
         )
 
     def rows(self, worker: Worker, entry: Entry) -> RowSpec:
         from trainmake.cache.spec import RowSpec
-        from trainmake.data import decoding
+        from trainmake.decoders import loader
 
         items = list(worker.result(self.index).lines("items.jsonl"))
         worker.facts["family"] = value_hash([self.kind, self.version, self.settings])
@@ -84,14 +86,14 @@ class Images(CacheStage):
                 worker, [items[batch.start] for batch in batches]
             ),
             family=worker.facts["family"],
-            content=lambda position: decoding.content(items[position]),
-            cautions=decoding.CAUTIONS,
+            content=lambda position: loader.content(items[position]),
+            cautions=loader.CAUTIONS,
             max_skipped=self._max_skipped,
         )
 
     def build(self, worker: Worker, entry: Entry) -> Summary:
-        from trainmake.data import sheets
-        from trainmake.data.rows import RowFile
+        from trainmake.drawing import sheets
+        from trainmake.tables.rows import RowFile
 
         duplicates = worker.result(self.index).meta.summary["n_duplicates"]
         summary = {"n_small": 0, "n_duplicates": duplicates, **super().build(worker, entry)}

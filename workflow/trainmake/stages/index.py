@@ -8,25 +8,24 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from trainmake import console
+from trainmake import console, older_releases
 from trainmake.artifact import files
 from trainmake.artifact.digest import value_hash
-from trainmake.artifact.meta import InputFacts, Meta
+from trainmake.artifact.meta import InputFacts, Meta, Summary
 from trainmake.artifact.publish import Result
 from trainmake.artifact.store import Entry, Store
-from trainmake.data import listing
-from trainmake.data.index import Contents
-from trainmake.data.listing import Listing
 from trainmake.datasets import demo
 from trainmake.datasets.base import Dataset
 from trainmake.datasets.files import DatasetFiles
 from trainmake.errors import UserError
-from trainmake.pipeline import userfiles
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.paths import PathPattern, one_of
-from trainmake.pipeline.stage import Cost, FileStage, Stage, Summary
-from trainmake.pipeline.trial import Trial
+from trainmake.pipeline.stage import FileStage, Stage
+from trainmake.pipeline.trial import Cost, Trial
 from trainmake.pipeline.worker import Worker
+from trainmake.tables.index import Contents
+from trainmake.userfiles import listing, recorded
+from trainmake.userfiles.listing import Listing
 
 _TRIAL_ITEMS = {"train": 12, "val": 4, "test": 2}
 
@@ -44,7 +43,7 @@ def contents_of(result: Result) -> Contents:
 class Index(FileStage):
     kind = "index"
     pattern = PathPattern("index/{dataset}/meta.json")
-    content = ("items.jsonl", "layout.json", userfiles.LIST)
+    content = ("items.jsonl", "layout.json", recorded.LIST)
 
     contents: Contents
     """What the reader found, once this job has examined the files."""
@@ -68,6 +67,7 @@ class Index(FileStage):
         self._old_pin = graph.results.store.pin("listing", name, place)
         self._last_listing = graph.results.root / ".listings" / self._old_pin.path.name
         self._watch = None if dataset.path is None else graph.plan.watch(self._key, self._scan)
+        self.problem = self._watch.problem if self._watch else None
         self.watches = (
             f"{self._watch.digest} {dataset.path}"
             if self._watch
@@ -98,11 +98,7 @@ class Index(FileStage):
         """The listing behind the present index. It is not in the store, which may be shared."""
         if self._last_listing.exists():
             return files.read_json(self._last_listing)
-        # The first release did keep it there.
-        return self._old_pin.get() if self.path.is_dir() else None
-
-    def missing_input(self) -> str | None:
-        return self._watch.problem if self._watch else None
+        return older_releases.frozen_listing(self._old_pin, is_published=self.path.is_dir())
 
     def is_at_hand(self, store: Store) -> bool:
         if self._watch:
@@ -123,7 +119,9 @@ class Index(FileStage):
     def may_be_misread(self) -> bool:
         if self.dataset.freeze or not self._watch or self._watch.problem:
             return False
-        return not self.dataset.is_plain(self._watch.listing(), for_labels=self._classified)
+        return older_releases.may_have_misread(
+            self.dataset.kind, self._watch.listing(), for_classes=self._classified
+        )
 
     def examine(self, worker: Worker) -> Meta:
         found = self._watch.listing() if self._watch else self._scan()
@@ -170,7 +168,7 @@ class Index(FileStage):
     def build(self, worker: Worker, entry: Entry) -> Summary:
         files.write_lines(entry.folder / "items.jsonl", self.contents.items)
         files.write_json(entry.folder / "layout.json", self.contents.layout)
-        userfiles.write_list(entry, self._hashes)
+        recorded.write_list(entry, self._hashes)
         return self._summary
 
     def run(self, worker: Worker) -> None:
@@ -198,7 +196,7 @@ class Index(FileStage):
 
     def rehearse(self, trial: Trial) -> None:
         """Publish a few of the real index's items."""
-        from trainmake.data.sheets import spread
+        from trainmake.drawing.sheets import spread
 
         real, chosen = trial.indexes[self.name], []
         for split, count in _TRIAL_ITEMS.items():
@@ -208,11 +206,11 @@ class Index(FileStage):
 
         def write(entry: Entry) -> Summary:
             files.write_lines(entry.folder / "items.jsonl", chosen)
-            for name in ("layout.json", userfiles.LIST):
+            for name in ("layout.json", recorded.LIST):
                 files.copy(real.file(name), entry.folder / name)
             return real.meta.summary
 
-        trial.worker.produce(self, real.meta, write)
+        self.produce(trial.worker, real.meta, write)
 
     def estimate(self, trial: Trial, rehearsed: Meta) -> Cost:
         return Cost(seconds=0, bytes=0)  # `check` has made it already

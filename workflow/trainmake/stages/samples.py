@@ -9,22 +9,21 @@ from typing import TYPE_CHECKING
 
 from trainmake.artifact import files
 from trainmake.artifact.digest import value_hash
-from trainmake.artifact.meta import Meta
+from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.publish import Result
 from trainmake.artifact.store import Entry
 from trainmake.datasets.base import ArrayDataset
-from trainmake.pipeline import userfiles
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.paths import PathPattern
-from trainmake.pipeline.stage import Cost, Summary
-from trainmake.pipeline.trial import Trial
+from trainmake.pipeline.trial import Cost, Trial
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.cache import CacheStage
 from trainmake.stages.index import Index, datasets_of
+from trainmake.userfiles import recorded
 
 if TYPE_CHECKING:
     from trainmake.cache.spec import RowSpec
-    from trainmake.data.rows import Outcome
+    from trainmake.tables.rows import Outcome
 
 _READ_BYTES_A_SECOND = 60e6
 
@@ -61,7 +60,7 @@ class Samples(CacheStage):
 
         index, root = worker.result(self.index), self.index.root()
         items, layout = list(index.lines("items.jsonl")), index.json("layout.json")
-        with userfiles.guarded(index, worker.threads) as guard:
+        with recorded.guarded(index, worker.threads) as guard:
             # What a reader left there while a file was changing must not be found again.
             scratch = entry.work / "scratch" / value_hash(ascii(guard.stats))
         arrays = _arrays(index)
@@ -79,8 +78,8 @@ class Samples(CacheStage):
         )
 
     def build(self, worker: Worker, entry: Entry) -> Summary:
-        from trainmake.data import sheets
-        from trainmake.data.rows import RowFile
+        from trainmake.drawing import sheets
+        from trainmake.tables.rows import RowFile
 
         summary = super().build(worker, entry)
         first = next(iter(_arrays(worker.result(self.index))))
@@ -97,9 +96,9 @@ class Samples(CacheStage):
             return
         import numpy as np
 
-        from trainmake.cache.engine import RowCache
+        from trainmake.cache.builder import RowCache
         from trainmake.cache.spec import RowSpec
-        from trainmake.data.rows import Outcome
+        from trainmake.tables.rows import Outcome
 
         worker, random = trial.worker, np.random.default_rng(0)
 
@@ -120,7 +119,7 @@ class Samples(CacheStage):
             spec = RowSpec(title=self.target, records=items, arrays=arrays, compute=made_up)
             return RowCache(entry, spec).build()
 
-        worker.produce(self, worker.wanted(self), build)
+        self.produce(worker, worker.wanted(self), build)
 
     def seconds(self, trial: Trial, rehearsed: Meta, rows: int, row: Cost) -> float:
         return 1 + rows * row.bytes / _READ_BYTES_A_SECOND

@@ -12,8 +12,8 @@ from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.paths import PathPattern
 from trainmake.recipes.base import Recipe
 from trainmake.stages.export import Export
-from trainmake.stages.model import Model
-from trainmake.stages.train import Training
+from trainmake.stages.model.stage import Model
+from trainmake.stages.model.training import Training
 from trainmake.train import checkpoint
 from trainmake.train.run import Run
 

@@ -8,20 +8,19 @@ from pathlib import Path, PurePath
 from typing import Any, Literal
 
 from trainmake.artifact.digest import value_hash
-from trainmake.artifact.meta import InputFacts, Meta
+from trainmake.artifact.meta import InputFacts, Meta, Summary
 from trainmake.artifact.store import Entry, Store
-from trainmake.data import listing
-from trainmake.data.hashes import Hashes
-from trainmake.data.imports import modules_beside
-from trainmake.data.listing import Listing
 from trainmake.errors import UserError
-from trainmake.pipeline import userfiles
 from trainmake.pipeline.graph import Circle, Graph
 from trainmake.pipeline.job import Job
 from trainmake.pipeline.paths import PathPattern, one_of
-from trainmake.pipeline.stage import FileStage, Stage, Summary
+from trainmake.pipeline.stage import FileStage, Stage
 from trainmake.pipeline.worker import Worker
 from trainmake.train import run
+from trainmake.userfiles import listing, recorded
+from trainmake.userfiles.hashes import Hashes
+from trainmake.userfiles.imports import modules_beside
+from trainmake.userfiles.listing import Listing
 
 Role = Literal["weights", "code", "hub", "file"]
 """What a reference names: weights or a run id, `file.py:name`, a folder or a Hugging Face name, or any path."""
@@ -30,7 +29,7 @@ Role = Literal["weights", "code", "hub", "file"]
 class _Source(FileStage):
     kind = "source"
     pattern = PathPattern("sources/{source}/meta.json")
-    content = (userfiles.LIST,)
+    content = (recorded.LIST,)
     takes_turn = False
     mem_mb = 1000
 
@@ -65,7 +64,7 @@ class _Source(FileStage):
         return Meta.begin(self.kind, self.version, settings, {"data": data})
 
     def build(self, worker: Worker, entry: Entry) -> Summary:
-        userfiles.write_list(entry, self._hashes)
+        recorded.write_list(entry, self._hashes)
         return {"n_files": len(self._hashes)}
 
 
@@ -92,6 +91,7 @@ class Source(_Source):
                 "To train further, append to `phases`, or give a run id from `trainmake status` as `init_from`. "
                 "To use the file as it is now, copy it out of results/."
             ) from None
+        self.problem = None if self._maker else self._watch.problem
 
     @property
     def upstream(self) -> list[Stage]:
@@ -110,9 +110,6 @@ class Source(_Source):
             names = (str(each.relative_to(path.parent)) for each in (path, *beside.values()))
             return listing.scan(path.parent, names)
         return listing.scan(path, without=self._results.root)
-
-    def missing_input(self) -> str | None:
-        return None if self._maker else self._watch.problem
 
     def is_at_hand(self, store: Store) -> bool:
         return self._watch.problem is None
@@ -147,7 +144,7 @@ class Download(_Source):
 
     def _cached(self, store: Store) -> Path | None:
         if pinned := store.pin("revision", self.settings).get():
-            root = userfiles.hub_folder(self.name, pinned["commit"])
+            root = recorded.hub_folder(self.name, pinned["commit"])
             return root if all((root / file).exists() for file in pinned["files"]) else None
         return None
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from trainmake.artifact import files
+from trainmake.artifact.meta import Summary
 from trainmake.artifact.store import Entry
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.paths import PathPattern
-from trainmake.pipeline.stage import Stage, Summary
+from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.teacher.stage import Teacher
 

@@ -1,1 +1,1 @@
-"""The one training loop. It knows a recipe only as a `Task`."""
+"""The one training loop. It knows a recipe only as a `Trainable`."""

@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 import torch
 
-from trainmake.data.rows import Array, Table
-from trainmake.train.task import Batch
+from trainmake.tables.rows import Array, Table
+from trainmake.train.trainable import Batch
 
 Residence = Literal["device", "host", "disk"]
 _RESERVE = 10**9

@@ -14,16 +14,16 @@ from trainmake.artifact import files
 from trainmake.artifact.store import Entry
 from trainmake.config.models import Phase, TrainedSettings
 from trainmake.errors import UserError
-from trainmake.train.task import Task
+from trainmake.train.trainable import Trainable
 
 _LONG_RUN = 5000
 """Steps. Compiling takes about a minute, and saves up to a sixth of each step."""
 
 
-def repays(task: Task, phase: Phase) -> bool:
+def repays(recipe: Trainable, phase: Phase) -> bool:
     """A rule, not a timing, so that the same settings give the same bytes."""
-    device = task.hardware.device.type
-    faster = device == "cuda" or (device == "cpu" and task.compiles_faster_on_cpu(phase))
+    device = recipe.hardware.device.type
+    faster = device == "cuda" or (device == "cpu" and recipe.compiles_faster_on_cpu(phase))
     return faster and phase.steps >= _LONG_RUN
 
 
@@ -57,26 +57,26 @@ class Kernels:
         self.in_use = False
 
     def apply(
-        self, settings: TrainedSettings, task: Task, phase: Phase, network: nn.Module
+        self, settings: TrainedSettings, recipe: Trainable, phase: Phase, network: nn.Module
     ) -> None:
         if self._owned:
-            self._choose(settings.compile, task, phase)
+            self._choose(settings.compile, recipe, phase)
         else:
             self.in_use = files.read_json(self._choice)
         if self.in_use:
             os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(self._cache.absolute())
-            mode = "reduce-overhead" if _uses_graphs(settings, task.hardware.device) else None
+            mode = "reduce-overhead" if _uses_graphs(settings, recipe.hardware.device) else None
             # `Module.compile` skips a network whose class is one of torch's, such as Sequential.
             network.forward = torch.compile(network.forward, mode=mode)
 
-    def _choose(self, wanted: bool | Literal["auto"], task: Task, phase: Phase) -> None:
+    def _choose(self, wanted: bool | Literal["auto"], recipe: Trainable, phase: Phase) -> None:
         """Compiled kernels round differently, so `auto` keeps the first chunk's choice."""
         pinned = files.read_json(self._choice)
         if wanted == "auto":
-            self.in_use = repays(task, phase) if pinned is None else pinned
+            self.in_use = repays(recipe, phase) if pinned is None else pinned
         else:
             self.in_use = wanted
-        if self.in_use and (fault := self._open(task.hardware.device)):
+        if self.in_use and (fault := self._open(recipe.hardware.device)):
             if wanted is True:
                 raise UserError(
                     f"`compile: true` needs a working C++ compiler ({fault}). Install g++, or set `compile: auto`."

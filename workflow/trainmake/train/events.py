@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from trainmake.artifact import files
-from trainmake.data.rows import Array
+from trainmake.tables.rows import Array
 
 
 class Events:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from trainmake.artifact import files
-from trainmake.data import sheets, spreadsheet
-from trainmake.data.rows import Array
+from trainmake.drawing import sheets
+from trainmake.tables import spreadsheet
+from trainmake.tables.rows import Array
 from trainmake.train.events import Events
 from trainmake.train.run import Run, cells, write_metrics
 

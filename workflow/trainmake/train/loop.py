@@ -10,13 +10,13 @@ from trainmake import console
 from trainmake.artifact import files
 from trainmake.compute import signals
 from trainmake.compute.crowding import Crowding
-from trainmake.data.rows import Array
 from trainmake.errors import UserError
+from trainmake.tables.rows import Array
 from trainmake.train import checkpoint, weights
 from trainmake.train.live import Live
 from trainmake.train.replica import Assignment, Replica
 from trainmake.train.run import write_metrics
-from trainmake.train.task import Task
+from trainmake.train.trainable import Trainable
 
 _LOG_STEPS = 25
 
@@ -24,13 +24,13 @@ _LOG_STEPS = 25
 class Trainer(Replica):
     """The process that also logs, validates and saves."""
 
-    def __init__(self, task: Task, assignment: Assignment, live: Live) -> None:
+    def __init__(self, recipe: Trainable, assignment: Assignment, live: Live) -> None:
         self._live = live
         files.sweep(assignment.run.entry.work)
-        super().__init__(task, assignment)
-        console.log(str(task.hardware.facts()))
+        super().__init__(recipe, assignment)
+        console.log(str(recipe.hardware.facts()))
         state = self.state
-        state.sums = {name: value.to(task.hardware.device) for name, value in state.sums.items()}
+        state.sums = {name: value.to(recipe.hardware.device) for name, value in state.sums.items()}
         self._saved_step, self._saved_at = state.step, time.monotonic()
 
     def _note_division(self) -> None:
@@ -48,7 +48,7 @@ class Trainer(Replica):
         if state.step < target:
             self._note_division()
         crowding = Crowding(
-            torch.get_num_threads() if self.task.hardware.device.type == "cpu" else 1
+            torch.get_num_threads() if self.recipe.hardware.device.type == "cpu" else 1
         )
         with (
             signals.deferred(),
@@ -65,7 +65,7 @@ class Trainer(Replica):
                 if row := self.step():
                     progress.note = " ".join(
                         f"{key} {row[key]:.4g}"
-                        for key in ("loss", f"val_{self.task.metric}")
+                        for key in ("loss", f"val_{self.recipe.metric}")
                         if key in row
                     )
                 progress.advance()
@@ -108,15 +108,15 @@ class Trainer(Replica):
         return row
 
     def _validate(self) -> tuple[dict[str, float], dict[str, Array]]:
-        assignment, state, task = self.assignment, self.state, self.task
+        assignment, state, recipe = self.assignment, self.state, self.recipe
         self.network.eval()
         with torch.no_grad(), self.kernels.set_aside():
             metrics, previews = (
-                task.validate(self.network, assignment.phase),
-                task.previews(self.network, assignment.phase),
+                recipe.validate(self.network, assignment.phase),
+                recipe.previews(self.network, assignment.phase),
             )
         self.network.train()
-        value, sign = float(metrics[task.metric]), 1 if task.higher_is_better else -1
+        value, sign = float(metrics[recipe.metric]), 1 if recipe.higher_is_better else -1
         if math.isnan(value):
             self._diverged()
         # On a tie the later weights win: they have trained longer.
@@ -165,7 +165,7 @@ class Trainer(Replica):
         write_metrics(folder / "metrics.csv", state.history)
         self.kernels.remove()
         return {
-            "metric": f"val_{self.task.metric}",
+            "metric": f"val_{self.recipe.metric}",
             "best_step": self.assignment.first_step + state.best_step,
             "best": state.best_value,
             **({"divisions": state.divisions} if state.divisions else {}),

@@ -18,7 +18,7 @@ from trainmake.train.batches import Batches, Division, Residence, choose_residen
 from trainmake.train.compiling import Kernels
 from trainmake.train.run import Run
 from trainmake.train.step import Stepper, reseed
-from trainmake.train.task import Task
+from trainmake.train.trainable import Trainable
 from trainmake.train.weights import State
 
 
@@ -45,24 +45,24 @@ class Crowded(Stopped):
 
 
 class Replica:
-    def __init__(self, task: Task, assignment: Assignment) -> None:
-        self.task = task
+    def __init__(self, recipe: Trainable, assignment: Assignment) -> None:
+        self.recipe = recipe
         self.assignment = assignment
-        settings, team, device = assignment.settings, assignment.team, task.hardware.device
+        settings, team, device = assignment.settings, assignment.team, recipe.hardware.device
         self.state = checkpoint.newest(assignment.run, repair=team.leads) or checkpoint.Checkpoint()
         seed = [assignment.seed, assignment.number]
         reseed(seed, device)
         self.network = assignment.network(self.state.network or None).to(device).train()
-        table = task.training_rows(assignment.phase)
+        table = recipe.training_rows(assignment.phase)
         self.batches = Batches(table, self._division(len(table)), seed, device)
         if settings.activation_checkpointing:
             recompute.enable(self.network)
         self.kernels = Kernels(assignment.run.entry, owned=team.leads)
-        self.kernels.apply(settings, task, assignment.phase, self.network)
+        self.kernels.apply(settings, recipe, assignment.phase, self.network)
         if team.leads:
             team.announce(assignment.number)
         self.stepper = Stepper(
-            task, self.network, assignment.phase, seed, self.batches.division, team
+            recipe, self.network, assignment.phase, seed, self.batches.division, team
         )
         self.stepper.restore_optimizer(self.state.optimizer)
         self._crowded = assignment.run.entry.work / "crowded"
@@ -98,7 +98,7 @@ class Replica:
         """Where to keep the rows, now that a step has shown how much memory it takes."""
         if (wanted := self.assignment.settings.residence) != "auto":
             return wanted
-        if not (spare := self.task.hardware.spare_bytes()):
+        if not (spare := self.recipe.hardware.spare_bytes()):
             return "disk"  # the system's own cache is as near to a CPU
         free = memory.free() // self.assignment.team.size
         return choose_residence(

@@ -10,8 +10,8 @@ from typing import Any
 
 from trainmake.artifact import files
 from trainmake.artifact.store import Entry, Store
-from trainmake.data import spreadsheet
 from trainmake.errors import UserError
+from trainmake.tables import spreadsheet
 
 ID_LENGTH = 12
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from trainmake.compute.team import Team
 from trainmake.config.models import Phase
 from trainmake.train.batches import Division
-from trainmake.train.task import Batch, Step, Task
+from trainmake.train.trainable import Batch, Step, Trainable
 from trainmake.train.weights import State
 
 
@@ -35,32 +35,32 @@ def reseed(seed: list[int], device: torch.device) -> None:
 class _Loss(nn.Module):
     """A recipe's loss as one module, so that a recipe may call any part of its network."""
 
-    def __init__(self, task: Task, network: nn.Module) -> None:
+    def __init__(self, recipe: Trainable, network: nn.Module) -> None:
         super().__init__()
-        self.task = task
+        self.recipe = recipe
         self.network = network
 
     def forward(self, batch: Batch, step: Step) -> dict[str, Tensor]:
-        terms = self.task.loss(self.network, batch, step)
+        terms = self.recipe.loss(self.network, batch, step)
         return {name: each if name == "loss" else each.detach() for name, each in terms.items()}
 
 
 class Stepper:
     def __init__(
         self,
-        task: Task,
+        recipe: Trainable,
         network: nn.Module,
         phase: Phase,
         seed: list[int],
         division: Division,
         team: Team | None = None,
     ) -> None:
-        self.task = task
+        self.recipe = recipe
         self.phase = phase
         self._seed = seed
         self._division = division
         self._team = team or Team()
-        scales, groups = task.rate_scales(network, phase), defaultdict(list)
+        scales, groups = recipe.rate_scales(network, phase), defaultdict(list)
         for parameter in (parameter for parameter, scale in scales.items() if not scale):
             parameter.requires_grad_(False)
         self._parameters = [
@@ -69,11 +69,11 @@ class Stepper:
         for parameter in self._parameters:
             groups[scales.get(parameter, 1.0)].append(parameter)
         first = 1.0 if 1.0 in groups else next(iter(groups))
-        self.optimizer = task.optimizer(groups.pop(first), phase)
+        self.optimizer = recipe.optimizer(groups.pop(first), phase)
         self.optimizer.param_groups[0]["scale"] = first
         for scale, parameters in groups.items():
             self.optimizer.add_param_group({"params": parameters, "scale": scale})
-        self._loss = self._team.together(_Loss(task, network), task.hardware.device)
+        self._loss = self._team.together(_Loss(recipe, network), recipe.hardware.device)
 
     def gradients(self, number: int, batch: Batch) -> dict[str, Tensor]:
         """Give the parameters the whole batch's gradients, and return the terms of its loss."""
@@ -84,7 +84,7 @@ class Stepper:
             rows = slice(division.start(piece) - first, division.start(piece + 1) - first)
             share = (rows.stop - rows.start) / division.rows
             # A piece draws the same numbers whichever process it falls to.
-            reseed([*self._seed, number, 1 + piece], self.task.hardware.device)
+            reseed([*self._seed, number, 1 + piece], self.recipe.hardware.device)
             with self._exchanging(piece == division.mine[-1]):
                 part = {name: values[rows] for name, values in batch.items()}
                 terms = self._loss(part, Step(number, self.phase))
@@ -111,7 +111,7 @@ class Stepper:
             terms["grad_norm"] = nn.utils.clip_grad_norm_(
                 self._parameters,
                 self.phase.clip_norm,
-                foreach=self.task.hardware.device.type != "mps",
+                foreach=self.recipe.hardware.device.type != "mps",
             )
         self.optimizer.step()
         return terms

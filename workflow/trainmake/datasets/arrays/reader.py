@@ -6,21 +6,23 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from trainmake.artifact.digest import bytes_hash
-from trainmake.data.index import Contents, Item
-from trainmake.data.npy import Stored
-from trainmake.data.rows import Array, Outcome
 from trainmake.datasets import splitting
-from trainmake.datasets.arrays.settings import Arrays
 from trainmake.datasets.files import DatasetFiles
+from trainmake.decoders.npy import Stored
 from trainmake.errors import UserError, examples
+from trainmake.tables.index import Contents, Item
+from trainmake.tables.rows import Array, Outcome
+
+if TYPE_CHECKING:
+    from trainmake.datasets.arrays.settings import Arrays
 
 
-def index(files: DatasetFiles, settings: Arrays) -> Contents:
+def index(files: DatasetFiles, settings: "Arrays") -> Contents:
     contents = Contents([], {})
     with ExitStack() as held:
 
@@ -122,7 +124,7 @@ def _texts(values: Array) -> list[str]:
 
 
 def rows(
-    root: Path, settings: Arrays, items: Iterable[Item], layout: dict[str, Any]
+    root: Path, settings: "Arrays", items: Iterable[Item], layout: dict[str, Any]
 ) -> Iterator[Outcome]:
     places = {
         name: {text: place for place, text in enumerate(each["names"])}

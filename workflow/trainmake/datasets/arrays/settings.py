@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, model_validator
 
-from trainmake.data.index import SPLITS, Contents, Item
 from trainmake.datasets.base import ArrayDataset, Split
 from trainmake.datasets.files import DatasetFiles, inside
 from trainmake.datasets.splitting import OPEN, Fractions
 from trainmake.settings import Name, UserPath
+from trainmake.tables.index import SPLITS, Contents, Item
 
 if TYPE_CHECKING:
-    from trainmake.data.rows import Outcome
+    from trainmake.tables.rows import Outcome
 
 
 class Arrays(Fractions, ArrayDataset):

@@ -6,8 +6,8 @@ from pathlib import Path
 from posixpath import dirname, normpath
 from typing import TYPE_CHECKING
 
-from trainmake.data.index import SPLITS
 from trainmake.datasets.splitting import OPEN
+from trainmake.tables.index import SPLITS
 
 if TYPE_CHECKING:
     from trainmake.datasets.coco.settings import Coco

@@ -3,20 +3,22 @@
 from collections import Counter
 from collections.abc import Mapping
 from posixpath import basename, normpath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pycocotools.coco import COCO
 
-from trainmake.data.index import Contents, Item
 from trainmake.datasets import media, splitting
 from trainmake.datasets.coco import annotations, layout
-from trainmake.datasets.coco.settings import Coco
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.finding import Finder, as_path, uncontested
 from trainmake.errors import UserError, examples
+from trainmake.tables.index import Contents, Item
+
+if TYPE_CHECKING:
+    from trainmake.datasets.coco.settings import Coco
 
 
-def index(files: DatasetFiles, settings: Coco) -> Contents:
+def index(files: DatasetFiles, settings: "Coco") -> Contents:
     contents, parsed = Contents([], {}), {}
     finder = Finder(dict.fromkeys(name for name in files.present if not name.endswith(".json")))
     for source in layout.sources(settings, files.root, files.present.__contains__):

@@ -4,14 +4,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from trainmake.data.index import Contents
-from trainmake.data.listing import Listing
 from trainmake.datasets.base import PictureDataset, Split
 from trainmake.datasets.coco import layout
 from trainmake.datasets.files import DatasetFiles, inside
-from trainmake.datasets.names import TIFF_SUFFIXES
 from trainmake.datasets.splitting import OPEN, Fractions
 from trainmake.settings import NEW, UserPath
+from trainmake.tables.index import Contents
 
 
 class Coco(Fractions, PictureDataset):
@@ -49,10 +47,6 @@ class Coco(Fractions, PictureDataset):
             there = [folder for folder in folders if folder != "." and (root / folder).is_dir()]
             likeliest = [folder for folder in there if folder in folders[:2]] or there[:1]
             yield from (source.file, *(likeliest if likeliest and self.images != "." else [""]))
-
-    def is_plain(self, listing: Listing, *, for_labels: bool) -> bool:
-        odd = (*TIFF_SUFFIXES, "_annotations.coco.json")
-        return not any(name.lower().endswith(odd) for name, *_ in listing.files)
 
     def index(self, files: DatasetFiles) -> Contents:
         from trainmake.datasets.coco import reader

@@ -10,7 +10,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from trainmake.data.rows import Array
+from trainmake.tables.rows import Array
 
 _HEIGHT, _WIDTH = 25, 41
 

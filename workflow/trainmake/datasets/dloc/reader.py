@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from trainmake.artifact.digest import value_hash
-from trainmake.data import mat
-from trainmake.data.index import Contents, Item
-from trainmake.data.rows import Array, Outcome
 from trainmake.datasets.files import DatasetFiles
+from trainmake.decoders import mat
 from trainmake.errors import UserError, examples
+from trainmake.tables.index import Contents, Item
+from trainmake.tables.rows import Array, Outcome
 
 _VARIABLES = {
     "features": ("features_w_offset", "features_with_offset"),

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field, field_validator
 
-from trainmake.data.index import Contents, Item
 from trainmake.datasets.base import ArrayDataset
 from trainmake.datasets.files import DatasetFiles
 from trainmake.settings import NEW, UserPath
+from trainmake.tables.index import Contents, Item
 
 if TYPE_CHECKING:
-    from trainmake.data.rows import Outcome
+    from trainmake.tables.rows import Outcome
 
 
 class DLocMaps(ArrayDataset):

@@ -1,20 +1,25 @@
 """Items from a dataset's folders, each with the split and the class that its place gives it."""
 
 from posixpath import dirname
+from typing import TYPE_CHECKING
 
-from trainmake.data.index import Contents, Item
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.folders.layout import Layout, Part
-from trainmake.datasets.folders.settings import ImageFolder
 from trainmake.datasets.folders.tree import Folder
 from trainmake.datasets.manifest import reader as manifest
 from trainmake.datasets.manifest.table import SUFFIXES as LIST_SUFFIXES
 from trainmake.datasets.names import folded, merge_spellings
 from trainmake.datasets.splitting import OPEN
 from trainmake.errors import UserError, examples
+from trainmake.tables.index import Contents, Item
+
+if TYPE_CHECKING:
+    from trainmake.datasets.folders.settings import ImageFolder
 
 
-def read(names: list[str], files: DatasetFiles, settings: ImageFolder, contents: Contents) -> None:
+def read(
+    names: list[str], files: DatasetFiles, settings: "ImageFolder", contents: Contents
+) -> None:
     layout = Layout(files, settings, contents)
     parts = layout.parts(Folder.of(names))
     last = settings.label_folder == "last"
@@ -69,7 +74,7 @@ def _lacks_labels(part: Part, labels: dict[str, str], classes: set[str]) -> bool
 
 
 def _side_list(
-    part: Part, classes: set[str], files: DatasetFiles, settings: ImageFolder, contents: Contents
+    part: Part, classes: set[str], files: DatasetFiles, settings: "ImageFolder", contents: Contents
 ) -> dict[str, str] | None:
     """The labels of such a folder, where a list inside it gives them, as Tiny ImageNet's does."""
     lists = (n for n in files.present if f"{dirname(n)}/" == part.folder.path)
@@ -85,7 +90,9 @@ def _side_list(
     return None
 
 
-def _with_test_settled(parts: list[Part], settings: ImageFolder, contents: Contents) -> list[Part]:
+def _with_test_settled(
+    parts: list[Part], settings: "ImageFolder", contents: Contents
+) -> list[Part]:
     """test/ is the val split where there is no other. Beside one, the edition decides."""
     tests = [part for part in parts if part.split == "test"]
     if not any(part.split == "val" for part in parts):
@@ -103,7 +110,7 @@ def _with_test_settled(parts: list[Part], settings: ImageFolder, contents: Conte
     return parts
 
 
-def _notice_nesting(parts: list[Part], settings: ImageFolder, contents: Contents) -> None:
+def _notice_nesting(parts: list[Part], settings: "ImageFolder", contents: Contents) -> None:
     """Fruit/Apple/ and Fruit/Pear/ may be one class or two. cat/2024/ and dog/2024/ are clear."""
     pairs = {
         (top.name, below.name): below.path

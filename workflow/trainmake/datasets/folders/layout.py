@@ -3,15 +3,18 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from trainmake.data.index import Contents
 from trainmake.datasets.base import Split
 from trainmake.datasets.files import DatasetFiles
-from trainmake.datasets.folders.settings import ImageFolder
 from trainmake.datasets.folders.tree import Folder
 from trainmake.datasets.names import folded
 from trainmake.datasets.splitting import OPEN, split_named
 from trainmake.errors import UserError, examples, nearest
+from trainmake.tables.index import Contents
+
+if TYPE_CHECKING:
+    from trainmake.datasets.folders.settings import ImageFolder
 
 _UNLABELLED = re.compile(r"unlabell?ed|unsup(ervised)?", re.IGNORECASE)
 
@@ -27,7 +30,7 @@ class Part:
 class Layout:
     """It takes the tree apart, and tells `contents` what it decided."""
 
-    def __init__(self, files: DatasetFiles, settings: ImageFolder, contents: Contents) -> None:
+    def __init__(self, files: DatasetFiles, settings: "ImageFolder", contents: Contents) -> None:
         self._files = files
         self._settings = settings
         self._contents = contents

@@ -7,10 +7,11 @@ from posixpath import splitext
 
 import numpy as np
 
-from trainmake.data import decode, sheets
-from trainmake.data.picture import Undecodable
 from trainmake.datasets.files import DatasetFiles
-from trainmake.datasets.folders.settings import MASK_WORDS
+from trainmake.datasets.names import MASK_WORDS
+from trainmake.decoders import imagefile
+from trainmake.decoders.picture import Undecodable
+from trainmake.drawing import sheets
 
 _ENDING = re.compile(rf"[_. -]({MASK_WORDS})(?:[_ -]?\d+)?$")
 _FOLDER = re.compile(rf"(?<![^/])(?:[^/]*[_ -])?({MASK_WORDS})(?=/)")
@@ -42,7 +43,7 @@ def masks_among(names: Sequence[str], files: DatasetFiles) -> set[str]:
 
 def _has_few_colours(data: bytes) -> bool:
     try:
-        pixels = decode.read(data).pixels
+        pixels = imagefile.read(data).pixels
     except Undecodable:
         return False
     stride = max(len(pixels) // 128, 1)

@@ -2,20 +2,23 @@
 
 import re
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from trainmake.data.index import SPLITS, Contents, file_of, labels_of
 from trainmake.datasets import media, splitting
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.folders import labelling
 from trainmake.datasets.folders.masks import masks_among
-from trainmake.datasets.folders.settings import ImageFolder
 from trainmake.datasets.manifest import reader as manifest
 from trainmake.datasets.manifest.table import SUFFIXES as LIST_SUFFIXES
 from trainmake.datasets.names import class_layout, matcher
 from trainmake.errors import UserError, examples
+from trainmake.tables.index import SPLITS, Contents, file_of, labels_of
+
+if TYPE_CHECKING:
+    from trainmake.datasets.folders.settings import ImageFolder
 
 
-def index(files: DatasetFiles, settings: ImageFolder) -> Contents:
+def index(files: DatasetFiles, settings: "ImageFolder") -> Contents:
     contents = Contents([], {"multilabel": False})
     names = _media(files, settings, contents)
     if lists := settings.manifests(files.root):
@@ -43,7 +46,7 @@ def index(files: DatasetFiles, settings: ImageFolder) -> Contents:
     return contents
 
 
-def _media(files: DatasetFiles, settings: ImageFolder, contents: Contents) -> list[str]:
+def _media(files: DatasetFiles, settings: "ImageFolder", contents: Contents) -> list[str]:
     is_ignored, names = matcher(settings.ignore), []
     for stat in files.listing.files:
         if is_ignored(name := stat[0]):

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from trainmake.data import decode
-from trainmake.data.decoding import read_checked
-from trainmake.data.index import Contents, Item, split_runs
-from trainmake.data.picture import Undecodable
-from trainmake.data.rows import Array, Outcome, RowFile
-from trainmake.data.threads import ordered_map
+from trainmake.compute.pool import ordered_map
 from trainmake.datasets.files import DatasetFiles
+from trainmake.decoders import imagefile
+from trainmake.decoders.loader import read_checked
+from trainmake.decoders.picture import Undecodable
 from trainmake.errors import UserError, examples
+from trainmake.tables.index import Contents, Item, split_runs
+from trainmake.tables.rows import Array, Outcome, RowFile
 
 
 def index(files: DatasetFiles, val_fraction: float) -> Contents:
@@ -72,7 +72,7 @@ def read_states(path: Path) -> Array:
 
 def _hint(data: bytes, path: Path) -> Array:
     try:
-        return decode.read(data).pixels
+        return imagefile.read(data).pixels
     except Undecodable as fault:
         raise UserError(f"{path}: {fault}. Every frame needs its hint.") from None
 

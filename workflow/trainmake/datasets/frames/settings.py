@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from trainmake.data.index import Contents, Item
 from trainmake.datasets.base import ArrayDataset
 from trainmake.datasets.files import DatasetFiles
+from trainmake.tables.index import Contents, Item
 
 if TYPE_CHECKING:
-    from trainmake.data.rows import Array, Outcome
+    from trainmake.tables.rows import Array, Outcome
 
 
 class Frames(ArrayDataset):

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from trainmake.data.sheets import spread
 from trainmake.datasets.manifest.header import header_and_body, is_usual, plain
 from trainmake.datasets.manifest.table import Row
 from trainmake.datasets.media import is_named_as_media
 from trainmake.datasets.splitting import split_named
+from trainmake.drawing.sheets import spread
 from trainmake.errors import UserError, examples, nearest
 
 YES = {"1", "1.0", "true", "yes", "y", "x"}

@@ -6,17 +6,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from posixpath import dirname
 
-from trainmake.data.index import SPLITS, Contents, Item, labels_of
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.finding import Finder, as_path, uncontested
-from trainmake.datasets.folders.settings import ImageFolder
 from trainmake.datasets.manifest import labels, table
 from trainmake.datasets.manifest.columns import Columns, understand
 from trainmake.datasets.manifest.header import plain
+from trainmake.datasets.manifest.settings import LabelSettings
 from trainmake.datasets.manifest.table import Cell, Row
 from trainmake.datasets.names import folded, merge_spellings
 from trainmake.datasets.splitting import OPEN, split_named
 from trainmake.errors import UserError, examples, nearest
+from trainmake.tables.index import SPLITS, Contents, Item, labels_of
 
 _NO_VALUE = re.compile(r"n/?a|nan|null|[?-]|#(n/a|\S+[!?])", re.IGNORECASE)
 
@@ -42,7 +42,7 @@ def read(
     manifests: Mapping[str, str],
     pictures: Sequence[str],
     files: DatasetFiles,
-    settings: ImageFolder,
+    settings: LabelSettings,
     is_ignored: Callable[[str], object] = lambda name: False,
 ) -> Contents:
     """`manifests` has each one's name by its split. The items are in the order of their ids."""
@@ -63,7 +63,7 @@ def read(
 
 
 class _Reader:
-    def __init__(self, files: DatasetFiles, settings: ImageFolder, finder: Finder) -> None:
+    def __init__(self, files: DatasetFiles, settings: LabelSettings, finder: Finder) -> None:
         self.contents = Contents([], {"multilabel": False})
         self._files = files
         self._settings = settings

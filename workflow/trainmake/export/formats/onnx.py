@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from trainmake import older_releases
 from trainmake.config.models import ExportSettings
 from trainmake.export.formats.base import Format, Runtime
 
@@ -29,9 +30,9 @@ class Onnx(Format):
     dynamic_batch = True
 
     def limits(self, settings: ExportSettings) -> dict[str, Any]:
-        if settings.opencv_python is None:
-            return {"second_opencv": False}  # as edition 1's fingerprints spell it
-        return super().limits(settings)
+        return (
+            super().limits(settings) if settings.opencv_python else older_releases.NO_SECOND_OPENCV
+        )
 
     def write(self, model: Deployable, path: Path, metadata: Mapping[str, Any]) -> dict[str, Any]:
         import onnx

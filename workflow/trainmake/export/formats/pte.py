@@ -20,7 +20,7 @@ _METADATA_METHOD = "trainmake_metadata"
 class Pte(Format):
     name = "pte"
     limit_keys: ClassVar[tuple[str, ...]] = ("max_memory_mb",)
-    longest_side = 2048  # its memory is planned for the largest photo
+    longest_side: ClassVar[int] = 2048  # its memory is planned for the largest photo
 
     def missing_library(self) -> str | None:
         if importlib.util.find_spec("executorch"):
@@ -34,7 +34,9 @@ class Pte(Format):
         from trainmake.export.formats import xnnpack
 
         constants = {_METADATA_METHOD: json.dumps(metadata)}
-        return xnnpack.lower(model, path, constants, int8=self.quantised)
+        return xnnpack.lower(
+            model, path, constants, int8=self.quantised, longest_side=self.longest_side
+        )
 
     def objection(self, written: Mapping[str, Any], settings: ExportSettings) -> str | None:
         planned = written["planned_arena_mb"]

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 
 from trainmake.export.deployable import Deployable
-from trainmake.export.formats.pte import Pte
 
 
 class _Named(torch.nn.Module):
@@ -24,7 +23,12 @@ class _Named(torch.nn.Module):
 
 
 def lower(
-    model: Deployable, path: Path, constants: Mapping[str, str], *, int8: bool
+    model: Deployable,
+    path: Path,
+    constants: Mapping[str, str],
+    *,
+    int8: bool,
+    longest_side: int | None = None,
 ) -> dict[str, Any]:
     """Write a `.pte` with a method for each constant, and return what the lowering planned."""
     from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
@@ -43,8 +47,7 @@ def lower(
             program = torch.export.export(_quantised(program.module(), model), example)
         if model.resize:
             sides = {
-                axis: torch.export.Dim(f"side{axis}", min=2, max=Pte.longest_side)
-                for axis in (1, 2)
+                axis: torch.export.Dim(f"side{axis}", min=2, max=longest_side) for axis in (1, 2)
             }
             photo = torch.zeros((1, 48, 64, 3), dtype=torch.uint8)
             joined = torch.nn.Sequential(OrderedDict(resize=model.resize, body=program.module()))

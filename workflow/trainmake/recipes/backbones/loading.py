@@ -10,11 +10,11 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from trainmake.data import decode
+from trainmake.decoders import imagefile
 from trainmake.errors import UserError
-from trainmake.recipes import usercode
 from trainmake.recipes.backbones.backbone import Backbone, Tokens
 from trainmake.train import weights
+from trainmake.userfiles import usercode
 
 
 def of_features(
@@ -33,10 +33,10 @@ def of_features(
         return from_folder(path, settings["resolution"], remote_code=remote_code)
 
 
-def squashing(settings: Mapping[str, Any]) -> decode.Preprocessing:
+def squashing(settings: Mapping[str, Any]) -> imagefile.Preprocessing:
     """How such a cache prepares its photos."""
     kept = {key: settings[key] for key in ("background", "max_pixels")}
-    return decode.Preprocessing(
+    return imagefile.Preprocessing(
         fit="squash", size=settings["resolution"], resample="bicubic", **kept
     )
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from trainmake.train.task import Batch
+from trainmake.train.trainable import Batch
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,6 @@ import torch
 from torch import Tensor, nn, optim
 from torch.nn import functional as F
 
-from trainmake.data import labels
-from trainmake.data.rows import Table
 from trainmake.errors import UserError
 from trainmake.recipes import views
 from trainmake.recipes.backbones import loading
@@ -20,6 +18,8 @@ from trainmake.recipes.classifier.learning import Loss
 from trainmake.recipes.classifier.network import Network, Pooled, convolutions, for_other_classes
 from trainmake.recipes.classifier.settings import ClassifierPhase, ClassifierSettings
 from trainmake.recipes.classifying import Classifying
+from trainmake.tables import targets
+from trainmake.tables.rows import Table
 from trainmake.train import weights
 from trainmake.train.weights import State
 
@@ -83,7 +83,7 @@ class Classifier(Classifying[ClassifierSettings, ClassifierPhase, Network]):
 
     def training_rows(self, phase: ClassifierPhase) -> Table:
         taught = (self.settings.teacher and phase.alpha < 1) or self.settings.features
-        table = self.table("train") if taught else labels.labelled(self.table("train"))
+        table = self.table("train") if taught else targets.labelled(self.table("train"))
         if min(len(table), phase.batch) < 2:
             raise UserError(f"models.{self.context.name}: BatchNorm needs a `batch` of at least 2.")
         return table
@@ -112,7 +112,7 @@ class Classifier(Classifying[ClassifierSettings, ClassifierPhase, Network]):
     @cached_property
     def _log_odds(self) -> Tensor:
         """(classes,): how common each class is among the training labels."""
-        ones = labels.matrix(labels.labelled(self.table("train")).records, self.layout)
+        ones = targets.matrix(targets.labelled(self.table("train")).records, self.layout)
         counts = np.bincount(ones.indices, minlength=ones.shape[1]) + 1
         odds = counts / (ones.shape[0] + 2 - counts if self.classes.multilabel else counts.mean())
         return torch.tensor(np.log(odds), dtype=torch.float32, device=self.hardware.device)

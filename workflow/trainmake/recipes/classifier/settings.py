@@ -3,9 +3,9 @@ from typing import Any, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
+from trainmake.config.augmentation import ViewSettings
 from trainmake.config.models import Need, Phase, TrainedSettings
 from trainmake.config.schema import Config
-from trainmake.config.views import ViewSettings
 from trainmake.datasets.base import PictureDataset
 from trainmake.recipes.probe.settings import ProbeSettings
 from trainmake.settings import UserPath, is_code

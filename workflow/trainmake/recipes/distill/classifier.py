@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor, nn
 
-from trainmake.data.labels import labelled
-from trainmake.data.rows import Table
 from trainmake.recipes.base import Batch, Step, to_unit
 from trainmake.recipes.classifier.learning import Loss
 from trainmake.recipes.classifier.network import convolutions
 from trainmake.recipes.classifying import Classifying
 from trainmake.recipes.distill.settings import DistillPhase, DistillSettings
+from trainmake.tables.rows import Table
+from trainmake.tables.targets import labelled
 from trainmake.train.weights import State
 
 

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from trainmake import console
-from trainmake.data.rows import Array, Table
 from trainmake.recipes.base import Batch, Step
 from trainmake.recipes.comparison import side_by_side
 from trainmake.recipes.distill.settings import DistillPhase, DistillSettings
 from trainmake.recipes.locating import Locating
+from trainmake.tables.rows import Array, Table
 from trainmake.train.weights import State
 
 

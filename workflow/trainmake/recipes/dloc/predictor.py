@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from trainmake.data.rows import Array
 from trainmake.datasets.dloc import reader
 from trainmake.recipes.predicting import Inputs, Predictor
+from trainmake.tables.rows import Array
 
 
 class MapPredictor(Predictor):

@@ -4,13 +4,13 @@ from pathlib import Path
 from torch import Tensor, nn, optim
 from torch.nn import functional as F
 
-from trainmake.data.rows import Table
 from trainmake.errors import UserError, examples
 from trainmake.recipes.base import Batch, Step
 from trainmake.recipes.dloc import fast
 from trainmake.recipes.dloc.network import DLocNet
 from trainmake.recipes.dloc.settings import DLocPhase, DLocSettings
 from trainmake.recipes.locating import Locating
+from trainmake.tables.rows import Table
 from trainmake.train import weights
 from trainmake.train.weights import State
 

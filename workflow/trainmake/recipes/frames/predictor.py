@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from trainmake.data import decode
+from trainmake.decoders import imagefile
 from trainmake.errors import UserError
 from trainmake.recipes.predicting import Inputs, Predictor, to_planes
 
 
 class FramePredictor(Predictor):
     def suffixes(self) -> frozenset[str]:
-        return frozenset(decode.SUFFIXES)
+        return frozenset(imagefile.SUFFIXES)
 
     def rows(self, path: Path) -> Iterator[Inputs]:
         if path.suffix.lower() == ".npz":
@@ -20,5 +20,5 @@ class FramePredictor(Predictor):
         if self.request.state is None:
             count = self.about["input_shapes"]["state"][0]
             raise UserError(f"this model needs --state with {count} numbers.")
-        hint = to_planes(decode.read(path.read_bytes()).pixels)
+        hint = to_planes(imagefile.read(path.read_bytes()).pixels)
         return iter([{"hint": hint, "state": np.array(self.request.state)}])

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from trainmake.data import sheets
-from trainmake.data.rows import Array, Column, Table
+from trainmake.drawing import sheets
 from trainmake.export.deployable import Quality
 from trainmake.recipes.base import Batch, Recipe, Step, to_pixels, to_unit
 from trainmake.recipes.frames.network import FrameNet
 from trainmake.recipes.frames.settings import FramesPhase, FramesSettings
+from trainmake.tables.rows import Array, Column, Table
 from trainmake.train.weights import State
 
 

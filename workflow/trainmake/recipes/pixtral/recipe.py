@@ -9,7 +9,6 @@ from torch import nn
 
 from trainmake.artifact import files
 from trainmake.config.models import Phase
-from trainmake.data.rows import Array
 from trainmake.errors import UserError
 from trainmake.export.deployable import Deployable
 from trainmake.export.judging import differences
@@ -17,6 +16,7 @@ from trainmake.recipes.base import Recipe
 from trainmake.recipes.pixtral import attention
 from trainmake.recipes.pixtral.network import Sizes, VisionEncoder, WithAttention
 from trainmake.recipes.pixtral.settings import PixtralSettings
+from trainmake.tables.rows import Array
 from trainmake.train import weights
 from trainmake.train.weights import State
 

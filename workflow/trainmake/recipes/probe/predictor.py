@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from trainmake import console
-from trainmake.data.rows import Array
 from trainmake.recipes.predicting import Predictor
+from trainmake.tables.rows import Array
 
 _TOP = 5
 

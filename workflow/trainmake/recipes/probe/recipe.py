@@ -11,8 +11,7 @@ from torch import Tensor, nn
 
 from trainmake import console
 from trainmake.config.caches import Pool
-from trainmake.data import decode, labels
-from trainmake.data.rows import Array, Table
+from trainmake.decoders import imagefile
 from trainmake.errors import UserError
 from trainmake.recipes import review
 from trainmake.recipes.backbones import loading
@@ -21,6 +20,8 @@ from trainmake.recipes.base import Batch
 from trainmake.recipes.classifying import Classifying, whole_column
 from trainmake.recipes.probe import suspects
 from trainmake.recipes.probe.settings import ProbeSettings
+from trainmake.tables import targets
+from trainmake.tables.rows import Array, Table
 from trainmake.train.weights import State
 
 
@@ -61,7 +62,7 @@ class Probe(Classifying[ProbeSettings]):
             )
         features = whole_column(train, "pooled").astype(np.float32)
         groups = [record.get("group") for record in train.records]
-        return train, features, labels.matrix(train.records, self.layout), groups
+        return train, features, targets.matrix(train.records, self.layout), groups
 
     def fit(self) -> tuple[nn.Module, dict[str, Any]]:
         from trainmake.recipes.probe import selection
@@ -141,7 +142,7 @@ class Probe(Classifying[ProbeSettings]):
 
     # With its backbone
 
-    def squashing(self) -> decode.Preprocessing:
+    def squashing(self) -> imagefile.Preprocessing:
         return loading.squashing(self.context.inputs["features_train"].meta.settings)
 
     def pictures(self, table: Table) -> Array:

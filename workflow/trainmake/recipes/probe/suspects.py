@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from trainmake.data import spreadsheet
-from trainmake.data.photos import Photos, Record
-from trainmake.data.rows import Array
+from trainmake.decoders.photos import Photos, Record
 from trainmake.errors import examples
 from trainmake.recipes import review
 from trainmake.recipes.review import Answer
+from trainmake.tables import spreadsheet
+from trainmake.tables.rows import Array
 
 _ALIKE = 0.95
 """The cosine similarity between centred features from which two photos count as near copies."""

@@ -10,13 +10,14 @@ from PIL import Image
 from trainmake import console
 from trainmake.artifact import files
 from trainmake.artifact.meta import Meta
-from trainmake.data import decode, sheets
-from trainmake.data.picture import Undecodable
-from trainmake.data.rows import Array
+from trainmake.decoders import imagefile
+from trainmake.decoders.picture import Undecodable
+from trainmake.drawing import sheets
 from trainmake.errors import UserError
 from trainmake.export.formats.onnx import EncoderOnnx, Onnx
 from trainmake.export.formats.registry import format_of
 from trainmake.recipes.predicting import Inputs, Predictor, from_planes
+from trainmake.tables.rows import Array
 
 _BATCH = 16
 _SHOWN = 64
@@ -36,7 +37,7 @@ class SplatPredictor(Predictor):
         return self.about["output"] == "z_latent"
 
     def suffixes(self) -> frozenset[str]:
-        return frozenset([*decode.SUFFIXES, *([] if self._is_encoder else _CODE_FILES)])
+        return frozenset([*imagefile.SUFFIXES, *([] if self._is_encoder else _CODE_FILES)])
 
     def predict(self) -> None:
         paths = list(self.files())
@@ -104,10 +105,10 @@ class SplatPredictor(Predictor):
         if decoder is None:
             return
         drawn = _draw(decoder.run, codes[:_SHOWN])
-        how = decode.Preprocessing(
+        how = imagefile.Preprocessing(
             fit="crop", size=drawn.shape[1], background=encoder.preprocessing["background"]
         )
-        photos = np.stack([decode.prepare(path.read_bytes(), how)[0] for path in read[:_SHOWN]])
+        photos = np.stack([imagefile.prepare(path.read_bytes(), how)[0] for path in read[:_SHOWN]])
         self._save("reconstructions", sheets.compare(photos, drawn, columns=8))
         if len(codes) > 1:
             self._walk(decoder.run, codes[:_STOPS])

@@ -9,8 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from trainmake import console
-from trainmake.data import sheets
-from trainmake.data.rows import Array
+from trainmake.drawing import sheets
 from trainmake.errors import UserError
 from trainmake.export.deployable import Deployable, Inputs
 from trainmake.recipes.base import Batch, Recipe, Step, image_preprocessing, to_pixels, to_unit
@@ -28,6 +27,7 @@ from trainmake.recipes.splat.network import (
 from trainmake.recipes.splat.prior import fit_prior
 from trainmake.recipes.splat.settings import SplatPhase, SplatSettings
 from trainmake.recipes.splat.start import start_from_components
+from trainmake.tables.rows import Array
 from trainmake.train.weights import State
 
 _LARGEST_Z_NORM = 170

@@ -11,12 +11,12 @@ import numpy as np
 from trainmake.artifact.digest import value_hash
 from trainmake.cache import passes
 from trainmake.cache.spec import RowSpec
-from trainmake.data import decoding
-from trainmake.data.index import Item
-from trainmake.data.rows import Array, Outcome
+from trainmake.decoders import loader
 from trainmake.errors import UserError
-from trainmake.pipeline import userfiles
 from trainmake.pipeline.worker import Worker
+from trainmake.tables.index import Item
+from trainmake.tables.rows import Array, Outcome
+from trainmake.userfiles import recorded
 
 if TYPE_CHECKING:
     from trainmake.compute.hardware import Hardware
@@ -53,7 +53,7 @@ class Extraction:
         backbone = loading.of_features(
             stage.settings,
             self.inputs,
-            lambda key: userfiles.opened(self.inputs[key], self.worker.threads),
+            lambda key: recorded.opened(self.inputs[key], self.worker.threads),
             remote_code=stage.remote_code,
         )
         if (
@@ -108,7 +108,7 @@ class Extraction:
         size = self.stage.settings["batch"]
         positions = passes.regrouped(batches, size) if self.independent else batches
         groups = ([self.items[position] for position in group] for group in positions)
-        for outcomes in decoding.decoded(
+        for outcomes in loader.decoded(
             self.stage.index.root(),
             groups,
             how,
@@ -142,8 +142,8 @@ class Extraction:
             batch=1 if self.independent else self.stage.settings["batch"],
             block_items=32,
             family=self.family,
-            content=lambda position: decoding.content(self.items[position]),
-            cautions=decoding.CAUTIONS,
+            content=lambda position: loader.content(self.items[position]),
+            cautions=loader.CAUTIONS,
             max_skipped=self.stage.max_skipped,
             population=self.inputs["index"].meta.summary["n_items"],
         )

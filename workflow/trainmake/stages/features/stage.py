@@ -6,19 +6,19 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from trainmake.artifact import files
-from trainmake.artifact.meta import Meta
+from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.store import Entry
-from trainmake.data.index import SPLITS
 from trainmake.datasets.base import PictureDataset
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.paths import PathPattern, one_of
-from trainmake.pipeline.stage import Cost, Stage, Summary
-from trainmake.pipeline.trial import Trial
+from trainmake.pipeline.stage import Stage
+from trainmake.pipeline.trial import Cost, Trial
 from trainmake.pipeline.worker import Worker
 from trainmake.settings import is_code
 from trainmake.stages.cache import Shard, SplitCache
 from trainmake.stages.index import Index
 from trainmake.stages.source import Source
+from trainmake.tables.index import SPLITS
 
 if TYPE_CHECKING:
     from trainmake.cache.spec import RowSpec
@@ -100,5 +100,5 @@ class Features(SplitCache):
 
 
 class FeatureShard(Shard):
-    pattern = PathPattern("features/{features}/{split}/shards/{shard}.json")
+    pattern = PathPattern("features/{features}/{split}/shards/{shard}-of-{shards}.json")
     cache_kind = Features

@@ -11,12 +11,12 @@ from trainmake.artifact.digest import bytes_hash, value_hash
 from trainmake.cache import passes
 from trainmake.cache.spec import RowSpec
 from trainmake.compute import hardware, threads
-from trainmake.data.rows import Array, Outcome
 from trainmake.errors import UserError
 from trainmake.pipeline.worker import Worker
 from trainmake.recipes.classifying import Classifying
 from trainmake.stages.cache import CacheStage
-from trainmake.stages.teacher.views import Views
+from trainmake.stages.teacher.stored_views import Views
+from trainmake.tables.rows import Array, Outcome
 from trainmake.train.batches import to_batch
 
 if TYPE_CHECKING:

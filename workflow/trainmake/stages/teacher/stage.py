@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from trainmake.artifact.meta import Meta
+from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.store import Entry
 from trainmake.config import editions
+from trainmake.config.augmentation import ViewSettings
 from trainmake.config.caches import TeacherSettings
-from trainmake.config.views import ViewSettings
-from trainmake.data.index import SPLITS
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.paths import PathPattern, one_of
-from trainmake.pipeline.stage import Cost, Stage, Summary
-from trainmake.pipeline.trial import Trial
+from trainmake.pipeline.stage import Stage
+from trainmake.pipeline.trial import Cost, Trial
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.cache import Shard, SplitCache
 from trainmake.stages.index import Index
-from trainmake.stages.model import Model
+from trainmake.stages.model.stage import Model
+from trainmake.tables.index import SPLITS
 
 if TYPE_CHECKING:
     from trainmake.cache.spec import RowSpec
@@ -71,7 +71,7 @@ class Teacher(SplitCache):
         return Outputs(worker, self).rows()
 
     def build(self, worker: Worker, entry: Entry) -> Summary:
-        from trainmake.cache.engine import RowCache
+        from trainmake.cache.builder import RowCache
 
         model = worker.result(self.model).meta.summary
         cost = model.get("with_backbone", model)
@@ -89,7 +89,7 @@ class Teacher(SplitCache):
 
 
 class TeacherShard(Shard):
-    pattern = PathPattern("teachers/{model}/{split}/shards/{shard}.json")
+    pattern = PathPattern("teachers/{model}/{split}/shards/{shard}-of-{shards}.json")
     cache_kind = Teacher
 
 

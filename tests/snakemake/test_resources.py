@@ -1,0 +1,51 @@
+"""What a job asks for, as the SLURM plugin would put it to sbatch."""
+
+import re
+from types import SimpleNamespace
+
+import pytest
+
+from trainmake.snakemake.resources import one_gpu_request
+
+utils = pytest.importorskip("snakemake_executor_plugin_slurm.utils")
+
+
+class Asked(dict):
+    __getattr__ = dict.__getitem__
+
+
+@pytest.mark.parametrize(
+    ("asked", "flags"),
+    [
+        ({"cards": 1, "gpu": 1}, "--gpus=1"),
+        ({"cards": 1, "gpu": 0}, ""),
+        ({"cards": 1, "gpu": 1, "gres": "gpu:a100:1"}, "--gres=gpu:a100:1"),
+        ({"cards": 1, "gpu": 1, "gres": "scratch:10"}, "--gres=scratch:10 --gpus=1"),
+        ({"cards": 2, "gpu": 2, "gpu_model": "a100"}, "--gpus=a100:2"),
+        ({"cards": 1, "gpu": 0, "gpu_model": "a100"}, "--gpus=a100:1"),
+        ({"cards": 0, "gpu": 0, "gpu_model": "a100"}, ""),
+        ({"cards": 0, "gpu": 0, "gres": "gpu:1"}, ""),
+        ({"cards": 0, "gpu": 1, "gpu_model": "a100"}, "--gpus=a100:1"),
+        ({"gres": "gpu:1"}, "--gres=gpu:1"),
+    ],
+)
+def test_cards_are_asked_for_once_and_only_by_jobs_that_can_use_them(asked, flags):
+    job = SimpleNamespace(resources=Asked(one_gpu_request(asked)))
+    assert utils.set_gres_string(job).strip() == flags
+
+
+@pytest.mark.slow
+def test_a_profiles_gpu_model_reaches_only_the_jobs_with_cards(work):
+    work.photos().splat(processes=2)
+    words = ["--config", "device=cuda", "--default-resources", "gpu_model=a100"]
+    planned = work.snakemake("results/splat.onnx", "-n", *words)
+    asked = dict(re.findall(r"rule (\w+):\n(?:    .*\n)*?    resources: (.*)", planned))
+    assert {rule for rule in asked if "a100" in asked[rule]} == {"train", "finish_splat"}
+    assert "gpu=2" in asked["train"]
+    assert "gpu=0" in asked["export"]
+
+
+@pytest.mark.slow
+def test_j1_gives_a_job_one_thread(work):
+    work.photos().splat().snakemake("results/index/photos/items.jsonl")
+    assert work.meta("index/photos")["run"]["threads"] == 1

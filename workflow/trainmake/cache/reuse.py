@@ -1,0 +1,81 @@
+"""Rows that an earlier cache already holds, so that one new photo costs one decode."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from trainmake import __version__
+from trainmake.artifact import files
+from trainmake.artifact.store import Entry, Store
+from trainmake.cache.spec import RowSpec
+from trainmake.tables.rows import Outcome, RowFile
+
+KEYS = "keys.jsonl"
+"""A line an item: its key, the reason why it was skipped or null, and its notes."""
+Verdict = tuple[str | None, tuple[str, ...]]
+"""Why an item is skipped, and its notes."""
+
+
+class _Loan(NamedTuple):
+    arrays: dict[str, RowFile]
+    row: int
+    reason: str | None
+    notes: tuple[str, ...]
+
+
+class ReusableRows:
+    def __init__(self, store: Store, spec: RowSpec, wanted: Iterable[str]) -> None:
+        self._found: dict[str, _Loan] = {}
+        metas = [(entry, entry.meta()) for entry in store.entries()] if spec.family else []
+        family = [
+            (meta, entry) for entry, meta in metas if meta and meta.run.get("family") == spec.family
+        ]
+        missing = set(wanted) if family else set()
+        for meta, entry in sorted(family, key=lambda pair: pair[0].run["finished"], reverse=True):
+            if not missing:
+                break
+            ours = meta.run["versions"]["trainmake"] == __version__
+            try:
+                self._found |= (loans := _loans(entry, spec, missing, with_skipped=ours))
+                missing.difference_update(loans)
+            except (FileNotFoundError, ValueError):
+                continue  # damaged or being removed: its rows are computed instead
+
+    def has(self, keys: Iterable[str]) -> bool:
+        return all(key in self._found for key in keys)
+
+    def __bool__(self) -> bool:
+        return bool(self._found)
+
+    def verdict(self, key: str) -> Verdict:
+        return self._found[key][2:]
+
+    def lend(self, key: str) -> Outcome:
+        arrays, row, reason, notes = self._found[key]
+        values = {} if reason else {name: array[[row]][0] for name, array in arrays.items()}
+        return Outcome(values, reason, notes)
+
+    def data(self, array: str, keys: Sequence[str]) -> bytes:
+        """The bytes of those items' rows. Rows that lie together are read together."""
+        loans = (loan for key in keys if (loan := self._found[key]).reason is None)
+        places = ((loan.arrays[array], loan.row - place) for place, loan in enumerate(loans))
+        parts, done = [], 0
+        for (file, shift), run in itertools.groupby(places):
+            parts.append(file.span(done + shift, count := len(list(run))))
+            done += count
+        return b"".join(parts)
+
+
+def _loans(entry: Entry, spec: RowSpec, keys: set[str], *, with_skipped: bool) -> dict[str, _Loan]:
+    """What another release had to skip, this one may be able to read."""
+    lines = files.read_lines(entry.folder / KEYS)
+    if keys.isdisjoint(line[0] for line in lines) or not entry.intact():
+        return {}
+    # Once open, the files outlive a `gc` of their entry.
+    arrays = {name: RowFile.npy(entry.folder / f"{name}.npy") for name in spec.arrays}
+    loans, row = {}, 0
+    for key, reason, notes in files.read_lines(entry.folder / KEYS):
+        if key in keys and (with_skipped or reason is None):
+            loans[key] = _Loan(arrays, row, reason, tuple(notes))
+        row += reason is None
+    return loans

@@ -1,1 +1,0 @@
-"""Users' data: listing, indexing and reading each kind of dataset, and drawing demo data."""

@@ -1,0 +1,44 @@
+"""The settings that say where a photo's label comes from."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from trainmake.datasets.base import Split
+from trainmake.datasets.files import inside
+from trainmake.datasets.splitting import OPEN
+from trainmake.settings import NEW, Settings, UserPath
+
+Column = Annotated[int, Field(strict=True, ge=1)] | str
+
+
+class LabelSettings(Settings):
+    label_folder: Annotated[Literal["first", "last", "auto"] | None, NEW] = None
+    """In nested folders, the `first` or the `last` is the class. `null` takes the first, and so does `auto` unless that is in doubt."""
+    keep_case: Annotated[bool, NEW] = False
+    """Keep classes apart whose names differ only in letter case."""
+    manifest: Annotated[UserPath | dict[Split, UserPath] | None, NEW] = None
+    """A [table of files and labels](inputs.md#manifests), from `path`, or one for each split."""
+    columns: Annotated[
+        dict[Literal["file", "label", "group", "split"], Column | list[Column] | None], NEW
+    ] = {}
+    """The manifest's `file`, `label`, `group` and `split` columns, by name or by number from 1. `null` leaves one unread."""
+    multilabel: Annotated[bool | None, NEW] = None
+    """Whether a photo in the manifest can have several labels. By default its cells decide."""
+    label_separator: Annotated[str | None, NEW] = Field(None, min_length=1)
+    """What stands between the labels in one cell."""
+
+    @model_validator(mode="after")
+    def _columns_need_a_manifest(self) -> Self:
+        for key in ("columns", "multilabel", "label_separator"):
+            if getattr(self, key) and not self.manifest:
+                raise ValueError(f"`{key}` describes a `manifest`, and none is named")
+        if any(isinstance(value, list) and key != "label" for key, value in self.columns.items()):
+            raise ValueError("under `columns`, only `label` can be a list")
+        return self
+
+    def manifests(self, root: Path) -> dict[str, str]:
+        """Each manifest's name from `root`, by the split that it gives."""
+        named = {OPEN: self.manifest} if isinstance(self.manifest, str) else self.manifest or {}
+        return {split: inside(root, name) for split, name in sorted(named.items())}

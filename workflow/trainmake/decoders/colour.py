@@ -1,0 +1,78 @@
+"""From any colour space, depth and transparency to 8-bit sRGB."""
+
+import functools
+import io
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageCms
+
+from trainmake.decoders.picture import Pixels
+
+
+def to_srgb(image: Image.Image, background: str, no_data: float | None = None) -> Image.Image:
+    profile, alpha = image.info.get("icc_profile"), None
+    if is_deep(image):
+        samples = np.asarray(image)
+        if "transparency" in image.info:
+            alpha = Image.fromarray(samples != image.info["transparency"]).convert("L")
+        image = Image.fromarray(to_bytes(samples, no_data))
+    elif image.has_transparency_data:
+        grey = image.mode in ("1", "L", "LA")
+        image = image.convert("RGBA")
+        alpha, image = image.getchannel("A"), image.convert("L" if grey else "RGB")
+    if image.mode not in ("L", "RGB", "CMYK"):
+        image = image.convert("RGB")
+    if found := transform(profile, image.mode):
+        image = found.apply(image)
+    if image.mode != "RGB":
+        image = image.convert("RGB")
+    return (
+        Image.composite(image, Image.new("RGB", image.size, background), alpha) if alpha else image
+    )
+
+
+def is_deep(image: Image.Image) -> bool:
+    return image.mode.startswith(("I", "F"))
+
+
+def to_bytes(samples: NDArray[np.generic], no_data: float | None = None) -> Pixels:
+    """Integers span 16 bits. Floats span 1, 255 or 65535, or their own range if they overshoot it.
+
+    Pixels that hold `no_data` are black. Integers beside them are measurements, such as heights,
+    which have no full scale and so span their own range.
+    """
+    with np.errstate(over="ignore"):
+        values = np.nan_to_num(samples.astype(np.float32), posinf=0, neginf=0)
+    absent = np.isclose(samples.astype(np.float64), no_data, 1e-6) if no_data else np.False_
+    values -= min(float(values.min(where=~absent, initial=0)), 0)
+    values[absent] = 0
+    peak = float(values.max())
+    if samples.dtype.kind == "f":
+        span = next((span for span in (1.0, 255.0) if peak <= 16 * span), 65535.0)
+    else:
+        span = 1.0 if absent.any() else 65535.0
+    return np.rint(values * (255 / max(span, peak))).astype(np.uint8)
+
+
+def is_flattened(pixels: Pixels) -> bool:
+    """Whether all but a few pixels are alike, as when one stray value has set the scale."""
+    low, high = np.percentile(pixels[::3, ::3], (2, 98), (0, 1))
+    return bool((high - low).max() < 2)
+
+
+@functools.lru_cache(maxsize=32)
+def transform(profile: object, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """From an embedded profile to sRGB, or None where there is nothing to convert."""
+    if not isinstance(profile, bytes):
+        return None
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if mode == "RGB" and ImageCms.getProfileDescription(source).startswith("sRGB"):
+            return None
+        # Without NOCACHE a transform cannot be shared between threads.
+        return ImageCms.buildTransform(
+            source, ImageCms.createProfile("sRGB"), mode, "RGB", flags=ImageCms.Flags.NOCACHE
+        )
+    except (OSError, ImageCms.PyCMSError):
+        return None  # viewers ignore a profile that is damaged or is for another mode

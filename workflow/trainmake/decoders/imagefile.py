@@ -1,0 +1,210 @@
+"""From an image file's bytes to an upright sRGB square. Every picture enters through here.
+
+A large JPEG is decoded at a half, a quarter or an eighth of its size, which is several times
+faster. The crop then falls between pixels, and rounding it would cost 12 dB, so it is kept exact.
+"""
+
+import io
+import math
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import cv2
+import numpy as np
+import pillow_heif
+from PIL import Image, PngImagePlugin, UnidentifiedImageError
+
+from trainmake.decoders import area, colour, jpeg, tiff
+from trainmake.decoders.picture import Picture, Pixels, Undecodable, refuse_huge
+from trainmake.settings import Fit
+
+SUFFIXES = frozenset(
+    [
+        *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".jp2", ".png", ".apng", ".bmp", ".webp"),
+        *(".gif", ".tif", ".tiff", ".avif", ".heic", ".heif", ".hif", ".ppm", ".pgm", ".pbm"),
+    ]
+)
+MOST_PIXELS = 300_000_000
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM", "JPEG2000")
+_OVERSAMPLING = {"area": 1.9, "bicubic": 3}
+"""A reduced JPEG keeps this many pixels for each of the result's, along its shorter side."""
+_T = Image.Transpose
+# EXIF orientation: how to turn it upright, and whether that reverses the upright x and y.
+_TURNS = {
+    2: (_T.FLIP_LEFT_RIGHT, True, False),
+    3: (_T.ROTATE_180, True, True),
+    4: (_T.FLIP_TOP_BOTTOM, False, True),
+    5: (_T.TRANSPOSE, False, False),
+    6: (_T.ROTATE_270, True, False),
+    7: (_T.TRANSVERSE, True, True),
+    8: (_T.ROTATE_90, False, True),
+}
+
+pillow_heif.register_heif_opener()
+Image.MAX_IMAGE_PIXELS = None  # `max_pixels` takes its place
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # a scanner's profile can be large
+cv2.setNumThreads(1)  # images are decoded side by side instead
+warnings.filterwarnings("ignore", module=r"PIL\.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preprocessing:
+    fit: Fit
+    size: int
+    resample: Literal["area", "bicubic"] = "area"
+    background: str = "white"
+    max_pixels: int = MOST_PIXELS
+
+    @classmethod
+    def of(cls, recorded: Mapping[str, Any]) -> "Preprocessing":
+        """From an export's `preprocessing`."""
+        return cls(**{key: recorded[key] for key in ("fit", "size", "resample", "background")})
+
+
+def looks_like_image(path: Path) -> bool:
+    with path.open("rb") as file:
+        head = file.read(16)
+    magic = (b"\xff\xd8\xff", b"\x89PNG", b"GIF87a", b"GIF89a", *tiff.MAGIC)
+    brands = (b"WEBP", b"avif", b"avis", b"heic", b"heix", b"mif1")
+    return (
+        head.startswith(magic)
+        or head[8:12] in brands
+        or (head[:2] == b"BM" and head[6:10] == bytes(4))
+    )
+
+
+def read(
+    data: bytes,
+    *,
+    at_least: int | None = None,
+    background: str = "white",
+    max_pixels: int = MOST_PIXELS,
+) -> Picture:
+    """The first frame. With `at_least`, a JPEG may be reduced as long as its sides stay that long."""
+    if not data:
+        raise Undecodable("empty file")
+    try:
+        return _read(data, at_least, background, max_pixels)
+    except (MemoryError, ImportError, Undecodable):
+        raise
+    except Exception as fault:  # the bytes are in memory, so this is no I/O fault
+        if "out of memory" in str(fault).lower():
+            raise MemoryError from fault
+        if data.startswith(b"\xff\xd8") and (whole := _unended(data, at_least, max_pixels)):
+            return whole
+        raise Undecodable(f"damaged image: {fault}") from None
+
+
+def _unended(data: bytes, at_least: int | None, max_pixels: int) -> Picture | None:
+    """The picture in a JPEG that lacks only its end marker."""
+    try:
+        first, second = (_read(each, at_least, "white", max_pixels) for each in jpeg.endings(data))
+    except (OSError, Undecodable):
+        return None
+    return first if np.array_equal(first.pixels, second.pixels) else None
+
+
+def _read(data: bytes, at_least: int | None, background: str, max_pixels: int) -> Picture:
+    try:
+        opened = Image.open(io.BytesIO(data), formats=_FORMATS)
+    except UnidentifiedImageError:
+        if data.startswith(tiff.MAGIC):
+            return tiff.read_floats(data, background, max_pixels)
+        raise Undecodable("not an image") from None
+    width, height = opened.size
+    refuse_huge(width, height, max_pixels)
+    deep = any(";16" in str(tile.args) for tile in opened.tile) and opened.format in ("PNG", "TIFF")
+    scale = 1
+    if at_least and (draft := opened.draft(None, (at_least, at_least))):
+        scale = round(width / draft[1][2])
+    if (
+        opened.format in ("JPEG", "MPO")
+        and (pixels := _plain_jpeg(opened, data, scale)) is not None
+    ):
+        return Picture(pixels, width, height, scale)
+    opened.load()
+    if scale == 1:
+        width, height = opened.size  # loading a TIFF turns it
+    tags = getattr(opened, "tag_v2", {})
+    if opened.mode == "P" and (palette := tiff.short_palette(tags)):
+        opened.putpalette(palette)
+    image = colour.to_srgb(opened, background, tiff.no_data(tags))
+    notes: tuple[str, ...] = ()
+    if deep and np.asarray(image).max() <= 16:
+        notes = ("low_bits",)
+    elif colour.is_deep(opened) and colour.is_flattened(np.asarray(image)):
+        notes = ("flat",)
+    origin = (0.0, 0.0)
+    if turn := _TURNS.get(_orientation(opened)):
+        image = image.transpose(turn[0])
+        if turn[0] in (_T.TRANSPOSE, _T.TRANSVERSE, _T.ROTATE_90, _T.ROTATE_270):
+            width, height = height, width
+        origin = (
+            turn[1] * (image.width - width / scale),
+            turn[2] * (image.height - height / scale),
+        )
+    return Picture(np.asarray(image), width, height, scale, origin, notes)
+
+
+def _plain_jpeg(opened: Image.Image, data: bytes, scale: int) -> Pixels | None:
+    """OpenCV gives Pillow's pixels a fifth sooner, where nothing needs turning or converting."""
+    profile = opened.info.get("icc_profile")
+    if opened.mode != "RGB" or _orientation(opened) != 1 or colour.transform(profile, "RGB"):
+        return None
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+    if scale > 1:
+        flags |= getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{scale}")  # the bit for the scale alone
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    return None if pixels is None else np.asarray(pixels, np.uint8)
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(0x0112, 1))
+    except (ValueError, TypeError, SyntaxError, OSError):
+        return 1  # damaged EXIF does not spoil the pixels
+
+
+def square(picture: Picture, how: Preprocessing) -> tuple[Pixels, tuple[str, ...]]:
+    """(S,S,3) pixels, and what the summary should count about this picture."""
+    pixels = _resized(picture, how)
+    notes = picture.notes
+    if not notes and how.size > 1 and cv2.meanStdDev(pixels)[1].max() < 0.5:
+        notes = ("flat",)
+    return pixels, notes + (("small",) if min(picture.width, picture.height) < how.size else ())
+
+
+def _resized(picture: Picture, how: Preprocessing) -> Pixels:
+    width, height, left, top = picture.width, picture.height, 0, 0
+    if how.fit == "crop":
+        side = min(width, height)
+        left, top, width, height = (width - side) // 2, (height - side) // 2, side, side
+    x, y = picture.origin[0] + left / picture.scale, picture.origin[1] + top / picture.scale
+    box = (x, y, x + width / picture.scale, y + height / picture.scale)
+    if how.resample == "bicubic":
+        image = Image.fromarray(picture.pixels)
+        return np.asarray(image.resize((how.size, how.size), Image.Resampling.BICUBIC, box))
+    if picture.scale == 1:
+        crop = picture.pixels[top : top + height, left : left + width]
+        return np.asarray(
+            cv2.resize(crop, (how.size, how.size), interpolation=cv2.INTER_AREA), np.uint8
+        )
+    return area.average(picture.pixels, box, how.size)
+
+
+def least_side(how: Preprocessing) -> int:
+    """How far a JPEG may be reduced on its way to that square."""
+    return math.ceil(_OVERSAMPLING[how.resample] * how.size)
+
+
+def prepare(data: bytes, how: Preprocessing) -> tuple[Pixels, tuple[str, ...]]:
+    picture = read(
+        data,
+        at_least=least_side(how),
+        background=how.background,
+        max_pixels=how.max_pixels,
+    )
+    return square(picture, how)

@@ -1,0 +1,117 @@
+"""An index's pictures, decoded on threads and checked against their hashes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from trainmake.artifact.digest import bytes_hash, file_hash
+from trainmake.compute.pool import ordered_map
+from trainmake.decoders import imagefile
+from trainmake.decoders.picture import Picture, Undecodable
+from trainmake.decoders.video import Video
+from trainmake.tables.index import Item, file_of
+from trainmake.tables.rows import Outcome
+from trainmake.userfiles.hashes import Guard, changed
+
+CAUTIONS = {
+    "flat": "pictures are all of one colour, or nearly. If they should not be, look for stray values or transparency in them",
+    "low_bits": "16-bit images use only their low bits, so they are nearly black. Scale them to the full range",
+}
+"""The notes on a picture that deserve a warning."""
+
+_Task = tuple[Item, Picture | Undecodable | None]
+
+
+def decoded(
+    root: Path,
+    groups: Iterable[Sequence[Item]],
+    how: imagefile.Preprocessing,
+    threads: int,
+    *,
+    in_turns: bool = False,
+) -> Iterator[list[Outcome]]:
+    """For each group, each item's (S,S,3) pixels under `images`, or why it is skipped."""
+
+    def one(item: Item, frame: Picture | Undecodable | None) -> Outcome:
+        found = frame or _read(
+            root, item, imagefile.least_side(how), how.background, how.max_pixels
+        )
+        if isinstance(found, Undecodable):
+            return Outcome(reason=str(found))
+        pixels, notes = imagefile.square(found, how)
+        return Outcome({"images": pixels}, notes=notes)
+
+    return ordered_map(
+        lambda tasks: [one(*task) for task in tasks],
+        _with_frames(root, groups),
+        threads,
+        in_turns=in_turns,
+    )
+
+
+def pictures(
+    root: Path,
+    items: Iterable[Item],
+    at_least: int | None,
+    background: str,
+    max_pixels: int = imagefile.MOST_PIXELS,
+) -> Iterator[Picture | Undecodable]:
+    """Each item's whole picture in turn, or why it has none."""
+    for ((item, frame),) in _with_frames(root, ([item] for item in items)):
+        yield frame or _read(root, item, at_least, background, max_pixels)
+
+
+def _read(
+    root: Path, item: Item, at_least: int | None, background: str, max_pixels: int
+) -> Picture | Undecodable:
+    if item["sha256"] is None:
+        return Undecodable(f"missing file or dangling link: {root / file_of(item)}")
+    try:
+        data = read_checked(root, item)
+        return imagefile.read(data, at_least=at_least, background=background, max_pixels=max_pixels)
+    except Undecodable as fault:
+        return fault
+
+
+def content(item: Item) -> str:
+    """What an item's pixels depend on, so that one cache can lend them to another."""
+    name = f"{item['sha256'] or ascii(file_of(item))}:{item.get('row')}"
+    return f"{name}:{item['reading']}" if "reading" in item else name
+
+
+def read_checked(root: Path, item: Item) -> bytes:
+    path = root / file_of(item)
+    try:
+        data = path.read_bytes()
+    except FileNotFoundError:
+        raise changed(path) from None
+    if bytes_hash(data) != item["sha256"]:
+        raise changed(path)
+    return data
+
+
+def _with_frames(root: Path, groups: Iterable[Sequence[Item]]) -> Iterator[list[_Task]]:
+    """A video is read in order, so its frames are taken here and not on the pool's threads."""
+    video: Video | None = None
+    try:
+        for group in groups:
+            tasks: list[_Task] = []
+            for item in group:
+                if "row" not in item:
+                    tasks.append((item, None))
+                    continue
+                if video is None or video.path != root / file_of(item):
+                    if video:
+                        video.close()
+                    path, guard = root / file_of(item), Guard(root, [file_of(item)])
+                    if not path.is_file() or file_hash(path) != item["sha256"]:
+                        raise changed(path)
+                    video = Video(path)
+                try:
+                    tasks.append((item, video.frame(item["row"])))
+                except Undecodable as fault:
+                    tasks.append((item, fault))
+                guard.check()
+            yield tasks
+    finally:
+        if video:
+            video.close()

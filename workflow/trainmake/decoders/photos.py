@@ -1,0 +1,58 @@
+"""An index's own files, for the few rows that a report shows or an export is checked on."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trainmake.compute.pool import shared_out
+from trainmake.decoders import imagefile, loader
+from trainmake.errors import UserError
+from trainmake.tables.index import Item
+from trainmake.tables.rows import Array
+
+Record = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Photos:
+    root: Callable[[], Path]
+    items: Callable[[], Iterable[Item]]
+    decoding: Mapping[str, Any]
+    """The dataset's `background` and `max_pixels`."""
+    threads: int
+
+    @cached_property
+    def _by_key(self) -> dict[tuple[str, object], Item]:
+        return {(item["split"], item["id"]): item for item in self.items()}
+
+    def _items(self, records: Sequence[Record]) -> list[Item]:
+        return [self._by_key[record["split"], record["id"]] for record in records]
+
+    def squares(self, records: Sequence[Record], how: imagefile.Preprocessing) -> Array:
+        """(N,S,S,3), as a cache with that preprocessing would have them."""
+        items = self._items(records)
+        tasks, how = shared_out(items, self.threads, 8), replace(how, **self.decoding)
+        outcomes = [
+            each for task in loader.decoded(self.root(), tasks, how, self.threads) for each in task
+        ]
+        for item, outcome in zip(items, outcomes, strict=True):
+            if outcome.reason:
+                raise _unreadable(item, outcome.reason)
+        return np.stack([outcome.values["images"] for outcome in outcomes])
+
+    def whole(self, records: Sequence[Record], at_least: int) -> Iterator[Array]:
+        """Each (H,W,3) picture, upright and in sRGB. A large JPEG is reduced as far as `at_least` allows."""
+        items = self._items(records)
+        pictures = loader.pictures(self.root(), items, at_least, **self.decoding)
+        for item, picture in zip(items, pictures, strict=True):
+            if isinstance(picture, Exception):
+                raise _unreadable(item, picture)
+            yield picture.pixels
+
+
+def _unreadable(item: Item, reason: object) -> UserError:
+    return UserError(f"{item['id']} can no longer be read: {reason}")

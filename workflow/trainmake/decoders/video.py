@@ -1,0 +1,128 @@
+"""Frames of a video file, as a player shows them. They are read in order, because a seek is inexact."""
+
+import math
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import TypedDict
+
+import av
+import cv2
+import numpy as np
+from av.video.frame import VideoFrame
+
+from trainmake.decoders.picture import Picture, Pixels, Undecodable
+
+SUFFIXES = frozenset(
+    [".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".3gp", ".mts"]
+)
+
+_Slot = tuple[VideoFrame | None, float]
+"""A frame, or None for a damaged one, and the width of its pixels over their height."""
+
+
+class Survey(TypedDict):
+    frames: int
+    damaged: list[int]
+    reshaped: bool
+    """Whether showing it takes more than a turn by right angles."""
+
+
+def _slots(path: Path) -> Generator[_Slot]:
+    # Through a file object, FFmpeg reads no pattern in the name, and an I/O fault stays an OSError.
+    # With no protocol allowed, a playlist that is named as a video can open nothing.
+    with path.open("rb") as file:
+        try:
+            container = av.open(
+                file,
+                "r",
+                metadata_errors="ignore",
+                container_options={"protocol_whitelist": "none"},
+            )
+        except av.FFmpegError:
+            return
+        with container:
+            stream = container.streams.best("video")
+            if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+                return
+            aspect = float(stream.sample_aspect_ratio or 1)
+            try:
+                for packet in container.demux(stream):
+                    yield from ((frame, aspect) for frame in _frames(packet))
+            except av.FFmpegError:
+                yield from ((frame, aspect) for frame in [*stream.decode(), None])
+
+
+def _frames(packet: "av.Packet[av.VideoStream]") -> Iterator[VideoFrame | None]:
+    try:
+        frames = packet.decode()
+    except MemoryError:
+        raise
+    except av.FFmpegError:
+        yield None
+    else:
+        yield from (None if frame.is_corrupt else frame for frame in frames)
+
+
+def _turn(frame: VideoFrame) -> tuple[bool, float]:
+    """The display matrix: whether to mirror left to right, and then the angle to turn clockwise."""
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return False, 0
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    return a * d < b * c, round(math.degrees(math.atan2(-c, d))) % 360
+
+
+def _shown(frame: VideoFrame, aspect: float) -> Pixels:
+    # These are the options with which OpenCV converts, so the first release's rows stay the same.
+    stored = frame.to_ndarray(format="bgr24", interpolation="BICUBIC")
+    pixels = cv2.cvtColor(stored, cv2.COLOR_BGR2RGB)
+    if aspect != 1:
+        # The side that is shown longer is stretched, so that no detail is lost.
+        across, down = min(max(aspect, 1), 8), min(max(1 / aspect, 1), 8)
+        pixels = cv2.resize(pixels, None, fx=across, fy=down, interpolation=cv2.INTER_CUBIC)
+    mirrored, angle = _turn(frame)
+    pixels = pixels[:, ::-1] if mirrored else pixels
+    if angle % 90:
+        height, width, _ = pixels.shape
+        matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), -angle, 1)
+        return np.asarray(cv2.warpAffine(pixels, matrix, (width, height)), np.uint8)
+    return np.ascontiguousarray(np.rot90(pixels, -int(angle // 90)), np.uint8)
+
+
+class Video:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._slots = _slots(path)
+        self._position = 0
+
+    def close(self) -> None:
+        self._slots.close()
+
+    def frame(self, number: int) -> Picture:
+        if number < self._position:
+            self.close()
+            self._slots, self._position = _slots(self.path), 0
+        for frame, aspect in self._slots:
+            self._position += 1
+            if self._position > number:
+                if frame is None:
+                    raise Undecodable(f"frame {number} is damaged")
+                pixels = _shown(frame, aspect)
+                return Picture(pixels, pixels.shape[1], pixels.shape[0])
+        raise Undecodable(f"the video ends before frame {number}")
+
+
+def survey(path: Path) -> Survey:
+    """By decoding, since the count in a header is an estimate. A file that is no video has no frames."""
+    found = Survey(frames=0, damaged=[], reshaped=False)
+    with closing(_slots(path)) as slots:
+        for frame, aspect in slots:
+            if frame is None:
+                found["damaged"].append(found["frames"])
+            elif found["frames"] == len(found["damaged"]):
+                mirrored, angle = _turn(frame)
+                found["reshaped"] = aspect != 1 or mirrored or angle % 90 != 0
+            found["frames"] += 1
+    if found["frames"] == len(found["damaged"]):
+        return Survey(frames=0, damaged=[], reshaped=False)
+    return found

@@ -1,0 +1,1 @@
+"""The pictures that results come with: contact sheets, heat maps and plots."""

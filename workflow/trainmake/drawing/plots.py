@@ -1,0 +1,67 @@
+"""Small plots in one style."""
+
+import io
+import math
+import textwrap
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from trainmake import console
+from trainmake.artifact import files
+from trainmake.tables.rows import Array
+
+
+@contextmanager
+def plot(target: Path | BinaryIO, width: float = 5.0, height: float = 3.2) -> Iterator[Axes]:
+    """Yield axes, and then write them as a PNG."""
+    style = {
+        "text.parse_math": False,
+        "font.size": 9,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+    }
+    with matplotlib.rc_context(style):  # type: ignore[arg-type]
+        figure = Figure((width, height), dpi=130, layout="constrained")
+        axes = figure.subplots()
+        axes.grid(alpha=0.25)
+        axes.set_axisbelow(True)
+        yield axes
+        figure.savefig(encoded := io.BytesIO(), format="png", metadata={"Software": None})
+    if isinstance(target, Path):
+        files.write(target, encoded.getvalue())
+    else:
+        target.write(encoded.getvalue())
+
+
+def gallery(path: Path, pictures: Array, captions: Sequence[str], columns: int = 6) -> None:
+    """(N,H,W,3) pictures in a grid, each above its lines of text."""
+    rows = math.ceil(len(pictures) / (columns := min(columns, len(pictures))))
+    with (
+        matplotlib.rc_context({"text.parse_math": False}),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        figure = Figure((1.45 * columns, 2.1 * rows), dpi=100)
+        for number, (picture, caption) in enumerate(zip(pictures, captions, strict=True)):
+            left, top = (number % columns) / columns, 1 - (number // columns) / rows
+            axes = figure.add_axes(
+                (left + 0.04 / columns, top - 0.645 / rows, 0.92 / columns, 0.635 / rows)
+            )
+            axes.imshow(picture)
+            axes.set_axis_off()
+            lines = [
+                part
+                for line in console.printable(caption).split("\n")
+                for part in textwrap.wrap(line, 23, max_lines=2, placeholder="…")
+            ]
+            axes.text(
+                0, -0.03, "\n".join(lines[:5]), transform=axes.transAxes, fontsize=7, va="top"
+            )
+        figure.savefig(encoded := io.BytesIO(), format="png", metadata={"Software": None})
+    files.write(path, encoded.getvalue())

@@ -1,0 +1,53 @@
+"""Contact sheets and previews: pictures in a grid."""
+
+import math
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from trainmake.artifact import files
+from trainmake.tables.rows import Array
+
+_GAP = 2
+
+
+def grid(pictures: Array, columns: int) -> Array:
+    """(N,H,W,3) uint8 as one picture."""
+    count, height, width, _ = pictures.shape
+    columns = min(columns, count)
+    sheet = np.full(
+        (math.ceil(count / columns) * (height + _GAP) + _GAP, columns * (width + _GAP) + _GAP, 3),
+        255,
+        np.uint8,
+    )
+    for number, picture in enumerate(pictures):
+        top, left = (
+            _GAP + number // columns * (height + _GAP),
+            _GAP + number % columns * (width + _GAP),
+        )
+        sheet[top : top + height, left : left + width] = picture
+    return sheet
+
+
+def compare(*kinds: Array, columns: int) -> Array:
+    """Each kind's pictures in a row above the next kind's, wrapping after `columns`."""
+    count = len(kinds[0])
+    columns = min(columns, count)
+    blank = np.full((-count % columns, *kinds[0].shape[1:]), 255, np.uint8)
+    rows = np.stack(
+        [np.concatenate([kind, blank]).reshape(-1, columns, *kind.shape[1:]) for kind in kinds],
+        axis=1,
+    )
+    return grid(rows.reshape(-1, *rows.shape[3:]), columns)
+
+
+def spread(count: int, most: int) -> list[int]:
+    """Up to `most` positions, evenly spread, so that sorted data shows all its classes."""
+    shown = min(count, most)
+    return [number * count // shown for number in range(shown)]
+
+
+def save(path: Path, picture: Array) -> None:
+    # OpenCV's PNG encoder takes a fifth of Pillow's time.
+    files.write(path, cv2.imencode(".png", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes())

@@ -1,0 +1,30 @@
+"""The kinds of job."""
+
+from trainmake.overview.report.job import Report
+from trainmake.pipeline.job import Job
+from trainmake.stages.export import Export
+from trainmake.stages.features.stage import Features, FeatureShard
+from trainmake.stages.images import Images
+from trainmake.stages.index import Index
+from trainmake.stages.model.stage import Chunk, Model
+from trainmake.stages.samples import Samples
+from trainmake.stages.source import Download, Source
+from trainmake.stages.teacher.stage import Teacher, TeacherShard
+from trainmake.stages.tensor import Tensor
+
+KINDS: tuple[type[Job], ...] = (
+    Index,
+    Source,
+    Download,
+    Images,
+    Samples,
+    Features,
+    FeatureShard,
+    Chunk,
+    Model,
+    Teacher,
+    TeacherShard,
+    Tensor,
+    Export,
+    Report,
+)

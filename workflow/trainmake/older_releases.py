@@ -1,0 +1,54 @@
+"""What exists only so that the work of older releases stays usable, and is never done again."""
+
+import re
+from typing import Any
+
+from trainmake.artifact.meta import Meta, Summary
+from trainmake.artifact.store import Pin
+from trainmake.datasets.names import MASK_WORDS, TIFF_SUFFIXES
+from trainmake.datasets.splitting import split_named
+from trainmake.userfiles.listing import Listing
+
+NO_SECOND_OPENCV = {"second_opencv": False}
+"""How the first release's fingerprints spell an ONNX export without `opencv_python`."""
+_SPLIT_FOLDERS = {"train", "val", "valid", "validation", "test"}
+"""The folders that the first release knew as splits."""
+_PLAIN_FILE = re.compile(
+    rf"(?!.*\b(?:{MASK_WORDS})(?:\b|\d)).*\.(?:jpe?g|png|webp|bmp|heic|txt|md|json|csv)"
+)
+
+
+def made(meta: Meta) -> bool:
+    """Whether the first release published this index or source. It wrote no stamp."""
+    return meta.stamp is None
+
+
+def frozen_listing(pin: Pin, *, is_published: bool) -> Any:
+    """The listing behind a frozen dataset's index, which the first release kept in the store."""
+    return pin.get() if is_published else None
+
+
+def higher_is_better(summary: Summary) -> bool:
+    """The direction of a model's metric, which the first release did not record."""
+    rising = summary["metric"] in ("val_accuracy", "val_map", "val_psnr")
+    return bool(summary.get("higher_is_better", rising))
+
+
+def may_have_misread(kind: str, listing: Listing, *, for_classes: bool) -> bool:
+    """Whether the names of a dataset's files leave it open that the first release misread them.
+
+    Without `for_classes`, no model minds which classes that release found.
+    """
+    names = [name.lower() for name, *_ in listing.files]
+    if kind == "coco":
+        return any(name.endswith((*TIFF_SUFFIXES, "_annotations.coco.json")) for name in names)
+    if kind != "images":
+        return False
+    folders = {tuple(name.split("/")[:-1]) for name in names} - {()}
+    tops = {path[0] for path in folders}
+    words = {word for path in folders for part in path for word in re.split(r"[\W_]", part)}
+    if "train" in tops and tops <= _SPLIT_FOLDERS:
+        unsure = for_classes
+    else:
+        unsure = any(map(split_named, words)) or (for_classes and any(path[1:] for path in folders))
+    return unsure or not all(_PLAIN_FILE.fullmatch(name.replace("_", " ")) for name in names)

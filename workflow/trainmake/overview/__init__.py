@@ -1,0 +1,1 @@
+"""Views of a whole work folder: progress, rankings, releases and the report."""

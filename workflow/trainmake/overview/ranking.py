@@ -1,0 +1,93 @@
+"""Models that can be compared, best first, for `status` and the report."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from trainmake import console, older_releases
+from trainmake.artifact.meta import Meta
+from trainmake.pipeline.graph import State
+from trainmake.stages.export import Export
+from trainmake.stages.model.stage import Model
+
+
+@dataclass(frozen=True)
+class Placed:
+    name: str
+    differing: dict[str, Any]
+    """Its values of the settings in which the ranked models differ."""
+    score: float | None
+    """None until it is finished."""
+    bytes: int | None
+    latency_ms: float | None
+    """These two are of its smallest export, in that one's first runtime."""
+
+
+@dataclass(frozen=True)
+class Ranking:
+    recipe: str
+    dataset: str
+    metric: str
+    places: list[Placed]
+
+    def rows(self) -> list[dict[str, str]]:
+        return [
+            {
+                "model": each.name,
+                **{
+                    key: v if isinstance(v, str) else json.dumps(v)
+                    for key, v in each.differing.items()
+                },
+                self.metric: "" if each.score is None else f"{each.score:.4g}",
+                "size": console.size(each.bytes) if each.bytes else "",
+                "latency": f"{each.latency_ms:.3g} ms" if each.latency_ms else "",
+            }
+            for each in self.places
+        ]
+
+
+def exports_of(state: State, name: str) -> dict[str, Meta]:
+    """Those of a model's listed exports that are current, by their files' names."""
+    formats = state.graph.config.models[name].export.formats
+    stages = (state.graph.job(Export, name, each) for each in formats)
+    return {stage.target: meta for stage in stages if (meta := state.current(stage))}
+
+
+def rankings(state: State) -> list[Ranking]:
+    """One for each recipe and dataset with several models, once one of those has a score."""
+    config, groups = state.graph.config, defaultdict(list)
+    for name, model in config.models.items():
+        groups[model.recipe, model.dataset(config)].append(name)
+    found = (
+        _ranked(state, recipe, dataset, names)
+        for (recipe, dataset), names in groups.items()
+        if dataset and len(names) > 1
+    )
+    return [ranking for ranking in found if ranking]
+
+
+def _ranked(state: State, recipe: str, dataset: str, names: list[str]) -> Ranking | None:
+    metas = {name: state.current(state.graph.job(Model, name)) for name in names}
+    summaries = {name: meta.summary for name, meta in metas.items() if meta}
+    if (first := next((each for each in summaries.values() if "metric" in each), None)) is None:
+        return None
+    metric = first["metric"]
+    settings = {name: state.graph.config.models[name].model_dump(mode="json") for name in names}
+    keys = [
+        key
+        for key, value in settings[names[0]].items()
+        if key != "export" and any(other[key] != value for other in settings.values())
+    ]
+    places = []
+    for name in names:
+        sizes = [
+            (meta.files[file].bytes, next(iter(meta.summary["parity"].values()))["latency_ms"])
+            for file, meta in exports_of(state, name).items()
+        ]
+        differing = {key: settings[name][key] for key in keys}
+        score = summaries.get(name, {}).get(metric)
+        places.append(Placed(name, differing, score, *min(sizes, default=(None, None))))
+    sign = -1 if older_releases.higher_is_better(first) else 1
+    places.sort(key=lambda each: (each.score is None, sign * (each.score or 0)))
+    return Ranking(recipe, dataset, metric, places)

@@ -1,0 +1,196 @@
+"""A model as it was shipped, in a tag or in results/ now: its exports, lineage and data."""
+
+import dataclasses
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from trainmake import console
+from trainmake.artifact import tags
+from trainmake.artifact.meta import Meta
+from trainmake.artifact.publish import Result
+from trainmake.artifact.store import Store
+from trainmake.config.reading import read_yaml
+from trainmake.errors import UserError, examples
+from trainmake.pipeline import lineage
+from trainmake.pipeline.changes import changed_settings
+from trainmake.pipeline.graph import Graph, State
+from trainmake.pipeline.plan import Plan
+from trainmake.pipeline.validation import validate
+from trainmake.pipeline.worker import Worker
+from trainmake.stages.export import Export, published_exports
+from trainmake.stages.index import contents_of
+from trainmake.stages.model.spec import ModelSpec
+from trainmake.tables.changes import Content, content_of, described
+from trainmake.tables.index import Contents
+from trainmake.userfiles import recorded
+
+
+def _meta(node: lineage.Node) -> Meta:
+    if node.meta is None:
+        raise UserError(f"the record of {node.label} is gone. Try `trainmake pull`.")
+    return node.meta
+
+
+def _inputs(node: lineage.Node) -> dict[str, lineage.Node]:
+    parents = [parent for parent in node.parents if not parent.is_run]
+    return dict(zip(_meta(node).inputs, parents, strict=False))
+
+
+def present_exports(state: State) -> list[Export]:
+    """Those that are current or that the config lists come first. Each stale one gets a warning."""
+    stages = published_exports(state.graph)
+    for stage in stages:
+        if problem := state.problem(stage):
+            console.warn(f"{stage.path} is taken as it is, though it is {problem}")
+    return sorted(stages, key=lambda s: (not state.current(s), s not in state.graph.listed))
+
+
+def _of_one_model(exports: list[Path], store: Store) -> list[Path]:
+    """The first, and the others with its weights. A format that was not made again has older ones."""
+    models = [_meta(lineage.trace(path, store)).inputs["model"].files for path in exports]
+    return [path for path, model in zip(exports, models, strict=True) if model == models[0]]
+
+
+def _run_changes(before: lineage.Node, after: lineage.Node) -> Iterator[str]:
+    """What only the runs behind two models record."""
+
+    def facts(model: lineage.Node) -> tuple[set[str], object]:
+        runs = []
+        while run := next((parent for parent in model.parents if parent.is_run), None):
+            runs += [run.meta] if run.meta else []
+            model = run
+        starts = [run.inputs["init_from"].files for run in runs if "init_from" in run.inputs]
+        return {run.settings["precision"] for run in runs}, starts
+
+    (was, old_start), (now, new_start) = facts(before), facts(after)
+    if was and now:
+        if was != now:
+            yield f"precision went from {examples(sorted(was))} to {examples(sorted(now))}"
+        if old_start != new_start:
+            yield "its init_from changed"
+
+
+@dataclass
+class Release:
+    title: str
+    name: str
+    exports: list[Path]
+    store: Store
+    graph: Callable[[], Graph]
+    """That of the config that it was shipped with."""
+
+    @classmethod
+    def all_in(cls, title: str, now: Graph) -> dict[str, "Release"]:
+        """The models of a tag, or the present ones, by their names."""
+        if title == tags.NOW:
+            paths, graph = [stage.path for stage in present_exports(State(now))], lambda: now
+        else:
+            tag = tags.Tag(now.results, title)
+            paths = [tag.folder / name for name in tag.record().exports]
+
+            def graph() -> Graph:
+                return Graph(Plan(validate(read_yaml(tag.folder / tags.CONFIG))), now.kinds)
+
+        files = defaultdict(list)
+        for path in paths:
+            files[path.name.partition(".")[0]].append(path)
+        store = now.results.store
+        return {
+            name: cls(title, name, _of_one_model(found, store), store, graph)
+            for name, found in files.items()
+        }
+
+    @functools.cached_property
+    def _export(self) -> lineage.Node:
+        return lineage.trace(self.exports[0], self.store)
+
+    @property
+    def model(self) -> Meta:
+        return _meta(_inputs(self._export)["model"])
+
+    def _result(self, node: lineage.Node) -> Result:
+        return Result(node.meta_path.parent, _meta(node), self.store)
+
+    @functools.cached_property
+    def index(self) -> Result | None:
+        """That of its dataset. Its teachers have the same."""
+        nodes = (node for node in self._export.walk() if node.meta and node.meta.stage == "index")
+        return next(map(self._result, nodes), None)
+
+    @functools.cached_property
+    def contents(self) -> Contents:
+        return contents_of(self.index) if self.index else Contents([], {})
+
+    def data_since(self, old: "Release") -> str:
+        """In a few words. Labels that lie in arrays or side files show only as changed files."""
+        if words := described(old.contents, self.contents):
+            return words
+        before, after = (
+            {line["name"]: line["sha256"] for line in each.index.lines(recorded.LIST)}
+            if each.index
+            else {}
+            for each in (old, self)
+        )
+        names = [name for name, digest in after.items() if before.get(name, digest) != digest]
+        return f"the same items, but {examples(names)} changed" if names else ""
+
+    def trained_on(self) -> tuple[set[Content], set[str]]:
+        """The content and the groups of its training split."""
+        items = [item for item in self.contents.items if item["split"] == "train"]
+        return set(map(content_of, items)), {item["group"] for item in items if "group" in item}
+
+    def changes_since(self, old: "Release") -> list[str]:
+        """In its own settings, in those of whatever it was made from, and in the user's files."""
+        seen: set[str] = set()
+
+        def changes(before: lineage.Node, after: lineage.Node, place: str) -> Iterator[str]:
+            if before.fingerprint == after.fingerprint or after.fingerprint in seen:
+                return
+            seen.add(after.fingerprint)
+            was, now = _meta(before), _meta(after)
+            if now.stage == "source":
+                yield f"its {place} ({now.inputs['data'].path}) changed"
+                return
+            # A stage that runs a model repeats that model's settings.
+            then, since = ({**each.settings, "model": None} for each in (was, now))
+            yield from changed_settings(then, since, "" if place == "model" else place)
+            of = "" if place == "model" else f"{place}: "
+            yield from (of + change for change in _run_changes(before, after))
+            earlier, later = _inputs(before), _inputs(after)
+            for key in earlier.keys() | later.keys():
+                named = key.removesuffix("_train").removesuffix("_val").removesuffix("_test")
+                if key not in earlier or key not in later:
+                    yield f"it {'now has' if key in later else 'no longer has'} `{named}`"
+                else:
+                    inside = place if key == "model" and place != "export" else named
+                    yield from changes(earlier[key], later[key], inside)
+
+        theirs = {path.name: path for path in old.exports}
+        pairs = [(theirs[path.name], path) for path in self.exports if path.name in theirs]
+        found = changes(_inputs(old._export)["model"], _inputs(self._export)["model"], "model")
+        of_exports = (
+            change
+            for first, second in pairs
+            for change in changes(
+                lineage.trace(first, self.store), lineage.trace(second, self.store), "export"
+            )
+        )
+        return sorted({*found, *of_exports})
+
+    def validate(self, ids: Collection[object], threads: int) -> dict[str, float]:
+        """Its recipe's figures on those rows of its own val split, from its own caches."""
+        import torch
+
+        from trainmake.compute.hardware import CPU
+
+        spec = ModelSpec.of(graph := self.graph(), self.name)
+        inputs = {key: self._result(node) for key, node in _inputs(self._export).items()}
+        recipe = spec.with_inputs(Worker.of(graph.plan, threads, publishes=False), inputs, CPU)
+        recipe = type(recipe)(dataclasses.replace(recipe.context, judged_ids=ids))
+        if not recipe.judged("val"):
+            raise UserError("none of them can be scored")
+        with torch.no_grad():
+            return recipe.validate(recipe.finished_network(), None)

@@ -1,0 +1,77 @@
+"""What the page shows of a dataset."""
+
+import io
+import itertools
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from trainmake.artifact import files
+from trainmake.artifact.publish import Result
+from trainmake.cache.builder import open_table
+from trainmake.drawing import sheets
+from trainmake.overview.report.pictures import embedded
+from trainmake.pipeline.graph import State
+from trainmake.pipeline.stage import Stage
+from trainmake.stages.images import Images
+from trainmake.stages.index import Index
+from trainmake.tables.index import labels_of
+
+_SKIPPED_SHOWN = 200
+_PHOTOS_SHOWN = 36
+_SHEET_BYTES = 150_000
+
+
+def dataset(state: State, name: str) -> dict[str, Any]:
+    graph, index = state.graph, state.graph.job(Index, name)
+    caches = [
+        stage
+        for stage in graph.listed
+        if stage.inputs.get("index") is index and state.current(stage)
+    ]
+    skipped = {
+        line["id"]: line["reason"]
+        for stage in caches
+        if (stage.path / "skipped.jsonl").exists()
+        for line in files.read_lines(stage.path / "skipped.jsonl")
+    }
+    images = [stage for stage in caches if isinstance(stage, Images)]
+    largest = max(images, key=lambda stage: stage.settings["size"], default=None)
+    sheet = next((path for stage in caches if (path := stage.path / "sheet.png").exists()), None)
+    meta = state.current(index)
+    return {
+        "name": name,
+        "settings": graph.config.datasets[name],
+        "problem": state.problem(index),
+        "summary": meta.summary if meta else None,
+        "n_skipped": len(skipped),
+        "skipped": list(itertools.islice(skipped.items(), _SKIPPED_SHOWN)),
+        "photos": _photos(state, largest) if largest else [],
+        "sheet": embedded(sheet.read_bytes(), _SHEET_BYTES) if sheet and not largest else None,
+    }
+
+
+def _photos(state: State, cache: Stage) -> list[dict[str, str]]:
+    """Some from all over the cache, in the order of their classes, each with its label or name."""
+    meta = state.current(cache)
+    assert meta is not None
+    table = open_table(result := Result(cache.path, meta, state.store))
+    classes = result.json("layout.json").get("classes", ())
+    places = {each["id"]: place for place, each in enumerate(classes)}
+    labels = [sorted(places[id_] for id_ in labels_of(record)) for record in table.records]
+    order = sorted(range(len(table)), key=lambda row: (not labels[row], labels[row]))
+    shown = []
+    for row in (order[place] for place in sheets.spread(len(order), _PHOTOS_SHOWN)):
+        picture = Image.fromarray(table.take(np.array([row]))["images"][0])
+        picture.thumbnail((128, 128))
+        picture.save(png := io.BytesIO(), "PNG")
+        record, names = table.records[row], [classes[place]["name"] for place in labels[row]]
+        shown.append(
+            {
+                "picture": embedded(png.getvalue(), 2 * _SHEET_BYTES // _PHOTOS_SHOWN),
+                "label": ", ".join(names) or str(record["id"]).rpartition("/")[2],
+                "about": f"{record['id']} ({record['split']})",
+            }
+        )
+    return shown

@@ -1,0 +1,156 @@
+"""Gathers what the page shows from the published records and the store, and fills the template."""
+
+import pkgutil
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from trainmake import __version__, console
+from trainmake.artifact import files
+from trainmake.export.formats.registry import formats_for
+from trainmake.overview.progress import Progress
+from trainmake.overview.ranking import Ranking, rankings
+from trainmake.overview.report import diagram
+from trainmake.overview.report.datasets import dataset
+from trainmake.overview.report.pictures import curves, embedded
+from trainmake.pipeline import lineage
+from trainmake.pipeline.graph import State
+from trainmake.stages.export import Export
+from trainmake.stages.model.stage import Model
+
+_PICTURE_BYTES = 2_800_000
+"""For all of the models' pictures together."""
+_EXPLORER_BYTES = 6_000_000
+"""For all of the explorers, each of which holds a model's weights."""
+_FEW_MODELS = 10
+"""A page with no more than these has its first explorer, whatever that takes."""
+_CLASS_ROWS = 5000
+"""For all of the models' tables of classes together."""
+
+
+def render(state: State) -> str:
+    graph = state.graph
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("trainmake.overview.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "size": console.size,
+        "duration": console.duration,
+        "figure": _figure,
+        "printable": lambda value: console.printable(str(value)),
+    }
+    ranked = rankings(state)
+    places = {each.name: n for ranking in ranked for n, each in enumerate(ranking.places)}
+    order = {name: n for n, name in enumerate(graph.config.models)}
+    order |= {each.name: order[r.places[0].name] for r in ranked for each in r.places}
+    names = sorted(order, key=lambda name: (order[name], places.get(name, 0)))
+    models = {name: _model(state, name, len(names)) for name in names}
+    _add_explorers(state, [models[name] for name in sorted(names, key=lambda n: places.get(n, 0))])
+    return templates.get_template("page.html").render(
+        title=Path.cwd().name,
+        version=__version__,
+        diagram=diagram.layout(state),
+        datasets=[dataset(state, name) for name in graph.config.datasets],
+        models=list(models.values()),
+        leading=[model for name, model in models.items() if places.get(name, 0) < 3],
+        scripts=dict.fromkeys(m["explorer"].script for m in models.values() if m["explorer"]),
+        rankings=[(ranking, _together(ranking, models)) for ranking in ranked],
+    )
+
+
+def _add_explorers(state: State, models: list[dict[str, Any]]) -> None:
+    """To as many of the models, in that order, as the page has room for."""
+    used = 0
+    for model in models:
+        name = model["name"]
+        if model["summary"] and (make := state.graph.config.models[name].explorer):
+            explorer = pkgutil.resolve_name(make)(name, state.graph.job(Model, name).path)
+            first = not used and len(models) <= _FEW_MODELS
+            if (used := used + len(explorer.html)) > _EXPLORER_BYTES and not first:
+                return
+            model["explorer"] = explorer
+
+
+def _together(ranking: Ranking, models: dict[str, dict[str, Any]]) -> str | None:
+    """The ranked models' held-out curves in one picture."""
+    histories = {each.name: models[each.name]["training"].history for each in ranking.places}
+    shown = {
+        name: rows for name, rows in histories.items() if any(ranking.metric in r for r in rows)
+    }
+    return embedded(curves(shown, ranking.metric), 100_000) if len(shown) > 1 else None
+
+
+def _figure(value: Any) -> str:
+    return (
+        ""
+        if value is None
+        else f"{value:,}"
+        if isinstance(value, int)
+        else f"{value:.4g}"
+        if isinstance(value, float)
+        else str(value)
+    )
+
+
+def _model(state: State, name: str, among: int) -> dict[str, Any]:
+    """`among` is the number of models that share the page."""
+    graph, settings = state.graph, state.graph.config.models[name]
+    stage = graph.job(Model, name)
+    training = Progress.of(stage, state)
+    done, live = state.current(stage), files.read_json(stage.path / "live" / "run.json") or {}
+    if done:
+        pictures = [
+            stage.path / file for file in done.files if file.endswith(".png") and "/" not in file
+        ]
+    else:
+        pictures = (
+            sorted(stage.path.glob("live/*.png"))
+            if live.get("run") in {run.id for run in training.runs}
+            else []
+        )
+    metric = done.summary.get("metric") if done else next(iter(training.latest()), None)
+    exports: list[dict[str, Any]] = []
+    for kind in formats_for(settings):
+        export = graph.job(Export, name, kind)
+        if (
+            (meta := state.current(export))
+            or export.output.exists()
+            or kind in settings.export.formats
+        ):
+            exports.append({"file": export.target, "meta": meta, "problem": state.problem(export)})
+    traced = next(
+        (graph.results.root / export["file"] for export in exports if export["meta"]),
+        stage.path if done else None,
+    )
+    wanted = dict.fromkeys(("loss", metric))
+    keys = [key for key in wanted if key and any(key in row for row in training.history)]
+    each = _PICTURE_BYTES // among // max(len(keys) + len(pictures), 1)
+    summary = done.summary if done else {}
+    return {
+        "name": name,
+        # A probe is of no use without its backbone, and a teacher's cost is given so too.
+        "parameters": summary.get("with_backbone", summary).get("parameters"),
+        "recipe": settings.recipe,
+        "dataset": settings.dataset(graph.config),
+        "summary": done.summary if done else None,
+        "problem": state.problem(stage),
+        "metric": metric,
+        "training": training,
+        "curves": [embedded(curves({name: training.history}, key), each) for key in keys],
+        "pictures": {
+            settings.captions.get(path.stem, path.stem.replace("_", " ")): embedded(
+                path.read_bytes(), each
+            )
+            for path in pictures
+        },
+        "class_rows": max(_CLASS_ROWS // among, 10),
+        "exports": exports,
+        "lineage": "\n".join(lineage.tree(lineage.trace(traced, state.store))) if traced else None,
+        "figures": settings.figures,
+        "explorer": None,
+    }

@@ -1,0 +1,91 @@
+"""What a result is made from. Fingerprints and the judge of what is current need no more than this."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar, Generic
+
+from typing_extensions import TypeVar
+
+from trainmake import older_releases
+from trainmake.artifact.digest import value_hash
+from trainmake.artifact.meta import Meta
+from trainmake.artifact.store import Store
+
+StageT = TypeVar("StageT", bound="Definition[Any]", default=Any)
+
+
+class Definition(Generic[StageT]):
+    kind: ClassVar[str]
+    """The stage's name in meta.json, and in a recipe's `Need`."""
+    version: ClassVar[int] = 1
+    """Snakemake cannot see an edit to the package, so a change to the result's bytes must raise this."""
+    content: tuple[str, ...] = ()
+    """The files that later stages read. Their hashes go into those stages' fingerprints."""
+    settings: dict[str, Any]
+    inputs: dict[str, StageT]
+    after: StageT | None = None
+    """The training phase that the stage continues from."""
+    target: str
+    """The result's folder or file inside results/."""
+    path: Path
+    """The same, from the work folder."""
+    output: Path
+    """The result's meta.json."""
+
+    @property
+    def upstream(self) -> list[StageT]:
+        """The stages that must be published before the fingerprint can be known."""
+        earlier = self.after.upstream if self.after else []
+        return list(dict.fromkeys([*self.inputs.values(), *earlier]))
+
+    @property
+    def first_phase(self) -> Definition:
+        """The start of the chain of `after`, which chooses the hardware for the whole chain."""
+        return self.after.first_phase if self.after else self
+
+    def lineage(self: StageT) -> Iterator[StageT]:
+        """The stage's ancestors, each once and before those that need it, and then the stage."""
+        seen: set[StageT] = set()
+
+        def visit(stage: StageT) -> Iterator[StageT]:
+            if stage not in seen:
+                seen.add(stage)
+                for parent in filter(None, [*stage.inputs.values(), stage.after]):
+                    yield from visit(parent)
+                yield stage
+
+        return visit(self)
+
+    def published(self) -> Meta | None:
+        return Meta.read(self.output)
+
+
+class FileDefinition(Definition[StageT]):
+    """A result that is made from the user's own files, so that only hashing them gives its fingerprint."""
+
+    watches: str
+    """A digest of those files' names, sizes and times."""
+    problem: str | None = None
+    """Why the files could not be listed."""
+
+    @property
+    def stamp(self) -> str:
+        """A hash that changes whenever the fingerprint might, and that needs no file to be opened."""
+        return value_hash([self.kind, self.version, self.target, self.settings, self.watches, []])
+
+    def may_be_misread(self) -> bool:
+        """Whether the files must be examined again, if an older release made the result."""
+        return False
+
+    def known(self, store: Store) -> Meta | None:
+        """The result's meta.json, if the files have been hashed since they last changed."""
+        published = self.published()
+        if published and published.stamp == self.stamp:
+            return published
+        if (fingerprint := store.pin("source", self.stamp).get()) is None:
+            return None
+        if published and older_releases.made(published) and published.fingerprint == fingerprint:
+            return None if self.may_be_misread() else published
+        return store.entry(fingerprint).meta()

@@ -1,0 +1,73 @@
+"""The remote as a job uses it: a place to look before computing, which never stops the work."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from trainmake import console
+from trainmake.artifact.meta import Meta
+from trainmake.artifact.remote import Remote, Unreachable, Unsound
+from trainmake.artifact.store import Entry, Store
+from trainmake.artifact.transfer import Transfer
+from trainmake.pipeline.definition import Definition
+from trainmake.pipeline.fingerprints import Resolver
+from trainmake.train import remote_runs
+from trainmake.train.run import Run
+
+T = TypeVar("T")
+
+
+class Fetcher:
+    def __init__(self, store: Store, url: str | None, *, insists: bool = False) -> None:
+        """With `insists`, a remote that is down is an error."""
+        self.transfer = Transfer(store, Remote(url)) if url else None
+        self.faults = 0
+        """How many things on the remote were found to be unsound."""
+        self._store = store
+        self._insists = insists
+        self._down = store.pin("unreachable", url)
+
+    def try_again(self) -> None:
+        """Once a job has found the remote down, the rest of that run's jobs do not wait for it."""
+        self._down.path.unlink(missing_ok=True)
+
+    def _asking(self, ask: Callable[[Transfer], T]) -> T | None:
+        if self.transfer is None or (self._down.get() and not self._insists):
+            return None
+        try:
+            return ask(self.transfer)
+        except Unsound as fault:
+            self.faults += 1
+            console.warn(
+                f"{fault}, so it is not used. A push from here will mend it once it is built."
+            )
+        except Unreachable as fault:
+            if self._insists:
+                raise
+            self._down.set(True)
+            console.warn(f"{fault}. This run goes on without it.")
+        return None
+
+    def entry(self, entry: Entry, title: str) -> Meta | None:
+        """Finish the entry from the remote, if it can be. The caller holds its lock."""
+        if meta := self._asking(lambda transfer: transfer.fetch(entry)):
+            console.detail(f"{title}: fetched from the remote")
+        return meta
+
+    def checkpoint(self, run: Run, title: str) -> bool:
+        if fetched := bool(self._asking(lambda transfer: remote_runs.fetch(transfer, run))):
+            console.say(f"{title}: fetched the checkpoint of step {run.step()} from the remote")
+        return fetched
+
+    def adopt_precision(self, stage: Definition, resolver: Callable[[str], Resolver]) -> None:
+        """Pin `precision: auto` to that of the remote's work, which this machine might not choose."""
+
+        def has(transfer: Transfer, precision: str) -> bool:
+            if (wanted := resolver(precision).wanted(stage)) is None:
+                return False
+            run = Run(self._store.entry(wanted.fingerprint))
+            return bool(transfer.meta(wanted.fingerprint) or remote_runs.offered(transfer, run))
+
+        found = self._asking(lambda t: [each for each in ("fp32", "bf16") if has(t, each)])
+        if found:
+            with (pin := resolver(found[0]).hardware_pin(stage)).lock():
+                pin.set(pin.get() or {"precision": found[0]})

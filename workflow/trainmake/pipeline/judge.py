@@ -1,0 +1,108 @@
+"""Which published results are what the config and the data now call for, and why the rest are not.
+
+Snakemake, `status`, `gc` and the report all ask here, so they cannot disagree. A file's time never
+decides: a result is current if its inputs are, its meta.json has the fingerprint that follows from
+them, and its files have the hashes in that meta.json.
+"""
+
+import functools
+
+from trainmake import older_releases
+from trainmake.artifact.meta import Meta
+from trainmake.artifact.publish import Result
+from trainmake.artifact.store import Store
+from trainmake.errors import examples
+from trainmake.pipeline.changes import changed_settings, what_changed
+from trainmake.pipeline.definition import Definition, FileDefinition
+from trainmake.pipeline.fingerprints import Resolver
+
+
+class Judge:
+    """A judge remembers its answers, so it describes one moment."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.published = functools.cache(Definition.published)
+        self.current = functools.cache(self._current)
+        self._forecast = Resolver(self.store, self._finished)
+        self._as_published = Resolver(self.store, self.published)
+        self._guesses = [Resolver(self.store, self.published, each) for each in ("fp32", "bf16")]
+
+    def _current(self, stage: Definition) -> Meta | None:
+        """The published meta.json, if the result is current."""
+        meta = self.published(stage)
+        if meta is None or not all(map(self.current, stage.upstream)):
+            return None
+        return meta if self._is_wanted(stage, meta) and not self._damaged(stage, meta) else None
+
+    def _is_wanted(self, stage: Definition, meta: Meta) -> bool:
+        def identity(meta: Meta) -> object:
+            return meta.fingerprint, meta.inputs, meta.stamp
+
+        # If the store was deleted, so was the choice that `auto` made, so accept either precision.
+        stored = self.store.entry(meta.fingerprint).folder.exists()
+        wanted = (
+            each.wanted(stage) for each in ([self._as_published] if stored else self._guesses)
+        )
+        return meta.is_consistent() and identity(meta) in map(identity, filter(None, wanted))
+
+    def _damaged(self, stage: Definition, meta: Meta) -> list[str]:
+        result = Result(stage.output.parent, meta, self.store)
+        return [name for name in meta.files if not result.is_intact(name)]
+
+    def wanted(self, stage: Definition) -> Meta | None:
+        """The meta.json that a run would arrive at, as far as the store can tell it."""
+        return self.current(stage) or self._forecast.wanted(stage)
+
+    def _finished(self, stage: Definition) -> Meta | None:
+        if meta := self.current(stage):
+            return meta
+        if (wanted := self._forecast.wanted(stage)) is None:
+            return None
+        found = (self.store.entry(wanted.fingerprint).meta(), self.published(stage))
+        return next((m for m in found if m and m.fingerprint == wanted.fingerprint), None)
+
+    def problem(self, stage: Definition) -> str | None:
+        """Why a stage is not current."""
+        if self.current(stage):
+            return None
+        if isinstance(stage, FileDefinition) and stage.problem:
+            return stage.problem
+        if meta := self.published(stage):
+            return f"stale: {self._why_stale(stage, meta)}"
+        wanted = self.wanted(stage)
+        if wanted and self.store.entry(wanted.fingerprint).meta():
+            return "finished in the store, not yet published"
+        return "not built"
+
+    def _why_stale(self, stage: Definition, meta: Meta) -> str:
+        wanted = self.wanted(stage)
+        if wanted and wanted.fingerprint != meta.fingerprint:
+            return what_changed(meta.model_dump(), wanted.model_dump())
+        if not wanted and (reasons := _changed_settings(stage, meta)):
+            return reasons
+        if damaged := self._damaged(stage, meta):
+            return f"{examples(damaged)} was changed or removed"
+        if not meta.is_consistent():
+            return "its meta.json was changed"
+        if isinstance(stage, FileDefinition):
+            if older_releases.made(meta) and self.store.entry(meta.fingerprint).meta() is None:
+                return "the store, which knew its files' sizes and times, is gone"
+            if older_releases.made(meta) and stage.may_be_misread():
+                return "this release reads such files more carefully, and has yet to look at them"
+            return "its files have other names, sizes or times"
+        cause = stage
+        while earlier := next((each for each in cause.upstream if not self.current(each)), None):
+            cause = earlier
+        if cause is stage:
+            return "its inputs were made again, or have other names"
+        return f"it comes from {cause.path} ({str(self.problem(cause)).removeprefix('stale: ')})"
+
+
+def _changed_settings(stage: Definition, meta: Meta) -> str:
+    """The changes that can be named before the stage's inputs are built."""
+    resolved = {
+        key: meta.settings.get(key) if value == "auto" else value
+        for key, value in stage.settings.items()
+    }
+    return ", ".join(changed_settings(meta.settings, resolved))

@@ -1,0 +1,40 @@
+"""The store entries that a work folder still needs."""
+
+import contextlib
+
+from trainmake.artifact import tags
+from trainmake.errors import UserError
+from trainmake.pipeline import lineage
+from trainmake.pipeline.fingerprints import Resolver
+from trainmake.pipeline.graph import Graph, State
+from trainmake.pipeline.stage import FileStage
+from trainmake.pipeline.worker import Worker
+
+
+def needed_fingerprints(graph: Graph, threads: int, *, all_published: bool = False) -> set[str]:
+    """The fingerprints that the config calls for, and the lineage of what is published for it or tagged.
+
+    `all_published` keeps the lineage of everything in results/, whichever config it was made for.
+    """
+    store = graph.results.store
+    stages = {stage for end in (*graph.listed, *graph.optional()) for stage in end.lineage()}
+    # After a rename or a touch, only hashing tells which entries the config now leads to.
+    reading = [stage for stage in graph.listed if isinstance(stage, FileStage)]
+    for stage in reading:
+        if stage.known(store) is None and stage.is_at_hand(store):
+            with contextlib.suppress(UserError):
+                stage.identify(Worker.of(graph.plan, threads, publishes=False))
+    published = {stage.output for stage in stages if stage.published()}
+    # Missing files may be on a disk that is unplugged, and under another name anything may be theirs.
+    if all_published or any(
+        stage.known(store) is None and stage.missing_input() for stage in reading
+    ):
+        published |= {path for path, _ in graph.published()}
+    state, as_published = State(graph), Resolver(store)
+    wanted = [find(stage) for stage in stages for find in (state.wanted, as_published.wanted)]
+    return {
+        *(meta.fingerprint for meta in wanted if meta),
+        *(node.fingerprint for path in published for node in lineage.trace(path, store).walk()),
+        *(entry.fingerprint for stage in stages for entry in stage.borrowed(store)),
+        *(each for tag in tags.listed(graph.results) for each in tag.record().lineage),
+    }

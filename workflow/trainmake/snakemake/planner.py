@@ -1,0 +1,223 @@
+"""What the rules ask of the package: each job's files, resources and command, and whether it must run."""
+
+import contextlib
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+from trainmake import console, layout
+from trainmake.config import layers
+from trainmake.config.advice import ignored_settings
+from trainmake.config.reading import read_yaml
+from trainmake.errors import UserError, explain
+from trainmake.pipeline import workfolders
+from trainmake.pipeline.fetcher import Fetcher
+from trainmake.pipeline.graph import Graph, State
+from trainmake.pipeline.job import Job
+from trainmake.pipeline.plan import Plan
+from trainmake.pipeline.stage import Stage
+from trainmake.pipeline.validation import validate
+from trainmake.snakemake import retries
+from trainmake.snakemake.display import Display
+from trainmake.snakemake.forks import Forks
+from trainmake.snakemake.internals import Internals
+from trainmake.snakemake.resources import Resources, one_gpu_request
+
+_PLAN_VARIABLE = "TRAINMAKE_PLAN"
+
+
+class Named(Protocol):
+    """Snakemake's wildcards and resources."""
+
+    def items(self) -> Iterator[tuple[str, Any]]: ...
+
+
+@contextlib.contextmanager
+def _one_message() -> Iterator[None]:
+    """Snakemake would wrap an exception in a traceback, and lets SystemExit through."""
+    try:
+        yield
+    except (UserError, OSError) as fault:
+        console.error(explain(fault) or str(fault))
+        raise SystemExit(1) from None
+
+
+def _with_companions(first: Path, names: Sequence[str]) -> list[str]:
+    """A job's first output, the file that it describes if it is a sidecar, and those beside it."""
+    described = [str(first).removesuffix(".meta.json")] if first.name.endswith(".meta.json") else []
+    return [str(first), *described, *(str(first.parent / name) for name in names)]
+
+
+class Planner:
+    def __init__(
+        self, workflow: object, overrides: Mapping[str, Any], kinds: Sequence[type[Job]]
+    ) -> None:
+        self._snakemake = Internals(workflow)
+        self._snakemake.survive_lost_output()
+        self._display = Display()
+        self._snakemake.filter_console(self._display.keeps)
+        with _one_message():
+            if self._snakemake.has_default_storage:
+                raise UserError(
+                    "trainmake keeps its own store, which --default-storage-provider would pass by. "
+                    "Set `remote` in config.yaml instead, and run `trainmake push`."
+                )
+            self.graph = Graph(self._plan(overrides), kinds)
+            self._listed = self.graph.listed  # looks at every dataset and source
+            self._plan_path = self.graph.plan.save()
+        for warning in ignored_settings(self.graph.config) if self._snakemake.is_top_level else ():
+            console.warn(warning)
+        self._resources = Resources(self._snakemake, self.graph.config.device)
+        self._forks = Forks(self._snakemake, self._resources)
+        self._state = State(self.graph)
+        self._retries = retries.Retries(self._state.store)
+        self._held = contextlib.ExitStack()
+        self._planned: dict[str, Job] = {}
+        workfolders.sign(self._state.store)
+        # A cluster job parses the Snakefile again, and inherits this.
+        os.environ[_PLAN_VARIABLE] = str(self._plan_path)
+        if self._snakemake.is_cluster_job:
+            # SLURM signals every process of a step, and ends the step when this one dies.
+            signal.signal(signal.SIGUSR1, lambda number, frame: None)
+        # Snakemake walks a chain of chunks recursively.
+        chunks = sum(model.chunk_count() for model in self.graph.config.models.values())
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), 2000 + 20 * chunks))
+
+    def _plan(self, overrides: Mapping[str, Any]) -> Plan:
+        snakemake = self._snakemake
+        if not snakemake.is_top_level and _PLAN_VARIABLE in os.environ:
+            return Plan.read(Path(os.environ[_PLAN_VARIABLE]))
+        for path in () if snakemake.is_module else snakemake.given_configfiles:
+            read_yaml(path)  # Snakemake's own reading passes over repeated keys
+        overrides = layers.reread(overrides, snakemake.configfiles, snakemake.config_arguments)
+        return Plan(validate(overrides)) if snakemake.is_module else Plan.here(overrides)
+
+    def rules_are_defined(self) -> None:
+        self._snakemake.amend_resources(one_gpu_request)
+
+    def start(self) -> None:
+        with _one_message():
+            if not self._held.enter_context(self._state.store.claim()):
+                raise UserError(
+                    "another snakemake is already running in this folder. Wait for it or stop it; nothing is lost either way."
+                )
+        Fetcher(self._state.store, self.graph.config.remote).try_again()
+        self._snakemake.decide_retries(self._should_retry)
+        self._snakemake.survive_preemption()
+        self._snakemake.survive_sigterm()
+        jobs = self._in_order(self._snakemake.outputs_to_make())
+        self._forks.begin(jobs)
+        if self._snakemake.builds_for_a_person:
+            self._display.begin(jobs)
+
+    def _in_order(self, outputs: Iterable[str]) -> list[Job]:
+        """The jobs with those outputs, each stage after its inputs."""
+        places: dict[Job, int] = {stage: place for place, stage in enumerate(self._listed)}
+        jobs = [self._planned[output] for output in set(outputs) if output in self._planned]
+        return sorted(jobs, key=lambda job: (places.get(job.towards, len(places)), job.output))
+
+    def _should_retry(self, output: str) -> bool:
+        job = self._planned.get(output)
+        return self._retries.should_retry(output, job.series if job else output)
+
+    def finish(self) -> None:
+        """Say what this run made."""
+        console.show("")
+        for job in self._in_order(self._snakemake.finished_outputs()):
+            if news := job.announcement():
+                console.say(news)
+
+    # A rule's files
+
+    def outputs(self, kind: type[Job], *names: str) -> list[str]:
+        """The rule's outputs. `names` are those in its folder that can be targets."""
+        return _with_companions(self.graph.results.root / kind.pattern.text, names)
+
+    def listed(self, kind: type[Stage], *names: str) -> list[str]:
+        """The files of every stage of a kind that the config asks for."""
+        stages = [stage for stage in self._listed if isinstance(stage, kind)]
+        return [path for stage in stages for path in _with_companions(stage.output, names)]
+
+    def inputs(self, kind: type[Job], *, reads: type[Stage] | None = None) -> list[object]:
+        """The rule's inputs: the stage `reads` with the same wildcards, and any others of each job.
+
+        A job that is not fresh is forced here. One that Snakemake runs for reasons of its own only
+        publishes again. `ancient` would stop that, but Snakemake then skips forced jobs behind it.
+        """
+        named = self.outputs(reads)[:1] if reads else []
+
+        def others(wildcards: Named) -> list[str]:
+            job = self._job(kind, wildcards)
+            with _one_message():
+                self._judge(job)
+                paths = [str(earlier.output) for earlier in job.before(self.graph)]
+            given = [pattern.format(**dict(wildcards.items())) for pattern in named]
+            return [path for path in paths if path not in given]
+
+        return [*named, others]
+
+    def _job(self, kind: type[Job], wildcards: Named) -> Job:
+        with _one_message():
+            return self.graph.find(self.outputs(kind)[0].format(**dict(wildcards.items())))
+
+    def _judge(self, job: Job) -> None:
+        if not self._snakemake.is_top_level or str(job.output) in self._planned:
+            return
+        self._planned[str(job.output)] = job
+        self._resources.count_cards()
+        if job.is_fresh(self._state):
+            return
+        self._snakemake.force(str(job.output))
+        # With --keep-going the job itself fails, and the other targets are built.
+        if not self._snakemake.keeps_going:
+            library = None if self._snakemake.uses_conda else job.missing_library()
+            if problem := job.missing_input() or library:
+                raise UserError(problem)
+
+    # A rule's other directives
+
+    def constraints(self, kind: type[Job]) -> dict[str, str]:
+        with _one_message():
+            return self.graph.choices(kind)
+
+    def resources(self, kind: type[Job]) -> dict[str, int | Callable[[Named], int]]:
+        """What its jobs ask a scheduler for. A profile's `set-resources` overrides these."""
+
+        def of_job(amount: Callable[[Job], int]) -> Callable[[Named], int]:
+            return lambda wildcards: amount(self._job(kind, wildcards))
+
+        return {
+            "local_jobs": of_job(self._resources.local_jobs),
+            "mem_mb": of_job(lambda job: job.mem_mb * self._retries.memory_factor(job.series)),
+            "runtime": kind.minutes,
+            "gpu": of_job(self._resources.gpu),
+            "cards": of_job(self._resources.cards),
+        }
+
+    def threads(self, kind: type[Job] | None = None) -> Callable[[Named], int]:
+        """A rule names its kind if its jobs can use a card."""
+        return lambda wildcards: self._resources.threads(
+            self._job(kind, wildcards) if kind else None
+        )
+
+    def environment(self, wildcards: Named) -> str | None:
+        if not self._snakemake.uses_conda:
+            return None  # Snakemake would still read braces in its path as wildcards
+        own = Path("envs/trainmake.yaml").absolute()
+        return str(own if own.exists() else layout.ROOT / "envs" / "trainmake.yaml")
+
+    def command(
+        self, wildcards: Named, output: Sequence[str], threads: int, resources: Named
+    ) -> str:
+        """Snakemake ignores changes to a parameter that takes `output`, so this reruns nothing."""
+        python = "python" if self._snakemake.uses_conda else sys.executable
+        words = [python, "-P", layout.LAUNCHER, "job", self._plan_path, output[0]]
+        job = self.graph.find(output[0])
+        options = self._resources.options(job, dict(resources.items()))
+        options += self._forks.options(job, threads)
+        options += ["--brief"] if self._snakemake.builds_for_a_person else []
+        return shlex.join([*map(str, words), *options, "--threads", str(threads)])

@@ -1,0 +1,89 @@
+"""What each job asks of the machine or the scheduler: its turn, threads, memory and cards."""
+
+from typing import Any
+
+from trainmake.compute import cards
+from trainmake.pipeline.job import Job
+from trainmake.snakemake.internals import Internals
+
+_CLUSTER_THREADS = 4
+
+
+class Resources:
+    def __init__(self, snakemake: Internals, device: str) -> None:
+        self._snakemake = snakemake
+        self._device = device
+        self._cards: list[str] = []
+        """The cards that local jobs share out. On one card they take turns, as on the cores."""
+        self.has_cards = False
+        """Whether local jobs may use one."""
+        self._counted = False
+        snakemake.limit_resource("local_jobs", 1)
+
+    def count_cards(self) -> None:
+        """Call it while the graph is built, which is after the executor is chosen."""
+        if not self._counted and self._snakemake.builds_here and self._device != "cpu":
+            self._counted = True
+            self.has_cards = bool(found := cards.visible())
+            if len(found) > 1 and self._device in ("auto", "cuda"):
+                self._cards = found
+                self._snakemake.limit_resource("cards", len(found))
+
+    @property
+    def _is_local(self) -> bool:
+        return self._snakemake.runs_jobs_here and not self._snakemake.is_cluster_job
+
+    def cards(self, job: Job) -> int:
+        """How many it can use."""
+        return job.processes if job.uses_gpu and self._device not in ("cpu", "mps") else 0
+
+    def gpu(self, job: Job) -> int:
+        """How many it asks a scheduler for."""
+        return self.cards(job) if self._device.startswith("cuda") else 0
+
+    def _shares_cards(self, job: Job) -> bool:
+        return bool(self._cards and self.cards(job))
+
+    def local_jobs(self, job: Job) -> int:
+        """Local jobs take turns, each with every core, unless they have cards of their own.
+
+        `threads` cannot say this: given both `cores` and `-j`, Snakemake counts only jobs.
+        """
+        return int(
+            job.takes_turn and self._snakemake.runs_jobs_here and not self._shares_cards(job)
+        )
+
+    def threads(self, job: Job | None) -> int:
+        if not self._is_local:
+            return _CLUSTER_THREADS * (job.processes if job else 1)
+        if job and self._shares_cards(job):
+            return max(self._snakemake.cores * job.processes // len(self._cards), 1)
+        return self._snakemake.cores
+
+    def options(self, job: Job, asked: dict[str, Any]) -> list[str]:
+        """What `trainmake job` must know of the resources that it was given."""
+        words = ["--processes", str(job.processes)] if job.processes > 1 else []
+        if self._shares_cards(job):
+            return [*words, "--cards", *self._cards]
+        scheduled = not self._is_local and (asked.get("gpu") or _gres_has_gpu(asked))
+        return [*words, "--gpu"] if scheduled else words
+
+
+def _gres_has_gpu(asked: dict[str, Any]) -> bool:
+    return "gpu" in str(asked.get("gres", ""))
+
+
+def one_gpu_request(asked: dict[str, Any]) -> dict[str, Any]:
+    """A job's resources with one request for cards, or with none if it cannot use any.
+
+    The SLURM plugin sends `gres` beside `--gpus`, and a `gpu_model` even with a count of zero.
+    """
+    if "cards" not in asked:
+        return asked  # a rule that is not ours
+    if not asked["cards"]:
+        unwanted = ["gres"] * _gres_has_gpu(asked) + ["gpu_model"] * (not asked.get("gpu"))
+    elif _gres_has_gpu(asked):
+        unwanted = ["gpu", "gpu_model"]
+    else:
+        return asked | ({"gpu": asked.get("gpu") or asked["cards"]} if "gpu_model" in asked else {})
+    return {name: value for name, value in asked.items() if name not in unwanted}

@@ -1,0 +1,1 @@
+"""A model: its phases of training, the chunks that advance them, and the finished result."""

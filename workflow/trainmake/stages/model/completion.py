@@ -1,0 +1,113 @@
+"""The work of the model stage: pick or fit the weights, judge them, and write DONE."""
+
+from __future__ import annotations
+
+import math
+import statistics
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+from torch import nn
+
+from trainmake import console
+from trainmake.artifact import files
+from trainmake.artifact.meta import Meta, Summary
+from trainmake.artifact.store import Entry
+from trainmake.compute import threads
+from trainmake.compute.hardware import CPU
+from trainmake.config.models import Phase, TrainedSettings
+from trainmake.pipeline.trial import Cost, Trial
+from trainmake.pipeline.worker import Worker
+from trainmake.recipes.base import Recipe
+from trainmake.train import weights
+from trainmake.train.batches import Batches, Division
+from trainmake.train.run import Run, write_metrics
+from trainmake.train.step import Stepper, reseed
+
+if TYPE_CHECKING:
+    from trainmake.stages.model.stage import Model
+
+_TIMED_SECONDS = 2.0
+
+
+def finish(stage: Model, worker: Worker, entry: Entry) -> Summary:
+    runs = stage.phases[-1].finished_runs(worker) if stage.phases else []
+    if runs:
+        threads.keep_freed_memory()
+    recipe = stage.spec.open(worker, stage, worker.hardware(stage) if stage.uses_gpu else CPU)
+    reseed([stage.spec.seed], recipe.hardware.device)
+    with torch.no_grad():
+        network, summary = _from_runs(recipe, runs, entry.folder) if runs else recipe.fit()
+        weights.save(entry.folder / "model.safetensors", network.state_dict())
+        summary["parameters"] = recipe.parameters(network)
+        summary |= recipe.report(network, entry.folder)
+        if "metric" in summary and "n_test" not in summary and recipe.test_rows:
+            figures = recipe.on_test().validate(network, None).items()
+            summary |= {f"test_{name}": float(value) for name, value in figures}
+            summary["n_test"] = len(recipe.test_rows)
+    files.write(entry.folder / "DONE", f"{entry.fingerprint}\n".encode())
+    if "metric" in summary:
+        summary["higher_is_better"] = recipe.higher_is_better
+        console.detail(stage.headline(summary))
+    return summary
+
+
+def _from_runs(recipe: Recipe, runs: list[Run], folder: Path) -> tuple[nn.Module, Summary]:
+    """The network that training arrived at. The runs' own files are copied to `folder`."""
+    last = runs[-1].entry.folder
+    network = recipe.network(weights.read(last / f"{recipe.keeps}.safetensors")[0])
+    recipe.finalise(network)
+    files.copy(last / "last.safetensors", folder / "last.safetensors")
+    history = [row for run in runs for row in run.history()]
+    write_metrics(folder / "metrics.csv", history)
+    for preview in (path for run in runs for path in run.entry.folder.glob("previews/*.png")):
+        files.copy(preview, folder / "previews" / preview.name)
+    phases = [
+        {
+            "run": run.id,
+            **meta.summary,
+            "precision": meta.settings["precision"],
+            "device": meta.run["device"],
+        }
+        for run in runs
+        if (meta := run.entry.meta())
+    ]
+    return network, {
+        "steps": int(history[-1]["step"]),
+        "checkpoint": recipe.keeps,
+        "phases": phases,
+    }
+
+
+def estimate(stage: Model, trial: Trial, rehearsed: Meta, size: float) -> Cost:
+    """The cost of training and exporting the real model, from steps timed at its real batch size."""
+    settings, dataset = trial.real_config.models[stage.spec.name], str(stage.spec.dataset_name)
+    phases, exports = settings.resolved_phases(), len(settings.export.formats)
+    validation = rehearsed.summary["latency_ms"] / 1000 * trial.count(dataset, "val")
+    seconds = (settings.chunk_count() + 1 + exports) * (trial.start_up + 1) + validation
+    for phase in phases:
+        first = stage.phases[0]
+        recipe = stage.spec.open(trial.worker, first, trial.worker.hardware(first))
+        assert isinstance(settings, TrainedSettings)
+        pieces = settings.processes * settings.accumulate
+        seconds += phase.steps * _step_seconds(recipe, phase, trial.count(dataset, "train"), pieces)
+        seconds += math.ceil(phase.steps / phase.val_steps) * validation
+    # Each phase keeps two checkpoints of four copies of the weights, and its last and best.
+    copies = 10 * len(phases) + 2 * exports
+    return Cost(seconds, 2 * size + copies * rehearsed.files["model.safetensors"].bytes)
+
+
+def _step_seconds(recipe: Recipe, phase: Phase, rows: int, pieces: int) -> float:
+    table, size = recipe.training_rows(phase), min(phase.batch, rows)
+    repeated = table.subset([number % len(table) for number in range(size)])
+    division = Division(size, passes=min(pieces, size))
+    batches = Batches(repeated, division, [0], recipe.hardware.device)
+    stepper = Stepper(recipe, recipe.network().train(), phase, [0], division)
+    times: list[float] = []
+    while len(times) < 2 or sum(times[1:]) < _TIMED_SECONDS:
+        start = time.perf_counter()
+        float(stepper(0, batches[0])["loss"])
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[1:])

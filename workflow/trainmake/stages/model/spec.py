@@ -1,0 +1,127 @@
+"""What the config says of one model, which its training, teacher and export stages all need."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from trainmake.artifact.publish import Result
+from trainmake.config.models import ModelSettings, TrainedSettings
+from trainmake.datasets.base import Dataset, PictureDataset
+from trainmake.errors import UserError
+from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.stage import Stage
+from trainmake.pipeline.worker import Worker
+from trainmake.settings import is_code
+from trainmake.stages.index import Index
+from trainmake.userfiles import recorded, usercode
+
+if TYPE_CHECKING:
+    from trainmake.compute.hardware import Hardware
+    from trainmake.decoders.photos import Photos
+    from trainmake.recipes.base import Recipe
+
+_INPUT_KEYS = ("data", "features", "teacher", "weights", "revision", "init_from", "files")
+"""Keys that name an input, whose content stands in for them in a fingerprint."""
+_INERT_KEYS = (
+    *("export", "phases", "chunk_steps", "save_seconds", "activation_checkpointing"),
+    *("residence", "processes", "accumulate"),
+)
+"""Keys that other stages hold, or that only fit the same training to a machine."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSpec:
+    name: str
+    settings: ModelSettings
+    seed: int
+    dataset_name: str | None
+    dataset: Dataset | None
+    labels: Index | None
+    """For a classifier, the index that must have labels."""
+    implementation: str
+    inputs: Mapping[str, Stage]
+    """The stages that its recipe needs."""
+
+    @classmethod
+    def of(cls, graph: Graph, name: str) -> ModelSpec:
+        config, settings = graph.config, graph.config.models[name]
+        dataset = settings.dataset(config)
+        return cls(
+            name=name,
+            settings=settings,
+            seed=config.seed if settings.seed is None else settings.seed,
+            dataset_name=dataset,
+            dataset=config.datasets[dataset] if dataset else None,
+            labels=graph.job(Index, dataset) if settings.classifies(config) else None,
+            implementation=settings.implementation(config),
+            inputs=graph.needs(settings.needs(config), f"models.{name}"),
+        )
+
+    def fingerprinted(self, *, finished: bool) -> dict[str, Any]:
+        """Its settings, apart from those of its phases and its exports."""
+        model = self.settings
+        left_out = [*_INPUT_KEYS, *_INERT_KEYS, *model.export_keys, "seed", "grid"]
+        if not finished:
+            left_out += model.finishing_keys
+        if isinstance(model, TrainedSettings):
+            left_out += model.phase_type.model_fields
+        settings = model.fingerprinted(without=left_out)
+        settings["recipe_version"] = model.version
+        for key in ("recipe", "network"):
+            if is_code(reference := settings.get(key) or ""):
+                settings[key] = ":" + reference.rpartition(":")[2]
+        if "pretrained" in self.inputs:
+            del settings["network"]  # its files stand in for its name
+        if self.dataset:
+            settings |= self.dataset.fingerprinted(self.dataset.scoring_keys)
+        return settings if model.given else settings | {"seed": self.seed}
+
+    def _photos(self, worker: Worker) -> Photos | None:
+        from trainmake.decoders.photos import Photos
+
+        if not (index := self.labels) or not isinstance(index.dataset, PictureDataset):
+            return None
+        return Photos(
+            index.root,
+            lambda: worker.result(index).lines("items.jsonl"),
+            index.dataset.decoding(),
+            worker.threads,
+        )
+
+    def open(self, worker: Worker, stage: Stage, hardware: Hardware) -> Recipe:
+        """Its recipe, given the inputs of the stage that needs it."""
+        if self.labels:
+            self.labels.require_labels(worker.result(self.labels), self.name)
+        return self.with_inputs(worker, worker.inputs(stage), hardware)
+
+    def with_inputs(
+        self, worker: Worker, inputs: Mapping[str, Result], hardware: Hardware
+    ) -> Recipe:
+        from trainmake.recipes.base import Context, Recipe
+
+        for result in (result for key, result in inputs.items() if key.startswith("files.")):
+            with recorded.guarded(result, worker.threads) as guard:
+                worker.guards.append(guard)
+        context = Context(
+            name=self.name,
+            settings=self.settings,
+            seed=self.seed,
+            dataset=self.dataset,
+            inputs=inputs,
+            opened=lambda key: recorded.opened(inputs[key], worker.threads),
+            hardware=hardware,
+            photos=self._photos(worker),
+        )
+        if is_code(self.implementation):
+            with context.opened("recipe") as path:
+                kind = usercode.load(path, self.implementation.rpartition(":")[2])
+        else:
+            kind = pkgutil.resolve_name(self.implementation)
+        if not (isinstance(kind, type) and issubclass(kind, Recipe)):
+            raise UserError(
+                f"{self.implementation} must be a subclass of trainmake.recipes.base.Recipe."
+            )
+        return kind(context)

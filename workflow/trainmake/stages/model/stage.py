@@ -1,0 +1,181 @@
+"""A finished model, and the chunks of training that lead to it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from trainmake import console
+from trainmake.artifact.digest import file_hash
+from trainmake.artifact.meta import Meta, Summary
+from trainmake.artifact.store import Entry
+from trainmake.errors import UserError
+from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.job import Job
+from trainmake.pipeline.part import Part
+from trainmake.pipeline.paths import PathPattern, one_of
+from trainmake.pipeline.stage import Stage
+from trainmake.pipeline.trial import Cost, Trial
+from trainmake.pipeline.worker import Worker
+from trainmake.settings import is_code
+from trainmake.stages.model.spec import ModelSpec
+from trainmake.stages.model.training import Training
+from trainmake.train.run import Run
+
+
+class Model(Stage):
+    kind = "model"
+    pattern = PathPattern("models/{model}/meta.json")
+    slow_imports = ("trainmake.stages.model.completion",)
+
+    def __init__(self, graph: Graph, name: str) -> None:
+        super().__init__(graph, model=name)
+        self.spec = ModelSpec.of(graph, name)
+        phases = self.spec.settings.resolved_phases()
+        self.phases = [graph.job(Training, name, number) for number in range(len(phases))]
+        self.after = self.phases[-1] if phases else None
+        self.inputs = dict(self.spec.inputs)
+        self.settings = self.spec.fingerprinted(finished=True)
+        if phases:
+            self.settings["phases"] = [phase.fingerprinted() for phase in phases]
+        self.content = self.spec.settings.network_files
+        self.mem_mb = self.spec.settings.memory_mb
+        # Only a model that is judged on images or samples runs a network that is worth a GPU.
+        self.uses_gpu = "data" in self.inputs
+
+    @classmethod
+    def choices(cls, graph: Graph) -> dict[str, str]:
+        return {"model": one_of(graph.config.models)}
+
+    @classmethod
+    def listed(cls, graph: Graph) -> Iterable[Stage]:
+        return [graph.job(cls, name) for name in graph.config.models]
+
+    @staticmethod
+    def rules(graph: Graph) -> list[tuple[str, str, tuple[str, ...]]]:
+        """Models of one recipe share a rule: its name, their names, and the files that all have."""
+        groups: dict[str, dict[str, list[str]]] = defaultdict(dict)
+        for name, model in graph.config.models.items():
+            recipe = "custom" if is_code(model.recipe) else model.recipe
+            trained = ("last.safetensors", "metrics.csv") if model.resolved_phases() else ()
+            rule = f"{'import' if model.given else 'finish'}_{recipe}"
+            groups[rule][name] = ["DONE", *model.network_files, *trained, *model.published_files()]
+        return [
+            (rule, one_of(models), tuple(sorted(set.intersection(*map(set, models.values())))))
+            for rule, models in groups.items()
+        ]
+
+    @classmethod
+    def reserved(cls, graph: Graph) -> Iterable[str]:
+        return [name for *_, published in cls.rules(graph) for name in published]
+
+    def to_run_it(self) -> dict[str, Stage]:
+        """The inputs of a stage that runs this model on its data."""
+        return {key: stage for key, stage in self.inputs.items() if key != "weights"} | {
+            "model": self
+        }
+
+    def to_run_it_on_pictures(self, graph: Graph) -> dict[str, Stage]:
+        """The inputs of a stage that runs it on pictures that no cache has."""
+        needs = self.spec.settings.image_needs(graph.config)
+        return self.to_run_it() | graph.needs(needs, f"models.{self.spec.name}")
+
+    def before(self, graph: Graph) -> Sequence[Job]:
+        last = [graph.job(Chunk, self.spec.name, phase.last_step) for phase in self.phases[-1:]]
+        return [*self.upstream, *last]
+
+    def build(self, worker: Worker, entry: Entry) -> Summary:
+        from trainmake.stages.model import completion
+
+        return completion.finish(self, worker, entry)
+
+    def estimate(self, trial: Trial, rehearsed: Meta) -> Cost:
+        from trainmake.stages.model import completion
+
+        return completion.estimate(self, trial, rehearsed, super().estimate(trial, rehearsed).bytes)
+
+    def headline(self, summary: Summary) -> str:
+        """Its score beside its baselines'."""
+        metric = summary["metric"]
+        others = filter(None, [summary.get("baseline"), *summary.get("rivals", ())])
+        listed = "; ".join(f"{other['name']}: {other[metric]:.4g}" for other in others)
+        beside = f" ({listed})" if listed else ""
+        if (tested := metric.replace("val_", "test_", 1)) in summary:
+            beside += f", {tested} {summary[tested]:.4g}"
+        demo = ", on demo data" * bool(summary.get("demo"))
+        return f"{self.spec.name}: {metric} {summary[metric]:.4g}{beside}{demo}"
+
+    def announcement(self) -> str | None:
+        meta = self.published()
+        return self.headline(meta.summary) if meta and "metric" in meta.summary else None
+
+
+class Chunk(Part):
+    """Training until a step, which is counted over all of the model's phases."""
+
+    pattern = PathPattern("models/{model}/chunks/{step}.json")
+    minutes = 240
+    slow_imports = (*Model.slow_imports, "torch._dynamo")  # an optimiser imports that
+    uses_gpu = True
+    stage: Training
+    whole: Model
+
+    def __init__(self, graph: Graph, name: str, step: int) -> None:
+        super().__init__(graph, model=name, step=step)
+        self.whole = model = graph.job(Model, name)
+        if (phase := next((each for each in model.phases if step <= each.last_step), None)) is None:
+            raise UserError(f"nothing in the config makes {self.output}.")
+        self.stage = phase
+        self.step = step
+        self.processes = phase.model.processes
+        self.mem_mb = model.mem_mb * self.processes
+
+    @classmethod
+    def choices(cls, graph: Graph) -> dict[str, str]:
+        return graph.choices(Model) | {"step": r"[1-9]\d*"}
+
+    @classmethod
+    def at(cls, graph: Graph, wildcards: Mapping[str, str]) -> Job:
+        return graph.job(cls, wildcards["model"], int(wildcards["step"]))
+
+    def before(self, graph: Graph) -> Sequence[Job]:
+        phase, length = self.stage, self.stage.model.chunk_steps
+        start = phase.first_step + (self.step - phase.first_step - 1) // length * length
+        return [*phase.upstream, *([graph.job(Chunk, phase.spec.name, start)] if start else [])]
+
+    def work(self, worker: Worker) -> dict[str, Any]:
+        phase = self.stage
+        run = phase.advance(worker, self.step - phase.first_step)
+        if worker.facts["device"].startswith("cuda") and self.step == phase.model.chunk_steps:
+            self._advise_on_length(run)
+        weights = run.last_weights()
+        assert weights is not None
+        return {
+            "step": self.step,
+            "phase": phase.number,
+            "run": run.id,
+            "fingerprint": run.entry.fingerprint,
+            "checkpoint": {
+                "path": str(weights),
+                "step": phase.first_step + run.step(),
+                "sha256": file_hash(weights),
+            },
+        }
+
+    def _advise_on_length(self, run: Run) -> None:
+        """A GPU can finish a chunk sooner than the next one's process starts."""
+        rate, left = run.progress()["steps_per_second"], self.stage.last_step - self.step
+        if self.step / rate < 60 and left > 2 * self.step:
+            console.warn(
+                f"{self.stage.spec.name}: a chunk's steps took only {console.duration(self.step / rate)}, and each chunk starts a "
+                f"new process. `chunk_steps: {float(f'{600 * rate:.1g}'):.0f}` gives about ten minutes, and the same result."
+            )
+
+    def assist(self, worker: Worker) -> None:
+        assert worker.team is not None
+        for number in worker.team.announcements():
+            self.whole.phases[number].follow(worker)
+
+    def is_stored(self, entry: Entry) -> bool:
+        return self.stage.first_step + Run(entry).step() >= self.step

@@ -1,0 +1,73 @@
+"""A classifier's outputs for seeded views of each photo, which its students replay."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from trainmake.artifact.digest import bytes_hash
+from trainmake.config.augmentation import ViewSettings
+from trainmake.recipes import views
+from trainmake.recipes.base import Recipe, to_unit
+from trainmake.recipes.classifying import Classifying
+from trainmake.tables.rows import Array, Table
+from trainmake.train.batches import to_batch
+
+_PASS_VIEWS = 8
+"""A pass of fewer photos than this is filled with more of their views."""
+
+
+class Views:
+    def __init__(self, settings: Mapping[str, Any], classes: int) -> None:
+        """`settings` is the teacher stage's `views`."""
+        self._count = settings["count"]
+        self._seed = settings["seed"]
+        self._limits = ViewSettings(**settings["limits"])
+        self._top_k = settings["top_k"] if settings["top_k"] + 1 < classes else None
+        self._classes = classes
+
+    def arrays(self) -> dict[str, tuple[tuple[int, ...], str]]:
+        arrays = {
+            "views": ((self._count, views.NUMBERS), "float32"),
+            "view_outputs": (
+                (self._count, self._top_k + 1 if self._top_k else self._classes),
+                "float16",
+            ),
+        }
+        return (
+            {**arrays, "view_classes": ((self._count, self._top_k), "int32")}
+            if self._top_k
+            else {**arrays}
+        )
+
+    def _chosen(self, picture: Array) -> Array:
+        """(V,9), from the pixels alone, so that names, other photos and shards change nothing."""
+        random = np.random.default_rng([self._seed, int(bytes_hash(picture.tobytes()), 16)])
+        uniform = torch.from_numpy(random.random((self._count, views.NUMBERS), np.float32))
+        return views.choose(uniform, self._limits).numpy()
+
+    def open(self, recipe: Recipe, network: nn.Module) -> Callable[[Table], dict[str, Array]]:
+        """A function from some of the teacher's rows to their arrays."""
+        assert isinstance(recipe, Classifying)
+        return functools.partial(
+            self._compute, recipe, recipe.on_images(network), recipe.view_size(network)
+        )
+
+    def _compute(
+        self, recipe: Classifying[Any], module: nn.Module, size: int, rows: Table
+    ) -> dict[str, Array]:
+        chosen = np.stack(list(map(self._chosen, pictures := recipe.pictures(rows))))
+        batch = to_batch({"images": pictures, "views": chosen}, recipe.hardware.device)
+        images, each_pass = to_unit(batch["images"]), []
+        for some in batch["views"].split(max(_PASS_VIEWS // len(images), 1), 1):
+            drawn = views.draw(images.repeat_interleave(some.shape[1], 0), some.flatten(0, 1), size)
+            with recipe.hardware.autocast():
+                each_pass.append(module(drawn).float().unflatten(0, some.shape[:2]))
+        logits, found = torch.cat(each_pass, 1), {"views": chosen}
+        if self._top_k:
+            logits, classes = views.shortened(logits, self._top_k)
+            found["view_classes"] = classes.cpu().numpy()
+        return found | {"view_outputs": logits.half().cpu().numpy()}

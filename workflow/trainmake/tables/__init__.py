@@ -1,0 +1,1 @@
+"""A dataset's items and rows: the index, arrays on disk, their targets, and CSV files."""

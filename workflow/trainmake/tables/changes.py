@@ -1,0 +1,60 @@
+"""How one index of a dataset differs from another, in a few words."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from trainmake.errors import examples
+from trainmake.tables.index import Contents, Item, labels_of
+
+Content = tuple[str | None, int | None]
+
+
+def content_of(item: Item) -> Content:
+    """The same for an item that was only moved or renamed."""
+    return item["sha256"], item.get("row")
+
+
+def _names(contents: Contents) -> dict[Any, str]:
+    return {each["id"]: each["name"] for each in contents.layout.get("classes", ())}
+
+
+def _by_content(contents: Contents) -> dict[Content, list[tuple[list[str], str, str]]]:
+    """The labels, split and id of each copy."""
+    names, found = _names(contents), defaultdict(list)
+    for item in (item for item in contents.items if item["sha256"]):
+        labels = sorted(names[id_] for id_ in labels_of(item))
+        found[content_of(item)].append((labels, item["split"], str(item["id"])))
+    return found
+
+
+def _unmatched(old: Iterable[object], new: Iterable[object]) -> int:
+    """How many pairs differ, once those that are equal have been paired off."""
+    left, extra = list(old), 0
+    for value in new:
+        if value in left:
+            left.remove(value)
+        else:
+            extra += 1
+    return min(len(left), extra)
+
+
+def described(old: Contents, new: Contents) -> str:
+    """Empty if they hold the same items."""
+    before, after = _by_content(old), _by_content(new)
+    counts = dict.fromkeys(("added", "removed", "relabelled", "in another split", "renamed"), 0)
+    for content in before.keys() | after.keys():
+        was, now = before[content], after[content]
+        counts["added" if len(now) > len(was) else "removed"] += abs(len(now) - len(was))
+        labels, splits, any_way = (
+            _unmatched((copy[:n] for copy in was), (copy[:n] for copy in now)) for n in (1, 2, 3)
+        )
+        counts["relabelled"] += labels
+        counts["in another split"] += splits - labels
+        counts["renamed"] += any_way - splits
+    parts = [f"{count:,} {what}" for what, count in counts.items() if count]
+    had, has = (set(_names(each).values()) for each in (old, new))
+    for what, names in (("new", has - had), ("dropped", had - has)):
+        if names:
+            parts.append(f"{what} class{'es' * (len(names) > 1)} {examples(sorted(names))}")
+    return ", ".join(parts)

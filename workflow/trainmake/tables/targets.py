@@ -1,0 +1,52 @@
+"""Labels as columns of a table. No array of rows × classes is ever held."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from trainmake.tables.index import labels_of
+from trainmake.tables.rows import Array, Positions, Table
+
+UNLABELLED = -100
+"""The `label` of a row that has none. It is the one that torch's losses pass over."""
+
+
+def matrix(records: Sequence[dict[str, Any]], layout: Mapping[str, Any]) -> sparse.csr_array:
+    """(N,classes), true where the row has the class."""
+    places = {each["id"]: place for place, each in enumerate(layout["classes"])}
+    found = [places[id_] for record in records for id_ in labels_of(record)]
+    starts = np.cumsum([0, *(len(labels_of(record)) for record in records)])
+    return sparse.csr_array((np.ones(len(found), bool), found, starts), (len(records), len(places)))
+
+
+class MultiHot:
+    """Rows of zeros and ones, which are written out only when they are taken."""
+
+    dtype = np.dtype(np.float32)
+
+    def __init__(self, ones: sparse.csr_array) -> None:
+        self._ones = ones
+        self.shape: tuple[int, ...] = ones.shape
+
+    def __getitem__(self, rows: Positions) -> Array:
+        return self._ones[np.asarray(rows, np.int64)].toarray().astype(self.dtype)
+
+
+def with_labels(table: Table, layout: Mapping[str, Any]) -> Table:
+    """Add `label`, and `labelled` (N,) of zeros and ones.
+
+    `label` is (N,) class numbers, or (N,classes) of zeros and ones where a row can have several.
+    """
+    ones = matrix(table.records, layout)
+    labelled = np.array(["label" in record for record in table.records], np.float32)
+    if layout["multilabel"]:
+        return table.add(label=MultiHot(ones), labelled=labelled)
+    label = np.full(len(table), UNLABELLED, np.int64)
+    label[labelled > 0] = ones.indices
+    return table.add(label=label, labelled=labelled)
+
+
+def labelled(table: Table) -> Table:
+    return table.subset([place for place, record in enumerate(table.records) if "label" in record])

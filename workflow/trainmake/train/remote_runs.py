@@ -1,0 +1,62 @@
+"""An unfinished run on the remote, so that another machine can continue it."""
+
+import contextlib
+import re
+import tempfile
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from trainmake.artifact import files
+from trainmake.artifact.meta import FORMAT, FileFacts
+from trainmake.artifact.remote import Unsound
+from trainmake.artifact.transfer import Transfer, parsed
+from trainmake.train.run import Run
+
+_BESIDE = ("run.json", "work/progress.json", "work/compile.json")
+_OTHERS = r"previews/[^/]+\.png|work/step-\d+-\w+\.safetensors"
+
+
+class RunRecord(BaseModel):
+    format: int = FORMAT
+    step: int
+    files: dict[str, FileFacts]
+
+
+def offered(transfer: Transfer, run: Run) -> RunRecord | None:
+    if (saved := transfer.remote.read(name := f"runs/{run.entry.fingerprint}")) is None:
+        return None
+    record = parsed(RunRecord, saved, name)
+    if not all(file in _BESIDE or re.fullmatch(_OTHERS, file) for file in record.files):
+        raise Unsound(f"{name}.json on the remote is damaged")
+    return record
+
+
+def send(transfer: Transfer, run: Run) -> bool:
+    """Send its newest checkpoint, unless the remote has one as new. Returns whether it was sent."""
+    if run.entry.meta() or not (saved := run.checkpoints()):
+        return False
+    with contextlib.suppress(Unsound):
+        theirs = offered(transfer, run)
+        if theirs and theirs.step >= saved[0].step and transfer.has_all(theirs.files):
+            return False
+    folder = run.entry.folder
+    paths = [saved[0].path, *(folder / name for name in _BESIDE), *folder.glob("previews/*.png")]
+    # A trainer that is still at work will replace these, so links keep them as they are now.
+    with tempfile.TemporaryDirectory(dir=transfer.store.root, prefix="sending-") as kept:
+        listed = {}
+        for path in (path for path in paths if path == saved[0].path or path.exists()):
+            files.link(path, link := Path(kept, name := path.relative_to(folder).as_posix()))
+            listed[name] = FileFacts.of(link)
+        transfer.send_files(Path(kept), listed)
+    record = RunRecord(step=saved[0].step, files=listed)
+    transfer.remote.write(f"runs/{run.entry.fingerprint}", record.model_dump(exclude_none=True))
+    return True
+
+
+def fetch(transfer: Transfer, run: Run) -> bool:
+    """Take the remote's checkpoint if it is ahead. The caller holds the run's lock."""
+    if (theirs := offered(transfer, run)) is None or theirs.step <= run.step():
+        return False
+    transfer.fetch_files(theirs.files, run.entry.folder, run.entry.work / "arriving")
+    return True

@@ -1,0 +1,1 @@
+"""Users' own files: listing and hashing them, and loading their Python code."""

@@ -1,0 +1,156 @@
+"""Content hashes of a user's files, remembered so that only changed files are read again."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from trainmake import console
+from trainmake.artifact import files
+from trainmake.artifact.digest import file_hash, value_hash
+from trainmake.artifact.store import Store
+from trainmake.compute.pool import ordered_map, shared_out
+from trainmake.errors import UserError
+from trainmake.userfiles.listing import Stat, stat_of
+
+
+def changed(path: Path) -> UserError:
+    return UserError(
+        f"{path} changed after it was indexed. Run the same command again (without `freeze: true`) to take the change."
+    )
+
+
+class Guard:
+    """Notices any write to some files, or their replacement, since it was made."""
+
+    def __init__(self, root: Path, names: Iterable[str]) -> None:
+        self._root = root
+        self.stats = [stat_of(root, name) for name in names]
+
+    def check(self) -> None:
+        for stat in self.stats:
+            if stat_of(self._root, stat[0]) != stat:
+                raise changed(self._root / stat[0])
+
+
+class Hashes:
+    """The hashes of the files under one folder.
+
+    They are appended to a journal, so a kill loses little. Datasets in one folder share its journal,
+    and a file that the journal of a folder above or below has is not read again either.
+    """
+
+    def __init__(self, store: Store, root: Path, threads: int) -> None:
+        self._store = store
+        self._root = root
+        self._threads = threads
+        # In a store that is shared, a relative path means another folder to each work folder.
+        names = dict.fromkeys([root, root.resolve() if store.is_linked else root])
+        journals = [store.root / "hashes" / f"{value_hash(ascii(name))}.jsonl" for name in names]
+        self._journal = journals[-1]
+        self._read_at = stat_of(self._journal, "")
+        self._own = dict(_read_journal(self._journal))
+        self._known = dict(line for each in journals[:-1] for line in _read_journal(each))
+        self._known |= self._own
+        self._tidied = False
+
+    def of(self, wanted: Sequence[Stat]) -> dict[str, str]:
+        """Each file's SHA-256 by its name."""
+        if any(stat not in self._known for stat in wanted):
+            with self._store.lock(f"hashes-{self._journal.stem}", f"the hashes of {self._root}"):
+                if not self._tidied:
+                    self._tidy(wanted)
+                self._hash([stat for stat in wanted if stat not in self._known])
+        return {stat[0]: self._known[stat] for stat in wanted}
+
+    @contextmanager
+    def verified(self, wanted: Mapping[str, str]) -> Iterator[Guard]:
+        """A block in which those files have those hashes. If they do not, it ends in an error."""
+        guard = Guard(self._root, wanted)
+        found = self.of([stat for stat in guard.stats if stat[1] >= 0])
+        for name, digest in wanted.items():
+            if found.get(name) != digest:
+                raise changed(self._root / name)
+        try:
+            yield guard
+        except Exception:
+            guard.check()  # half a file reads as a damaged one, and the change is the cause
+            raise
+        guard.check()
+
+    def _tidy(self, wanted: Sequence[Stat]) -> None:
+        """Learn what the other journals know, and drop from this one the files that have changed."""
+        self._tidied = True
+        if stat_of(self._journal, "") != self._read_at:
+            self._own = dict(_read_journal(self._journal))
+        self._known |= dict(self._from_neighbours()) | self._own
+        files.write_json(self._journal.with_suffix(".root"), self._place())
+        gone = {stat for stat in self._own.keys() - wanted if stat != stat_of(self._root, stat[0])}
+        if gone or not _ends_a_line(self._journal):
+            kept = ([*stat, digest] for stat, digest in self._own.items() if stat not in gone)
+            files.write_lines(self._journal, kept)
+
+    def _place(self) -> str:
+        """Where the folder really is. It is relative if it would move together with the store."""
+        real = self._root.resolve()
+        moves = real.is_relative_to(Path.cwd()) and not self._store.is_linked
+        return str(real.relative_to(Path.cwd()) if moves else real)
+
+    def _from_neighbours(self) -> Iterator[tuple[Stat, str]]:
+        ours = os.path.abspath(self._place())
+        for note in self._journal.parent.glob("*.root"):
+            if note.stem == self._journal.stem or (place := files.read_json(note)) is None:
+                continue
+            theirs = os.path.abspath(place)
+            if os.path.commonpath([ours, theirs]) in (ours, theirs):
+                for stat, digest in _read_journal(note.with_suffix(".jsonl")):
+                    path = f"{theirs}/{stat[0]}" if stat[0] else theirs
+                    if f"{path}/".startswith(f"{ours}/"):
+                        yield (path[len(ours) + 1 :], *stat[1:]), digest
+
+    def _hash(self, missing: Sequence[Stat]) -> None:
+        def hash_some(stats: Iterable[Stat]) -> list[tuple[Stat, str, bool]]:
+            return [
+                (stat, file_hash(self._root / stat[0]), stat_of(self._root, stat[0]) == stat)
+                for stat in stats
+            ]
+
+        parts = shared_out(missing, self._threads, 64)
+        with (
+            self._journal.open("a") as journal,
+            console.Progress("hashing", len(missing), "files") as progress,
+        ):
+            for hashed in ordered_map(hash_some, parts, self._threads):
+                for stat, digest, unchanged in hashed:
+                    self._known[stat] = digest
+                    if unchanged:  # else the bytes may not be those that had this size and time
+                        journal.write(json.dumps([*stat, digest]) + "\n")
+                journal.flush()
+                progress.advance(len(hashed))
+
+
+def _read_journal(path: Path) -> Iterator[tuple[Stat, str]]:
+    if path.exists():
+        with path.open("rb") as file:
+            while lines := file.readlines(1 << 18):
+                for name, size, modified, altered, digest in _whole(lines):
+                    yield (name, size, modified, altered), digest
+
+
+def _whole(lines: list[bytes]) -> list[Any]:
+    """Without those that a kill cut short."""
+    try:
+        return files.parse_lines(lines)
+    except ValueError:
+        half = len(lines) // 2
+        return _whole(lines[:half]) + _whole(lines[half:]) if half else []
+
+
+def _ends_a_line(path: Path) -> bool:
+    if not path.exists() or not path.stat().st_size:
+        return True
+    with path.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        return file.read() == b"\n"

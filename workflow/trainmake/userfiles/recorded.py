@@ -1,0 +1,61 @@
+"""The user's own files behind a finished index or source."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from trainmake.artifact import files
+from trainmake.artifact.meta import Meta
+from trainmake.artifact.publish import Result
+from trainmake.artifact.store import Entry
+from trainmake.errors import UserError
+from trainmake.userfiles import listing
+from trainmake.userfiles.hashes import Guard, Hashes
+
+LIST = "files.jsonl"
+"""A line for each of the user's files that was read, with its `name` and `sha256`."""
+
+
+def write_list(entry: Entry, hashes: Mapping[str, str]) -> None:
+    lines = ({"name": name, "sha256": digest} for name, digest in sorted(hashes.items()))
+    files.write_lines(entry.folder / LIST, lines)
+
+
+def has_list(meta: Meta) -> bool:
+    return LIST in meta.files
+
+
+def hub_folder(name: str, commit: str) -> Path:
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    return Path(HF_HUB_CACHE) / f"models--{name.replace('/', '--')}" / "snapshots" / commit
+
+
+def origin(meta: Meta) -> Path:
+    """Where the files are."""
+    if "hub" in meta.settings:
+        return hub_folder(meta.settings["hub"], meta.settings["revision"])
+    return listing.user_path(meta.inputs["data"].path)
+
+
+@contextmanager
+def guarded(result: Result, threads: int) -> Iterator[Guard]:
+    """A block in which the files have their recorded hashes. If they do not, it ends in an error."""
+    root = origin(result.meta)
+    wanted = {line["name"]: line["sha256"] for line in result.lines(LIST)}
+    with ExitStack() as held:
+        try:
+            guard = held.enter_context(Hashes(result.store, root, threads).verified(wanted))
+        except UserError:
+            # Planning does not look in the hub's cache or at demo data, so it must be told.
+            if not result.folder.is_relative_to(result.store.root):
+                (result.folder / "meta.json").unlink(missing_ok=True)
+            raise
+        yield guard
+
+
+@contextmanager
+def opened(result: Result, threads: int) -> Iterator[Path]:
+    """The same block, given the files' path."""
+    with guarded(result, threads):
+        yield origin(result.meta) / result.meta.settings.get("file", "")

@@ -1,0 +1,83 @@
+"""Loading a user's Python file with the modules beside it, and pointing at the line where it fails."""
+
+import importlib.abc
+import importlib.machinery
+import sys
+import traceback
+import types
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from trainmake.artifact.digest import value_hash
+from trainmake.errors import UserError, nearest
+from trainmake.userfiles.imports import modules_beside
+
+_loaded: set[str] = set()
+
+
+def _run(path: Path, source: bytes, module: types.ModuleType) -> None:
+    """It is compiled afresh, since a `.pyc` can miss a quick edit."""
+    _loaded.add(str(path))
+    module.__file__ = str(path)
+    exec(compile(source, str(path), "exec"), vars(module))
+
+
+class _Neighbours(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Imports the modules that are in a file's fingerprint, as they were when it was loaded."""
+
+    def __init__(self, package: str, paths: Mapping[str, Path]) -> None:
+        self._prefix = f"{package}."
+        self._paths = paths
+        self._sources = {name: path.read_bytes() for name, path in paths.items() if path.is_file()}
+
+    def find_spec(
+        self, name: str, *_: object, **__: object
+    ) -> importlib.machinery.ModuleSpec | None:
+        if (path := self._paths.get(name.removeprefix(self._prefix))) is None:
+            return None
+        is_package = path.name == "__init__.py"
+        return importlib.machinery.ModuleSpec(name, self, origin=str(path), is_package=is_package)
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        if (name := module.__name__.removeprefix(self._prefix)) in self._sources:
+            _run(self._paths[name], self._sources[name], module)
+
+
+def _forget_neighbours() -> None:
+    """Another file's `model.py` is another module."""
+    sys.meta_path[:] = [each for each in sys.meta_path if not isinstance(each, _Neighbours)]
+    for name, module in list(sys.modules.items()):
+        if isinstance(module, types.ModuleType) and isinstance(
+            vars(module).get("__loader__"), _Neighbours
+        ):
+            del sys.modules[name]
+
+
+def load(path: Path, name: str) -> Any:
+    """`name` from the file."""
+    module = types.ModuleType(f"trainmake_user_{value_hash(ascii(path))}")
+    # As a package of its own, it can import its neighbours with a leading dot too.
+    module.__package__, module.__path__ = module.__name__, []
+    _forget_neighbours()
+    if beside := modules_beside(path):
+        sys.meta_path.insert(0, _Neighbours(module.__name__, beside))
+    sys.modules[module.__name__] = module
+    _run(path, path.read_bytes(), module)
+    if not hasattr(module, name):
+        raise UserError(
+            f"{path} defines no `{name}`. {nearest(name, (key for key in vars(module) if key[0] != '_'))}"
+        )
+    return getattr(module, name)
+
+
+def blame(error: BaseException) -> str | None:
+    """The error with its file and line, if it came from a user's file."""
+    if isinstance(error, SyntaxError) and error.filename in _loaded:
+        return f"{error.filename}, line {error.lineno}: SyntaxError: {error.msg}"
+    frames = [
+        frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in _loaded
+    ]
+    if not frames:
+        return None
+    return f"{frames[-1].filename}, line {frames[-1].lineno}: {type(error).__name__}: {error}\n  {frames[-1].line}"
