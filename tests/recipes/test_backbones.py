@@ -1,5 +1,4 @@
 from pathlib import Path
-from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -89,14 +88,3 @@ def test_what_would_give_wrong_features_is_refused(work):
     Path("model/model.safetensors").write_bytes(b"cut")
     with pytest.raises(UserError, match="cannot be loaded"):
         features(work)
-
-
-def test_a_gated_repository_says_how_to_get_access(work, monkeypatch):
-    import huggingface_hub.errors
-
-    def gated(*_, **__):
-        raise huggingface_hub.errors.GatedRepoError("403", response=MagicMock(headers={}))
-
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", gated)
-    with pytest.raises(UserError, match=r"'some/one' is gated\. Ask for access.*hf auth login"):
-        features(work.photos(4), backbone="some/one")

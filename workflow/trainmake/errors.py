@@ -44,6 +44,11 @@ def examples(names: Iterable[object], limit: int = 3) -> str:
     return ", ".join(listed[:limit]) + more
 
 
+def first_line(fault: BaseException) -> str:
+    """A library's reason, without the advice or the stack that follows it."""
+    return str(fault).strip().partition("\n")[0][:400]
+
+
 def explain(error: BaseException) -> str | None:
     """The message for a failure that is not a bug, or None for one that needs its traceback."""
     if _disk_is_full(error):

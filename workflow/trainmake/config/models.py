@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 class Need:
     """An input of a model: the stage of that kind, with the arguments that its class takes."""
 
-    def __init__(self, stage: str, *arguments: Hashable) -> None:
+    def __init__(self, stage: str, *arguments: Hashable, setting: str | None = None) -> None:
+        """`setting` is the config's key for it, where that is not the input's own name."""
+        self.setting = setting
         self.stage = stage
         self.arguments = arguments
 

@@ -19,7 +19,7 @@ from trainmake import console
 from trainmake.artifact import files
 from trainmake.config.models import ExportSettings
 from trainmake.decoders import area
-from trainmake.errors import UserError, explain
+from trainmake.errors import UserError, explain, first_line
 from trainmake.export import judging, runner
 from trainmake.export.deployable import Deployable, Inputs, Quality, in_batches
 from trainmake.export.formats.base import Format, Runtime
@@ -182,9 +182,8 @@ class Gate:
             if explain(fault):
                 raise
             console.log("".join(traceback.format_exception(fault)))
-            cause = str(fault).strip().partition("\n")[0][:400]
             raise self._refusal(
-                f"the network could not be lowered ({type(fault).__name__}: {cause})"
+                f"the network could not be lowered ({type(fault).__name__}: {first_line(fault)})"
             ) from None
         if (limit := self.settings.max_size_mb) and (size := path.stat().st_size / 1e6) > limit:
             raise self._refusal(f"it takes {size:.2f} MB, and export.max_size_mb is {limit:g}")

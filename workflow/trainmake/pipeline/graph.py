@@ -49,7 +49,7 @@ class Graph:
         stages: dict[str, Stage] = {}
         for key, need in needs.items():
             kind = next(kind for kind in self._stage_kinds if kind.kind == need.stage)
-            stages |= kind.needed(self, key, f"{place}.{key}", *need.arguments)
+            stages |= kind.needed(self, key, f"{place}.{need.setting or key}", *need.arguments)
         return stages
 
     @functools.cached_property

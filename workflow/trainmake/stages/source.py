@@ -152,35 +152,24 @@ class Download(_Source):
         return self._cached(store) is not None
 
     def _download(self, store: Store) -> Path:
-        import huggingface_hub.errors
+        from trainmake.userfiles import hub
 
         pin = store.pin("revision", self.settings)
-        revision = pinned["commit"] if (pinned := pin.get()) else self.settings["revision"]
-        patterns = [f"*{suffix}" for suffix in self._suffixes]
-        try:
-            root = Path(
-                huggingface_hub.snapshot_download(
-                    self.name, revision=revision, allow_patterns=patterns
-                )
-            )
-        except Exception as fault:  # its errors share no base class
-            if isinstance(fault, huggingface_hub.errors.GatedRepoError):
-                raise UserError(
-                    f"{self.place}: '{self.name}' is gated. Ask for access on its Hugging Face page, and once that is "
-                    "granted, run `hf auth login` or set HF_TOKEN."
-                ) from None
-            reason = str(fault).strip().partition("\n")[0]
-            raise UserError(
-                f"{self.place}: '{self.name}' is not a folder here, and could not be downloaded from Hugging Face: {reason}"
-            ) from fault
-        pin.set({"commit": root.name, "files": [stat[0] for stat in listing.scan(root).files]})
+        pinned = pin.get() or {"commit": self.settings["revision"], "files": []}
+        names = [name for name in pinned["files"] if name.endswith(self._suffixes)]
+        root = hub.download(self.name, pinned["commit"], self._suffixes, names, self.place)
+        pin.set(
+            {"commit": root.name, "files": names or [stat[0] for stat in listing.scan(root).files]}
+        )
         return root
 
     def examine(self, worker: Worker) -> Meta:
         root = self._cached(worker.store) or self._download(worker.store)
-        used = [stat for stat in listing.scan(root).files if Path(stat[0]).suffix in self._suffixes]
+        # Other programs share the folder, and may have added files to it since.
+        names = worker.store.pin("revision", self.settings).get()["files"]
+        used = listing.scan(root, (name for name in names if name.endswith(self._suffixes)))
         settings = self.settings | {"revision": root.name}
-        return self._hash(worker, root, Listing(used, hidden=0), f"hf://{self.name}", settings)
+        return self._hash(worker, root, used, f"hf://{self.name}", settings)
 
 
 def source(

@@ -13,7 +13,7 @@ from trainmake import console
 from trainmake.artifact import files
 from trainmake.artifact.store import Entry
 from trainmake.config.models import Phase, TrainedSettings
-from trainmake.errors import UserError
+from trainmake.errors import UserError, first_line
 from trainmake.train.trainable import Trainable
 
 _LONG_RUN = 5000
@@ -33,7 +33,7 @@ def _fault(device: torch.device) -> str | None:
         with warnings.catch_warnings(action="ignore"):
             torch.compile(lambda values: values.sin() + 1)(torch.ones(8, device=device))
     except RuntimeError as fault:
-        return str(fault).strip().splitlines()[0]
+        return first_line(fault)
     return None
 
 

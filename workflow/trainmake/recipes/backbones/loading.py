@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from trainmake.decoders import imagefile
-from trainmake.errors import UserError
+from trainmake.errors import UserError, first_line
 from trainmake.recipes.backbones.backbone import Backbone, Tokens
 from trainmake.train import weights
 from trainmake.userfiles import usercode
@@ -83,9 +83,7 @@ def from_folder(
                 f"the images' side is {size}, less than one of the backbone's {backbone.patch} px patches."
             )
     except (ValueError, OSError, RuntimeError, SafetensorError) as fault:
-        raise UserError(
-            f"the network in {folder} cannot be loaded: {_first_line(fault)}"
-        ) from fault
+        raise UserError(f"the network in {folder} cannot be loaded: {first_line(fault)}") from fault
     return backbone
 
 
@@ -98,10 +96,6 @@ def tried(backbone: Backbone, size: int) -> Tokens:
         if usercode.blame(fault):
             raise
         raise UserError(
-            f"the network cannot run on images of {size} px: {_first_line(fault)}"
+            f"the network cannot run on images of {size} px: {first_line(fault)}"
         ) from fault
     return found
-
-
-def _first_line(fault: Exception) -> str:
-    return str(fault).strip().partition("\n")[0]

@@ -122,7 +122,9 @@ class ClassifierSettings(ClassifierPhase, TrainedSettings):
     def needs(self, config: Config) -> dict[str, Need]:
         needs = {"data": Need("images", self.data, "squash", self.image_size)}
         if self.is_pretrained:
-            needs["pretrained"] = Need("source", "hub", self.network, self.revision)
+            needs["pretrained"] = Need(
+                "source", "hub", self.network, self.revision, setting="network"
+            )
         elif self.network:
             needs["network"] = Need("source", "code", self.network)
         if self.teacher and not config.models[self.teacher].classifies(config):

@@ -62,5 +62,8 @@ class CustomSettings(TrainedSettings):
         needs |= self.stored_needs(config, self.features, self.teacher)
         if self.weights:
             needs["weights"] = Need("source", "weights", self.weights)
-        files = {f"files.{n}": Need("source", "file", name) for n, name in enumerate(self.files)}
+        files = {
+            f"files.{n}": Need("source", "file", name, setting="files")
+            for n, name in enumerate(self.files)
+        }
         return needs | {"recipe": Need("source", "code", self.recipe)} | files
