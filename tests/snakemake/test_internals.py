@@ -13,6 +13,12 @@ NEEDED = [
     "remote_exec",
     "local_exec",
     "dryrun",
+    "execute",
+    "_onstart",
+    "_onsuccess",
+    "_onerror",
+    "execution_settings.no_hooks",
+    "storage_settings.shared_fs_usage",
     "executor_settings",
     "rules",
     "touch",
@@ -51,7 +57,7 @@ rule one:
 onstart:
     for name in {needed}:
         lacks(workflow, name)
-    for name in ("restart_times", "attempt", "is_group", "output", "rule.expand_resources"):
+    for name in ("restart_times", "attempt", "is_group", "is_norun", "output", "rule.expand_resources"):
         lacks(next(iter(workflow.dag.jobs)), name)
     lacks(logging.getLogger("snakemake.logging").handlers[0], "setStream")
     print("typed:", *workflow.config_settings.config_args)
@@ -59,7 +65,7 @@ onstart:
 
 
 @pytest.mark.slow
-def test_snakemake_still_has_what_the_engine_uses(work):
+def test_snakemake_still_has_the_private_parts_that_are_used(work):
     Path("Snakefile").write_text(SNAKEFILE.replace("{needed}", repr([*NEEDED, "never_was"])))
     output = work.snakemake("--config", "key={a: 'b'}")
     gone = re.findall(r"^gone: (.*)", output, re.M)
@@ -67,11 +73,11 @@ def test_snakemake_still_has_what_the_engine_uses(work):
     assert "typed: key={a: 'b'}" in output
 
 
-def test_only_the_engine_touches_snakemakes_objects_and_all_that_it_touches_is_listed():
+def test_only_one_module_touches_snakemakes_objects_and_all_that_it_touches_is_listed():
     sources = [*ROOT.glob("workflow/**/*.py"), *ROOT.glob("workflow/**/*.smk")]
     touching = {
         path.name: set(found)
         for path in sources
         if (found := re.findall(r"workflow\.(\w+)", path.read_text()))
     }
-    assert touching == {"engine.py": {name.partition(".")[0] for name in NEEDED}}
+    assert touching == {"internals.py": {name.partition(".")[0] for name in NEEDED}}

@@ -26,7 +26,6 @@ class Asked(dict):
         ({"cards": 0, "gpu": 0, "gpu_model": "a100"}, ""),
         ({"cards": 0, "gpu": 0, "gres": "gpu:1"}, ""),
         ({"cards": 0, "gpu": 1, "gpu_model": "a100"}, "--gpus=a100:1"),
-        ({"gres": "gpu:1"}, "--gres=gpu:1"),
     ],
 )
 def test_cards_are_asked_for_once_and_only_by_jobs_that_can_use_them(asked, flags):

@@ -14,7 +14,7 @@ def test_a_run_shows_its_plan_and_results_and_logs_the_rest(work):
     assert "Job stats" in work.snakemake("-n")
     lines = work.snakemake().splitlines()
     assert len(lines) <= 20
-    assert "7 jobs to run" in "".join(lines)
+    assert "8 jobs to run" in "".join(lines)
     score, size, report = lines[-3:]
     assert score.startswith(
         f"splat: val_psnr {work.meta('models/splat')['summary']['val_psnr']:.4g} (the mean image: "

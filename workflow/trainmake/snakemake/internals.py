@@ -1,7 +1,7 @@
 """Everything that trainmake takes from Snakemake's own objects, beyond the rule language.
 
-None of this is Snakemake's public interface. `tests/pipeline/test_engine.py` names whatever a new
-release has moved.
+None of this is Snakemake's public interface. pyproject.toml therefore allows only the tested
+minor release, and `tests/snakemake/test_internals.py` names whatever a new one has moved.
 """
 
 import functools
@@ -10,17 +10,26 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from trainmake import console
+
+
+class ComingJob(NamedTuple):
+    rule: str
+    output: str
+    """Its first output, or the empty text."""
+    is_ours: bool
 
 
 class Internals:
     def __init__(self, workflow: Any) -> None:
         self._workflow = workflow
         self.is_module = not workflow.modifier.is_main_snakefile()
+        self._earlier_rules = set(workflow.rules)
+        self._own_rules: set[Any] = set()
 
-    # How it was started
+    # How Snakemake was started
 
     @property
     def is_top_level(self) -> bool:
@@ -47,7 +56,7 @@ class Internals:
 
     @property
     def builds_for_a_person(self) -> bool:
-        """Whether it also builds in its own work folder, and no flag has chosen what it prints."""
+        """Whether the run builds here, in its own work folder, and no flag has chosen what to print."""
         shown = self._workflow.output_settings
         chosen = shown.verbose or shown.printshellcmds or shown.quiet
         return self.builds_here and not (chosen or self.is_module)
@@ -66,6 +75,13 @@ class Internals:
     def has_default_storage(self) -> bool:
         settings = self._workflow.storage_settings
         return settings is not None and settings.default_storage_provider is not None
+
+    @property
+    def shares_files(self) -> bool:
+        """Whether jobs see the work folder. That is settled only once the executor is chosen."""
+        return any(
+            use.name == "INPUT_OUTPUT" for use in self._workflow.storage_settings.shared_fs_usage
+        )
 
     @property
     def cores(self) -> int:
@@ -88,36 +104,67 @@ class Internals:
         """Each `key=value` after `--config`, as it was typed."""
         return list(self._workflow.config_settings.config_args)
 
-    # Steering it
+    # Steering Snakemake
+
+    def claim_rules(self) -> None:
+        """Take the rules that were defined since this object was made as trainmake's own."""
+        self._own_rules = set(self._workflow.rules) - self._earlier_rules
+
+    def around_run(self, start: Callable[[], None], finish: Callable[[], None]) -> None:
+        """Call `start` before the user's `onstart`, and `finish` before their `onsuccess`.
+
+        A Snakefile keeps only its last handler of each kind, so ours are joined to those when the
+        run begins. `--no-hooks` leaves out the user's alone. A module gets none, as in Snakemake.
+        """
+        workflow, execute = self._workflow, self._workflow.execute
+
+        def in_turn(ours: Callable[[], None], theirs: Callable[[Any], None], log: Any) -> None:
+            ours()
+            theirs(log)
+
+        def execute_with_handlers(*args: Any, **kwargs: Any) -> Any:
+            if workflow.execution_settings.no_hooks:
+                workflow.execution_settings.no_hooks = False
+                workflow._onstart = workflow._onsuccess = workflow._onerror = lambda log: None
+            workflow._onstart = functools.partial(in_turn, start, workflow._onstart)
+            workflow._onsuccess = functools.partial(in_turn, finish, workflow._onsuccess)
+            return execute(*args, **kwargs)
+
+        if self.is_top_level and not self.is_module:
+            workflow.execute = execute_with_handlers
 
     def limit_resource(self, name: str, default: int) -> None:
         if name not in self._workflow.global_resources:
             self._workflow.register_resource(name, default)
 
     def amend_resources(self, amend: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
-        """Pass each job's resources through `amend`, after a profile's have been laid over its rule's."""
+        """Pass our jobs' resources through `amend`, after a profile's have been laid over its rule's."""
 
         def amended(expand: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
             resources = expand(*args, **kwargs)
             return type(resources)(fromdict=amend(dict(resources.items())))
 
-        for rule in self._workflow.rules:
+        for rule in self._own_rules:
             rule.expand_resources = functools.partial(amended, rule.expand_resources)
 
     def force(self, output: str) -> None:
         """Have a job run whatever its files' times say. Call it while the graph is being built."""
         self._workflow.dag.forcefiles.add(output)
 
-    def outputs_to_make(self) -> list[str]:
-        """The first output of each job that will run."""
-        return [str(job.output[0]) for job in self._workflow.dag.needrun_jobs() if job.output]
+    def coming_jobs(self) -> list[ComingJob]:
+        """The jobs that will run, without those of rules that only name targets."""
+        return [
+            ComingJob(job.rule.name, next(map(str, job.output), ""), job.rule in self._own_rules)
+            for job in self._workflow.dag.needrun_jobs()
+            if not job.is_norun
+        ]
 
     def filter_console(self, keep: Callable[[logging.LogRecord], bool]) -> None:
-        """Only if it builds for a person. Snakemake's log file still gets every record."""
+        """Filter the console of a run that builds for a person. The log file gets every record."""
         held: list[logging.LogRecord] = []
 
         def passes(handler: logging.Handler, record: logging.LogRecord) -> bool:
-            # Its header comes just before the executor is known.
+            # Snakemake prints its header just before the executor is known.
             if self._workflow.executor_plugin is None:
                 if is_header := getattr(record, "event", None) == "workflow_started":
                     held.append(record)
@@ -143,13 +190,13 @@ class Internals:
         return [str(path) for job in self._workflow.dag.finished_jobs for path in job.output]
 
     def decide_retries(self, should_retry: Callable[[str], bool]) -> None:
-        """Ask `should_retry`, with a failed job's first output, before any of its retries is used."""
+        """Ask `should_retry`, with its first output, before a failed job of ours uses a retry."""
         scheduler = self._workflow.scheduler
         handle = scheduler._handle_error
 
         def handle_error(job: Any, *args: Any, **kwargs: Any) -> None:
-            ours = job.restart_times and not job.is_group() and job.output
-            if ours and not should_retry(str(job.output[0])):
+            ours = not job.is_group() and job.rule in self._own_rules
+            if ours and job.restart_times and not should_retry(str(job.output[0])):
                 job.attempt = job.restart_times + 1
             handle(job, *args, **kwargs)
 
@@ -171,11 +218,11 @@ class Internals:
         plugin.query_job_status = query_job_status
 
     def survive_sigterm(self) -> None:
-        """Its SIGTERM handler takes a lock, and hangs if its own thread already has that."""
+        """The scheduler's SIGTERM handler takes a lock, and hangs if its thread already holds that lock."""
         self._workflow.scheduler._lock = threading.RLock()
 
     def survive_lost_output(self) -> None:
-        """It logs a job's end before it counts it, so with a broken pipe it would wait for ever."""
+        """Snakemake logs a job's end before counting it, so a broken pipe would hang the run."""
         for handler in self._console_handlers():
             handler.setStream(console.Lossy(handler.stream))
         sys.stdout, sys.stderr = console.Lossy(sys.stdout), console.Lossy(sys.stderr)

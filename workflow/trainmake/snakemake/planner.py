@@ -5,7 +5,7 @@ import os
 import shlex
 import signal
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -28,6 +28,10 @@ from trainmake.snakemake.internals import Internals
 from trainmake.snakemake.resources import Resources, one_gpu_request
 
 _PLAN_VARIABLE = "TRAINMAKE_PLAN"
+_SHARED_FOLDER = (
+    "trainmake's jobs must all see one work folder, so no setting lets an executor without a shared "
+    "file system run them. Use one machine, or a cluster whose nodes share that folder."
+)
 
 
 class Named(Protocol):
@@ -63,8 +67,8 @@ class Planner:
         with _one_message():
             if self._snakemake.has_default_storage:
                 raise UserError(
-                    "trainmake keeps its own store, which --default-storage-provider would pass by. "
-                    "Set `remote` in config.yaml instead, and run `trainmake push`."
+                    f"--default-storage-provider cannot be used. {_SHARED_FOLDER} To keep a copy of "
+                    "finished work in a bucket, set `remote` in config.yaml and run `trainmake push`."
                 )
             self.graph = Graph(self._plan(overrides), kinds)
             self._listed = self.graph.listed  # looks at every dataset and source
@@ -76,6 +80,7 @@ class Planner:
         self._state = State(self.graph)
         self._retries = retries.Retries(self._state.store)
         self._held = contextlib.ExitStack()
+        self._places: dict[Job | None, int] = {stage: n for n, stage in enumerate(self._listed)}
         self._planned: dict[str, Job] = {}
         workfolders.sign(self._state.store)
         # A cluster job parses the Snakefile again, and inherits this.
@@ -97,10 +102,14 @@ class Planner:
         return Plan(validate(overrides)) if snakemake.is_module else Plan.here(overrides)
 
     def rules_are_defined(self) -> None:
+        self._snakemake.claim_rules()
         self._snakemake.amend_resources(one_gpu_request)
+        self._snakemake.around_run(self._start, self._finish)
 
-    def start(self) -> None:
+    def _start(self) -> None:
         with _one_message():
+            if not self._snakemake.shares_files:
+                raise UserError(_SHARED_FOLDER)
             if not self._held.enter_context(self._state.store.claim()):
                 raise UserError(
                     "another snakemake is already running in this folder. Wait for it or stop it; nothing is lost either way."
@@ -109,26 +118,29 @@ class Planner:
         self._snakemake.decide_retries(self._should_retry)
         self._snakemake.survive_preemption()
         self._snakemake.survive_sigterm()
-        jobs = self._in_order(self._snakemake.outputs_to_make())
-        self._forks.begin(jobs)
+        coming = sorted(self._snakemake.coming_jobs(), key=lambda job: self._place(job.output))
+        self._forks.begin(
+            self._planned[job.output] for job in coming if job.output in self._planned
+        )
         if self._snakemake.builds_for_a_person:
-            self._display.begin(jobs)
+            self._display.begin(coming, self._planned)
 
-    def _in_order(self, outputs: Iterable[str]) -> list[Job]:
-        """The jobs with those outputs, each stage after its inputs."""
-        places: dict[Job, int] = {stage: place for place, stage in enumerate(self._listed)}
-        jobs = [self._planned[output] for output in set(outputs) if output in self._planned]
-        return sorted(jobs, key=lambda job: (places.get(job.towards, len(places)), job.output))
+    def _place(self, output: str) -> tuple[int, str]:
+        """A key that sorts each stage's jobs after those of its inputs, and other jobs last."""
+        job = self._planned.get(output)
+        return self._places.get(job and job.towards, len(self._places)), output
 
     def _should_retry(self, output: str) -> bool:
         job = self._planned.get(output)
         return self._retries.should_retry(output, job.series if job else output)
 
-    def finish(self) -> None:
+    def _finish(self) -> None:
         """Say what this run made."""
         console.show("")
-        for job in self._in_order(self._snakemake.finished_outputs()):
-            if news := job.announcement():
+        for output in sorted(
+            self._planned.keys() & self._snakemake.finished_outputs(), key=self._place
+        ):
+            if news := self._planned[output].announcement():
                 console.say(news)
 
     # A rule's files

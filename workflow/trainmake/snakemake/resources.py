@@ -78,9 +78,7 @@ def one_gpu_request(asked: dict[str, Any]) -> dict[str, Any]:
 
     The SLURM plugin sends `gres` beside `--gpus`, and a `gpu_model` even with a count of zero.
     """
-    if "cards" not in asked:
-        return asked  # a rule that is not ours
-    if not asked["cards"]:
+    if not asked.get("cards"):
         unwanted = ["gres"] * _gres_has_gpu(asked) + ["gpu_model"] * (not asked.get("gpu"))
     elif _gres_has_gpu(asked):
         unwanted = ["gpu", "gpu_model"]
