@@ -40,7 +40,7 @@ def test_a_profiles_gpu_model_reaches_only_the_jobs_with_cards(work):
     planned = work.snakemake("results/splat.onnx", "-n", *words)
     asked = dict(re.findall(r"rule (\w+):\n(?:    .*\n)*?    resources: (.*)", planned))
     assert {rule for rule in asked if "a100" in asked[rule]} == {"train", "finish_splat"}
-    assert "gpu=2" in asked["train"]
+    assert {"gpu=2", "nodes=1"} <= set(asked["train"].split(", "))
     assert "gpu=0" in asked["export"]
 
 

@@ -53,3 +53,13 @@ def test_the_next_chunk_keeps_the_memory_that_the_last_one_needed(work):
         raise MemoryError
     assert retries.should_retry(str(first.output), first.series)
     assert [retries.memory_factor(job.series) for job in (first, second, model)] == [2, 2, 1]
+
+
+def test_many_killed_chunks_ask_for_at_most_four_times_the_memory(work):
+    retries, factors = Retries(STORE), []
+    for chunk in "abcdef":
+        with pytest.raises(MemoryError), noted(STORE, chunk):
+            raise MemoryError
+        assert retries.should_retry(chunk, "series")
+        factors.append(retries.memory_factor("series"))
+    assert factors == [2, 4, 4, 4, 4, 4]

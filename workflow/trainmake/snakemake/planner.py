@@ -206,6 +206,7 @@ class Planner:
             "local_jobs": of_job(self._resources.local_jobs),
             "mem_mb": of_job(lambda job: job.mem_mb * self._retries.memory_factor(job.series)),
             "runtime": kind.minutes,
+            "nodes": 1,  # SLURM would be free to spread a job's cards over several
             "gpu": of_job(self._resources.gpu),
             "cards": of_job(self._resources.cards),
         }

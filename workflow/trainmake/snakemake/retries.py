@@ -16,6 +16,8 @@ from trainmake.artifact.store import Store
 from trainmake.errors import Abandoned, Stopped, is_out_of_memory, may_pass
 
 _FRUITLESS_TRIES = 3
+_MOST_DOUBLINGS = 2
+"""A job that is killed for another cause than memory must still fit on a node."""
 
 
 def _note(store: Store, output: str) -> Path:
@@ -56,10 +58,10 @@ class Retries:
         self._kills: Counter[str] = Counter()
 
     def memory_factor(self, series: str) -> int:
-        return 1 << self._kills[series]
+        return 1 << min(self._kills[series], _MOST_DOUBLINGS)
 
     def should_retry(self, output: str, series: str) -> bool:
-        """`series` is that of the job with this output."""
+        """Jobs of one `series` continue each other's work, and so share their memory factor."""
         note = files.read_json(_note(self._store, output)) or {"ending": "never started"}
         _note(self._store, output).unlink(missing_ok=True)
         self._fruitless[output] = 0 if note["ending"] == "saved" else self._fruitless[output] + 1
