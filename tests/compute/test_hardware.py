@@ -1,3 +1,5 @@
+import re
+
 import psutil
 import pytest
 import torch
@@ -43,10 +45,27 @@ def test_a_job_never_falls_back_to_the_cpu_in_silence(work, cards):
 def test_a_card_that_torch_has_no_kernels_for_is_not_pinned(work, cards, capfd, capability, build):
     cards(1, capability, "CUDA error: no kernel image is available for execution on the device")
     assert hardware.resolve("auto", "fp32", pin := STORE.pin("stage")) == hardware.CPU
-    assert pin.get()["device"] == "cpu"
+    assert pin.get() == {"precision": "fp32"}
     assert build in capfd.readouterr().err
     with pytest.raises(UserError, match=f"no kernels for the Card .* {build}"):
         hardware.probe("cuda", "auto")
+
+
+@pytest.mark.parametrize(
+    ("build", "advice"), [("13.0", "driver for CUDA 13.0"), (None, "CUDA build")]
+)
+def test_a_card_that_torch_cannot_see_is_named_and_the_work_moves_to_it_later(
+    work, cards, capfd, monkeypatch, build, advice
+):
+    cards(0)
+    monkeypatch.setattr("trainmake.compute.cards.visible", lambda: ["GPU-a"])
+    monkeypatch.setattr(torch.version, "cuda", build)
+    assert hardware.resolve("auto", "fp32", pin := STORE.pin("stage")) == hardware.CPU
+    assert re.search(f"nvidia-smi lists a card.*{advice}", capfd.readouterr().err)
+    with pytest.raises(UserError, match=advice):
+        hardware.probe("cuda", "auto")
+    cards(1)
+    assert hardware.resolve("auto", "fp32", pin).device.type == pin.get()["device"] == "cuda"
 
 
 def test_a_scheduled_job_takes_the_card_that_it_was_given(cards):

@@ -23,7 +23,7 @@ def visible() -> list[str]:
     except (OSError, subprocess.SubprocessError):
         return []
     if _VISIBLE in os.environ:
-        return os.environ[_VISIBLE].replace(",", " ").split()
+        return [card for card in os.environ[_VISIBLE].replace(",", " ").split() if card != "-1"]
     return listed.stdout.split()
 
 

@@ -8,6 +8,7 @@ import torch
 
 from trainmake import console
 from trainmake.artifact.store import Pin
+from trainmake.compute import cards
 from trainmake.errors import UserError
 
 _HEADROOM = 1.25
@@ -78,12 +79,28 @@ def _lacks_kernels(device: torch.device) -> str | None:
     return None
 
 
+def _unusable_card() -> str | None:
+    """Why torch cannot use a card that this machine has, and what to install."""
+    if has(card := torch.device("cuda")):
+        return _lacks_kernels(card)
+    if not cards.visible():
+        return None
+    lack = f"nvidia-smi lists a card, which torch {torch.__version__} cannot use"
+    if torch.version.cuda is None:
+        return f"{lack}. Install a CUDA build of torch"
+    return (
+        f"{lack}. Install a driver for CUDA {torch.version.cuda}, or a build of torch for the CUDA "
+        "version that nvidia-smi shows"
+    )
+
+
 def _best() -> str:
-    if not has(card := torch.device("cuda")):
-        return "mps" if has(torch.device("mps")) else "cpu"
-    if fault := _lacks_kernels(card):
-        console.warn(f"{fault}, and set `device: cuda`. Until then the CPU is used.")
-    return "cpu" if fault else "cuda"
+    if fault := _unusable_card():
+        console.warn(
+            f"{fault}. Until then the CPU is used, and afterwards the work moves to the card."
+        )
+        return "cpu"
+    return next(name for name in ("cuda", "mps", "cpu") if has(torch.device(name)))
 
 
 def probe(device: str, precision: str, *, needs_gpu: bool = False, rank: int = 0) -> Hardware:
@@ -96,8 +113,9 @@ def probe(device: str, precision: str, *, needs_gpu: bool = False, rank: int = 0
             )
         device = "cuda"  # it sees only its own cards, whatever numbers they have on the node
     if not has(chosen := torch.device(_best() if device == "auto" else device)):
+        why = (chosen.type == "cuda" and _unusable_card()) or f"This is torch {torch.__version__}"
         raise UserError(
-            f"device: {device} is not available here (torch {torch.__version__}). Set `device: auto` or `cpu`."
+            f"device: {device} is not available here. {why}. Or set `device: auto` or `cpu`."
         )
     if rank and chosen.type != "cpu":
         if chosen != torch.device("cuda") or not has(torch.device("cuda", rank)):
@@ -116,7 +134,10 @@ def probe(device: str, precision: str, *, needs_gpu: bool = False, rank: int = 0
 def resolve(
     device: str, precision: str, pin: Pin, *, needs_gpu: bool = False, rank: int = 0
 ) -> Hardware:
-    """The first job of a stage resolves each `auto`. Later ones obey its choice, or stop."""
+    """The first job of a stage resolves each `auto`. Later ones obey its choice, or stop.
+
+    A CPU that only stands in for an unusable card is not pinned, so the work can move to the card.
+    """
     with pin.lock():
         pinned = pin.get()
         if pinned and "device" in pinned and device == "auto":
@@ -134,7 +155,11 @@ def resolve(
                 "this work began in bf16, which this machine lacks. Continue on one that has it, "
                 "set `precision: bf16` to emulate it slowly, or `precision: fp32` to start again."
             )
-        pin.set({"device": hardware.device.type, "precision": hardware.precision})
+        stopgap = device == "auto" and hardware.device.type == "cpu" and _unusable_card()
+        pin.set(
+            {"precision": hardware.precision}
+            | ({} if stopgap else {"device": hardware.device.type})
+        )
     return hardware
 
 
