@@ -56,6 +56,17 @@ def test_chunks_and_activation_checkpointing_change_no_byte(work, chunk_steps, r
     )
 
 
+def test_numpy_and_python_draw_by_the_seed_and_the_step_alone(work):
+    def draws(**settings):
+        Path("draws.txt").write_text("")
+        result(watched(work, recipe="watched.py:Drawing", **settings), "m")
+        return Path("draws.txt").read_text().split()
+
+    whole = draws()
+    assert draws(chunk_steps=5) == whole
+    assert len({*whole, *draws(seed=1)}) == 2 * 2 * 12
+
+
 def test_activation_checkpointing_keeps_less_for_the_backward_pass():
     from trainmake.recipes.dloc.network import DLocNet
     from trainmake.train import recompute

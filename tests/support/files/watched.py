@@ -1,11 +1,13 @@
 """A recipe that notes each step, and misbehaves as the environment tells it to."""
 
 import os
+import random
 import signal
 import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from trainmake.recipes.base import Recipe, to_unit
@@ -59,3 +61,12 @@ class Watched(Recipe):
         return {
             "loss": float((self.predict(network, batch) - to_unit(batch["images"])).square().mean())
         }
+
+
+class Drawing(Watched):
+    """It notes what NumPy's and Python's own generators give at each step."""
+
+    def loss(self, network, batch, step):
+        with Path("draws.txt").open("a") as file:
+            print(np.random.random(), random.random(), file=file)
+        return super().loss(network, batch, step)

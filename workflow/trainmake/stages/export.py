@@ -86,10 +86,11 @@ class Export(Stage):
         import torch
 
         from trainmake.compute.hardware import CPU
+        from trainmake.compute.seeding import seed_all
         from trainmake.export.gate import Gate
 
         recipe = self.spec.open(worker, self, CPU)
-        torch.manual_seed(0)  # a user's recipe may draw its example inputs
+        seed_all(0)  # a user's recipe may draw its example inputs
         with torch.no_grad():
             network, part = self.network(recipe), self.format.part
             gate = Gate(

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from trainmake import console
 from trainmake.artifact import files
 from trainmake.compute import memory
+from trainmake.compute.seeding import reseed
 from trainmake.compute.team import Team
 from trainmake.config.models import Phase, TrainedSettings
 from trainmake.errors import Stopped, UserError
@@ -17,7 +18,7 @@ from trainmake.train import checkpoint, recompute
 from trainmake.train.batches import Batches, Division, Residence, choose_residence
 from trainmake.train.compiling import Kernels
 from trainmake.train.run import Run
-from trainmake.train.step import Stepper, reseed
+from trainmake.train.step import Stepper
 from trainmake.train.trainable import Trainable
 from trainmake.train.weights import State
 

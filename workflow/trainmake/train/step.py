@@ -5,10 +5,10 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
+from trainmake.compute.seeding import reseed
 from trainmake.compute.team import Team
 from trainmake.config.models import Phase
 from trainmake.train.batches import Division
@@ -22,14 +22,6 @@ def learning_rate(phase: Phase, step: int) -> float:
         phase.lr_end + (phase.lr - phase.lr_end) * (1 + math.cos(math.pi * step / phase.steps)) / 2
     )
     return min(phase.lr * (step + 1) / max(phase.warmup * phase.steps, 1), cosine)
-
-
-def reseed(seed: list[int], device: torch.device) -> None:
-    """Seed torch's own generator, so that dropout in a user's network repeats too."""
-    value = int(np.random.SeedSequence(seed).generate_state(1)[0])
-    torch.default_generator.manual_seed(value)
-    if device.type in ("cuda", "mps"):
-        getattr(torch, device.type).manual_seed(value)
 
 
 class _Loss(nn.Module):

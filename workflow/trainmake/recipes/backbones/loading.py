@@ -10,6 +10,7 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
+from trainmake.compute.seeding import seed_all
 from trainmake.decoders import imagefile
 from trainmake.errors import UserError, first_line
 from trainmake.recipes.backbones.backbone import Backbone, Tokens
@@ -43,7 +44,7 @@ def squashing(settings: Mapping[str, Any]) -> imagefile.Preprocessing:
 
 def from_file(path: Path, factory: str, state: Path | None) -> Backbone:
     # Every shard must get the same weights, even from a factory that draws them.
-    torch.manual_seed(0)
+    seed_all(0)
     module = usercode.load(path, factory)()
     if not isinstance(module, nn.Module) or not hasattr(module, "forward_features"):
         raise UserError(f"{path}:{factory} must return a module with `forward_features`.")

@@ -17,6 +17,7 @@ from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.store import Entry
 from trainmake.compute import threads
 from trainmake.compute.hardware import CPU
+from trainmake.compute.seeding import reseed
 from trainmake.config.models import Phase, TrainedSettings
 from trainmake.pipeline.trial import Cost, Trial
 from trainmake.pipeline.worker import Worker
@@ -24,7 +25,7 @@ from trainmake.recipes.base import Recipe
 from trainmake.train import weights
 from trainmake.train.batches import Batches, Division
 from trainmake.train.run import Run, write_metrics
-from trainmake.train.step import Stepper, reseed
+from trainmake.train.step import Stepper
 
 if TYPE_CHECKING:
     from trainmake.stages.model.stage import Model
