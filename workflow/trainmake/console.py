@@ -3,9 +3,10 @@
 import contextlib
 import errno
 import os
+import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import TracebackType
 from typing import Self, TextIO
@@ -13,6 +14,8 @@ from typing import Self, TextIO
 _LINE_SECONDS = 15.0
 _BRIEF_LINE_SECONDS = 60.0
 _CLEAR = "\r\x1b[K"
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+"""Control characters, line separators, bidirectional overrides, and a name's undecodable bytes."""
 _console: TextIO | None = None
 _only_errors = False
 _brief = False
@@ -44,9 +47,9 @@ def hushed() -> Iterator[None]:
             os.close(kept)
 
 
-def log(message: str) -> None:
+def log(*lines: str) -> None:
     if not _only_errors:
-        _write(sys.stderr, message)
+        _write(sys.stderr, lines)
 
 
 def say(message: str) -> None:
@@ -55,7 +58,7 @@ def say(message: str) -> None:
 
 
 def detail(message: str) -> None:
-    """Say it, unless the console is being kept brief."""
+    """Write to the log, and to the console unless that is being kept brief."""
     (log if _brief else say)(message)
 
 
@@ -67,31 +70,36 @@ def show(status: str) -> None:
             os.write(sys.stderr.fileno(), f"{_CLEAR}{status[: width - 1]}\r".encode())
 
 
-def fail(message: str) -> None:
-    """Say it even in a process that keeps quiet."""
-    _write(sys.stderr, message)
+def fail(*lines: str) -> None:
+    """Write to the log and the console, even in a process that keeps quiet."""
+    _write(sys.stderr, lines)
     if _console is not None:
-        _write(_console, message)
+        _write(_console, lines)
 
 
 def warn(message: str) -> None:
     say(f"warning: {message}")
 
 
-def error(message: str) -> None:
-    fail(f"error: {message}")
+def error(message: str, excerpt: str = "") -> None:
+    """`excerpt` is the line of the user's file that the message is about."""
+    fail(f"error: {message}", *[f"  {excerpt}"] * bool(excerpt))
 
 
 def printable(text: str) -> str:
-    """Text in which a file name's control characters and undecodable bytes are escaped."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    """Text on one line, with escapes for what would break that line or reorder the text around it.
+
+    Joiners, special spaces and newer emoji are parts of real names, and stay.
+    """
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def _write(stream: TextIO, message: str) -> None:
+def _write(stream: TextIO, lines: Iterable[str]) -> None:
     # A full disk or a closed terminal must not hide the error that is being reported.
     with contextlib.suppress(OSError):
         start = _CLEAR if stream.isatty() else ""  # a bar may be on that line
-        os.write(stream.fileno(), f"{start}{printable(message)}\n".encode())
+        text = "".join(f"{printable(line)}\n" for line in lines)
+        os.write(stream.fileno(), f"{start}{text}".encode())
 
 
 class Lossy:

@@ -16,6 +16,11 @@ _PASSING = (
 class UserError(Exception):
     """A fault in the config, the data or the machine. Its message names the cause and the fix."""
 
+    def __init__(self, message: str, excerpt: str = "") -> None:
+        """`excerpt` is the line of the user's file that the message is about."""
+        super().__init__(message)
+        self.excerpt = excerpt
+
 
 class Stopped(BaseException):
     """The job was asked to stop. Like KeyboardInterrupt, it passes through `except Exception`."""

@@ -120,9 +120,11 @@ def _estimate(graph: Graph, name: str, indexes: dict[str, dict[str, str]]) -> li
         ]
         trial = subprocess.run(command, capture_output=True, text=True)
     if trial.returncode:
+        said = trial.stderr.rpartition("error: ")[2].strip().splitlines()
         console.error(
-            f"{name}: {trial.stderr.rpartition('error: ')[2].strip() or 'its trial was killed, most likely for memory'}"
+            f"{name}: {said[0] if said else 'its trial was killed, most likely for memory'}"
         )
+        console.fail(*said[1:])
         return None
     cost = json.loads(trial.stdout.splitlines()[-1])
     seconds, size = cost["seconds"], cost["bytes"]

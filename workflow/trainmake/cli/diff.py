@@ -42,7 +42,7 @@ def _compare(old: Release, new: Release, threads: int) -> None:
         else:
             _score_on_caches(old, new, items, threads)
     except UserError as fault:
-        print(console.printable(f"They could not be scored: {fault}\n"))
+        print(console.printable(f"They could not be scored: {fault}"), end="\n\n")
 
 
 def _unseen(old: Release, new: Release) -> list[Item]:

@@ -201,10 +201,13 @@ def main(words: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         return 141
     except Exception as fault:
-        if message := explain(fault) or usercode.blame(fault):
-            if arguments.command == "job" and not explain(fault):
-                console.log(traceback.format_exc())
-            console.error(message)
+        lines = traceback.format_exc().splitlines()
+        if message := explain(fault):
+            console.error(message, getattr(fault, "excerpt", ""))
+        elif blamed := usercode.blame(fault):
+            if arguments.command == "job":
+                console.log(*lines)
+            console.error(str(blamed), blamed.excerpt)
         else:
-            console.fail(traceback.format_exc())
+            console.fail(*lines)
         return 1

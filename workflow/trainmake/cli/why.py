@@ -2,12 +2,9 @@
 
 from argparse import Namespace
 
-from trainmake import console
 from trainmake.artifact.store import Results
 from trainmake.pipeline import lineage
 
 
 def run(arguments: Namespace) -> None:
-    print(
-        console.printable("\n".join(lineage.tree(lineage.trace(arguments.file, Results().store))))
-    )
+    print(*lineage.tree(lineage.trace(arguments.file, Results().store)), sep="\n")

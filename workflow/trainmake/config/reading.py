@@ -100,7 +100,7 @@ def parse_yaml(text: str, origin: str) -> Any:
             problem = "a tab. YAML is indented and separated with spaces."
         elif "\\" in source and '"' in source:
             problem += " Put a Windows path in single quotes, or use forward slashes."
-        raise UserError(f"{origin}, line {line + 1}: {problem}\n  {source}") from None
+        raise UserError(f"{origin}, line {line + 1}: {problem}", source) from None
     except (yaml.YAMLError, ValueError, RecursionError) as fault:
         raise UserError(f"{origin}: not valid YAML: {fault}") from None
 

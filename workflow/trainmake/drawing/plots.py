@@ -40,7 +40,9 @@ def plot(target: Path | BinaryIO, width: float = 5.0, height: float = 3.2) -> It
         target.write(encoded.getvalue())
 
 
-def gallery(path: Path, pictures: Array, captions: Sequence[str], columns: int = 6) -> None:
+def gallery(
+    path: Path, pictures: Array, captions: Sequence[Sequence[str]], columns: int = 6
+) -> None:
     """(N,H,W,3) pictures in a grid, each above its lines of text."""
     rows = math.ceil(len(pictures) / (columns := min(columns, len(pictures))))
     with (
@@ -57,7 +59,7 @@ def gallery(path: Path, pictures: Array, captions: Sequence[str], columns: int =
             axes.set_axis_off()
             lines = [
                 part
-                for line in console.printable(caption).split("\n")
+                for line in map(console.printable, caption)
                 for part in textwrap.wrap(line, 23, max_lines=2, placeholder="…")
             ]
             axes.text(

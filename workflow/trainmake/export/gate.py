@@ -181,7 +181,7 @@ class Gate:
         except Exception as fault:
             if explain(fault):
                 raise
-            console.log("".join(traceback.format_exception(fault)))
+            console.log(*traceback.format_exc().splitlines())
             raise self._refusal(
                 f"the network could not be lowered ({type(fault).__name__}: {first_line(fault)})"
             ) from None
@@ -203,7 +203,7 @@ class Gate:
         if ran.returncode == -signal.SIGKILL:
             raise MemoryError
         if ran.returncode:
-            console.log(ran.stderr)
+            console.log(*ran.stderr.splitlines())
             if "No space left" in ran.stderr:
                 raise OSError(errno.ENOSPC, "No space left on device")
             said = [line for line in ran.stderr.splitlines() if line.strip("> ")] or [

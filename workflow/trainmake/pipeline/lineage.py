@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from trainmake import console
 from trainmake.artifact import files, tags
 from trainmake.artifact.digest import file_hash
 from trainmake.artifact.meta import InputFacts, Meta
@@ -126,7 +127,7 @@ def tree(root: Node) -> list[str]:
             draw(parent, rest + ("└─ " if last else "├─ "), rest + ("   " if last else "│  "))
 
     draw(root, "", "")
-    return lines
+    return list(map(console.printable, lines))
 
 
 def _about(node: Node) -> str:

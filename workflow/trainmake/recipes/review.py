@@ -54,7 +54,9 @@ def answers(
     return found
 
 
-def show(path: Path, photos: Photos, records: Sequence[Record], captions: Sequence[str]) -> None:
+def show(
+    path: Path, photos: Photos, records: Sequence[Record], captions: Sequence[Sequence[str]]
+) -> None:
     """A sheet of those photos, unless there are none."""
     if records:
         gallery(path, photos.squares(records, _THUMBNAIL), captions)
@@ -76,7 +78,9 @@ def review(
     wrong = sorted(
         (each for each in val if each.label != each.predicted), key=lambda a: -a.confidence
     )
-    captions = [f"is {a.label}\nsaid {a.predicted}\n{a.confidence:.0%} sure" for a in wrong[:SHOWN]]
+    captions = [
+        (f"is {a.label}", f"said {a.predicted}", f"{a.confidence:.0%} sure") for a in wrong[:SHOWN]
+    ]
     show(folder / "mistakes.png", photos, [each.record for each in wrong[:SHOWN]], captions)
     if multilabel:
         return {}

@@ -46,7 +46,7 @@ def _one_message() -> Iterator[None]:
     try:
         yield
     except (UserError, OSError) as fault:
-        console.error(explain(fault) or str(fault))
+        console.error(explain(fault) or str(fault), getattr(fault, "excerpt", ""))
         raise SystemExit(1) from None
 
 

@@ -71,13 +71,14 @@ def load(path: Path, name: str) -> Any:
     return getattr(module, name)
 
 
-def blame(error: BaseException) -> str | None:
+def blame(error: BaseException) -> UserError | None:
     """The error with its file and line, if it came from a user's file."""
     if isinstance(error, SyntaxError) and error.filename in _loaded:
-        return f"{error.filename}, line {error.lineno}: SyntaxError: {error.msg}"
+        return UserError(f"{error.filename}, line {error.lineno}: SyntaxError: {error.msg}")
     frames = [
         frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in _loaded
     ]
     if not frames:
         return None
-    return f"{frames[-1].filename}, line {frames[-1].lineno}: {type(error).__name__}: {error}\n  {frames[-1].line}"
+    file, number, _, line = frames[-1]
+    return UserError(f"{file}, line {number}: {type(error).__name__}: {error}", line)

@@ -56,7 +56,7 @@ def write(
     )
     wrong = [found[row] for row in order if found[row].doubt > 0]
     captions = [
-        f"labelled {a.label}\nlooks like {a.predicted}\n…{str(a.record['id'])[-22:]}"
+        (f"labelled {a.label}", f"looks like {a.predicted}", f"…{str(a.record['id'])[-22:]}")
         for a in wrong[: review.SHOWN]
     ]
     review.show(
@@ -68,7 +68,7 @@ def write(
         folder / "near_duplicates.png",
         photos,
         shown,
-        [f"{r['split']}\n…{str(r['id'])[-22:]}" for r in shown],
+        [(r["split"], f"…{str(r['id'])[-22:]}") for r in shown],
     )
     warning = (
         f"{len(pairs)} held-out photos are near copies of training photos, which flatters the results: "

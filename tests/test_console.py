@@ -1,0 +1,29 @@
+import pytest
+
+from trainmake import console
+
+
+@pytest.mark.parametrize(
+    "name", ["می\u200cخواهم", "👩\u200d🔬", "🫩", "10\u00a0kg", "写真\u3000一", "שלום\u200f"]
+)
+def test_real_text_stays_readable(name):
+    assert console.printable(name) == name
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("a\nerror: b", r"a\nerror: b"),
+        ("a\r\x1b[K\x85\u2028", r"a\r\x1b[K\x85\u2028"),
+        ("gpj.\u202eexe", r"gpj.\u202eexe"),
+        ("caf\udce9", r"caf\udce9"),
+    ],
+)
+def test_a_name_takes_one_line_of_a_message(capfd, name, shown):
+    console.warn(f"{name} is skipped")
+    assert capfd.readouterr().err == f"warning: {shown} is skipped\n"
+
+
+def test_an_error_in_a_file_shows_that_line_under_it(work, command):
+    (work.folder / "config.yaml").write_text("models:\n\tm: 1")
+    assert command("status", ok=False).splitlines()[1:] == [r"  \tm: 1"]
