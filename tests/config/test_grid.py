@@ -20,6 +20,27 @@ def test_a_name_follows_from_its_values_alone():
     assert all(re.fullmatch(r"m-init_from_\w+", name) for name in paths)
 
 
+def test_long_seeds_have_their_own_names_and_train(work):
+    seeds = [1767000000001, 1767000000002]
+    first, second = names(seed=seeds)
+    assert (first, second) == tuple(f"m-seed_{seed}" for seed in seeds)
+    assert (
+        work.photos().splat(seed=seeds[0], steps=1).build("models/splat")["settings"]["seed"]
+        == seeds[0]
+    )
+
+
+def test_a_swept_key_that_is_also_set_gets_a_warning_whose_advice_works(capfd):
+    def rates(grid):
+        models = {"m": SPLAT | {"lr": 0.5, "grid": grid}}
+        return {n: m.lr for n, m in validate({"datasets": PHOTOS, "models": models}).models.items()}
+
+    assert rates({"lr": [0.1]}) == {"m-lr_0p1": 0.1}
+    assert re.search(r"models.m.lr has no effect.*`grid: \{lr: null\}`", capfd.readouterr().err)
+    assert rates({"lr": None}) == {"m": 0.5}
+    assert capfd.readouterr().err == ""
+
+
 @pytest.mark.parametrize(
     ("grid", "message"),
     [

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from trainmake import console
 from trainmake.artifact.digest import value_hash
 from trainmake.config.schema import fault
 
@@ -20,7 +21,10 @@ def expanded(models: Mapping[Any, Any]) -> dict[str, Any]:
     for name, entry in models.items():
         for member, settings in _members(str(name), entry):
             if found.setdefault(member, settings) is not settings:
-                raise fault(f"models.{name}", f"two models would be called {member}.")
+                raise fault(
+                    f"models.{name}",
+                    f"two models would be called {member}. A fraction counts to 12 digits in a name.",
+                )
     return found
 
 
@@ -28,9 +32,15 @@ def _members(name: str, entry: Any) -> Iterator[tuple[str, Any]]:
     if not isinstance(entry, dict) or not (grid := entry.get("grid")):
         yield name, entry
         return
+    if isinstance(grid, dict):
+        grid = {key: values for key, values in grid.items() if values not in (None, "null")}
     if not isinstance(grid, dict) or not all(v and isinstance(v, list) for v in grid.values()):
         raise fault(
             f"models.{name}.grid", "needs a list for each setting, as in {lr: [1e-3, 3e-4]}."
+        )
+    for key in (key for key in grid if key in entry):
+        console.warn(
+            f"models.{name}.{key} has no effect: `grid` sweeps it. Change the grid's list, or end the sweep with `grid: {{{key}: null}}`."
         )
     if "grid" in grid:
         raise fault(f"models.{name}.grid", "cannot hold another grid.")
@@ -51,6 +61,8 @@ def _spelt(value: Any) -> str:
     """From the value alone, so that no name depends on the others, or on how a number is written."""
     if value is None or isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, int) and float(f"{value:.12g}") != value:
+        return f"{value:d}".replace("-", "m")
     with contextlib.suppress(TypeError, ValueError):
         return f"{float(value):.12g}".replace(".", "p").replace("+", "").replace("-", "m")
     if isinstance(value, str) and re.fullmatch(r"[A-Za-z0-9_]{1,30}", value):

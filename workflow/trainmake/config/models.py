@@ -69,7 +69,7 @@ class ModelSettings(Settings):
     """`splat`, `probe`, `classifier`, `distill`, `dloc`, `frames`, `pixtral`, or `file.py:Class`."""
     export: ExportSettings = ExportSettings()
     """A list of formats, or a mapping of the export settings."""
-    seed: Annotated[int | None, NEW] = Field(None, ge=0, lt=2**32)
+    seed: Annotated[int | None, NEW] = Field(None, ge=0, lt=2**63)
     """Its own seed, in place of the config's."""
     grid: Annotated[dict[str, list[Any]], NEW] = {}
     """Lists of values for some of its settings. It then stands for [one model for each combination](sweeps.md)."""

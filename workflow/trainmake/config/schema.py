@@ -21,7 +21,7 @@ class Edition(Settings):
 
 
 class Config(Edition):
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(0, ge=0, lt=2**63)
     """Seeds initial weights, batches, augmentation and noise."""
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     """`auto`, `cpu`, `cuda`, `cuda:N` or `mps`."""
