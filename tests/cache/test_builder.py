@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import shutil
 from collections import namedtuple
 from datetime import UTC, datetime
@@ -114,6 +115,21 @@ def test_borrowed_rows_are_those_of_a_fresh_cache(work, versions, bad, sharded):
         assert counts.get("n_odd", 0) == sum(picture % 2 for picture in kept)
         assert sorted(asked) == [picture for picture in pictures if picture not in seen]
         seen |= set(pictures)
+
+
+def test_a_damaged_older_cache_is_passed_over_and_left_as_it_is(work):
+    def build(version, asked):
+        wanted = Meta.begin("test", version, {}, {})
+        spec = dataclasses.replace(cache(8, asked=asked).spec, family="family")
+        counts = RowCache(entry := STORE.entry(wanted.fingerprint), spec).build()
+        entry.finish(wanted, counts, run_facts(datetime.now(UTC), family="family"))
+        return entry
+
+    older = build(1, [])
+    flip_byte(older.folder / "a.npy", 130)
+    before = sorted(older.folder.iterdir())
+    build(2, asked := [])
+    assert (asked, sorted(older.folder.iterdir())) == (list(range(8)), before)
 
 
 def test_a_rerun_computes_only_the_missing_blocks(work):

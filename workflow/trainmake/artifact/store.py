@@ -111,17 +111,23 @@ class Entry:
     def shard_locks(self) -> list[Path]:
         return sorted(self.store.lock_folder.glob(f"{self.fingerprint}.*"))
 
+    def damaged(self, meta: Meta) -> list[str]:
+        """The files that lack the hashes in the entry's record. Asking needs no lock."""
+        return [name for name, facts in meta.files.items() if not facts.matches(self.folder / name)]
+
     def intact(self) -> Meta | None:
-        """The record if the entry is finished and every hash holds. A damaged one is reopened."""
-        if (meta := self.meta()) is None:
-            return None
-        for name, facts in meta.files.items():
-            if not facts.matches(self.folder / name):
-                console.warn(f"{self.folder / name} is damaged; building it again")
-                (self.folder / "meta.json").unlink()
-                (self.folder / name).unlink(missing_ok=True)
-                return None
-        return meta
+        """The record, if the entry is finished and every hash holds. Asking needs no lock."""
+        return meta if (meta := self.meta()) and not self.damaged(meta) else None
+
+    def intact_or_reopened(self) -> Meta | None:
+        """The same for the holder of the entry's lock. A damaged entry becomes unfinished again."""
+        if (meta := self.meta()) is None or not (damaged := self.damaged(meta)):
+            return meta
+        (self.folder / "meta.json").unlink()
+        for name in damaged:
+            console.warn(f"{self.folder / name} is damaged; building it again")
+            (self.folder / name).unlink(missing_ok=True)
+        return None
 
     def finish(
         self,

@@ -52,7 +52,7 @@ class RowCache:
         self._fill(range(shard, len(self.spec.blocks), shards), joins=False)
 
     def _fill(self, mine: range, *, joins: bool) -> dict[int, ReusableRows]:
-        """A caller that `joins` gets the blocks that are lent whole, which are then not saved."""
+        """With `joins`, return the blocks that can be copied from an older cache, and do not save them."""
         spec = self.spec
         missing = [number for number in mine if self._status(number) is None]
         if not missing:
@@ -64,16 +64,18 @@ class RowCache:
             (items + len(spec.blocks[0])) * spec.item_bytes + spec.scratch_bytes,
             spec.title,
         )
-        lender = ReusableRows(
+        reusable = ReusableRows(
             self.entry.store, spec, (key for n in missing for key in self._keys(n))
         )
-        lent = {n: lender for n in missing if joins and lender and lender.has(self._keys(n))}
-        missing = [number for number in missing if number not in lent]
+        copied = {
+            n: reusable for n in missing if joins and reusable and reusable.has(self._keys(n))
+        }
+        missing = [number for number in missing if number not in copied]
         new = [
             batch
             for number in missing
             for batch in spec.batches(spec.blocks[number])
-            if not (lender and lender.has(self._batch_keys(number, batch)))
+            if not (reusable and reusable.has(self._batch_keys(number, batch)))
         ]
         computed, is_new = spec.compute(new) if new else iter(()), {batch.start for batch in new}
         total, left = (sum(len(spec.blocks[n]) for n in each) for each in (mine, missing))
@@ -88,14 +90,14 @@ class RowCache:
                     outcomes += (
                         [next(computed) for _ in batch]
                         if batch.start in is_new
-                        else map(lender.lend, self._batch_keys(number, batch))
+                        else map(reusable.outcome, self._batch_keys(number, batch))
                     )
                     progress.advance(len(batch))
                 spec.confirm()
                 self._save(number, outcomes)
         count = sum(map(len, new))
         console.detail(f"{spec.title}: computed {count} rows, reused {total - count}")
-        return lent
+        return copied
 
     def _batch_keys(self, number: int, batch: range) -> list[str]:
         first = self.spec.blocks[number].start
@@ -129,14 +131,14 @@ class RowCache:
                 pass  # a shard of a run that was killed may still be writing
         folder, spec, numbers = self.entry.folder, self.spec, range(len(self.spec.blocks))
         for _ in range(3):
-            lent = self._fill(numbers, joins=True)
-            verdicts = [each for number in numbers for each in self._verdicts(number, lent)]
+            copied = self._fill(numbers, joins=True)
+            verdicts = [each for number in numbers for each in self._verdicts(number, copied)]
             items = list(zip(spec.records, verdicts, strict=True))
             skipped = [
                 {"id": record["id"], "reason": reason} for record, (reason, _) in items if reason
             ]
             self._check_skipped(skipped)
-            if self._join(len(items) - len(skipped), lent):
+            if self._join(len(items) - len(skipped), copied):
                 break
         else:
             raise UserError(
@@ -160,9 +162,9 @@ class RowCache:
         noted = {f"n_{note}": count for note, count in counts.items()}
         return {"n_rows": len(items) - len(skipped), "n_skipped": len(skipped), **noted}
 
-    def _verdicts(self, number: int, lent: Mapping[int, ReusableRows]) -> list[Verdict]:
-        if number in lent:
-            return list(map(lent[number].verdict, self._keys(number)))
+    def _verdicts(self, number: int, copied: Mapping[int, ReusableRows]) -> list[Verdict]:
+        if number in copied:
+            return list(map(copied[number].verdict, self._keys(number)))
         return [(reason, tuple(notes)) for reason, notes in self._status(number)["items"]]
 
     def _check_skipped(self, skipped: list[dict[str, Any]]) -> None:
@@ -181,8 +183,8 @@ class RowCache:
             )
         console.warn(f"{problem}. They are listed in skipped.jsonl.")
 
-    def _join(self, rows: int, lent: Mapping[int, ReusableRows]) -> bool:
-        """False if a block was damaged; it is then missing again."""
+    def _join(self, rows: int, copied: Mapping[int, ReusableRows]) -> bool:
+        """Write the arrays. If a block was damaged, mark it as missing and return False."""
         sound, row = True, 0
         with ExitStack() as stack:
             joined: dict[str, BinaryIO] = {}
@@ -194,10 +196,10 @@ class RowCache:
             for number in range(len(self.spec.blocks)):
                 for name, file in joined.items():
                     file.seek(_HEADER_BYTES + row * self.spec.row_bytes(name))
-                count = sum(reason is None for reason, _ in self._verdicts(number, lent))
-                if number in lent:
+                count = sum(reason is None for reason, _ in self._verdicts(number, copied))
+                if number in copied:
                     for name, file in joined.items():
-                        file.write(lent[number].data(name, self._keys(number)))
+                        file.write(copied[number].data(name, self._keys(number)))
                 elif not self._move(number, count, joined):
                     console.warn(
                         f"{self.spec.title}: block {number} is damaged; computing it again"

@@ -16,7 +16,7 @@ Verdict = tuple[str | None, tuple[str, ...]]
 """Why an item is skipped, and its notes."""
 
 
-class _Loan(NamedTuple):
+class _Stored(NamedTuple):
     arrays: dict[str, RowFile]
     row: int
     reason: str | None
@@ -25,7 +25,7 @@ class _Loan(NamedTuple):
 
 class ReusableRows:
     def __init__(self, store: Store, spec: RowSpec, wanted: Iterable[str]) -> None:
-        self._found: dict[str, _Loan] = {}
+        self._found: dict[str, _Stored] = {}
         metas = [(entry, entry.meta()) for entry in store.entries()] if spec.family else []
         family = [
             (meta, entry) for entry, meta in metas if meta and meta.run.get("family") == spec.family
@@ -36,8 +36,8 @@ class ReusableRows:
                 break
             ours = meta.run["versions"]["trainmake"] == __version__
             try:
-                self._found |= (loans := _loans(entry, spec, missing, with_skipped=ours))
-                missing.difference_update(loans)
+                self._found |= (found := _stored_rows(entry, spec, missing, with_skipped=ours))
+                missing.difference_update(found)
             except (FileNotFoundError, ValueError):
                 continue  # damaged or being removed: its rows are computed instead
 
@@ -50,15 +50,15 @@ class ReusableRows:
     def verdict(self, key: str) -> Verdict:
         return self._found[key][2:]
 
-    def lend(self, key: str) -> Outcome:
+    def outcome(self, key: str) -> Outcome:
         arrays, row, reason, notes = self._found[key]
         values = {} if reason else {name: array[[row]][0] for name, array in arrays.items()}
         return Outcome(values, reason, notes)
 
     def data(self, array: str, keys: Sequence[str]) -> bytes:
         """The bytes of those items' rows. Rows that lie together are read together."""
-        loans = (loan for key in keys if (loan := self._found[key]).reason is None)
-        places = ((loan.arrays[array], loan.row - place) for place, loan in enumerate(loans))
+        found = (stored for key in keys if (stored := self._found[key]).reason is None)
+        places = ((stored.arrays[array], stored.row - place) for place, stored in enumerate(found))
         parts, done = [], 0
         for (file, shift), run in itertools.groupby(places):
             parts.append(file.span(done + shift, count := len(list(run))))
@@ -66,16 +66,18 @@ class ReusableRows:
         return b"".join(parts)
 
 
-def _loans(entry: Entry, spec: RowSpec, keys: set[str], *, with_skipped: bool) -> dict[str, _Loan]:
-    """What another release had to skip, this one may be able to read."""
+def _stored_rows(
+    entry: Entry, spec: RowSpec, keys: set[str], *, with_skipped: bool
+) -> dict[str, _Stored]:
+    """The entry's rows for those keys. This release may be able to read what another one skipped."""
     lines = files.read_lines(entry.folder / KEYS)
     if keys.isdisjoint(line[0] for line in lines) or not entry.intact():
         return {}
     # Once open, the files outlive a `gc` of their entry.
     arrays = {name: RowFile.npy(entry.folder / f"{name}.npy") for name in spec.arrays}
-    loans, row = {}, 0
+    found, row = {}, 0
     for key, reason, notes in files.read_lines(entry.folder / KEYS):
         if key in keys and (with_skipped or reason is None):
-            loans[key] = _Loan(arrays, row, reason, tuple(notes))
+            found[key] = _Stored(arrays, row, reason, tuple(notes))
         row += reason is None
-    return loans
+    return found

@@ -28,9 +28,9 @@ class RowSpec:
     block_items: int = 256
     """About how many items a kill may cost."""
     family: str | None = None
-    """Caches of one family give the same rows for the same content, and so lend them."""
+    """Caches of one family give the same rows for the same content, so one can reuse another's."""
     content: Callable[[int], str] = str
-    """What an item's row is computed from, for lending."""
+    """What an item's row is computed from, by which an older cache's row is found."""
     confirm: Callable[[], None] = lambda: None
     """Called before each block is saved. It raises if what the rows were read from has changed."""
     cautions: Mapping[str, str] = field(default_factory=dict)

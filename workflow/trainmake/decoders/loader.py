@@ -73,7 +73,7 @@ def _read(
 
 
 def content(item: Item) -> str:
-    """What an item's pixels depend on, so that one cache can lend them to another."""
+    """What an item's pixels depend on, so that one cache can reuse another's."""
     name = f"{item['sha256'] or ascii(file_of(item))}:{item.get('row')}"
     return f"{name}:{item['reading']}" if "reading" in item else name
 

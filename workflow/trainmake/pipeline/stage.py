@@ -88,7 +88,7 @@ class Stage(Job, Definition["Stage"]):
         """Publish the result, first fetching or building it unless the store has it whole."""
         entry = worker.store.entry(wanted.fingerprint)
         with entry.lock(self.target):
-            if meta := entry.intact():
+            if meta := entry.intact_or_reopened():
                 console.detail(f"{self.path}: already in the store")
             elif self.fetch(worker.fetcher, entry):
                 meta = entry.meta()

@@ -85,7 +85,7 @@ class Training(Stage):
         last = until == self.phase.steps
 
         def is_there() -> bool:
-            return bool(entry.intact()) if last else run.step() >= until
+            return bool(entry.intact_or_reopened()) if last else run.step() >= until
 
         with entry.lock(self.spec.name):
             if is_there() or (self.fetch(worker.fetcher, entry) and is_there()):
