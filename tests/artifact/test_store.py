@@ -87,7 +87,7 @@ def test_publishing_removes_the_earlier_results_files_but_not_the_users(work):
 def test_any_damaged_byte_reopens_an_entry(work, at):
     entry, _ = stored(weights=bytes(100))
     flip_byte(entry.folder / "weights", at)
-    assert entry.intact() is None
+    assert entry.intact_or_reopened() is None
     assert entry.meta() is None
 
 
