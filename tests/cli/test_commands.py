@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from support.work import CHAIN, PHOTOS, SPLAT, STORE, flip_byte, trained
+from support.work import CHAIN, PHOTOS, SPLAT, STORE, flip_byte, run_export, trained
 from trainmake.errors import UserError
-from trainmake.export import runner
+from trainmake.export.loading import Exported
+from trainmake.tasks.predictor import Predictor, Request
 from trainmake.train import run
 
 
@@ -58,7 +59,7 @@ def test_predict_applies_the_recorded_preprocessing_away_from_the_work_folder(
     cached = np.load("results/images/photos/squash16/images.npy")[:13].transpose(
         0, 3, 1, 2
     ) / np.float32(255)
-    logits = runner.onnxruntime(model, 1)[0]({"image": cached})
+    logits = run_export("student.onnx", image=cached)
     wanted = [
         f"{('day', 'night')[row.argmax()]} {np.exp(row).max() / np.exp(row).sum():.3f}"
         for row in logits
@@ -163,3 +164,16 @@ def test_check_works_on_a_login_node_that_lacks_the_configs_gpu(work):
 def test_a_missing_argument_is_not_blamed_on_the_config(work, command):
     said = command("predict", "nothing.onnx", ok=False)
     assert said.strip().endswith("nothing.onnx.")
+
+
+def test_predict_gives_photos_of_one_name_their_own_files(monkeypatch):
+    saved = []
+    monkeypatch.setattr(Predictor, "rows", lambda self, path: [{"x": np.zeros(1)}])
+    monkeypatch.setattr(
+        Predictor, "show", lambda self, path, outputs, stem: saved.append(stem.name)
+    )
+    about = {"input_shapes": {"x": [1]}, "preprocessing": {"kind": "arrays"}}
+    request = Request(inputs=[], out=Path(), samples=0, seed=0, state=None, threads=1)
+    predictor = Predictor(Exported(Path("m.onnx"), lambda inputs: inputs, about), request)
+    predictor.predict_each(map(Path, ["a/x.npy", "x-2.npy", "b/x.npy", "c/x.npy", "x-1.npy"]))
+    assert saved == ["m-x", "m-x-2", "m-x-1", "m-x-3", "m-x-1-1"]

@@ -1,4 +1,4 @@
-"""Inputs from public bug reports and common downloads, which the test data draws."""
+"""NamedArrays from public bug reports and common downloads, which the test data draws."""
 
 import runpy
 from pathlib import Path

@@ -7,13 +7,14 @@ import onnx
 import pytest
 import torch
 
-from support.work import CHAIN, CLASSIFIER, PHOTOS, POOLED, SPLAT, errors
+from support.work import CHAIN, CLASSIFIER, PHOTOS, POOLED, SPLAT, errors, run_export
 from trainmake.config.models import ExportSettings
 from trainmake.errors import UserError
-from trainmake.export import runner
-from trainmake.export.deployable import Deployable, Quality
+from trainmake.export.deployable import Deployable
 from trainmake.export.formats.registry import FORMATS
 from trainmake.export.gate import Gate
+from trainmake.export.judging import Quality
+from trainmake.export.loading import load
 
 ROWS = {"x": np.random.default_rng(0).random((4, 6), np.float32)}
 
@@ -30,7 +31,7 @@ class Function(torch.nn.Module):
 def export(folder, kind, module, settings=None, **model):
     gate = Gate(
         name=f"m.{kind}",
-        model=Deployable(module=module, inputs=ROWS, output="y", **model),
+        model=Deployable(module=module, inputs=ROWS, **{"outputs": ["y"]} | model),
         format=FORMATS[kind],
         settings=ExportSettings(**settings or {}),
         work=folder / "work",
@@ -66,6 +67,37 @@ def test_a_wrong_onnx_is_refused_and_leaves_no_file(tmp_path, written, message):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_file_of_zeros_is_refused_however_small_the_true_outputs_are(tmp_path):
+    tiny = Function(lambda x: x * 1e-6)
+    export(tmp_path, "onnx", tiny)
+    with pytest.raises(UserError, match=r"differs from PyTorch by \S+e-07"):
+        export(tmp_path, "onnx", tiny, lowered=lambda kind: Function(lambda x: x * 0))
+
+
+@pytest.mark.parametrize("kind", ["onnx", "int8.onnx", pytest.param("pte", marks=pytest.mark.slow)])
+def test_each_of_several_outputs_has_its_name_and_is_checked(tmp_path, kind):
+    both, names = Function(lambda x: (x + 1, x[:, :2] * 3)), ["z", "a"]
+    about = {"recipe": "own", "preprocessing": {"kind": "arrays"}}
+    summary = export(tmp_path, kind, both, outputs=names, metadata=about, opencv=True)
+    assert summary["metadata"]["output_shapes"] == {"z": [6], "a": [2]}
+    found = load(tmp_path / f"m.{kind}", 1).run(ROWS)
+    assert list(found) == names
+    np.testing.assert_allclose(found["a"], ROWS["x"][:, :2] * 3, rtol=1e-6)
+    wrong = Function(lambda x: (x + 1, x[:, 2:4] * 3))
+    with pytest.raises(UserError, match=r"in a, differs|in int8 its cosine"):
+        export(tmp_path, kind, both, outputs=names, lowered=lambda kind: wrong)
+
+
+@pytest.mark.parametrize(
+    ("function", "found"), [(lambda x: (x, x), "Tensor, Tensor"), (lambda x: {"y": x}, "dict")]
+)
+def test_outputs_that_have_no_names_get_a_clear_error(tmp_path, function, found):
+    with pytest.raises(
+        UserError, match=rf"returns \({found}\), and must return one tensor for each"
+    ):
+        export(tmp_path, "onnx", Function(function))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "options", "message"),
@@ -86,7 +118,10 @@ def test_a_wrong_onnx_is_refused_and_leaves_no_file(tmp_path, written, message):
             {
                 "calibration": lambda: {"x": ROWS["x"] / 100},
                 "quality": lambda: Quality(
-                    name="spread", inputs=ROWS, score=lambda y: y.std(0).mean(), max_loss=0.01
+                    name="spread",
+                    inputs=ROWS,
+                    score=lambda found: found["y"].std(0).mean(),
+                    max_loss=0.01,
                 ),
             },
             "in int8 its spread goes from",
@@ -128,10 +163,7 @@ def test_each_recipe_gives_one_answer_as_onnx_and_as_pte(work, name):
         key: np.random.default_rng(0).random((2, *shape), np.float32)
         for key, shape in summary["metadata"]["input_shapes"].items()
     }
-    found, wanted = (
-        runtime(work.results / f"{name}.{kind}", 1)[0](inputs)
-        for runtime, kind in ((runner.executorch, "pte"), (runner.onnxruntime, "onnx"))
-    )
+    found, wanted = (run_export(f"{name}.{kind}", **inputs) for kind in ("pte", "onnx"))
     np.testing.assert_allclose(found, wanted, atol=2e-4, rtol=2e-4)
     (parity,) = summary["parity"].values()
     assert (

@@ -1,6 +1,5 @@
 """Exports that take a photo of any size, and int8 files' judging."""
 
-import functools
 import http.server
 import shutil
 import threading
@@ -16,9 +15,7 @@ from support.work import CHAIN, CLASSIFIER, PHOTOS, ROOT, photo, unavailable
 from trainmake.datasets.folders.demo import landscape
 from trainmake.errors import UserError
 from trainmake.export import judging, resizing
-from trainmake.export.deployable import Quality
-from trainmake.recipes import scores
-from trainmake.recipes.classes import Classes
+from trainmake.tasks.classification.task import Classification
 
 
 @pytest.mark.parametrize("size", [(24, 24), (200, 151), (31, 500), (9, 13)])
@@ -63,7 +60,7 @@ def test_a_photo_export_is_checked_from_files_and_predicts_from_any_size(work, c
 def test_a_photo_export_that_would_mislabel_files_is_refused(work, monkeypatch):
     forward = resizing.Resize.forward
     monkeypatch.setattr(resizing.Resize, "forward", lambda self, photo: forward(self, photo) / 9)
-    with pytest.raises(UserError, match=r"only \d of \d+ held-out photos get the label"):
+    with pytest.raises(UserError, match=r"only \d of \d+ held-out photos get the answer"):
         classifier(work).build("classifier.onnx")
 
 
@@ -108,18 +105,12 @@ def test_a_size_limit_holds_the_int8_file_alone_where_there_is_one(work):
     [(106, 2, False), (106, 6, True), (2000, 15, False), (2000, 38, True), (4, 4, True)],
 )
 def test_int8_is_refused_only_for_a_loss_that_the_counts_can_show(rows, lost, refused):
-    classes, label = Classes(["a", "b"], multilabel=False), np.zeros(rows, int)
+    task = Classification({"classes": ["a", "b"], "activation": "softmax"})
     wanted = np.tile([2.0, -2.0], (rows, 1))
     wanted[:lost] /= 20
     found = wanted * np.where(np.arange(rows) < lost, -1, 1)[:, None]
-    quality = Quality(
-        name="accuracy",
-        inputs={},
-        score=functools.partial(classes.score, label),
-        chance=functools.partial(scores.chance_of_loss, classes, label),
-        max_loss=0.01,
-    )
-    assert bool(judging.int8(quality, wanted, found, None)[1]) == refused
+    quality = task.quality(np.zeros(rows, int), {}, None)
+    assert bool(judging.int8(quality, {"logits": wanted}, {"logits": found}, None)[1]) == refused
 
 
 @pytest.mark.long

@@ -4,8 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.work import PHOTOS, SPLAT, unavailable
-from trainmake.export import runner
+from support.work import PHOTOS, SPLAT, run_export, unavailable
 
 pytestmark = pytest.mark.slow
 
@@ -30,12 +29,7 @@ def test_the_page_works_offline_escapes_names_and_runs_the_real_decoder(work, co
     work.build("splat.onnx", "models/other/chunks/7")
     work.trainmake("report")
     codes = np.random.default_rng(0).standard_normal((3, 128), np.float32)
-    wanted = (
-        runner.onnxruntime(work.results / "splat.onnx", 1)[0]({"z_latent": codes}).transpose(
-            0, 2, 3, 1
-        )
-        * 255
-    )
+    wanted = 255 * run_export("splat.onnx", z_latent=codes).transpose(0, 2, 3, 1)
     assert np.abs(wanted[0] - wanted[1]).max() > 10
 
     with sync_playwright() as playwright:

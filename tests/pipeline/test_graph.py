@@ -41,7 +41,12 @@ EVERYTHING = {
         "locator": {"recipe": "dloc", "data": "wifi"},
         "frames": {"recipe": "frames", "data": "screens", "phases": [{}, {}]},
         "encoder": {"recipe": "pixtral", "weights": "some/one"},
-        "own": {"recipe": "own.py:Own", "data": "photos"},
+        "own": {
+            "recipe": "own.py:Own",
+            "data": "photos",
+            "task": "classification",
+            "network": "folder",
+        },
     },
     "teachers": {"probe": {"shards": 2, "views": 2}},
 }
@@ -84,7 +89,7 @@ def other_values(value):
     if isinstance(value, int | float):
         return [value + 1, value / 2 or 0.5]
     words = ["black", "squash", "float16", "bf16", "blocked", "random", "pca", "interleave"]
-    words += ["last", "cls", "photo", "(a)", {"train": "a"}, {"label": 2}]
+    words += ["last", "cls", "photo", "crop", "(a)", {"train": "a"}, {"label": 2}]
     return [True, 3, 30, 0.5, {"key": 1}, [0.5], [1, 2], ["z.mat"], *words, "other.py:other"]
 
 
@@ -128,9 +133,16 @@ def test_every_setting_reaches_a_fingerprint_unless_it_is_known_to_change_no_byt
     }
     # No value that is tried is valid for these, which name other things.
     references = {"kind", "data", "features", "teacher", "export", "formats", "phases", "recipe"}
-    references.add("grid")
+    references |= {"grid", "task", "network"}
     assert inert - references == {
-        *("freeze", "max_skipped", "shards", "pooled.revision", "classifier.revision"),
+        *(
+            "freeze",
+            "max_skipped",
+            "shards",
+            "pooled.revision",
+            "classifier.revision",
+            "own.revision",
+        ),
         *("chunk_steps", "save_seconds", "activation_checkpointing"),
         *("residence", "processes", "accumulate"),
         "encoder.seed",  # its weights are given

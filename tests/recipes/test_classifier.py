@@ -10,12 +10,10 @@ import torch
 from PIL import Image
 
 from support.networks import save_timm, save_transformers
-from support.work import CLASSIFIER, PHOTOS, POOLED, photo
+from support.work import CLASSIFIER, PHOTOS, POOLED, photo, run_export
 from trainmake.config.augmentation import ViewSettings
 from trainmake.errors import UserError
-from trainmake.export import runner
-from trainmake.recipes import views
-from trainmake.recipes.base import to_unit
+from trainmake.recipes.base import to_unit, views
 from trainmake.train import weights
 
 
@@ -70,7 +68,7 @@ def test_a_stored_view_drawn_again_gives_the_stored_logits(work):
         np.load(f"results/teachers/big/train/{n}.npy") for n in ("views", "view_outputs")
     )
     drawn = views.draw(images, torch.from_numpy(stored[:, 1]), 16).contiguous().numpy()
-    found = runner.onnxruntime(Path("results/big.onnx"), 1)[0]({"image": drawn})
+    found = run_export("big.onnx", image=drawn)
     np.testing.assert_allclose(found, logits[:, 1], atol=0.02)
     assert np.abs(logits[:, 0] - logits[:, 1]).max() > 0.1
     assert not Path("results/teachers/big/val/views.npy").exists()

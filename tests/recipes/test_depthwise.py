@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from trainmake.recipes.classifier.depthwise import InStrips
+from trainmake.recipes.finetuning.depthwise import InStrips
 
 
 @pytest.mark.parametrize(("bf16", "limit"), [(False, 1e-5), (True, 2e-2)])

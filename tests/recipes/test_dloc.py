@@ -10,7 +10,7 @@ from trainmake.errors import UserError
 from trainmake.recipes.dloc import fast
 from trainmake.recipes.dloc.network import DLocNet
 from trainmake.recipes.dloc.recipe import read_parts
-from trainmake.recipes.locating import peak_distance
+from trainmake.tasks.localisation.task import Localisation
 
 LAYOUTS = ("{part}/best_net_{part}.pth", "best_net_{part}.pth", "baseline_{part}_best.pth")
 
@@ -71,7 +71,9 @@ def test_the_offset_decoder_and_the_errors_are_golden(shared):
     location, offset_free = network(torch.from_numpy(values["features"]))
     np.testing.assert_allclose(offset_free.detach(), values["offset_free"], atol=1e-5, rtol=0)
     np.testing.assert_allclose(
-        0.1 * peak_distance(location, torch.from_numpy(labels.copy())), values["error_m"], atol=1e-5
+        Localisation({"metres_per_pixel": 0.1}).errors(location.detach().numpy(), labels),
+        values["error_m"],
+        atol=1e-5,
     )
 
 

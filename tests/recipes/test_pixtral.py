@@ -7,9 +7,8 @@ import pytest
 import safetensors.torch
 import torch
 
-from support.work import errors
+from support.work import errors, run_export
 from trainmake.errors import UserError
-from trainmake.export import runner
 from trainmake.recipes.pixtral import network
 
 pytestmark = pytest.mark.slow
@@ -49,11 +48,9 @@ def named(prefix, tower, projector, name):
 
 
 def assert_runs(work, wanted):
-    for name, runtime in (("m.onnx", runner.onnxruntime), ("m.pte", runner.executorch)):
+    for name in ("m.onnx", "m.pte"):
         work.build(name)
-        np.testing.assert_allclose(
-            runtime(work.results / name, 1)[0]({"pixel_values": PIXELS}), wanted, atol=1e-4, rtol=0
-        )
+        np.testing.assert_allclose(run_export(name, pixel_values=PIXELS), wanted, atol=1e-4, rtol=0)
 
 
 @pytest.mark.long

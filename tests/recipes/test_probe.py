@@ -11,10 +11,9 @@ from scipy.sparse import csr_array
 
 from support.work import CHAIN, PHOTOS, POOLED, computed, photo, trained
 from trainmake.errors import UserError
-from trainmake.recipes.classes import Classes
 from trainmake.recipes.probe import selection
 from trainmake.tables.rows import Table
-from trainmake.tables.targets import with_labels
+from trainmake.tables.targets import with_targets
 
 FEATURES = POOLED | {"batch": 4}
 STUDENT = {
@@ -110,15 +109,6 @@ def test_top_k_keeps_each_classs_useful_channels():
     assert ((features @ weights[0].T + biases[0] > 0) == target).mean() > 0.95
 
 
-def test_a_category_with_no_positive_is_named_and_left_out(tmp_path):
-    target, logits = np.array([[1, 0], [0, 0], [1, 0]]), np.array([[3, 0], [2, 0], [1, 0]])
-    summary = Classes(["$cat", "dog"], multilabel=True).report(target, logits, tmp_path)
-    assert (summary["val_map"], summary["classes_left_out"]) == (
-        pytest.approx((1 + 2 / 3) / 2),
-        ["dog"],
-    )
-
-
 def test_photos_without_class_folders_stop(work):
     for number in range(9):
         photo(Path(f"photos/{number}.jpg"), number)
@@ -210,7 +200,7 @@ def test_labels_take_no_room_for_each_class_of_each_row(multilabel):
     layout = {"classes": [{"id": n} for n in range(5000)], "multilabel": multilabel}
     table = Table([{"label": [n % 5000] if multilabel else n % 5000} for n in range(20_000)], {})
     tracemalloc.start()
-    label = with_labels(table, layout).take([5001])["label"]
+    label = with_targets(table, layout).take([5001])["label"]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (label.argmax() if multilabel else label[0], peak < 20_000 * 5000 / 10) == (1, True)

@@ -3,8 +3,7 @@ import onnx
 import pytest
 import torch
 
-from support.work import ROOT, unavailable
-from trainmake.export import runner
+from support.work import ROOT, run_export, unavailable
 from trainmake.recipes.base import to_unit
 from trainmake.recipes.splat.blocked import render_blocked
 from trainmake.recipes.splat.loss import floater, kl_by_dimension
@@ -114,9 +113,7 @@ def test_given_weights_export_to_three_runtimes_and_come_back_unchanged(work, sh
     ]
     assert summary["batches_checked"] == [1, 3, 64]
     assert max(parity["max_difference"] for parity in summary["parity"].values()) <= 1e-4
-    found = runner.onnxruntime(work.results / "old.onnx", 1)[0](
-        {"z_latent": golden[1]["z"].numpy()}
-    )
+    found = run_export("old.onnx", z_latent=golden[1]["z"].numpy())
     close(torch.from_numpy(found), golden[1]["image"])
     graph = onnx.load(work.results / "old.onnx")
     assert graph.opset_import[0].version == 17

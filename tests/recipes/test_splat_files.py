@@ -9,9 +9,8 @@ import pytest
 import torch
 from PIL import Image
 
-from support.work import PHOTOS, ROOT, unavailable
+from support.work import PHOTOS, ROOT, run_export, unavailable
 from trainmake.errors import UserError
-from trainmake.export import runner
 from trainmake.recipes.base import to_unit
 from trainmake.recipes.splat import model2
 from trainmake.recipes.splat.blocked import render_blocked
@@ -21,10 +20,6 @@ from trainmake.recipes.splat.settings import ConstantQ
 
 GIST = {"gist_frac": 0.25, "q": 0.8, "q_slack": 0.5, "octaves": 3, "f_max": 12}
 GIST |= {"sig_lo": 0.02, "sig_hi": 0.5, "gist_sig_hi": 0.2}
-
-
-def run_onnx(name, **inputs):
-    return runner.onnxruntime(Path("results", name), 1)[0](inputs)
 
 
 def trained_network(name="splat", **shape):
@@ -58,7 +53,7 @@ def test_a_constant_q_checkpoint_exports_to_three_runtimes_and_comes_back_unchan
             "opencv 5",
             "opencv 4",
         ]
-    found = run_onnx("old.onnx", z_latent=values["z"])
+    found = run_export("old.onnx", z_latent=values["z"])
     np.testing.assert_allclose(found, values["image"], atol=1e-5, rtol=0)
     ours, theirs = torch.load("results/models/old/model2.pt"), torch.load(given)
     torch.testing.assert_close(ours.pop("sd"), theirs.pop("sd"), atol=0, rtol=0)
@@ -103,9 +98,9 @@ def test_the_two_files_reconstruct_as_the_network_does_and_draw_at_any_size(work
     images = to_unit(
         torch.from_numpy(np.load("results/images/photos/crop16/images.npy"))
     ).contiguous()
-    codes = run_onnx("splat.encoder.onnx", image=images.numpy())
+    codes = run_export("splat.encoder.onnx", image=images.numpy())
     np.testing.assert_allclose(
-        run_onnx("splat.onnx", z_latent=codes), model(images)[0], atol=1e-3, rtol=0
+        run_export("splat.onnx", z_latent=codes), model(images)[0], atol=1e-3, rtol=0
     )
     Path("config.local.yaml").write_text("models: {splat: {export: {render_size: 64}}}")
     assert work.stale() == ["splat.onnx"]
@@ -113,7 +108,7 @@ def test_the_two_files_reconstruct_as_the_network_does_and_draw_at_any_size(work
     dense = render_dense(
         model.ren.packets(model.dec(torch.from_numpy(codes))), torch.linspace(0, 1, 64)
     )
-    np.testing.assert_allclose(run_onnx("splat.onnx", z_latent=codes), dense, atol=1e-4, rtol=0)
+    np.testing.assert_allclose(run_export("splat.onnx", z_latent=codes), dense, atol=1e-4, rtol=0)
 
 
 def test_predict_gives_the_codes_and_reconstructions_of_photos_and_a_walk(splats, command):

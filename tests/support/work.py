@@ -21,6 +21,7 @@ from PIL import Image
 from trainmake.artifact.store import Results
 from trainmake.cli import init
 from trainmake.datasets.folders.demo import landscape
+from trainmake.export.loading import load
 from trainmake.jobs import KINDS
 from trainmake.pipeline.graph import Graph, State
 from trainmake.pipeline.plan import Plan
@@ -228,3 +229,8 @@ def flip_byte(path, at=None):
         file.seek(place)
         file.write(bytes([byte ^ 1]))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def run_export(name, **inputs):
+    """The first output of a file in results/, from its usual runtime."""
+    return next(iter(load(Path("results", name), 1).run(inputs).values()))

@@ -11,9 +11,8 @@ import pytest
 import torch
 from PIL import Image, ImageCms
 
-from support.work import ROOT
+from support.work import ROOT, run_export
 from trainmake.config.reading import read_yaml
-from trainmake.export import runner
 
 pytestmark = pytest.mark.long
 
@@ -24,8 +23,8 @@ def test_the_splat_decoder_learns_the_flowers(work, shared):
     summary = work.meta("models/splat_decoder")["summary"]
     assert (summary["demo"], summary["steps"], summary["warnings"]) == (False, 1000, [])
     assert summary["val_psnr"] >= summary["rivals"][0]["val_psnr"] >= 18.8
-    decode = runner.onnxruntime(work.results / "splat_decoder.onnx", 1)[0]
-    samples = decode({"z_latent": np.random.default_rng(5).standard_normal((64, 128), np.float32)})
+    codes = np.random.default_rng(5).standard_normal((64, 128), np.float32)
+    samples = run_export("splat_decoder.onnx", z_latent=codes)
     assert (
         np.mean([np.mean((a - b) ** 2) for n, a in enumerate(samples) for b in samples[:n]]) >= 0.1
     )

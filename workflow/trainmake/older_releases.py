@@ -1,6 +1,7 @@
 """What exists only so that the work of older releases stays usable, and is never done again."""
 
 import re
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from trainmake.artifact.meta import Meta, Summary
@@ -11,6 +12,12 @@ from trainmake.userfiles.listing import Listing
 
 NO_SECOND_OPENCV = {"second_opencv": False}
 """How the first release's fingerprints spell an ONNX export without `opencv_python`."""
+_TASKS = {
+    **dict.fromkeys(("probe", "classifier"), "classification"),
+    **dict.fromkeys(("splat", "frames"), "generation"),
+    "dloc": "localisation",
+    "pixtral": "encoding",
+}
 _SPLIT_FOLDERS = {"train", "val", "valid", "validation", "test"}
 """The folders that the first release knew as splits."""
 _PLAIN_FILE = re.compile(
@@ -34,10 +41,17 @@ def higher_is_better(summary: Summary) -> bool:
     return bool(summary.get("higher_is_better", rising))
 
 
-def may_have_misread(kind: str, listing: Listing, *, for_classes: bool) -> bool:
+def implied_task(metadata: Mapping[str, Any]) -> str | None:
+    """The task of an export that names none. These recipes' files keep the bytes that they had."""
+    if (recipe := metadata["recipe"]) == "distill":
+        recipe = "classifier" if "classes" in metadata else "dloc"
+    return _TASKS.get(recipe)
+
+
+def may_have_misread(kind: str, listing: Listing, tasks: Collection[str | None]) -> bool:
     """Whether the names of a dataset's files leave it open that the first release misread them.
 
-    Without `for_classes`, no model minds which classes that release found.
+    `tasks` are those of the dataset's models. Only a classifier minds which classes were found.
     """
     names = [name.lower() for name, *_ in listing.files]
     if kind == "coco":
@@ -47,6 +61,7 @@ def may_have_misread(kind: str, listing: Listing, *, for_classes: bool) -> bool:
     folders = {tuple(name.split("/")[:-1]) for name in names} - {()}
     tops = {path[0] for path in folders}
     words = {word for path in folders for part in path for word in re.split(r"[\W_]", part)}
+    for_classes = "classification" in tasks
     if "train" in tops and tops <= _SPLIT_FOLDERS:
         unsure = for_classes
     else:

@@ -5,14 +5,14 @@ import json
 from trainmake.export.formats.base import Format, Runtime
 
 
-def numpy(path, threads):
+def numpy(path, threads, outputs):
     import numpy as np
 
     saved = json.loads(path.read_bytes())
 
     def run(inputs):
         (rows,) = inputs.values()
-        return (rows @ np.array(saved["matrix"]) + saved["offset"]).astype(np.float32)
+        return {outputs[0]: (rows @ np.array(saved["matrix"]) + saved["offset"]).astype(np.float32)}
 
     return run, np.__version__
 

@@ -23,13 +23,15 @@ from trainmake.tables.rows import Array
 
 
 def _run(runtime: Runtime, name: str) -> tuple[float, str, Array]:
-    """Milliseconds for 0.npz, the runtime's version, and the pictures."""
-    command = runner.command(runtime.python, runtime.load, f"{name}.onnx", ".", threads.available())
+    """Milliseconds for in-0.npz, the runtime's version, and the pictures."""
+    command = runner.command(
+        runtime.python, runtime.load, f"{name}.onnx", ".", threads.available(), "image"
+    )
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         raise UserError(f"{runtime.python} cannot run {runtime.name}: {done.stderr.strip()[-200:]}")
     report = json.loads(Path("report.json").read_bytes())
-    return report["latency_ms"], report["version"], np.load("0.npy")
+    return report["latency_ms"], report["version"], np.load("out-0.npz")["arr_0"]
 
 
 def measure(options: Options) -> Iterator[Line]:
@@ -37,14 +39,16 @@ def measure(options: Options) -> Iterator[Line]:
     model = Autoencoder(size := settings["image_size"], settings["packets"])
     codes = np.random.default_rng(0).standard_normal((16, LATENT), np.float32)
     for name, viewer in (("ours", Viewer), ("dense", DenseViewer)):
-        deployable = Deployable(module=viewer(model), inputs={"z": codes}, output="image")
-        Onnx().write(deployable, Path(f"{name}.onnx"), {"output_shape": [3, size, size]})
+        deployable = Deployable(module=viewer(model), inputs={"z": codes}, outputs=["image"])
+        Onnx().write(
+            deployable, Path(f"{name}.onnx"), {"output": "image", "output_shape": [3, size, size]}
+        )
     runtimes = [Runtime(runner.onnxruntime), Runtime(runner.opencv)]
     if options.python:
         runtimes.append(Runtime(runner.opencv, str(options.python)))
     for runtime in runtimes:
         for batch in (1, 16):
-            np.savez("0.npz", z=codes[:batch])
+            np.savez("in-0.npz", z=codes[:batch])
             times = []
             for _ in range(options.rounds):
                 ours, version, pictures = _run(runtime, "ours")

@@ -47,10 +47,10 @@ def measure(options: Options) -> Iterator[Line]:
     sides = {"eager": functools.partial(_a_page, lambda: network(torch.from_numpy(page)))}
     for name, (attend, int8) in forms.items():
         model = Deployable(
-            module=WithAttention(network, attend), inputs={"page": page}, output="features"
+            module=WithAttention(network, attend), inputs={"page": page}, outputs=["features"]
         )
         xnnpack.lower(model, path := Path(f"{name}.pte"), {}, int8=int8)
-        run = runner.executorch(path, threads.available())[0]
+        run = runner.executorch(path, threads.available(), ["features"])[0]
         sides[name] = functools.partial(_a_page, functools.partial(run, {"page": page}))
     rates = Rates(sides, options.rounds, "pages")
     for name in forms:

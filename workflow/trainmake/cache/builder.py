@@ -27,6 +27,7 @@ from trainmake.cache.reuse import KEYS, ReusableRows, Verdict
 from trainmake.cache.spec import RowSpec
 from trainmake.compute import signals
 from trainmake.errors import UserError, examples
+from trainmake.tables.index import TARGETS
 from trainmake.tables.rows import Column, Outcome, RowFile, Table
 
 _HEADER_BYTES = 128
@@ -145,7 +146,7 @@ class RowCache:
                 f"{spec.title}: rows keep changing after they are written. Check the disk."
             )
         kept = (
-            {key: record[key] for key in ("id", "split", "label", "group") if key in record}
+            {key: record[key] for key in ("id", "split", *TARGETS, "group") if key in record}
             for record, (reason, _) in items
             if not reason
         )

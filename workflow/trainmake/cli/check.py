@@ -44,16 +44,8 @@ def run(arguments: Namespace) -> int:
             )
         for name in (name for name in config.datasets if name in datasets):
             try:
-                indexes[name] = _check_dataset(
-                    Worker.of(graph.plan, arguments.threads, publishes=False),
-                    graph.job(Index, name),
-                    [
-                        model
-                        for model in models
-                        if config.models[model].dataset(config) == name
-                        and config.models[model].classifies(config)
-                    ],
-                )
+                worker = Worker.of(graph.plan, arguments.threads, publishes=False)
+                indexes[name] = _check_dataset(worker, graph.job(Index, name), models)
             except UserError as fault:
                 console.error(str(fault))
                 faulty.add(name)
@@ -70,13 +62,14 @@ def run(arguments: Namespace) -> int:
     return int(bool(faulty) or None in rows)
 
 
-def _check_dataset(worker: Worker, index: Index, classifiers: list[str]) -> dict[str, str]:
+def _check_dataset(worker: Worker, index: Index, models: list[str]) -> dict[str, str]:
     """Returns where the index and the data are."""
     index.describe(meta := index.identify(worker))
     print_contents(index.contents, index.hidden)
     result = Result(worker.store.entry(meta.fingerprint).folder, meta, worker.store)
-    for model in classifiers:
-        index.require_labels(result, model)
+    for model in (model for model in models if model in index.tasks):
+        for warning in index.require_targets(result, model):
+            console.warn(f"{model}: {warning}")
     if isinstance(index.dataset, PictureDataset):
         _check_pictures(index, index.dataset, result, worker.threads)
     return {"index": str(result.folder), "data": str(index.root())}

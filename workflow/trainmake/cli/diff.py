@@ -1,17 +1,19 @@
 """`trainmake diff`: what changed between two tags, or a tag and now, and which is better."""
 
+import itertools
 from argparse import Namespace
 from pathlib import Path
 
 from trainmake import console
 from trainmake.cli.options import graph_of
-from trainmake.cli.predict import load
-from trainmake.cli.scoring import Labelled, scored
+from trainmake.cli.scoring import Labelled, photo_task, scored
 from trainmake.cli.tables import print_records
 from trainmake.errors import UserError
+from trainmake.export.loading import load
 from trainmake.overview.release import Release
 from trainmake.tables import changes
-from trainmake.tables.index import Item, labels_of
+from trainmake.tables.index import TARGETS, Item
+from trainmake.tasks.base import PhotoTask
 from trainmake.userfiles import recorded
 
 
@@ -37,7 +39,7 @@ def _compare(old: Release, new: Release, threads: int) -> None:
         print("No held-out item is new to both, so they are not scored.\n")
         return
     try:
-        if files := _exports_for_photos(old, new, threads):
+        if files := _exports_for_photos(old, new):
             _score_on_files(files, new, items, threads)
         else:
             _score_on_caches(old, new, items, threads)
@@ -46,7 +48,7 @@ def _compare(old: Release, new: Release, threads: int) -> None:
 
 
 def _unseen(old: Release, new: Release) -> list[Item]:
-    """The newer one's held-out items that neither trained on, alone or in their groups."""
+    """The newer model's held-out items that neither model trained on, alone or in their groups."""
     (content, groups), (more, _) = old.trained_on(), new.trained_on()
     content |= more
     return [
@@ -59,35 +61,33 @@ def _unseen(old: Release, new: Release) -> list[Item]:
     ]
 
 
-def _exports_for_photos(old: Release, new: Release, threads: int) -> list[Path]:
-    """The files that both have, if they classify pictures."""
-    if not all("classes" in each.model.summary for each in (old, new)):
-        return []
+def _exports_for_photos(old: Release, new: Release) -> dict[Path, PhotoTask]:
+    """The files that both have, each with its task, if all can be scored on the same photos."""
     theirs = {path.name: path for path in old.exports}
     paths = [each for p in new.exports if p.name in theirs for each in (theirs[p.name], p)]
-    kinds = (load(path, threads).about["preprocessing"]["kind"] for path in paths)
-    return [] if "arrays" in kinds else paths
+    tasks = {path: task for path in paths if (task := photo_task(new.metadata(path)))}
+    return tasks if len(tasks) == len(paths) else {}
 
 
-def _score_on_files(paths: list[Path], new: Release, items: list[Item], threads: int) -> None:
-    exports, layout = {path: load(path, threads) for path in paths}, new.contents.layout
-    known = set.intersection(*(set(each.about["classes"]) for each in exports.values()))
-    shared = {each["id"] for each in layout["classes"] if each["name"] in known}
-    labelled = [item for item in items if "label" in item]
-    kept = [item for item in labelled if set(labels_of(item)) <= shared]
-    if not kept:
-        raise UserError("no held-out photo has a class that both know.")
+def _score_on_files(
+    tasks: dict[Path, PhotoTask], new: Release, items: list[Item], threads: int
+) -> None:
+    layout, target = new.contents.layout, list(tasks.values())[-1].target
+    labelled = [item for item in items if target in item]
+    known = zip(*(task.known(labelled, layout) for task in tasks.values()), strict=True)
+    if not (kept := list(itertools.compress(labelled, map(all, known)))):
+        raise UserError("no held-out photo has an answer that both can give.")
     assert new.index is not None
     data = Labelled(recorded.origin(new.index.meta), kept, layout)
-    rows = [scored(path, loaded, data) for path, loaded in exports.items()]
+    rows = [scored(load(path, threads), task, data) for path, task in tasks.items()]
     count = len(labelled) - len(kept)
-    others = f", leaving out {count} of classes that one does not know" if count else ""
+    others = f", leaving out {count} whose answers one does not know" if count else ""
     print(f"On {len(kept)} held-out photos that neither trained on{others}:")
     print_records(rows)
 
 
 def _score_on_caches(old: Release, new: Release, items: list[Item], threads: int) -> None:
-    """Each runs on its own cached rows, so both must have held the item out, with the same label."""
+    """Each model runs on its own cached rows, so both must have held the item out, with the same label."""
     theirs = {
         changes.content_of(item): item for item in old.contents.items if item["split"] == "val"
     }
@@ -96,7 +96,7 @@ def _score_on_caches(old: Release, new: Release, items: list[Item], threads: int
         for item in items
         if item["split"] == "val"
         and (content := changes.content_of(item)) in theirs
-        and theirs[content].get("label") == item.get("label")
+        and all(theirs[content].get(key) == item.get(key) for key in TARGETS)
     }
     if not pairs:
         raise UserError("no item is in the val split of both.")

@@ -1,49 +1,52 @@
-"""`trainmake evaluate`: classifiers' exports, in their real runtimes, on the same labelled files."""
+"""`trainmake evaluate`: exports, in their real runtimes, on the same labelled files."""
 
 import tempfile
 from argparse import Namespace
 from pathlib import Path
 
+from trainmake import console
 from trainmake.artifact.store import Results
 from trainmake.cli.options import graph_of
-from trainmake.cli.predict import Loaded, load
-from trainmake.cli.scoring import Labelled, scored
+from trainmake.cli.scoring import Labelled, photo_task, scored
 from trainmake.cli.tables import print_records
 from trainmake.config import editions, layers
 from trainmake.datasets.base import PictureDataset
-from trainmake.datasets.names import folded
 from trainmake.errors import UserError, nearest
+from trainmake.export.loading import Exported, load
 from trainmake.jobs import KINDS
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.plan import Plan
 from trainmake.pipeline.validation import validate
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.index import Index
-from trainmake.tables.index import Contents
+from trainmake.tasks.base import PhotoTask
+from trainmake.tasks.registry import task_of
 from trainmake.userfiles import listing
 
 
 def run(arguments: Namespace) -> None:
-    exports = {path: _classifier(path, arguments.threads) for path in arguments.files}
-    known = {folded(name) for _, about in exports.values() for name in about["classes"]}
-    data = _data(arguments, known)
-    rows = [scored(path, loaded, data) for path, loaded in exports.items()]
-    print_records(rows)
+    exports = [load(path, arguments.threads) for path in arguments.files]
+    tasks = list(map(_task, exports))
+    if len({task.target for task in tasks}) > 1:
+        raise UserError("those files answer different questions. Evaluate each kind by itself.")
+    data = _chosen(_index(arguments, tasks), arguments.split, tasks[0])
+    print_records([scored(*each, data) for each in zip(exports, tasks, strict=True)])
     print("The ranges are 95% intervals.")
 
 
-def _classifier(path: Path, threads: int) -> Loaded:
-    loaded = load(path, threads)
-    if "classes" not in loaded.about:
-        raise UserError(f"{path} is no classifier, and only those can be evaluated.")
-    if loaded.about["preprocessing"]["kind"] == "arrays":
+def _task(exported: Exported) -> PhotoTask:
+    if task := photo_task(exported.about):
+        return task
+    if isinstance(task_of(exported.about), PhotoTask):
         raise UserError(
-            f"{path} takes features. Export it with `export: {{input: photo}}` to run it on files."
+            f"{exported.path} takes features. Export it with `export: {{input: photo}}` to run it on files."
         )
-    return loaded
+    raise UserError(
+        f"{exported.path} answers no question about a photo, so it cannot be evaluated."
+    )
 
 
-def _data(arguments: Namespace, known: set[str]) -> Labelled:
+def _index(arguments: Namespace, tasks: list[PhotoTask]) -> Index:
     name = arguments.data
     graph = graph_of(arguments) if layers.MAIN.is_file() or arguments.configfile else None
     if graph and name in graph.config.datasets:
@@ -51,17 +54,16 @@ def _data(arguments: Namespace, known: set[str]) -> Labelled:
         if not isinstance(index.dataset, PictureDataset):
             raise UserError(f"--data: datasets.{name} has no pictures.")
         index.examine(Worker.of(graph.plan, arguments.threads, publishes=False))
-        return _chosen(index, arguments.split)
+        return index
     if not listing.user_path(name).is_dir():
         others = f" {nearest(name, graph.config.datasets)}" if graph else ""
         raise UserError(f"--data: '{name}' is no folder, and no dataset in the config.{others}")
 
-    def shared_classes(contents: Contents) -> int:
-        return sum(folded(each["name"]) in known for each in contents.layout["classes"])
+    def known(index: Index) -> int:
+        return sum(sum(task.known(index.contents.items, index.contents.layout)) for task in tasks)
 
     # In nested folders, the classes are at the level whose names the exports know.
-    indexes = [_folder(name, level, arguments.threads) for level in ("first", "last")]
-    return _chosen(max(indexes, key=lambda index: shared_classes(index.contents)), arguments.split)
+    return max((_folder(name, level, arguments.threads) for level in ("first", "last")), key=known)
 
 
 def _folder(path: str, level: str, threads: int) -> Index:
@@ -73,11 +75,15 @@ def _folder(path: str, level: str, threads: int) -> Index:
     return index
 
 
-def _chosen(index: Index, split: str | None) -> Labelled:
-    labelled = [item for item in index.contents.items if "label" in item]
+def _chosen(index: Index, split: str | None, task: PhotoTask) -> Labelled:
+    labelled = [item for item in index.contents.items if task.target in item]
     there = {item["split"] for item in labelled}
     split = split or next((each for each in ("test", "val") if each in there), "all")
     if not (items := [item for item in labelled if split in ("all", item["split"])]):
-        raise UserError(f"--data: {index.root()} has no labelled photos in {split}.")
-    print(f"{len(items)} labelled photos of {index.root()} ({split})\n")
+        raise UserError(
+            f"--data: {index.root()} has no photos with a {task.noun}'s {task.target} in {split}."
+        )
+    print(
+        console.printable(f"{len(items)} labelled photos of {index.root()} ({split})"), end="\n\n"
+    )
     return Labelled(index.root(), items, index.contents.layout)

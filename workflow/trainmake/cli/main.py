@@ -92,7 +92,7 @@ def parser() -> argparse.ArgumentParser:
         "--state", type=float, nargs="+", help="the state for a frame generator's hints"
     )
     evaluate = command(
-        "evaluate", "score classifiers' exports on labelled photos, side by side", reads_config=True
+        "evaluate", "score exports on labelled photos, side by side", reads_config=True
     )
     evaluate.add_argument("files", type=Path, nargs="+", metavar="FILE")
     evaluate.add_argument(

@@ -1,7 +1,7 @@
 """Settings that all models share, and how a model says what it needs. Recipes extend these."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
@@ -35,7 +35,7 @@ class ExportSettings(Settings):
     render_size: Annotated[int | None, NEW] = Field(None, ge=2, le=2048)
     """For a splat: the side at which its exports draw. By default it is the side that it was trained at."""
     input: Annotated[Literal["features", "image", "photo"] | None, NEW] = None
-    """For a classifier: `photo` takes a picture of any size, `image` one that is resized, and a probe's default, `features`, its backbone's vector."""
+    """For a task on photos: `photo` takes a picture of any size, `image` one that is resized, and a probe's default, `features`, its backbone's vector."""
     max_size_mb: Annotated[PositiveFloat | None, NEW] = None
     """Refuse a larger file. Where `formats` has an int8 one, only the int8 files are held to it."""
 
@@ -43,6 +43,8 @@ class ExportSettings(Settings):
 class ModelSettings(Settings):
     version: ClassVar[int] = 1
     """Raised by any change to the recipe that alters its results."""
+    usual_task: ClassVar[str | None] = None
+    """The task of every model of the recipe, where that is always the same."""
     extra_files: ClassVar[tuple[str, ...]] = ()
     """What the recipe adds to results/models/<model>/ that can be a target."""
     network_files: ClassVar[tuple[str, ...]] = ("model.safetensors",)
@@ -58,12 +60,10 @@ class ModelSettings(Settings):
     parts: ClassVar[tuple[str, ...]] = ()
     """What it can export beside its usual network, each in a format that names that part."""
     memory_mb: ClassVar[int] = 4000
-    captions: ClassVar[Mapping[str, str]] = {}
-    """For the report: what each of its pictures shows, by the file's name."""
     figures: ClassVar[tuple[str, ...]] = ()
     """For the report: the keys of its summary to show beside the held-out ones."""
     explorer: ClassVar[str | None] = None
-    """For the report: `module:function` that gives a finished model's interactive part."""
+    """For the report: `module:function` that gives a finished model's interactive part, and its script."""
 
     recipe: str
     """`splat`, `probe`, `classifier`, `distill`, `dloc`, `frames`, `pixtral`, or `file.py:Class`."""
@@ -85,10 +85,9 @@ class ModelSettings(Settings):
         """`module:Class` of the recipe, which only jobs import."""
         raise NotImplementedError
 
-    @classmethod
-    def predictor(cls, metadata: Mapping[str, Any]) -> str:
-        """`module:Class` with which `trainmake predict` runs an export that has this metadata."""
-        return "trainmake.recipes.predicting:Predictor"
+    def task_name(self, config: "Config") -> str | None:
+        """The question that the model answers, by its name in `tasks/registry.py`."""
+        return self.usual_task
 
     def needs(self, config: "Config") -> dict[str, Need]:
         """Its inputs by the names under which the recipe receives them."""
@@ -119,10 +118,6 @@ class ModelSettings(Settings):
         """The name of the dataset that it learns from and is judged on."""
         return getattr(self, "data", None)
 
-    def classifies(self, config: "Config") -> bool:
-        """Whether it needs labelled photos, both to train on and held out."""
-        return False
-
     def export_revision(self, config: "Config") -> int:
         """Raised where a correction makes earlier exports of the same weights wrong."""
         return 1
@@ -140,8 +135,8 @@ class ModelSettings(Settings):
             ignored["export.render_size"] = "only a splat can be drawn at another size"
         if self.given:
             ignored["seed"] = "given `weights` are not trained"
-        if not self.classifies(config):
-            ignored["export.input"] = "only a classifier has a choice of inputs"
+        if "input" not in self.export_options:
+            ignored["export.input"] = "only a model with a task on photos has a choice of inputs"
         elif self.export.input == "features" and not self.image_needs(config):
             ignored["export.input"] = "only a probe can take features"
         return ignored

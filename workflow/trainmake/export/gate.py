@@ -1,7 +1,6 @@
 """Export to a temporary file, run it in each runtime, compare with PyTorch, and only then keep it."""
 
 import errno
-import json
 import shutil
 import signal
 import subprocess
@@ -21,10 +20,10 @@ from trainmake.config.models import ExportSettings
 from trainmake.decoders import area
 from trainmake.errors import UserError, explain, first_line
 from trainmake.export import judging, runner
-from trainmake.export.deployable import Deployable, Inputs, Quality, in_batches
+from trainmake.export.deployable import Deployable, named_outputs
 from trainmake.export.formats.base import Format, Runtime
-from trainmake.export.judging import differences
-from trainmake.tables.rows import Array
+from trainmake.export.judging import Quality, differences
+from trainmake.tables.rows import Array, NamedArrays, concatenated, in_batches
 
 _PHOTO_SIZES = ((17, 31), (480, 640), (1001, 333))
 
@@ -70,13 +69,17 @@ class Gate:
         eager_ms = (
             runner.latency_ms(lambda: self._eager(first)) if seconds[0] < 2 else 1000 * seconds[0]
         )
-        shapes = {name: list(rows.shape[1:]) for name, rows in model.inputs.items()}
+        shapes, outputs = (
+            {n: list(rows.shape[1:]) for n, rows in each.items()}
+            for each in (model.inputs, wanted[0])
+        )
         described = {
             **metadata,
             **model.metadata,
             "input_shapes": {"photo": [None, None, 3]} if model.resize else shapes,
-            "output": model.output,
-            "output_shape": list(wanted[0].shape[1:]),
+            "output": model.outputs[0],
+            "output_shape": outputs[model.outputs[0]],
+            **({"output_shapes": outputs} if len(outputs) > 1 else {}),
         }
         if model.resize and self.format.longest_side:
             described["longest_side"] = self.format.longest_side
@@ -94,7 +97,7 @@ class Gate:
             summary |= self._from_files(candidate) if model.resize else {}
         return summary | {"runtimes": list(summary["parity"])}
 
-    def _cases(self) -> dict[str, Inputs]:
+    def _cases(self) -> dict[str, NamedArrays]:
         """The inputs on which the runtimes must give PyTorch's answer, by what to call them."""
         model = self.model
         if model.resize:
@@ -120,7 +123,7 @@ class Gate:
         alone = self.format.quantised or not model.dynamic_batch
         return dict([next(iter(cases.items()))]) if alone else cases
 
-    def _photo(self, pixels: Array) -> Inputs:
+    def _photo(self, pixels: Array) -> NamedArrays:
         return {"photo": area.within(pixels, self.format.longest_side)[None]}
 
     def _quality(self) -> Quality:
@@ -130,9 +133,10 @@ class Gate:
         return quality
 
     def _parity(
-        self, file: Path, cases: Mapping[str, Inputs], wanted: list[Array]
+        self, file: Path, cases: Mapping[str, NamedArrays], wanted: list[NamedArrays]
     ) -> dict[str, Any]:
-        parity, failures = {}, {}
+        parity, failures, all_wanted = {}, {}, concatenated(wanted)
+        largest = {name: float(np.abs(rows).max()) for name, rows in all_wanted.items()}
         for runtime in [
             self.format.runtime(),
             *self.format.other_runtimes(self.model, self.settings),
@@ -141,39 +145,43 @@ class Gate:
                 found, report = self._run(runtime, file, list(cases.values()))
                 label = f"{runtime.name} {report.pop('version')}"
                 for case, got, expected in zip(cases, found, wanted, strict=True):
-                    self._compare(f"{label} on {case}", got, expected)
+                    for name in expected:
+                        which = f"{label} on {case}" + f", in {name}," * (len(expected) > 1)
+                        self._compare(which, got[name], expected[name], largest[name])
             except Refusal as refusal:
                 if runtime.required:
                     raise
                 failures[runtime.name] = refusal.reason
                 continue
-            parity[label] = differences(np.concatenate(found), np.concatenate(wanted)) | report
+            parity[label] = differences(concatenated(found), all_wanted) | report
             console.log(f"{label}: {parity[label]}")
         return {
             "tolerance": self.model.tolerance,
-            "batches_checked": sorted({len(rows) for rows in wanted}),
+            "batches_checked": sorted({len(each[self.model.outputs[0]]) for each in wanted}),
             "parity": parity,
             **({"not_run_by": failures} if failures else {}),
         }
 
     def _from_files(self, file: Path) -> dict[str, Any]:
-        """That the file gives held-out photos the labels that the workflow gives their cached rows."""
+        """Check that the file answers for held-out photos as the workflow does for their cached rows."""
         quality = self._quality()
         found, _ = self._run(
             self.format.runtime(), file, list(map(self._photo, quality.photos or ()))
         )
-        wanted = np.concatenate([self._eager(part) for part in in_batches(quality.inputs)])
-        counts = judging.agreement(wanted, np.concatenate(found))
+        wanted = concatenated([self._eager(part) for part in in_batches(quality.inputs)])
+        counts = quality.agreement(wanted, concatenated(found))
         if objection := judging.too_few_agree(**counts):
             raise self._refusal(objection)
         return {"from_files": counts}
 
-    def _eager(self, inputs: Inputs) -> Array:
+    def _eager(self, inputs: NamedArrays) -> NamedArrays:
         model, tensors = self.model, [torch.from_numpy(rows.copy()) for rows in inputs.values()]
         with torch.no_grad():
             if model.resize and "photo" in inputs:
                 tensors = [model.resize(*tensors)]
-            return np.asarray(model.module.eval()(*tensors).contiguous().numpy())
+            found = model.module.eval()(*tensors)
+            named = named_outputs(model.rescale(found) if model.rescale else found, model.outputs)
+            return {name: each.contiguous().numpy() for name, each in named.items()}
 
     def _write(self, path: Path, metadata: Mapping[str, Any]) -> dict[str, Any]:
         try:
@@ -192,13 +200,14 @@ class Gate:
         return written
 
     def _run(
-        self, runtime: Runtime, file: Path, cases: Sequence[Inputs]
-    ) -> tuple[list[Array], dict[str, Any]]:
+        self, runtime: Runtime, file: Path, cases: Sequence[NamedArrays]
+    ) -> tuple[list[NamedArrays], dict[str, Any]]:
         shutil.rmtree(folder := self.work / "cases", ignore_errors=True)
         folder.mkdir()
         for number, inputs in enumerate(cases):
-            np.savez(folder / f"{number}.npz", allow_pickle=False, **inputs)
-        command = runner.command(runtime.python, runtime.load, file, folder, self.threads)
+            np.savez(folder / f"in-{number}.npz", **inputs)  # type: ignore[arg-type]
+        names = self.model.outputs
+        command = runner.command(runtime.python, runtime.load, file, folder, self.threads, *names)
         ran = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if ran.returncode == -signal.SIGKILL:
             raise MemoryError
@@ -210,30 +219,30 @@ class Gate:
                 f"exit status {ran.returncode}"
             ]
             raise self._refusal(f"{runtime.name} could not run it: {said[-1][:400]}")
-        return [np.load(folder / f"{number}.npy") for number in range(len(cases))], json.loads(
-            (folder / "report.json").read_text()
-        )
+        saved = (np.load(folder / f"out-{number}.npz").values() for number in range(len(cases)))
+        found = [dict(zip(names, arrays, strict=True)) for arrays in saved]
+        return found, files.read_json(folder / "report.json")
 
-    def _compare(self, case: str, found: Array, wanted: Array) -> None:
+    def _compare(self, case: str, found: Array, wanted: Array, largest: float) -> None:
         if found.shape != wanted.shape:
             raise self._refusal(f"{case} gives shape {found.shape}, and PyTorch {wanted.shape}")
-        allowed = self.model.tolerance * max(float(np.abs(wanted).max()), 1)
+        allowed = judging.allowed_difference(self.model.tolerance, wanted, largest)
         if not (gap := float(np.abs(found - wanted).max())) <= allowed:
             raise self._refusal(
                 f"{case} differs from PyTorch by {gap:.3g}, and the tolerance is {allowed:.3g}"
             )
 
-    def _judge(self, file: Path, first: Inputs, first_wanted: Array) -> dict[str, Any]:
+    def _judge(self, file: Path, first: NamedArrays, first_wanted: NamedArrays) -> dict[str, Any]:
         quality = self.model.quality() if self.model.quality else None
         rows = quality.inputs if quality else self.model.inputs
         parts = in_batches(rows)
         alone = quality is None and len(next(iter(rows.values()))) == 1
-        wanted = first_wanted if alone else np.concatenate([self._eager(part) for part in parts])
+        wanted = first_wanted if alone else concatenated([self._eager(part) for part in parts])
         if quality and quality.photos:
             parts = list(map(self._photo, quality.photos))
         runtime = self.format.runtime()
         outputs, report = self._run(runtime, file, [first] if alone else [first, *parts])
-        found = outputs[0] if alone else np.concatenate(outputs[1:])
+        found = outputs[0] if alone else concatenated(outputs[1:])
         figures, objection = judging.int8(quality, wanted, found, self.settings.int8_max_loss)
         if objection:
             raise self._refusal(objection)
@@ -241,7 +250,11 @@ class Gate:
         return {
             "quality": figures,
             "parity": {label: differences(found, wanted) | report},
-            **({"from_files": judging.agreement(wanted, found)} if self.model.resize else {}),
+            **(
+                {"from_files": quality.agreement(wanted, found)}
+                if quality and quality.photos
+                else {}
+            ),
         }
 
     def _refusal(self, reason: str) -> Refusal:

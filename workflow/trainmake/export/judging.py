@@ -1,11 +1,13 @@
-"""Whether a file's outputs are near enough to the network's, where they cannot be the same."""
+"""Whether a file's outputs are near enough to the network's."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 
-from trainmake.export.deployable import Quality
-from trainmake.tables.rows import Array
+from trainmake.tables.rows import Array, NamedArrays
 
 _SIGNIFICANT = 0.05
 _LEAST_AGREEMENT = 0.99
@@ -14,63 +16,89 @@ _LEAST_COSINE = 0.95
 """Below this the outputs have plainly changed, however few rows there are to score."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Quality:
+    """How a task judges a file's outputs on held-out rows, where they cannot equal the network's."""
+
+    name: str
+    inputs: NamedArrays
+    score: Callable[[NamedArrays], float]
+    max_loss: float
+    """How far int8 may score below the fp32 network."""
+    higher_is_better: bool = True
+    chance: Callable[[NamedArrays, NamedArrays], float] | None = None
+    """How often luck alone would make the second outputs score that far below the first."""
+    photos: Sequence[Array] | None = None
+    """For a file that takes photos: the (H,W,3) photos that the rows were made from."""
+    agree: Callable[[NamedArrays, NamedArrays], Array] | None = None
+    """For such a file: on which rows two sets of outputs give the same answer."""
+
+    def agreement(self, wanted: NamedArrays, found: NamedArrays) -> dict[str, int]:
+        assert self.agree is not None
+        same = self.agree(wanted, found)
+        return {"photos": len(same), "agree": int(same.sum())}
+
+
+def allowed_difference(tolerance: float, wanted: Array, largest_ever: float = 0) -> float:
+    """The tolerance, scaled up for outputs above 1.
+
+    It is at most a hundredth of the largest output in any case, or a file of zeros could pass.
+    """
+    largest = float(np.abs(wanted).max())
+    return min(tolerance * max(largest, 1), 0.01 * max(largest, largest_ever))
+
+
 def cosine(a: Array, b: Array) -> float:
     a, b = a.ravel().astype(np.float64), b.ravel().astype(np.float64)
     return float(a @ b / max(np.linalg.norm(a) * np.linalg.norm(b), 1e-300))
 
 
-def differences(found: Array, wanted: Array) -> dict[str, float]:
-    gap = np.abs(found.astype(np.float64) - wanted)
+def differences(found: NamedArrays, wanted: NamedArrays) -> dict[str, float]:
+    """Each figure is that of the output which differs most."""
+    gaps = [np.abs(found[name].astype(np.float64) - wanted[name]) for name in wanted]
     return {
-        "max_difference": float(gap.max()),
-        "mean_difference": float(gap.mean()),
-        "cosine": cosine(found, wanted),
+        "max_difference": max(float(gap.max()) for gap in gaps),
+        "mean_difference": max(float(gap.mean()) for gap in gaps),
+        "cosine": min(cosine(found[name], wanted[name]) for name in wanted),
     }
 
 
 def int8(
-    quality: Quality | None, wanted: Array, found: Array, max_loss: float | None
+    quality: Quality | None, wanted: NamedArrays, found: NamedArrays, max_loss: float | None
 ) -> tuple[dict[str, Any], str | None]:
     """What an int8 file has lost, and why that is too much if it is."""
-    centre = wanted.mean()
 
-    def likeness(values: Array) -> float:
-        return cosine(values - centre, wanted - centre)
+    def likeness(outputs: NamedArrays) -> float:
+        return min(
+            cosine(outputs[n] - each.mean(), each - each.mean()) for n, each in wanted.items()
+        )
 
     quality = quality or Quality(name="cosine", inputs={}, score=likeness, max_loss=_COSINE_LOSS)
     before, after = quality.score(wanted), quality.score(found)
-    limit = quality.max_loss if max_loss is None else max_loss
+    limit, rows = (
+        quality.max_loss if max_loss is None else max_loss,
+        len(next(iter(wanted.values()))),
+    )
     figures = {
         "measure": quality.name,
         "fp32": before,
         "int8": after,
         "max_loss": limit,
-        "rows": len(wanted),
+        "rows": rows,
     }
-    if (
-        np.isfinite(found).all()
-        and (before - after if quality.higher_is_better else after - before) <= limit + 1e-9
-    ):
+    loss = before - after if quality.higher_is_better else after - before
+    if all(np.isfinite(each).all() for each in found.values()) and loss <= limit + 1e-9:
         return figures, None
     if quality.chance and likeness(found) >= _LEAST_COSINE:
         figures["chance"] = chance = quality.chance(wanted, found)
         if chance >= _SIGNIFICANT:
             return figures, None
-    return (
-        figures,
-        f"in int8 its {quality.name} goes from {before:.4g} to {after:.4g} on {len(wanted)} rows, and export.int8_max_loss is {limit:g}",
-    )
-
-
-def agreement(wanted: Array, found: Array) -> dict[str, int]:
-    """On how many photos two sets of logits have the same highest class."""
-    return {"photos": len(wanted), "agree": int((wanted.argmax(1) == found.argmax(1)).sum())}
+    change = f"in int8 its {quality.name} goes from {before:.4g} to {after:.4g} on {rows} rows"
+    return figures, f"{change}, and export.int8_max_loss is {limit:g}"
 
 
 def too_few_agree(photos: int, agree: int) -> str | None:
-    from scipy import stats
-
-    # One photo on the edge between two classes is no fault, however few photos there are.
-    if photos - agree < 2 or stats.binom.cdf(agree, photos, _LEAST_AGREEMENT) >= _SIGNIFICANT:
+    # One photo on the edge between two answers is no fault, however few photos there are.
+    if photos - agree < 2 or scipy.stats.binom.cdf(agree, photos, _LEAST_AGREEMENT) >= _SIGNIFICANT:
         return None
-    return f"from their files, only {agree} of {photos} held-out photos get the label that the workflow gives them"
+    return f"from their files, only {agree} of {photos} held-out photos get the answer that the workflow gives them"

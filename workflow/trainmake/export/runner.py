@@ -3,9 +3,9 @@
 This is a script that needs only numpy and that runtime, so another environment's Python can run
 it. A crash cannot take the gate with it, and the peak memory is the runtime's own.
 
-Usage: runner.py SOURCE FUNCTION FILE FOLDER THREADS. FUNCTION, in the Python file SOURCE, loads FILE
-as those below do. The script reads FOLDER/0.npz, 1.npz and so on, and writes 0.npy, 1.npy and so on,
-and report.json.
+Usage: runner.py SOURCE FUNCTION FILE FOLDER THREADS OUTPUT... FUNCTION, in the Python file SOURCE,
+loads FILE as those below do. The script reads FOLDER/in-0.npz, in-1.npz and so on, and writes
+out-0.npz, out-1.npz and so on, and report.json.
 """
 
 import gc
@@ -23,11 +23,11 @@ from typing import Any
 
 import numpy as np
 
-Loaded = tuple[Callable[[dict[str, Any]], Any], str]
-"""A function from named input arrays to the output, and the runtime's version."""
+Loaded = tuple[Callable[[dict[str, Any]], dict[str, Any]], str]
+"""A function from named input arrays to named output arrays, and the runtime's version."""
 
 
-def onnxruntime(path: Path, threads: int) -> Loaded:
+def onnxruntime(path: Path, threads: int, outputs: list[str]) -> Loaded:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -36,12 +36,13 @@ def onnxruntime(path: Path, threads: int) -> Loaded:
     used = [value.name for value in session.get_inputs()]
 
     def run(inputs: dict[str, Any]) -> Any:
-        return session.run(None, {name: inputs[name] for name in used})[0]
+        found = session.run(outputs, {name: inputs[name] for name in used})
+        return {name: found[place] for place, name in enumerate(outputs)}
 
     return run, onnxruntime.__version__
 
 
-def opencv(path: Path, threads: int) -> Loaded:
+def opencv(path: Path, threads: int, outputs: list[str]) -> Loaded:
     import cv2
 
     cv2.setNumThreads(threads)
@@ -50,12 +51,12 @@ def opencv(path: Path, threads: int) -> Loaded:
     def run(inputs: dict[str, Any]) -> Any:
         for name, values in inputs.items():
             network.setInput(values, name)
-        return network.forward().copy()
+        return {outputs[place]: each.copy() for place, each in enumerate(network.forward(outputs))}
 
     return run, cv2.__version__
 
 
-def executorch(path: Path, threads: int) -> Loaded:
+def executorch(path: Path, threads: int, outputs: list[str]) -> Loaded:
     import torch
     from executorch.extension.pybindings import portable_lib
     from executorch.runtime import Runtime, Verification
@@ -80,12 +81,13 @@ def executorch(path: Path, threads: int) -> Loaded:
             [torch.from_numpy(np.ascontiguousarray(value[None])) for value in row]
             for row in zip(*inputs.values(), strict=True)
         )
-        return np.concatenate([method.execute(row)[0].numpy().copy() for row in rows])
+        found = ([each.numpy().copy() for each in method.execute(row)] for row in rows)
+        return dict(zip(outputs, map(np.concatenate, zip(*found, strict=True)), strict=True))
 
     return run, importlib.metadata.version("executorch")
 
 
-def command(python: str, load: Callable[[Path, int], Loaded], *arguments: object) -> list[str]:
+def command(python: str, load: Callable[..., Loaded], *arguments: object) -> list[str]:
     """The command line on which `python` runs this script for `load`."""
     # runpy keeps the script's folder off the import path, and older Pythons have no -P.
     start = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
@@ -110,17 +112,17 @@ def peak_memory_mb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
-def main(source: str, function: str, file: str, work: str, threads: str) -> None:
-    run, version = runpy.run_path(source)[function](Path(file), int(threads))
+def main(source: str, function: str, file: str, work: str, threads: str, *outputs: str) -> None:
+    run, version = runpy.run_path(source)[function](Path(file), int(threads), list(outputs))
     folder, latency = Path(work), 0.0
-    for number in range(len(list(folder.glob("*.npz")))):
-        inputs, start = dict(np.load(folder / f"{number}.npz")), time.perf_counter()
-        outputs = run(inputs)
+    for number in range(len(list(folder.glob("in-*.npz")))):
+        inputs, start = dict(np.load(folder / f"in-{number}.npz")), time.perf_counter()
+        found = run(inputs)
         if number == 0:
             latency = 1000 * (time.perf_counter() - start)
             if latency < 2000:
                 latency = latency_ms(partial(run, inputs))
-        np.save(folder / f"{number}.npy", outputs)
+        np.savez(folder / f"out-{number}.npz", *(found[name] for name in outputs))
     report = {
         "version": version,
         "latency_ms": round(latency, 3),

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from trainmake import console
 from trainmake.artifact import tags
@@ -110,6 +111,10 @@ class Release:
     @property
     def model(self) -> Meta:
         return _meta(_inputs(self._export)["model"])
+
+    def metadata(self, export: Path) -> dict[str, Any]:
+        """What is recorded inside an export, from its meta.json."""
+        return _meta(lineage.trace(export, self.store)).summary["metadata"]
 
     def _result(self, node: lineage.Node) -> Result:
         return Result(node.meta_path.parent, _meta(node), self.store)

@@ -14,6 +14,7 @@ from trainmake.errors import nearest
 from trainmake.export.formats.registry import formats_for
 from trainmake.recipes.registry import RECIPES, settings_of
 from trainmake.settings import Settings
+from trainmake.tasks.registry import TASKS
 
 S = TypeVar("S", bound=Settings)
 
@@ -159,7 +160,10 @@ def _check_names(config: Config) -> None:
         _refer(f"teachers.{name}", name, "models", config)
         if config.models[name].dataset(config) is None:
             raise fault(f"teachers.{name}", "this model has no `data` to compute its outputs on.")
-        if config.teachers[name].views and not config.models[name].classifies(config):
+        if (
+            config.teachers[name].views
+            and not TASKS[config.models[name].task_name(config)].stores_views
+        ):
             raise fault(
                 f"teachers.{name}.views", "only a classifier or a probe can answer for views."
             )

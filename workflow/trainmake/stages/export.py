@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from trainmake import console
+from trainmake import console, older_releases
 from trainmake.artifact.meta import Summary
 from trainmake.artifact.store import Entry
 from trainmake.config.models import ExportSettings
@@ -105,6 +105,8 @@ class Export(Stage):
                 "fingerprint": entry.fingerprint,
                 "recipe": self.settings["model"]["recipe"],
             }
+            if self.spec.task != older_releases.implied_task(metadata | gate.model.metadata):
+                metadata["task"] = self.spec.task
             return gate.export(entry.folder / f"model.{self.format.name}", metadata)
 
     def network(self, recipe: Recipe) -> nn.Module:

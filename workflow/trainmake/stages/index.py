@@ -6,7 +6,7 @@ import itertools
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from trainmake import console, older_releases
 from trainmake.artifact import files
@@ -23,9 +23,13 @@ from trainmake.pipeline.paths import PathPattern, one_of
 from trainmake.pipeline.stage import FileStage, Stage
 from trainmake.pipeline.trial import Cost, Trial
 from trainmake.pipeline.worker import Worker
-from trainmake.tables.index import Contents
+from trainmake.tables.index import TARGETS, Contents
+from trainmake.tasks.registry import TASKS, task_named
 from trainmake.userfiles import listing, recorded
 from trainmake.userfiles.listing import Listing
+
+if TYPE_CHECKING:
+    from trainmake.tasks.base import PhotoTask
 
 _TRIAL_ITEMS = {"train": 12, "val": 4, "test": 2}
 
@@ -40,6 +44,10 @@ def contents_of(result: Result) -> Contents:
     return Contents(list(result.lines("items.jsonl")), result.json("layout.json"))
 
 
+def _photo_tasks() -> dict[str | None, type[PhotoTask]]:
+    return {name: cast(Any, task_named(name)) for name, task in TASKS.items() if task.on_photos}
+
+
 class Index(FileStage):
     kind = "index"
     pattern = PathPattern("index/{dataset}/meta.json")
@@ -51,6 +59,7 @@ class Index(FileStage):
     """How many hidden files and folders it passed over."""
     _hashes: dict[str, str]
     _summary: Summary
+    _objections: dict[str, str | None]
 
     def __init__(self, graph: Graph, name: str) -> None:
         super().__init__(graph, dataset=name)
@@ -59,10 +68,13 @@ class Index(FileStage):
         self.settings = dataset.index_settings()
         self._key = f"datasets.{name}"
         self._results = graph.results
-        self._classified = any(
-            model.classifies(graph.config) and model.dataset(graph.config) == name
-            for model in graph.config.models.values()
-        )
+        config = graph.config
+        self.tasks = {
+            key: model.task_name(config)
+            for key, model in config.models.items()
+            if model.dataset(config) == name
+        }
+        """The task of each model that learns from the dataset."""
         place = dataset.only("kind", "path", *dataset.file_keys)
         self._old_pin = graph.results.store.pin("listing", name, place)
         self._last_listing = graph.results.root / ".listings" / self._old_pin.path.name
@@ -109,18 +121,25 @@ class Index(FileStage):
         if split not in self.dataset.split_names():
             raise UserError(f"{self._key} has no {split} split. Set `test_fraction` to make one.")
 
-    def require_labels(self, result: Result, model: str) -> None:
-        """Refuse a dataset on which that classifier could not be trained and judged."""
-        if "no_classifier" not in (summary := result.meta.summary):  # the first release's
-            summary = contents_of(result).summary()
-        if reason := summary["no_classifier"]:
-            raise UserError(f"{self._key} cannot serve models.{model}: {reason}")
+    def require_targets(self, result: Result, model: str) -> list[str]:
+        """Refuse a dataset on which the model could not be trained and judged, or return advice."""
+        if (task := _photo_tasks().get(self.tasks[model])) is None:
+            return []
+        key, summary = f"no_{task.noun}", result.meta.summary
+        # An index may be older than the task.
+        reason = summary[key] if key in summary else task.objection(contents_of(result))
+        advice = task.advice(result.json("layout.json"))
+        if reason:
+            raise UserError(
+                f"{self._key} cannot serve models.{model}: {' '.join([reason, *advice])}"
+            )
+        return advice
 
     def may_be_misread(self) -> bool:
         if self.dataset.freeze or not self._watch or self._watch.problem:
             return False
         return older_releases.may_have_misread(
-            self.dataset.kind, self._watch.listing(), for_classes=self._classified
+            self.dataset.kind, self._watch.listing(), self.tasks.values()
         )
 
     def examine(self, worker: Worker) -> Meta:
@@ -133,7 +152,10 @@ class Index(FileStage):
             files.write(self._last_listing, json.dumps(vars(found)).encode())
         self.hidden = found.hidden
         ignored = found.hidden + sum(map(len, self.contents.ignored.values()))
-        self._summary = self.contents.summary() | {"n_ignored": ignored}
+        self._objections = {
+            f"no_{t.noun}": t.objection(self.contents) for t in _photo_tasks().values()
+        }
+        self._summary = self.contents.summary() | self._objections | {"n_ignored": ignored}
         content = [self._hashes, [item["id"] for item in self.contents.items], ignored]
         wanted = self._begin(root, content)
         # An earlier release may have read the same files otherwise. Its entry is then not this one.
@@ -154,7 +176,7 @@ class Index(FileStage):
         """Whether the entry is yet to be made, or has what the reader has just found."""
         if (meta := entry.intact()) is None:
             return True
-        verdicts = {key: self._summary[key] for key in ("warnings", "no_classifier")}
+        verdicts = {"warnings": self._summary["warnings"], **self._objections}
         items = itertools.zip_longest(
             files.read_lines(entry.folder / "items.jsonl"), self.contents.items
         )
@@ -201,7 +223,7 @@ class Index(FileStage):
         real, chosen = trial.indexes[self.name], []
         for split, count in _TRIAL_ITEMS.items():
             items = [i for i in real.lines("items.jsonl") if i["split"] == split and i["sha256"]]
-            items = [item for item in items if "label" in item] or items
+            items = [item for item in items if item.keys() & TARGETS] or items
             chosen += [items[place] for place in spread(len(items), count)]
 
         def write(entry: Entry) -> Summary:

@@ -8,7 +8,11 @@ from typing import Any, NotRequired, TypedDict
 from trainmake.errors import examples
 
 SPLITS = ("train", "val", "test")
-"""Nothing is trained, chosen or calibrated on the last."""
+"""Nothing is trained, chosen or calibrated on the test split."""
+TARGETS = ("label",)
+"""The keys of an item that hold the true answers of a task."""
+Layout = dict[str, Any]
+"""What later stages need beside the items: `classes`, or the shapes of `arrays`."""
 
 
 class Item(TypedDict):
@@ -33,8 +37,7 @@ class Contents:
     """What a reader found in a dataset."""
 
     items: list[Item]
-    layout: dict[str, Any]
-    """What later stages need beside the items: classes, or array shapes."""
+    layout: Layout
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """How the reader understood the files, where it had a choice."""
@@ -75,28 +78,7 @@ class Contents:
             "n_groups": len({item["group"] for item in self.items if "group" in item}),
             "n_duplicates": len(content) - len(set(content)),
             "warnings": warnings,
-            "no_classifier": self.doubt or self._unfit(counts),
         }
-
-    def _unfit(self, counts: dict[Any, Counter[str]]) -> str | None:
-        """Why no classifier could be trained and judged on these items."""
-        if "classes" not in self.layout:
-            return None
-        trained = [id_ for id_, found in counts.items() if found["train"]]
-        if len(trained) < (1 if self.layout["multilabel"] else 2):
-            return (
-                f"a classifier needs training photos of at least two classes, and the data has {len(trained)}"
-                f"{': ' * bool(trained)}{examples(trained)}. Put each class in a folder, or name a `manifest`."
-            )
-        if not any(item["split"] == "val" and "label" in item for item in self.items):
-            return "no labelled image is held out, so a classifier cannot be judged. Add photos or groups, or raise `val_fraction`."
-        if not self.layout["multilabel"] and not any(counts[id_]["val"] for id_ in trained):
-            held_out = (id_ for id_, found in counts.items() if found["val"])
-            return (
-                f"no held-out class ({examples(held_out)}) is a training class ({examples(trained)}). "
-                "Rename the classes, or leave the held-out folder out with `ignore`."
-            )
-        return None
 
 
 def file_of(item: Item) -> str:

@@ -18,7 +18,22 @@ from numpy.typing import DTypeLike, NDArray
 from trainmake.errors import UserError
 
 Array = NDArray[Any]
+NamedArrays = dict[str, Array]
+"""Rows of several arrays by name, such as a network's inputs or its outputs."""
 Positions = Sequence[int] | NDArray[np.integer[Any]]
+
+
+def rows_of(arrays: NamedArrays, positions: Positions | slice) -> NamedArrays:
+    return {name: values[positions] for name, values in arrays.items()}
+
+
+def in_batches(arrays: NamedArrays, size: int = 8) -> list[NamedArrays]:
+    starts = range(0, len(next(iter(arrays.values()))), size)
+    return [rows_of(arrays, slice(start, start + size)) for start in starts]
+
+
+def concatenated(parts: Sequence[NamedArrays]) -> NamedArrays:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 @dataclass(frozen=True)
@@ -32,12 +47,8 @@ class Outcome:
 
 class RowFile:
     def __init__(self, path: Path, shape: Sequence[int], dtype: DTypeLike, offset: int = 0) -> None:
-        self.path, self.shape, self.dtype, self._offset = (
-            path,
-            tuple(shape),
-            np.dtype(dtype),
-            offset,
-        )
+        self.path, self._offset = path, offset
+        self.shape, self.dtype = tuple(shape), np.dtype(dtype)
         self.row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
         self._descriptor = os.open(path, os.O_RDONLY)
         weakref.finalize(self, os.close, self._descriptor)
@@ -120,6 +131,10 @@ class Table:
 
     def take(self, positions: Positions) -> dict[str, Array]:
         return {name: column.array[column.rows[positions]] for name, column in self.columns.items()}
+
+    def column(self, name: str) -> Array:
+        """Every row of one column."""
+        return self.columns[name].array[self.columns[name].rows]
 
     def expect(self, positions: Positions) -> None:
         for column in self.columns.values():

@@ -1,10 +1,10 @@
-"""Labels as columns of a table. No array of rows × classes is ever held."""
+"""The true answers of a dataset's rows, as columns of a table. No array of rows × classes is ever held."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from trainmake.tables.index import labels_of
 from trainmake.tables.rows import Array, Positions, Table
@@ -13,12 +13,16 @@ UNLABELLED = -100
 """The `label` of a row that has none. It is the one that torch's losses pass over."""
 
 
-def matrix(records: Sequence[dict[str, Any]], layout: Mapping[str, Any]) -> sparse.csr_array:
+def matrix(
+    records: Sequence[dict[str, Any]], layout: Mapping[str, Any]
+) -> "scipy.sparse.csr_array":
     """(N,classes), true where the row has the class."""
     places = {each["id"]: place for place, each in enumerate(layout["classes"])}
     found = [places[id_] for record in records for id_ in labels_of(record)]
     starts = np.cumsum([0, *(len(labels_of(record)) for record in records)])
-    return sparse.csr_array((np.ones(len(found), bool), found, starts), (len(records), len(places)))
+    return scipy.sparse.csr_array(
+        (np.ones(len(found), bool), found, starts), (len(records), len(places))
+    )
 
 
 class MultiHot:
@@ -26,7 +30,7 @@ class MultiHot:
 
     dtype = np.dtype(np.float32)
 
-    def __init__(self, ones: sparse.csr_array) -> None:
+    def __init__(self, ones: "scipy.sparse.csr_array") -> None:
         self._ones = ones
         self.shape: tuple[int, ...] = ones.shape
 
@@ -34,7 +38,12 @@ class MultiHot:
         return self._ones[np.asarray(rows, np.int64)].toarray().astype(self.dtype)
 
 
-def with_labels(table: Table, layout: Mapping[str, Any]) -> Table:
+def with_targets(table: Table, layout: Mapping[str, Any]) -> Table:
+    """Add a column for each kind of target that the dataset has."""
+    return _with_labels(table, layout) if layout.get("classes") else table
+
+
+def _with_labels(table: Table, layout: Mapping[str, Any]) -> Table:
     """Add `label`, and `labelled` (N,) of zeros and ones.
 
     `label` is (N,) class numbers, or (N,classes) of zeros and ones where a row can have several.
@@ -48,5 +57,5 @@ def with_labels(table: Table, layout: Mapping[str, Any]) -> Table:
     return table.add(label=label, labelled=labelled)
 
 
-def labelled(table: Table) -> Table:
-    return table.subset([place for place, record in enumerate(table.records) if "label" in record])
+def having(target: str, table: Table) -> Table:
+    return table.subset([place for place, record in enumerate(table.records) if target in record])

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 class Runtime:
     """A way to run a file, and the Python in which the gate tries it."""
 
-    load: Callable[[Path, int], Loaded]
-    """Given the file and a thread count. The gate calls it in a process of its own."""
+    load: Callable[[Path, int, list[str]], Loaded]
+    """Given the file, a thread count and the outputs' names. The gate calls it in a process of its own."""
     python: str = sys.executable
     required: bool = True
     """Without this, its failure is recorded and the file is kept."""
@@ -29,6 +29,11 @@ class Runtime:
     @property
     def name(self) -> str:
         return self.load.__name__
+
+
+def output_shapes(metadata: Mapping[str, Any]) -> dict[str, list[int]]:
+    """A row's shape in each of a file's outputs. A file with one output records only that one."""
+    return metadata.get("output_shapes") or {metadata["output"]: metadata["output_shape"]}
 
 
 class Format(ABC):

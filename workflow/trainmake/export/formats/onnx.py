@@ -6,21 +6,22 @@ import io
 import json
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from trainmake import older_releases
 from trainmake.config.models import ExportSettings
-from trainmake.export.formats.base import Format, Runtime
+from trainmake.export.formats.base import Format, Runtime, output_shapes
 
 if TYPE_CHECKING:
     from onnx import ModelProto
     from torch import nn
 
-    from trainmake.export.deployable import Deployable, Inputs
+    from trainmake.export.deployable import Deployable
+    from trainmake.tables.rows import NamedArrays
 
-_TEXT_PROPERTIES = ("fingerprint", "recipe", "output", "activation")
+_TEXT_PROPERTIES = ("fingerprint", "recipe", "task", "output", "activation")
 """Properties that hold plain text. The others hold JSON."""
 
 
@@ -35,19 +36,29 @@ class Onnx(Format):
         )
 
     def write(self, model: Deployable, path: Path, metadata: Mapping[str, Any]) -> dict[str, Any]:
+        import numpy as np
         import onnx
 
         example = model.real_rows(2 if model.dynamic_batch else 1)
-        axes = {name: {0: "batch"} for name in [*model.inputs, model.output] if model.dynamic_batch}
-        graph = self._converted(
-            _traced(model.written("onnx"), example, model.output, axes), model, path.parent
-        )
+        names = ["unscaled"] if model.rescale else model.outputs
+        graph = _traced(model.written("onnx"), example, names, dynamic_batch=model.dynamic_batch)
+        graph = self._converted(graph, model, path.parent)
+        # The parts before and after the network are joined only now, so that they stay in float.
+        if model.rescale:
+            rows = {"unscaled": np.zeros((2, *metadata["output_shape"]), np.float32)}
+            back = _traced(model.rescale, rows, model.outputs, dynamic_batch=True)
+            graph = _joined(graph, _prefixed(back, "rescale/", graph))
         if model.resize:
-            graph = _after_resizing(graph, model)
+            photo, sides = np.zeros((1, 48, 64, 3), np.uint8), {"photo": {1: "height", 2: "width"}}
+            front = _traced(model.resize, {"photo": photo}, ["resized"], axes=sides)
+            graph = _joined(_prefixed(front, "resize/", graph), graph)
         # The exporter leaves sizes after a reshape symbolic; viewers read them to size their buffers.
-        sides = graph.graph.output[0].type.tensor_type.shape.dim[1:]
-        for dimension, side in zip(sides, metadata["output_shape"], strict=False):
-            dimension.dim_value = side
+        for output, shape in zip(graph.graph.output, output_shapes(metadata).values(), strict=True):
+            batch, *dimensions = output.type.tensor_type.shape.dim or [None]
+            for dimension, side in zip(dimensions, shape, strict=False):
+                dimension.dim_value = side
+            if batch and model.resize:
+                batch.dim_value = 1
         properties = {
             key: value if isinstance(value, str) else json.dumps(value)
             for key, value in metadata.items()
@@ -107,7 +118,12 @@ def _value(key: str, text: str) -> Any:
 
 
 def _traced(
-    module: nn.Module, example: Inputs, output: str, axes: dict[str, dict[int, str]]
+    module: nn.Module,
+    example: NamedArrays,
+    outputs: Sequence[str],
+    *,
+    dynamic_batch: bool = False,
+    axes: dict[str, dict[int, str]] | None = None,
 ) -> ModelProto:
     import onnx
     import torch
@@ -122,22 +138,25 @@ def _traced(
             dynamo=False,
             opset_version=17,
             input_names=list(example),
-            output_names=[output],
-            dynamic_axes=axes or None,
+            output_names=list(outputs),
+            dynamic_axes={name: {0: "batch"} for name in [*example, *outputs]}
+            if dynamic_batch
+            else axes,
         )
     return onnx.load_from_string(written.getvalue())
 
 
-def _after_resizing(graph: ModelProto, model: Deployable) -> ModelProto:
-    """The two are joined only now, so that the resizing is never quantised."""
-    import numpy as np
+def _prefixed(part: ModelProto, prefix: str, network: ModelProto) -> ModelProto:
+    """The part with names and a version that let it be joined to the network."""
     from onnx import compose
 
-    assert model.resize is not None
-    example = {"photo": np.zeros((1, 48, 64, 3), np.uint8)}
-    front = _traced(model.resize, example, "resized", {"photo": {1: "height", 2: "width"}})
-    front = compose.add_prefix(front, "resize/", rename_inputs=False, rename_outputs=False)
-    front.ir_version = graph.ir_version
-    joined = compose.merge_models(front, graph, [("resized", next(iter(model.inputs)))])
-    joined.graph.output[0].type.tensor_type.shape.dim[0].dim_value = 1
-    return joined
+    part = compose.add_prefix(part, prefix, rename_inputs=False, rename_outputs=False)
+    part.ir_version = network.ir_version
+    return part
+
+
+def _joined(first: ModelProto, second: ModelProto) -> ModelProto:
+    from onnx import compose
+
+    link = first.graph.output[0].name, second.graph.input[0].name
+    return compose.merge_models(first, second, [link])

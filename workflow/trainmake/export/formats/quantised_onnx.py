@@ -6,21 +6,23 @@ from pathlib import Path
 import onnx
 from onnxruntime import quantization
 
-from trainmake.export.deployable import Inputs, in_batches
+from trainmake.tables.rows import NamedArrays, in_batches
 
 _QUANTISED = ["Conv", "ConvTranspose", "Gemm", "MatMul", "Add", "Relu", "Clip", "MaxPool"]
 """An activation that is listed is folded into the range before it, which then wastes no levels."""
 
 
 class _Rows(quantization.CalibrationDataReader):  # type: ignore[misc]
-    def __init__(self, rows: Inputs) -> None:
+    def __init__(self, rows: NamedArrays) -> None:
         self._batches = iter(in_batches(rows))
 
-    def get_next(self) -> Inputs | None:
+    def get_next(self) -> NamedArrays | None:
         return next(self._batches, None)
 
 
-def quantised(graph: onnx.ModelProto, calibration: Inputs | None, scratch: Path) -> onnx.ModelProto:
+def quantised(
+    graph: onnx.ModelProto, calibration: NamedArrays | None, scratch: Path
+) -> onnx.ModelProto:
     """Without calibration rows only the matrix products are quantised, at run time."""
     source, result = scratch / "fp32.onnx", scratch / "int8.onnx"
     onnx.save(graph, source)

@@ -45,13 +45,14 @@ def lower(
         program = torch.export.export(module, example)
         if int8:
             program = torch.export.export(_quantised(program.module(), model), example)
+        shapes = None
         if model.resize:
-            sides = {
-                axis: torch.export.Dim(f"side{axis}", min=2, max=longest_side) for axis in (1, 2)
-            }
-            photo = torch.zeros((1, 48, 64, 3), dtype=torch.uint8)
-            joined = torch.nn.Sequential(OrderedDict(resize=model.resize, body=program.module()))
-            program = torch.export.export(joined, (photo,), dynamic_shapes=(sides,))
+            example = (torch.zeros((1, 48, 64, 3), dtype=torch.uint8),)
+            shapes = ({n: torch.export.Dim(f"side{n}", min=2, max=longest_side) for n in (1, 2)},)
+        if model.resize or model.rescale:
+            parts = {"resize": model.resize, "body": program.module(), "rescale": model.rescale}
+            joined = torch.nn.Sequential(OrderedDict((n, p) for n, p in parts.items() if p))
+            program = torch.export.export(joined, example, dynamic_shapes=shapes)
     edge = to_edge_transform_and_lower(
         program,
         partitioner=[XnnpackPartitioner()],

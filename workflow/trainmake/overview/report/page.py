@@ -18,6 +18,7 @@ from trainmake.pipeline import lineage
 from trainmake.pipeline.graph import State
 from trainmake.stages.export import Export
 from trainmake.stages.model.stage import Model
+from trainmake.tasks.registry import task_named
 
 _PICTURE_BYTES = 2_800_000
 """For all of the models' pictures together."""
@@ -25,8 +26,8 @@ _EXPLORER_BYTES = 6_000_000
 """For all of the explorers, each of which holds a model's weights."""
 _FEW_MODELS = 10
 """A page with no more than these has its first explorer, whatever that takes."""
-_CLASS_ROWS = 5000
-"""For all of the models' tables of classes together."""
+_TABLE_ROWS = 5000
+"""For all of the models' tables together."""
 
 
 def render(state: State) -> str:
@@ -58,7 +59,7 @@ def render(state: State) -> str:
         datasets=[dataset(state, name) for name in graph.config.datasets],
         models=list(models.values()),
         leading=[model for name, model in models.items() if places.get(name, 0) < 3],
-        scripts=dict.fromkeys(m["explorer"].script for m in models.values() if m["explorer"]),
+        scripts=dict.fromkeys(m["script"] for m in models.values() if m["explorer"]),
         rankings=[(ranking, _together(ranking, models)) for ranking in ranked],
     )
 
@@ -69,11 +70,11 @@ def _add_explorers(state: State, models: list[dict[str, Any]]) -> None:
     for model in models:
         name = model["name"]
         if model["summary"] and (make := state.graph.config.models[name].explorer):
-            explorer = pkgutil.resolve_name(make)(name, state.graph.job(Model, name).path)
+            html, script = pkgutil.resolve_name(make)(name, state.graph.job(Model, name).path)
             first = not used and len(models) <= _FEW_MODELS
-            if (used := used + len(explorer.html)) > _EXPLORER_BYTES and not first:
+            if (used := used + len(html)) > _EXPLORER_BYTES and not first:
                 return
-            model["explorer"] = explorer
+            model |= {"explorer": html, "script": script}
 
 
 def _together(ranking: Ranking, models: dict[str, dict[str, Any]]) -> str | None:
@@ -86,21 +87,15 @@ def _together(ranking: Ranking, models: dict[str, dict[str, Any]]) -> str | None
 
 
 def _figure(value: Any) -> str:
-    return (
-        ""
-        if value is None
-        else f"{value:,}"
-        if isinstance(value, int)
-        else f"{value:.4g}"
-        if isinstance(value, float)
-        else str(value)
-    )
+    if isinstance(value, int | float):
+        return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
+    return "" if value is None else str(value)
 
 
 def _model(state: State, name: str, among: int) -> dict[str, Any]:
     """`among` is the number of models that share the page."""
     graph, settings = state.graph, state.graph.config.models[name]
-    stage = graph.job(Model, name)
+    stage, task = graph.job(Model, name), task_named(settings.task_name(graph.config))
     training = Progress.of(stage, state)
     done, live = state.current(stage), files.read_json(stage.path / "live" / "run.json") or {}
     if done:
@@ -143,12 +138,13 @@ def _model(state: State, name: str, among: int) -> dict[str, Any]:
         "training": training,
         "curves": [embedded(curves({name: training.history}, key), each) for key in keys],
         "pictures": {
-            settings.captions.get(path.stem, path.stem.replace("_", " ")): embedded(
+            task.captions.get(path.stem, path.stem.replace("_", " ")): embedded(
                 path.read_bytes(), each
             )
             for path in pictures
         },
-        "class_rows": max(_CLASS_ROWS // among, 10),
+        "tables": task.tables,
+        "table_rows": max(_TABLE_ROWS // among, 10),
         "exports": exports,
         "lineage": "\n".join(lineage.tree(lineage.trace(traced, state.store))) if traced else None,
         "figures": settings.figures,

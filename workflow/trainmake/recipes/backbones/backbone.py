@@ -87,5 +87,16 @@ class Backbone(nn.Module):
         )
 
 
+class Pooled(nn.Module):
+    """A backbone that gives one vector an image."""
+
+    def __init__(self, backbone: Backbone) -> None:
+        super().__init__()
+        self.backbone = backbone
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.backbone(images).pooled("cls+mean")
+
+
 def attends(network: nn.Module) -> bool:
     return any("Attention" in type(each).__name__ for each in network.modules())

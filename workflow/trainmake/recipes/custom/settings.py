@@ -1,16 +1,27 @@
 """Settings of a recipe in a user's file. Planning cannot import that file, so they are generic."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from trainmake.config.models import Need, TrainedSettings
+from trainmake.config.augmentation import ViewSettings
+from trainmake.config.models import Need, Phase, TrainedSettings
 from trainmake.config.schema import Config
 from trainmake.datasets.base import PictureDataset
+from trainmake.errors import nearest
 from trainmake.settings import NEW, Fit, UserPath
+from trainmake.tasks.registry import TASKS
 
 
-class CustomSettings(TrainedSettings):
+class CustomPhase(ViewSettings, Phase):
+    """A recipe with a `task` draws its views within these limits."""
+
+
+class CustomSettings(CustomPhase, TrainedSettings):
+    phase_type = CustomPhase
+    export_options = ("input",)
+
     data: str | None = None
     """The dataset, of any kind. With `features` or `weights` it is optional."""
     image_size: int = Field(64, ge=1, le=4096)
@@ -27,21 +38,52 @@ class CustomSettings(TrainedSettings):
     """Finished weights to export as they are. Nothing is trained."""
     files: Annotated[list[UserPath], NEW] = []
     """Files and folders that the recipe opens, so that they are in the fingerprint."""
+    task: Annotated[str | None, NEW] = None
+    """`classification` or `regression`, which then [scores, exports and shows](custom.md#a-recipe-with-a-task) the model."""
+    network: Annotated[UserPath | None, NEW] = None
+    """With a `task`: the timm or transformers network, by its Hugging Face name or folder, that `pretrained` gives."""
+    revision: Annotated[str | None, NEW] = None
+    """A Hugging Face branch, tag or commit. It is resolved once and then kept."""
+    stages: Annotated[PositiveInt | None, NEW] = None
+    """Keep only this many of that network's first stages, or of a transformer's blocks."""
+
+    @classmethod
+    def implied_defaults(cls, entry: Mapping[str, Any]) -> dict[str, Any]:
+        return {"fit": "squash", "min_crop": 0.6, "max_crop": 1.0} if entry.get("task") else {}
+
+    @field_validator("task")
+    @classmethod
+    def _known_task(cls, name: str | None) -> str | None:
+        if name not in (None, *(known := [str(n) for n, task in TASKS.items() if task.on_photos])):
+            raise ValueError(f"is no task on photos. {nearest(str(name), known)}")
+        return name
 
     @model_validator(mode="after")
     def _data_or_weights(self) -> Self:
         if not (self.data or self.features or self.weights):
             raise ValueError("needs `data` or `features` to train on, or `weights`")
+        if self.network and not self.task:
+            raise ValueError("`network` needs a `task`")
         return self
+
+    def task_name(self, config: Config) -> str | None:
+        return self.task
 
     def _has_pictures(self, config: Config) -> bool:
         return isinstance(config.datasets.get(self.data or ""), PictureDataset)
 
     def ignored(self, config: Config) -> dict[str, str]:
+        ignored = super().ignored(config)
+        if not self.task:
+            ignored |= dict.fromkeys(
+                [*ViewSettings.model_fields, "export.input"], "it names no `task`"
+            )
+        if not self.network:
+            ignored |= dict.fromkeys(("revision", "stages"), "it names no `network`")
         if self._has_pictures(config):
-            return super().ignored(config)
+            return ignored
         reason = "the dataset has no pictures" if self.data else "it has no `data`"
-        return super().ignored(config) | {"image_size": reason, "fit": reason}
+        return ignored | {"image_size": reason, "fit": reason}
 
     def export_revision(self, config: Config) -> int:
         # The first release recorded a photo's preprocessing without checking that it was true.
@@ -57,9 +99,15 @@ class CustomSettings(TrainedSettings):
         needs = {}
         if self._has_pictures(config):
             needs["data"] = Need("images", self.data, self.fit, self.image_size)
+        elif self.task:
+            raise ValueError("a `task` needs `data` with pictures.")
         elif self.data:
             needs["data"] = Need("samples", self.data)
         needs |= self.stored_needs(config, self.features, self.teacher)
+        if self.network:
+            needs["pretrained"] = Need(
+                "source", "hub", self.network, self.revision, setting="network"
+            )
         if self.weights:
             needs["weights"] = Need("source", "weights", self.weights)
         files = {

@@ -1,15 +1,14 @@
-"""A classifier's student under its first name: the built-in network, with the first release's views."""
+"""What `distill` makes of a classifier: the built-in network, on mirrored and shifted photos."""
 
 import torch
 from torch import Tensor, nn
 
-from trainmake.recipes.base import Batch, Step, to_unit
-from trainmake.recipes.classifier.learning import Loss
-from trainmake.recipes.classifier.network import convolutions
-from trainmake.recipes.classifying import Classifying
+from trainmake.recipes.base import Batch, PhotoRecipe, Step
+from trainmake.recipes.classifier.loss import Loss
 from trainmake.recipes.distill.settings import DistillPhase, DistillSettings
+from trainmake.recipes.finetuning.network import convolutions
 from trainmake.tables.rows import Table
-from trainmake.tables.targets import labelled
+from trainmake.tasks.classification.task import Classification
 from trainmake.train.weights import State
 
 
@@ -22,23 +21,22 @@ def mirror_and_shift(pixels: Tensor) -> Tensor:
     return pixels[torch.arange(count, device=device)[:, None, None], y[:, :, None], x[:, None, :]]
 
 
-class ClassifierStudent(Classifying[DistillSettings, DistillPhase]):
+class ClassifierStudent(PhotoRecipe[DistillSettings, DistillPhase, nn.Module, Classification]):
+    teacher_is_rival = True
+
     def training_rows(self, phase: DistillPhase) -> Table:
-        return labelled(self.table("train")) if phase.alpha == 1 else self.table("train")
+        return self.judged("train") if phase.alpha == 1 else self.table("train")
 
     def build(self, state: State | None) -> nn.Module:
         width = self.settings.width or 24
-        layers = convolutions(width).append(nn.Linear(8 * width, len(self.classes.names)))
+        layers = convolutions(width).append(nn.Linear(8 * width, len(self.task.classes.names)))
         return nn.Sequential(layers).to(memory_format=self.hardware.layout)
-
-    def inputs(self, batch: Batch) -> dict[str, Tensor]:
-        return {"image": to_unit(batch["images"])}
 
     def loss(self, network: nn.Module, batch: Batch, step: Step[DistillPhase]) -> dict[str, Tensor]:
         phase = step.phase
         logits = self.predict(
             network, {"images": mirror_and_shift(batch["images"])} if phase.augment else batch
         )
-        return Loss(self.classes.multilabel, phase.alpha, phase.temperature)(
+        return Loss(self.task.classes.multilabel, phase.alpha, phase.temperature)(
             logits, batch, batch["outputs"]
         )

@@ -11,9 +11,8 @@ from torch.nn import functional as F
 
 from trainmake import console
 from trainmake.recipes.base import Batch, Step
-from trainmake.recipes.comparison import side_by_side
 from trainmake.recipes.distill.settings import DistillPhase, DistillSettings
-from trainmake.recipes.locating import Locating
+from trainmake.recipes.dloc.base import MapRecipe
 from trainmake.tables.rows import Array, Table
 from trainmake.train.weights import State
 
@@ -66,7 +65,7 @@ class MapNet(nn.Module):
         return F.interpolate(values, self.sizes[level], mode="bilinear", align_corners=True)
 
 
-class MapStudent(Locating[DistillSettings, DistillPhase]):
+class MapStudent(MapRecipe[DistillSettings, DistillPhase]):
     def table(self, split: str) -> Table:
         return super().table(split).only("features", "location", "outputs")
 
@@ -96,12 +95,8 @@ class MapStudent(Locating[DistillSettings, DistillPhase]):
 
     def report(self, network: nn.Module, folder: Path) -> dict[str, Any]:
         summary = super().report(network, folder)
-        summary |= side_by_side(
-            self.context,
-            summary,
-            self.parameters(network),
-            float(np.median(self.errors(lambda batch: batch["outputs"]))),
-        )
+        teacher_error = float(np.median(self.errors(lambda batch: batch["outputs"])))
+        summary |= self.beside_teacher(network, summary, teacher_error)
         student, teacher, _ = summary["comparison"]
         if 4 * student["parameters"] > teacher["parameters"]:
             console.warn(

@@ -1,12 +1,12 @@
-from collections.abc import Mapping
-from typing import Any
-
 from pydantic import Field, PositiveFloat
 
 from trainmake.config.models import Need, OwnNetwork, Phase, TrainedSettings
 from trainmake.config.schema import Config
-from trainmake.recipes.dloc.settings import DLocSettings
-from trainmake.recipes.probe.settings import ProbeSettings
+
+_STUDENTS: dict[str | None, str] = {
+    "classification": "trainmake.recipes.distill.classifier:ClassifierStudent",
+    "localisation": "trainmake.recipes.distill.maps:MapStudent",
+}
 
 
 class DistillPhase(Phase):
@@ -23,7 +23,6 @@ class DistillPhase(Phase):
 class DistillSettings(DistillPhase, OwnNetwork, TrainedSettings):
     phase_type = DistillPhase
     export_options = ("input",)
-    captions = {**ProbeSettings.captions, **DLocSettings.captions}
 
     teacher: str
     """A `probe`, `classifier` or `dloc` model, or a student of one."""
@@ -32,43 +31,28 @@ class DistillSettings(DistillPhase, OwnNetwork, TrainedSettings):
     width: int | None = Field(None, ge=2, le=512)
     """The first layer's channels: by default 24 for a classifier and 16 for maps."""
 
-    def _first_teacher(self, config: Config) -> str:
-        teacher = config.models[self.teacher]
-        if isinstance(teacher, DistillSettings):
-            return teacher._first_teacher(config)
-        return "probe" if teacher.classifies(config) else teacher.recipe
-
-    @classmethod
-    def predictor(cls, metadata: Mapping[str, Any]) -> str:
-        return (ProbeSettings if "classes" in metadata else DLocSettings).predictor(metadata)
+    def task_name(self, config: Config) -> str | None:
+        return config.models[self.teacher].task_name(config)
 
     def ignored(self, config: Config) -> dict[str, str]:
         ignored = super().ignored(config) | self.unused_by_network("width")
-        if self._first_teacher(config) == "probe":
+        if self.task_name(config) == "classification":
             return ignored
-        keys = ("image_size", "temperature", "augment")
+        keys = ("image_size", "temperature", "augment", "export.input")
         return ignored | dict.fromkeys(keys, "it is for a student of a classifier")
 
     def implementation(self, config: Config) -> str:
-        if self._first_teacher(config) == "probe":
-            return "trainmake.recipes.distill.classifier:ClassifierStudent"
-        return "trainmake.recipes.distill.maps:MapStudent"
+        return _STUDENTS[self.task_name(config)]
 
     def dataset(self, config: Config) -> str | None:
         return config.models[self.teacher].dataset(config)
 
-    def classifies(self, config: Config) -> bool:
-        return self._first_teacher(config) == "probe"
-
     def needs(self, config: Config) -> dict[str, Need]:
-        if (recipe := self._first_teacher(config)) not in ("probe", "dloc"):
+        if (task := self.task_name(config)) not in _STUDENTS:
             raise ValueError(
-                f"its teacher must be a probe, a classifier or a dloc model, and '{self.teacher}' is {recipe}."
+                f"its teacher must be a probe, a classifier or a dloc model, and '{self.teacher}' is {config.models[self.teacher].recipe}."
             )
-        name = str(self.dataset(config))
-        data = (
-            Need("images", name, "squash", self.image_size)
-            if recipe == "probe"
-            else Need("samples", name)
-        )
+        name = self.dataset(config)
+        photos = Need("images", name, "squash", self.image_size)
+        data = photos if task == "classification" else Need("samples", name)
         return {"data": data, "teacher": Need("teacher", self.teacher), **self.own_needs()}

@@ -7,9 +7,9 @@ from torch.nn import functional as F
 from trainmake.errors import UserError, examples
 from trainmake.recipes.base import Batch, Step
 from trainmake.recipes.dloc import fast
+from trainmake.recipes.dloc.base import MapRecipe
 from trainmake.recipes.dloc.network import DLocNet
 from trainmake.recipes.dloc.settings import DLocPhase, DLocSettings
-from trainmake.recipes.locating import Locating
 from trainmake.tables.rows import Table
 from trainmake.train import weights
 from trainmake.train.weights import State
@@ -39,7 +39,7 @@ def read_parts(folder: Path, epoch: str) -> State:
     return state
 
 
-class DLoc(Locating[DLocSettings, DLocPhase]):
+class DLoc(MapRecipe[DLocSettings, DLocPhase]):
     def read_weights(self, path: Path) -> State:
         state = read_parts(path, self.settings.epoch) if path.is_dir() else weights.read(path)[0]
         if (

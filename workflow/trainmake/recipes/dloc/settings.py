@@ -1,6 +1,3 @@
-from collections.abc import Mapping
-from typing import Any
-
 from pydantic import Field, PositiveFloat
 
 from trainmake.config.models import Need, OwnNetwork, Phase, TrainedSettings
@@ -18,12 +15,9 @@ class DLocPhase(Phase):
 
 
 class DLocSettings(DLocPhase, OwnNetwork, TrainedSettings):
+    usual_task = "localisation"
     phase_type = DLocPhase
     data_type = DLocMaps
-    captions = {
-        "heatmaps": "From the top: summed inputs, truth, this model, and any teacher",
-        "error_cdf": "Held-out error",
-    }
     memory_mb = 16000
 
     data: str
@@ -32,10 +26,6 @@ class DLocSettings(DLocPhase, OwnNetwork, TrainedSettings):
     """The first layer's channels. Given weights bring their own."""
     epoch: str = "best"
     """Which files to take from a folder of weights."""
-
-    @classmethod
-    def predictor(cls, metadata: Mapping[str, Any]) -> str:
-        return "trainmake.recipes.dloc.predictor:MapPredictor"
 
     def ignored(self, config: Config) -> dict[str, str]:
         ignored = super().ignored(config) | self.unused_by_network("width")

@@ -8,11 +8,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from trainmake.drawing import sheets
-from trainmake.export.deployable import Quality
+from trainmake.export.deployable import named_outputs
+from trainmake.export.judging import Quality
 from trainmake.recipes.base import Batch, Recipe, Step, to_pixels, to_unit
 from trainmake.recipes.frames.network import FrameNet
 from trainmake.recipes.frames.settings import FramesPhase, FramesSettings
 from trainmake.tables.rows import Array, Column, Table
+from trainmake.tasks.generation.task import Generation
 from trainmake.train.weights import State
 
 
@@ -44,8 +46,7 @@ def scaled(batch: Batch, phase: FramesPhase | None) -> tuple[Tensor, Tensor]:
 
 
 class FrameGenerator(Recipe[FramesSettings, FramesPhase]):
-    metric = "psnr"
-    higher_is_better = True
+    metric, higher_is_better = Generation.metric, Generation.higher_is_better
     output = "frame"
     input_columns = ("hint", "state")
     eval_batch = 4
@@ -65,7 +66,8 @@ class FrameGenerator(Recipe[FramesSettings, FramesPhase]):
     ) -> tuple[Tensor, Tensor]:
         hint, frame = scaled(batch, phase)
         with self.hardware.autocast():
-            return draw(hint, batch["state"]).float(), frame
+            found = draw(hint, batch["state"])
+        return named_outputs(found, ["frame"])["frame"].float(), frame
 
     def loss(self, network: nn.Module, batch: Batch, step: Step[FramesPhase]) -> dict[str, Tensor]:
         drawn, frame = self._draw(network, batch, step.phase)
@@ -118,9 +120,4 @@ class FrameGenerator(Recipe[FramesSettings, FramesPhase]):
     def quality(self) -> Quality:
         inputs = self.arrays(self.held_out, 64)
         frames = to_unit(self.sample(self.held_out.only("frame"), len(inputs["hint"]))["frame"])
-        return Quality(
-            name="psnr",
-            inputs=inputs,
-            score=lambda drawn: float(psnr(torch.from_numpy(drawn), frames).mean()),
-            max_loss=1.0,
-        )
+        return Generation.quality(frames.numpy(), inputs)

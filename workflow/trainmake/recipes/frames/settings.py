@@ -1,4 +1,3 @@
-from collections.abc import Mapping
 from typing import Any
 
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -24,9 +23,9 @@ class FramesPhase(Phase):
 
 
 class FramesSettings(FramesPhase, OwnNetwork, TrainedSettings):
+    usual_task = "generation"
     phase_type = FramesPhase
     data_type = Frames
-    captions = {"frames": "From the top: bicubic enlargement, this model, truth"}
     memory_mb = 8000
 
     data: str
@@ -42,10 +41,6 @@ class FramesSettings(FramesPhase, OwnNetwork, TrainedSettings):
             if phase["downscale"] is None:
                 phase["downscale"] = 2 if number == 0 and len(phases) > 1 else 1
         return phases
-
-    @classmethod
-    def predictor(cls, metadata: Mapping[str, Any]) -> str:
-        return "trainmake.recipes.frames.predictor:FramePredictor"
 
     def ignored(self, config: Config) -> dict[str, str]:
         return super().ignored(config) | self.unused_by_network("width", "blocks")

@@ -11,7 +11,7 @@ from trainmake.artifact import files
 from trainmake.config.models import Phase
 from trainmake.errors import UserError
 from trainmake.export.deployable import Deployable
-from trainmake.export.judging import differences
+from trainmake.export.judging import allowed_difference, differences
 from trainmake.recipes.base import Recipe
 from trainmake.recipes.pixtral import attention
 from trainmake.recipes.pixtral.network import Sizes, VisionEncoder, WithAttention
@@ -70,8 +70,8 @@ class Pixtral(Recipe[PixtralSettings, Phase, VisionEncoder]):
         weights.load(network, state, folder, assign=True)
         page = torch.from_numpy(trial_page(self.settings.height, self.settings.width))
         wanted = checkpoint.reference_features(config, state, page).numpy()
-        parity = differences(network(page).numpy(), wanted)
-        if not parity["max_difference"] <= (allowed := _TOLERANCE * max(np.abs(wanted).max(), 1)):
+        parity = differences({"features": network(page).numpy()}, {"features": wanted})
+        if not parity["max_difference"] <= (allowed := allowed_difference(_TOLERANCE, wanted)):
             raise UserError(
                 f"{place}: the fixed-size network differs from transformers' get_image_features by "
                 f"{parity['max_difference']:.3g}, and the tolerance is {allowed:.3g}. Nothing was exported."
@@ -103,7 +103,7 @@ class Pixtral(Recipe[PixtralSettings, Phase, VisionEncoder]):
         return Deployable(
             module=network,
             inputs={"pixel_values": trial_page(settings.height, settings.width)},
-            output="image_features",
+            outputs=["image_features"],
             metadata={
                 "preprocessing": preprocessing,
                 "attention": {"pte": settings.attention, "onnx": "blocked"},

@@ -1,5 +1,4 @@
-from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import PositiveInt
 
@@ -9,6 +8,7 @@ from trainmake.settings import UserPath
 
 
 class PixtralSettings(ModelSettings):
+    usual_task = "encoding"
     network_files = ("model.safetensors", "network.json")
     export_keys = ("attention", "query_block")
     memory_mb = 16000
@@ -27,10 +27,6 @@ class PixtralSettings(ModelSettings):
     """The `.pte`'s attention. `blocked` is faster, and `custom_sdpa` needs ExecuTorch's LLM kernels in the app. An ONNX is always blocked."""
     query_block: PositiveInt = 400
     """Queries that blocked attention takes at a time."""
-
-    @classmethod
-    def predictor(cls, metadata: Mapping[str, Any]) -> str:
-        return "trainmake.recipes.pixtral.predictor:PagePredictor"
 
     def export_revision(self, config: Config) -> int:
         # The first release's blocked `.pte` held a layer's scores whole.

@@ -11,17 +11,18 @@ from torch import Tensor, nn
 
 from trainmake import console
 from trainmake.config.caches import Pool
+from trainmake.config.models import Phase
 from trainmake.decoders import imagefile
 from trainmake.errors import UserError
-from trainmake.recipes import review
 from trainmake.recipes.backbones import loading
 from trainmake.recipes.backbones.backbone import Backbone
-from trainmake.recipes.base import Batch
-from trainmake.recipes.classifying import Classifying, whole_column
-from trainmake.recipes.probe import suspects
+from trainmake.recipes.base import Batch, PhotoRecipe
 from trainmake.recipes.probe.settings import ProbeSettings
 from trainmake.tables import targets
 from trainmake.tables.rows import Array, Table
+from trainmake.tasks.base import Scored
+from trainmake.tasks.classification import review, suspects
+from trainmake.tasks.classification.task import Classification
 from trainmake.train.weights import State
 
 
@@ -41,17 +42,17 @@ class _OnImages(nn.Module):
         return self.probe(self.backbone(images).pooled(self.pool))
 
 
-class Probe(Classifying[ProbeSettings]):
+class Probe(PhotoRecipe[ProbeSettings, Phase, nn.Module, Classification]):
     eval_batch = 1024
     _penalty: float
-    """The one that `fit` chose."""
+    """The penalty that `fit` chose."""
 
     def inputs(self, batch: Batch) -> dict[str, Tensor]:
         return {"features": batch["pooled"].float()}
 
     def build(self, state: State | None) -> nn.Module:
         shape = self.context.inputs["features_train"].meta.files["pooled.npy"].shape or []
-        return nn.Linear(shape[1], len(self.classes.names))
+        return nn.Linear(shape[1], len(self.task.classes.names))
 
     @cached_property
     def _training(self) -> tuple[Table, Array, csr_array, list[str | None]]:
@@ -60,7 +61,7 @@ class Probe(Classifying[ProbeSettings]):
             raise UserError(
                 f"models.{self.context.name}: the train split has {len(train)} labelled images, and needs at least 2."
             )
-        features = whole_column(train, "pooled").astype(np.float32)
+        features = train.column("pooled").astype(np.float32)
         groups = [record.get("group") for record in train.records]
         return train, features, targets.matrix(train.records, self.layout), groups
 
@@ -70,17 +71,21 @@ class Probe(Classifying[ProbeSettings]):
         train, features, target, groups = self._training
         with _threads_for(features):
             scores = selection.cross_validate(
-                features, target, groups, self.classes, self.settings, self.context.seed
+                features, target, groups, self.task.classes, self.settings, self.context.seed
             )
             penalty = max(scores, key=lambda key: scores[key])
             weights, biases = selection.fit(
-                features, target, [penalty], self.settings.top_k, multilabel=self.classes.multilabel
+                features,
+                target,
+                [penalty],
+                self.settings.top_k,
+                multilabel=self.task.classes.multilabel,
             )
         network = self.network(
             {"weight": torch.from_numpy(weights[0]), "bias": torch.from_numpy(biases[0])}
         )
         if self.settings.calibrate:
-            factor = self.calibration(network)
+            factor = self.task.calibration(self.scored(network, self.held_out))
             for parameter in network.parameters():
                 parameter.mul_(factor)
         self._penalty = penalty
@@ -95,14 +100,10 @@ class Probe(Classifying[ProbeSettings]):
         }
 
     def report(self, network: nn.Module, folder: Path) -> dict[str, Any]:
-        summary, backbone = (
-            super().report(network, folder),
-            self.context.inputs["features_train"].meta.summary,
-        )
-        parameters = backbone["parameters"] + sum(
-            parameter.numel() for parameter in network.parameters()
-        )
-        summary |= self._suspects(folder)
+        summary, found = super().report(network, folder), self._suspects(folder)
+        summary |= found | {"warnings": summary["warnings"] + found["warnings"]}
+        backbone = self.context.inputs["features_train"].meta.summary
+        parameters = backbone["parameters"] + self.parameters(network)
         for warning in summary["warnings"]:
             console.warn(f"{self.context.name}: {warning}")
         return summary | {
@@ -115,25 +116,22 @@ class Probe(Classifying[ProbeSettings]):
     def _suspects(self, folder: Path) -> dict[str, Any]:
         from trainmake.recipes.probe import selection
 
-        train, features, target, groups = self._training
+        train, features, *_ = self._training
         found: dict[int, review.Answer] = {}
         with _threads_for(features):
             for rows, logits in selection.out_of_fold(
-                features,
-                target,
-                groups,
-                self.classes,
+                *self._training[1:],
+                self.task.classes,
                 self.settings,
                 self._penalty,
                 self.context.seed,
             ):
                 part = train.subset(rows.tolist())
-                answers = review.answers(
-                    self.classes, part.records, whole_column(part, "label"), logits
-                )
+                scored = Scored(part.records, part.column("label"), {"logits": logits})
+                answers = review.answers(self.task.classes, scored)
                 found |= zip(rows.tolist(), answers, strict=True)
         tables = self.held_out_splits().values()
-        held_out = np.concatenate([whole_column(table, "pooled") for table in tables])
+        held_out = np.concatenate([table.column("pooled") for table in tables])
         copies = suspects.near_copies(features, held_out.astype(np.float32))
         records = [record for table in tables for record in table.records]
         return suspects.write(
@@ -163,11 +161,12 @@ class Probe(Classifying[ProbeSettings]):
             .eval()
         )
 
+    @cached_property
     def takes_pictures(self) -> bool:
         return self.settings.export.input in ("image", "photo")
 
     def preprocessing(self) -> dict[str, Any]:
-        if self.takes_pictures():
+        if self.takes_pictures:
             return super().preprocessing()
         return {
             "kind": "arrays",

@@ -10,9 +10,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, KFold
 
-from trainmake.recipes.classes import Classes
 from trainmake.recipes.probe.settings import ProbeSettings
 from trainmake.tables.rows import Array
+from trainmake.tasks.classification.scores import Classes
 
 _SELECTION_ROWS = 20_000
 _CERTAIN = 20.0

@@ -1,5 +1,4 @@
-from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
@@ -9,14 +8,9 @@ from trainmake.settings import NEW
 
 
 class ProbeSettings(ModelSettings):
+    usual_task = "classification"
     extra_files = ("classes.csv", "classes.png")
     export_options = ("input",)
-    captions = {
-        "classes": "The weakest classes on held-out photos",
-        "mistakes": "The most confident mistakes on the val split",
-        "suspects": "Training photos whose labels look wrong",
-        "near_duplicates": "Training photos, each before the held-out photo that is nearly the same",
-    }
 
     features: str
     """An entry under `features`."""
@@ -36,18 +30,11 @@ class ProbeSettings(ModelSettings):
     def image_needs(self, config: Config) -> dict[str, Need]:
         return config.features[self.features].backbone_needs()
 
-    @classmethod
-    def predictor(cls, metadata: Mapping[str, Any]) -> str:
-        return "trainmake.recipes.probe.predictor:ClassPredictor"
-
     def implementation(self, config: Config) -> str:
         return "trainmake.recipes.probe.recipe:Probe"
 
     def dataset(self, config: Config) -> str:
         return config.features[self.features].data
-
-    def classifies(self, config: Config) -> bool:
-        return True
 
     def needs(self, config: Config) -> dict[str, Need]:
         return {"features": Need("features", self.features)}

@@ -8,7 +8,6 @@ import safetensors
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
-from trainmake.recipes.explorer import Explorer
 from trainmake.recipes.splat.settings import ConstantQ
 
 _HTML = Markup("""
@@ -42,7 +41,8 @@ def _constant_q(file: Any) -> dict[str, Any] | None:
     }
 
 
-def explorer(name: str, folder: Path) -> Explorer:
+def explorer(name: str, folder: Path) -> tuple[Markup, Markup]:
+    """The model's part of the page, and a script that all explorers share."""
     with safetensors.safe_open(folder / "model.safetensors", "np") as file:
 
         def packed(name: str) -> str:
@@ -58,4 +58,4 @@ def explorer(name: str, folder: Path) -> Explorer:
             ],
         }
     script = Path(__file__).with_name("explorer.js").read_text()
-    return Explorer(_HTML.format(name=name, decoder=htmlsafe_json_dumps(decoder)), Markup(script))
+    return _HTML.format(name=name, decoder=htmlsafe_json_dumps(decoder)), Markup(script)

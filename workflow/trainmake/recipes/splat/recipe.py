@@ -11,8 +11,9 @@ from torch import Tensor, nn
 from trainmake import console
 from trainmake.drawing import sheets
 from trainmake.errors import UserError
-from trainmake.export.deployable import Deployable, Inputs
-from trainmake.recipes.base import Batch, Recipe, Step, image_preprocessing, to_pixels, to_unit
+from trainmake.export.deployable import Deployable
+from trainmake.recipes.base import Batch, Recipe, Step, to_pixels, to_unit
+from trainmake.recipes.base.recipe import image_preprocessing
 from trainmake.recipes.splat import model2
 from trainmake.recipes.splat.components import Components
 from trainmake.recipes.splat.loss import detail, floater, kl_by_dimension, moved
@@ -27,7 +28,8 @@ from trainmake.recipes.splat.network import (
 from trainmake.recipes.splat.prior import fit_prior
 from trainmake.recipes.splat.settings import SplatPhase, SplatSettings
 from trainmake.recipes.splat.start import start_from_components
-from trainmake.tables.rows import Array
+from trainmake.tables.rows import Array, NamedArrays
+from trainmake.tasks.generation.task import Generation
 from trainmake.train.weights import State
 
 _LARGEST_Z_NORM = 170
@@ -50,8 +52,7 @@ def _normal(count: int) -> Array:
 
 
 class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
-    metric = "psnr"
-    higher_is_better = True
+    metric, higher_is_better = Generation.metric, Generation.higher_is_better
     keeps = "last"
 
     def build(self, state: State | None) -> Autoencoder:
@@ -223,7 +224,7 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
             else _normal(64)
         )
 
-        def random(generator: np.random.Generator, count: int) -> Inputs:
+        def random(generator: np.random.Generator, count: int) -> NamedArrays:
             z = generator.standard_normal((count, LATENT))
             norms = np.geomspace(math.sqrt(LATENT), _LARGEST_Z_NORM, count)[:, None]
             return {
@@ -235,7 +236,7 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         return Deployable(
             module=Viewer(network, size),
             inputs={"z_latent": codes},
-            output="rendered_image",
+            outputs=["rendered_image"],
             metadata={
                 "preprocessing": {"kind": "latent", "distribution": "N(0,I)"},
                 "image_size": size,
@@ -256,7 +257,7 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         return Deployable(
             module=Coder(network),
             inputs=inputs,
-            output="z_latent",
+            outputs=["z_latent"],
             metadata={"preprocessing": preprocessing, "image_size": network.size},
             opencv=True,
         )

@@ -90,16 +90,13 @@ class SplatPhase(Phase):
 
 
 class SplatSettings(SplatPhase, TrainedSettings):
+    usual_task = "generation"
     phase_type = SplatPhase
     extra_files = ("model2.pt",)
     data_type = PictureDataset
     finishing_keys = ("fit_prior", "prior_axes")
     export_options = ("render_size",)
     parts = ("encoder",)
-    captions = {
-        "reconstructions": "Held-out photos above their reconstructions",
-        "samples": "Samples from fixed codes",
-    }
     figures = ("diversity",)
     explorer = "trainmake.recipes.splat.explorer:explorer"
 
@@ -136,10 +133,6 @@ class SplatSettings(SplatPhase, TrainedSettings):
         if self.data is None and self.weights is None:
             raise ValueError("needs `data` to train on, or `weights`")
         return self
-
-    @classmethod
-    def predictor(cls, metadata: Mapping[str, Any]) -> str:
-        return "trainmake.recipes.splat.predictor:SplatPredictor"
 
     def ignored(self, config: Config) -> dict[str, str]:
         ignored = super().ignored(config)

@@ -29,8 +29,8 @@ class Extraction:
         self.worker = worker
         self.stage = stage
         self.independent = stage.settings.get("independent_rows", False)
-        if stage.classifier:
-            stage.index.require_labels(worker.result(stage.index), stage.classifier)
+        for model in stage.users:
+            stage.index.require_targets(worker.result(stage.index), model)
         self.inputs = worker.inputs(stage)
         wanted = worker.wanted(stage)
         network = {name: read.files for name, read in wanted.inputs.items() if name != "index"}

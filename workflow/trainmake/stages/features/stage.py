@@ -38,15 +38,9 @@ class Features(SplitCache):
         own = is_code(entry.backbone)
         self.index = self.inputs["index"] = graph.job(Index, entry.data)
         self.index.require_split(split)
-        self.classifier = next(
-            (
-                key
-                for key, model in graph.config.models.items()
-                if getattr(model, "features", None) == name and model.classifies(graph.config)
-            ),
-            None,
-        )
-        """A model that will be fitted to these features, and needs labels."""
+        models = graph.config.models.items()
+        self.users = [key for key, model in models if getattr(model, "features", None) == name]
+        """The models that will learn from these features."""
         self.inputs |= graph.needs(entry.backbone_needs(), place)
         pictures = self.index.dataset
         assert isinstance(pictures, PictureDataset)

@@ -16,6 +16,7 @@ from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.worker import Worker
 from trainmake.settings import is_code
 from trainmake.stages.index import Index
+from trainmake.tasks.registry import TASKS, task_named
 from trainmake.userfiles import recorded, usercode
 
 if TYPE_CHECKING:
@@ -39,8 +40,8 @@ class ModelSpec:
     seed: int
     dataset_name: str | None
     dataset: Dataset | None
-    labels: Index | None
-    """For a classifier, the index that must have labels."""
+    index: Index | None
+    task: str | None
     implementation: str
     inputs: Mapping[str, Stage]
     """The stages that its recipe needs."""
@@ -55,7 +56,8 @@ class ModelSpec:
             seed=config.seed if settings.seed is None else settings.seed,
             dataset_name=dataset,
             dataset=config.datasets[dataset] if dataset else None,
-            labels=graph.job(Index, dataset) if settings.classifies(config) else None,
+            index=graph.job(Index, dataset) if dataset else None,
+            task=settings.task_name(config),
             implementation=settings.implementation(config),
             inputs=graph.needs(settings.needs(config), f"models.{name}"),
         )
@@ -82,7 +84,7 @@ class ModelSpec:
     def _photos(self, worker: Worker) -> Photos | None:
         from trainmake.decoders.photos import Photos
 
-        if not (index := self.labels) or not isinstance(index.dataset, PictureDataset):
+        if not (index := self.index) or not isinstance(index.dataset, PictureDataset):
             return None
         return Photos(
             index.root,
@@ -93,14 +95,14 @@ class ModelSpec:
 
     def open(self, worker: Worker, stage: Stage, hardware: Hardware) -> Recipe:
         """Its recipe, given the inputs of the stage that needs it."""
-        if self.labels:
-            self.labels.require_labels(worker.result(self.labels), self.name)
+        if self.index and TASKS[self.task].on_photos:
+            self.index.require_targets(worker.result(self.index), self.name)
         return self.with_inputs(worker, worker.inputs(stage), hardware)
 
     def with_inputs(
         self, worker: Worker, inputs: Mapping[str, Result], hardware: Hardware
     ) -> Recipe:
-        from trainmake.recipes.base import Context, Recipe
+        from trainmake.recipes.base import Context, PhotoRecipe, Recipe
 
         for result in (result for key, result in inputs.items() if key.startswith("files.")):
             with recorded.guarded(result, worker.threads) as guard:
@@ -114,14 +116,16 @@ class ModelSpec:
             opened=lambda key: recorded.opened(inputs[key], worker.threads),
             hardware=hardware,
             photos=self._photos(worker),
+            task=task_named(self.task),
         )
         if is_code(self.implementation):
             with context.opened("recipe") as path:
                 kind = usercode.load(path, self.implementation.rpartition(":")[2])
         else:
             kind = pkgutil.resolve_name(self.implementation)
-        if not (isinstance(kind, type) and issubclass(kind, Recipe)):
+        wanted = PhotoRecipe if TASKS[self.task].on_photos else Recipe
+        if not (isinstance(kind, type) and issubclass(kind, wanted)):
             raise UserError(
-                f"{self.implementation} must be a subclass of trainmake.recipes.base.Recipe."
+                f"{self.implementation} must be a subclass of trainmake.recipes.base.{wanted.__name__}."
             )
         return kind(context)

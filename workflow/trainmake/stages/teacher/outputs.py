@@ -13,7 +13,7 @@ from trainmake.cache.spec import RowSpec
 from trainmake.compute import hardware, threads
 from trainmake.errors import UserError
 from trainmake.pipeline.worker import Worker
-from trainmake.recipes.classifying import Classifying
+from trainmake.recipes.base import PhotoRecipe
 from trainmake.stages.cache import CacheStage
 from trainmake.stages.teacher.stored_views import Views
 from trainmake.tables.rows import Array, Outcome
@@ -73,7 +73,7 @@ class Outputs:
 
     def _content(self, position: int) -> str:
         arrays = list(self.table.take([position]).values())
-        if self.views and isinstance(self.recipe, Classifying):
+        if self.views and isinstance(self.recipe, PhotoRecipe):
             arrays.append(self.recipe.pictures(self.table.subset([position])))
         return bytes_hash(b"".join(array.tobytes() for array in arrays))
 

@@ -10,9 +10,7 @@ from torch import nn
 
 from trainmake.artifact.digest import bytes_hash
 from trainmake.config.augmentation import ViewSettings
-from trainmake.recipes import views
-from trainmake.recipes.base import Recipe, to_unit
-from trainmake.recipes.classifying import Classifying
+from trainmake.recipes.base import PhotoRecipe, Recipe, to_unit, views
 from trainmake.tables.rows import Array, Table
 from trainmake.train.batches import to_batch
 
@@ -51,13 +49,13 @@ class Views:
 
     def open(self, recipe: Recipe, network: nn.Module) -> Callable[[Table], dict[str, Array]]:
         """A function from some of the teacher's rows to their arrays."""
-        assert isinstance(recipe, Classifying)
+        assert isinstance(recipe, PhotoRecipe)
         return functools.partial(
             self._compute, recipe, recipe.on_images(network), recipe.view_size(network)
         )
 
     def _compute(
-        self, recipe: Classifying[Any], module: nn.Module, size: int, rows: Table
+        self, recipe: PhotoRecipe[Any], module: nn.Module, size: int, rows: Table
     ) -> dict[str, Array]:
         chosen = np.stack(list(map(self._chosen, pictures := recipe.pictures(rows))))
         batch = to_batch({"images": pictures, "views": chosen}, recipe.hardware.device)

@@ -17,7 +17,8 @@ from trainmake.datasets.base import Dataset
 from trainmake.decoders.photos import Photos
 from trainmake.drawing import sheets
 from trainmake.tables.rows import Table
-from trainmake.tables.targets import with_labels
+from trainmake.tables.targets import with_targets
+from trainmake.tasks.base import Task
 from trainmake.train.batches import in_order, to_batch
 from trainmake.train.trainable import Batch
 
@@ -35,16 +36,17 @@ class Context:
     opened: Callable[[str], AbstractContextManager[Path]]
     """The user's file or folder behind an input, which keeps its hashes while the block lasts."""
     hardware: Hardware
+    task: type[Task]
     photos: Photos | None = None
-    """For a classifier, the dataset's own files."""
+    """The dataset's own files, if it has pictures."""
     judged_on: str = "val"
     """The split that the recipe gets when it asks for `val`."""
     judged_ids: Container[object] | None = None
-    """The only rows of that split that it gets, where it is compared with another model."""
+    """The only rows of that split that the recipe gets, when `diff` compares it with another model."""
 
 
 def rows_that_fit(row_bytes: int) -> int:
-    """How many of that size the export gate may hold at once."""
+    """How many rows of that size the export gate may hold at once."""
     return max(_JUDGED_BYTES // row_bytes, 1)
 
 
@@ -79,10 +81,10 @@ class Reader:
         table = reduce(Table.join, tables)
         if (ids := self.context.judged_ids) is not None and split == self.context.judged_on:
             table = table.subset([n for n, row in enumerate(table.records) if row["id"] in ids])
-        return with_labels(table, self.layout) if self.layout.get("classes") else table
+        return with_targets(table, self.layout)
 
     def judged(self, split: str) -> Table:
-        """Those of a split's rows on which it can be scored."""
+        """The rows of a split on which the model can be scored."""
         return self.table(split)
 
     @cached_property

@@ -11,20 +11,20 @@ import torch
 from torch import Tensor, nn, optim
 from typing_extensions import TypeVar
 
+from trainmake.artifact.meta import Summary
 from trainmake.compute.hardware import image_layout
 from trainmake.config.models import ModelSettings, OwnNetwork
 from trainmake.drawing import sheets
 from trainmake.errors import UserError
 from trainmake.export import runner
-from trainmake.export.deployable import Deployable, Inputs, Quality
-from trainmake.recipes.context import Context, Reader, rows_that_fit
-from trainmake.tables.rows import Array, Table
+from trainmake.export.deployable import Deployable, named_outputs
+from trainmake.export.judging import Quality
+from trainmake.recipes.base.context import Context, Reader, rows_that_fit
+from trainmake.tables.rows import Array, NamedArrays, Table
 from trainmake.train import weights
 from trainmake.train.trainable import Batch, PhaseT, Step
 from trainmake.train.weights import State
 from trainmake.userfiles import usercode
-
-__all__ = ["Batch", "Context", "Recipe", "Step", "to_unit"]
 
 SettingsT = TypeVar("SettingsT", bound=ModelSettings, default=ModelSettings)
 NetworkT = TypeVar("NetworkT", bound=nn.Module, default=nn.Module)
@@ -60,8 +60,8 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
     higher_is_better: bool = False
     keeps: Literal["best", "last"] = "best"
     """Which checkpoint becomes the model."""
-    output: str = "output"
-    """The name of the export's output."""
+    output: str | tuple[str, ...] = "output"
+    """The name of the export's output, or a name for each tensor that the network returns."""
     input_columns: tuple[str, ...] = ()
     """The columns that `inputs` reads, where that saves reading the others."""
 
@@ -125,11 +125,20 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
         """The state dict in a file that `weights` or `init_from` names."""
         return weights.read(path)[0]
 
-    def predict(self, network: NetworkT, batch: Batch) -> Tensor:
-        """The float32 output for a batch: what a teacher stores."""
+    def _output_names(self) -> tuple[str, ...]:
+        return (self.output,) if isinstance(self.output, str) else tuple(self.output)
+
+    def named_predictions(self, network: NetworkT, batch: Batch) -> dict[str, Tensor]:
+        """The float32 outputs for a batch, by name."""
         with self.hardware.autocast():
-            output: Tensor = network(*self.inputs(batch).values())
-        return output.float()
+            found = network(*self.inputs(batch).values())
+        return {
+            name: each.float() for name, each in named_outputs(found, self._output_names()).items()
+        }
+
+    def predict(self, network: NetworkT, batch: Batch) -> Tensor:
+        """The first of those outputs, which is what a teacher stores."""
+        return next(iter(self.named_predictions(network, batch).values()))
 
     # Training
 
@@ -188,8 +197,20 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
         }
 
     def parameters(self, network: NetworkT) -> int:
-        """How many it uses once it is trained."""
+        """How many parameters the network uses once it is trained."""
         return sum(each.numel() for each in network.parameters())
+
+    def beside_teacher(self, network: NetworkT, summary: Summary, teacher_score: float) -> Summary:
+        """What a student adds to its summary: itself, its teacher and the baseline, side by side."""
+        key, cost = summary["metric"], self.context.inputs["teacher_val"].meta.summary["teacher"]
+        own = {"parameters": self.parameters(network), "latency_ms": summary["latency_ms"]}
+        return {
+            "comparison": [
+                {"name": "student", key: summary[key], **own},
+                {"name": "teacher", key: teacher_score, **cost},
+                {**summary["baseline"], "parameters": 0, "latency_ms": None},
+            ]
+        }
 
     def latency_ms(self, network: NetworkT) -> float:
         batch = self.sample(self.held_out, 1)
@@ -210,7 +231,7 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
         keys = ("fit", "size", "background")
         return image_preprocessing(*(data.meta.settings[key] for key in keys))
 
-    def arrays(self, table: Table, count: int) -> Inputs:
+    def arrays(self, table: Table, count: int) -> NamedArrays:
         """Rows as the export takes them, fewer where they are large."""
         count = min(count, rows_that_fit(4 * table.bytes // len(table)))
         return {
@@ -222,18 +243,15 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
         return None
 
     def deployable(self, network: NetworkT) -> Deployable:
+        names, metadata = self._output_names(), {"preprocessing": self.preprocessing()}
         if self.context.dataset is None:
-            return Deployable(
-                module=network,
-                inputs={name: rows.numpy() for name, rows in self.example_inputs().items()},
-                output=self.output,
-                metadata={"preprocessing": self.preprocessing()},
-            )
+            inputs = {name: rows.numpy() for name, rows in self.example_inputs().items()}
+            return Deployable(module=network, inputs=inputs, outputs=names, metadata=metadata)
         return Deployable(
             module=network,
             inputs=self.arrays(self.held_out, 8),
-            output=self.output,
-            metadata={"preprocessing": self.preprocessing()},
+            outputs=names,
+            metadata=metadata,
             calibration=lambda: self.arrays(self.table("train"), 256),
             quality=self.quality,
         )

@@ -1,7 +1,6 @@
 """`trainmake predict` for a splat: samples, pictures from codes, or photos through both halves."""
 
 import io
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +15,9 @@ from trainmake.drawing import sheets
 from trainmake.errors import UserError
 from trainmake.export.formats.onnx import EncoderOnnx, Onnx
 from trainmake.export.formats.registry import format_of
-from trainmake.recipes.predicting import Inputs, Predictor, from_planes
+from trainmake.export.loading import Exported, load
 from trainmake.tables.rows import Array
+from trainmake.tasks.predictor import Predictor, from_planes
 
 _BATCH = 16
 _SHOWN = 64
@@ -30,7 +30,7 @@ _CODE_FILES = (".npy", ".npz")
 
 
 class SplatPredictor(Predictor):
-    """It is given either half, and finds the other beside it when there are photos."""
+    """Given the encoder or the decoder, it finds the other file beside that one when there are photos."""
 
     @property
     def _is_encoder(self) -> bool:
@@ -51,33 +51,25 @@ class SplatPredictor(Predictor):
         else:
             random = np.random.default_rng(self.request.seed)
             shape = (max(self.request.samples, 1), *self.about["input_shapes"]["z_latent"])
-            self._save("samples", sheets.grid(_draw(self.run, random.standard_normal(shape)), 8))
+            self._save(
+                "samples", sheets.grid(_draw(self.exported, random.standard_normal(shape)), 8)
+            )
 
     def _beside(self, ending: str) -> Path:
-        ours = self.request.model
+        ours = self.exported.path
         return ours.with_name(f"{ours.name.removesuffix(f'.{format_of(ours).name}')}.{ending}")
 
     def _other_half(self, ending: str) -> Predictor | None:
-        ours = self.request.model
+        ours = self.exported.path
         if not (path := self._beside(ending)).is_file():
             return None
-        metas = [Meta.read(each.with_name(f"{each.name}.meta.json")) for each in (ours, path)]
-        if (
-            len(
-                {
-                    meta.inputs["model"].fingerprint
-                    for meta in metas
-                    if meta and "model" in meta.inputs
-                }
-            )
-            > 1
-        ):
+        metas = (Meta.read(each.with_name(f"{each.name}.meta.json")) for each in (ours, path))
+        models = (meta.inputs["model"] for meta in metas if meta and "model" in meta.inputs)
+        if len({model.fingerprint for model in models}) > 1:
             raise UserError(
                 f"{ours} and {path} come from different weights. Run `snakemake {ours} {path}`."
             )
-        kind = format_of(path)
-        run, _ = kind.runtime().load(path, self.request.threads)
-        return Predictor(run, kind.read_metadata(path), self.request)
+        return Predictor(load(path, self.request.threads), self.request)
 
     def _from_photos(self, paths: list[Path]) -> None:
         other = self._other_half(Onnx.name if self._is_encoder else EncoderOnnx.name)
@@ -94,7 +86,7 @@ class SplatPredictor(Predictor):
                 console.warn(f"{path} is skipped: {fault}")
                 continue
             read.append(path)
-            rows.append(encoder.run({"image": np.ascontiguousarray(row["image"][None])})[0])
+            rows.append(encoder.exported.run({"image": row["image"][None]})["z_latent"][0])
         if not read:
             raise UserError("none of the inputs could be read.")
         np.save(saved := io.BytesIO(), codes := np.stack(rows))
@@ -104,22 +96,22 @@ class SplatPredictor(Predictor):
         )
         if decoder is None:
             return
-        drawn = _draw(decoder.run, codes[:_SHOWN])
+        drawn = _draw(decoder.exported, codes[:_SHOWN])
         how = imagefile.Preprocessing(
             fit="crop", size=drawn.shape[1], background=encoder.preprocessing["background"]
         )
         photos = np.stack([imagefile.prepare(path.read_bytes(), how)[0] for path in read[:_SHOWN]])
         self._save("reconstructions", sheets.compare(photos, drawn, columns=8))
         if len(codes) > 1:
-            self._walk(decoder.run, codes[:_STOPS])
+            self._walk(decoder.exported, codes[:_STOPS])
 
-    def _walk(self, run: Callable[[Inputs], Array], stops: Array) -> None:
+    def _walk(self, decoder: Exported, stops: Array) -> None:
         """From each code to the next and back to the first, slowing down at each."""
         legs = list(zip(stops, np.roll(stops, -1, axis=0), strict=True))
 
         def along(shares: Array, count: int) -> Array:
             steps = [start + shares[:, None] * (end - start) for start, end in legs[:count]]
-            return _draw(run, np.concatenate(steps))
+            return _draw(decoder, np.concatenate(steps))
 
         self._save("walk", sheets.grid(along(np.linspace(0, 1, 8), len(legs) - 1), 8))
         eased = (1 - np.cos(np.linspace(0, np.pi, _FRAMES, endpoint=False))) / 2
@@ -138,9 +130,8 @@ class SplatPredictor(Predictor):
         print(console.printable(str(path)))
 
 
-def _draw(run: Callable[[Inputs], Array], codes: Array) -> Array:
+def _draw(decoder: Exported, codes: Array) -> Array:
     """(N,128) codes to (N,S,S,3) uint8 pictures."""
     parts = (codes[start : start + _BATCH] for start in range(0, len(codes), _BATCH))
-    return np.concatenate(
-        [from_planes(run({"z_latent": part.astype(np.float32)})) for part in parts]
-    )
+    drawn = (decoder.run({"z_latent": part.astype(np.float32)}) for part in parts)
+    return np.concatenate([from_planes(each["rendered_image"]) for each in drawn])

@@ -8,10 +8,10 @@ import numpy as np
 
 from trainmake.decoders.photos import Photos, Record
 from trainmake.errors import examples
-from trainmake.recipes import review
-from trainmake.recipes.review import Answer
 from trainmake.tables import spreadsheet
 from trainmake.tables.rows import Array
+from trainmake.tasks.classification.review import Answer
+from trainmake.tasks.gallery import SHOWN, short_name, show
 
 _ALIKE = 0.95
 """The cosine similarity between centred features from which two photos count as near copies."""
@@ -56,19 +56,17 @@ def write(
     )
     wrong = [found[row] for row in order if found[row].doubt > 0]
     captions = [
-        (f"labelled {a.label}", f"looks like {a.predicted}", f"…{str(a.record['id'])[-22:]}")
-        for a in wrong[: review.SHOWN]
+        (f"labelled {a.label}", f"looks like {a.predicted}", short_name(a.record))
+        for a in wrong[:SHOWN]
     ]
-    review.show(
-        folder / "suspects.png", photos, [a.record for a in wrong[: review.SHOWN]], captions
-    )
+    show(folder / "suspects.png", photos, [a.record for a in wrong[:SHOWN]], captions)
     pairs = [(found[row].record, held_out[place]) for _, row, place in copies]
-    shown = [record for pair in pairs[: review.SHOWN // 2] for record in pair]
-    review.show(
+    shown = [record for pair in pairs[: SHOWN // 2] for record in pair]
+    show(
         folder / "near_duplicates.png",
         photos,
         shown,
-        [(r["split"], f"…{str(r['id'])[-22:]}") for r in shown],
+        [(r["split"], short_name(r)) for r in shown],
     )
     warning = (
         f"{len(pairs)} held-out photos are near copies of training photos, which flatters the results: "

@@ -7,14 +7,15 @@ import numpy as np
 
 from trainmake.decoders import imagefile
 from trainmake.errors import UserError
-from trainmake.recipes.predicting import Inputs, Predictor, to_planes
+from trainmake.tables.rows import NamedArrays
+from trainmake.tasks.predictor import Predictor, to_planes
 
 
 class FramePredictor(Predictor):
     def suffixes(self) -> frozenset[str]:
         return frozenset(imagefile.SUFFIXES)
 
-    def rows(self, path: Path) -> Iterator[Inputs]:
+    def rows(self, path: Path) -> Iterator[NamedArrays]:
         if path.suffix.lower() == ".npz":
             return super().rows(path)
         if self.request.state is None:

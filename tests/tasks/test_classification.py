@@ -3,10 +3,9 @@ import pytest
 from scipy.special import softmax
 from sklearn.metrics import balanced_accuracy_score
 
-from trainmake.recipes import scores
-from trainmake.recipes.classes import Classes
+from trainmake.tasks.base import Scored
+from trainmake.tasks.classification import review, scores
 
-CLASSES = Classes(list("abcd"), multilabel=False)
 LOGITS = np.random.default_rng(0).normal(0, 2, (4000, 4)) + np.array([2, 0, 0, 0])
 LABEL = (LOGITS + np.random.default_rng(1).gumbel(size=LOGITS.shape)).argmax(1)
 """Drawn from the softmax, so that these logits are calibrated."""
@@ -16,7 +15,7 @@ LABEL = (LOGITS + np.random.default_rng(1).gumbel(size=LOGITS.shape)).argmax(1)
 def test_calibration_undoes_too_much_or_too_little_confidence(factor):
     found = scores.calibration(LABEL, factor * LOGITS, multilabel=False)
     assert found * factor == pytest.approx(1, abs=0.06)
-    before, after = (scores.figures(CLASSES, LABEL, each * factor * LOGITS) for each in (1, found))
+    before, after = (scores.accuracies(LABEL, each * factor * LOGITS) for each in (1, found))
     assert before["calibration_error"] > 0.1 > 0.025 > after["calibration_error"]
 
 
@@ -27,7 +26,7 @@ def test_a_few_right_answers_do_not_make_it_certain():
 
 
 def test_scores_agree_with_scikit_learn_and_fewer_photos_widen_their_intervals():
-    many, few = (scores.figures(CLASSES, LABEL[:count], LOGITS[:count]) for count in (4000, 100))
+    many, few = (scores.accuracies(LABEL[:count], LOGITS[:count]) for count in (4000, 100))
     assert many["balanced_accuracy"] == pytest.approx(
         balanced_accuracy_score(LABEL, LOGITS.argmax(1))
     )
@@ -35,3 +34,11 @@ def test_scores_agree_with_scikit_learn_and_fewer_photos_widen_their_intervals()
         (low, high), (lower, higher) = many[f"{name}_interval"], few[f"{name}_interval"]
         assert low < many[name] < high
         assert higher - lower > 4 * (high - low)
+
+
+def test_a_category_with_no_positive_is_named_and_left_out(tmp_path):
+    target, logits = np.array([[1, 0], [0, 0], [1, 0]]), np.array([[3, 0], [2, 0], [1, 0]])
+    classes = scores.Classes(["$cat", "dog"], multilabel=True)
+    assert classes.score(target, logits) == pytest.approx((1 + 2 / 3) / 2)
+    summary = review.each_class(classes, Scored([], target, {"logits": logits}), tmp_path)
+    assert summary["classes_left_out"] == ["dog"]

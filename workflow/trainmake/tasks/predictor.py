@@ -1,9 +1,10 @@
 """How `trainmake predict` turns users' files into an export's inputs, and shows its outputs.
 
 It works from the metadata inside the file, so it needs neither the work folder nor the recipe's
-network. A recipe's settings name the subclass that suits its exports.
+network. Each task chooses the subclass that suits it.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +18,10 @@ from trainmake.decoders import area, imagefile
 from trainmake.decoders.picture import Picture, Undecodable
 from trainmake.drawing import sheets
 from trainmake.errors import UserError
-from trainmake.tables.rows import Array
+from trainmake.export.loading import Exported
+from trainmake.tables.rows import Array, NamedArrays, concatenated
 from trainmake.userfiles import listing
 
-Inputs = dict[str, Array]
 _PICTURE_KINDS = ("image", "photo")
 _ARRAY_SUFFIXES = frozenset({".npy", ".npz"})
 
@@ -29,7 +30,6 @@ _ARRAY_SUFFIXES = frozenset({".npy", ".npz"})
 class Request:
     """What the user asked of `trainmake predict`."""
 
-    model: Path
     inputs: Sequence[Path]
     out: Path
     samples: int
@@ -41,6 +41,12 @@ class Request:
 def to_planes(pixels: Array) -> Array:
     """(H,W,3) uint8 to (3,H,W) float32 in [0,1]."""
     return pixels.transpose(2, 0, 1) / np.float32(255)
+
+
+def least_side(about: dict[str, Any]) -> int | None:
+    """How far a JPEG may be reduced for the export that has that metadata."""
+    how = about["preprocessing"]
+    return imagefile.least_side(imagefile.Preprocessing.of(how)) if how["kind"] == "image" else None
 
 
 def picture_input(picture: Picture, about: dict[str, Any]) -> Array:
@@ -60,11 +66,9 @@ def from_planes(images: Array) -> Array:
 class Predictor:
     """By default an export takes a photo or arrays, and its outputs are saved."""
 
-    def __init__(
-        self, run: Callable[[Inputs], Array], about: dict[str, Any], request: Request
-    ) -> None:
-        self.run = run
-        self.about = about
+    def __init__(self, exported: Exported, request: Request) -> None:
+        self.exported = exported
+        self.about = about = exported.about
         self.request = request
         self.names: list[str] = list(about["input_shapes"])
         self.preprocessing: dict[str, Any] = about["preprocessing"]
@@ -75,22 +79,25 @@ class Predictor:
         self.predict_each(self.files())
 
     def predict_each(self, paths: Iterable[Path]) -> None:
-        taken: set[str] = set()
+        taken, uses = set[str](), Counter[str]()
         for path in paths:
             try:
-                outputs = [self.run(self._checked(row, path)) for row in self.rows(path)]
+                outputs = [self.exported.run(self._checked(row, path)) for row in self.rows(path)]
             except Undecodable as fault:
                 console.warn(f"{path} is skipped: {fault}")
                 continue
-            names = (path.stem, *(f"{path.stem}-{number + 1}" for number in range(len(taken))))
-            taken.add(name := next(name for name in names if name not in taken))
-            self.show(path, np.concatenate(outputs), self.destination(name))
+            name = path.stem
+            while name in taken:
+                uses[path.stem] += 1
+                name = f"{path.stem}-{uses[path.stem]}"
+            taken.add(name)
+            self.show(path, concatenated(outputs), self.destination(name))
         if not taken:
             raise UserError("none of the inputs could be read.")
 
     def destination(self, name: str) -> Path:
         """Where to save the result of that name."""
-        return self.request.out / f"{self.request.model.stem}-{name}"
+        return self.request.out / f"{self.exported.path.stem}-{name}"
 
     def suffixes(self) -> frozenset[str]:
         """The endings of the files to take from a folder."""
@@ -105,21 +112,18 @@ class Predictor:
             found = (path / name for name, size, *_ in listing.scan(path).files if size >= 0)
             yield from (file for file in found if file == path or file.suffix.lower() in wanted)
 
-    def rows(self, path: Path) -> Iterator[Inputs]:
+    def rows(self, path: Path) -> Iterator[NamedArrays]:
         """The inputs in a file, one row at a time and without the batch axis."""
         how = self.preprocessing
         if how["kind"] not in _PICTURE_KINDS or path.suffix.lower() in _ARRAY_SUFFIXES:
             yield from self._arrays(path)
             return
-        at_least = (
-            imagefile.least_side(imagefile.Preprocessing.of(how))
-            if how["kind"] == "image"
-            else None
+        picture = imagefile.read(
+            path.read_bytes(), at_least=least_side(self.about), background=how["background"]
         )
-        picture = imagefile.read(path.read_bytes(), at_least=at_least, background=how["background"])
         yield {self.names[0]: picture_input(picture, self.about)}
 
-    def _arrays(self, path: Path) -> Iterator[Inputs]:
+    def _arrays(self, path: Path) -> Iterator[NamedArrays]:
         try:
             loaded = np.load(path, mmap_mode="r")
             arrays = [loaded] if isinstance(loaded, np.ndarray) else [loaded[n] for n in self.names]
@@ -136,7 +140,7 @@ class Predictor:
         ]
         yield from (dict(zip(self.names, row, strict=True)) for row in zip(*arrays, strict=True))
 
-    def _checked(self, row: Inputs, path: Path) -> Inputs:
+    def _checked(self, row: NamedArrays, path: Path) -> NamedArrays:
         for name, shape in self.about["input_shapes"].items():
             sides = zip(row[name].shape, shape, strict=False)
             if row[name].ndim != len(shape) or any(
@@ -148,19 +152,36 @@ class Predictor:
         dtype = np.uint8 if self.preprocessing["kind"] == "photo" else np.float32
         return {name: np.ascontiguousarray(values[None], dtype) for name, values in row.items()}
 
-    def labels(self, path: Path, outputs: Array) -> list[str]:
-        """What to call each of a file's rows."""
-        name = console.printable(str(path))
-        return [name] if len(outputs) == 1 else [f"{name}:{row}" for row in range(len(outputs))]
+    def print_rows(
+        self, path: Path, outputs: NamedArrays, words: Callable[[NamedArrays], list[str]]
+    ) -> None:
+        """A line for each of a file's rows, with tabs between its name and its words."""
+        count = len(outputs[self.about["output"]])
+        for row in range(count):
+            said = words({name: values[row] for name, values in outputs.items()})
+            name = f"{path}:{row}" if count > 1 else str(path)
+            print(*map(console.printable, [name, *said]), sep="\t")
 
-    def show(self, path: Path, outputs: Array, stem: Path) -> None:
-        if self.about["output"] in ("frame", "rendered_image"):
-            pictures, saved = from_planes(outputs), Path(f"{stem}.png")
+    def show(self, path: Path, outputs: NamedArrays, stem: Path) -> None:
+        first, *others = outputs.values()
+        if self.about["output"] in ("frame", "rendered_image") and not others:
+            pictures, saved = from_planes(first), Path(f"{stem}.png")
             sheets.save(saved, pictures[0] if len(pictures) == 1 else sheets.grid(pictures, 8))
         else:
-            with (
-                files.replacing(saved := Path(f"{stem}.npy")) as partial,
-                partial.open("wb") as file,
-            ):
-                np.save(file, outputs)
+            saved = Path(f"{stem}.npz" if others else f"{stem}.npy")
+            with files.replacing(saved) as partial, partial.open("wb") as file:
+                np.savez(file, **outputs) if others else np.save(file, first)  # type: ignore[arg-type]
         print(console.printable(f"{path} -> {saved}"))
+
+
+class WordsPredictor(Predictor):
+    """It prints each answer, and saves nothing."""
+
+    def __init__(
+        self, exported: Exported, request: Request, words: Callable[[NamedArrays], list[str]]
+    ) -> None:
+        super().__init__(exported, request)
+        self._words = words
+
+    def show(self, path: Path, outputs: NamedArrays, stem: Path) -> None:
+        self.print_rows(path, outputs, self._words)

@@ -1,0 +1,214 @@
+"""The base of every recipe whose task is a question about a photo.
+
+The task says what is right and how near an answer is. This class runs the network for it, and
+describes the export, so that a subclass needs only a network and a loss.
+"""
+
+import functools
+from pathlib import Path
+from typing import Any, Generic, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from typing_extensions import TypeVar
+
+from trainmake import console
+from trainmake.artifact.meta import Summary
+from trainmake.config.augmentation import ViewSettings
+from trainmake.decoders import imagefile
+from trainmake.decoders.photos import Photos
+from trainmake.drawing import sheets
+from trainmake.errors import UserError
+from trainmake.export.deployable import Deployable
+from trainmake.export.judging import Quality
+from trainmake.export.resizing import Resize
+from trainmake.recipes.backbones import loading
+from trainmake.recipes.backbones.backbone import Pooled, attends
+from trainmake.recipes.base import views
+from trainmake.recipes.base.context import Context, rows_that_fit
+from trainmake.recipes.base.recipe import NetworkT, Recipe, SettingsT, image_preprocessing, to_unit
+from trainmake.tables import targets
+from trainmake.tables.rows import Array, NamedArrays, Table, concatenated
+from trainmake.tasks.base import PhotoTask, Scored
+from trainmake.train.trainable import Batch, PhaseT
+
+TaskT = TypeVar("TaskT", bound=PhotoTask, default=PhotoTask)
+_WHOLE_PHOTO_BYTES = 512 << 20
+
+
+class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT, NetworkT, TaskT]):
+    teacher_is_rival = False
+    """Whether a teacher's stored outputs answer the same task, and are scored beside the model's."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        if not issubclass(kind := context.task, PhotoTask):
+            raise UserError(f"models.{context.name}: a PhotoRecipe needs a `task` in the config.")
+        self.photos = cast(Photos, context.photos)
+        self.task = cast(TaskT, kind(kind.metadata(self.layout, lambda: self.judged("train"))))
+        self.metric, self.higher_is_better = self.task.metric, self.task.higher_is_better
+        self.output = self.task.outputs
+
+    # What a subclass builds on
+
+    def inputs(self, batch: Batch) -> dict[str, Tensor]:
+        return {"image": to_unit(batch["images"])}
+
+    def pretrained(self) -> tuple[Pooled, int]:
+        """The config's `network`, as a module from images in [0,1] to (B,D) features, and D."""
+        if "pretrained" not in self.context.inputs:
+            raise UserError(f"models.{self.context.name}: its recipe needs a pretrained `network`.")
+        size, stages = self.squashing().size, getattr(self.settings, "stages", None)
+        with self.context.opened("pretrained") as folder:
+            backbone = loading.from_folder(folder, size, stages=stages)
+        return Pooled(backbone), loading.tried(backbone, size).pooled("cls+mean").shape[1]
+
+    def view(self, batch: Batch, phase: ViewSettings, size: int | None = None) -> Tensor:
+        """(B,3,size,size) in [0,1]: a random view of each photo, within the phase's limits."""
+        uniform = torch.rand(len(batch["images"]), views.NUMBERS, device=self.hardware.device)
+        chosen = views.choose(uniform, phase)
+        return views.draw(to_unit(batch["images"]), chosen, size or self.squashing().size)
+
+    def start(self, network: NetworkT, phase: PhaseT) -> None:
+        for warning in self.task.advice(self.layout):
+            console.warn(f"{self.context.name}: {warning}")
+
+    def training_rows(self, phase: PhaseT) -> Table:
+        return self.judged("train")
+
+    # From pictures to outputs. A probe's own network takes features, so it overrides these.
+
+    def squashing(self) -> imagefile.Preprocessing:
+        """How a photo becomes the picture that the network takes."""
+        return imagefile.Preprocessing(**self.context.inputs["data"].meta.settings)
+
+    def pictures(self, table: Table) -> Array:
+        """(N,S,S,3): those rows' pictures."""
+        return table.column("images")
+
+    def on_images(self, network: NetworkT) -> nn.Module:
+        """A module from (B,3,S,S) in [0,1] to the task's outputs."""
+        return network
+
+    def view_size(self, network: NetworkT) -> int:
+        """The side at which the network sees an augmented view best."""
+        return self.squashing().size
+
+    @functools.cached_property
+    def takes_pictures(self) -> bool:
+        """Whether the export takes plain pictures, which it cannot if `inputs` alters them."""
+        return super().preprocessing()["kind"] == "image"
+
+    # Judging
+
+    def judged(self, split: str) -> Table:
+        return targets.having(cast(type[PhotoTask], self.context.task).target, self.table(split))
+
+    @functools.cached_property
+    def held_out(self) -> Table:
+        if not len(table := self.judged("val")):
+            raise UserError(
+                f"models.{self.context.name}: no labelled image is held out, so it cannot be judged. Add photos or raise `val_fraction`."
+            )
+        return table
+
+    def scored(self, network: NetworkT, table: Table) -> Scored:
+        found = (self.named_predictions(network, batch).items() for batch in self.batches(table))
+        outputs = concatenated(
+            [{name: each.cpu().numpy() for name, each in part} for part in found]
+        )
+        return Scored(table.records, table.column(self.task.target), outputs)
+
+    def validate(self, network: NetworkT, phase: PhaseT | None) -> dict[str, float]:
+        _, truth, outputs = self.scored(network, self.held_out)
+        return {self.metric: self.task.score(truth, outputs)}
+
+    def held_out_splits(self) -> dict[str, Table]:
+        return {"val": self.held_out} | ({"test": self.test_rows} if self.test_rows else {})
+
+    def report(self, network: NetworkT, folder: Path) -> Summary:
+        scored = {
+            split: self.scored(network, rows) for split, rows in self.held_out_splits().items()
+        }
+        key, (name, baseline) = f"val_{self.metric}", self.task.baseline(scored["val"].truth)
+        summary: Summary = {"metric": key, "latency_ms": self.latency_ms(network)}
+        summary |= {
+            "baseline": {"name": name, key: baseline},
+            "warnings": self.task.advice(self.layout),
+        }
+        for split, (records, truth, outputs) in scored.items():
+            summary["n_held_out" if split == "val" else "n_test"] = len(records)
+            summary |= {f"{split}_{k}": v for k, v in self.task.figures(truth, outputs).items()}
+        if self.teacher_is_rival and "teacher_val" in self.context.inputs:
+            stored = {self.task.outputs[0]: self.held_out.column("outputs")}
+            summary |= self.beside_teacher(
+                network, summary, self.task.score(scored["val"].truth, stored)
+            )
+        return summary | self.task.review(scored, self.photos, folder)
+
+    # Export
+
+    def _spread(self, table: Table, count: int, row_bytes: int) -> Table:
+        return table.subset(sheets.spread(len(table), min(count, rows_that_fit(row_bytes))))
+
+    def _export_rows(self, table: Table, count: int) -> tuple[Table, NamedArrays]:
+        """Some rows from all over the table, and the inputs that the export's network takes for them."""
+        if not self.takes_pictures:
+            table = self._spread(table, count, 4 * table.bytes // len(table))
+            return table, self.arrays(table, len(table))
+        table = self._spread(table, count, 12 * self.squashing().size ** 2)
+        images = to_unit(torch.from_numpy(self.pictures(table)))
+        return table, {"image": images.contiguous().numpy()}
+
+    def quality(self) -> Quality:
+        table, photos = self.held_out, None
+        if self.settings.export.input == "photo":
+            table, photos = self._whole_photos()
+        table, inputs = self._export_rows(table, len(table))
+        return self.task.quality(table.column(self.task.target), inputs, photos)
+
+    def _whole_photos(self) -> tuple[Table, list[Array]]:
+        """As many held-out rows as can be held at their full size, and their photos."""
+        size = self.squashing().size
+        table = self._spread(self.held_out, len(self.held_out), 12 * size**2)
+        table = table.subset(np.random.default_rng(0).permutation(len(table)).tolist())
+        photos, room = [], _WHOLE_PHOTO_BYTES
+        for photo in self.photos.whole(table.records, 4 * size):
+            photos.append(photo)
+            if (room := room - photo.nbytes) < 0:
+                break
+        return table.subset(range(len(photos))), photos
+
+    def preprocessing(self) -> dict[str, Any]:
+        how, takes_photos = self.squashing(), self.settings.export.input == "photo"
+        if takes_photos and not (self.takes_pictures and how.fit == "squash"):
+            raise UserError(
+                f"models.{self.context.name}: `input: photo` needs `fit: squash`, and a network that takes "
+                "plain images. Leave `inputs` as it is, and normalise inside the network."
+            )
+        if takes_photos:
+            return {"kind": "photo", "background": how.background, "layout": "NHWC, RGB, uint8"}
+        if self.takes_pictures:
+            return image_preprocessing(how.fit, how.size, how.background, how.resample)
+        return {"kind": "arrays"}
+
+    def deployable(self, network: NetworkT) -> Deployable:
+        module, how = self.on_images(network) if self.takes_pictures else network, self.squashing()
+        takes_photos = self.settings.export.input == "photo"
+        foreign = {"network", "pretrained", "backbone", "recipe"} & self.context.inputs.keys()
+
+        def calibration() -> NamedArrays:
+            return self._export_rows(self.table("train"), 256)[1]
+
+        return Deployable(
+            module=module,
+            inputs=self._export_rows(self.held_out, 8)[1],
+            outputs=self.task.outputs,
+            metadata={"preprocessing": self.preprocessing(), **self.task.about},
+            opencv="if it can" if foreign or takes_photos else True,
+            resize=Resize(how.size, how.resample) if takes_photos else None,
+            # Attention's activations have outliers that fixed int8 ranges would cut off.
+            calibration=None if attends(module) else calibration,
+            quality=functools.cache(self.quality),
+        )

@@ -1,0 +1,84 @@
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from trainmake.config.augmentation import ViewSettings
+from trainmake.config.models import Need, Phase, TrainedSettings
+from trainmake.config.schema import Config
+from trainmake.datasets.base import PictureDataset
+from trainmake.settings import UserPath, is_code
+
+
+class FineTuningPhase(ViewSettings, Phase):
+    steps: int = Field(1200, ge=1, le=100_000_000)
+    """Optimiser steps."""
+    lr: PositiveFloat = 3e-4
+    """The learning rate at the start of the cosine. Without a pretrained network its default is 0.004."""
+    warmup: float = Field(0.05, ge=0, le=1)
+    """The share of the steps over which the rate rises from zero."""
+    weight_decay: float = Field(0.05, ge=0)
+    """AdamW's weight decay."""
+    head_lr_scale: PositiveFloat | None = None
+    """The new layers on a pretrained network learn at this multiple of the rate. By default it is 5,000 over the number of the head's inputs."""
+    frozen: float = Field(0.33, ge=0, le=1)
+    """The share of a pretrained network's layers, from its input on, that are not trained."""
+    frozen_norm: bool = True
+    """Keep a pretrained network's BatchNorm statistics as they were published."""
+    dropout: float = Field(0.3, ge=0, lt=1)
+    """The share of the head's inputs that each step drops. Without a pretrained network its default is 0."""
+    train_size: int | None = Field(None, ge=8, le=1024)
+    """The side at which crops are trained on. By default it is `image_size`, or four fifths of that for a pretrained convolutional network."""
+
+
+class FineTuningSettings(FineTuningPhase, TrainedSettings):
+    data_type = PictureDataset
+    export_options = ("input",)
+    memory_mb = 8000
+
+    data: str
+    """An `images` or `coco` dataset."""
+    network: UserPath | None = None
+    """A timm or transformers network, by its Hugging Face name or folder, or `file.py:factory`. `null` is a small built-in one."""
+    revision: str | None = None
+    """A Hugging Face branch, tag or commit. It is resolved once and then kept."""
+    stages: PositiveInt | None = None
+    """Keep only this many of that network's first stages, or of a transformer's blocks."""
+    network_args: dict[str, Any] = {}
+    """Keyword arguments of a factory, which returns a module from images to the outputs."""
+    width: int = Field(24, ge=2, le=512)
+    """The first layer's channels in the built-in network."""
+    image_size: int = Field(176, ge=16, le=1024)
+    """The side that photos are squashed to."""
+
+    @property
+    def is_pretrained(self) -> bool:
+        return self.network is not None and not is_code(self.network)
+
+    @classmethod
+    def implied_defaults(cls, entry: Mapping[str, Any]) -> dict[str, Any]:
+        if (network := entry.get("network")) and not is_code(str(network)):
+            return {}
+        # A network that starts from nothing trains at `image_size`, so its crops must be most of the photo.
+        return {"lr": 4e-3, "dropout": 0.0, "min_crop": 0.6, "max_crop": 1.0}
+
+    def ignored(self, config: Config) -> dict[str, str]:
+        ignored = super().ignored(config)
+        if not self.is_pretrained:
+            keys = ("stages", "revision", "frozen", "frozen_norm", "head_lr_scale")
+            ignored |= dict.fromkeys(keys, "`network` names no pretrained network")
+        if self.network:
+            ignored["width"] = "it belongs to the built-in network, which `network` replaces"
+        if is_code(self.network or ""):
+            return ignored | {"dropout": "the factory's network has its own head"}
+        return ignored | {"network_args": "there is no factory to pass it to"}
+
+    def needs(self, config: Config) -> dict[str, Need]:
+        needs = {"data": Need("images", self.data, "squash", self.image_size)}
+        if self.is_pretrained:
+            needs["pretrained"] = Need(
+                "source", "hub", self.network, self.revision, setting="network"
+            )
+        elif self.network:
+            needs["network"] = Need("source", "code", self.network)
+        return needs

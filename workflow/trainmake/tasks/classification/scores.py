@@ -1,0 +1,83 @@
+"""A classifier's scores. `label` is (N,) class numbers, or (N,classes) of zeros and ones."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy
+
+from trainmake.tables.rows import Array
+from trainmake.tasks import bootstrap
+
+_BINS = 15
+
+
+@dataclass(frozen=True)
+class Classes:
+    names: list[str]
+    multilabel: bool
+
+    def chances(self, logits: Array) -> Array:
+        return scipy.special.expit(logits) if self.multilabel else scipy.special.softmax(logits, -1)
+
+    def counts(self, label: Array) -> Array:
+        """How many rows have each class."""
+        return label.sum(0) if self.multilabel else np.bincount(label, minlength=len(self.names))
+
+    def each(self, label: Array, logits: Array) -> Array:
+        """Each class's average precision or recall. NaN for a class with no positive."""
+        scores = np.full(len(self.names), np.nan)
+        for place in np.flatnonzero(self.counts(label)):
+            if self.multilabel:
+                from sklearn.metrics import average_precision_score  # it takes a second to load
+
+                scores[place] = average_precision_score(label[:, place] > 0, logits[:, place])
+            else:
+                scores[place] = np.mean(logits[label == place].argmax(1) == place)
+        return scores
+
+    def score(self, label: Array, logits: Array) -> float:
+        if self.multilabel:
+            return float(np.nanmean(self.each(label, logits))) if label.any() else 0.0
+        return float(np.mean(logits.argmax(1) == label))
+
+
+def accuracies(label: Array, logits: Array) -> dict[str, Any]:
+    """The figures for one class a photo, each with its 95% interval."""
+    right, confidence = logits.argmax(1) == label, scipy.special.softmax(logits, 1).max(1)
+
+    def balanced(rows: Array) -> float:
+        counts, hits = np.bincount(label[rows]), np.bincount(label[rows], right[rows])
+        return float(np.mean(hits[counts > 0] / counts[counts > 0]))
+
+    def calibration_error(rows: Array) -> float:
+        """The mean gap between confidence and accuracy, over bins of equal width."""
+        bins = np.minimum(confidence[rows] * _BINS, _BINS - 1).astype(int)
+        return float(np.abs(np.bincount(bins, confidence[rows] - right[rows])).sum() / len(rows))
+
+    wilson = scipy.stats.binomtest(int(right.sum()), len(right)).proportion_ci(method="wilson")
+    return {
+        "accuracy": float(right.mean()),
+        "accuracy_interval": list(map(float, wilson)),
+        **bootstrap.figure("balanced_accuracy", len(label), balanced, most=1),
+        **bootstrap.figure("calibration_error", len(label), calibration_error, most=1),
+    }
+
+
+def calibration(label: Array, logits: Array, *, multilabel: bool) -> float:
+    """The factor on the logits under which the labels are likeliest."""
+    # Label smoothing keeps the fitted factor finite when no photo is wrong.
+    smoothing, logits = 1 / (len(label) + 2), logits.astype(np.float64)
+
+    def loss(logarithm: float) -> float:
+        scaled = logits * np.exp(logarithm)
+        if multilabel:
+            target = label * (1 - 2 * smoothing) + smoothing
+            return float(np.mean(np.logaddexp(0, scaled) - target * scaled))
+        chances = scipy.special.log_softmax(scaled, 1)
+        return -float(
+            (1 - smoothing) * chances[np.arange(len(label)), label].mean()
+            + smoothing * chances.mean()
+        )
+
+    return float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=(-3, 3), method="bounded").x))

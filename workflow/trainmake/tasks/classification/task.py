@@ -1,0 +1,152 @@
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy
+
+from trainmake import console
+from trainmake.artifact.meta import Summary
+from trainmake.datasets.names import folded
+from trainmake.decoders.photos import Photos
+from trainmake.errors import UserError, examples
+from trainmake.tables import targets
+from trainmake.tables.index import Contents, Item, Layout, labels_of
+from trainmake.tables.rows import Array, NamedArrays, Table
+from trainmake.tasks import bootstrap
+from trainmake.tasks.base import PhotoTask, Scored, on_rows
+from trainmake.tasks.classification import review, scores
+from trainmake.tasks.classification.scores import Classes
+
+_TOP = 5
+
+
+class Classification(PhotoTask):
+    noun = "classifier"
+    target = "label"
+    higher_is_better = True
+    outputs = ("logits",)
+    captions = {
+        "classes": "The weakest classes on held-out photos",
+        "mistakes": "The most confident mistakes on the val split",
+        "suspects": "Training photos whose labels look wrong",
+        "near_duplicates": "Training photos, each before the held-out photo that is nearly the same",
+    }
+    tables = {"confusions": "The worst confusions on the val split", "per_class": "Each class"}
+
+    def __init__(self, about: Mapping[str, Any]) -> None:
+        super().__init__(about)
+        self.classes = Classes(about["classes"], about["activation"] == "sigmoid")
+        self.metric = "map" if self.classes.multilabel else "accuracy"
+
+    @classmethod
+    def objection(cls, contents: Contents) -> str | None:
+        if contents.doubt or "classes" not in contents.layout:
+            return contents.doubt
+        counts, multilabel = contents.class_counts(), contents.layout["multilabel"]
+        trained = [id_ for id_, found in counts.items() if found["train"]]
+        if len(trained) < (1 if multilabel else 2):
+            return (
+                f"a classifier needs training photos of at least two classes, and the data has {len(trained)}"
+                f"{': ' * bool(trained)}{examples(trained)}. Put each class in a folder, or name a `manifest`."
+            )
+        if not any(item["split"] == "val" and "label" in item for item in contents.items):
+            return "no labelled image is held out, so a classifier cannot be judged. Add photos or groups, or raise `val_fraction`."
+        if not multilabel and not any(counts[id_]["val"] for id_ in trained):
+            held_out = (id_ for id_, found in counts.items() if found["val"])
+            return (
+                f"no held-out class ({examples(held_out)}) is a training class ({examples(trained)}). "
+                "Rename the classes, or leave the held-out folder out with `ignore`."
+            )
+        return None
+
+    @classmethod
+    def metadata(cls, layout: Layout, train: Callable[[], Table]) -> dict[str, Any]:
+        names = [each["name"] for each in layout["classes"]]
+        return {"classes": names, "activation": "sigmoid" if layout["multilabel"] else "softmax"}
+
+    def score(self, truth: Array, outputs: NamedArrays) -> float:
+        return self.classes.score(truth, outputs["logits"])
+
+    def baseline(self, truth: Array) -> tuple[str, float]:
+        shares = self.classes.counts(truth) / len(truth)
+        if self.classes.multilabel:
+            return "chance", float(shares.sum() / max(np.count_nonzero(shares), 1))
+        return "the commonest class", float(shares.max())
+
+    def figures(self, truth: Array, outputs: NamedArrays) -> dict[str, Any]:
+        if self.classes.multilabel:
+            return bootstrap.figure("map", len(truth), on_rows(self.score, truth, outputs), most=1)
+        return scores.accuracies(truth, outputs["logits"])
+
+    def calibration(self, scored: Scored) -> float:
+        """The factor on the logits that makes a model's confidence fit those photos."""
+        return scores.calibration(
+            scored.truth, scored.outputs["logits"], multilabel=self.classes.multilabel
+        )
+
+    def agree(self, wanted: NamedArrays, found: NamedArrays) -> Array:
+        return wanted["logits"].argmax(1) == found["logits"].argmax(1)
+
+    def chance_of_loss(self, truth: Array, before: NamedArrays, after: NamedArrays) -> float:
+        """With one class a photo, this is a sign test on the photos whose verdict changed."""
+        if self.classes.multilabel:
+            return super().chance_of_loss(truth, before, after)
+        was, now = (each["logits"].argmax(1) == truth for each in (before, after))
+        return float(scipy.stats.binom.sf((was & ~now).sum() - 1, (was != now).sum(), 0.5))
+
+    def words(self, outputs: NamedArrays) -> list[str]:
+        chances = self.classes.chances(outputs["logits"])
+        return [
+            f"{self.classes.names[place]} {chances[place]:.3f}"
+            for rank, place in enumerate(np.argsort(-chances))
+            if rank < _TOP or chances[place] >= 0.5
+        ]
+
+    def review(self, held_out: Mapping[str, Scored], photos: Photos, folder: Path) -> Summary:
+        answers = [
+            each for split in held_out.values() for each in review.answers(self.classes, split)
+        ]
+        by_class = review.each_class(self.classes, held_out["val"], folder)
+        return by_class | review.mistakes(
+            answers, photos, folder, multilabel=self.classes.multilabel
+        )
+
+    def _numbers(self, layout: Layout) -> dict[Any, int | None]:
+        """The model's number for each of a dataset's class ids. Exact names match first."""
+        exact = {name: number for number, name in enumerate(self.classes.names)}
+        places = {folded(name): number for name, number in exact.items()} | exact
+        classes = layout["classes"]
+        return {c["id"]: places.get(c["name"], places.get(folded(c["name"]))) for c in classes}
+
+    def known(self, items: Sequence[Item], layout: Layout) -> list[bool]:
+        numbers = self._numbers(layout)
+        return ["label" in item and None not in map(numbers.get, labels_of(item)) for item in items]
+
+    def matched(
+        self, items: Sequence[Item], layout: Layout, file: Path
+    ) -> tuple[list[Item], Array]:
+        names, multilabel = self.classes.names, self.classes.multilabel
+        if multilabel != layout["multilabel"]:
+            raise UserError(
+                f"of {file} and the data, one has several labels a photo and the other only one."
+            )
+        numbers, used = self._numbers(layout), {id_ for item in items for id_ in labels_of(item)}
+        unknown = [
+            c["name"] for c in layout["classes"] if c["id"] in used and numbers[c["id"]] is None
+        ]
+        if unknown and len(unknown) == len(used):
+            raise UserError(
+                f"{file} knows none of the data's classes ({examples(unknown)}). It has {examples(names)}."
+            )
+        if unknown:
+            console.warn(
+                f"{file} does not know {len(unknown)} of the classes, which are left out: {examples(unknown)}"
+            )
+        labels = [
+            [n for id_ in labels_of(item) if (n := numbers[id_]) is not None] for item in items
+        ]
+        kept = [place for place, label in enumerate(labels) if label or multilabel]
+        own = {"classes": [{"id": n} for n in range(len(names))], "multilabel": multilabel}
+        table = targets.with_targets(Table([{"label": labels[place]} for place in kept], {}), own)
+        return [items[place] for place in kept], table.column("label")

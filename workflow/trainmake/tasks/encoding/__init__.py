@@ -1,0 +1,1 @@
+"""Encoding: the features of a page, for another model to read."""

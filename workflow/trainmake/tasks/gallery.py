@@ -1,0 +1,25 @@
+"""Sheets of a dataset's photos with a few words under each, which show a model's mistakes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from trainmake.decoders import imagefile
+from trainmake.decoders.photos import Photos, Record
+
+SHOWN = 24
+_THUMBNAIL = imagefile.Preprocessing(fit="squash", size=128)
+
+
+def show(
+    path: Path, photos: Photos, records: Sequence[Record], captions: Sequence[Sequence[str]]
+) -> None:
+    """Write the sheet, unless there are no records. Each caption is a few lines."""
+    from trainmake.drawing.plots import gallery  # Matplotlib takes a second to load
+
+    if records:
+        gallery(path, photos.squares(records, _THUMBNAIL), captions)
+
+
+def short_name(record: Record) -> str:
+    """The end of a photo's id, as much as fits on a line of a caption."""
+    return name if len(name := str(record["id"])) <= 23 else f"…{name[-22:]}"

@@ -1,0 +1,1 @@
+"""Generation: drawing a picture, from a code or from a hint."""

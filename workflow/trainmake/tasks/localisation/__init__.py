@@ -1,0 +1,1 @@
+"""Localisation: where a device is, as the peak of a map."""

@@ -1,0 +1,60 @@
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from trainmake.artifact.meta import Summary
+from trainmake.export.judging import Quality
+from trainmake.export.loading import Exported
+from trainmake.tables.rows import Array, NamedArrays
+from trainmake.tasks.base import Task
+from trainmake.tasks.localisation.predictor import MapPredictor
+from trainmake.tasks.predictor import Predictor, Request
+
+
+class Localisation(Task):
+    """Its `about` has `metres_per_pixel`, and perhaps `origin`."""
+
+    metric = "median_error_m"
+    outputs = ("location",)
+    captions = {
+        "heatmaps": "From the top: summed inputs, truth, this model, and any teacher",
+        "error_cdf": "Held-out error",
+    }
+
+    def errors(self, found: Array, truth: Array) -> Array:
+        """The metres between the peaks of each pair of (B,1,H,W) maps."""
+        (y, x), (true_y, true_x) = (
+            np.divmod(maps.reshape(len(maps), -1).argmax(1), maps.shape[-1])
+            for maps in (found, truth)
+        )
+        return self.about["metres_per_pixel"] * np.hypot(y - true_y, x - true_x)
+
+    def figures(self, errors: Array) -> dict[str, float]:
+        median, high = np.median(errors), np.percentile(errors, 90)
+        return {self.metric: float(median), "p90_error_m": float(high)}
+
+    def review(self, errors: Array, rivals: Mapping[str, Array], folder: Path) -> Summary:
+        """Plot a model's errors beside its rivals', of which the first is the baseline."""
+        from trainmake.drawing.plots import plot
+
+        with plot(folder / "error_cdf.png") as axes:
+            for name, each in {"this model": errors, **rivals}.items():
+                axes.ecdf(each, label=name)
+            axes.set(xlabel="error (m)", ylabel="share of held-out samples")
+            axes.legend(frameon=False)
+        name, theirs = next(iter(rivals.items()))
+        figures = {f"val_{key}": value for key, value in self.figures(theirs).items()}
+        return {"baseline": {"name": name, **figures}}
+
+    def quality(self, truth: Array, inputs: NamedArrays) -> Quality:
+        return Quality(
+            name=self.metric,
+            inputs=inputs,
+            score=lambda outputs: float(np.median(self.errors(outputs["location"], truth))),
+            higher_is_better=False,
+            max_loss=self.about["metres_per_pixel"],
+        )
+
+    def predictor(self, exported: Exported, request: Request) -> Predictor:
+        return MapPredictor(exported, request)

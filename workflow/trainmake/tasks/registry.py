@@ -1,0 +1,44 @@
+"""The tasks by name. Planning reads this table, and only jobs and commands import a task."""
+
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from trainmake import older_releases
+from trainmake.errors import UserError
+
+if TYPE_CHECKING:
+    from trainmake.tasks.base import Task
+
+
+@dataclass(frozen=True)
+class Registered:
+    implementation: str
+    """`module:Class`."""
+    on_photos: bool = False
+    """Whether it is a `PhotoTask`, which a user's own recipe may name."""
+    stores_views: bool = False
+    """Whether its models can store their answers for augmented views, for a student to replay."""
+
+
+TASKS: dict[str | None, Registered] = {
+    None: Registered("trainmake.tasks.base:Task"),  # a user's recipe that names none
+    "classification": Registered(
+        "trainmake.tasks.classification.task:Classification", on_photos=True, stores_views=True
+    ),
+    "localisation": Registered("trainmake.tasks.localisation.task:Localisation"),
+    "generation": Registered("trainmake.tasks.generation.task:Generation"),
+    "encoding": Registered("trainmake.tasks.encoding.task:Encoding"),
+}
+
+
+def task_named(name: str | None) -> type["Task"]:
+    return pkgutil.resolve_name(TASKS[name].implementation)
+
+
+def task_of(metadata: Mapping[str, Any]) -> "Task":
+    """The task of an exported file."""
+    if (name := metadata.get("task") or older_releases.implied_task(metadata)) not in TASKS:
+        raise UserError(f"this release does not know the file's task, {name}. Upgrade trainmake.")
+    return task_named(name)(metadata)
