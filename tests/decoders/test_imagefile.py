@@ -1,4 +1,5 @@
 import io
+import re
 import struct
 import zlib
 
@@ -213,6 +214,14 @@ def test_a_damaged_image_is_skipped_or_read_and_a_truncated_one_never_differs(
         return
     assert found.shape == (16, 16, 3)
     assert not truncate or gap(found, pixels(data)) == 0
+
+
+def test_a_progressive_jpeg_without_its_last_scans_is_skipped():
+    data = SAMPLES[-1]
+    assert gap(pixels(data[:-2]), pixels(data)) == 0
+    for scan in list(re.finditer(b"\xff\xda", data))[1:]:
+        with pytest.raises(Undecodable):
+            pixels(data[: scan.start()])
 
 
 def test_every_public_test_image_is_read(shared):

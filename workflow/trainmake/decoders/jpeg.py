@@ -3,6 +3,7 @@
 import re
 
 _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
+_STARTS_OF_FRAME = (0xC0, 0xC1, 0xC2)
 _START_OF_SCAN = 0xDA
 _BETWEEN_SCANS = (0xC4, _START_OF_SCAN, 0xDB, 0xDD)
 _END = b"\xff\xd9"
@@ -12,7 +13,7 @@ _NOISE = b"".join(bytes([*range(0xAA, 0, -1), 0xFF, 0xD0 + n % 8]) for n in rang
 
 def endings(data: bytes) -> tuple[bytes, bytes]:
     """The file without its trailer, ended in two ways. They decode alike only if no pixel is lacking."""
-    position, scanning = 2, False
+    position, scanning, unsent = 2, False, set[tuple[int, int]]()
     while marker := _MARKER.search(data, position):
         if scanning and marker[0][1] not in _BETWEEN_SCANS:
             data = data[: marker.start()]
@@ -21,5 +22,13 @@ def endings(data: bytes) -> tuple[bytes, bytes]:
         position = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2])
         if scanning and position > len(data):
             data = data[: marker.start()]
+            break
+        header = data[marker.end() + 2 : position]
+        if marker[0][1] in _STARTS_OF_FRAME:
+            unsent = {(component, n) for component in header[6::3] for n in range(64)}
+        elif marker[0][1] == _START_OF_SCAN and len(header) > 3 and not header[-1] & 15:
+            unsent -= {(c, n) for c in header[1:-3:2] for n in range(header[-3], header[-2] + 1)}
+    if unsent:  # a progressive file that ends between two scans decodes without an error
+        raise OSError("some coefficients lack their last bits")
     data = data.rstrip(b"\xff")  # it would make a marker of what follows
     return data + _END, data + _NOISE + _END
