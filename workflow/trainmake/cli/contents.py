@@ -1,6 +1,8 @@
-"""What `trainmake check` shows of a dataset: its classes, its groups and what it ignored."""
+"""What `trainmake check` shows of a dataset: its classes or values, its groups and what it ignored."""
 
+import statistics
 from collections import Counter
+from collections.abc import Iterator
 
 from trainmake.cli.tables import print_table
 from trainmake.errors import examples
@@ -18,6 +20,7 @@ def print_contents(contents: Contents, hidden: int) -> None:
     if rows and (bare := Counter(item["split"] for item in contents.items if "label" not in item)):
         rows.append(("(no label)", bare))
     print_table(["class", *splits], [[name, *(str(n[s]) for s in splits)] for name, n in rows])
+    print_table(["value", "photos", "least", "median", "greatest"], list(_ranges(contents)))
     groups = {item["group"]: item["split"] for item in contents.items if "group" in item}
     named = {split: [name for name in sorted(groups) if groups[name] == split] for split in splits}
     print_table(
@@ -34,3 +37,11 @@ def print_contents(contents: Contents, hidden: int) -> None:
     if hidden:
         ignored.append([str(hidden), "they are hidden, or the system's own", ""])
     print_table(["ignored", "because", ""], ignored)
+
+
+def _ranges(contents: Contents) -> Iterator[list[str]]:
+    for place, name in enumerate(contents.layout.get("values", ())):
+        cells = (item["values"][place] for item in contents.items if "values" in item)
+        found = [value for value in cells if value is not None]
+        figures = (f"{of(found):.6g}" if found else "" for of in (min, statistics.median, max))
+        yield [name, str(len(found)), *figures]

@@ -54,7 +54,7 @@ def parser() -> argparse.ArgumentParser:
     init.add_argument("folder", type=Path, metavar="DIR")
     init.add_argument(
         "--example",
-        help="start from this example (splat, classifier, coco, arrays, import, dloc, frames, lightonocr, custom)",
+        help="start from this example (splat, classifier, regressor, coco, arrays, import, dloc, frames, lightonocr, custom)",
     )
     command("use", "point the `photos` dataset at a folder, in config.local.yaml").add_argument(
         "images", metavar="DIR"

@@ -66,7 +66,7 @@ class ModelSettings(Settings):
     """For the report: `module:function` that gives a finished model's interactive part, and its script."""
 
     recipe: str
-    """`splat`, `probe`, `classifier`, `distill`, `dloc`, `frames`, `pixtral`, or `file.py:Class`."""
+    """`splat`, `probe`, `classifier`, `regressor`, `distill`, `dloc`, `frames`, `pixtral`, or `file.py:Class`."""
     export: ExportSettings = ExportSettings()
     """A list of formats, or a mapping of the export settings."""
     seed: Annotated[int | None, NEW] = Field(None, ge=0, lt=2**63)

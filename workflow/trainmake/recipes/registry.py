@@ -8,6 +8,7 @@ from trainmake.recipes.dloc.settings import DLocSettings
 from trainmake.recipes.frames.settings import FramesSettings
 from trainmake.recipes.pixtral.settings import PixtralSettings
 from trainmake.recipes.probe.settings import ProbeSettings
+from trainmake.recipes.regressor.settings import RegressorSettings
 from trainmake.recipes.splat.settings import SplatSettings
 from trainmake.settings import is_code
 
@@ -15,6 +16,7 @@ RECIPES: dict[str, type[ModelSettings]] = {
     "splat": SplatSettings,
     "probe": ProbeSettings,
     "classifier": ClassifierSettings,
+    "regressor": RegressorSettings,
     "distill": DistillSettings,
     "dloc": DLocSettings,
     "frames": FramesSettings,

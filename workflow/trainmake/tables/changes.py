@@ -23,7 +23,7 @@ def _by_content(contents: Contents) -> dict[Content, list[tuple[list[str], str, 
     """The labels, split and id of each copy."""
     names, found = _names(contents), defaultdict(list)
     for item in (item for item in contents.items if item["sha256"]):
-        labels = sorted(names[id_] for id_ in labels_of(item))
+        labels = [*sorted(names[id_] for id_ in labels_of(item)), *map(str, item.get("values", ()))]
         found[content_of(item)].append((labels, item["split"], str(item["id"])))
     return found
 

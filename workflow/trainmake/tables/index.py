@@ -9,10 +9,10 @@ from trainmake.errors import examples
 
 SPLITS = ("train", "val", "test")
 """Nothing is trained, chosen or calibrated on the test split."""
-TARGETS = ("label",)
+TARGETS = ("label", "values")
 """The keys of an item that hold the true answers of a task."""
 Layout = dict[str, Any]
-"""What later stages need beside the items: `classes`, or the shapes of `arrays`."""
+"""What later stages need beside the items: `classes`, the names of `values`, or the shapes of `arrays`."""
 
 
 class Item(TypedDict):
@@ -22,6 +22,8 @@ class Item(TypedDict):
     """Of the file that holds it, or of an array's row. None where the file is missing."""
     label: NotRequired[str | list[Any]]
     """Its class's id, or a list of them where an item can have any number."""
+    values: NotRequired[list[float | None]]
+    """A number for each of the layout's `values`, or None where one is missing."""
     file: NotRequired[str]
     """Where that differs from the id."""
     row: NotRequired[int]

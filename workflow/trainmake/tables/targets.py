@@ -39,7 +39,10 @@ class MultiHot:
 
 
 def with_targets(table: Table, layout: Mapping[str, Any]) -> Table:
-    """Add a column for each kind of target that the dataset has."""
+    """Add a column for each kind of target that the dataset has. A missing value is NaN."""
+    if names := layout.get("values"):
+        rows = [record.get("values", [None] * len(names)) for record in table.records]
+        table = table.add(values=np.array(rows, np.float32).reshape(-1, len(names)))
     return _with_labels(table, layout) if layout.get("classes") else table
 
 

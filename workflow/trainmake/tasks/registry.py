@@ -27,6 +27,7 @@ TASKS: dict[str | None, Registered] = {
     "classification": Registered(
         "trainmake.tasks.classification.task:Classification", on_photos=True, stores_views=True
     ),
+    "regression": Registered("trainmake.tasks.regression.task:Regression", on_photos=True),
     "localisation": Registered("trainmake.tasks.localisation.task:Localisation"),
     "generation": Registered("trainmake.tasks.generation.task:Generation"),
     "encoding": Registered("trainmake.tasks.encoding.task:Encoding"),

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def index(files: DatasetFiles, settings: "ImageFolder") -> Contents:
-    contents = Contents([], {"multilabel": False})
+    contents = Contents([], class_layout([], multilabel=False))
     names = _media(files, settings, contents)
     if lists := settings.manifests(files.root):
         others = contents.ignored
@@ -39,7 +39,7 @@ def index(files: DatasetFiles, settings: "ImageFolder") -> Contents:
     classes = sorted({name for item in contents.items for name in labels_of(item)})
     if lists and all(name.isdecimal() for name in classes):
         classes.sort(key=int)  # so that class 10 is the model's output 10
-    contents.layout = class_layout(classes, multilabel=contents.layout["multilabel"])
+    contents.layout |= class_layout(classes, multilabel=contents.layout["multilabel"])
     if len(classes) < 2 and not lists and not contents.doubt:
         contents.doubt = _unnamed_manifest(files.present)
     splitting.assign(contents, settings, files.key)

@@ -28,13 +28,15 @@ class Columns:
     group: list[int] = field(default_factory=list)
     """A row's group is in the first of these that it fills."""
     split: list[int] = field(default_factory=list)
+    value: list[int] = field(default_factory=list)
+    """Columns of numbers. Only the config names these."""
     doubt: str | None = None
     """Why no label column was chosen, though there may be one."""
     guessed: bool = False
     """Whether the label column was taken for want of a better, and not by its name."""
 
     def unused(self) -> list[int]:
-        used = {self.file, *self.label, *self.group, *self.split}
+        used = {self.file, *self.label, *self.group, *self.split, *self.value}
         return [number for number in range(len(self.names)) if number not in used]
 
     def listed(self, numbers: Sequence[int]) -> str:
@@ -44,6 +46,7 @@ class Columns:
         roles = {
             "file": [self.file],
             "label": self.label,
+            "value": self.value,
             "group": self.group,
             "split": self.split,
             "not read": self.unused(),
@@ -63,22 +66,18 @@ def understand(
     if not any(files):
         shown = examples((" ".join(map(str, row.cells))[:100] for row in rows[:3]), 3) or "nothing"
         raise UserError(f"{name} names no picture that is in `path`. It begins with: {shown}.")
-    header, body = header_and_body(
-        rows, files, [each for each in given.values() if isinstance(each, str)]
-    )
+    wanted = [
+        each for each in (*given.values(), *_listed(given.get("value"))) if isinstance(each, str)
+    ]
+    header, body = header_and_body(rows, files, wanted)
     names = list(map(str, header.cells if header else range(1, width + 1)))
     chosen = {
-        role: [
-            _number(each, names, name)
-            for each in (value if isinstance(value, list) else [value])
-            if each
-        ]
+        role: [_number(each, names, name) for each in _listed(value)]
         for role, value in given.items()
     }
     (file,) = chosen.pop("file", None) or [_file_column(names, files, name)]
-    columns = Columns(
-        names, file, chosen.get("label", []), chosen.get("group", []), chosen.get("split", [])
-    )
+    roles = {role: chosen.get(role, []) for role in ("label", "group", "split", "value")}
+    columns = Columns(names, file, **roles)  # type: ignore[arg-type]
     sample = [body[place] for place in spread(len(body), 10 * _SAMPLE)]
     guess = _Guess(columns, [[row.text(n) for row in sample] for n in range(len(names))], name)
     # A class may be called `case` or `set`, so a block of classes is looked for first.
@@ -91,6 +90,10 @@ def understand(
     if "label" not in given and not columns.label:
         guess.label(named=header is not None)
     return columns, body
+
+
+def _listed(value: Any) -> list[Any]:
+    return [each for each in (value if isinstance(value, list) else [value]) if each]
 
 
 def _number(wanted: int | str, names: list[str], name: str) -> int:
@@ -183,6 +186,8 @@ class _Guess:
         # Not a row number, a size or a second name.
         repeating = [n for n in rest if self._kinds(n) < len(values[n]) or len(values[n]) < 10]
         together = set(zip(*(values[n] for n in called), strict=True))
+        if columns.value and not called:
+            return  # beside the values, only its name makes a column the label
         if called and len(together) == min(map(self._kinds, called)):
             # Names and numbers of the same classes.
             columns.label = [max(called, key=lambda n: not "".join(values[n]).isdecimal())]

@@ -10,6 +10,8 @@ from trainmake.datasets.manifest.header import plain
 from trainmake.datasets.manifest.table import Cell, Row
 from trainmake.errors import UserError
 
+NO_VALUE = re.compile(r"n/?a|nan|null|[?-]|#(n/a|\S+[!?])", re.IGNORECASE)
+"""What tables and spreadsheets write where a value is missing."""
 _PLURAL = re.compile("(label|tag|target|attribute|genre)(name|id)?s|classes|categories")
 
 

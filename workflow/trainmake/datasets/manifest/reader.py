@@ -1,24 +1,21 @@
 """Items from one manifest, or from one for each split."""
 
 import itertools
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from posixpath import dirname
 
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.finding import Finder, as_path, uncontested
-from trainmake.datasets.manifest import labels, table
+from trainmake.datasets.manifest import labels, table, values
 from trainmake.datasets.manifest.columns import Columns, understand
 from trainmake.datasets.manifest.header import plain
 from trainmake.datasets.manifest.settings import LabelSettings
 from trainmake.datasets.manifest.table import Cell, Row
-from trainmake.datasets.names import folded, merge_spellings
+from trainmake.datasets.names import class_layout, folded, merge_spellings
 from trainmake.datasets.splitting import OPEN, split_named
 from trainmake.errors import UserError, examples, nearest
 from trainmake.tables.index import SPLITS, Contents, Item, labels_of
-
-_NO_VALUE = re.compile(r"n/?a|nan|null|[?-]|#(n/a|\S+[!?])", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -30,6 +27,7 @@ class _Entry:
     written: str
     label: Cell | None
     """None where the manifest has no label column."""
+    values: list[float | None]
     group: str
     split: str
 
@@ -55,7 +53,7 @@ def read(
     contents.ignore("no manifest lists them", (name for name in pictures if name not in listed))
     merge_spellings(contents, lambda splits: not settings.keep_case)
     classes = {name for item in contents.items for name in labels_of(item)}
-    if vague := sorted(name for name in classes if _NO_VALUE.fullmatch(name)):
+    if vague := sorted(name for name in classes if labels.NO_VALUE.fullmatch(name)):
         contents.warnings.append(
             f"{examples(vague)} is read as a class. If it means that there is no label, leave those cells empty"
         )
@@ -64,7 +62,7 @@ def read(
 
 class _Reader:
     def __init__(self, files: DatasetFiles, settings: LabelSettings, finder: Finder) -> None:
-        self.contents = Contents([], {"multilabel": False})
+        self.contents = Contents([], class_layout([], multilabel=False))
         self._files = files
         self._settings = settings
         self._finder = finder
@@ -86,6 +84,11 @@ class _Reader:
             f"{name}: {columns.describe()}" + ". Set `columns` if that is wrong" * columns.guessed
         )
         contents.doubt = contents.doubt or columns.doubt
+        if columns.value:
+            titles = [columns.names[n] for n in columns.value]
+            contents.layout.setdefault(
+                "values", [f"column {t}" if t.isdecimal() else t for t in titles]
+            )
         if long := next((row for row in rows if len(row.cells) > len(columns.names)), None):
             raise UserError(
                 f"{name}, line {long.line}: it has {len(long.cells)} cells, and the manifest {len(columns.names)} columns. Put a cell that holds the separator in quotes."
@@ -103,10 +106,16 @@ class _Reader:
                 row.line,
                 row.text(columns.file),
                 label,
+                numbers,
                 _group_of(row, columns),
                 split or _split_of(row, columns, name),
             )
-            for row, label in zip(rows, self._labels(rows, columns, name), strict=True)
+            for row, label, numbers in zip(
+                rows,
+                self._labels(rows, columns, name),
+                values.read(rows, columns, name),
+                strict=True,
+            )
         ]
 
     def _labels(self, rows: list[Row], columns: Columns, name: str) -> Sequence[Cell | None]:
@@ -170,6 +179,8 @@ class _Reader:
                 raise UserError(f"{entry.place}: it has several labels, and `multilabel` is false.")
             if classes or (several and entry.label is not None):
                 item["label"] = sorted(classes) if several else classes[0]
+            if number in found and any(value is not None for value in entry.values):
+                item["values"] = entry.values
             if entry.group:
                 item["group"] = entry.group
             earlier, first = items.setdefault((str(item["id"]), entry.split), (item, entry))
@@ -187,6 +198,8 @@ class _Reader:
         both = f"{first.place} and line {entry.line} give {item['id']}"
         if earlier.get("group") != item.get("group"):
             raise UserError(f"{both} two groups. Keep one.")
+        if "values" in item and earlier.setdefault("values", item["values"]) != item["values"]:
+            raise UserError(f"{both} different values. Keep one.")
         classes = sorted({*labels_of(earlier), *labels_of(item)})
         if self.contents.layout["multilabel"] and "label" in item:
             earlier["label"] = classes

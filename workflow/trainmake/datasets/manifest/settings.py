@@ -21,9 +21,9 @@ class LabelSettings(Settings):
     manifest: Annotated[UserPath | dict[Split, UserPath] | None, NEW] = None
     """A [table of files and labels](inputs.md#manifests), from `path`, or one for each split."""
     columns: Annotated[
-        dict[Literal["file", "label", "group", "split"], Column | list[Column] | None], NEW
+        dict[Literal["file", "label", "value", "group", "split"], Column | list[Column] | None], NEW
     ] = {}
-    """The manifest's `file`, `label`, `group` and `split` columns, by name or by number from 1. `null` leaves one unread."""
+    """The manifest's `file`, `label`, `value`, `group` and `split` columns, by name or by number from 1. `null` leaves one unread."""
     multilabel: Annotated[bool | None, NEW] = None
     """Whether a photo in the manifest can have several labels. By default its cells decide."""
     label_separator: Annotated[str | None, NEW] = Field(None, min_length=1)
@@ -34,8 +34,11 @@ class LabelSettings(Settings):
         for key in ("columns", "multilabel", "label_separator"):
             if getattr(self, key) and not self.manifest:
                 raise ValueError(f"`{key}` describes a `manifest`, and none is named")
-        if any(isinstance(value, list) and key != "label" for key, value in self.columns.items()):
-            raise ValueError("under `columns`, only `label` can be a list")
+        if any(
+            isinstance(value, list) and key not in ("label", "value")
+            for key, value in self.columns.items()
+        ):
+            raise ValueError("under `columns`, only `label` and `value` can be a list")
         return self
 
     def manifests(self, root: Path) -> dict[str, str]:

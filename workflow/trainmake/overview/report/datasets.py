@@ -67,6 +67,7 @@ def _photos(state: State, cache: Stage) -> list[dict[str, str]]:
         picture.thumbnail((128, 128))
         picture.save(png := io.BytesIO(), "PNG")
         record, names = table.records[row], [classes[place]["name"] for place in labels[row]]
+        names += [f"{value:.4g}" for value in record.get("values", ()) if value is not None]
         shown.append(
             {
                 "picture": embedded(png.getvalue(), 2 * _SHEET_BYTES // _PHOTOS_SHOWN),

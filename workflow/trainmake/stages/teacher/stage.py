@@ -78,7 +78,7 @@ class Teacher(SplitCache):
         return {
             **RowCache(entry, self.rows(worker, entry)).build(),
             "teacher": {key: cost.get(key) for key in ("parameters", "latency_ms")},
-            **({"classes": model["classes"]} if "classes" in model else {}),
+            **{key: model[key] for key in ("classes", "values") if key in model},
         }
 
     def seconds(self, trial: Trial, rehearsed: Meta, rows: int, row: Cost) -> float:

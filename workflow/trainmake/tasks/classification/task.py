@@ -1,3 +1,4 @@
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -59,6 +60,17 @@ class Classification(PhotoTask):
                 "Rename the classes, or leave the held-out folder out with `ignore`."
             )
         return None
+
+    @classmethod
+    def advice(cls, layout: Layout) -> list[str]:
+        names = [str(each["name"]) for each in layout.get("classes", ())]
+        numbers = [re.fullmatch(r"[-+]?\d*([.,]\d+)?([eE][-+]?\d+)?", name) for name in names]
+        if not all(numbers) or not any(number and number[1] for number in numbers):
+            return []
+        return [
+            f"its classes are numbers with fractions ({examples(names)}), so a regressor may be meant. "
+            "For one, set `recipe: regressor`, and name that column as `value` under the dataset's `columns`."
+        ]
 
     @classmethod
     def metadata(cls, layout: Layout, train: Callable[[], Table]) -> dict[str, Any]:

@@ -1,0 +1,68 @@
+import dataclasses
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from trainmake.export.deployable import Deployable
+from trainmake.recipes.base import Batch, Step
+from trainmake.recipes.finetuning.network import Headed
+from trainmake.recipes.finetuning.recipe import FineTuning
+from trainmake.recipes.regressor.settings import RegressorPhase, RegressorSettings
+from trainmake.tasks.regression.task import Regression
+from trainmake.train.weights import State
+
+_QUADRATIC_WITHIN = 0.1
+"""In spreads. Beyond this the loss is the absolute error, which is the score, and minds outliers little."""
+
+
+class Rescale(nn.Module):
+    """From spreads around the median to the table's own units."""
+
+    median: Tensor
+    spread: Tensor
+
+    def __init__(self, task: Regression) -> None:
+        super().__init__()
+        self.register_buffer("median", torch.tensor(task.median, dtype=torch.float32))
+        self.register_buffer("spread", torch.tensor(task.spread, dtype=torch.float32))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return values.float() * self.spread + self.median
+
+
+class Network(Headed):
+    """(B,3,S,S) in [0,1] to (B,T) values. The head works in spreads, so one rate suits any units."""
+
+    rescale: nn.Module
+
+    def finished(self, outputs: Tensor) -> Tensor:
+        return self.rescale(outputs)
+
+
+class Regressor(FineTuning[RegressorSettings, RegressorPhase, Network, Regression]):
+    def build(self, state: State | None) -> Network:
+        count = len(self.task.names)
+        network = Network(*self.body(count, "values"), count)
+        network.rescale = Rescale(self.task)
+        for parameter in network.head.parameters():
+            nn.init.zeros_(parameter)  # so it starts as the baseline
+        return network.to(memory_format=self.hardware.layout)
+
+    def train_size(self, network: Network, phase: RegressorPhase) -> int:
+        return phase.train_size or self.settings.image_size
+
+    def loss(self, network: Network, batch: Batch, step: Step[RegressorPhase]) -> dict[str, Tensor]:
+        images = self.view(batch, step.phase, self.train_size(network, step.phase))
+        _, found = self.training_pass(network, images, step.phase)
+        median, spread = network.rescale.buffers()
+        wanted = (batch["values"] - median) / spread
+        errors = F.smooth_l1_loss(
+            found, wanted.nan_to_num(), reduction="none", beta=_QUADRATIC_WITHIN
+        )
+        return {"loss": (errors * wanted.isfinite()).mean()}
+
+    def deployable(self, network: Network) -> Deployable:
+        """int8 has one range for all of a layer's outputs, so the units are restored after it, in float."""
+        rescale, network.rescale = network.rescale, nn.Identity()
+        return dataclasses.replace(super().deployable(network), rescale=rescale)

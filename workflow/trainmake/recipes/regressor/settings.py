@@ -1,0 +1,36 @@
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import Field
+
+from trainmake.config.schema import Config
+from trainmake.recipes.finetuning.settings import FineTuningPhase, FineTuningSettings
+
+
+class RegressorPhase(FineTuningPhase):
+    """A count, a size or a small defect changes with the crop, so a view shows nearly the whole photo."""
+
+    min_crop: float = Field(0.9, gt=0, le=1)
+    """The least share of a photo's area that a view shows."""
+    max_crop: float = Field(1.0, gt=0, le=1)
+    """The greatest share."""
+    dropout: float = Field(0.0, ge=0, lt=1)
+    """The share of the head's inputs that each step drops."""
+    train_size: int | None = Field(None, ge=8, le=1024)
+    """The side at which views are trained on. By default it is `image_size`."""
+
+
+class RegressorSettings(RegressorPhase, FineTuningSettings):
+    usual_task = "regression"
+    phase_type = RegressorPhase
+    extra_files = ("predictions.csv",)
+
+    data: str
+    """An `images` dataset whose manifest has `value` columns."""
+
+    @classmethod
+    def implied_defaults(cls, entry: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in super().implied_defaults(entry).items() if key == "lr"}
+
+    def implementation(self, config: Config) -> str:
+        return "trainmake.recipes.regressor.recipe:Regressor"

@@ -1,0 +1,119 @@
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trainmake.artifact.meta import Summary
+from trainmake.datasets.names import folded
+from trainmake.decoders.photos import Photos
+from trainmake.errors import UserError, examples
+from trainmake.tables.index import Contents, Item, Layout
+from trainmake.tables.rows import Array, NamedArrays, Table
+from trainmake.tasks import bootstrap
+from trainmake.tasks.base import PhotoTask, Scored, on_rows
+from trainmake.tasks.regression import review
+from trainmake.tasks.regression.scores import mean_errors
+
+_NEAR = 0.25
+"""Two answers agree if they differ by less than this share of the value's spread."""
+
+
+class Regression(PhotoTask):
+    """A truth is (N,T), with NaN where a value is missing.
+
+    `about` has the `values`' names, and from the training rows each one's `median` and its `spread`,
+    which is the mean distance from that median.
+    """
+
+    noun = "regressor"
+    target = "values"
+    metric = "mae"
+    outputs = ("values",)
+    int8_max_loss = 0.02
+    captions = {
+        "mistakes": "The largest errors on the val split",
+        "scatter": "The model's values against the true ones, on the val split",
+    }
+    tables = {"per_value": "Each value on the val split"}
+
+    def __init__(self, about: Mapping[str, Any]) -> None:
+        super().__init__(about)
+        self.names: list[str] = about["values"]
+        self.median, self.spread = np.array(about["median"]), np.array(about["spread"])
+
+    @classmethod
+    def objection(cls, contents: Contents) -> str | None:
+        if not (names := contents.layout.get("values")):
+            return "a regressor needs a number for each photo. Name a `manifest` and its column of numbers, as in `columns: {value: 2}`."
+        items = [item for item in contents.items if "values" in item]
+        for place, name in enumerate(names):
+            given = [
+                (i["split"], i["values"][place]) for i in items if i["values"][place] is not None
+            ]
+            if len({value for split, value in given if split == "train"}) < 2:
+                return f"the training photos have fewer than two different values of {name}, so there is nothing to learn."
+            if not any(split == "val" for split, _ in given):
+                return f"no photo with a value of {name} is held out, so a regressor cannot be judged. Add photos or groups, or raise `val_fraction`."
+        return None
+
+    @classmethod
+    def metadata(cls, layout: Layout, train: Callable[[], Table]) -> dict[str, Any]:
+        truth = train().column("values").astype(np.float64)
+        # The few rows that `trainmake check` tries may lack a value, or have only one.
+        median = np.ma.median(np.ma.masked_invalid(truth), 0).filled(0)
+        spread = mean_errors(truth, median)
+        spread = np.where(spread > 0, spread, 1)
+        return {"values": layout["values"], "median": median.tolist(), "spread": spread.tolist()}
+
+    def score(self, truth: Array, outputs: NamedArrays) -> float:
+        return float(np.nanmean(mean_errors(truth, outputs["values"])))
+
+    def scaled_score(self, truth: Array, outputs: NamedArrays) -> float:
+        """The same with each value in its spread, so that values in any units count alike."""
+        return float(np.nanmean(mean_errors(truth, outputs["values"]) / self.spread))
+
+    def baseline(self, truth: Array) -> tuple[str, float]:
+        return "the median", self.score(truth, {"values": self.median})
+
+    def figures(self, truth: Array, outputs: NamedArrays) -> dict[str, Any]:
+        name, score = self.gate_score()
+        scaled = bootstrap.figure(name, len(truth), on_rows(score, truth, outputs))
+        return super().figures(truth, outputs) | scaled
+
+    def gate_score(self) -> tuple[str, Callable[[Array, NamedArrays], float]]:
+        return "scaled_mae", self.scaled_score
+
+    def agree(self, wanted: NamedArrays, found: NamedArrays) -> Array:
+        return np.asarray((np.abs(found["values"] - wanted["values"]) < _NEAR * self.spread).all(1))
+
+    def words(self, outputs: NamedArrays) -> list[str]:
+        return list(map(review.spelt, self.names, outputs["values"], self.spread))
+
+    def review(self, held_out: Mapping[str, Scored], photos: Photos, folder: Path) -> Summary:
+        review.write_predictions(self.names, held_out, folder)
+        review.draw(self.names, self.spread, held_out["val"], photos, folder)
+        rows = review.each_value(self.names, self.median, held_out["val"])
+        return {"values": self.names, "per_value": rows}
+
+    def _places(self, layout: Layout) -> list[int] | None:
+        """Where a dataset has each of the model's values. A lone value matches under any name."""
+        theirs = list(map(folded, layout.get("values", ())))
+        if len(theirs) == len(self.names) == 1:
+            return [0]
+        places = [theirs.index(name) for name in map(folded, self.names) if name in theirs]
+        return places if len(places) == len(self.names) else None
+
+    def known(self, items: Sequence[Item], layout: Layout) -> list[bool]:
+        places = self._places(layout) or []
+        return ["values" in i and any(i["values"][n] is not None for n in places) for i in items]
+
+    def matched(
+        self, items: Sequence[Item], layout: Layout, file: Path
+    ) -> tuple[list[Item], Array]:
+        if (places := self._places(layout)) is None:
+            raise UserError(
+                f"{file} gives {examples(self.names)}, and the data has {examples(layout['values'])}."
+            )
+        kept = [item for item, known in zip(items, self.known(items, layout), strict=True) if known]
+        return kept, np.array([[item["values"][n] for n in places] for item in kept], np.float32)
