@@ -8,12 +8,7 @@ from pathlib import Path
 import yaml
 
 from trainmake.bench.timing import Line, Options
-from trainmake.bench.workspace import (
-    Workspace,
-    example,
-    snakemake,
-    stepping,
-)
+from trainmake.bench.workspace import Workspace, example, snakemake, stepping
 
 _CHUNKS = 4
 

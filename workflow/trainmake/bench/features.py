@@ -12,11 +12,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from trainmake.bench.photos import draw_photos
 from trainmake.bench.timing import Line, Options, Rates
-from trainmake.bench.workspace import (
-    SPARE_ENTRY,
-    Workspace,
-    fill_afresh,
-)
+from trainmake.bench.workspace import SPARE_ENTRY, Workspace, fill_afresh
 from trainmake.recipes.backbones.backbone import IMAGENET
 from trainmake.stages.features.stage import Features
 from trainmake.userfiles.recorded import origin

@@ -4,12 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trainmake.bench.timing import Line, Options, Rates
-from trainmake.bench.workspace import (
-    Workspace,
-    example,
-    stepping,
-    wait_for,
-)
+from trainmake.bench.workspace import Workspace, example, stepping, wait_for
 from trainmake.datasets.frames import demo as screens
 from trainmake.train.loop import Trainer
 

@@ -14,9 +14,7 @@ from trainmake import console
 from trainmake.artifact.store import Results
 from trainmake.bench.photos import draw_photos
 from trainmake.bench.timing import Line, Options, Rates
-from trainmake.bench.workspace import (
-    Workspace,
-)
+from trainmake.bench.workspace import Workspace
 from trainmake.compute import threads
 from trainmake.stages.images import Images
 

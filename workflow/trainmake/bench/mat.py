@@ -9,10 +9,7 @@ import numpy as np
 
 from trainmake.artifact.store import Results
 from trainmake.bench.timing import Line, Options, Rates
-from trainmake.bench.workspace import (
-    SPARE_ENTRY,
-    Workspace,
-)
+from trainmake.bench.workspace import SPARE_ENTRY, Workspace
 from trainmake.cache.builder import RowCache
 from trainmake.datasets.dloc.demo import save_v73
 from trainmake.stages.samples import Samples

@@ -8,12 +8,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from trainmake.bench.dense import DenseAutoencoder
 from trainmake.bench.timing import Line, Options, Rates
-from trainmake.bench.workspace import (
-    Workspace,
-    example,
-    stepping,
-    wait_for,
-)
+from trainmake.bench.workspace import Workspace, example, stepping, wait_for
 from trainmake.recipes.base import to_unit
 from trainmake.recipes.splat.loss import floater, kl_by_dimension
 from trainmake.recipes.splat.network import Autoencoder, Viewer

@@ -7,11 +7,7 @@ import numpy as np
 import torch
 
 from trainmake.bench.timing import Line, Options, Rates
-from trainmake.bench.workspace import (
-    SPARE_ENTRY,
-    Workspace,
-    fill_afresh,
-)
+from trainmake.bench.workspace import SPARE_ENTRY, Workspace, fill_afresh
 from trainmake.datasets.dloc.demo import save_v73
 from trainmake.recipes.dloc.network import DLocNet
 from trainmake.stages.teacher.stage import Teacher

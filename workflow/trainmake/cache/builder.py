@@ -171,10 +171,8 @@ class RowCache:
     def _check_skipped(self, skipped: list[dict[str, Any]]) -> None:
         if not skipped:
             return
-        total, listed = (
-            len(self.spec.records),
-            examples(f"{item['id']} ({item['reason']})" for item in skipped),
-        )
+        total = len(self.spec.records)
+        listed = examples(f"{item['id']} ({item['reason']})" for item in skipped)
         problem = f"{self.spec.title}: {len(skipped)} of {total} images are unusable: {listed}"
         if len(skipped) == total or len(skipped) > self.spec.max_skipped * (
             self.spec.population or total

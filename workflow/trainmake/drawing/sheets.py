@@ -22,10 +22,8 @@ def grid(pictures: Array, columns: int) -> Array:
         np.uint8,
     )
     for number, picture in enumerate(pictures):
-        top, left = (
-            _GAP + number // columns * (height + _GAP),
-            _GAP + number % columns * (width + _GAP),
-        )
+        top = _GAP + number // columns * (height + _GAP)
+        left = _GAP + number % columns * (width + _GAP)
         sheet[top : top + height, left : left + width] = picture
     return sheet
 

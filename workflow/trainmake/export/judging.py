@@ -75,10 +75,8 @@ def int8(
 
     quality = quality or Quality(name="cosine", inputs={}, score=likeness, max_loss=_COSINE_LOSS)
     before, after = quality.score(wanted), quality.score(found)
-    limit, rows = (
-        quality.max_loss if max_loss is None else max_loss,
-        len(next(iter(wanted.values()))),
-    )
+    limit = quality.max_loss if max_loss is None else max_loss
+    rows = len(next(iter(wanted.values())))
     figures = {
         "measure": quality.name,
         "fp32": before,

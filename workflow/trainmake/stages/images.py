@@ -64,10 +64,8 @@ class Images(CacheStage):
 
         # Video frames wait for a thread at full size.
         most = 1 if any("row" in item for item in items) else _TASK_ITEMS
-        tasks, how = (
-            shared_out(items, worker.threads, most),
-            imagefile.Preprocessing(**self.settings),
-        )
+        tasks = shared_out(items, worker.threads, most)
+        how = imagefile.Preprocessing(**self.settings)
         return itertools.chain.from_iterable(
             loader.decoded(self.index.root(), tasks, how, worker.threads)
         )

@@ -172,8 +172,6 @@ class Table:
             for n, r in enumerate(self.records)
             if (key := (r["split"], r["id"])) in theirs
         ]
-        left, right = (
-            self.subset([pair[0] for pair in pairs]),
-            other.subset([pair[1] for pair in pairs]),
-        )
+        left = self.subset([pair[0] for pair in pairs])
+        right = other.subset([pair[1] for pair in pairs])
         return Table(left.records, left.columns | right.columns)

@@ -111,21 +111,17 @@ class Trainer(Replica):
         assignment, state, recipe = self.assignment, self.state, self.recipe
         self.network.eval()
         with torch.no_grad(), self.kernels.set_aside():
-            metrics, previews = (
-                recipe.validate(self.network, assignment.phase),
-                recipe.previews(self.network, assignment.phase),
-            )
+            metrics = recipe.validate(self.network, assignment.phase)
+            previews = recipe.previews(self.network, assignment.phase)
         self.network.train()
         value, sign = float(metrics[recipe.metric]), 1 if recipe.higher_is_better else -1
         if math.isnan(value):
             self._diverged()
         # On a tie the later weights win: they have trained longer.
         if state.best_value is None or sign * value >= sign * state.best_value:
-            state.best, state.best_step, state.best_value = (
-                weights.cpu_copy(self.network.state_dict()),
-                state.step,
-                value,
-            )
+            state.best = weights.cpu_copy(self.network.state_dict())
+            state.best_step = state.step
+            state.best_value = value
         return {f"val_{name}": float(value) for name, value in metrics.items()}, previews
 
     def _diverged(self) -> NoReturn:

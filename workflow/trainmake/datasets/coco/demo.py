@@ -42,10 +42,8 @@ def draw(root: Path, count: int, train: str, val: str) -> None:
             ):
                 if random.random() < 0.4:
                     side = int(random.integers(32, 52))
-                    x, y = (
-                        int(cell % 2 * 80 + random.integers(80 - side)),
-                        int(cell // 2 * 60 + random.integers(60 - side)),
-                    )
+                    x = int(cell % 2 * 80 + random.integers(80 - side))
+                    y = int(cell // 2 * 60 + random.integers(60 - side))
                     _thing(ImageDraw.Draw(image), name, x, y, side)
                     place = {"bbox": [x, y, side, side], "area": side * side, "iscrowd": 0}
                     annotations.append(

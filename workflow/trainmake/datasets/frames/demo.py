@@ -37,10 +37,8 @@ def draw(root: Path, count: int, height: int = 96, width: int = 64) -> None:
     with (root / "frames.mem").open("wb") as frames:
         for number in range(count):
             # Four neighbouring frames show one page, as in a recording.
-            words, random = (
-                np.random.default_rng([4, number // 4]),
-                np.random.default_rng([5, number]),
-            )
+            words = np.random.default_rng([4, number // 4])
+            random = np.random.default_rng([5, number])
             page = Image.new("L", (width, height), 255)
             lines = [" ".join(words.choice(_WORDS, width // 16)) for _ in range(height // 14 + 1)]
             ImageDraw.Draw(page).text((3, 1 - number % 4 * 3), "\n".join(lines), 0, font, spacing=3)

@@ -46,18 +46,14 @@ def layout(state: State) -> dict[str, Any]:
     arrows = []
     for key, (x, y) in places.items():
         for parent in sorted(parents[key]):
-            x0, y0 = (
-                places[parent][0] * _STEP_X + 2 + _WIDTH,
-                places[parent][1] * _STEP_Y + 2 + _HEIGHT // 2,
-            )
+            x0 = places[parent][0] * _STEP_X + 2 + _WIDTH
+            y0 = places[parent][1] * _STEP_Y + 2 + _HEIGHT // 2
             x1, y1 = x * _STEP_X + 2, y * _STEP_Y + 2 + _HEIGHT // 2
             path, gap = f"M{x0} {y0}", _STEP_X - _WIDTH
             if x1 - x0 > gap:  # it runs between the rows, so that it passes behind no box
-                path, x0, y0 = (
-                    f"{path} l{gap // 2} {_STEP_Y // 2} H{x1 - gap}",
-                    x1 - gap,
-                    y0 + _STEP_Y // 2,
-                )
+                path = f"{path} l{gap // 2} {_STEP_Y // 2} H{x1 - gap}"
+                x0 = x1 - gap
+                y0 = y0 + _STEP_Y // 2
             arrows.append(f"{path} C{x1 - 8} {y0} {x0 + 8} {y1} {x1} {y1}")
     width, height = (max((place[axis] for place in places.values()), default=0) for axis in (0, 1))
     return {

@@ -77,10 +77,8 @@ class MapStudent(MapRecipe[DistillSettings, DistillPhase]):
 
     def loss(self, network: nn.Module, batch: Batch, step: Step[DistillPhase]) -> dict[str, Tensor]:
         location = self.predict(network, batch)
-        labels, teacher = (
-            F.mse_loss(location, batch["location"]),
-            F.mse_loss(location, batch["outputs"].float()),
-        )
+        labels = F.mse_loss(location, batch["location"])
+        teacher = F.mse_loss(location, batch["outputs"].float())
         return {
             "loss": step.phase.alpha * labels + (1 - step.phase.alpha) * teacher,
             "labels": labels,

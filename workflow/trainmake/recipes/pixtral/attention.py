@@ -23,11 +23,9 @@ def blocked(block: int) -> Attend:
     """Ordinary operators only: `block` queries at a time."""
 
     def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        q, k, v = (
-            (q * int(q.shape[-1]) ** -0.5).transpose(1, 2),
-            k.permute(0, 2, 3, 1),
-            v.transpose(1, 2),
-        )
+        q = (q * int(q.shape[-1]) ** -0.5).transpose(1, 2)
+        k = k.permute(0, 2, 3, 1)
+        v = v.transpose(1, 2)
         parts = [
             torch.softmax(q[:, :, start : start + block] @ k, -1) @ v
             for start in range(0, q.shape[2], block)

@@ -96,10 +96,8 @@ class Tower(nn.Module):
 
     def __init__(self, sizes: Sizes, rows: int, columns: int) -> None:
         super().__init__()
-        self.patch_conv, self.ln_pre = (
-            nn.Conv2d(3, sizes.hidden, sizes.patch, sizes.patch, bias=False),
-            RMSNorm(sizes.hidden),
-        )
+        self.patch_conv = nn.Conv2d(3, sizes.hidden, sizes.patch, sizes.patch, bias=False)
+        self.ln_pre = RMSNorm(sizes.hidden)
         self.transformer = nn.ModuleDict(
             {"layers": nn.ModuleList(Layer(sizes) for _ in range(sizes.layers))}
         )

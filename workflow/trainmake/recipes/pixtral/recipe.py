@@ -63,10 +63,8 @@ class Pixtral(Recipe[PixtralSettings, Phase, VisionEncoder]):
                 raise UserError(
                     f"{place}.{key} is {side}, and must be a multiple of {unit} up to {largest}, such as {near}."
                 )
-        network, state = (
-            VisionEncoder(sizes, self.settings.height, self.settings.width).eval(),
-            checkpoint.read_vision(folder),
-        )
+        network = VisionEncoder(sizes, self.settings.height, self.settings.width).eval()
+        state = checkpoint.read_vision(folder)
         weights.load(network, state, folder, assign=True)
         page = torch.from_numpy(trial_page(self.settings.height, self.settings.width))
         wanted = checkpoint.reference_features(config, state, page).numpy()

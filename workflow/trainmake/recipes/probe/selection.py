@@ -54,18 +54,14 @@ def fit(
             for number, model in enumerate(
                 _regressions(standard[:, channels] if top_k else standard, positive, penalties)
             ):
-                weights[number, place, channels], biases[number, place] = (
-                    model.coef_[0],
-                    model.intercept_[0],
-                )
+                weights[number, place, channels] = model.coef_[0]
+                biases[number, place] = model.intercept_[0]
     elif len(varied):
         # For two classes scikit-learn fits one logit, which is shared out here.
         share = np.array([[-0.5], [0.5]]) if len(varied) == 2 else np.ones((1, 1))
         for number, model in enumerate(_regressions(standard, target.indices, penalties)):
-            weights[number, varied], biases[number, varied] = (
-                share * model.coef_,
-                share[:, 0] * model.intercept_,
-            )
+            weights[number, varied] = share * model.coef_
+            biases[number, varied] = share[:, 0] * model.intercept_
     weights /= deviation
     return weights, biases - weights @ mean
 
@@ -98,10 +94,8 @@ def cross_validate(
             settings.top_k,
             multilabel=classes.multilabel,
         )
-        logits, truth = (
-            features[rows[outside]] @ weights.transpose(0, 2, 1) + biases[:, None],
-            target[rows[outside]].toarray().astype(np.float32),
-        )
+        logits = features[rows[outside]] @ weights.transpose(0, 2, 1) + biases[:, None]
+        truth = target[rows[outside]].toarray().astype(np.float32)
         scores.append(
             [
                 classes.score(truth, each)

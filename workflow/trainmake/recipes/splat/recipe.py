@@ -61,11 +61,9 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         if state and {"ren.GX", "ren.anchor_logit"} <= state.keys():
             theirs = from_buffer(state[CONSTANT_Q]) if CONSTANT_Q in state else None
             if settings.given:
-                size, packets, constant_q = (
-                    state["ren.GX"].shape[-1],
-                    len(state["ren.anchor_logit"]),
-                    theirs,
-                )
+                size = state["ren.GX"].shape[-1]
+                packets = len(state["ren.anchor_logit"])
+                constant_q = theirs
             if settings.data and settings.given and size != settings.image_size:
                 raise UserError(
                     f"{place}: these weights draw {size} px pictures. Set `image_size: {size}` to judge them on `data`."

@@ -83,19 +83,15 @@ def render(packets: Packets, line: Tensor) -> Tensor:
 
     def wave(centre: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
         offset = column - centre
-        envelope, phase = (
-            torch.exp(torch.clamp(offset * offset * falloff, EXPONENT_FLOOR, 0.0)),
-            offset * k,
-        )
+        envelope = torch.exp(torch.clamp(offset * offset * falloff, EXPONENT_FLOOR, 0.0))
+        phase = offset * k
         return envelope * torch.cos(phase), envelope * torch.sin(phase)
 
     (x_re, x_im), (y_re, y_im) = wave(packets.x, packets.kx), wave(packets.y, packets.ky)
     a, b = packets.a.reshape(-1, 3, 1, count), packets.b.reshape(-1, 3, 1, count)
     y_re, y_im = y_re.reshape(-1, 1, size, count), y_im.reshape(-1, 1, size, count)
-    re, im = (
-        (a * y_re - b * y_im).reshape(-1, 3 * size, count),
-        (a * y_im + b * y_re).reshape(-1, 3 * size, count),
-    )
+    re = (a * y_re - b * y_im).reshape(-1, 3 * size, count)
+    im = (a * y_im + b * y_re).reshape(-1, 3 * size, count)
     return torch.sigmoid(re @ x_re.transpose(1, 2) - im @ x_im.transpose(1, 2)).reshape(
         -1, 3, size, size
     )

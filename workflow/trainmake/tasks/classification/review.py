@@ -83,10 +83,8 @@ def mistakes(found: Sequence[Answer], photos: Photos, folder: Path, *, multilabe
 def each_class(classes: Classes, val: Scored, folder: Path) -> Summary:
     """Write each class's result to classes.csv and classes.png, and return what to add to the summary."""
     scores, counts = classes.each(val.truth, val.outputs["logits"]), classes.counts(val.truth)
-    measure, shares = (
-        "average_precision" if classes.multilabel else "recall",
-        counts / len(val.truth),
-    )
+    measure = "average_precision" if classes.multilabel else "recall"
+    shares = counts / len(val.truth)
     rows = [
         {
             "class": name,
