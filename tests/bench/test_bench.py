@@ -20,7 +20,7 @@ def test_sides_alternate_and_the_warm_up_is_left_out(monkeypatch):
     monkeypatch.setattr(timing.time, "perf_counter", count().__next__)
     order, items = [], iter([99, 1, 6, 2, 8, 4, 5, 1])
     sides = {name: lambda name=name: order.append(name) or next(items) for name in "ab"}
-    line = timing.Rates(sides, 3, "rows").ratio("a against b", "a", "b")
+    line = timing.Rates(sides, 3, "rows").ratio("a against b", "b", "a")
     assert "".join(order) == "abababab"
     assert (line.values, line.median, line.detail) == ([3, 2, 5], 3, "6 against 2 rows/s")
 

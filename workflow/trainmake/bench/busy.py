@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 
 from trainmake.bench.timing import Line, Options
-from trainmake.bench.workspace import Workspace
+from trainmake.bench.workspace import SMALL_SPLAT, Workspace, drawn
 from trainmake.compute import threads
 from trainmake.stages.model.stage import Chunk
 
@@ -24,12 +24,11 @@ def _one_core_busy() -> Iterator[None]:
 
 
 def measure(options: Options) -> Iterator[Line]:
-    settings = {"recipe": "splat", "data": "photos", "image_size": 64, "packets": 128, "batch": 32}
-    settings |= {"compile": False, "steps": 100_000, "val_steps": 100_000}
+    settings = SMALL_SPLAT | {"compile": False, "steps": 100_000, "val_steps": 100_000}
     space = Workspace(
         device="cpu",
         precision=options.precision,
-        datasets={"photos": {"kind": "images", "demo_items": 400}},
+        datasets=drawn(),
         models={"splat": settings},
     )
     run = space.training("splat").run_in(space.worker)

@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from trainmake.bench.timing import Line, Options
-from trainmake.bench.workspace import Workspace, example, snakemake, stepping
+from trainmake.bench.workspace import Workspace, drawn, example, snakemake, stepping
 
 _CHUNKS = 4
 
@@ -17,14 +17,11 @@ def measure(options: Options) -> Iterator[Line]:
     settings = example("splat", "splat_decoder")
     config = {
         "precision": options.precision,
-        "datasets": {"photos": {"kind": "images", "demo_items": 400}},
+        "datasets": drawn(),
     }
     trainer = Workspace(**config, models={"one": settings}).trainer("one")
-    short = {
-        "chunk_steps": 1,
-        "steps": 2 + options.rounds * _CHUNKS,
-        "compile": trainer.kernels.in_use,
-    }
+    short = {"chunk_steps": 1, "steps": 2 + options.rounds * _CHUNKS}
+    short["compile"] = trainer.kernels.in_use
     Path("config.yaml").write_text(yaml.safe_dump(config | {"models": {"splat": settings | short}}))
     steps = stepping(trainer, 4)
     steps()
@@ -38,9 +35,10 @@ def measure(options: Options) -> Iterator[Line]:
         whole = snakemake(f"results/models/splat/chunks/{1 + number * _CHUNKS}.json")
         costs.append(whole / _CHUNKS - step)
         shares.append(100 * chunks * costs[-1] / (chunks * costs[-1] + settings["steps"] * step))
+    detail = f"{statistics.median(costs):.2f} s a chunk, {step:.3g} s a step"
     yield Line(
         f"workflow overhead of {chunks} chunks of {settings['chunk_steps']} steps",
         shares,
         "%",
-        f"{statistics.median(costs):.2f} s a chunk, {step:.3g} s a step",
+        detail,
     )

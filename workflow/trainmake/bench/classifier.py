@@ -54,23 +54,15 @@ def measure(options: Options) -> Iterator[Line]:
     (photos := Path("photos")).mkdir()
     for name, count in (("a", 200), ("b", 201)):
         draw_photos(photos / name, count, 500, 375)
-    settings: dict[str, Any] = example("classifier", "classifier") | {
-        "batch": _BATCH,
-        "val_steps": 10_000,
-    }
+    settings = example("classifier", "classifier") | {"batch": _BATCH, "val_steps": 10_000}
     size = settings["image_size"]
-    models = {
-        "example": settings,
-        "alike": settings | {"frozen": 0, "frozen_norm": False, "train_size": size},
-    }
-    space = Workspace(
-        precision=options.precision,
-        datasets={"photos": {"kind": "images", "path": "photos"}},
-        models=models,
-    )
+    alike = settings | {"frozen": 0, "frozen_norm": False, "train_size": size}
+    models = {"example": settings, "alike": alike}
+    datasets = {"photos": {"kind": "images", "path": "photos"}}
+    space = Workspace(precision=options.precision, datasets=datasets, models=models)
     trainers = {name: space.trainer(name) for name in models}
     hardware = trainers["example"].recipe.hardware
-    loop = PlainLoop(settings["network"], ImageFolder(photos), size, hardware)
+    loop = PlainLoop(str(settings["network"]), ImageFolder(photos), size, hardware)
 
     def plain() -> float:
         wait_for([loop.step() for _ in range(_STEPS)][-1])
@@ -79,5 +71,5 @@ def measure(options: Options) -> Iterator[Line]:
     sides = {name: stepping(trainer, _STEPS) for name, trainer in trainers.items()}
     rates = Rates(sides | {"plain": plain}, options.rounds, "images")
     what = f"classifier training ({hardware.precision})"
-    yield rates.ratio(f"{what}, against a plain timm loop", "example", "plain")
-    yield rates.ratio("the same, with every layer trained at the loop's size", "alike", "plain")
+    yield rates.ratio(f"{what}, against a plain timm loop", "plain", "example")
+    yield rates.ratio("the same, with every layer trained at the loop's size", "plain", "alike")

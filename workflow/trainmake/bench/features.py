@@ -45,11 +45,8 @@ def measure(options: Options) -> Iterator[Line]:
     stage = space.graph.job(Features, "few", "train")
     space.build_inputs(stage)
     spec, hardware = stage.rows(space.worker, SPARE_ENTRY), space.worker.hardware(stage)
-    model = (
-        transformers.AutoModel.from_pretrained(origin(space.worker.inputs(stage)["backbone"].meta))
-        .to(hardware.device)
-        .eval()
-    )
+    folder = origin(space.worker.inputs(stage)["backbone"].meta)
+    model = transformers.AutoModel.from_pretrained(folder).to(hardware.device).eval()
     ready = torch.randn(_BATCH, 3, _SIDE, _SIDE, device=hardware.device)
 
     def bare() -> float:
@@ -72,20 +69,10 @@ def measure(options: Options) -> Iterator[Line]:
 
     sides = {"ours": lambda: fill_afresh(spec), "plain": plain, "bare": bare}
     rates, what = Rates(sides, options.rounds, "images"), f"pooled features ({hardware.precision})"
-    yield rates.ratio(f"{what}, against transformers in a DataLoader loop", "ours", "plain")
-    yield rates.ratio("the same, against the bare backbone on ready tensors", "ours", "bare")
-    ours, theirs = (
-        torch.from_numpy(np.load(path)).float()
-        for path in (SPARE_ENTRY.folder / "pooled.npy", "plain.npy")
-    )
-    yield Line(
-        "its largest cosine distance from that loop's rows",
-        [1 - float(F.cosine_similarity(ours, theirs).min())],
-        "",
-    )
-    few, many = (space.peak_memory_mb(space.graph.job(Features, name, "train")) for name in sizes)
-    yield Line(
-        "its peak memory at ten times the images",
-        [many / few],
-        detail=f"{many:.0f} against {few:.0f} MB",
-    )
+    yield rates.ratio(f"{what}, against transformers in a DataLoader loop", "plain")
+    yield rates.ratio("the same, against the bare backbone on ready tensors", "bare")
+    rows = (np.load(path) for path in (SPARE_ENTRY.folder / "pooled.npy", "plain.npy"))
+    ours, theirs = (torch.from_numpy(each).float() for each in rows)
+    nearness = F.cosine_similarity(ours, theirs)
+    yield Line("its largest cosine distance from that loop's rows", [1 - float(nearness.min())], "")
+    yield space.memory_growth("images", stage, space.graph.job(Features, "many", "train"))

@@ -22,7 +22,6 @@ def _compare(trainer: Trainer, rounds: int) -> Line:
 
     return Rates({"ours": stepping(trainer, _STEPS), "ready": ready}, rounds, "frames").ratio(
         f"frame training, {trainer.assignment.name} at batch {phase.batch}, against a batch in memory",
-        "ours",
         "ready",
     )
 
@@ -32,13 +31,8 @@ def measure(options: Options) -> Iterator[Line]:
     screens.draw(folder, _FRAMES, _HEIGHT, _WIDTH)
     settings = example("frames", "frame_generator")
     models = {
-        f"phase{number}": settings | {"phases": [phase]}
-        for number, phase in enumerate(settings["phases"], 1)
+        f"phase{n}": settings | {"phases": [each]} for n, each in enumerate(settings["phases"], 1)
     }
-    space = Workspace(
-        precision=options.precision,
-        datasets={"screens": {"kind": "frames", "path": "screens"}},
-        models=models,
-    )
-    for name in models:
-        yield _compare(space.trainer(name), options.rounds)
+    datasets = {"screens": {"kind": "frames", "path": "screens"}}
+    space = Workspace(precision=options.precision, datasets=datasets, models=models)
+    yield from (_compare(space.trainer(name), options.rounds) for name in models)

@@ -32,9 +32,7 @@ def measure(options: Options) -> Iterator[Line]:
 
     sides = {"ours": ours, "plain": lambda: plain_cache(faces)}
     yield Rates(sides, options.rounds, "images", warm_up=False).ratio(
-        f"indexing and caching {_FACES:,} JPEGs of 178x218, start-up included, against cv2",
-        "ours",
-        "plain",
+        f"indexing and caching {_FACES:,} JPEGs of 178x218, start-up included, against cv2", "plain"
     )
     shutil.rmtree(faces)
     draw_many(tiny := Path("tiny"), range(_TINY), 32, 32)

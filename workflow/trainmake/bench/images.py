@@ -53,7 +53,7 @@ def _compare(count: int, width: int, height: int, quality: int, rounds: int) -> 
 
     size = console.size(sum(path.stat().st_size for path in paths) // count)
     yield Rates({"ours": ours, "plain": lambda: plain_cache(folder)}, rounds, "images").ratio(
-        f"image cache of {width}x{height} JPEGs of {size}, against cv2", "ours", "plain"
+        f"image cache of {width}x{height} JPEGs of {size}, against cv2", "plain"
     )
     cached = np.load(homes[-1] / Results().root / f"images/photos/crop{_SIZE}/images.npy")
     error = np.mean((cached - np.load("plain.npy").astype(float)) ** 2)

@@ -24,11 +24,8 @@ def measure(options: Options) -> Iterator[Line]:
     del maps
     size, memory = Path("large.mat").stat().st_size, []
 
-    space = Workspace(
-        datasets={
-            "maps": {"kind": "dloc", "path": ".", "train": ["large.mat"], "val": ["small.mat"]}
-        }
-    )
+    dataset = {"kind": "dloc", "path": ".", "train": ["large.mat"], "val": ["small.mat"]}
+    space = Workspace(datasets={"maps": dataset})
     stage = space.graph.job(Samples, "maps")
 
     def everything() -> float:
@@ -46,16 +43,12 @@ def measure(options: Options) -> Iterator[Line]:
                 variable[()]
         return _SAMPLES
 
-    rates = Rates(
-        {"everything": everything, "read": read, "whole": whole},
-        options.rounds,
-        "samples",
-        warm_up=False,
-    )
+    sides = {"everything": everything, "read": read, "whole": whole}
+    rates = Rates(sides, options.rounds, "samples", warm_up=False)
     yield rates.ratio(
         f"reading a {size / 1e9:.1f} GB .mat into row-major blocks, against one whole read",
-        "read",
         "whole",
+        "read",
     )
-    yield rates.ratio("the same with hashing, joining and publishing", "everything", "whole")
+    yield rates.ratio("the same with hashing, joining and publishing", "whole", "everything")
     yield Line("its peak memory", memory, "MB")

@@ -54,4 +54,4 @@ def measure(options: Options) -> Iterator[Line]:
         sides[name] = functools.partial(_a_page, functools.partial(run, {"page": page}))
     rates = Rates(sides, options.rounds, "pages")
     for name in forms:
-        yield rates.ratio(f"one layer as a .pte with {name}, against eager PyTorch", name, "eager")
+        yield rates.ratio(f"one layer as a .pte with {name}, against eager PyTorch", "eager", name)

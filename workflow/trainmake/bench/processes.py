@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterator
 
 from trainmake.bench.timing import Line, Options
-from trainmake.bench.workspace import Workspace, example
+from trainmake.bench.workspace import Workspace, drawn, example
 from trainmake.compute import cards, hardware
 from trainmake.stages.model.stage import Chunk
 
@@ -14,11 +14,8 @@ _STEPS = 24
 def measure(options: Options) -> Iterator[Line]:
     # The rate is that since the save before, so an early save leaves the first, slow steps out.
     settings = example("splat", "splat_decoder") | {"compile": False, "save_seconds": 5}
-    device = (
-        "cuda"
-        if len(cards.visible()) > 1 and hardware.probe("auto", "fp32").device.type == "cuda"
-        else "cpu"
-    )
+    has_two = len(cards.visible()) > 1 and hardware.probe("auto", "fp32").device.type == "cuda"
+    device = "cuda" if has_two else "cpu"
     rates: dict[int, list[float]] = {1: [], 2: []}
     for number in range(options.rounds):
         for count, found in rates.items():
@@ -26,7 +23,7 @@ def measure(options: Options) -> Iterator[Line]:
             space = Workspace(
                 device=device,
                 precision=options.precision,
-                datasets={"photos": {"kind": "images", "demo_items": 400}},
+                datasets=drawn(),
                 models={"splat": settings | {"processes": count}},
             )
             run = space.training("splat").run_in(space.worker)

@@ -79,9 +79,8 @@ def _plot(curves: list[Curve], pca: float, options: Options) -> None:
 
 
 def measure(options: Options) -> Iterator[Line]:
-    torch.optim.Adam(
-        [torch.zeros(1)]
-    )  # its imports take seconds, which the first run would be charged
+    # Its imports take seconds, which the first run would be charged.
+    torch.optim.Adam([torch.zeros(1)])
     first, newest = curves = [Curve(edition, options) for edition in (1, max(EDITIONS))]
     for point in range(1, _POINTS + 1):
         for curve in curves:
@@ -98,25 +97,17 @@ def measure(options: Options) -> Iterator[Line]:
     backbone = source(newest.space.graph, "the judge", "hub", "facebook/dinov2-small")
     backbone.run(newest.space.worker)
     photos = to_unit(newest.recipe.sample(newest.recipe.held_out, _SAMPLES)["images"])
-    judge = Judge(origin(newest.space.worker.result(backbone).meta), photos)
+    judge, real = (
+        Judge(origin(newest.space.worker.result(backbone).meta), photos),
+        diversity(photos),
+    )
     for curve in curves:
         samples = curve.samples()
         sheet = sheets.grid(to_pixels(samples[:64]), 8)
         sheets.save(options.out / f"samples-{curve.name.replace(' ', '-')}.png", sheet)
+        name, distance = curve.name, judge.distance(samples)
         yield Line(
-            f"{curve.name}: held-out PSNR",
-            [curve.psnr[-1]],
-            "dB",
-            f"after {curve.seconds[-1]:.0f} s",
+            f"{name}: held-out PSNR", curve.psnr[-1:], "dB", f"after {curve.seconds[-1]:.0f} s"
         )
-        yield Line(
-            f"{curve.name}: its samples' kernel distance from the held-out photos",
-            [judge.distance(samples)],
-            "",
-        )
-        yield Line(
-            f"{curve.name}: their diversity",
-            [diversity(samples)],
-            "",
-            f"the photos': {diversity(photos):.3g}",
-        )
+        yield Line(f"{name}: its samples' kernel distance from the held-out photos", [distance], "")
+        yield Line(f"{name}: their diversity", [diversity(samples)], "", f"the photos': {real:.3g}")

@@ -8,7 +8,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from trainmake.bench.dense import DenseAutoencoder
 from trainmake.bench.timing import Line, Options, Rates
-from trainmake.bench.workspace import Workspace, example, stepping, wait_for
+from trainmake.bench.workspace import SMALL_SPLAT, Workspace, drawn, example, stepping, wait_for
 from trainmake.recipes.base import to_unit
 from trainmake.recipes.splat.loss import floater, kl_by_dimension
 from trainmake.recipes.splat.network import Autoencoder, Viewer
@@ -47,11 +47,7 @@ def flops_an_image(size: int, packets: int) -> int:
 
 def measure(options: Options) -> Iterator[Line]:
     settings = example("splat", "splat_decoder")
-    space = Workspace(
-        precision=options.precision,
-        datasets={"photos": {"kind": "images", "demo_items": 400}},
-        models={"splat": settings},
-    )
+    space = Workspace(precision=options.precision, datasets=drawn(), models={"splat": settings})
     trainer, shape = space.trainer("splat"), (settings["image_size"], settings["packets"])
     hardware, flops = trainer.recipe.hardware, flops_an_image(*shape)
     square = torch.randn(2048, 2048, device=hardware.device)
@@ -65,32 +61,25 @@ def measure(options: Options) -> Iterator[Line]:
 
     images = to_unit(trainer.batches[0]["images"][:_DENSE_BATCH]).contiguous()
     sides = {"ours": stepping(trainer, 10), "limit": limit}
-    groups = {f"dense groups of {group}": group for group in (8, 64)}
-    sides |= {
-        name: dense_step(DenseAutoencoder(*shape, group), images) for name, group in groups.items()
-    }
+    groups = {f"dense groups of {group}": DenseAutoencoder(*shape, group) for group in (8, 64)}
+    sides |= {name: dense_step(model, images) for name, model in groups.items()}
     rates = Rates(sides, options.rounds, "images")
     for name in groups:
-        yield rates.ratio(f"splat training ({hardware.precision}), against {name}", "ours", name)
+        yield rates.ratio(f"splat training ({hardware.precision}), against {name}", name)
     yield rates.ratio(
-        f"the same, against its {flops / 1e6:.0f} MFLOP an image at the matmul rate",
-        "ours",
-        "limit",
+        f"the same, against its {flops / 1e6:.0f} MFLOP an image at the matmul rate", "limit"
     )
     yield _constant_q(options)
 
 
 def _constant_q(options: Options) -> Line:
     """At the size at which the programs that read `model2.pt` train it."""
-    settings = {"image_size": 128, "packets": 512, "batch": 32, "constant_q": True}
-    trainer = Workspace(
-        precision=options.precision,
-        datasets={"photos": {"kind": "images", "demo_items": 400}},
-        models={"q": {"recipe": "splat", "data": "photos", **settings}},
-    ).trainer("q")
+    settings = SMALL_SPLAT | {"image_size": 128, "packets": 512, "constant_q": True}
+    space = Workspace(precision=options.precision, datasets=drawn(), models={"q": settings})
+    trainer = space.trainer("q")
     images = to_unit(trainer.batches[0]["images"][: _DENSE_BATCH // 2]).contiguous()
     dense = dense_step(DenseAutoencoder(128, 512, constant_q=ConstantQ()), images)
     rates = Rates({"ours": stepping(trainer, 5), "dense": dense}, options.rounds, "images")
     return rates.ratio(
-        "constant-Q training at 128 px and 512 packets, against dense groups of 8", "ours", "dense"
+        "constant-Q training at 128 px and 512 packets, against dense groups of 8", "dense"
     )

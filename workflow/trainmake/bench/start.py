@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,11 @@ import yaml
 
 from trainmake.artifact.store import Results
 from trainmake.bench.timing import Line, Options
-from trainmake.bench.workspace import Workspace, snakemake
+from trainmake.bench.workspace import SMALL_SPLAT, Workspace, drawn, snakemake
 from trainmake.stages.export import Export
 from trainmake.stages.model.stage import Chunk
 from trainmake.stages.model.training import Training
 
-_SPLAT = {"recipe": "splat", "data": "photos", "image_size": 64, "packets": 128, "batch": 32}
 _TARGET = "results/splat.onnx"
 
 
@@ -31,22 +30,15 @@ def _afresh(config: dict[str, Any]) -> float:
 
 
 def measure(options: Options) -> Iterator[Line]:
-    config = {
-        "precision": options.precision,
-        "datasets": {"photos": {"kind": "images"}},
-        "models": {"splat": _SPLAT | {"steps": 1}},
-    }
+    models = {"splat": SMALL_SPLAT | {"steps": 1}}
+    config = {"precision": options.precision, "datasets": drawn(None), "models": models}
     Path("config.yaml").write_text(yaml.safe_dump(config))
-    ours, afresh = list[float](), list[float]()
-    for _ in range(options.rounds):
-        for seconds, side in (
-            (ours, lambda: snakemake(_TARGET)),
-            (afresh, lambda: _afresh(config)),
-        ):
-            shutil.rmtree(Results().root, ignore_errors=True)
-            seconds.append(side())
-    yield Line("from no data to the splat's ONNX, with one step", ours, "s")
-    yield Line(
-        "the same, against jobs that each import torch",
-        [theirs / seconds for seconds, theirs in zip(ours, afresh, strict=True)],
-    )
+
+    def emptied(side: Callable[[], float]) -> float:
+        shutil.rmtree(Results().root, ignore_errors=True)
+        return side()
+
+    sides = (lambda: snakemake(_TARGET), lambda: _afresh(config))
+    rounds = [list(map(emptied, sides)) for _ in range(options.rounds)]
+    yield Line("from no data to the splat's ONNX, with one step", [ours for ours, _ in rounds], "s")
+    yield Line("the same, against jobs that each import torch", [b / a for a, b in rounds])

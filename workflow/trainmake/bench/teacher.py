@@ -43,13 +43,6 @@ def measure(options: Options) -> Iterator[Line]:
         {"ours": lambda: fill_afresh(spec), "eager": all_parts}, options.rounds, "samples"
     )
     yield rates.ratio(
-        "DLoc teacher outputs, against all three parts in eager fp32 at batch 4", "ours", "eager"
+        "DLoc teacher outputs, against all three parts in eager fp32 at batch 4", "eager"
     )
-    few, many = (
-        space.peak_memory_mb(space.graph.job(Teacher, "dloc", split)) for split in ("val", "train")
-    )
-    yield Line(
-        "its peak memory at ten times the samples",
-        [many / few],
-        detail=f"{many:.0f} against {few:.0f} MB",
-    )
+    yield space.memory_growth("samples", stage, space.graph.job(Teacher, "dloc", "train"))

@@ -49,7 +49,7 @@ class Rates:
                 if number >= 0:
                     self.rates[name].append(items / (time.perf_counter() - start))
 
-    def ratio(self, what: str, ours: str, baseline: str) -> Line:
+    def ratio(self, what: str, baseline: str, ours: str = "ours") -> Line:
         pairs = zip(self.rates[ours], self.rates[baseline], strict=True)
         detail = " against ".join(
             f"{statistics.median(self.rates[name]):.4g}" for name in (ours, baseline)

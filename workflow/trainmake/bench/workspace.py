@@ -16,6 +16,7 @@ from torch import Tensor
 from trainmake import layout
 from trainmake.artifact.publish import Result
 from trainmake.artifact.store import Results
+from trainmake.bench.timing import Line
 from trainmake.cache.builder import RowCache
 from trainmake.cache.spec import RowSpec
 from trainmake.compute import threads
@@ -31,6 +32,14 @@ from trainmake.train.loop import Trainer
 
 SPARE_ENTRY = Results().store.entry("benchmark")
 """Where a benchmark fills a cache that no stage has."""
+
+
+SMALL_SPLAT = {"recipe": "splat", "data": "photos", "image_size": 64, "packets": 128, "batch": 32}
+
+
+def drawn(count: int | None = 400) -> dict[str, Any]:
+    """A config's `datasets`, with that many demo `photos`."""
+    return {"photos": {"kind": "images", "demo_items": count}}
 
 
 @contextlib.contextmanager
@@ -68,14 +77,19 @@ class Workspace:
 
     def run_apart(self, job: Job, threads: int | None = None) -> None:
         """In processes of its own, as a rule runs it."""
-        words = [layout.LAUNCHER, "job", self.graph.plan.save(), job.output, "--log", "job.log"]
+        words = ["job", self.graph.plan.save(), job.output, "--log", "job.log"]
         words += ["--threads", threads or self.worker.threads, "--processes", job.processes]
-        subprocess.run([sys.executable, "-P", *map(str, words)], check=True)
+        subprocess.run(layout.command(*words), check=True)
 
     def peak_memory_mb(self, stage: Stage) -> float:
         self.build_inputs(stage)
         self.run_apart(stage)
         return float(self.worker.result(stage).meta.run["peak_memory_mb"])
+
+    def memory_growth(self, rows: str, few: Stage, many: Stage) -> Line:
+        less, more = map(self.peak_memory_mb, (few, many))
+        detail = f"{more:.0f} against {less:.0f} MB"
+        return Line(f"its peak memory at ten times the {rows}", [more / less], detail=detail)
 
 
 def snakemake(*words: str) -> float:

@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from trainmake.bench.workspace import Workspace
+from trainmake.bench.workspace import SMALL_SPLAT, Workspace
 
 STEPS = 4
-_SPLAT = {"recipe": "splat", "data": "photos", "image_size": 64, "packets": 128, "batch": 32}
 MODELS: dict[str, dict[str, Any]] = {
-    "splat": _SPLAT,
+    "splat": SMALL_SPLAT,
     "probe": {"recipe": "probe", "features": "pooled"},
     "classifier": {
         "recipe": "classifier",
@@ -20,8 +19,8 @@ MODELS: dict[str, dict[str, Any]] = {
     "dloc": {"recipe": "dloc", "data": "wifi", "width": 8, "batch": 16},
     "dloc_student": {"recipe": "distill", "teacher": "dloc", "width": 8, "batch": 16},
     "frames": {"recipe": "frames", "data": "screens"},
-    "compiled": _SPLAT | {"compile": True},
-    "processes": _SPLAT | {"processes": 2},
+    "compiled": SMALL_SPLAT | {"compile": True},
+    "processes": SMALL_SPLAT | {"processes": 2},
 }
 
 
