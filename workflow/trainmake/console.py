@@ -8,8 +8,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from types import TracebackType
-from typing import Self, TextIO
+from typing import Any, Self, TextIO
 
 _LINE_SECONDS = 15.0
 _BRIEF_LINE_SECONDS = 60.0
@@ -158,15 +157,8 @@ class Progress:
         if (stream := _console or sys.stderr).isatty() and not _only_errors:
             from tqdm import tqdm
 
-            self._bar = tqdm(
-                desc=title,
-                total=total,
-                initial=done,
-                unit=f" {unit}",
-                file=stream,
-                leave=False,
-                dynamic_ncols=True,
-            )
+            look: dict[str, Any] = {"unit": f" {unit}", "leave": False, "dynamic_ncols": True}
+            self._bar = tqdm(desc=title, total=total, initial=done, file=stream, **look)
 
     def advance(self, count: int = 1) -> None:
         self.done += count
@@ -194,12 +186,7 @@ class Progress:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        value: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *ending: object) -> None:
         if self._bar is not None:
             self._bar.close()
             self._bar = None

@@ -1,5 +1,6 @@
 """Where the workflow's own files are: in a checkout, or inside the installed package."""
 
+import sys
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
@@ -7,3 +8,8 @@ ROOT = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.pare
 WORKFLOW = str(ROOT / "workflow" / "Snakefile")
 LAUNCHER = PACKAGE / "__main__.py"
 """A script that runs this very package, in any Python that has its libraries."""
+
+
+def command(*words: object, python: str = sys.executable) -> list[str]:
+    """The command line of `trainmake WORDS` in a process of its own."""
+    return [python, "-P", *map(str, (LAUNCHER, *words))]

@@ -32,11 +32,8 @@ class Settings(BaseModel):
         if kind in (int, float, float | None, int | None) and isinstance(value, bool):
             raise ValueError(f"needs a number, not {str(value).lower()}")
         # YAML reads `3e4` as text, and so does --config.
-        if (
-            kind in (int, int | None)
-            and isinstance(value, str)
-            and re.fullmatch(r"[\d.]+[eE]\+?\d+", value)
-        ):
+        is_exponential = isinstance(value, str) and re.fullmatch(r"[\d.]+[eE]\+?\d+", value)
+        if kind in (int, int | None) and is_exponential:
             return float(value)
         return None if value in ("null", "None") else value
 
@@ -58,14 +55,8 @@ class Settings(BaseModel):
         """
         fields = type(self).model_fields
         names = set(fields if only is None else only).difference(without)
-        return self.only(
-            *(
-                name
-                for name, field in fields.items()
-                if name in names
-                and not (NEW in field.metadata and getattr(self, name) == field.default)
-            )
-        )
+        newer = (name for name in names & fields.keys() if NEW in fields[name].metadata)
+        return self.only(*names - {n for n in newer if getattr(self, n) == fields[n].default})
 
 
 def _plain_name(name: str) -> str:

@@ -90,14 +90,8 @@ class Meta(BaseModel):
         """The record of a result that is yet to be made."""
         content = {name: read.files for name, read in inputs.items()}
         fingerprint = value_hash([stage, version, settings, content, after])
-        return cls(
-            stage=stage,
-            version=version,
-            fingerprint=fingerprint,
-            settings=dict(settings),
-            inputs=dict(inputs),
-            after=after,
-        )
+        record = {"stage": stage, "version": version, "settings": settings, "inputs": inputs}
+        return cls.model_validate(record | {"after": after, "fingerprint": fingerprint})
 
     def is_consistent(self) -> bool:
         """Whether the fingerprint follows from the rest of the record."""
@@ -134,9 +128,7 @@ def _git_commit() -> str | None:
     """The commit of the work folder's repository, if it is in one."""
     command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
     try:
-        return (
-            subprocess.run(command, capture_output=True, text=True, timeout=10).stdout.strip()
-            or None
-        )
+        described = subprocess.run(command, capture_output=True, text=True, timeout=10)
     except (OSError, subprocess.TimeoutExpired):
         return None
+    return described.stdout.strip() or None

@@ -60,11 +60,8 @@ class RowCache:
             return {}
         self._blocks.mkdir(parents=True, exist_ok=True)
         items = sum(len(spec.blocks[number]) for number in missing)
-        files.require_room(
-            self._blocks,
-            (items + len(spec.blocks[0])) * spec.item_bytes + spec.scratch_bytes,
-            spec.title,
-        )
+        room = (items + len(spec.blocks[0])) * spec.item_bytes + spec.scratch_bytes
+        files.require_room(self._blocks, room, spec.title)
         reusable = ReusableRows(
             self.entry.store, spec, (key for n in missing for key in self._keys(n))
         )
@@ -117,10 +114,7 @@ class RowCache:
                         row = np.ascontiguousarray(outcome.values[name], dtype).reshape(shape)
                         checks[name] = zlib.crc32(row.data, checks[name])
                         file.write(row.data)
-        status = {
-            "crc32": checks,
-            "items": [[outcome.reason, outcome.notes] for outcome in outcomes],
-        }
+        status = {"crc32": checks, "items": [[each.reason, each.notes] for each in outcomes]}
         with files.replacing(self._blocks / f"{number}.json", flush=False) as temporary:
             temporary.write_text(json.dumps(status))
 
@@ -233,12 +227,8 @@ def _flush(opened: Iterable[BinaryIO]) -> None:
 
 def _header(shape: tuple[int, ...], dtype: str) -> bytes:
     text = repr({"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape})
-    return (
-        b"\x93NUMPY\x01\x00"
-        + (_HEADER_BYTES - 10).to_bytes(2, "little")
-        + text.encode().ljust(_HEADER_BYTES - 11)
-        + b"\n"
-    )
+    length = (_HEADER_BYTES - 10).to_bytes(2, "little")
+    return b"\x93NUMPY\x01\x00" + length + text.encode().ljust(_HEADER_BYTES - 11) + b"\n"
 
 
 def open_table(cache: Result, *arrays: str) -> Table:
@@ -246,7 +236,5 @@ def open_table(cache: Result, *arrays: str) -> Table:
     names = arrays or [
         name.removesuffix(".npy") for name in cache.meta.files if name.endswith(".npy")
     ]
-    return Table(
-        list(cache.lines("rows.jsonl")),
-        {name: Column.whole(RowFile.npy(cache.file(f"{name}.npy"))) for name in names},
-    )
+    columns = {name: Column.whole(RowFile.npy(cache.file(f"{name}.npy"))) for name in names}
+    return Table(list(cache.lines("rows.jsonl")), columns)

@@ -35,22 +35,11 @@ def run(arguments: Namespace) -> None:
     for name in arguments.names or BENCHMARKS:
         with workspace.scratch():
             lines = list(importlib.import_module(f"trainmake.bench.{name}").measure(options))
-        files.write_json(
-            arguments.out / f"{name}.json",
-            {
-                "machine": facts,
-                "lines": [{**vars(line), "median": line.median} for line in lines],
-            },
-        )
-        rows += [
-            [
-                line.what,
-                f"{line.median:.3g} {line.unit}",
-                f"{min(line.values):.3g} to {max(line.values):.3g}",
-                line.detail,
-            ]
-            for line in lines
-        ]
+        measured = [{**vars(line), "median": line.median} for line in lines]
+        files.write_json(arguments.out / f"{name}.json", {"machine": facts, "lines": measured})
+        for line in lines:
+            spread = f"{min(line.values):.3g} to {max(line.values):.3g}"
+            rows.append([line.what, f"{line.median:.3g} {line.unit}", spread, line.detail])
     header, described = ["measurement", "median", "spread", "detail"], machine.described(facts)
     table = "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
     files.write(arguments.out / "table.md", f"{described}\n\n{table}".encode())

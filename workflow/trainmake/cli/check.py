@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-import sys
 import tempfile
 from argparse import Namespace
 from pathlib import Path
@@ -29,11 +28,7 @@ _DECODED = 5000
 def run(arguments: Namespace) -> int:
     graph = graph_of(arguments, *arguments.models)
     models, config = arguments.models or list(graph.config.models), graph.config
-    datasets = (
-        {config.models[name].dataset(config) for name in models}
-        if arguments.models
-        else set(config.datasets)
-    )
+    datasets = {config.models[name].dataset(config) for name in arguments.models} or config.datasets
     faulty = set()
     indexes: dict[str, dict[str, str]] = {}
     print("The config is valid.")
@@ -102,15 +97,7 @@ def _estimate(graph: Graph, name: str, indexes: dict[str, dict[str, str]]) -> li
     console.say(f"{name}: trying a few steps")
     with tempfile.TemporaryDirectory(dir=graph.results.store.root, prefix="trial-") as scratch:
         files.write_json(Path(scratch, "indexes.json"), indexes)
-        command = [
-            sys.executable,
-            "-P",
-            str(layout.LAUNCHER),
-            "trial",
-            str(graph.plan.save()),
-            name,
-            scratch,
-        ]
+        command = layout.command("trial", graph.plan.save(), name, scratch)
         trial = subprocess.run(command, capture_output=True, text=True)
     if trial.returncode:
         said = trial.stderr.rpartition("error: ")[2].strip().splitlines()
@@ -120,13 +107,7 @@ def _estimate(graph: Graph, name: str, indexes: dict[str, dict[str, str]]) -> li
         console.fail(*said[1:])
         return None
     cost = json.loads(trial.stdout.splitlines()[-1])
-    seconds, size = cost["seconds"], cost["bytes"]
+    seconds = cost["seconds"]
     time = f"{seconds:.0f} s" if seconds < 600 else console.duration(seconds)
-    return [
-        name,
-        console.size(size),
-        console.size(cost["memory_mb"] * 1e6),
-        f"{time} without {graph.config.device}, which is not here"
-        if cost["lacks_device"]
-        else time,
-    ]
+    time += f" without {graph.config.device}, which is not here" * cost["lacks_device"]
+    return [name, console.size(cost["bytes"]), console.size(cost["memory_mb"] * 1e6), time]

@@ -23,14 +23,8 @@ def print_contents(contents: Contents, hidden: int) -> None:
     print_table(["value", "photos", "least", "median", "greatest"], list(_ranges(contents)))
     groups = {item["group"]: item["split"] for item in contents.items if "group" in item}
     named = {split: [name for name in sorted(groups) if groups[name] == split] for split in splits}
-    print_table(
-        ["split", "groups", ""],
-        [
-            [split, str(len(names)), examples(names, _NAMED)]
-            for split, names in named.items()
-            if groups
-        ],
-    )
+    lines = [[split, str(len(names)), examples(names, _NAMED)] for split, names in named.items()]
+    print_table(["split", "groups", ""], lines if groups else [])
     ignored = [
         [str(len(names)), why, examples(names, _NAMED)] for why, names in contents.ignored.items()
     ]

@@ -1,7 +1,6 @@
 """`trainmake doctor`. Each case runs in a process of its own, so that a crash spoils only its row."""
 
 import subprocess
-import sys
 import tempfile
 import traceback
 from argparse import Namespace
@@ -59,8 +58,9 @@ def _apart(case: str, found: hardware.Hardware, log: Path) -> dict[str, Any]:
     console.say(f"trying {case}")
     words = ["doctor", case, "--apart", "--device", str(found.device), "--out", "found.json"]
     with tempfile.TemporaryDirectory(prefix="trainmake-doctor-") as folder, log.open("ab") as said:
-        command = [sys.executable, "-P", str(layout.LAUNCHER), *words]
-        status = subprocess.run(command, cwd=folder, stdout=said, stderr=said).returncode
+        status = subprocess.run(
+            layout.command(*words), cwd=folder, stdout=said, stderr=said
+        ).returncode
         row = files.read_json(Path(folder, "found.json"))
     return row or {"passed": [], "faults": {"its process": f"it ended with status {status}"}}
 

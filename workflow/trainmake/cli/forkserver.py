@@ -1,4 +1,4 @@
-"""`trainmake warm`: what a local run forks its jobs from."""
+"""`trainmake forkserver`: the process from which a local run forks its jobs."""
 
 from argparse import Namespace
 

@@ -79,11 +79,8 @@ def _kept(graph: Graph, threads: int, *, quietly: bool = False) -> set[str]:
 
 def _bytes(entry: Entry) -> int:
     """What removing it frees. A file that is also linked from results/ frees nothing."""
-    return sum(
-        status.st_size
-        for path in entry.folder.rglob("*")
-        if path.is_file() and (status := path.stat()).st_nlink == 1
-    )
+    files = (path.stat() for path in entry.folder.rglob("*") if path.is_file())
+    return sum(status.st_size for status in files if status.st_nlink == 1)
 
 
 def _list(store: Store, kept: set[str], run_ids: list[str]) -> list[Entry]:

@@ -29,13 +29,8 @@ def run(arguments: Namespace) -> None:
         )
     content = {"Snakefile": _SNAKEFILE.encode(), ".gitignore": _GITIGNORE.encode()}
     content["config.yaml"] = examples.get(arguments.example, root / "config.yaml").read_bytes()
-    for path in [*root.glob("profiles/*/*.yaml"), *root.glob("envs/*.yaml")]:
-        content[str(path.relative_to(root))] = path.read_bytes()
-    if arguments.example:
-        content |= {
-            str(path.relative_to(root)): path.read_bytes()
-            for path in root.glob(f"examples/{arguments.example}/*.*")
-        }
+    for pattern in ("profiles/*/*.yaml", "envs/*.yaml", f"examples/{arguments.example}/*.*"):
+        content |= {str(path.relative_to(root)): path.read_bytes() for path in root.glob(pattern)}
     for name, data in content.items():
         if (folder / name).exists():
             print(f"kept {folder / name}, which was already there")

@@ -25,7 +25,7 @@ def run(arguments: Namespace) -> int:
             words = ["job", arguments.plan, arguments.output, "--log", arguments.log]
             words += ["--threads", max(arguments.threads // processes, 1)]
             words += [f"--{flag}" for flag in ("gpu", "brief") if getattr(arguments, flag)]
-            return launch.run(list(map(str, words)), processes)
+            return launch.run(words, processes)
         console.log_to(arguments.log, brief=arguments.brief)
         with retries.noted(store, arguments.output):
             worker, job = _opened(arguments)

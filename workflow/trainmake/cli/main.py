@@ -5,31 +5,22 @@ import importlib
 import io
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
-from trainmake import __version__, console
+from trainmake import __version__, console, layout
 from trainmake.compute import forkserver, threads
 from trainmake.errors import Abandoned, Stopped, explain
+from trainmake.tables.index import SPLITS
 from trainmake.userfiles import usercode
 
 BENCHMARKS = (
-    "splat",
-    "quality",
-    "onnx",
-    "images",
-    "growth",
-    "classifier",
-    "busy",
-    "features",
-    "teacher",
-    "frames",
-    "pixtral",
-    "start",
-    "chunks",
-    "processes",
-    "mat",
-    "manifest",
+    *("splat", "quality", "onnx", "images", "growth", "classifier", "busy", "features"),
+    *("teacher", "frames", "pixtral", "start", "chunks", "processes", "mat", "manifest"),
+)
+_READ_THE_CONFIG = (
+    *("check", "status", "snapshot", "report", "evaluate", "gc", "tag", "diff", "push", "pull"),
 )
 
 
@@ -42,142 +33,110 @@ def parser() -> argparse.ArgumentParser:
     top.set_defaults(threads=threads.available())
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, purpose: str, *, reads_config: bool = False) -> argparse.ArgumentParser:
-        added = commands.add_parser(name, help=purpose, description=purpose)
-        if reads_config:
-            added.add_argument(
-                "--configfile", type=Path, help="a file to merge over the config, as for snakemake"
-            )
-        return added
+    def command(name: str, purpose: str = "") -> Callable[..., object]:
+        """Add a command, and return its `add_argument`. One without a purpose is not listed."""
+        shown: dict[str, Any] = {"help": purpose, "description": purpose} if purpose else {}
+        add = commands.add_parser(name, **shown).add_argument
+        if name in _READ_THE_CONFIG:
+            add("--configfile", type=Path, help="a file to merge over the config, as for snakemake")
+        return add
 
-    init = command("init", "make a work folder in which plain `snakemake` works")
-    init.add_argument("folder", type=Path, metavar="DIR")
-    init.add_argument(
-        "--example",
-        help="start from this example (splat, classifier, regressor, coco, arrays, import, dloc, frames, lightonocr, custom)",
+    add = command("init", "make a work folder in which plain `snakemake` works")
+    add("folder", type=Path, metavar="DIR")
+    examples = sorted(path.stem for path in layout.ROOT.glob("examples/*.yaml"))
+    add("--example", help=f"start from this example ({', '.join(examples)})")
+
+    add = command("use", "point the `photos` dataset at a folder, in config.local.yaml")
+    add("images", metavar="DIR")
+
+    add = command("check", "validate the config and the data, and estimate disk, memory and time")
+    add("models", nargs="*", metavar="MODEL")
+
+    command("status", "show each model's progress, what is stale and why, and the stored runs")
+
+    add = command("snapshot", "export the best weights so far of an unfinished run")
+    add("model", metavar="MODEL")
+    add("--format", default="onnx", help="any export format")
+
+    command("report", "write results/report.html from what exists now")
+
+    add = command("predict", "run an export on your files, or draw samples from a splat decoder")
+    add("model", type=Path, metavar="MODEL_FILE")
+    add("inputs", type=Path, nargs="*", metavar="INPUT")
+    add(
+        "--out", type=Path, default="results/predictions", help="the folder for pictures and arrays"
     )
-    command("use", "point the `photos` dataset at a folder, in config.local.yaml").add_argument(
-        "images", metavar="DIR"
-    )
-    command(
-        "check",
-        "validate the config and the data, and estimate disk, memory and time",
-        reads_config=True,
-    ).add_argument("models", nargs="*", metavar="MODEL")
-    command(
-        "status",
-        "show each model's progress, what is stale and why, and the stored runs",
-        reads_config=True,
-    )
-    snapshot = command(
-        "snapshot", "export the best weights so far of an unfinished run", reads_config=True
-    )
-    snapshot.add_argument("model", metavar="MODEL")
-    snapshot.add_argument("--format", default="onnx", help="any export format")
-    command("report", "write results/report.html from what exists now", reads_config=True)
-    predict = command(
-        "predict", "run an export on your files, or draw samples from a splat decoder"
-    )
-    predict.add_argument("model", type=Path, metavar="MODEL_FILE")
-    predict.add_argument("inputs", type=Path, nargs="*", metavar="INPUT")
-    predict.add_argument(
-        "--out",
-        type=Path,
-        default=Path("results/predictions"),
-        help="the folder for pictures and arrays",
-    )
-    predict.add_argument("--samples", type=int, default=64, help="how many samples to draw")
-    predict.add_argument("--seed", type=int, default=0, help="the seed of those samples")
-    predict.add_argument(
-        "--state", type=float, nargs="+", help="the state for a frame generator's hints"
-    )
-    evaluate = command(
-        "evaluate", "score exports on labelled photos, side by side", reads_config=True
-    )
-    evaluate.add_argument("files", type=Path, nargs="+", metavar="FILE")
-    evaluate.add_argument(
-        "--data",
-        required=True,
-        metavar="DIR_OR_NAME",
-        help="class folders, or a dataset in the config",
-    )
-    evaluate.add_argument(
-        "--split",
-        choices=("train", "val", "test", "all"),
-        help="by default test, else val, else all",
-    )
-    command("why", "show where a file came from").add_argument("file", type=Path, metavar="FILE")
-    verify = command("verify", "hash a file's whole lineage again")
-    verify.add_argument("file", type=Path, metavar="FILE")
-    verify.add_argument(
-        "--no-data", action="store_true", help="leave out the original data and weights"
-    )
-    gc = command("gc", "list the store entries that no current target needs", reads_config=True)
-    gc.add_argument("runs", nargs="*", metavar="RUN", help="trained runs to remove as well")
-    gc.add_argument("--yes", action="store_true", help="remove them")
-    tag = command(
-        "tag", "keep the present exports under a name, or list the tags", reads_config=True
-    )
-    tag.add_argument("name", nargs="?", metavar="NAME")
-    tag.add_argument("--remove", action="store_true", help="delete that tag")
-    diff = command("diff", "say what changed between two tags, or a tag and now", reads_config=True)
-    diff.add_argument("old", metavar="TAG")
-    diff.add_argument("new", nargs="?", default="now", metavar="TAG")
-    push = command("push", "copy finished work and the tags to the remote", reads_config=True)
-    push.add_argument("--unfinished", action="store_true", help="send runs' newest checkpoints too")
-    pull = command(
-        "pull", "copy the remote's work for this config, and its tags", reads_config=True
-    )
-    for each in (push, pull):
-        each.add_argument("tags", nargs="*", metavar="TAG", help="copy only these tags")
-    bench = command("bench", "time jobs beside their baselines")
-    bench.add_argument(
-        "names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; all by default"
-    )
-    bench.add_argument("--rounds", type=int, default=5, help="how often each side runs")
-    bench.add_argument(
-        "--precision", choices=("auto", "fp32", "bf16"), default="auto", help="as in the config"
-    )
-    bench.add_argument("--images", type=Path, help="photos for `quality`; drawn ones by default")
-    bench.add_argument(
-        "--python", type=Path, help="another environment's Python, whose OpenCV `onnx` times too"
-    )
-    bench.add_argument(
-        "--out",
-        type=Path,
-        default=Path("results/bench"),
-        help="the folder for the table and the JSON",
-    )
-    doctor = command("doctor", "test this machine's device on every recipe, and print its speed")
-    doctor.add_argument(
-        "cases", nargs="*", metavar="CASE", help="rows of its table; all by default"
-    )
-    doctor.add_argument("--device", default="auto", help="as in the config")
-    doctor.add_argument(
-        "--out", type=Path, default=Path("results/doctor.json"), help="the file for the JSON"
-    )
-    doctor.add_argument("--apart", action="store_true", help=argparse.SUPPRESS)
-    command("schema", "print the config's JSON schema").add_argument(
-        "--markdown", action="store_true", help="print the settings reference instead"
-    )
-    job = commands.add_parser("job")  # what the rules call
-    job.add_argument("plan", type=Path)
-    job.add_argument("output")
-    job.add_argument("--log", type=Path, required=True)
-    job.add_argument("--threads", type=int, required=True)
-    job.add_argument("--gpu", action="store_true")
-    job.add_argument("--brief", action="store_true")
-    job.add_argument("--processes", type=int, default=1)
-    job.add_argument("--cards", nargs="+", default=[])
-    job.add_argument("--forkserver")
-    forking = commands.add_parser("forkserver")  # what a local run starts
-    forking.add_argument("listener", type=int)
-    forking.add_argument("modules", nargs="+")
-    forking.add_argument("--threads", type=int, required=True)
-    trial = commands.add_parser("trial")  # what `check` calls
-    trial.add_argument("plan", type=Path)
-    trial.add_argument("model")
-    trial.add_argument("scratch", type=Path)
+    add("--samples", type=int, default=64, help="how many samples to draw")
+    add("--seed", type=int, default=0, help="the seed of those samples")
+    add("--state", type=float, nargs="+", help="the state for a frame generator's hints")
+
+    add = command("evaluate", "score exports on labelled photos, side by side")
+    add("files", type=Path, nargs="+", metavar="FILE")
+    add("--data", required=True, metavar="DIR_OR_NAME", help="class folders, or a dataset's name")
+    add("--split", choices=(*SPLITS, "all"), help="by default test, else val, else all")
+
+    command("why", "show where a file came from")("file", type=Path, metavar="FILE")
+
+    add = command("verify", "hash a file's whole lineage again")
+    add("file", type=Path, metavar="FILE")
+    add("--no-data", action="store_true", help="leave out the original data and weights")
+
+    add = command("gc", "list the store entries that no current target needs")
+    add("runs", nargs="*", metavar="RUN", help="trained runs to remove as well")
+    add("--yes", action="store_true", help="remove them")
+
+    add = command("tag", "keep the present exports under a name, or list the tags")
+    add("name", nargs="?", metavar="NAME")
+    add("--remove", action="store_true", help="delete that tag")
+
+    add = command("diff", "say what changed between two tags, or a tag and now")
+    add("old", metavar="TAG")
+    add("new", nargs="?", default="now", metavar="TAG")
+
+    add = command("push", "copy finished work and the tags to the remote")
+    add("tags", nargs="*", metavar="TAG", help="copy only these tags")
+    add("--unfinished", action="store_true", help="send runs' newest checkpoints too")
+
+    add = command("pull", "copy the remote's work for this config, and its tags")
+    add("tags", nargs="*", metavar="TAG", help="copy only these tags")
+
+    add = command("bench", "time jobs beside their baselines")
+    add("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; all by default")
+    add("--rounds", type=int, default=5, help="how often each side runs")
+    add("--precision", choices=("auto", "fp32", "bf16"), default="auto", help="as in the config")
+    add("--images", type=Path, help="photos for `quality`; drawn ones by default")
+    add("--python", type=Path, help="another environment's Python, whose OpenCV `onnx` times too")
+    add("--out", type=Path, default="results/bench", help="the folder for the table and the JSON")
+
+    add = command("doctor", "test this machine's device on every recipe, and print its speed")
+    add("cases", nargs="*", metavar="CASE", help="rows of its table; all by default")
+    add("--device", default="auto", help="as in the config")
+    add("--out", type=Path, default="results/doctor.json", help="the file for the JSON")
+    add("--apart", action="store_true", help=argparse.SUPPRESS)
+
+    add = command("schema", "print the config's JSON schema")
+    add("--markdown", action="store_true", help="print the settings reference instead")
+
+    add = command("job")  # what the rules call
+    add("plan", type=Path)
+    add("output")
+    add("--log", type=Path, required=True)
+    add("--threads", type=int, required=True)
+    add("--gpu", action="store_true")
+    add("--brief", action="store_true")
+    add("--processes", type=int, default=1)
+    add("--cards", nargs="+", default=[])
+    add("--forkserver")
+
+    add = command("forkserver")  # what a local run starts
+    add("listener", type=int)
+    add("modules", nargs="+")
+    add("--threads", type=int, required=True)
+
+    add = command("trial")  # what `check` calls
+    add("plan", type=Path)
+    add("model")
+    add("scratch", type=Path)
     return top
 
 

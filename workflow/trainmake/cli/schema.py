@@ -32,29 +32,20 @@ def json_schema() -> dict[str, Any]:
     recipes: dict[str, type[ModelSettings]] = {**RECIPES, r".+\.py:\w+": CustomSettings}
     top["properties"]["datasets"]["additionalProperties"] = {"anyOf": choice("kind", DATASETS)}
     top["properties"]["models"]["additionalProperties"] = {"anyOf": choice("recipe", recipes)}
-    definitions["ExportSettings"]["properties"]["formats"]["items"]["enum"] = list(FORMATS)
+    formats = definitions["ExportSettings"]["properties"]["formats"]
+    formats["items"]["enum"] = list(FORMATS)
+    export = {"anyOf": [{"$ref": "#/$defs/ExportSettings"}, formats]}
     for kind in recipes.values():
-        definitions[kind.__name__]["properties"]["export"] = {
-            "anyOf": [
-                {"$ref": "#/$defs/ExportSettings"},
-                definitions["ExportSettings"]["properties"]["formats"],
-            ]
-        }
+        definitions[kind.__name__]["properties"]["export"] = export
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **top, "$defs": definitions}
 
 
 def _section(title: str, kind: type[BaseModel], base: type[BaseModel] | None) -> Iterator[str]:
     yield f"\n## {title}\n\n| Key | Default | Meaning |\n|---|---|---|"
     for name, field in kind.model_fields.items():
-        inherited = (
-            base and name in base.model_fields and base.model_fields[name].default == field.default
-        )
-        if not inherited:
-            default = (
-                field.default.formats
-                if isinstance(field.default, ExportSettings)
-                else field.default
-            )
+        inherited = base.model_fields.get(name) if base else None
+        if not inherited or inherited.default != field.default:
+            default = getattr(field.default, "formats", field.default)
             yield f"| `{name}` | {'required' if field.is_required() else f'`{json.dumps(default)}`'} | {field.description} |"
 
 

@@ -85,9 +85,5 @@ def _run_row(run: Run, in_use: bool, models: dict[str, Model], state: State) -> 
     for phase in models[about["model"]].phases if about["model"] in models else []:
         if not in_use and phase.first_step == first and (wanted := state.wanted(phase)):
             note += f": since then, {what_changed(about, wanted.model_dump())}"
-    return [
-        run.id,
-        about["model"],
-        f"{first + run.step()}/{first + about['settings']['steps']}",
-        note,
-    ]
+    steps = f"{first + run.step()}/{first + about['settings']['steps']}"
+    return [run.id, about["model"], steps, note]

@@ -43,9 +43,8 @@ def start(name: str, modules: Iterable[str], threads: int) -> None:
     with _socket() as listener:
         listener.bind(f"\0{name}")
         listener.listen()  # so a job that comes early waits for the imports
-        words = [layout.LAUNCHER, "forkserver", listener.fileno(), *modules, "--threads", threads]
         process = subprocess.Popen(
-            [sys.executable, "-P", *map(str, words)],
+            layout.command("forkserver", listener.fileno(), *modules, "--threads", threads),
             pass_fds=[listener.fileno()],
             stdin=subprocess.PIPE,  # it closes when this process is killed
             stdout=subprocess.DEVNULL,

@@ -5,7 +5,6 @@ import logging
 import os
 import signal
 import socket
-import sys
 import tempfile
 import threading
 import time
@@ -19,7 +18,7 @@ from trainmake.compute import signals
 _LAUNCHER = "TRAINMAKE_LAUNCHER"
 
 
-def run(words: Sequence[str], processes: int) -> int:
+def run(words: Sequence[object], processes: int) -> int:
     """Run that many of `trainmake WORDS`, and return their exit status."""
     os.environ[_LAUNCHER] = str(os.getpid())
     for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
@@ -33,7 +32,7 @@ def run(words: Sequence[str], processes: int) -> int:
     options = ["--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={processes}"]
     # On the signals that it handles, torchrun kills a process that takes 30 s to save.
     options += ["--signals-to-handle=SIGQUIT", "--no-python"]
-    command = ["--", sys.executable, "-P", str(layout.LAUNCHER), *words]
+    command = ["--", *layout.command(*words)]
     try:
         with tempfile.TemporaryDirectory(prefix="trainmake-torchrun-") as notes:
             torchrun.run(torchrun.parse_args([*options, f"--log-dir={notes}", *command]))

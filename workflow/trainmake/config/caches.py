@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveInt
 
 from trainmake.config.augmentation import ViewSettings
-from trainmake.config.models import Need
+from trainmake.config.models import Need, source
 from trainmake.settings import NEW, Settings, UserPath, is_code
 
 Pool = Literal["max", "cls", "mean", "cls+mean"]
@@ -35,12 +35,8 @@ class FeatureSettings(Settings):
 
     def backbone_needs(self) -> dict[str, Need]:
         role = "code" if is_code(self.backbone) else "hub"
-        needs = {
-            "backbone": Need("source", role, self.backbone, self.revision, self.trust_remote_code)
-        }
-        return needs | (
-            {"weights": Need("source", "weights", self.weights)} if self.weights else {}
-        )
+        needs = source("backbone", role, self.backbone, self.revision, self.trust_remote_code)
+        return needs | source("weights", "weights", self.weights)
 
 
 class TeacherSettings(ViewSettings):

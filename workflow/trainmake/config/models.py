@@ -17,10 +17,15 @@ class Need:
     """An input of a model: the stage of that kind, with the arguments that its class takes."""
 
     def __init__(self, stage: str, *arguments: Hashable, setting: str | None = None) -> None:
-        """`setting` is the config's key for it, where that is not the input's own name."""
-        self.setting = setting
-        self.stage = stage
-        self.arguments = arguments
+        """`setting` is the config's key for the input, where that is not the input's own name."""
+        self.stage, self.arguments, self.setting = stage, arguments, setting
+
+
+def source(
+    name: str, role: str, reference: str | None, *more: Hashable, setting: str | None = None
+) -> dict[str, Need]:
+    """The need for a user's file or a downloaded model, or none if the config names none."""
+    return {name: Need("source", role, reference, *more, setting=setting)} if reference else {}
 
 
 class ExportSettings(Settings):
@@ -43,6 +48,8 @@ class ExportSettings(Settings):
 class ModelSettings(Settings):
     version: ClassVar[int] = 1
     """Raised by any change to the recipe that alters its results."""
+    recipe_class: ClassVar[str]
+    """`module:Class` of the recipe, which only jobs import."""
     usual_task: ClassVar[str | None] = None
     """The task of every model of the recipe, where that is always the same."""
     extra_files: ClassVar[tuple[str, ...]] = ()
@@ -82,8 +89,7 @@ class ModelSettings(Settings):
         return {"formats": value} if isinstance(value, list) else value
 
     def implementation(self, config: "Config") -> str:
-        """`module:Class` of the recipe, which only jobs import."""
-        raise NotImplementedError
+        return self.recipe_class
 
     def task_name(self, config: "Config") -> str | None:
         """The question that the model answers, by its name in `tasks/registry.py`."""
@@ -202,9 +208,7 @@ class TrainedSettings(Phase, ModelSettings):
         return [defaults | phase for phase in self.phases or [{}]]
 
     def resolved_phases(self) -> list[Phase]:
-        return (
-            [] if self.given else [self.phase_type.model_validate(v) for v in self.phase_values()]
-        )
+        return [self.phase_type.model_validate(v) for v in self.phase_values() if not self.given]
 
     def chunk_count(self) -> int:
         return sum(math.ceil(phase.steps / self.chunk_steps) for phase in self.resolved_phases())
@@ -212,13 +216,9 @@ class TrainedSettings(Phase, ModelSettings):
     def ignored(self, config: "Config") -> dict[str, str]:
         keys = list(self.phase_type.model_fields)
         if self.given:
-            keys += [
-                key for key in TrainedSettings.model_fields if key not in ModelSettings.model_fields
-            ]
+            keys += TrainedSettings.model_fields.keys() - ModelSettings.model_fields.keys()
             return super().ignored(config) | dict.fromkeys(keys, "given `weights` are not trained")
-        overridden = [
-            key for key in keys if self.phases and all(key in each for each in self.phases)
-        ]
+        overridden = set(keys).intersection(*self.phases or [{}])
         return super().ignored(config) | dict.fromkeys(overridden, "every phase sets its own")
 
     @model_validator(mode="after")
@@ -240,14 +240,10 @@ class OwnNetwork(Settings):
 
     def unused_by_network(self, *built_in_keys: str) -> dict[str, str]:
         """The keys of the built-in network if the user's replaces it, and else those of the user's."""
-        if self.network:
-            return dict.fromkeys(
-                built_in_keys, "it belongs to the built-in network, which `network` replaces"
-            )
-        return {"network_args": "there is no `network` to pass it to"}
+        if not self.network:
+            return {"network_args": "there is no `network` to pass it to"}
+        reason = "it belongs to the built-in network, which `network` replaces"
+        return dict.fromkeys(built_in_keys, reason)
 
     def own_needs(self) -> dict[str, Need]:
-        needs = {"network": Need("source", "code", self.network)} if self.network else {}
-        return needs | (
-            {"weights": Need("source", "weights", self.weights)} if self.weights else {}
-        )
+        return source("network", "code", self.network) | source("weights", "weights", self.weights)

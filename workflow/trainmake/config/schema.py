@@ -55,12 +55,8 @@ def parse(kind: type[S], value: object, key: str) -> S:
         problem = first["msg"].removeprefix("Value error, ")
         if first["type"] in ("extra_forbidden", "invalid_key"):
             known = _group_at(kind, place[:-1])
-            hint = (
-                "Put a space after the colon."
-                if ":" in place[-1]
-                else nearest(place[-1], known.model_fields)
-            )
-            problem = f"unknown key. {hint}"
+            hint = nearest(place[-1], known.model_fields)
+            problem = f"unknown key. {'Put a space after the colon.' if ':' in place[-1] else hint}"
         elif first["type"] == "missing":
             problem = "is required."
         elif first["type"] == "model_type":

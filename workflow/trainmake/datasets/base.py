@@ -1,20 +1,16 @@
 """What the pipeline asks of a dataset kind. A kind is its settings, with the methods that read it."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PositiveInt
 
 from trainmake.datasets.files import DatasetFiles
 from trainmake.settings import NEW, Settings, UserPath
 from trainmake.tables.index import SPLITS, Contents, Item
-
-if TYPE_CHECKING:
-    from trainmake.tables.rows import Array, Outcome
+from trainmake.tables.rows import Array, Outcome
 
 Split = Literal["train", "val", "test"]
 

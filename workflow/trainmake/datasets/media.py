@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 from posixpath import splitext
+from typing import cast
 
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.names import RAW_SUFFIXES, TIFF_SUFFIXES
@@ -65,9 +66,7 @@ def _survey(files: DatasetFiles, name: str) -> video.Survey:
         # A count of 0 is not kept: it may only mean a codec that this machine lacks.
         if found["frames"]:
             kept.set(found)
-    return video.Survey(
-        frames=found["frames"], damaged=found["damaged"], reshaped=found["reshaped"]
-    )
+    return cast(video.Survey, found)
 
 
 def _frames(item: Item, found: video.Survey, stride: int, warnings: list[str]) -> Iterator[Item]:

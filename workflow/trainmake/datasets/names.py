@@ -29,15 +29,9 @@ def folded(text: str) -> str:
 def matcher(patterns: Sequence[str]) -> Callable[[str], object]:
     """Whether a file, or a folder above it, is one of those names or fits one of those globs."""
     cleaned = [pattern.replace("\\", "/").removeprefix("./").rstrip("/") for pattern in patterns]
-    forms = [
-        form
-        for pattern in cleaned
-        for form in (
-            f"{re.escape(pattern)}(?:/|$)",
-            *map(fnmatch.translate, (pattern, f"{pattern}/*")),
-        )
-    ]
-    return re.compile("|".join(forms) or "(?!)").match
+    exact = (f"{re.escape(pattern)}(?:/|$)" for pattern in cleaned)
+    globs = (fnmatch.translate(pattern + end) for pattern in cleaned for end in ("", "/*"))
+    return re.compile("|".join([*exact, *globs]) or "(?!)").match
 
 
 def merge_spellings(contents: Contents, is_one_class: Callable[[list[set[str]]], bool]) -> None:

@@ -80,12 +80,9 @@ def assign(contents: Contents, fractions: Fractions, key: str) -> None:
         contents.warnings.append(
             f"{file_of(frames[0])} is the only video, so some of its frames are held out, which flatters a classifier's score"
         )
-    if (
-        len(clip_names := {file_of(item) for item in frames}) > 1
-        and not lone_clip
-        and whole[0]
-        and not any(item["split"] == "val" for item in items)
-    ):
+    clip_names = {file_of(item) for item in frames}
+    has_val = any(item["split"] == "val" for item in items)
+    if len(clip_names) > 1 and not lone_clip and whole[0] and not has_val:
         contents.warnings.append(
             f"each of the {len(clip_names)} videos stays in one split, and none is held out. Put some in val/, or raise `val_fraction`"
         )

@@ -78,7 +78,6 @@ def looks_like_image(path: Path) -> bool:
 
 def read(
     data: bytes,
-    *,
     at_least: int | None = None,
     background: str = "white",
     max_pixels: int = MOST_PIXELS,
@@ -201,10 +200,4 @@ def least_side(how: Preprocessing) -> int:
 
 
 def prepare(data: bytes, how: Preprocessing) -> tuple[Pixels, tuple[str, ...]]:
-    picture = read(
-        data,
-        at_least=least_side(how),
-        background=how.background,
-        max_pixels=how.max_pixels,
-    )
-    return square(picture, how)
+    return square(read(data, least_side(how), how.background, how.max_pixels), how)

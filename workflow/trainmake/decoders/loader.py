@@ -40,11 +40,9 @@ def decoded(
         pixels, notes = imagefile.square(found, how)
         return Outcome({"images": pixels}, notes=notes)
 
+    tasks = _with_frames(root, groups)
     return ordered_map(
-        lambda tasks: [one(*task) for task in tasks],
-        _with_frames(root, groups),
-        threads,
-        in_turns=in_turns,
+        lambda some: [one(*each) for each in some], tasks, threads, in_turns=in_turns
     )
 
 

@@ -69,22 +69,19 @@ def _variables(path: Path) -> list[tuple[str, tuple[int, ...], str]]:
                 (n, tuple(shape), k if k in others else "numeric") for n, shape, k in whosmat(path)
             ]
         with _hdf5(path) as file:
-            return [
-                (
-                    name,
-                    each.shape[::-1],
-                    "numeric" if each.dtype.kind in "fiuc" or _is_paired(each) else "other",
-                )
-                if isinstance(each, h5py.Dataset)
-                else (name, (), "struct")
-                for name, each in file.items()
-                if not name.startswith("#")
-            ]
+            return [(name, *_described(each)) for name, each in file.items() if name[0] != "#"]
 
 
-def _is_paired(variable: h5py.Dataset) -> bool:
+def _described(variable: Any) -> tuple[tuple[int, ...], str]:
+    if not isinstance(variable, h5py.Dataset):
+        return (), "struct"
+    is_numeric = variable.dtype.kind in "fiu" or _is_complex(variable)
+    return variable.shape[::-1], "numeric" if is_numeric else "other"
+
+
+def _is_complex(variable: h5py.Dataset) -> bool:
     """MATLAB stores complex numbers as pairs."""
-    return variable.dtype.names == ("real", "imag")
+    return variable.dtype.kind == "c" or variable.dtype.names == ("real", "imag")
 
 
 def _complex(path: Path) -> UserError:
@@ -119,7 +116,7 @@ class Variable:
                 self._slab = loadmat(path, variable_names=[name])[name].reshape(shape)
                 return
             self._data = self._held.enter_context(_hdf5(path, rdcc_nbytes=0))[name]
-            if _is_paired(self._data) or self._data.dtype.kind == "c":
+            if _is_complex(self._data):
                 raise _complex(path)
             self._stored = self._data.shape[::-1]
             if self._stored[0] != shape[0] or shape[0] == 1:
@@ -131,11 +128,8 @@ class Variable:
 
     def _tile_shape(self) -> tuple[int, ...]:
         """Whole chunks, grown first over a sample's own axes and then over samples."""
-        tile = list(
-            self._data.chunks[::-1]
-            if self._data.chunks
-            else (self._stored[0],) + (1,) * (len(self._stored) - 1)
-        )
+        by_column = (self._stored[0],) + (1,) * (len(self._stored) - 1)
+        tile = list(self._data.chunks[::-1] if self._data.chunks else by_column)
         for axis in [*range(1, len(tile)), 0]:
             room = max(TILE_BYTES // (math.prod(tile) * self._data.dtype.itemsize), 1)
             tile[axis] = min(tile[axis] * room, self._stored[axis])

@@ -16,14 +16,11 @@ def grid(pictures: Array, columns: int) -> Array:
     """(N,H,W,3) uint8 as one picture."""
     count, height, width, _ = pictures.shape
     columns = min(columns, count)
-    sheet = np.full(
-        (math.ceil(count / columns) * (height + _GAP) + _GAP, columns * (width + _GAP) + _GAP, 3),
-        255,
-        np.uint8,
-    )
+    down, across = height + _GAP, width + _GAP
+    shape = (math.ceil(count / columns) * down + _GAP, columns * across + _GAP, 3)
+    sheet = np.full(shape, 255, np.uint8)
     for number, picture in enumerate(pictures):
-        top = _GAP + number // columns * (height + _GAP)
-        left = _GAP + number % columns * (width + _GAP)
+        top, left = _GAP + number // columns * down, _GAP + number % columns * across
         sheet[top : top + height, left : left + width] = picture
     return sheet
 
@@ -33,10 +30,8 @@ def compare(*kinds: Array, columns: int) -> Array:
     count = len(kinds[0])
     columns = min(columns, count)
     blank = np.full((-count % columns, *kinds[0].shape[1:]), 255, np.uint8)
-    rows = np.stack(
-        [np.concatenate([kind, blank]).reshape(-1, columns, *kind.shape[1:]) for kind in kinds],
-        axis=1,
-    )
+    filled = [np.concatenate([kind, blank]) for kind in kinds]
+    rows = np.stack([kind.reshape(-1, columns, *kind.shape[1:]) for kind in filled], axis=1)
     return grid(rows.reshape(-1, *rows.shape[3:]), columns)
 
 

@@ -65,9 +65,8 @@ class Deployable:
         random = np.random.default_rng(count)
         if self.random:
             return self.random(random, count)
-        return {
-            name: random.uniform(rows.min(), rows.max(), (count, *rows.shape[1:])).astype(
-                np.float32
-            )
-            for name, rows in self.inputs.items()
+        drawn = {
+            n: random.uniform(v.min(), v.max(), (count, *v.shape[1:]))
+            for n, v in self.inputs.items()
         }
+        return {name: rows.astype(np.float32) for name, rows in drawn.items()}

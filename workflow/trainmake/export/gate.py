@@ -69,10 +69,8 @@ class Gate:
         eager_ms = (
             runner.latency_ms(lambda: self._eager(first)) if seconds[0] < 2 else 1000 * seconds[0]
         )
-        shapes, outputs = (
-            {n: list(rows.shape[1:]) for n, rows in each.items()}
-            for each in (model.inputs, wanted[0])
-        )
+        shapes = {name: list(rows.shape[1:]) for name, rows in model.inputs.items()}
+        outputs = {name: list(rows.shape[1:]) for name, rows in wanted[0].items()}
         described = {
             **metadata,
             **model.metadata,
@@ -102,16 +100,13 @@ class Gate:
         model = self.model
         if model.resize:
             random = np.random.default_rng(0)
-            drawn = (
+            drawn = [
                 random.integers(256, size=(*sides, 3), dtype=np.uint8) for sides in _PHOTO_SIZES
-            )
+            ]
             cases = {
                 f"a {source} photo of {photo.shape[1]}x{photo.shape[0]}": self._photo(photo)
-                for source, photos in (
-                    ("real", (self._quality().photos or ())[:3]),
-                    ("random", drawn),
-                )
-                for photo in photos
+                for source, photos in (("real", self._quality().photos or ()), ("random", drawn))
+                for photo in photos[:3]
             }
         else:
             cases = {
@@ -137,10 +132,7 @@ class Gate:
     ) -> dict[str, Any]:
         parity, failures, all_wanted = {}, {}, concatenated(wanted)
         largest = {name: float(np.abs(rows).max()) for name, rows in all_wanted.items()}
-        for runtime in [
-            self.format.runtime(),
-            *self.format.other_runtimes(self.model, self.settings),
-        ]:
+        for runtime in self.format.runtimes(self.model, self.settings):
             try:
                 found, report = self._run(runtime, file, list(cases.values()))
                 label = f"{runtime.name} {report.pop('version')}"
@@ -247,15 +239,10 @@ class Gate:
         if objection:
             raise self._refusal(objection)
         label = f"{runtime.name} {report.pop('version')}"
-        return {
-            "quality": figures,
-            "parity": {label: differences(found, wanted) | report},
-            **(
-                {"from_files": quality.agreement(wanted, found)}
-                if quality and quality.photos
-                else {}
-            ),
-        }
+        summary = {"quality": figures, "parity": {label: differences(found, wanted) | report}}
+        if quality and quality.photos:
+            summary["from_files"] = quality.agreement(wanted, found)
+        return summary
 
     def _refusal(self, reason: str) -> Refusal:
         return Refusal(self.name, reason)

@@ -77,13 +77,8 @@ def int8(
     before, after = quality.score(wanted), quality.score(found)
     limit = quality.max_loss if max_loss is None else max_loss
     rows = len(next(iter(wanted.values())))
-    figures = {
-        "measure": quality.name,
-        "fp32": before,
-        "int8": after,
-        "max_loss": limit,
-        "rows": rows,
-    }
+    figures = {"measure": quality.name, "fp32": before, "int8": after}
+    figures |= {"max_loss": limit, "rows": rows}
     loss = before - after if quality.higher_is_better else after - before
     if all(np.isfinite(each).all() for each in found.values()) and loss <= limit + 1e-9:
         return figures, None

@@ -21,7 +21,16 @@ class Placed:
     """None until it is finished."""
     bytes: int | None
     latency_ms: float | None
-    """These two are of its smallest export, in that one's first runtime."""
+    """Both are measured on the smallest export, in its first runtime."""
+
+    def row(self, metric: str) -> dict[str, str]:
+        return {
+            "model": self.name,
+            **{k: v if isinstance(v, str) else json.dumps(v) for k, v in self.differing.items()},
+            metric: "" if self.score is None else f"{self.score:.4g}",
+            "size": console.size(self.bytes) if self.bytes else "",
+            "latency": f"{self.latency_ms:.3g} ms" if self.latency_ms else "",
+        }
 
 
 @dataclass(frozen=True)
@@ -32,19 +41,7 @@ class Ranking:
     places: list[Placed]
 
     def rows(self) -> list[dict[str, str]]:
-        return [
-            {
-                "model": each.name,
-                **{
-                    key: v if isinstance(v, str) else json.dumps(v)
-                    for key, v in each.differing.items()
-                },
-                self.metric: "" if each.score is None else f"{each.score:.4g}",
-                "size": console.size(each.bytes) if each.bytes else "",
-                "latency": f"{each.latency_ms:.3g} ms" if each.latency_ms else "",
-            }
-            for each in self.places
-        ]
+        return [each.row(self.metric) for each in self.places]
 
 
 def exports_of(state: State, name: str) -> dict[str, Meta]:

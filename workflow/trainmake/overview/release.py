@@ -133,12 +133,8 @@ class Release:
         """In a few words. Labels that lie in arrays or side files show only as changed files."""
         if words := described(old.contents, self.contents):
             return words
-        before, after = (
-            {line["name"]: line["sha256"] for line in each.index.lines(recorded.LIST)}
-            if each.index
-            else {}
-            for each in (old, self)
-        )
+        lists = (each.index.lines(recorded.LIST) if each.index else () for each in (old, self))
+        before, after = ({line["name"]: line["sha256"] for line in lines} for lines in lists)
         names = [name for name, digest in after.items() if before.get(name, digest) != digest]
         return f"the same items, but {examples(names)} changed" if names else ""
 
@@ -175,15 +171,10 @@ class Release:
 
         theirs = {path.name: path for path in old.exports}
         pairs = [(theirs[path.name], path) for path in self.exports if path.name in theirs]
-        found = changes(_inputs(old._export)["model"], _inputs(self._export)["model"], "model")
-        of_exports = (
-            change
-            for first, second in pairs
-            for change in changes(
-                lineage.trace(first, self.store), lineage.trace(second, self.store), "export"
-            )
-        )
-        return sorted({*found, *of_exports})
+        found = set(changes(_inputs(old._export)["model"], _inputs(self._export)["model"], "model"))
+        for first, second in ([lineage.trace(path, self.store) for path in pair] for pair in pairs):
+            found.update(changes(first, second, "export"))
+        return sorted(found)
 
     def validate(self, ids: Collection[object], threads: int) -> dict[str, float]:
         """Its recipe's figures on those rows of its own val split, from its own caches."""

@@ -42,21 +42,14 @@ class Node:
 def trace(file: Path, store: Store) -> Node:
     if not file.exists():
         raise UserError(f"{file} does not exist.")
-    candidates = [
-        file,
-        file / "meta.json",
-        file.with_name(f"{file.name}.meta.json"),
-        *(folder / "meta.json" for folder in file.parents[:2]),
-    ]
-    for record in (
-        path for path in candidates if path.name.endswith("meta.json") and path.is_file()
-    ):
+    candidates = [file, file / "meta.json", file.with_name(f"{file.name}.meta.json")]
+    candidates += (folder / "meta.json" for folder in file.parents[:2])
+    records = [path for path in candidates if path.name.endswith("meta.json") and path.is_file()]
+    for record in records:
         if (meta := Meta.read(record)) is None:
             raise UserError(f"{record} is damaged.")
-        listed = (
-            file in (record, record.parent)
-            or file.relative_to(record.parent).as_posix() in meta.files
-        )
+        inside = file.relative_to(record.parent).as_posix()
+        listed = file in (record, record.parent) or inside in meta.files
         # An export may have been renamed with its record.
         if not listed and record.name != "meta.json" and len(meta.files) == 1:
             meta.files, listed = {file.name: next(iter(meta.files.values()))}, True
@@ -112,11 +105,8 @@ def tree(root: Node) -> list[str]:
         lines.append(f"{first}{node.label}  [{_about(node)}]")
         if node.meta and node.reads_user_files:
             data, summary = node.meta.inputs["data"], node.meta.summary
-            count = (
-                f"{summary['n_items']} items"
-                if "n_items" in summary
-                else f"{summary['n_files']} files"
-            )
+            unit = "items" if "n_items" in summary else "files"
+            count = f"{summary[f'n_{unit}']} {unit}"
             lines.append(
                 f"{rest}└─ {data.path}  [{count}, content {data.fingerprint[:12]}{', drawn demo data' * bool(summary.get('demo'))}]"
             )

@@ -160,10 +160,8 @@ def _check_names(config: Config) -> None:
         _refer(f"teachers.{name}", name, "models", config)
         if config.models[name].dataset(config) is None:
             raise fault(f"teachers.{name}", "this model has no `data` to compute its outputs on.")
-        if (
-            config.teachers[name].views
-            and not TASKS[config.models[name].task_name(config)].stores_views
-        ):
+        task = TASKS[config.models[name].task_name(config)]
+        if config.teachers[name].views and not task.stores_views:
             raise fault(
                 f"teachers.{name}.views", "only a classifier or a probe can answer for views."
             )

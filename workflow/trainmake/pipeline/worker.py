@@ -8,6 +8,7 @@ from trainmake.artifact.meta import Meta, Summary, run_facts
 from trainmake.artifact.publish import Result
 from trainmake.artifact.store import Results, Store
 from trainmake.errors import UserError
+from trainmake.export.runner import peak_memory_mb
 from trainmake.pipeline.definition import Definition
 from trainmake.pipeline.fetcher import Fetcher
 from trainmake.pipeline.fingerprints import Resolver
@@ -103,8 +104,6 @@ class Worker:
     def finish(
         self, stage: Definition, wanted: Meta, summary: Summary, *, keep_work: bool = False
     ) -> Meta:
-        from trainmake.export.runner import peak_memory_mb
-
         self.confirm()
         demo = wanted.settings.get("demo") or any(
             result.meta.summary.get("demo") for result in self.inputs(stage).values()

@@ -31,8 +31,5 @@ class Forks:
 
     def options(self, job: Job, threads: int) -> list[str]:
         """Libraries size their thread pools when they are imported, so a fork cannot have others."""
-        return (
-            ["--forkserver", self._name]
-            if self._suits(job) and threads == self._snakemake.cores
-            else []
-        )
+        is_forked = self._suits(job) and threads == self._snakemake.cores
+        return ["--forkserver", self._name] if is_forked else []

@@ -179,12 +179,9 @@ class Internals:
             handler.addFilter(functools.partial(passes, handler))
 
     def _console_handlers(self) -> list["logging.StreamHandler[Any]"]:
-        return [
-            handler
-            for handler in logging.getLogger("snakemake.logging").handlers
-            if isinstance(handler, logging.StreamHandler)
-            and not isinstance(handler, logging.FileHandler)
-        ]
+        handlers = logging.getLogger("snakemake.logging").handlers
+        streams = [each for each in handlers if isinstance(each, logging.StreamHandler)]
+        return [each for each in streams if not isinstance(each, logging.FileHandler)]
 
     def finished_outputs(self) -> list[str]:
         return [str(path) for job in self._workflow.dag.finished_jobs for path in job.output]

@@ -228,9 +228,9 @@ class Planner:
     ) -> str:
         """Snakemake ignores changes to a parameter that takes `output`, so this reruns nothing."""
         python = "python" if self._snakemake.uses_conda else sys.executable
-        words = [python, "-P", layout.LAUNCHER, "job", self._plan_path, output[0]]
+        words = layout.command("job", self._plan_path, output[0], python=python)
         job = self.graph.find(output[0])
         options = self._resources.options(job, dict(resources.items()))
         options += self._forks.options(job, threads)
         options += ["--brief"] if self._snakemake.builds_for_a_person else []
-        return shlex.join([*map(str, words), *options, "--threads", str(threads)])
+        return shlex.join([*words, *options, "--threads", str(threads)])

@@ -1,14 +1,14 @@
 """What the stages that are built on the row cache share, and the shards that divide their work."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from trainmake.artifact import files, locks
 from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.store import Entry
+from trainmake.cache.builder import RowCache
+from trainmake.cache.spec import RowSpec
 from trainmake.errors import UserError
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.job import Job
@@ -17,9 +17,6 @@ from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.trial import Cost, Trial
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.index import Index
-
-if TYPE_CHECKING:
-    from trainmake.cache.spec import RowSpec
 
 
 class CacheStage(Stage):
@@ -37,8 +34,6 @@ class CacheStage(Stage):
 
     def build_from(self, rows: RowSpec, worker: Worker, entry: Entry) -> Summary:
         """Write the rows beside the dataset's layout, and return their counts."""
-        from trainmake.cache.builder import RowCache
-
         counts = RowCache(entry, rows).build()
         files.copy(worker.result(self.index).file("layout.json"), entry.folder / "layout.json")
         return counts
@@ -62,7 +57,7 @@ class SplitCache(CacheStage):
     minutes = 240
     slow_imports = ("torch",)
     shards: int
-    shard_kind: ClassVar[type[Shard]]
+    shard_kind: ClassVar[type["Shard"]]
 
     def divide(self, shards: int) -> None:
         self.shards = shards
@@ -122,8 +117,6 @@ class Shard(Part):
         return self.stage.upstream
 
     def work(self, worker: Worker) -> dict[str, Any]:
-        from trainmake.cache.builder import RowCache
-
         entry = worker.store.entry(worker.wanted(self.stage).fingerprint)
         with entry.lock(self.stage.target):
             # Skip the fetch if another shard is running, since that one has already tried it.

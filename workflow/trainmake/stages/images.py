@@ -1,15 +1,14 @@
 """The image cache: each picture decoded once, at one fit and size."""
 
-from __future__ import annotations
-
 import itertools
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from trainmake.artifact.digest import value_hash
 from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.store import Entry
+from trainmake.cache.spec import RowSpec
+from trainmake.compute.pool import shared_out
 from trainmake.datasets.base import PictureDataset
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.job import Job
@@ -19,11 +18,8 @@ from trainmake.pipeline.worker import Worker
 from trainmake.settings import Fit
 from trainmake.stages.cache import CacheStage
 from trainmake.stages.index import Index, datasets_of
-
-if TYPE_CHECKING:
-    from trainmake.cache.spec import RowSpec
-    from trainmake.tables.index import Item
-    from trainmake.tables.rows import Outcome
+from trainmake.tables.index import Item
+from trainmake.tables.rows import Outcome, RowFile
 
 _TASK_ITEMS = 32
 
@@ -59,7 +55,6 @@ class Images(CacheStage):
         return f"images {self.path.name}", self.index.name
 
     def _decoded(self, worker: Worker, items: Sequence[Item]) -> Iterator[Outcome]:
-        from trainmake.compute.pool import shared_out
         from trainmake.decoders import imagefile, loader
 
         # Video frames wait for a thread at full size.
@@ -71,7 +66,6 @@ class Images(CacheStage):
         )
 
     def rows(self, worker: Worker, entry: Entry) -> RowSpec:
-        from trainmake.cache.spec import RowSpec
         from trainmake.decoders import loader
 
         items = list(worker.result(self.index).lines("items.jsonl"))
@@ -91,7 +85,6 @@ class Images(CacheStage):
 
     def build(self, worker: Worker, entry: Entry) -> Summary:
         from trainmake.drawing import sheets
-        from trainmake.tables.rows import RowFile
 
         duplicates = worker.result(self.index).meta.summary["n_duplicates"]
         summary = {"n_small": 0, "n_duplicates": duplicates, **super().build(worker, entry)}

@@ -23,7 +23,7 @@ from trainmake.pipeline.paths import PathPattern, one_of
 from trainmake.pipeline.stage import FileStage, Stage
 from trainmake.pipeline.trial import Cost, Trial
 from trainmake.pipeline.worker import Worker
-from trainmake.tables.index import TARGETS, Contents
+from trainmake.tables.index import SPLITS, TARGETS, Contents
 from trainmake.tasks.registry import TASKS, task_named
 from trainmake.userfiles import listing, recorded
 from trainmake.userfiles.listing import Listing
@@ -80,11 +80,10 @@ class Index(FileStage):
         self._last_listing = graph.results.root / ".listings" / self._old_pin.path.name
         self._watch = None if dataset.path is None else graph.plan.watch(self._key, self._scan)
         self.problem = self._watch.problem if self._watch else None
-        self.watches = (
-            f"{self._watch.digest} {dataset.path}"
-            if self._watch
-            else demo.folder(dataset, graph.results).name
-        )
+        if self._watch:
+            self.watches = f"{self._watch.digest} {dataset.path}"
+        else:
+            self.watches = demo.folder(dataset, graph.results).name
 
     @classmethod
     def choices(cls, graph: Graph) -> dict[str, str]:
@@ -199,15 +198,8 @@ class Index(FileStage):
     def describe(self, meta: Meta) -> None:
         """Tell the user what was found."""
         counts = meta.summary
-        words = {
-            "n_train": "train",
-            "n_val": "val",
-            "n_test": "test",
-            "n_classes": "classes",
-            "n_groups": "groups",
-            "n_duplicates": "duplicates",
-            "n_ignored": "other files ignored",
-        }
+        kinds = (*SPLITS, "classes", "groups", "duplicates")
+        words = {f"n_{kind}": kind for kind in kinds} | {"n_ignored": "other files ignored"}
         parts = ", ".join(f"{counts[key]} {word}" for key, word in words.items() if counts.get(key))
         drawn = "drawn demo " if counts["demo"] else ""
         console.say(f"{self.name}: {counts['n_items']} {drawn}items ({parts})")

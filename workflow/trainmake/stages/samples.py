@@ -1,17 +1,18 @@
 """The sample cache: an array dataset's rows, read once into row-major files."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+
+import numpy as np
 
 from trainmake.artifact import files
 from trainmake.artifact.digest import value_hash
 from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.publish import Result
 from trainmake.artifact.store import Entry
+from trainmake.cache.builder import RowCache
+from trainmake.cache.spec import RowSpec
 from trainmake.datasets.base import ArrayDataset
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.paths import PathPattern
@@ -19,11 +20,8 @@ from trainmake.pipeline.trial import Cost, Trial
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.cache import CacheStage
 from trainmake.stages.index import Index, datasets_of
+from trainmake.tables.rows import Outcome, RowFile
 from trainmake.userfiles import recorded
-
-if TYPE_CHECKING:
-    from trainmake.cache.spec import RowSpec
-    from trainmake.tables.rows import Outcome
 
 _READ_BYTES_A_SECOND = 60e6
 
@@ -45,19 +43,13 @@ class Samples(CacheStage):
         arrays = self.index.dataset
         assert isinstance(arrays, ArrayDataset)
         self._dataset = arrays
-        self.content = (
-            *(f"{name}.npy" for name in arrays.array_names()),
-            "rows.jsonl",
-            "layout.json",
-        )
+        self.content = (*(f"{n}.npy" for n in arrays.array_names()), "rows.jsonl", "layout.json")
 
     @classmethod
     def choices(cls, graph: Graph) -> dict[str, str]:
         return {"dataset": datasets_of(graph, ArrayDataset)}
 
     def rows(self, worker: Worker, entry: Entry) -> RowSpec:
-        from trainmake.cache.spec import RowSpec
-
         index, root = worker.result(self.index), self.index.root()
         items, layout = list(index.lines("items.jsonl")), index.json("layout.json")
         with recorded.guarded(index, worker.threads) as guard:
@@ -79,7 +71,6 @@ class Samples(CacheStage):
 
     def build(self, worker: Worker, entry: Entry) -> Summary:
         from trainmake.drawing import sheets
-        from trainmake.tables.rows import RowFile
 
         summary = super().build(worker, entry)
         first = next(iter(_arrays(worker.result(self.index))))
@@ -94,12 +85,6 @@ class Samples(CacheStage):
         if self._dataset.reads_rows_alone:
             super().rehearse(trial)
             return
-        import numpy as np
-
-        from trainmake.cache.builder import RowCache
-        from trainmake.cache.spec import RowSpec
-        from trainmake.tables.rows import Outcome
-
         worker, random = trial.worker, np.random.default_rng(0)
 
         def build(entry: Entry) -> Summary:
@@ -108,11 +93,9 @@ class Samples(CacheStage):
 
             def made_up(batches: Sequence[range]) -> Iterator[Outcome]:
                 for _ in batches:
+                    drawn = {name: random.random(shape) for name, (shape, _) in arrays.items()}
                     yield Outcome(
-                        {
-                            name: random.random(shape) * (255 if dtype == "uint8" else 1)
-                            for name, (shape, dtype) in arrays.items()
-                        }
+                        {n: v * 255 if arrays[n][1] == "uint8" else v for n, v in drawn.items()}
                     )
 
             files.copy(index.file("layout.json"), entry.folder / "layout.json")

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from trainmake.artifact import files
 from trainmake.artifact.meta import Summary
 from trainmake.artifact.store import Entry
@@ -37,7 +39,6 @@ class Tensor(Stage):
         ]
 
     def build(self, worker: Worker, entry: Entry) -> Summary:
-        import numpy as np
         import torch
 
         outputs = np.load(worker.inputs(self)["outputs"].file("outputs.npy"), mmap_mode="c")

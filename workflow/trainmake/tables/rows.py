@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, SupportsInt
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -58,22 +58,22 @@ class RowFile:
         header = np.load(path, mmap_mode="r")
         return cls(path, header.shape, header.dtype, path.stat().st_size - header.nbytes)
 
+    def _start(self, row: SupportsInt) -> int:
+        return self._offset + int(row) * self.row_bytes
+
     def __getitem__(self, rows: Positions) -> Array:
         values = np.empty((len(rows), *self.shape[1:]), self.dtype)
         for row, buffer in zip(
             rows, values.reshape(len(rows), math.prod(self.shape[1:])), strict=True
         ):
-            if (
-                os.preadv(self._descriptor, [buffer.data], self._offset + int(row) * self.row_bytes)
-                != self.row_bytes
-            ):
+            if os.preadv(self._descriptor, [buffer.data], self._start(row)) != self.row_bytes:
                 raise UserError(f"{self.path} ends before row {row}.")
         return values
 
     def span(self, first: int, count: int) -> bytes:
         """The bytes of that many rows."""
         size = count * self.row_bytes
-        data = os.pread(self._descriptor, size, self._offset + first * self.row_bytes)
+        data = os.pread(self._descriptor, size, self._start(first))
         if len(data) != size:
             raise UserError(f"{self.path} ends before row {first + count - 1}.")
         return data
@@ -83,10 +83,7 @@ class RowFile:
         if hasattr(os, "posix_fadvise"):
             for row in rows:
                 os.posix_fadvise(
-                    self._descriptor,
-                    self._offset + int(row) * self.row_bytes,
-                    self.row_bytes,
-                    os.POSIX_FADV_WILLNEED,
+                    self._descriptor, self._start(row), self.row_bytes, os.POSIX_FADV_WILLNEED
                 )
 
 
@@ -149,29 +146,19 @@ class Table:
         return Table([self.records[position] for position in positions], columns)
 
     def split(self, name: str) -> "Table":
-        return self.subset(
-            [number for number, record in enumerate(self.records) if record["split"] == name]
-        )
+        return self.subset([n for n, record in enumerate(self.records) if record["split"] == name])
 
     def only(self, *names: str) -> "Table":
         return Table(self.records, {name: self.columns[name] for name in names})
 
     def add(self, **arrays: Rows) -> "Table":
-        return Table(
-            self.records,
-            self.columns | {name: Column.whole(array) for name, array in arrays.items()},
-        )
+        added = {name: Column.whole(array) for name, array in arrays.items()}
+        return Table(self.records, self.columns | added)
 
     def join(self, other: "Table") -> "Table":
         """The rows whose split and id are in both tables, in this one's order."""
-        theirs = {
-            (record["split"], record["id"]): number for number, record in enumerate(other.records)
-        }
-        pairs = [
-            (n, theirs[key])
-            for n, r in enumerate(self.records)
-            if (key := (r["split"], r["id"])) in theirs
-        ]
-        left = self.subset([pair[0] for pair in pairs])
-        right = other.subset([pair[1] for pair in pairs])
+        theirs = {(record["split"], record["id"]): n for n, record in enumerate(other.records)}
+        places = [theirs.get((record["split"], record["id"])) for record in self.records]
+        left = self.subset([number for number, place in enumerate(places) if place is not None])
+        right = other.subset([place for place in places if place is not None])
         return Table(left.records, left.columns | right.columns)

@@ -50,11 +50,9 @@ def to_batch(arrays: Mapping[str, Array], device: torch.device) -> Batch:
 
 def _send(values: torch.Tensor, device: torch.device) -> torch.Tensor:
     # From pinned memory the copy does not make the host wait.
-    return (
-        values.pin_memory().to(device, non_blocking=True)
-        if device.type == "cuda" and values.is_cpu
-        else values.to(device)
-    )
+    if device.type == "cuda" and values.is_cpu:
+        return values.pin_memory().to(device, non_blocking=True)
+    return values.to(device)
 
 
 def in_order(table: Table, size: int, device: torch.device) -> Iterator[Batch]:
@@ -82,11 +80,8 @@ class Batches:
         self._is_kept = np.zeros(len(self.table), bool)
         self._kept: Batch = {}
         for name, row in () if residence == "disk" else self.table.take([0]).items():
-            self._kept[name] = torch.empty(
-                (len(self.table), *row.shape[1:]),
-                dtype=torch.from_numpy(row).dtype,
-                device=self._place,
-            )
+            shape = (len(self.table), *row.shape[1:])
+            self._kept[name] = torch.from_numpy(row).new_empty(shape, device=self._place)
 
     def _shuffled(self, epoch: int) -> Array:
         return np.random.default_rng([*self._seed, epoch]).permutation(len(self.table))

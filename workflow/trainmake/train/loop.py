@@ -50,31 +50,18 @@ class Trainer(Replica):
         crowding = Crowding(
             torch.get_num_threads() if self.recipe.hardware.device.type == "cpu" else 1
         )
-        with (
-            signals.deferred(),
-            self.making_room(),
-            self._live.showing(state.history),
-            console.Progress(
-                f"training {assignment.name}",
-                assignment.total_steps,
-                "steps",
-                assignment.first_step + state.step,
-            ) as progress,
-        ):
+        first, title = assignment.first_step, f"training {assignment.name}"
+        progress = console.Progress(title, assignment.total_steps, "steps", first + state.step)
+        shown = ("loss", f"val_{self.recipe.metric}")
+        with signals.deferred(), self.making_room(), self._live.showing(state.history), progress:
             while assignment.team.goes_on(done=state.step >= target):
                 if row := self.step():
-                    progress.note = " ".join(
-                        f"{key} {row[key]:.4g}"
-                        for key in ("loss", f"val_{self.recipe.metric}")
-                        if key in row
-                    )
+                    progress.note = " ".join(f"{key} {row[key]:.4g}" for key in shown if key in row)
                 progress.advance()
                 crowding.check()
             self._save()
             if signals.received() is not None:
-                console.say(
-                    f"{assignment.name}: saved at step {assignment.first_step + state.step}"
-                )
+                console.say(f"{assignment.name}: saved at step {first + state.step}")
 
     def step(self) -> dict[str, float] | None:
         """One step, then whichever of a log line, validation and a save is due. Returns the line."""
@@ -93,11 +80,8 @@ class Trainer(Replica):
         assignment, state = self.assignment, self.state
         step = assignment.first_step + state.step
         count = step - (state.history[-1]["step"] if state.history else assignment.first_step)
-        row = {
-            "step": step,
-            "phase": assignment.number,
-            "lr": self.stepper.optimizer.param_groups[0]["lr"],
-        }
+        rate = self.stepper.optimizer.param_groups[0]["lr"]
+        row = {"step": step, "phase": assignment.number, "lr": rate}
         row |= {name: float(total) / count for name, total in state.sums.items()}
         if not all(map(math.isfinite, row.values())):
             self._diverged()
@@ -147,10 +131,8 @@ class Trainer(Replica):
         self.assignment.confirm()
         self._live.save()
         checkpoint.save(self.assignment.run, state)
-        files.write_json(
-            self.assignment.run.entry.work / "progress.json",
-            {"steps_per_second": rate, "history": state.history},
-        )
+        progress = {"steps_per_second": rate, "history": state.history}
+        files.write_json(self.assignment.run.entry.work / "progress.json", progress)
         self._saved_step, self._saved_at = state.step, time.monotonic()
 
     def finish(self) -> dict[str, Any]:

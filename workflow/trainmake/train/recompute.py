@@ -28,10 +28,7 @@ def _segments(layers: list[nn.Module]) -> list[nn.Sequential]:
     segments = [nn.Sequential()]
     for layer in layers:
         # An activation may work in place, which would overwrite the input that a segment keeps.
-        if (
-            len(segments[-1]) >= math.sqrt(len(layers))
-            and next(layer.parameters(), None) is not None
-        ):
+        if len(segments[-1]) >= math.sqrt(len(layers)) and list(layer.parameters()):
             segments.append(nn.Sequential())
         segments[-1].append(layer)
     return segments
@@ -47,13 +44,11 @@ def _in_segments(segments: Sequence[nn.Sequential], value: Any) -> Any:
 def _recomputed(function: Callable[..., Any], owner: nn.Module, *args: Any, **kwargs: Any) -> Any:
     if not torch.is_grad_enabled():
         return function(*args, **kwargs)
-    return checkpoint(
-        function,
-        *args,
-        use_reentrant=False,
-        context_fn=lambda: (nullcontext(), _spare_buffers(owner)),
-        **kwargs,
-    )
+
+    def contexts() -> tuple[Any, Any]:
+        return nullcontext(), _spare_buffers(owner)
+
+    return checkpoint(function, *args, use_reentrant=False, context_fn=contexts, **kwargs)
 
 
 @contextmanager

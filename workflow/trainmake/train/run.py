@@ -97,11 +97,5 @@ def cells(row: Mapping[str, float], keys: Sequence[str]) -> list[str]:
 
 def read_metrics(path: Path) -> list[dict[str, float]]:
     whole_lines = path.read_bytes().rpartition(b"\n")[0].decode()  # a trainer may be appending
-    return [
-        {
-            spreadsheet.from_text(key): float(spreadsheet.from_text(value))
-            for key, value in row.items()
-            if value
-        }
-        for row in csv.DictReader(io.StringIO(whole_lines, newline=""))
-    ]
+    rows, text = csv.DictReader(io.StringIO(whole_lines, newline="")), spreadsheet.from_text
+    return [{text(key): float(text(value)) for key, value in row.items() if value} for row in rows]

@@ -98,13 +98,9 @@ class Stepper:
         """Move the parameters by their gradients, and return what to log of those."""
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate(self.phase, number) * group.get("scale", 1)
-        terms = {}
-        if self.phase.clip_norm is not None:
-            terms["grad_norm"] = nn.utils.clip_grad_norm_(
-                self._parameters,
-                self.phase.clip_norm,
-                foreach=self.recipe.hardware.device.type != "mps",
-            )
+        terms, together = {}, self.recipe.hardware.device.type != "mps"
+        if (limit := self.phase.clip_norm) is not None:
+            terms["grad_norm"] = nn.utils.clip_grad_norm_(self._parameters, limit, foreach=together)
         self.optimizer.step()
         return terms
 

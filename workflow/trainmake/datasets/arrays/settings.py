@@ -2,18 +2,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
+from trainmake.datasets.arrays import demo, reader
 from trainmake.datasets.base import ArrayDataset, Split
 from trainmake.datasets.files import DatasetFiles, inside
 from trainmake.datasets.splitting import OPEN, Fractions
 from trainmake.settings import Name, UserPath
 from trainmake.tables.index import SPLITS, Contents, Item
-
-if TYPE_CHECKING:
-    from trainmake.tables.rows import Outcome
+from trainmake.tables.rows import Outcome
 
 
 class Arrays(Fractions, ArrayDataset):
@@ -66,20 +65,14 @@ class Arrays(Fractions, ArrayDataset):
         ]
 
     def index(self, files: DatasetFiles) -> Contents:
-        from trainmake.datasets.arrays import reader
-
         return reader.index(files, self)
 
     def rows(
         self, root: Path, items: Iterable[Item], layout: dict[str, Any], scratch: Path, threads: int
     ) -> Iterator[Outcome]:
-        from trainmake.datasets.arrays import reader
-
         return reader.rows(root, self, items, layout)
 
     def draw_demo(self, root: Path) -> None:
-        from trainmake.datasets.arrays import demo
-
         demo.draw(root, self.demo_items or 1200)
 
 

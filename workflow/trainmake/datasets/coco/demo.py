@@ -28,10 +28,7 @@ def _thing(pen: ImageDraw.ImageDraw, name: str, x: int, y: int, side: int) -> No
 
 def draw(root: Path, count: int, train: str, val: str) -> None:
     (root / "annotations").mkdir()
-    for split, ids in (
-        (train, range(count * 3 // 4)),
-        (val, range(count * 3 // 4, count)),
-    ):
+    for split, ids in ((train, range(count * 3 // 4)), (val, range(count * 3 // 4, count))):
         (root / split).mkdir(parents=True, exist_ok=True)
         images, annotations = [], []
         for id_ in ids:
@@ -46,14 +43,8 @@ def draw(root: Path, count: int, train: str, val: str) -> None:
                     y = int(cell // 2 * 60 + random.integers(60 - side))
                     _thing(ImageDraw.Draw(image), name, x, y, side)
                     place = {"bbox": [x, y, side, side], "area": side * side, "iscrowd": 0}
-                    annotations.append(
-                        {
-                            "id": id_ * 10 + category,
-                            "image_id": id_,
-                            "category_id": category,
-                            **place,
-                        }
-                    )
+                    ids_of = {"id": id_ * 10 + category, "image_id": id_, "category_id": category}
+                    annotations.append(ids_of | place)
             image.save(root / split / f"{id_:012d}.jpg", quality=90)
             images.append({"id": id_, "file_name": f"{id_:012d}.jpg", "width": 160, "height": 120})
         categories = [{"id": id_, "name": name} for id_, name in _CATEGORIES.items()]

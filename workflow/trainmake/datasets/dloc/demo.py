@@ -20,17 +20,10 @@ def simulate(count: int, seed: int, metres_per_pixel: float = 0.1) -> dict[str, 
     random = np.random.default_rng([3, seed])
     y, x = np.mgrid[:_HEIGHT, :_WIDTH] * 0.1
     cells, width, height = x + 1j * y, x.max(), y.max()
-    points = np.array(
-        [
-            -0.2 - 0.2j,
-            width + 0.2 - 0.2j,
-            width + 0.2 + (height + 0.2) * 1j,
-            -0.2 + (height + 0.2) * 1j,
-        ]
-    )
-    device = random.uniform(0.2, width - 0.2, (count, 1)) + 1j * random.uniform(
-        0.2, height - 0.2, (count, 1)
-    )
+    right, bottom = width + 0.2, (height + 0.2) * 1j
+    points = np.array([-0.2 - 0.2j, right - 0.2j, right + bottom, -0.2 + bottom])
+    across, down = (random.uniform(0.2, side - 0.2, (count, 1)) for side in (width, height))
+    device = across + 1j * down
     mirrored = np.where(
         random.random((count, 4)) < 0.5,
         device.conj() + 2j * height * (points.imag < 0),
@@ -71,15 +64,9 @@ def matlab_chunks(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
 def save_v73(path: Path, variables: Mapping[str, Array]) -> None:
     with h5py.File(path, "w", userblock_size=512) as file:
         for name, values in variables.items():
+            packing = {"compression": "gzip", "compression_opts": 3, "track_times": False}
             chunks = matlab_chunks(values.shape, values.itemsize)
-            stored = file.create_dataset(
-                name,
-                data=values.T,
-                chunks=chunks,
-                compression="gzip",
-                compression_opts=3,
-                track_times=False,
-            )
+            stored = file.create_dataset(name, data=values.T, chunks=chunks, **packing)
             stored.attrs["MATLAB_class"] = np.bytes_("single" if values.itemsize == 4 else "double")
     with path.open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file, HDF5 schema 1.00 .".ljust(116) + bytes(8) + b"\x00\x02IM")

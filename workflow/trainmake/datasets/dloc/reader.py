@@ -3,7 +3,7 @@
 import itertools
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -50,32 +50,25 @@ def index(files: DatasetFiles, splits: list[tuple[str, str]]) -> Contents:
         for row in range(layouts[name]["features"][1][0])
     ]
     # Only training reads the offset-free maps, so held-out files may lack them.
-    columns = [
-        c
-        for c in _VARIABLES
-        if all(c in layouts[name] for name, split in splits if split == "train")
-    ]
-    arrays = {
-        column: {"shape": layouts[names[0]][column][1][1:], "dtype": "float32"}
-        for column in columns
-    }
+    trained = [layouts[name] for name, split in splits if split == "train"]
+    columns = [column for column in _VARIABLES if all(column in layout for layout in trained)]
+    arrays = {c: {"shape": layouts[names[0]][c][1][1:], "dtype": "float32"} for c in columns}
     return Contents(items, {"arrays": arrays})
+
+
+def _names(path: Path, there: Container[str], required: Iterable[str]) -> dict[str, str]:
+    """The name of each column's variable in a file."""
+    found = {column: n for column, names in _VARIABLES.items() for n in names[::-1] if n in there}
+    for column in (column for column in required if column not in found):
+        names = " or ".join(_VARIABLES[column])
+        raise UserError(f"{path} has no variable {names}. {mat.holdings(path)}")
+    return found
 
 
 def _layout(path: Path) -> dict[str, tuple[str, tuple[int, ...]]]:
     """Each column's variable, and its shape as (N,channels,H,W)."""
     shapes = mat.shapes(path)
-    found = {
-        column: name
-        for column, names in _VARIABLES.items()
-        for name in names[::-1]
-        if name in shapes
-    }
-    for column in ("features", "location"):
-        if column not in found:
-            raise UserError(
-                f"{path} has no variable {' or '.join(_VARIABLES[column])}. {mat.holdings(path)}"
-            )
+    found = _names(path, shapes, required=("features", "location"))
     features, location = shapes[found["features"]], shapes[found["location"]]
     if len(features) == 3:  # one sample, or one access point
         features = (
@@ -131,10 +124,7 @@ def _row(
 def features(path: Path, threads: int) -> Iterator[Array]:
     """Each (A,H,W) input in a file that need have no labels."""
     shapes = mat.shapes(path)
-    if (name := next((name for name in _VARIABLES["features"] if name in shapes), None)) is None:
-        raise UserError(
-            f"{path} has no variable {' or '.join(_VARIABLES['features'])}. {mat.holdings(path)}"
-        )
+    name = _names(path, shapes, required=["features"])["features"]
     shape = (1, *shapes[name])[-4:]
     with (
         tempfile.TemporaryDirectory() as scratch,

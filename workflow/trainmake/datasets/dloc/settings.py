@@ -1,8 +1,6 @@
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
@@ -10,9 +8,7 @@ from trainmake.datasets.base import ArrayDataset
 from trainmake.datasets.files import DatasetFiles
 from trainmake.settings import NEW, UserPath
 from trainmake.tables.index import Contents, Item
-
-if TYPE_CHECKING:
-    from trainmake.tables.rows import Outcome
+from trainmake.tables.rows import Outcome
 
 
 class DLocMaps(ArrayDataset):

@@ -29,11 +29,8 @@ def landscape(random: np.random.Generator, time: str, width: int, height: int) -
     pixels[lit] = behind + (sun - behind) * glow[lit][:, None]
     image = Image.fromarray(pixels)
     for level, shade in ((0.6, 1.0), (0.8, 0.6)):
-        ridge = (
-            level
-            + random.uniform(-0.08, 0.08)
-            + 0.08 * np.sin(x * random.uniform(3, 8) + random.uniform(0, 7))
-        )
+        level += random.uniform(-0.08, 0.08)
+        ridge = level + 0.08 * np.sin(x * random.uniform(3, 8) + random.uniform(0, 7))
         image.paste(tuple(map(int, ground * shade)), mask=Image.fromarray(y > ridge))
     return image
 

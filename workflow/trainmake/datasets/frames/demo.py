@@ -8,27 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-_WORDS = [
-    "the",
-    "a",
-    "river",
-    "ran",
-    "past",
-    "old",
-    "mill",
-    "and",
-    "light",
-    "fell",
-    "on",
-    "quiet",
-    "water",
-    "while",
-    "we",
-    "read",
-    "of",
-    "far",
-    "hills",
-]
+_TEXT = "the a river ran past old mill and light fell on quiet water while we read of far hills"
 
 
 def draw(root: Path, count: int, height: int = 96, width: int = 64) -> None:
@@ -40,13 +20,16 @@ def draw(root: Path, count: int, height: int = 96, width: int = 64) -> None:
             words = np.random.default_rng([4, number // 4])
             random = np.random.default_rng([5, number])
             page = Image.new("L", (width, height), 255)
-            lines = [" ".join(words.choice(_WORDS, width // 16)) for _ in range(height // 14 + 1)]
+            lines = [
+                " ".join(words.choice(_TEXT.split(), width // 16)) for _ in range(height // 14 + 1)
+            ]
             ImageDraw.Draw(page).text((3, 1 - number % 4 * 3), "\n".join(lines), 0, font, spacing=3)
+            draws = random.random(4)
             night, warmth, toolbar, read = states[number] = (
-                random.random() < 0.3,
-                random.random(),
-                random.random() < 0.5,
-                random.random(),
+                draws[0] < 0.3,
+                draws[1],
+                draws[2] < 0.5,
+                draws[3],
             )
             light = np.array([250, 245 - 25 * warmth, 240 - 80 * warmth])
             paper, ink = (np.full(3, 20), light * 0.85) if night else (light, np.full(3, 25))

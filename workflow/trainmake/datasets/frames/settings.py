@@ -1,17 +1,13 @@
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import Field
 
 from trainmake.datasets.base import ArrayDataset
 from trainmake.datasets.files import DatasetFiles
 from trainmake.tables.index import Contents, Item
-
-if TYPE_CHECKING:
-    from trainmake.tables.rows import Array, Outcome
+from trainmake.tables.rows import Array, Outcome
 
 
 class Frames(ArrayDataset):

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from trainmake.config.models import ExportSettings
+from trainmake.export.runner import Loaded
 
 if TYPE_CHECKING:
     from trainmake.export.deployable import Deployable
-    from trainmake.export.runner import Loaded
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,9 @@ class Format(ABC):
     def runtime(self) -> Runtime:
         """The runtime in which an app would usually run the file."""
 
-    def other_runtimes(self, model: Deployable, settings: ExportSettings) -> list[Runtime]:
-        """Further runtimes that must give PyTorch's answer too."""
-        return []
+    def runtimes(self, model: Deployable, settings: ExportSettings) -> list[Runtime]:
+        """Every runtime that must give PyTorch's answer."""
+        return [self.runtime()]
 
     @abstractmethod
     def read_metadata(self, path: Path) -> dict[str, Any]:

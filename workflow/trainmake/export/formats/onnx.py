@@ -10,16 +10,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+
 from trainmake import older_releases
 from trainmake.config.models import ExportSettings
+from trainmake.export import runner
 from trainmake.export.formats.base import Format, Runtime, output_shapes
+from trainmake.tables.rows import NamedArrays
 
 if TYPE_CHECKING:
     from onnx import ModelProto
     from torch import nn
 
     from trainmake.export.deployable import Deployable
-    from trainmake.tables.rows import NamedArrays
 
 _TEXT_PROPERTIES = ("fingerprint", "recipe", "task", "output", "activation")
 """Properties that hold plain text. The others hold JSON."""
@@ -36,7 +39,6 @@ class Onnx(Format):
         )
 
     def write(self, model: Deployable, path: Path, metadata: Mapping[str, Any]) -> dict[str, Any]:
-        import numpy as np
         import onnx
 
         example = model.real_rows(2 if model.dynamic_batch else 1)
@@ -71,17 +73,13 @@ class Onnx(Format):
         return graph
 
     def runtime(self) -> Runtime:
-        from trainmake.export import runner
-
         return Runtime(runner.onnxruntime)
 
-    def other_runtimes(self, model: Deployable, settings: ExportSettings) -> list[Runtime]:
-        from trainmake.export import runner
-
+    def runtimes(self, model: Deployable, settings: ExportSettings) -> list[Runtime]:
         runtimes = [Runtime(runner.opencv, required=model.opencv is True)] if model.opencv else []
         if settings.opencv_python:
             runtimes.append(Runtime(runner.opencv, os.path.expanduser(settings.opencv_python)))
-        return runtimes
+        return [self.runtime(), *runtimes]
 
     def read_metadata(self, path: Path) -> dict[str, Any]:
         import onnx

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from trainmake.config.models import ExportSettings
+from trainmake.export import runner
 from trainmake.export.formats.base import Format, Runtime
 
 if TYPE_CHECKING:
@@ -45,8 +46,6 @@ class Pte(Format):
         return None
 
     def runtime(self) -> Runtime:
-        from trainmake.export import runner
-
         return Runtime(runner.executorch)
 
     def read_metadata(self, path: Path) -> dict[str, Any]:

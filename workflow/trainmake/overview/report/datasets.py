@@ -25,11 +25,7 @@ _SHEET_BYTES = 150_000
 
 def dataset(state: State, name: str) -> dict[str, Any]:
     graph, index = state.graph, state.graph.job(Index, name)
-    caches = [
-        stage
-        for stage in graph.listed
-        if stage.inputs.get("index") is index and state.current(stage)
-    ]
+    caches = [s for s in graph.listed if s.inputs.get("index") is index and state.current(s)]
     skipped = {
         line["id"]: line["reason"]
         for stage in caches

@@ -33,32 +33,24 @@ def layout(state: State) -> dict[str, Any]:
     needed = set().union(*parents.values())
     for key in (key for key in list(parents) if key not in needed):
         place(key)
-    boxes = [
-        {
-            "kind": kind,
-            "name": name,
-            "x": x * _STEP_X + 2,
-            "y": y * _STEP_Y + 2,
-            "done": done[kind, name],
-        }
-        for (kind, name), (x, y) in places.items()
-    ]
-    arrows = []
-    for key, (x, y) in places.items():
-        for parent in sorted(parents[key]):
-            x0 = places[parent][0] * _STEP_X + 2 + _WIDTH
-            y0 = places[parent][1] * _STEP_Y + 2 + _HEIGHT // 2
-            x1, y1 = x * _STEP_X + 2, y * _STEP_Y + 2 + _HEIGHT // 2
-            path, gap = f"M{x0} {y0}", _STEP_X - _WIDTH
-            if x1 - x0 > gap:  # it runs between the rows, so that it passes behind no box
-                path = f"{path} l{gap // 2} {_STEP_Y // 2} H{x1 - gap}"
-                x0 = x1 - gap
-                y0 = y0 + _STEP_Y // 2
-            arrows.append(f"{path} C{x1 - 8} {y0} {x0 + 8} {y1} {x1} {y1}")
-    width, height = (max((place[axis] for place in places.values()), default=0) for axis in (0, 1))
+    corners = {key: (x * _STEP_X + 2, y * _STEP_Y + 2) for key, (x, y) in places.items()}
+    right, bottom = (max((each[axis] for each in corners.values()), default=2) for axis in (0, 1))
     return {
-        "boxes": boxes,
-        "arrows": arrows,
+        "boxes": [
+            {"kind": kind, "name": name, "x": x, "y": y, "done": done[kind, name]}
+            for (kind, name), (x, y) in corners.items()
+        ],
+        "arrows": [_arrow(corners[a], corners[b]) for b in corners for a in sorted(parents[b])],
         "box": (_WIDTH, _HEIGHT),
-        "size": (width * _STEP_X + _WIDTH + 4, (height + 1) * _STEP_Y),
+        "size": (right + _WIDTH + 2, bottom + _STEP_Y - 2),
     }
+
+
+def _arrow(start: tuple[int, int], end: tuple[int, int]) -> str:
+    """An SVG path between the boxes with those top left corners."""
+    x0, y0, x1, y1 = start[0] + _WIDTH, start[1] + _HEIGHT // 2, end[0], end[1] + _HEIGHT // 2
+    path, gap = f"M{x0} {y0}", _STEP_X - _WIDTH
+    if x1 - x0 > gap:  # a long arrow runs between the rows, so that it passes behind no box
+        path += f" l{gap // 2} {_STEP_Y // 2} H{x1 - gap}"
+        x0, y0 = x1 - gap, y0 + _STEP_Y // 2
+    return f"{path} C{x1 - 8} {y0} {x0 + 8} {y1} {x1} {y1}"

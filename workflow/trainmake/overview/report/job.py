@@ -1,7 +1,5 @@
 """The report's job. The page shows the state of the whole work folder, so it is not a stage."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from trainmake import __version__

@@ -98,30 +98,19 @@ def _model(state: State, name: str, among: int) -> dict[str, Any]:
     stage, task = graph.job(Model, name), task_named(settings.task_name(graph.config))
     training = Progress.of(stage, state)
     done, live = state.current(stage), files.read_json(stage.path / "live" / "run.json") or {}
-    if done:
-        pictures = [
-            stage.path / file for file in done.files if file.endswith(".png") and "/" not in file
-        ]
-    else:
-        pictures = (
-            sorted(stage.path.glob("live/*.png"))
-            if live.get("run") in {run.id for run in training.runs}
-            else []
-        )
+    pictures = [stage.path / file for file in done.files if "/" not in file] if done else []
+    if not done and live.get("run") in {run.id for run in training.runs}:
+        pictures = sorted(stage.path.glob("live/*"))
+    pictures = [path for path in pictures if path.suffix == ".png"]
     metric = done.summary.get("metric") if done else next(iter(training.latest()), None)
     exports: list[dict[str, Any]] = []
     for kind in formats_for(settings):
         export = graph.job(Export, name, kind)
-        if (
-            (meta := state.current(export))
-            or export.output.exists()
-            or kind in settings.export.formats
-        ):
+        if export.output.exists() or kind in settings.export.formats:
+            meta = state.current(export)
             exports.append({"file": export.target, "meta": meta, "problem": state.problem(export)})
-    traced = next(
-        (graph.results.root / export["file"] for export in exports if export["meta"]),
-        stage.path if done else None,
-    )
+    made = (graph.results.root / export["file"] for export in exports if export["meta"])
+    traced = next(made, stage.path if done else None)
     wanted = dict.fromkeys(("loss", metric))
     keys = [key for key in wanted if key and any(key in row for row in training.history)]
     each = _PICTURE_BYTES // among // max(len(keys) + len(pictures), 1)

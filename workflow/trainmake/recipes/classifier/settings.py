@@ -23,6 +23,7 @@ class ClassifierPhase(FineTuningPhase):
 
 
 class ClassifierSettings(ClassifierPhase, FineTuningSettings):
+    recipe_class = "trainmake.recipes.classifier.recipe:Classifier"
     usual_task = "classification"
     phase_type = ClassifierPhase
     extra_files = ("classes.csv", "classes.png", "predictions.csv")
@@ -51,9 +52,6 @@ class ClassifierSettings(ClassifierPhase, FineTuningSettings):
         if not self.features:
             ignored["feature_weight"] = "it names no `features`"
         return ignored
-
-    def implementation(self, config: Config) -> str:
-        return "trainmake.recipes.classifier.recipe:Classifier"
 
     def needs(self, config: Config) -> dict[str, Need]:
         if self.teacher and config.models[self.teacher].task_name(config) != self.usual_task:

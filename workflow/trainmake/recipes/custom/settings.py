@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from trainmake.config.augmentation import ViewSettings
-from trainmake.config.models import Need, Phase, TrainedSettings
+from trainmake.config.models import Need, Phase, TrainedSettings, source
 from trainmake.config.schema import Config
 from trainmake.datasets.base import PictureDataset
 from trainmake.errors import nearest
@@ -104,14 +104,8 @@ class CustomSettings(CustomPhase, TrainedSettings):
         elif self.data:
             needs["data"] = Need("samples", self.data)
         needs |= self.stored_needs(config, self.features, self.teacher)
-        if self.network:
-            needs["pretrained"] = Need(
-                "source", "hub", self.network, self.revision, setting="network"
-            )
-        if self.weights:
-            needs["weights"] = Need("source", "weights", self.weights)
-        files = {
-            f"files.{n}": Need("source", "file", name, setting="files")
-            for n, name in enumerate(self.files)
-        }
-        return needs | {"recipe": Need("source", "code", self.recipe)} | files
+        needs |= source("pretrained", "hub", self.network, self.revision, setting="network")
+        needs |= source("weights", "weights", self.weights) | source("recipe", "code", self.recipe)
+        for number, name in enumerate(self.files):
+            needs |= source(f"files.{number}", "file", name, setting="files")
+        return needs

@@ -6,11 +6,8 @@ from torch import Tensor, nn
 def _normed(
     convolution: nn.Conv2d | nn.ConvTranspose2d, activation: nn.Module | None = None
 ) -> list[nn.Module]:
-    return [
-        convolution,
-        nn.InstanceNorm2d(convolution.out_channels),
-        activation or nn.ReLU(inplace=True),
-    ]
+    norm = nn.InstanceNorm2d(convolution.out_channels)
+    return [convolution, norm, activation or nn.ReLU(inplace=True)]
 
 
 def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:

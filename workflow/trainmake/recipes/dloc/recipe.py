@@ -29,12 +29,9 @@ def read_parts(folder: Path, epoch: str) -> State:
         if path := next((folder / name for name in names if (folder / name).is_file()), None):
             state |= {f"{part}.{name}": value for name, value in weights.read(path)[0].items()}
         elif part != "offset_decoder":
-            there = (
-                examples(sorted(path.relative_to(folder) for path in folder.rglob("*.pth")), 6)
-                or "none"
-            )
+            there = examples(sorted(path.relative_to(folder) for path in folder.rglob("*.pth")), 6)
             raise UserError(
-                f"{folder} has none of {', '.join(names)}. Check `weights` and `epoch`. Its .pth files: {there}."
+                f"{folder} has none of {', '.join(names)}. Check `weights` and `epoch`. Its .pth files: {there or 'none'}."
             )
     return state
 
@@ -42,11 +39,8 @@ def read_parts(folder: Path, epoch: str) -> State:
 class DLoc(MapRecipe[DLocSettings, DLocPhase]):
     def read_weights(self, path: Path) -> State:
         state = read_parts(path, self.settings.epoch) if path.is_dir() else weights.read(path)[0]
-        if (
-            "network" not in self.context.inputs
-            and not self.settings.given
-            and not weights.under(state, "offset_decoder.")
-        ):
+        is_trained = "network" not in self.context.inputs and not self.settings.given
+        if is_trained and not weights.under(state, "offset_decoder."):
             raise UserError(f"{path} has no offset decoder, which training needs.")
         return state
 
@@ -63,19 +57,13 @@ class DLoc(MapRecipe[DLocSettings, DLocPhase]):
                 raise UserError(
                     f"models.{self.context.name}: the weights are for {first.shape[1]} access points, and the data has {access_points}."
                 )
-        return DLocNet(
-            access_points,
-            width,
-            offset_decoder=state is None or bool(weights.under(state, "offset_decoder.")),
-        )
+        whole = state is None or bool(weights.under(state, "offset_decoder."))
+        return DLocNet(access_points, width, offset_decoder=whole)
 
     def predict(self, network: nn.Module, batch: Batch) -> Tensor:
         features = batch["features"]
-        if (
-            features.device.type != "cpu"
-            or features[0, 0].numel() < _LARGE_MAP
-            or not isinstance(network, DLocNet)
-        ):
+        is_large = features.is_cpu and features[0, 0].numel() >= _LARGE_MAP
+        if not is_large or not isinstance(network, DLocNet):
             return super().predict(network, batch)
         with self.hardware.autocast():
             return fast.locate(network, features, fp32=self.hardware.precision == "fp32")
@@ -99,10 +87,8 @@ class DLoc(MapRecipe[DLocSettings, DLocPhase]):
         terms = {"location": F.mse_loss(location.float(), batch["location"])}
         if offset_free:
             terms["offset"] = F.mse_loss(offset_free[0].float(), batch["offset_free"])
-        return {
-            "loss": sum(terms.values(), step.phase.sparsity * location.float().abs().mean()),
-            **terms,
-        }
+        sparsity = step.phase.sparsity * location.float().abs().mean()
+        return {"loss": sum(terms.values(), sparsity), **terms}
 
     def parameters(self, network: nn.Module) -> int:
         named = network.named_parameters()

@@ -15,6 +15,7 @@ class DLocPhase(Phase):
 
 
 class DLocSettings(DLocPhase, OwnNetwork, TrainedSettings):
+    recipe_class = "trainmake.recipes.dloc.recipe:DLoc"
     usual_task = "localisation"
     phase_type = DLocPhase
     data_type = DLocMaps
@@ -32,9 +33,6 @@ class DLocSettings(DLocPhase, OwnNetwork, TrainedSettings):
         if self.weights or self.init_from:
             return {"width": "the given weights have their own"} | ignored
         return ignored | {"epoch": "there is no folder of weights to choose from"}
-
-    def implementation(self, config: Config) -> str:
-        return "trainmake.recipes.dloc.recipe:DLoc"
 
     def needs(self, config: Config) -> dict[str, Need]:
         return {"data": Need("samples", self.data), **self.own_needs()}

@@ -4,7 +4,7 @@ from typing import Any
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from trainmake.config.augmentation import ViewSettings
-from trainmake.config.models import Need, Phase, TrainedSettings
+from trainmake.config.models import Need, Phase, TrainedSettings, source
 from trainmake.config.schema import Config
 from trainmake.datasets.base import PictureDataset
 from trainmake.settings import UserPath, is_code
@@ -76,9 +76,7 @@ class FineTuningSettings(FineTuningPhase, TrainedSettings):
     def needs(self, config: Config) -> dict[str, Need]:
         needs = {"data": Need("images", self.data, "squash", self.image_size)}
         if self.is_pretrained:
-            needs["pretrained"] = Need(
-                "source", "hub", self.network, self.revision, setting="network"
+            return needs | source(
+                "pretrained", "hub", self.network, self.revision, setting="network"
             )
-        elif self.network:
-            needs["network"] = Need("source", "code", self.network)
-        return needs
+        return needs | source("network", "code", self.network)

@@ -48,11 +48,7 @@ class FrameNet(nn.Module):
         self.enlarge = nn.Conv2d(3, 12, 5, bias=False)
         with torch.no_grad():
             self.enlarge.weight.copy_(_bicubic_kernels())
-        for parameter in (
-            *self.head.parameters(),
-            *self.gain.parameters(),
-            *self.gate.parameters(),
-        ):
+        for parameter in nn.ModuleList([self.head, self.gain, self.gate]).parameters():
             nn.init.zeros_(parameter)
 
     def forward(self, hint: Tensor, state: Tensor) -> Tensor:

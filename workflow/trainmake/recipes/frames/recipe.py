@@ -77,11 +77,8 @@ class FrameGenerator(Recipe[FramesSettings, FramesPhase]):
     def _psnr(
         self, draw: Callable[[Tensor, Tensor], Tensor], table: Table, phase: FramesPhase | None
     ) -> float:
-        return float(
-            torch.cat(
-                [psnr(*self._draw(draw, batch, phase)) for batch in self.batches(table)]
-            ).mean()
-        )
+        scores = [psnr(*self._draw(draw, batch, phase)) for batch in self.batches(table)]
+        return float(torch.cat(scores).mean())
 
     def validate(self, network: nn.Module, phase: FramesPhase | None) -> dict[str, float]:
         return {
@@ -94,20 +91,14 @@ class FrameGenerator(Recipe[FramesSettings, FramesPhase]):
             self.held_out, max(min(1000 // self.layout["arrays"]["frame"]["shape"][1], 12), 2)
         )
         drawn, frame = self._draw(network, batch, phase)
-        return {
-            "frames": sheets.compare(
-                *map(to_pixels, (self._draw(bicubic, batch, phase)[0], drawn, frame)), columns=12
-            )
-        }
+        rows = (self._draw(bicubic, batch, phase)[0], drawn, frame)
+        return {"frames": sheets.compare(*map(to_pixels, rows), columns=12)}
 
     def report(self, network: nn.Module, folder: Path) -> dict[str, Any]:
         summary, table = super().report(network, folder), self.held_out
         states = table.columns["state"]
-        shuffled = Table(
-            table.records,
-            table.columns
-            | {"state": Column(states.array, np.random.default_rng(0).permutation(states.rows))},
-        )
+        mixed = Column(states.array, np.random.default_rng(0).permutation(states.rows))
+        shuffled = Table(table.records, table.columns | {"state": mixed})
         baseline = {"name": "bicubic enlargement", "val_psnr": summary.pop("val_bicubic_psnr")}
         return summary | {
             "baseline": baseline,

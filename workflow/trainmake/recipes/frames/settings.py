@@ -23,6 +23,7 @@ class FramesPhase(Phase):
 
 
 class FramesSettings(FramesPhase, OwnNetwork, TrainedSettings):
+    recipe_class = "trainmake.recipes.frames.recipe:FrameGenerator"
     usual_task = "generation"
     phase_type = FramesPhase
     data_type = Frames
@@ -44,9 +45,6 @@ class FramesSettings(FramesPhase, OwnNetwork, TrainedSettings):
 
     def ignored(self, config: Config) -> dict[str, str]:
         return super().ignored(config) | self.unused_by_network("width", "blocks")
-
-    def implementation(self, config: Config) -> str:
-        return "trainmake.recipes.frames.recipe:FrameGenerator"
 
     def needs(self, config: Config) -> dict[str, Need]:
         return {"data": Need("samples", self.data), **self.own_needs()}

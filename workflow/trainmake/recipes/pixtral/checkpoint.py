@@ -65,11 +65,9 @@ def sizes_of(config: Any) -> Sizes:
 def read_vision(folder: Path) -> State:
     """The vision tensors in fp32, under one naming. The language model is never read."""
     index = folder / "model.safetensors.index.json"
-    names = (
-        sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
-        if index.exists()
-        else ["model.safetensors"]
-    )
+    names = ["model.safetensors"]
+    if index.exists():
+        names = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
     state = {}
     for path in (folder / name for name in names):
         weights.refuse_pointer(path)

@@ -9,11 +9,7 @@ from torch.nn import functional as F
 
 from trainmake.recipes.pixtral import attention
 
-ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "silu": F.silu,
-    "gelu": F.gelu,
-    "relu": F.relu,
-}
+ACTIVATIONS: dict[str, Callable[..., Tensor]] = {"silu": F.silu, "gelu": F.gelu, "relu": F.relu}
 _TOWER_EPSILON = 1e-5
 
 
@@ -38,21 +34,16 @@ class RMSNorm(nn.Module):
         self.weight, self.epsilon = nn.Parameter(torch.ones(width)), epsilon
 
     def forward(self, values: Tensor) -> Tensor:
-        return (
-            values
-            * torch.rsqrt((values * values).mean(-1, keepdim=True) + self.epsilon)
-            * self.weight
-        )
+        scale = torch.rsqrt((values * values).mean(-1, keepdim=True) + self.epsilon)
+        return values * scale * self.weight
 
 
 def rotary_angles(sizes: Sizes, rows: int, columns: int) -> Tensor:
     """(1,patches,1,head/2): rows take the even frequencies, and columns the odd."""
     head = sizes.hidden // sizes.heads
     frequencies = 1 / sizes.theta ** (torch.arange(0, head, 2).float() / head)
-    y, x = (
-        axis.reshape(-1, 1)
-        for axis in torch.meshgrid(torch.arange(rows), torch.arange(columns), indexing="ij")
-    )
+    grid = torch.meshgrid(torch.arange(rows), torch.arange(columns), indexing="ij")
+    y, x = (axis.reshape(-1, 1) for axis in grid)
     return torch.cat([y * frequencies[::2], x * frequencies[1::2]], 1)[None, :, None]
 
 
@@ -64,11 +55,8 @@ class Layer(nn.Module):
         self.attention = nn.ModuleDict(
             {f"{name}_proj": nn.Linear(width, width, bias=False) for name in "qkvo"}
         )
-        shapes = {
-            "gate_proj": (width, sizes.mlp),
-            "up_proj": (width, sizes.mlp),
-            "down_proj": (sizes.mlp, width),
-        }
+        wider, narrower = (width, sizes.mlp), (sizes.mlp, width)
+        shapes = {"gate_proj": wider, "up_proj": wider, "down_proj": narrower}
         self.feed_forward = nn.ModuleDict(
             {name: nn.Linear(*shape, bias=False) for name, shape in shapes.items()}
         )
@@ -115,13 +103,8 @@ class Tower(nn.Module):
 class Projector(nn.Module):
     def __init__(self, sizes: Sizes, rows: int, columns: int) -> None:
         super().__init__()
-        self.grid = (
-            rows // sizes.merge,
-            sizes.merge,
-            columns // sizes.merge,
-            sizes.merge,
-            sizes.hidden,
-        )
+        merge = sizes.merge
+        self.grid = (rows // merge, merge, columns // merge, merge, sizes.hidden)
         self.norm = RMSNorm(sizes.hidden, sizes.projector_epsilon)
         self.patch_merger = nn.ModuleDict(
             {"merging_layer": nn.Linear(sizes.hidden * sizes.merge**2, sizes.hidden, bias=False)}
@@ -131,12 +114,8 @@ class Projector(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         # The channel is the slowest axis of a merged patch, as `unfold` orders it.
-        merged = (
-            self.norm(values)
-            .reshape(self.grid)
-            .permute(0, 2, 4, 1, 3)
-            .reshape(1, self.grid[0] * self.grid[2], -1)
-        )
+        squares = self.norm(values).reshape(self.grid).permute(0, 2, 4, 1, 3)
+        merged = squares.reshape(1, self.grid[0] * self.grid[2], -1)
         return self.linear_2(F.gelu(self.linear_1(self.patch_merger["merging_layer"](merged))))
 
 

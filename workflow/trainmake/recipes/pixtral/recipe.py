@@ -41,11 +41,8 @@ def trial_page(height: int, width: int) -> Array:
 
 class Pixtral(Recipe[PixtralSettings, Phase, VisionEncoder]):
     def build(self, state: State | None) -> VisionEncoder:
-        return VisionEncoder(
-            Sizes(**self.context.inputs["model"].json("network.json")),
-            self.settings.height,
-            self.settings.width,
-        )
+        sizes = Sizes(**self.context.inputs["model"].json("network.json"))
+        return VisionEncoder(sizes, self.settings.height, self.settings.width)
 
     def fit(self) -> tuple[VisionEncoder, dict[str, Any]]:
         with self.context.opened("weights") as folder:

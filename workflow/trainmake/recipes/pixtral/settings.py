@@ -2,12 +2,13 @@ from typing import Literal
 
 from pydantic import PositiveInt
 
-from trainmake.config.models import ExportSettings, ModelSettings, Need
+from trainmake.config.models import ExportSettings, ModelSettings, Need, source
 from trainmake.config.schema import Config
 from trainmake.settings import UserPath
 
 
 class PixtralSettings(ModelSettings):
+    recipe_class = "trainmake.recipes.pixtral.recipe:Pixtral"
     usual_task = "encoding"
     network_files = ("model.safetensors", "network.json")
     export_keys = ("attention", "query_block")
@@ -32,8 +33,5 @@ class PixtralSettings(ModelSettings):
         # The first release's blocked `.pte` held a layer's scores whole.
         return 2 if self.attention == "blocked" else 1
 
-    def implementation(self, config: Config) -> str:
-        return "trainmake.recipes.pixtral.recipe:Pixtral"
-
     def needs(self, config: Config) -> dict[str, Need]:
-        return {"weights": Need("source", "hub", self.weights, self.revision)}
+        return source("weights", "hub", self.weights, self.revision)

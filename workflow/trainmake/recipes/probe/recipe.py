@@ -69,18 +69,13 @@ class Probe(PhotoRecipe[ProbeSettings, Phase, nn.Module, Classification]):
         from trainmake.recipes.probe import selection
 
         train, features, target, groups = self._training
+        classes, top_k = self.task.classes, self.settings.top_k
         with _threads_for(features):
             scores = selection.cross_validate(
-                features, target, groups, self.task.classes, self.settings, self.context.seed
+                features, target, groups, classes, self.settings, self.context.seed
             )
             penalty = max(scores, key=lambda key: scores[key])
-            weights, biases = selection.fit(
-                features,
-                target,
-                [penalty],
-                self.settings.top_k,
-                multilabel=self.task.classes.multilabel,
-            )
+            weights, biases = selection.fit(features, target, [penalty], top_k, classes.multilabel)
         network = self.network(
             {"weight": torch.from_numpy(weights[0]), "bias": torch.from_numpy(biases[0])}
         )
@@ -90,14 +85,8 @@ class Probe(PhotoRecipe[ProbeSettings, Phase, nn.Module, Classification]):
                 parameter.mul_(factor)
         self._penalty = penalty
         tried = [{"penalty": key, "score": score} for key, score in scores.items()]
-        return network, {
-            "n_train": len(train),
-            "selection": {
-                "penalty": penalty,
-                "top_k": self.settings.top_k,
-                "cross_validation": tried,
-            },
-        }
+        chosen = {"penalty": penalty, "top_k": top_k, "cross_validation": tried}
+        return network, {"n_train": len(train), "selection": chosen}
 
     def report(self, network: nn.Module, folder: Path) -> dict[str, Any]:
         summary, found = super().report(network, folder), self._suspects(folder)
@@ -106,12 +95,8 @@ class Probe(PhotoRecipe[ProbeSettings, Phase, nn.Module, Classification]):
         parameters = backbone["parameters"] + self.parameters(network)
         for warning in summary["warnings"]:
             console.warn(f"{self.context.name}: {warning}")
-        return summary | {
-            "with_backbone": {
-                "parameters": parameters,
-                "latency_ms": round(backbone["latency_ms"] + summary["latency_ms"], 3),
-            }
-        }
+        latency = round(backbone["latency_ms"] + summary["latency_ms"], 3)
+        return summary | {"with_backbone": {"parameters": parameters, "latency_ms": latency}}
 
     def _suspects(self, folder: Path) -> dict[str, Any]:
         from trainmake.recipes.probe import selection
@@ -155,11 +140,8 @@ class Probe(PhotoRecipe[ProbeSettings, Phase, nn.Module, Classification]):
         backbone = loading.of_features(
             settings, inputs, self.context.opened, remote_code=bool(remote_code)
         )
-        return (
-            _OnImages(backbone, settings.get("pool", "max"), network)
-            .to(self.hardware.device)
-            .eval()
-        )
+        whole = _OnImages(backbone, settings.get("pool", "max"), network)
+        return whole.to(self.hardware.device).eval()
 
     @cached_property
     def takes_pictures(self) -> bool:
@@ -168,7 +150,5 @@ class Probe(PhotoRecipe[ProbeSettings, Phase, nn.Module, Classification]):
     def preprocessing(self) -> dict[str, Any]:
         if self.takes_pictures:
             return super().preprocessing()
-        return {
-            "kind": "arrays",
-            "protocol": self.context.inputs["features_train"].meta.summary["protocol"],
-        }
+        protocol = self.context.inputs["features_train"].meta.summary["protocol"]
+        return {"kind": "arrays", "protocol": protocol}

@@ -35,7 +35,6 @@ def fit(
     target: csr_array,
     penalties: Sequence[float],
     top_k: int | None,
-    *,
     multilabel: bool,
 ) -> tuple[Array, Array]:
     """For each penalty, weights (P,classes,D) and biases (P,classes) that take raw features."""
@@ -92,7 +91,7 @@ def cross_validate(
             target[rows[inside]],
             penalties,
             settings.top_k,
-            multilabel=classes.multilabel,
+            classes.multilabel,
         )
         logits = features[rows[outside]] @ weights.transpose(0, 2, 1) + biases[:, None]
         truth = target[rows[outside]].toarray().astype(np.float32)
@@ -121,6 +120,6 @@ def out_of_fold(
     for inside, outside in folds([groups[row] for row in rows], settings.folds):
         known = rows[inside]
         weights, biases = fit(
-            features[known], target[known], [penalty], settings.top_k, multilabel=classes.multilabel
+            features[known], target[known], [penalty], settings.top_k, classes.multilabel
         )
         yield rows[outside], features[rows[outside]] @ weights[0].T + biases[0]

@@ -8,6 +8,7 @@ from trainmake.settings import NEW
 
 
 class ProbeSettings(ModelSettings):
+    recipe_class = "trainmake.recipes.probe.recipe:Probe"
     usual_task = "classification"
     extra_files = ("classes.csv", "classes.png")
     export_options = ("input",)
@@ -29,9 +30,6 @@ class ProbeSettings(ModelSettings):
 
     def image_needs(self, config: Config) -> dict[str, Need]:
         return config.features[self.features].backbone_needs()
-
-    def implementation(self, config: Config) -> str:
-        return "trainmake.recipes.probe.recipe:Probe"
 
     def dataset(self, config: Config) -> str:
         return config.features[self.features].data

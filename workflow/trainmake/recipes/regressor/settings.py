@@ -3,7 +3,6 @@ from typing import Any
 
 from pydantic import Field
 
-from trainmake.config.schema import Config
 from trainmake.recipes.finetuning.settings import FineTuningPhase, FineTuningSettings
 
 
@@ -21,6 +20,7 @@ class RegressorPhase(FineTuningPhase):
 
 
 class RegressorSettings(RegressorPhase, FineTuningSettings):
+    recipe_class = "trainmake.recipes.regressor.recipe:Regressor"
     usual_task = "regression"
     phase_type = RegressorPhase
     extra_files = ("predictions.csv",)
@@ -31,6 +31,3 @@ class RegressorSettings(RegressorPhase, FineTuningSettings):
     @classmethod
     def implied_defaults(cls, entry: Mapping[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in super().implied_defaults(entry).items() if key == "lr"}
-
-    def implementation(self, config: Config) -> str:
-        return "trainmake.recipes.regressor.recipe:Regressor"

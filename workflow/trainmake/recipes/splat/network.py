@@ -39,13 +39,8 @@ class Encoder(nn.Module):
         self.conv = nn.Sequential()
         channels, width = 3, 32
         while size > 4:
-            self.conv.extend(
-                nn.Sequential(
-                    Halving(channels, width),
-                    nn.BatchNorm2d(width),
-                    nn.LeakyReLU(0.2, inplace=True),
-                )
-            )
+            self.conv.extend([Halving(channels, width), nn.BatchNorm2d(width)])
+            self.conv.append(nn.LeakyReLU(0.2, inplace=True))
             channels, width, size = width, min(2 * width, 512), size // 2
         self.fc_mu = nn.Linear(channels * size * size, LATENT)
         self.fc_lv = nn.Linear(channels * size * size, LATENT)

@@ -124,11 +124,9 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         with self.hardware.autocast():
             picture, packets, mu, logvar = network(image)
         mse, kl = nn.functional.mse_loss(picture, image.contiguous()), kl_by_dimension(mu, logvar)
-        beta = (
-            phase.beta * min(step.number / max(phase.beta_warmup * phase.steps, 1), 1)
-            if phase.beta_warmup
-            else phase.beta
-        )
+        beta = phase.beta
+        if phase.beta_warmup:
+            beta *= min(step.number / max(phase.beta_warmup * phase.steps, 1), 1)
         thin = floater(packets, phase.floater_sigma)
         loss = mse
         if phase.detail_weight:
@@ -161,10 +159,8 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         pairs = sheets.compare(
             batch["images"].cpu().numpy(), to_pixels(self.predict(network, batch)), columns=16
         )
-        return {
-            "reconstructions": pairs,
-            "samples": sheets.grid(to_pixels(self.samples(network, 64)), 8),
-        }
+        samples = sheets.grid(to_pixels(self.samples(network, 64)), 8)
+        return {"reconstructions": pairs, "samples": samples}
 
     def finalise(self, network: Autoencoder) -> None:
         if self.settings.fit_prior:
@@ -225,11 +221,8 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         def random(generator: np.random.Generator, count: int) -> NamedArrays:
             z = generator.standard_normal((count, LATENT))
             norms = np.geomspace(math.sqrt(LATENT), _LARGEST_Z_NORM, count)[:, None]
-            return {
-                "z_latent": (z * norms / np.linalg.norm(z, axis=1, keepdims=True)).astype(
-                    np.float32
-                )
-            }
+            z = z * norms / np.linalg.norm(z, axis=1, keepdims=True)
+            return {"z_latent": z.astype(np.float32)}
 
         return Deployable(
             module=Viewer(network, size),

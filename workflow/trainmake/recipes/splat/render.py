@@ -48,15 +48,8 @@ def unpack(raw: Tensor, anchors: Tensor, shapes: Shapes = _FREE) -> Packets:
     wave = 2 * math.pi * frequency
     colour = torch.tanh(r[:, 5:11])
     a, b = (torch.cat([colour[:, n : n + 1] for n in range(first, 6, 2)], 1) for first in (0, 1))
-    return Packets(
-        centre[:, 0:1],
-        centre[:, 1:2],
-        sigma,
-        wave * torch.cos(theta),
-        wave * torch.sin(theta),
-        a,
-        b,
-    )
+    x, y = centre[:, 0:1], centre[:, 1:2]
+    return Packets(x, y, sigma, wave * torch.cos(theta), wave * torch.sin(theta), a, b)
 
 
 def render_dense(packets: Packets, line: Tensor, group: int = 8) -> Tensor:

@@ -11,7 +11,7 @@ from pydantic import (
     model_validator,
 )
 
-from trainmake.config.models import Need, Phase, TrainedSettings
+from trainmake.config.models import Need, Phase, TrainedSettings, source
 from trainmake.config.schema import Config
 from trainmake.datasets.base import PictureDataset
 from trainmake.settings import NEW, Settings, UserPath
@@ -90,6 +90,7 @@ class SplatPhase(Phase):
 
 
 class SplatSettings(SplatPhase, TrainedSettings):
+    recipe_class = "trainmake.recipes.splat.recipe:Splat"
     usual_task = "generation"
     phase_type = SplatPhase
     extra_files = ("model2.pt",)
@@ -151,11 +152,6 @@ class SplatSettings(SplatPhase, TrainedSettings):
             )
         return ignored
 
-    def implementation(self, config: Config) -> str:
-        return "trainmake.recipes.splat.recipe:Splat"
-
     def needs(self, config: Config) -> dict[str, Need]:
         needs = {"data": Need("images", self.data, "crop", self.image_size)} if self.data else {}
-        return needs | (
-            {"weights": Need("source", "weights", self.weights)} if self.weights else {}
-        )
+        return needs | source("weights", "weights", self.weights)

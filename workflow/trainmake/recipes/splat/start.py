@@ -72,14 +72,8 @@ def _start_filters(encoder: Encoder, values: Tensor) -> None:
         raw = conv(values)
         # BatchNorm only centres and rescales them all alike, so their relative sizes are kept.
         variance = raw.var((0, 2, 3), correction=0) + 1e-4
-        norm.load_state_dict(
-            {
-                "running_mean": raw.mean((0, 2, 3)),
-                "running_var": variance,
-                "weight": (variance / variance.mean()).sqrt(),
-            },
-            strict=False,
-        )
+        norm.weight.copy_((variance / variance.mean()).sqrt())
+        norm.running_mean, norm.running_var = raw.mean((0, 2, 3)), variance
         values = F.leaky_relu(norm.eval()(raw), 0.2)
 
 

@@ -56,12 +56,8 @@ class Extraction:
             lambda key: recorded.opened(self.inputs[key], self.worker.threads),
             remote_code=stage.remote_code,
         )
-        if (
-            hardware.device.type == "cpu"
-            and not stage.remote_code
-            and hasattr(backbone.module, "set_attn_implementation")
-            and backbone.patch
-        ):
+        is_built_in = not stage.remote_code and hasattr(backbone.module, "set_attn_implementation")
+        if hardware.device.type == "cpu" and is_built_in and backbone.patch:
             from trainmake.recipes.backbones import cpu_kernels
 
             cpu_kernels.enable(backbone.module, hardware.precision)
@@ -126,12 +122,8 @@ class Extraction:
                     f"{self.stage.target}: the backbone gives values that are not finite. Check its weights, or set `precision: fp32`."
                 )
             vectors = iter(pooled)
-            yield from (
-                outcome
-                if outcome.reason
-                else Outcome({"pooled": next(vectors)}, notes=outcome.notes)
-                for outcome in outcomes
-            )
+            for each in outcomes:
+                yield each if each.reason else Outcome({"pooled": next(vectors)}, notes=each.notes)
 
     def rows(self) -> RowSpec:
         return RowSpec(

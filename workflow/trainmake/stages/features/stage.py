@@ -1,13 +1,11 @@
 """The stage of one split's pooled features, and its shards."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from trainmake.artifact import files
 from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.store import Entry
+from trainmake.cache.spec import RowSpec
 from trainmake.datasets.base import PictureDataset
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.paths import PathPattern, one_of
@@ -19,9 +17,6 @@ from trainmake.stages.cache import Shard, SplitCache
 from trainmake.stages.index import Index
 from trainmake.stages.source import Source
 from trainmake.tables.index import SPLITS
-
-if TYPE_CHECKING:
-    from trainmake.cache.spec import RowSpec
 
 _INPUT_KEYS = ("data", "backbone", "revision", "weights", "trust_remote_code")
 

@@ -1,7 +1,5 @@
 """A finished model, and the chunks of training that lead to it."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any

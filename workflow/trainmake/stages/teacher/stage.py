@@ -1,12 +1,11 @@
 """Teacher outputs: any finished model, run once over a split of its own dataset."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.store import Entry
+from trainmake.cache.builder import RowCache
+from trainmake.cache.spec import RowSpec
 from trainmake.config import editions
 from trainmake.config.augmentation import ViewSettings
 from trainmake.config.caches import TeacherSettings
@@ -19,9 +18,6 @@ from trainmake.stages.cache import Shard, SplitCache
 from trainmake.stages.index import Index
 from trainmake.stages.model.stage import Model
 from trainmake.tables.index import SPLITS
-
-if TYPE_CHECKING:
-    from trainmake.cache.spec import RowSpec
 
 
 class Teacher(SplitCache):
@@ -71,8 +67,6 @@ class Teacher(SplitCache):
         return Outputs(worker, self).rows()
 
     def build(self, worker: Worker, entry: Entry) -> Summary:
-        from trainmake.cache.builder import RowCache
-
         model = worker.result(self.model).meta.summary
         cost = model.get("with_backbone", model)
         return {

@@ -28,18 +28,10 @@ class Views:
         self._classes = classes
 
     def arrays(self) -> dict[str, tuple[tuple[int, ...], str]]:
-        arrays = {
-            "views": ((self._count, views.NUMBERS), "float32"),
-            "view_outputs": (
-                (self._count, self._top_k + 1 if self._top_k else self._classes),
-                "float16",
-            ),
-        }
-        return (
-            {**arrays, "view_classes": ((self._count, self._top_k), "int32")}
-            if self._top_k
-            else {**arrays}
-        )
+        kept = self._top_k + 1 if self._top_k else self._classes
+        arrays = {"views": (views.NUMBERS, "float32"), "view_outputs": (kept, "float16")}
+        arrays |= {"view_classes": (self._top_k, "int32")} if self._top_k else {}
+        return {name: ((self._count, width), dtype) for name, (width, dtype) in arrays.items()}
 
     def _chosen(self, picture: Array) -> Array:
         """(V,9), from the pixels alone, so that names, other photos and shards change nothing."""
