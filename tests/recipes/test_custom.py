@@ -9,6 +9,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
+from support.networks import save_timm
 from support.work import CHAIN, PHOTOS, ROOT, trained
 from trainmake.config.reading import read_yaml
 from trainmake.datasets.arrays import demo
@@ -136,3 +137,15 @@ def test_the_import_example_exports_a_network_from_elsewhere_without_a_step(work
         ).decode()
     )
     work.trainmake("verify", "results/sine.onnx")
+
+
+def test_the_example_with_a_task_gets_a_pretrained_network_and_the_tasks_scores(work, command):
+    save_timm("test_resnet", "tiny")
+    config = example(work, "task")
+    config["models"]["focal"] |= {"network": "./tiny", "image_size": 32, "steps": 60, "lr": 0.01}
+    work.photos(40).configure(**config | {"datasets": PHOTOS})
+    assert work.build("focal.onnx")["summary"]["metadata"]["classes"] == ["day", "night"]
+    summary = work.meta("models/focal")["summary"]
+    assert summary["val_accuracy"] == 1 > summary["baseline"]["val_accuracy"]
+    assert "night" in command("predict", "results/focal.onnx", "photos/night/0001.jpg")
+    assert "1.000" in command("evaluate", "results/focal.onnx", "--data", "photos")
