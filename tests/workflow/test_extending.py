@@ -1,4 +1,4 @@
-"""A dataset kind, a cache stage and an export format are each one module and one registration."""
+"""A task, a dataset kind, a cache stage and an export format are each one module and one registration."""
 
 import json
 import shutil
@@ -7,25 +7,54 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.work import ROOT, computed, trained
+from support.work import PHOTOS, ROOT, computed, trained
 
 pytestmark = pytest.mark.slow
 TOYS = ROOT / "tests/support/toys"
 
 
 def add(package, module, registry, name, listed_after, entry):
-    """Copy a module into the package, and give it its import and its entry in a registry."""
+    """Copy a module into the package, and give it an entry in a registry, and `name` an import."""
     shutil.copy(
         TOYS / f"{module.rpartition('.')[2]}.py", package / f"{module.replace('.', '/')}.py"
     )
     text = (package / registry).read_text()
     assert text.count(listed_after) == 1
     text = text.replace(listed_after, f"{listed_after} {entry}")
-    (package / registry).write_text(f"from trainmake.{module} import {name}\n{text}")
+    imports = f"from trainmake.{module} import {name}\n" if name else ""
+    (package / registry).write_text(imports + text)
 
 
-def test_toys_of_each_kind_run_through_snakemake(work, tmp_path):
-    workflow = shutil.copytree(ROOT / "workflow", tmp_path / "extended/workflow")
+@pytest.fixture
+def workflow(work, tmp_path):
+    """A copy of the workflow and its package, which the work folder's commands then run."""
+    copy = shutil.copytree(ROOT / "workflow", tmp_path / "extended/workflow")
+    work.env["PYTHONPATH"] = str(copy)
+    return copy
+
+
+def test_a_toy_task_is_trained_exported_run_evaluated_and_reported(work, workflow):
+    entry = '"first": Registered("trainmake.tasks.firstclass:FirstClass", on_photos=True),'
+    add(workflow / "trainmake", "tasks.firstclass", "tasks/registry.py", None, "] = {", entry)
+    work.photos(40).own_file("spotter.py")
+    model = {"recipe": "spotter.py:Spotter", "task": "first", "data": "photos", "image_size": 8}
+    model |= {"steps": 100, "lr": 0.1, "export": {"input": "photo"}}
+    work.configure(datasets=PHOTOS, models={"m": model}).snakemake()
+
+    summary = work.meta("models/m")["summary"]
+    assert summary["val_brier"] < 0.2 * summary["baseline"]["val_brier"]
+    shapes = work.meta("m.onnx")["summary"]["metadata"]["output_shapes"]
+    assert shapes == {"chance": [1], "brightness": [1]}
+    said = work.trainmake(
+        "predict", "results/m.onnx", "photos/day/0000.jpg", "photos/night/0001.jpg"
+    )
+    assert [line.split("\t")[1] for line in said.splitlines()] == ["is day", "is not day"]
+    table = work.trainmake("evaluate", "results/m.onnx", "--data", "photos")
+    assert all(words in table for words in ("brier", f"{summary['val_brier']:.2f}", "(its share)"))
+    assert "The photos that the spotter got most wrong" in work.read("report.html").decode()
+
+
+def test_toys_of_each_other_kind_run_through_snakemake(work, workflow):
     package = workflow / "trainmake"
     add(
         package,
@@ -35,7 +64,7 @@ def test_toys_of_each_kind_run_through_snakemake(work, tmp_path):
         ": Frames,",
         '"points": Points,',
     )
-    add(package, "stages.lengths", "stages/registry.py", "Lengths", "    Samples,", "Lengths,")
+    add(package, "stages.lengths", "jobs.py", "Lengths", "    Samples,", "Lengths,")
     add(
         package,
         "export.formats.affine",
@@ -46,7 +75,6 @@ def test_toys_of_each_kind_run_through_snakemake(work, tmp_path):
     )
     with (workflow / "rules/caches.smk").open("a") as rules:
         rules.write("\n\n" + (TOYS / "lengths.smk").read_text())
-    work.env["PYTHONPATH"] = str(workflow)
 
     Path("points.csv").write_text("".join(f"{3 * n},{4 * n}\n" for n in range(20)))
     work.own_file("line.py")
