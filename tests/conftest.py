@@ -4,14 +4,17 @@ import os
 for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ[variable] = "1"
 
+import sys  # noqa: E402
 from pathlib import Path  # noqa: E402
 
 import pytest  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402
 
+from support import warm  # noqa: E402
 from support.work import CHAIN, ROOT, Work, unavailable  # noqa: E402
 from trainmake.artifact import locks  # noqa: E402
 from trainmake.cli.main import main  # noqa: E402
+from trainmake.export import runner  # noqa: E402
 
 settings.register_profile(
     "seeded",
@@ -22,6 +25,19 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_runtimes():
+    """The gate runs each runtime in a process of its own, which need not import the runtime again."""
+    command = runner.command
+
+    def warm_command(python, *words):
+        return command(warm.python() if python == sys.executable else python, *words)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(runner, "command", warm_command)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -88,7 +88,7 @@ def kill_once(work, chance, longest):
         chance.choice(VICTIMS),
         chance.uniform(0, longest),
     )
-    process = work.start()
+    process = work.cold().start()
     while process.poll() is None and running_job(process)[0] is None:
         time.sleep(0.02)
     time.sleep(delay)
@@ -130,6 +130,7 @@ def soak(folder, config, kills, seed, longest=6.0):
         work, rounds = fresh(f"round-{rounds}"), rounds + 1
         while len(dealt) < kills and (kill := kill_once(work, chance, longest)):
             dealt.append(kill)
+        work.is_cold = False
         work.snakemake()
         assert exports(work) == exports(reference), f"{work.folder} ended with other bytes"
         for name in exports(work):

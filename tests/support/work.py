@@ -18,6 +18,7 @@ import pytest
 import yaml
 from PIL import Image
 
+from support import warm
 from trainmake.artifact.store import Results
 from trainmake.cli import init
 from trainmake.datasets.folders.demo import landscape
@@ -94,6 +95,16 @@ class Work:
         self.env = {**os.environ}
         self.flags = ["-p"]
         """By default, tests read the jobs' and Snakemake's whole account."""
+        self.is_cold = False
+
+    def cold(self):
+        """Start a fresh Python for each command from now on, as users do."""
+        self.is_cold = True
+        return self
+
+    @property
+    def python(self):
+        return sys.executable if self.is_cold else warm.python()
 
     def copy(self, folder):
         copied = Work(shutil.copytree(self.folder, folder, symlinks=True, dirs_exist_ok=True))
@@ -120,7 +131,7 @@ class Work:
         return Path(shutil.copy(FILES / name, self.folder))
 
     def command(self, *words):
-        return [sys.executable, "-m", "snakemake", "-j1", *words, *self.flags]
+        return [self.python, "-m", "snakemake", "-j1", *words, *self.flags]
 
     def run(self, command, ok=True):
         done = subprocess.run(
@@ -139,7 +150,7 @@ class Work:
         return self.run(self.command(*words), ok)
 
     def trainmake(self, *words, ok=True):
-        return self.run([sys.executable, "-m", "trainmake", *map(str, words)], ok)
+        return self.run([self.python, "-m", "trainmake", *map(str, words)], ok)
 
     def start(self, *words):
         """In a process group of its own."""
@@ -151,7 +162,7 @@ class Work:
                 env=self.env,
                 stdout=file,
                 stderr=file,
-                start_new_session=True,
+                process_group=0,
                 # A shell's background job would hand down an ignored SIGINT.
                 preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )

@@ -85,7 +85,7 @@ def test_two_processes_learn_what_one_does_and_a_run_may_change_between_them(wor
 
 @pytest.mark.slow
 def test_a_signal_to_one_stops_both_at_one_step_and_a_death_leaves_no_orphan(work):
-    plain(work, processes=2, steps=10**5, chunk_steps=10**5)
+    plain(work.cold(), processes=2, steps=10**5, chunk_steps=10**5)
     output = "results/models/m/chunks/100000.json"
 
     def ended(number, victim):
@@ -150,12 +150,13 @@ def test_random_kills_change_no_byte_of_a_run_in_two_processes(work):
         return sum(run.step() for run in runs(STORE))
 
     for victim in chance.sample(["group", "launcher", 0, 1], 4):
-        goal, run = step() + chance.randint(5, 40), work.start(output)
+        goal, run = step() + chance.randint(5, 40), work.cold().start(output)
         wait_until(lambda goal=goal: step() >= goal, run)
         family = psutil.Process(run.pid).children(True)
         pids = {"group": -run.pid, "launcher": family[0].pid}
         os.kill((pids | dict(enumerate(each.pid for each in family[1:])))[victim], signal.SIGKILL)
         assert run.wait(60)
         assert_gone(family)
+    work.is_cold = False
     work.snakemake(output)
     assert finished(work) == undisturbed

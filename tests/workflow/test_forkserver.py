@@ -20,7 +20,7 @@ STEPS = Path("steps.txt")
 @pytest.fixture
 def chunked(work):
     for name in ("watched.py", "forked.py"):
-        work.photos().own_file(name)
+        work.cold().photos().own_file(name)
     model = {"recipe": "forked.py:Forked", "data": "photos", "image_size": 8}
     work.configure(datasets=PHOTOS, models={"m": model | {"steps": 200, "chunk_steps": 100}})
     work.build("images/photos/crop8")

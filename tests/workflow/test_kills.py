@@ -15,12 +15,12 @@ pytestmark = pytest.mark.slow
 
 def kill_when(work, moment, *words, number=signal.SIGKILL):
     """`moment` is a condition, or a pattern for the file whose rename the job is held before."""
-    (work.folder / "hooks").mkdir(exist_ok=True)
-    shutil.copy(FILES / "pause.py", work.folder / "hooks/sitecustomize.py")
     plain, paused = work.env, work.folder / "paused"
-    work.env = (
-        plain if callable(moment) else plain | {"PYTHONPATH": "hooks", "PAUSE_BEFORE": moment}
-    )
+    work.env = plain if callable(moment) else plain | {"PAUSE_BEFORE": moment}
+    if work.is_cold:
+        (work.folder / "hooks").mkdir(exist_ok=True)
+        shutil.copy(FILES / "pause.py", work.folder / "hooks/sitecustomize.py")
+        work.env = work.env | {"PYTHONPATH": "hooks"}
     process, work.env = work.start(*words), plain
     wait_until(moment if callable(moment) else paused.exists, process)
     os.killpg(process.pid, number)
@@ -39,7 +39,8 @@ def test_kills_during_caching_training_and_export_change_no_byte(work, tmp_path)
     work.configure(**config | {"models": {"splat": SPLAT | {"save_seconds": 0}}})
     kill_when(work, r"blocks/1\.json", "results/splat.onnx")
     assert not (work.results / "images/photos/crop16/meta.json").exists()
-    assert computed(kill_when(work, "step-00000008-", "results/splat.onnx")) == 600 - 256
+    assert computed(kill_when(work.cold(), "step-00000008-", "results/splat.onnx")) == 600 - 256
+    work.is_cold = False
     assert not (work.results / "models/splat/chunks/12.json").exists()
     kill_when(work, r"work/model\.onnx", "results/splat.onnx")
     assert "continuing from step 7" in work.read("logs/train/splat/12.log").decode()
@@ -106,7 +107,7 @@ def test_killed_features_and_teacher_outputs_compute_only_their_missing_blocks(w
 
 
 def test_term_and_int_lose_no_step(work):
-    work.photos().own_file("watched.py")
+    work.cold().photos().own_file("watched.py")
     work.configure(
         datasets=PHOTOS,
         models={
@@ -119,6 +120,7 @@ def test_term_and_int_lose_no_step(work):
             }
         },
     )
+    work.build("images/photos/crop8")
     (steps := Path("steps.txt")).touch()
     for number in (signal.SIGTERM, signal.SIGINT):
         size = steps.stat().st_size
@@ -129,7 +131,7 @@ def test_term_and_int_lose_no_step(work):
             number=number,
         )
         assert "m: saved at step" in said
-    work.snakemake("results/models/m/DONE")
+    work.build("models/m")
     assert steps.read_text().split() == list(map(str, range(1500)))
 
 

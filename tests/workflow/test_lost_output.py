@@ -28,7 +28,7 @@ def start(work, output):
 
 
 def test_after_a_dead_reader_and_a_closed_terminal_no_step_is_lost(work):
-    work.photos().own_file("watched.py")
+    work.cold().photos().own_file("watched.py")
     model = {"recipe": "watched.py:Watched", "data": "photos", "image_size": 8, "steps": 400}
     work.configure(datasets=PHOTOS, models={"m": model}).build("images/photos/crop8")
     Path("steps.txt").touch()

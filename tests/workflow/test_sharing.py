@@ -5,7 +5,6 @@ import json
 import re
 import shutil
 import subprocess
-import sys
 import uuid
 from pathlib import Path
 
@@ -234,7 +233,7 @@ def test_a_damaged_file_is_not_sent(splats, folder, command):
 
 def start(work, *words):
     with (log := work.folder / f"{uuid.uuid4().hex}.log").open("w") as file:
-        command = [sys.executable, "-m", "trainmake", *words]
+        command = [work.python, "-m", "trainmake", *words]
         process = subprocess.Popen(command, cwd=work.folder, env=work.env, stdout=file, stderr=file)
     process.log = log
     return process
@@ -336,4 +335,4 @@ def test_a_password_in_the_url_is_refused_and_not_repeated(work, url):
 def test_snakemakes_own_storage_points_to_remote(work, tmp_path):
     flags = ["--default-storage-provider", "fs", "--default-storage-prefix", str(tmp_path)]
     (error,) = errors(work.photos().splat().snakemake(*flags, ok=False))
-    assert "Set `remote` in config.yaml" in error
+    assert "set `remote` in config.yaml" in error

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from support import warm
 from support.work import CLASSIFIER, FILES, POOLED, ROOT, Work, photo, wait_until
 
 pytestmark = pytest.mark.long
@@ -20,7 +21,7 @@ TINY = {
 
 
 def interrupted(work):
-    process = work.start()
+    process = work.cold().start()
     wait_until(lambda: list(work.results.glob("models/classifier/live/metrics.csv")), process)
     os.killpg(process.pid, signal.SIGINT)
     assert process.wait(120)
@@ -37,7 +38,7 @@ def test_the_tutorial_runs_from_top_to_bottom(tmp_path):
             photo(tmp_path / folder / f"{seed}.jpg", seed, time)
     photo(tmp_path / "photo.jpg", 99, "day")
     work, said = Work(tmp_path / "unused"), ""
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    path = f"{Path(warm.python()).parent}{os.pathsep}{os.environ['PATH']}"
     work.folder, work.env, work.flags = (
         tmp_path,
         work.env | {"HOME": str(tmp_path), "PATH": path},

@@ -1,0 +1,52 @@
+"""Usage: server.py LISTENER PYTHON. Each fork runs one client's arguments, as Python would."""
+
+import contextlib
+import gc
+import os
+import runpy
+import signal
+import sys
+from pathlib import Path
+
+gc.disable()
+sys.executable = sys.argv[2]  # so the processes that a fork starts are forks too
+
+import snakemake.cli  # noqa: E402
+
+from trainmake.cli.main import main as trainmake  # noqa: E402
+from trainmake.compute import forkserver  # noqa: E402
+
+# huggingface_hub and transformers are left out, because they read the environment when imported.
+MODULES = [
+    *("trainmake.snakemake.planner", "trainmake.cli.job", "trainmake.stages.model.completion"),
+    *("trainmake.export.gate", "trainmake.drawing.plots", "trainmake.decoders.loader"),
+    *("snakemake.workflow", "snakemake.executors.local", "torch._dynamo", "torch.onnx"),
+    *("onnx", "onnxruntime", "cv2", "sklearn.linear_model", "sklearn.metrics"),
+]
+
+
+def become(folder, group):
+    gc.enable()
+    os.chdir(folder)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with contextlib.suppress(PermissionError):  # SLURM and torchrun start other sessions
+        os.setpgid(0, int(group))
+    if "TRAINMAKE_LAUNCHER" in os.environ:  # a rank ends when its parent is no longer this process
+        os.environ["TRAINMAKE_LAUNCHER"] = str(os.getppid())
+    runpy.run_path(str(Path(__file__).parents[1] / "files/pause.py"))
+
+
+def run(words):
+    folder, group, option, first, *rest = words
+    become(folder, group)
+    sys.argv = [first, *rest]
+    try:
+        if option == "-c":
+            return exec(first, {}) or 0
+        return snakemake.cli.main(rest) if first == "snakemake" else trainmake(rest)
+    except SystemExit as ending:
+        return ending.code or 0
+
+
+snakemake.cli.get_argument_parser()  # this finds and imports the plugins
+sys.exit(forkserver.serve(int(sys.argv[1]), MODULES, run))
