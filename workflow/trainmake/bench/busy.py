@@ -25,12 +25,8 @@ def _one_core_busy() -> Iterator[None]:
 
 def measure(options: Options) -> Iterator[Line]:
     settings = SMALL_SPLAT | {"compile": False, "steps": 100_000, "val_steps": 100_000}
-    space = Workspace(
-        device="cpu",
-        precision=options.precision,
-        datasets=drawn(),
-        models={"splat": settings},
-    )
+    models = {"splat": settings}
+    space = Workspace(device="cpu", precision=options.precision, datasets=drawn(), models=models)
     run = space.training("splat").run_in(space.worker)
 
     def rate(count: int) -> float:

@@ -36,9 +36,5 @@ def measure(options: Options) -> Iterator[Line]:
         costs.append(whole / _CHUNKS - step)
         shares.append(100 * chunks * costs[-1] / (chunks * costs[-1] + settings["steps"] * step))
     detail = f"{statistics.median(costs):.2f} s a chunk, {step:.3g} s a step"
-    yield Line(
-        f"workflow overhead of {chunks} chunks of {settings['chunk_steps']} steps",
-        shares,
-        "%",
-        detail,
-    )
+    what = f"workflow overhead of {chunks} chunks of {settings['chunk_steps']} steps"
+    yield Line(what, shares, "%", detail)

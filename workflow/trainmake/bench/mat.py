@@ -45,10 +45,7 @@ def measure(options: Options) -> Iterator[Line]:
 
     sides = {"everything": everything, "read": read, "whole": whole}
     rates = Rates(sides, options.rounds, "samples", warm_up=False)
-    yield rates.ratio(
-        f"reading a {size / 1e9:.1f} GB .mat into row-major blocks, against one whole read",
-        "whole",
-        "read",
-    )
+    what = f"reading a {size / 1e9:.1f} GB .mat into row-major blocks, against one whole read"
+    yield rates.ratio(what, "whole", "read")
     yield rates.ratio("the same with hashing, joining and publishing", "whole", "everything")
     yield Line("its peak memory", memory, "MB")

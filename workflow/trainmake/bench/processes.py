@@ -20,12 +20,8 @@ def measure(options: Options) -> Iterator[Line]:
     for number in range(options.rounds):
         for count, found in rates.items():
             # Both sides continue one run, chunk after chunk.
-            space = Workspace(
-                device=device,
-                precision=options.precision,
-                datasets=drawn(),
-                models={"splat": settings | {"processes": count}},
-            )
+            config = {"datasets": drawn(), "models": {"splat": settings | {"processes": count}}}
+            space = Workspace(device=device, precision=options.precision, **config)
             run = space.training("splat").run_in(space.worker)
             space.run_apart(space.graph.job(Chunk, "splat", (2 * number + count) * _STEPS), count)
             found.append(run.progress()["steps_per_second"] * settings["batch"])

@@ -44,11 +44,8 @@ def run(arguments: Namespace) -> int:
             except UserError as fault:
                 console.error(str(fault))
                 faulty.add(name)
-        rows = [
-            _estimate(graph, name, indexes)
-            for name in models
-            if config.models[name].dataset(config) not in faulty
-        ]
+        sound = (name for name in models if config.models[name].dataset(config) not in faulty)
+        rows = [_estimate(graph, name, indexes) for name in sound]
     if estimates := [row for row in rows if row]:
         print()
         print_table(["model", "disk", "memory", "time"], estimates)
@@ -75,11 +72,8 @@ def _check_pictures(index: Index, dataset: PictureDataset, result: Result, threa
     items = [everything[place] for place in sheets.spread(len(everything), _DECODED)]
     how = imagefile.Preprocessing(fit="crop", size=8, max_pixels=dataset.max_pixels)
     outcomes = loader.decoded(index.root(), ([item] for item in items), how, threads)
-    unusable = [
-        f"{item['id']} ({outcome.reason})"
-        for item, (outcome,) in zip(items, outcomes, strict=True)
-        if outcome.reason
-    ]
+    pairs = zip(items, outcomes, strict=True)
+    unusable = [f"{item['id']} ({each.reason})" for item, (each,) in pairs if each.reason]
     sample = "" if len(items) == len(everything) else "a sample of "
     found = f"{index.name}: {len(unusable)} unusable of {sample}{len(items)}{': ' * bool(unusable)}{examples(unusable, 10)}"
     if len(unusable) == len(items) or len(unusable) > dataset.max_skipped * len(items):

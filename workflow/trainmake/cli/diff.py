@@ -51,14 +51,9 @@ def _unseen(old: Release, new: Release) -> list[Item]:
     """The newer model's held-out items that neither model trained on, alone or in their groups."""
     (content, groups), (more, _) = old.trained_on(), new.trained_on()
     content |= more
-    return [
-        item
-        for item in new.contents.items
-        if item["split"] != "train"
-        and item["sha256"]
-        and changes.content_of(item) not in content
-        and item.get("group") not in groups
-    ]
+    held_out = (item for item in new.contents.items if item["split"] != "train" and item["sha256"])
+    fresh = (item for item in held_out if changes.content_of(item) not in content)
+    return [item for item in fresh if item.get("group") not in groups]
 
 
 def _exports_for_photos(old: Release, new: Release) -> dict[Path, PhotoTask]:

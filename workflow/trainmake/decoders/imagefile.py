@@ -21,12 +21,10 @@ from trainmake.decoders import area, colour, jpeg, tiff
 from trainmake.decoders.picture import Picture, Pixels, Undecodable, refuse_huge
 from trainmake.settings import Fit
 
-SUFFIXES = frozenset(
-    [
-        *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".jp2", ".png", ".apng", ".bmp", ".webp"),
-        *(".gif", ".tif", ".tiff", ".avif", ".heic", ".heif", ".hif", ".ppm", ".pgm", ".pbm"),
-    ]
-)
+SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".jp2", ".png", ".apng", ".bmp", ".webp"),
+    *(".gif", ".tif", ".tiff", ".avif", ".heic", ".heif", ".hif", ".ppm", ".pgm", ".pbm"),
+}
 MOST_PIXELS = 300_000_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM", "JPEG2000")
 _OVERSAMPLING = {"area": 1.9, "bicubic": 3}
@@ -69,11 +67,8 @@ def looks_like_image(path: Path) -> bool:
         head = file.read(16)
     magic = (b"\xff\xd8\xff", b"\x89PNG", b"GIF87a", b"GIF89a", *tiff.MAGIC)
     brands = (b"WEBP", b"avif", b"avis", b"heic", b"heix", b"mif1")
-    return (
-        head.startswith(magic)
-        or head[8:12] in brands
-        or (head[:2] == b"BM" and head[6:10] == bytes(4))
-    )
+    is_bitmap = head[:2] == b"BM" and head[6:10] == bytes(4)
+    return head.startswith(magic) or head[8:12] in brands or is_bitmap
 
 
 def read(

@@ -81,12 +81,8 @@ def of_steps(space: Workspace, model: str) -> None:
             f"the loss in {precision}", _flat([found]), _flat([wanted]), _TOLERANCES[precision]
         )
         if precision == "fp32":
-            require_near(
-                "the gradient",
-                _flat(p.grad for p in ours),
-                _flat(p.grad for p in theirs),
-                _GRADIENT_TOLERANCE,
-            )
+            found, wanted = (_flat(p.grad for p in each) for each in (ours, theirs))
+            require_near("the gradient", found, wanted, _GRADIENT_TOLERANCE)
         # Adam would blow up the rounding of a gradient that should be zero.
         for own, other in pairs:
             if own.grad is not None and other.grad is not None:

@@ -21,12 +21,8 @@ from trainmake.tables.rows import Array
 @contextmanager
 def plot(target: Path | BinaryIO, width: float = 5.0, height: float = 3.2) -> Iterator[Axes]:
     """Yield axes, and then write them as a PNG."""
-    style = {
-        "text.parse_math": False,
-        "font.size": 9,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-    }
+    style: dict[str, object] = {"text.parse_math": False, "font.size": 9}
+    style |= {"axes.spines.top": False, "axes.spines.right": False}
     with matplotlib.rc_context(style):  # type: ignore[arg-type]
         figure = Figure((width, height), dpi=130, layout="constrained")
         axes = figure.subplots()
@@ -57,11 +53,8 @@ def gallery(
             )
             axes.imshow(picture)
             axes.set_axis_off()
-            lines = [
-                part
-                for line in map(console.printable, caption)
-                for part in textwrap.wrap(line, 23, max_lines=2, placeholder="…")
-            ]
+            wrap = textwrap.TextWrapper(23, max_lines=2, placeholder="…").wrap
+            lines = [part for line in caption for part in wrap(console.printable(line))]
             axes.text(
                 0, -0.03, "\n".join(lines[:5]), transform=axes.transAxes, fontsize=7, va="top"
             )

@@ -82,11 +82,8 @@ class Gate:
         if model.resize and self.format.longest_side:
             described["longest_side"] = self.format.longest_side
         dynamic = self.format.dynamic_batch and model.dynamic_batch and not model.resize
-        summary: dict[str, Any] = {
-            "metadata": described,
-            "batch": "dynamic" if dynamic else 1,
-            "eager_ms": round(eager_ms, 3),
-        }
+        summary: dict[str, Any] = {"metadata": described, "batch": "dynamic" if dynamic else 1}
+        summary["eager_ms"] = round(eager_ms, 3)
         summary |= self._write(candidate, described)
         if self.format.quantised:
             summary |= self._judge(candidate, first, wanted[0])

@@ -123,11 +123,8 @@ def main(source: str, function: str, file: str, work: str, threads: str, *output
             if latency < 2000:
                 latency = latency_ms(partial(run, inputs))
         np.savez(folder / f"out-{number}.npz", *(found[name] for name in outputs))
-    report = {
-        "version": version,
-        "latency_ms": round(latency, 3),
-        "peak_memory_mb": round(peak_memory_mb()),
-    }
+    cost = {"latency_ms": round(latency, 3), "peak_memory_mb": round(peak_memory_mb())}
+    report = {"version": version, **cost}
     (folder / "report.json").write_text(json.dumps(report))
 
 

@@ -71,11 +71,8 @@ def _ranked(state: State, recipe: str, dataset: str, names: list[str]) -> Rankin
         return None
     metric = first["metric"]
     settings = {name: state.graph.config.models[name].model_dump(mode="json") for name in names}
-    keys = [
-        key
-        for key, value in settings[names[0]].items()
-        if key != "export" and any(other[key] != value for other in settings.values())
-    ]
+    one, *others = settings.values()
+    keys = [key for key in one if key != "export" and any(each[key] != one[key] for each in others)]
     places = []
     for name in names:
         sizes = [

@@ -34,8 +34,5 @@ def other_folders(store: Store) -> list[Path]:
                 f"the work folder {folder} used this store and is not there now, so nothing was removed. "
                 f"If it has moved, run `snakemake -n` in it. Then delete {note}."
             )
-    return sorted(
-        folder
-        for folder in folders - {Path.cwd()}
-        if (folder / store.root).is_dir() and (folder / store.root).samefile(store.root)
-    )
+    stores = {folder: folder / store.root for folder in sorted(folders - {Path.cwd()})}
+    return [folder for folder, own in stores.items() if own.is_dir() and own.samefile(store.root)]

@@ -41,11 +41,8 @@ class Images(CacheStage):
 
     @classmethod
     def choices(cls, graph: Graph) -> dict[str, str]:
-        return {
-            "dataset": datasets_of(graph, PictureDataset),
-            "fit": "crop|squash",
-            "size": r"[1-9]\d{0,3}",
-        }
+        datasets = datasets_of(graph, PictureDataset)
+        return {"dataset": datasets, "fit": "crop|squash", "size": r"[1-9]\d{0,3}"}
 
     @classmethod
     def at(cls, graph: Graph, wildcards: Mapping[str, str]) -> Job:

@@ -69,11 +69,8 @@ class Index(FileStage):
         self._key = f"datasets.{name}"
         self._results = graph.results
         config = graph.config
-        self.tasks = {
-            key: model.task_name(config)
-            for key, model in config.models.items()
-            if model.dataset(config) == name
-        }
+        models = (each for each in config.models.items() if each[1].dataset(config) == name)
+        self.tasks = {key: model.task_name(config) for key, model in models}
         """The task of each model that learns from the dataset."""
         place = dataset.only("kind", "path", *dataset.file_keys)
         self._old_pin = graph.results.store.pin("listing", name, place)

@@ -32,11 +32,8 @@ class Tensor(Stage):
 
     @classmethod
     def optional(cls, graph: Graph) -> Iterable[Stage]:
-        return [
-            graph.job(cls, name, teacher.settings["split"])
-            for name in Teacher.candidates(graph)
-            for teacher in Teacher.splits(graph, name)
-        ]
+        teachers = ((name, Teacher.splits(graph, name)) for name in Teacher.candidates(graph))
+        return [graph.job(cls, name, t.settings["split"]) for name, each in teachers for t in each]
 
     def build(self, worker: Worker, entry: Entry) -> Summary:
         import torch

@@ -54,11 +54,8 @@ def _recomputed(function: Callable[..., Any], owner: nn.Module, *args: Any, **kw
 @contextmanager
 def _spare_buffers(owner: nn.Module) -> Iterator[None]:
     """The second pass must not count the batch again in BatchNorm's statistics."""
-    buffers = [
-        (module, name, value)
-        for module in owner.modules()
-        for name, value in module.named_buffers(recurse=False)
-    ]
+    modules = owner.modules()
+    buffers = [(m, name, value) for m in modules for name, value in m.named_buffers(recurse=False)]
     for module, name, value in buffers:
         setattr(module, name, value.clone())
     try:

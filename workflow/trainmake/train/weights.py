@@ -49,20 +49,14 @@ def _plain_values() -> list[Any]:
     makers = [np.float64().__reduce__()[0], np.empty(0).__reduce__()[0]]
     older = [(maker, f"numpy.core.multiarray.{getattr(maker, '__name__', '')}") for maker in makers]
     dtypes = {type(np.dtype(code)) for code in "?bhilqBHILQefdU"}
-    paths = [
-        (PurePosixPath, f"{home}.{system}Path")
-        for home in ("pathlib", "pathlib._local")
-        for system in ("Posix", "Windows")
-    ]
+    homes, systems = ("pathlib", "pathlib._local"), ("Posix", "Windows")
+    paths = [(PurePosixPath, f"{home}.{system}Path") for home in homes for system in systems]
     return [*makers, *older, *dtypes, *paths, np.dtype, np.ndarray, argparse.Namespace]
 
 
 def _is_state(value: object) -> bool:
-    return (
-        isinstance(value, dict)
-        and bool(value)
-        and all(isinstance(name, str) and isinstance(each, Tensor) for name, each in value.items())
-    )
+    items = value.items() if isinstance(value, dict) else ()
+    return bool(items) and all(isinstance(k, str) and isinstance(v, Tensor) for k, v in items)
 
 
 def read(path: Path) -> tuple[State, dict[str, Any]]:
@@ -70,11 +64,10 @@ def read(path: Path) -> tuple[State, dict[str, Any]]:
     head = refuse_pointer(path)
     try:
         with torch.serialization.safe_globals(_plain_values()):
-            content = (
-                safetensors.torch.load_file(path)
-                if head[8:9] == b"{"
-                else torch.load(path, "cpu", weights_only=True)
-            )
+            if head[8:9] == b"{":
+                content = safetensors.torch.load_file(path)
+            else:
+                content = torch.load(path, "cpu", weights_only=True)
     except (MemoryError, PermissionError):
         raise
     except Exception as fault:

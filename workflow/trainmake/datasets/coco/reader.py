@@ -60,11 +60,8 @@ def _sorted(ids: Any) -> list[Any]:
 
 
 def _not_found(source: layout.Source, files: DatasetFiles) -> UserError:
-    there = [
-        str(path.relative_to(files.root))
-        for pattern in ("*.json", "*/*.json")
-        for path in sorted(files.root.glob(pattern))
-    ]
+    paths = [*sorted(files.root.glob("*.json")), *sorted(files.root.glob("*/*.json"))]
+    there = [str(path.relative_to(files.root)) for path in paths]
     return UserError(
         f"{files.key}: {files.root} has no {source.file}. Check `path` and `{source.split or 'annotations'}`, or name "
         f"the file under `annotations`. Its JSON files: {examples(there, 8) or 'none'}."

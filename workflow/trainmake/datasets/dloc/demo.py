@@ -24,11 +24,9 @@ def simulate(count: int, seed: int, metres_per_pixel: float = 0.1) -> dict[str, 
     points = np.array([-0.2 - 0.2j, right - 0.2j, right + bottom, -0.2 + bottom])
     across, down = (random.uniform(0.2, side - 0.2, (count, 1)) for side in (width, height))
     device = across + 1j * down
-    mirrored = np.where(
-        random.random((count, 4)) < 0.5,
-        device.conj() + 2j * height * (points.imag < 0),
-        -device.conj() + 2 * width * (points.real < 0),
-    )
+    off_floor = device.conj() + 2j * height * (points.imag < 0)
+    off_side = -device.conj() + 2 * width * (points.real < 0)
+    mirrored = np.where(random.random((count, 4)) < 0.5, off_floor, off_side)
     strengths = (random.uniform(0.6, 1, (count, 4)), random.uniform(0.2, 0.9, (count, 4)))
     paths = [
         (source - points) * np.exp(1j * random.normal(0, 0.02, (count, 4)))

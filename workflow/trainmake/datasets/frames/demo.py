@@ -25,12 +25,8 @@ def draw(root: Path, count: int, height: int = 96, width: int = 64) -> None:
             ]
             ImageDraw.Draw(page).text((3, 1 - number % 4 * 3), "\n".join(lines), 0, font, spacing=3)
             draws = random.random(4)
-            night, warmth, toolbar, read = states[number] = (
-                draws[0] < 0.3,
-                draws[1],
-                draws[2] < 0.5,
-                draws[3],
-            )
+            states[number] = state = draws[0] < 0.3, draws[1], draws[2] < 0.5, draws[3]
+            night, warmth, toolbar, read = state
             light = np.array([250, 245 - 25 * warmth, 240 - 80 * warmth])
             paper, ink = (np.full(3, 20), light * 0.85) if night else (light, np.full(3, 25))
             frame = ink + (paper - ink) * (np.asarray(page)[..., None] / 255)

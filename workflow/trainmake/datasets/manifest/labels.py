@@ -62,11 +62,8 @@ def classes_in(cell: Cell, separator: str | None) -> list[str]:
 
 def ticked(rows: Sequence[Row], columns: Columns, name: str) -> list[Cell]:
     """Where each class has a column, the names of those that each row ticks."""
-    return [
-        [
-            columns.names[n]
-            for n in columns.label
-            if is_yes(row.text(n), f"{name}, line {row.line}, column {columns.names[n]}")
-        ]
-        for row in rows
-    ]
+
+    def is_ticked(row: Row, n: int) -> bool:
+        return is_yes(row.text(n), f"{name}, line {row.line}, column {columns.names[n]}")
+
+    return [[columns.names[n] for n in columns.label if is_ticked(row, n)] for row in rows]

@@ -100,23 +100,13 @@ class _Reader:
             contents.warnings.append(
                 f"{name}: {len(alone)} lines give no group: {examples(alone, 10)}"
             )
-        return [
-            _Entry(
-                name,
-                row.line,
-                row.text(columns.file),
-                label,
-                numbers,
-                _group_of(row, columns),
-                split or _split_of(row, columns, name),
-            )
-            for row, label, numbers in zip(
-                rows,
-                self._labels(rows, columns, name),
-                values.read(rows, columns, name),
-                strict=True,
-            )
-        ]
+        labels, numbers = self._labels(rows, columns, name), values.read(rows, columns, name)
+        entries = []
+        for row, label, value in zip(rows, labels, numbers, strict=True):
+            file, group = row.text(columns.file), _group_of(row, columns)
+            given = split or _split_of(row, columns, name)
+            entries.append(_Entry(name, row.line, file, label, value, group, given))
+        return entries
 
     def _labels(self, rows: list[Row], columns: Columns, name: str) -> Sequence[Cell | None]:
         if len(columns.label) > 1:

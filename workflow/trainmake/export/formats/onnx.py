@@ -129,6 +129,7 @@ def _traced(
     written: Any = io.BytesIO()  # the exporter takes a buffer, though it is not annotated so
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         # The dynamo exporter turns indexing into a Gather that OpenCV 4 refuses.
+        batches = {name: {0: "batch"} for name in [*example, *outputs]}
         torch.onnx.export(
             module,
             tuple(map(torch.from_numpy, example.values())),
@@ -137,9 +138,7 @@ def _traced(
             opset_version=17,
             input_names=list(example),
             output_names=list(outputs),
-            dynamic_axes={name: {0: "batch"} for name in [*example, *outputs]}
-            if dynamic_batch
-            else axes,
+            dynamic_axes=batches if dynamic_batch else axes,
         )
     return onnx.load_from_string(written.getvalue())
 

@@ -27,11 +27,8 @@ def quantised(
     source, result = scratch / "fp32.onnx", scratch / "int8.onnx"
     onnx.save(graph, source)
     # Weights take 7 bits, since 8 overflow the sums of a CPU without VNNI.
-    options = {
-        "per_channel": True,
-        "reduce_range": True,
-        "weight_type": quantization.QuantType.QInt8,
-    }
+    int8 = quantization.QuantType.QInt8
+    options = {"per_channel": True, "reduce_range": True, "weight_type": int8}
     logging.disable(logging.WARNING)  # it advises a step that the exporter has already taken
     try:
         if calibration is None:

@@ -75,11 +75,8 @@ def lower(
 def _operators(graph: torch.fx.GraphModule) -> tuple[int, Counter[str]]:
     from executorch.devtools.backend_debug import get_delegation_info
 
-    counts = [
-        count
-        for count in get_delegation_info(graph).delegation_by_operator.values()
-        if count.op_type != "getitem"
-    ]
+    operators = get_delegation_info(graph).delegation_by_operator.values()
+    counts = [count for count in operators if count.op_type != "getitem"]
     return sum(count.delegated for count in counts), +Counter(
         {count.op_type: count.non_delegated for count in counts}
     )

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,12 +27,8 @@ _SHEET_BYTES = 150_000
 def dataset(state: State, name: str) -> dict[str, Any]:
     graph, index = state.graph, state.graph.job(Index, name)
     caches = [s for s in graph.listed if s.inputs.get("index") is index and state.current(s)]
-    skipped = {
-        line["id"]: line["reason"]
-        for stage in caches
-        if (stage.path / "skipped.jsonl").exists()
-        for line in files.read_lines(stage.path / "skipped.jsonl")
-    }
+    lists = filter(Path.exists, (stage.path / "skipped.jsonl" for stage in caches))
+    skipped = {line["id"]: line["reason"] for path in lists for line in files.read_lines(path)}
     images = [stage for stage in caches if isinstance(stage, Images)]
     largest = max(images, key=lambda stage: stage.settings["size"], default=None)
     sheet = next((path for stage in caches if (path := stage.path / "sheet.png").exists()), None)
@@ -64,11 +61,8 @@ def _photos(state: State, cache: Stage) -> list[dict[str, str]]:
         picture.save(png := io.BytesIO(), "PNG")
         record, names = table.records[row], [classes[place]["name"] for place in labels[row]]
         names += [f"{value:.4g}" for value in record.get("values", ()) if value is not None]
-        shown.append(
-            {
-                "picture": embedded(png.getvalue(), 2 * _SHEET_BYTES // _PHOTOS_SHOWN),
-                "label": ", ".join(names) or str(record["id"]).rpartition("/")[2],
-                "about": f"{record['id']} ({record['split']})",
-            }
-        )
+        picture = embedded(png.getvalue(), 2 * _SHEET_BYTES // _PHOTOS_SHOWN)
+        label = ", ".join(names) or str(record["id"]).rpartition("/")[2]
+        about = f"{record['id']} ({record['split']})"
+        shown.append({"picture": picture, "label": label, "about": about})
     return shown

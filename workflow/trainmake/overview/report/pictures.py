@@ -36,14 +36,9 @@ def curves(histories: Mapping[str, Sequence[Mapping[str, float]]], key: str) -> 
             # Phases may measure at different sizes, so their lines are not joined.
             for phase, part in itertools.groupby(rows, lambda row: row["phase"]):
                 steps, values = zip(*((row["step"], row[key]) for row in part), strict=True)
-                axes.plot(
-                    steps,
-                    values,
-                    ".-" if len(steps) < 30 else "-",
-                    color=f"C{number}" if named else "0.8",
-                    zorder=2 + named,
-                    label=name[-60:] if named and not phase else None,
-                )
+                line, colour = ".-" if len(steps) < 30 else "-", f"C{number}" if named else "0.8"
+                label = name[-60:] if named and not phase else None
+                axes.plot(steps, values, line, color=colour, zorder=2 + named, label=label)
         axes.set(xlabel="step", title=key)
         if several:
             axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(0, -0.2), fontsize=8)

@@ -25,24 +25,18 @@ class Family:
 
 
 _VIT = Family(has_cls=True, must_interpolate=True)
-_CLIP = Family(
-    True,
-    True,
-    "CLIPVisionModel",
-    ((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)),
-)
+_CLIP_STATISTICS = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
+_CLIP = Family(True, True, "CLIPVisionModel", _CLIP_STATISTICS)
 _SIGLIP = Family(False, True, "SiglipVisionModel", ((0.5,) * 3, (0.5,) * 3))
 FAMILIES = {
-    **dict.fromkeys(
-        ("dinov2", "dinov2_with_registers", "dinov3_vit", "beit"), Family(has_cls=True)
-    ),
+    **dict.fromkeys(("dinov2", "dinov2_with_registers"), Family(has_cls=True)),
+    **dict.fromkeys(("dinov3_vit", "beit"), Family(has_cls=True)),
     **dict.fromkeys(("vit", "deit", "vit_msn"), _VIT),
     "ijepa": Family(must_interpolate=True),
     **dict.fromkeys(("clip", "clip_vision_model"), _CLIP),
     **dict.fromkeys(("siglip", "siglip_vision_model"), _SIGLIP),
-    **dict.fromkeys(
-        ("resnet", "regnet", "convnext", "convnextv2", "mobilenet_v2", "swin"), Family()
-    ),
+    **dict.fromkeys(("resnet", "regnet", "convnext", "convnextv2"), Family()),
+    **dict.fromkeys(("mobilenet_v2", "swin"), Family()),
 }
 _HIERARCHICAL = ("convnext", "convnextv2", "swin")
 """Their `patch_size` is only their first stride."""

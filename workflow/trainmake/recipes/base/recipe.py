@@ -204,13 +204,10 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
         """What a student adds to its summary: itself, its teacher and the baseline, side by side."""
         key, cost = summary["metric"], self.context.inputs["teacher_val"].meta.summary["teacher"]
         own = {"parameters": self.parameters(network), "latency_ms": summary["latency_ms"]}
-        return {
-            "comparison": [
-                {"name": "student", key: summary[key], **own},
-                {"name": "teacher", key: teacher_score, **cost},
-                {**summary["baseline"], "parameters": 0, "latency_ms": None},
-            ]
-        }
+        student = {"name": "student", key: summary[key], **own}
+        teacher = {"name": "teacher", key: teacher_score, **cost}
+        baseline = {**summary["baseline"], "parameters": 0, "latency_ms": None}
+        return {"comparison": [student, teacher, baseline]}
 
     def latency_ms(self, network: NetworkT) -> float:
         batch = self.sample(self.held_out, 1)

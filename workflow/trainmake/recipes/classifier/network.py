@@ -43,11 +43,8 @@ def for_other_classes(state: State, network: Network, classes: Sequence[str]) ->
     state |= {
         k: v for k, v in fresh.items() if k in (_NAMES, "confidence") or k.startswith("projector.")
     }
-    sized = (
-        k
-        for k in reversed(fresh)
-        if k.endswith("weight") and k in state and not k.startswith("projector.")
-    )
+    weights = (k for k in reversed(fresh) if k.endswith("weight") and k in state)
+    sized = (k for k in weights if not k.startswith("projector."))
     last = next(sized, "").removesuffix("weight")
     for key in (
         key for key in (f"{last}weight", f"{last}bias") if len(state.get(key, ())) == len(known)

@@ -36,11 +36,8 @@ class MapNet(nn.Module):
             self.sizes.append(((self.sizes[-1][0] + 1) // 2, (self.sizes[-1][1] + 1) // 2))
         widths = [min(2 << level, 6) * channels for level in range(len(self.sizes) - 1)]
         steps = list(itertools.pairwise(widths))
-        self.stem = nn.Sequential(
-            nn.Conv2d(access_points, widths[0], 5, 2, 2, bias=False),
-            nn.BatchNorm2d(widths[0]),
-            nn.ReLU(),
-        )
+        first = nn.Conv2d(access_points, widths[0], 5, 2, 2, bias=False)
+        self.stem = nn.Sequential(first, nn.BatchNorm2d(widths[0]), nn.ReLU())
         self.down = nn.ModuleList(
             _separable(fine, coarse, 2) + _separable(coarse, coarse) for fine, coarse in steps
         )
@@ -79,11 +76,8 @@ class MapStudent(MapRecipe[DistillSettings, DistillPhase]):
         location = self.predict(network, batch)
         labels = F.mse_loss(location, batch["location"])
         teacher = F.mse_loss(location, batch["outputs"].float())
-        return {
-            "loss": step.phase.alpha * labels + (1 - step.phase.alpha) * teacher,
-            "labels": labels,
-            "teacher": teacher,
-        }
+        loss = step.phase.alpha * labels + (1 - step.phase.alpha) * teacher
+        return {"loss": loss, "labels": labels, "teacher": teacher}
 
     def shown(self, network: nn.Module, batch: Batch) -> list[Tensor]:
         return [*super().shown(network, batch), batch["outputs"]]

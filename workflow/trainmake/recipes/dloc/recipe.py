@@ -21,11 +21,8 @@ def read_parts(folder: Path, epoch: str) -> State:
     """The authors' folder of state dicts, one a part, in any of its three layouts."""
     state: State = {}
     for part in ("encoder", "decoder", "offset_decoder"):
-        names = (
-            f"{part}/{epoch}_net_{part}.pth",
-            f"{epoch}_net_{part}.pth",
-            f"baseline_{part}_{epoch}.pth",
-        )
+        file = f"{epoch}_net_{part}.pth"
+        names = f"{part}/{file}", file, f"baseline_{part}_{epoch}.pth"
         if path := next((folder / name for name in names if (folder / name).is_file()), None):
             state |= {f"{part}.{name}": value for name, value in weights.read(path)[0].items()}
         elif part != "offset_decoder":

@@ -35,12 +35,9 @@ class FrameNet(nn.Module):
         deviation = states.std(0, correction=0)
         self.register_buffer("state_mean", states.mean(0))
         self.register_buffer("state_scale", torch.where(deviation > 1e-6, deviation, 1))
-        self.embed = nn.Sequential(
-            nn.Linear(states.shape[1], 2 * width),
-            nn.ReLU(),
-            nn.Linear(2 * width, 2 * width),
-            nn.ReLU(),
-        )
+        wide = 2 * width
+        layers = nn.Linear(states.shape[1], wide), nn.ReLU(), nn.Linear(wide, wide), nn.ReLU()
+        self.embed = nn.Sequential(*layers)
         self.stem, self.place = nn.Conv2d(3, width, 3, padding=1), nn.Conv2d(2, width, 1)
         self.blocks = nn.ModuleList(Block(width) for _ in range(blocks))
         self.head, self.gain = nn.Conv2d(width, 12, 3, padding=1), nn.Linear(2 * width, 12)

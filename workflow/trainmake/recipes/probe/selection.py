@@ -86,23 +86,14 @@ def cross_validate(
     rows = np.random.default_rng(seed).permutation(len(features))[:_SELECTION_ROWS]
     scores = []
     for inside, outside in folds([groups[row] for row in rows], settings.folds):
-        weights, biases = fit(
-            features[rows[inside]],
-            target[rows[inside]],
-            penalties,
-            settings.top_k,
-            classes.multilabel,
-        )
+        fold = features[rows[inside]], target[rows[inside]]
+        weights, biases = fit(*fold, penalties, settings.top_k, classes.multilabel)
         logits = features[rows[outside]] @ weights.transpose(0, 2, 1) + biases[:, None]
         truth = target[rows[outside]].toarray().astype(np.float32)
-        scores.append(
-            [
-                classes.score(truth, each)
-                if classes.multilabel
-                else (truth * log_softmax(each, 1)).sum(1).mean()
-                for each in logits
-            ]
-        )
+        if classes.multilabel:
+            scores.append([classes.score(truth, each) for each in logits])
+        else:
+            scores.append([(truth * log_softmax(each, 1)).sum(1).mean() for each in logits])
     return dict(zip(penalties, map(float, np.mean(scores, 0)), strict=True))
 
 

@@ -212,11 +212,9 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
 
     def deployable(self, network: Autoencoder) -> Deployable:
         size = self.settings.export.render_size or network.size
-        codes = (
-            network.enc(to_unit(self.sample(self.held_out, 64)["images"]))[0].numpy()
-            if self.settings.data
-            else _normal(64)
-        )
+        codes = _normal(64)
+        if self.settings.data:
+            codes = network.enc(to_unit(self.sample(self.held_out, 64)["images"]))[0].numpy()
 
         def random(generator: np.random.Generator, count: int) -> NamedArrays:
             z = generator.standard_normal((count, LATENT))

@@ -75,11 +75,8 @@ def _from_runs(recipe: Recipe, runs: list[Run], folder: Path) -> tuple[nn.Module
         for run in runs
         if (meta := run.entry.meta())
     ]
-    return network, {
-        "steps": int(history[-1]["step"]),
-        "checkpoint": recipe.keeps,
-        "phases": phases,
-    }
+    steps = int(history[-1]["step"])
+    return network, {"steps": steps, "checkpoint": recipe.keeps, "phases": phases}
 
 
 def estimate(stage: Model, trial: Trial, rehearsed: Meta, size: float) -> Cost:

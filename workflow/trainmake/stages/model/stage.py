@@ -149,16 +149,13 @@ class Chunk(Part):
             self._advise_on_length(run)
         weights = run.last_weights()
         assert weights is not None
+        step = phase.first_step + run.step()
         return {
             "step": self.step,
             "phase": phase.number,
             "run": run.id,
             "fingerprint": run.entry.fingerprint,
-            "checkpoint": {
-                "path": str(weights),
-                "step": phase.first_step + run.step(),
-                "sha256": file_hash(weights),
-            },
+            "checkpoint": {"path": str(weights), "step": step, "sha256": file_hash(weights)},
         }
 
     def _advise_on_length(self, run: Run) -> None:

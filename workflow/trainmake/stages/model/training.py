@@ -50,11 +50,8 @@ class Training(Stage):
         if number == 0 and model.init_from:
             place = f"models.{name}.init_from"
             self.inputs["init_from"] = source(graph, place, "weights", model.init_from)
-        self.settings = {
-            **self.spec.fingerprinted(finished=False),
-            **self.phase.fingerprinted(),
-            "precision": graph.config.precision,
-        }
+        self.settings = self.spec.fingerprinted(finished=False) | self.phase.fingerprinted()
+        self.settings["precision"] = graph.config.precision
 
     @classmethod
     def choices(cls, graph: Graph) -> dict[str, str]:

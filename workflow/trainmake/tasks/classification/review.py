@@ -72,12 +72,11 @@ def mistakes(found: Sequence[Answer], photos: Photos, folder: Path, *, multilabe
     if multilabel:
         return {}
     sizes, pairs = Counter(a.label for a in val), Counter((a.label, a.predicted) for a in wrong)
-    return {
-        "confusions": [
-            {"label": label, "taken_for": predicted, "photos": count, "of": sizes[label]}
-            for (label, predicted), count in pairs.most_common(_CONFUSIONS)
-        ]
-    }
+    confusions = [
+        {"label": label, "taken_for": predicted, "photos": count, "of": sizes[label]}
+        for (label, predicted), count in pairs.most_common(_CONFUSIONS)
+    ]
+    return {"confusions": confusions}
 
 
 def each_class(classes: Classes, val: Scored, folder: Path) -> Summary:
@@ -111,11 +110,8 @@ def _plot(names: list[str], scores: Array, shares: Array, measure: str, path: Pa
     with plot(path, height=1.1 + 0.15 * len(order)) as axes:
         axes.barh(range(len(order)), scores[order], label=measure)
         axes.plot(shares[order], range(len(order)), "k|", label="chance")
-        axes.set_yticks(
-            range(len(order)),
-            [_shortened(console.printable(names[place])) for place in order],
-            fontsize=7,
-        )
+        labels = [_shortened(console.printable(names[place])) for place in order]
+        axes.set_yticks(range(len(order)), labels, fontsize=7)
         axes.set(xlim=(0, 1), ylim=(-0.6, len(order) - 0.4))
         axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
 

@@ -46,14 +46,10 @@ def write(
     """
     resembles = {row: held_out[place]["id"] for _, row, place in reversed(copies)}
     order = sorted(range(len(found)), key=lambda row: -found[row].doubt)
-    spreadsheet.write(
-        folder / "suspects.csv",
-        ["id", "label", "suggested", "score", "near_duplicate"],
-        (
-            [(a := found[n]).record["id"], a.label, a.predicted, a.doubt, resembles.get(n)]
-            for n in order
-        ),
-    )
+    ranked = ((found[n], resembles.get(n)) for n in order)
+    lines = ([a.record["id"], a.label, a.predicted, a.doubt, twin] for a, twin in ranked)
+    header = ["id", "label", "suggested", "score", "near_duplicate"]
+    spreadsheet.write(folder / "suspects.csv", header, lines)
     wrong = [found[row] for row in order if found[row].doubt > 0]
     captions = [
         (f"labelled {a.label}", f"looks like {a.predicted}", short_name(a.record))
@@ -62,18 +58,11 @@ def write(
     show(folder / "suspects.png", photos, [a.record for a in wrong[:SHOWN]], captions)
     pairs = [(found[row].record, held_out[place]) for _, row, place in copies]
     shown = [record for pair in pairs[: SHOWN // 2] for record in pair]
-    show(
-        folder / "near_duplicates.png",
-        photos,
-        shown,
-        [(r["split"], short_name(r)) for r in shown],
-    )
+    sides = [(record["split"], short_name(record)) for record in shown]
+    show(folder / "near_duplicates.png", photos, shown, sides)
     warning = (
         f"{len(pairs)} held-out photos are near copies of training photos, which flatters the results: "
         f"{examples(held['id'] for _, held in pairs)}. If they show the same things, give them a group."
     )
-    return {
-        "n_suspects": len(wrong),
-        "n_near_duplicates": len(pairs),
-        "warnings": [warning] * bool(pairs),
-    }
+    warnings = [warning] if pairs else []
+    return {"n_suspects": len(wrong), "n_near_duplicates": len(pairs), "warnings": warnings}
