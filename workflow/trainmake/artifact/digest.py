@@ -19,5 +19,5 @@ def bytes_hash(data: bytes) -> str:
 
 
 def value_hash(value: object) -> str:
-    """A 96-bit name for a JSON value, whatever the order of its keys."""
+    """Return a 96-bit hash of a JSON value. The order of keys does not matter."""
     return bytes_hash(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())[:24]

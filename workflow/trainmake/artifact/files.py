@@ -1,4 +1,4 @@
-"""Writes that leave the old file or the whole new one, through a kill or a power cut."""
+"""Atomic writes: after a kill or a power cut, a path holds the old file or the whole new file."""
 
 import contextlib
 import fcntl
@@ -22,7 +22,7 @@ def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
-        # On macOS that stops at the drive's cache. Network shares refuse to go further.
+        # On macOS, fsync stops at the drive's cache. Network shares refuse F_FULLFSYNC.
         if full := getattr(fcntl, "F_FULLFSYNC", None):
             with contextlib.suppress(OSError):
                 fcntl.fcntl(descriptor, full)
@@ -40,7 +40,7 @@ def rename(source: Path, target: Path) -> None:
 def replacing(path: Path, *, flush: bool = True) -> Iterator[Path]:
     """Yield a temporary path that becomes `path` if the block succeeds.
 
-    Without `flush` a power cut may damage the file, so its reader must be able to tell.
+    Without `flush`, a power cut may damage the file, so the reader must be able to detect damage.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{_PARTIAL}")
@@ -52,7 +52,7 @@ def replacing(path: Path, *, flush: bool = True) -> Iterator[Path]:
 
 
 def sweep(folder: Path, name: str = "*") -> None:
-    """Remove what killed writers left in a folder. The caller holds the lock on `name`."""
+    """Remove the temporary files that killed writers left. The caller holds the lock on `name`."""
     for path in folder.glob(f".{name}.*{_PARTIAL}"):
         path.unlink(missing_ok=True)
 
@@ -81,7 +81,7 @@ def write_json(path: Path, value: object) -> None:
 
 
 def read_json(path: Path) -> Any:
-    """The value in one of our own files, or None where it is absent or damaged."""
+    """Return the value in a JSON file that trainmake wrote, or None if the file is absent or damaged."""
     try:
         return json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -100,7 +100,7 @@ def read_lines(path: Path) -> Iterator[Any]:
 
 
 def parse_lines(lines: Iterable[bytes]) -> list[Any]:
-    """Together, which is three times as fast as one by one."""
+    """Parse JSON lines as one array, which is three times as fast as parsing each line."""
     return list(json.loads(b"[%s]" % b",".join(lines)))
 
 

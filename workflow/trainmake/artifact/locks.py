@@ -1,7 +1,7 @@
 """File locks. The kernel drops them when their holder dies, so none is ever stale.
 
-They are plain `flock`s. Where a file system has none, filelock falls back to marker files, which
-no other host would ever break after a kill.
+They are plain `flock`s. The filelock library is avoided: on a file system without locks it falls
+back to marker files, which no other host would ever remove after a kill.
 """
 
 import errno
@@ -59,7 +59,7 @@ def hold(path: Path, what: str | None) -> Iterator[None]:
 
 
 def is_held(path: Path) -> bool:
-    """It asks with a shared lock, so that two who ask at once do not see each other."""
+    """Whether the lock is held. The test takes a shared lock, so two tests do not block each other."""
     try:
         with path.open("rb") as file:
             return not _take(file.fileno(), fcntl.LOCK_SH | fcntl.LOCK_NB, path)

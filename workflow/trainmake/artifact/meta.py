@@ -69,7 +69,7 @@ class Meta(BaseModel):
 
     @classmethod
     def read(cls, path: Path) -> "Meta | None":
-        """The record at `path`, or None where it is absent or damaged."""
+        """Return the record at `path`, or None if the file is absent or damaged."""
         if not isinstance(value := files.read_json(path), dict):
             return None
         check_format(value.get("format"), path)
@@ -87,7 +87,7 @@ class Meta(BaseModel):
         inputs: Mapping[str, InputFacts],
         after: str | None = None,
     ) -> "Meta":
-        """The record of a result that is yet to be made."""
+        """Return the record, with its fingerprint, of a result that is yet to be built."""
         content = {name: read.files for name, read in inputs.items()}
         fingerprint = value_hash([stage, version, settings, content, after])
         record = {"stage": stage, "version": version, "settings": settings, "inputs": inputs}
@@ -108,7 +108,7 @@ def check_format(found: object, path: Path) -> None:
 
 
 def run_facts(started: datetime, **facts: object) -> dict[str, Any]:
-    """The `run` section: what made the result, and when."""
+    """Return the `run` section of a meta.json: the software that made the result, and when."""
     versions = {"trainmake": __version__, "python": platform.python_version()}
     versions |= {
         name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules
@@ -125,7 +125,7 @@ def run_facts(started: datetime, **facts: object) -> dict[str, Any]:
 
 
 def _git_commit() -> str | None:
-    """The commit of the work folder's repository, if it is in one."""
+    """Return the git commit of the work folder, or None outside a repository."""
     command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
     try:
         described = subprocess.run(command, capture_output=True, text=True, timeout=10)

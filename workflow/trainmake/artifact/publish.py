@@ -1,4 +1,4 @@
-"""Results as users see them: put in place from the store, and checked before anything trusts them."""
+"""Publishing results from the store into results/, and checking their hashes before use."""
 
 import contextlib
 import glob
@@ -18,9 +18,9 @@ _NAMES = ".published"
 
 
 def publish(entry: Entry, meta: Meta, meta_path: Path) -> None:
-    """Put a finished entry's files beside `meta_path`, and then write that.
+    """Put a finished entry's files beside `meta_path`, and then write `meta_path` itself.
 
-    A result that is one file has `<its name>.meta.json`, and takes its name from that.
+    A single-file result takes its name from `meta_path`, which is `<name>.meta.json`.
     """
     folder = meta_path.parent
     meta_path.unlink(missing_ok=True)
@@ -40,13 +40,13 @@ def publish(entry: Entry, meta: Meta, meta_path: Path) -> None:
 
 
 def published_names(folder: Path) -> set[str]:
-    """The files that were last published in a result's folder, as against those of the user."""
+    """Return the names last published in a result's folder. Any other files there are the user's."""
     return set(files.read_json(folder / _NAMES) or ())
 
 
 def _place(source: Path, target: Path) -> None:
     files.sweep(target.parent, glob.escape(target.name))
-    # People overwrite weights and exports in place, which through a link would alter the store.
+    # People overwrite weights and exports in place, which would alter the store through a hard link.
     large_array = source.suffix == ".npy" and source.stat().st_size >= _LARGE_BYTES
     (files.link if large_array else files.copy)(source, target)
 
@@ -60,7 +60,7 @@ class Result:
     store: Store
 
     def is_intact(self, name: str) -> bool:
-        """Whether a file has its recorded hash. A large one is read again only after a change."""
+        """Whether a file has its recorded hash. A large file is hashed again only after it changes."""
         path, facts = self.folder / name, self.meta.files[name]
         if facts.bytes < _LARGE_BYTES or not path.is_file():
             return facts.matches(path)
@@ -69,12 +69,12 @@ class Result:
         if checked.get() == seen:
             return True
         if intact := facts.matches(path):
-            with contextlib.suppress(OSError):  # it only saves time, and the disk may be read-only
+            with contextlib.suppress(OSError):  # only a cache, and the disk may be read-only
                 checked.set(seen)
         return intact
 
     def file(self, name: str) -> Path:
-        """The path of one of its files, known to match the recorded hash."""
+        """Return the path of a result file, first restoring the file from the store if it is damaged."""
         if not self.is_intact(name):
             self._restore(name)
         return self.folder / name

@@ -1,7 +1,7 @@
 """A remote store: a folder, a bucket or any other place that fsspec can name.
 
-A file lies in `objects/` under its own hash, and a small JSON record that is written after its
-files names them. So a reader never sees half an entry, and two writers cannot spoil each other's.
+Each file is stored in `objects/` under its hash. An entry's JSON record names its files and is
+written last, so a reader never sees half an entry, and two writers cannot corrupt each other's work.
 """
 
 import contextlib
@@ -20,11 +20,11 @@ from trainmake.artifact.meta import FileFacts
 from trainmake.errors import UserError
 
 _BUCKETS = {"s3", "gs", "abfs"}
-"""Where an upload appears whole by itself, and there are no folders to make."""
+"""Protocols on which an upload is atomic, and there are no folders to make."""
 _OPTIONS = {"s3": {"config_kwargs": {"connect_timeout": 5, "retries": {"max_attempts": 0}}}}
 _UPLOADS = {"s3": {"chunksize": 16 << 20, "max_concurrency": 4}}
 _DOWNLOADS = {"s3": {"max_concurrency": 1}}
-"""One stream. With more, s3fs holds many whole parts in memory."""
+"""Download in one stream. With more streams, s3fs holds many whole parts in memory."""
 _MOST_PARTS = 9000
 _SHOWN_BYTES = 32 << 20
 
@@ -57,7 +57,7 @@ class Remote:
             advice = "Run `pip install s3fs`" if scheme == "s3" else fault
             raise UserError(f"config: remote: {scheme}:// cannot be opened. {advice}.") from None
         system, root = fsspec.url_to_fs(self.url, **_OPTIONS.get(scheme, {}))
-        system.dircache.use_listings_cache = False  # some systems refuse it as an argument
+        system.dircache.use_listings_cache = False  # some file systems refuse this as an argument
         if scheme == "file" and not Path(root).parent.is_dir():
             raise NotADirectoryError(f"{Path(root).parent} is not there, or not mounted")
         return system, root.rstrip("/")
@@ -74,7 +74,7 @@ class Remote:
             yield self._place[0], f"{self._place[1]}/{name}"
         except UserError:
             raise
-        except Exception as fault:  # each file system's library has its own
+        except Exception as fault:  # each file system's library has its own exception types
             reason = str(fault).strip().partition("\n")[0] or type(fault).__name__
             raise Unreachable(f"the remote {self.url} cannot be used: {reason}") from fault
 
@@ -83,7 +83,7 @@ class Remote:
             return not system.exists(path)
 
     def sizes(self, folder: str) -> dict[str, int]:
-        """The files in one of its folders."""
+        """Return the size of each file in a remote folder, by file name."""
         with self._reaching(folder) as (system, path):
             with contextlib.suppress(FileNotFoundError):
                 listed = system.ls(path, detail=True)
@@ -91,7 +91,7 @@ class Remote:
             return {}
 
     def read(self, name: str) -> Any:
-        """A record, or None if there is none."""
+        """Return the JSON record called `name`, or None if the remote has no such record."""
         with self._reaching(f"{name}.json") as (system, path):
             try:
                 data = system.cat_file(path)
@@ -127,7 +127,7 @@ class Remote:
             for each in (arriving, path):
                 system.makedirs(each.rpartition("/")[0], exist_ok=True)
             try:
-                # The plain copy reports its progress, which a local folder's own does not.
+                # The base class's copy reports progress; the local file system's does not.
                 AbstractFileSystem.put_file(system, str(file), arriving, callback=callback)
                 system.mv(arriving, path)
             except BaseException:
@@ -136,7 +136,7 @@ class Remote:
                 raise
 
     def get(self, facts: FileFacts, target: Path, title: str) -> None:
-        """`target` appears only if what arrives has those facts."""
+        """Download a file. `target` appears only if the download has the size and hash in `facts`."""
         from fsspec import AbstractFileSystem
 
         if not re.fullmatch("[0-9a-f]{64}", facts.sha256):
@@ -158,7 +158,7 @@ class Remote:
 
 
 class Faults:
-    """Lets the rest of a push or a pull go on when one thing in it cannot."""
+    """Reports and counts the errors of a push or a pull, so that the other items can go on."""
 
     count = 0
 
@@ -178,7 +178,7 @@ class Faults:
 
 @contextlib.contextmanager
 def _shown(title: str, size: int) -> Iterator[Any]:
-    """An fsspec callback that shows a large file's progress."""
+    """Yield an fsspec callback that shows the progress of a large file's transfer."""
     from fsspec.callbacks import Callback
 
     if size < _SHOWN_BYTES:

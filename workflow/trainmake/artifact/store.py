@@ -1,4 +1,4 @@
-"""The store: one folder a fingerprint, where work survives Snakemake deleting a job's outputs."""
+"""The store: one folder for each fingerprint, where work survives Snakemake deleting a job's outputs."""
 
 import re
 import shutil
@@ -16,7 +16,7 @@ from trainmake.artifact.meta import FileFacts, Meta
 
 @dataclass(frozen=True)
 class Results:
-    """The folder that stages are published in. Only `trainmake check` uses another than results/."""
+    """The folder that stages are published in. This is results/, except during `trainmake check`."""
 
     root: Path = Path("results")
 
@@ -41,7 +41,7 @@ class Store:
 
     @property
     def is_linked(self) -> bool:
-        """Whether it lies outside the work folder, where other work folders may use it too."""
+        """Whether the store is outside the work folder, where other work folders may share it."""
         return not self.root.resolve().is_relative_to(Path.cwd())
 
     @property
@@ -49,23 +49,23 @@ class Store:
         return self.root / "locks"
 
     def lock(self, name: str, what: str) -> AbstractContextManager[None]:
-        """Hold a lock, first waiting for whoever else is working on `what`."""
+        """Hold the lock `name`, waiting if need be. `what` names the work in the waiting message."""
         return locks.hold(self.lock_folder / name, what)
 
     @contextmanager
     def claim(self) -> Iterator[bool]:
-        """Be the one run that works in this store if there is none, and yield whether that held."""
+        """Try to become the only run that works in this store, and yield whether that succeeded."""
         with ExitStack() as held:
             if alone := held.enter_context(locks.attempt(self.lock_folder / _RUN)):
                 held.enter_context(locks.hold(self.lock_folder / _RUNNING, None))
             yield alone
 
     def is_claimed(self) -> bool:
-        """Asking takes a lock for a moment, so it is a second one, for which a run would wait."""
+        """Whether a run holds the store. A second lock is tested, so that testing cannot make `claim` fail."""
         return locks.is_held(self.lock_folder / _RUNNING)
 
     def has_working_job(self) -> bool:
-        """A job outlives a `snakemake` that was killed, and then holds only its own locks."""
+        """Whether any job holds a lock. A job can outlive a killed `snakemake`, and so the run's claim."""
         others = (path for path in self.lock_folder.iterdir() if path.name not in (_RUN, _RUNNING))
         return any(map(locks.is_held, others))
 
@@ -75,7 +75,7 @@ _RUN, _RUNNING = "run", "running"
 
 @dataclass(frozen=True)
 class Entry:
-    """A result, finished once it has a meta.json. Until then `work/` holds its progress."""
+    """One result's folder in the store. It is finished once it has a meta.json; `work/` holds progress."""
 
     store: Store
     fingerprint: str
@@ -102,7 +102,7 @@ class Entry:
 
     @contextmanager
     def lock_shard(self, shard: int, what: str) -> Iterator[None]:
-        """Shards work side by side, but none starts while the whole entry is locked."""
+        """Hold one shard's lock. Shards run in parallel, but none starts while the entry is locked."""
         with ExitStack() as held:
             with self.lock(what):
                 held.enter_context(self.store.lock(f"{self.fingerprint}.{shard}", what))
@@ -112,15 +112,15 @@ class Entry:
         return sorted(self.store.lock_folder.glob(f"{self.fingerprint}.*"))
 
     def damaged(self, meta: Meta) -> list[str]:
-        """The files that lack the hashes in the entry's record. Asking needs no lock."""
+        """Return the names of the files that do not match their hashes in `meta`. No lock is needed."""
         return [name for name, facts in meta.files.items() if not facts.matches(self.folder / name)]
 
     def intact(self) -> Meta | None:
-        """The record, if the entry is finished and every hash holds. Asking needs no lock."""
+        """Return the record if the entry is finished and every hash matches. No lock is needed."""
         return meta if (meta := self.meta()) and not self.damaged(meta) else None
 
     def intact_or_reopened(self) -> Meta | None:
-        """The same for the holder of the entry's lock. A damaged entry becomes unfinished again."""
+        """Like `intact`, but mark a damaged entry as unfinished. The caller holds the entry's lock."""
         if (meta := self.meta()) is None or not (damaged := self.damaged(meta)):
             return meta
         (self.folder / "meta.json").unlink()
@@ -167,7 +167,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Pin:
-    """A choice that is made once and then obeyed: a device, a precision, a hub revision."""
+    """A small JSON value kept in the store for later jobs, such as a chosen device or hub revision."""
 
     store: Store
     name: str

@@ -1,4 +1,4 @@
-"""A tag: some exports as they were, with their config and the records of their whole lineage."""
+"""A tag: a named copy of some exports, with their config and the records of their whole lineage."""
 
 import contextlib
 import re
@@ -29,11 +29,11 @@ class Record(BaseModel):
     exports: list[str]
     files: dict[str, FileFacts]
     lineage: dict[str, Meta]
-    """Each ancestor's meta.json as it was published then, by its fingerprint."""
+    """Each ancestor's meta.json as it was when the tag was made, by fingerprint."""
 
 
 def read_record(folder: Path) -> Record | None:
-    """That of the tag in a folder, if it holds one."""
+    """Return the record of the tag in `folder`, or None if the folder holds no tag."""
     if not (path := folder / RECORD).exists():
         return None
     try:
@@ -97,7 +97,7 @@ class Tag:
             self.folder.rename(Path(going, self.name))
 
     def offered(self, remote: Remote) -> Record | None:
-        """The remote's tag of this name. It refuses if that is another than the one here."""
+        """Return the remote's tag of this name, if any. Raise if it differs from the local tag."""
         if (value := remote.read(name := f"tags/{self.name}")) is None:
             return None
         theirs = parsed(Record, value, name)
@@ -111,7 +111,7 @@ class Tag:
         return theirs
 
     def send(self, transfer: Transfer, *, again: bool) -> None:
-        """Its own files, and then its record. The entries of its lineage must have gone first."""
+        """Upload the tag's files, and then its record. The caller first sends the lineage's entries."""
         record, remote = self.record(), transfer.remote
 
         def is_there() -> bool:

@@ -15,7 +15,7 @@ from trainmake.artifact.store import Entry, Pin, Store
 
 R = TypeVar("R", bound=BaseModel)
 Files = Mapping[str, FileFacts]
-"""By their paths inside one folder."""
+"""Each file's size and hash, by its path inside one folder."""
 
 
 class Transfer:
@@ -30,7 +30,7 @@ class Transfer:
         return self.remote.sizes("objects")
 
     def _damaged(self, digest: str) -> Pin:
-        """Set when a file arrives damaged, so that a push from here sends it again."""
+        """Return the flag that marks a remote file as damaged, so that a push from here replaces the file."""
         return self.store.pin("damaged", self.remote.url, digest)
 
     def has_all(self, listed: Files) -> bool:
@@ -40,7 +40,7 @@ class Transfer:
         )
 
     def send_files(self, folder: Path, listed: Files, *, again: bool = False) -> None:
-        """Those that the remote lacks, or with `again` all of them."""
+        """Upload the listed files that the remote lacks, or all of them with `again`."""
         for name, facts in listed.items():
             if again or not self.has_all({name: facts}):
                 self.remote.put(folder / name, facts, name)
@@ -49,7 +49,7 @@ class Transfer:
                 self.moved += facts.bytes
 
     def fetch_files(self, listed: Files, folder: Path, waiting: Path) -> None:
-        """None reaches `folder` until all have arrived whole. Until then they are kept in `waiting`."""
+        """Download the listed files into `waiting`, and move them to `folder` once all are intact."""
         for name in listed:
             parts = PurePosixPath(name).parts
             if not parts or "/".join(parts) != name or ".." in parts or not name.isprintable():
@@ -71,7 +71,7 @@ class Transfer:
         shutil.rmtree(waiting)
 
     def meta(self, fingerprint: str) -> Meta | None:
-        """The record of the remote's finished entry."""
+        """Return the record of the remote's finished entry, or None if there is no such entry."""
         if (record := self.remote.read(name := f"entries/{fingerprint}")) is None:
             return None
         meta = parsed(Meta, record, name)
@@ -81,7 +81,7 @@ class Transfer:
         return meta
 
     def send(self, entry: Entry) -> bool:
-        """Send a finished entry, unless the remote has a whole one. Returns whether it was sent."""
+        """Upload a finished entry unless the remote has a complete copy. Return whether it was sent."""
         if (meta := entry.meta()) is None:
             return False
         try:
@@ -95,7 +95,7 @@ class Transfer:
         return True
 
     def fetch(self, entry: Entry) -> Meta | None:
-        """Finish an entry from the remote, if that has it. The caller holds the entry's lock."""
+        """Download an entry if the remote has it, and return its record. The caller holds the entry's lock."""
         if meta := self.meta(entry.fingerprint):
             self.fetch_files(meta.files, entry.folder, entry.work / "arriving")
             meta.write(entry.folder / "meta.json")
@@ -104,7 +104,7 @@ class Transfer:
 
 
 def parsed(kind: type[R], record: Any, name: str) -> R:
-    """A record from the remote, which anyone who can write there may have changed."""
+    """Validate a record from the remote, which anyone with write access may have changed."""
     try:
         check_format(record["format"], Path(f"{name}.json on the remote"))
         return kind.model_validate(record)

@@ -1,1 +1,1 @@
-"""The one row cache. Images, samples, pooled features and teacher outputs are all built on it."""
+"""The row cache, on which images, samples, pooled features and teacher outputs are all built."""

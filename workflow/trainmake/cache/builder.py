@@ -1,9 +1,9 @@
 """Computes rows in blocks that survive a kill, then joins the blocks into `.npy` files.
 
-Each block is a file of its own, so shards on different machines never write to one page. Its
-status is written after its data and holds its checksums, so neither is flushed: a block that a
+Each block is a file of its own, so shards on different machines never write to one page. A block's
+status file is written after its data and holds its checksums, so neither is flushed: a block that a
 power cut spoils is computed again. Joining moves the blocks one by one, so the disk holds each
-row about once. A block whose rows another cache all has is copied from there while joining.
+row about once. A block whose rows are all in an older cache is copied from there while joining.
 """
 
 import functools
@@ -53,7 +53,7 @@ class RowCache:
         self._fill(range(shard, len(self.spec.blocks), shards), joins=False)
 
     def _fill(self, mine: range, *, joins: bool) -> dict[int, ReusableRows]:
-        """With `joins`, return the blocks that can be copied from an older cache, and do not save them."""
+        """Compute missing blocks. With `joins`, skip and return those that an older cache has in full."""
         spec = self.spec
         missing = [number for number in mine if self._status(number) is None]
         if not missing:
@@ -205,7 +205,7 @@ class RowCache:
         return sound
 
     def _move(self, number: int, count: int, joined: Mapping[str, BinaryIO]) -> bool:
-        """Copy a block to its place, or check it there if a killed join has already done that."""
+        """Copy a block into the arrays, unless a killed join already has. Return whether its CRCs match."""
         checks, path = self._status(number)["crc32"], self._data(number)
         moved = not path.exists()
         with io.BytesIO() if moved else path.open("rb") as block:
@@ -232,7 +232,7 @@ def _header(shape: tuple[int, ...], dtype: str) -> bytes:
 
 
 def open_table(cache: Result, *arrays: str) -> Table:
-    """A finished cache's rows: the named arrays, or all of them."""
+    """Open a finished cache as a table of the named arrays, or of all its arrays."""
     names = arrays or [
         name.removesuffix(".npy") for name in cache.meta.files if name.endswith(".npy")
     ]

@@ -8,7 +8,7 @@ B = TypeVar("B")
 
 
 def regrouped(batches: Sequence[range], size: int) -> Iterator[list[int]]:
-    """The batches' positions, `size` at a time."""
+    """Yield the row positions of all the batches, regrouped into lists of `size`."""
     positions = [position for batch in batches for position in batch]
     return (positions[start : start + size] for start in range(0, len(positions), size))
 
@@ -16,10 +16,10 @@ def regrouped(batches: Sequence[range], size: int) -> Iterator[list[int]]:
 def independently(
     function: Callable[[list[A]], Iterable[B]], rows: list[A], batch: int, device: str
 ) -> list[B]:
-    """The function's result for each of up to `batch` rows.
+    """Apply `function` to up to `batch` rows, so that no row's result depends on the other rows.
 
-    A CPU rounds the last elements of a tensor in another way than the rest, so there each row has
-    a pass of its own. A GPU chooses its kernels by shape, so there every pass is filled to `batch`.
+    A CPU rounds the last elements of a tensor differently from the rest, so on a CPU each row gets
+    its own pass. A GPU chooses its kernels by shape, so on a GPU every pass is padded to `batch`.
     """
     if device == "cpu":
         return [found for row in rows for found in function([row])]

@@ -1,4 +1,4 @@
-"""Rows that an earlier cache already holds, so that one new photo costs one decode."""
+"""Row reuse: finding rows in older caches, so that adding one photo costs one decode."""
 
 import itertools
 from collections.abc import Iterable, Sequence
@@ -11,9 +11,9 @@ from trainmake.cache.spec import RowSpec
 from trainmake.tables.rows import Outcome, RowFile
 
 KEYS = "keys.jsonl"
-"""A line an item: its key, the reason why it was skipped or null, and its notes."""
+"""A file with one line for each item: its key, the reason why it was skipped or null, and its notes."""
 Verdict = tuple[str | None, tuple[str, ...]]
-"""Why an item is skipped, and its notes."""
+"""Why an item is skipped (None if it is kept), and the item's notes."""
 
 
 class _Stored(NamedTuple):
@@ -39,7 +39,7 @@ class ReusableRows:
                 self._found |= (found := _stored_rows(entry, spec, missing, with_skipped=ours))
                 missing.difference_update(found)
             except (FileNotFoundError, ValueError):
-                continue  # damaged or being removed: its rows are computed instead
+                continue  # the entry is damaged or being removed, so its rows are computed instead
 
     def has(self, keys: Iterable[str]) -> bool:
         return all(key in self._found for key in keys)
@@ -56,7 +56,7 @@ class ReusableRows:
         return Outcome(values, reason, notes)
 
     def data(self, array: str, keys: Sequence[str]) -> bytes:
-        """The bytes of those items' rows. Rows that lie together are read together."""
+        """Return the bytes of the rows of `array` for `keys`. Adjacent rows are read in one call."""
         found = (stored for key in keys if (stored := self._found[key]).reason is None)
         places = ((stored.arrays[array], stored.row - place) for place, stored in enumerate(found))
         parts, done = [], 0
@@ -69,7 +69,7 @@ class ReusableRows:
 def _stored_rows(
     entry: Entry, spec: RowSpec, keys: set[str], *, with_skipped: bool
 ) -> dict[str, _Stored]:
-    """The entry's rows for those keys. This release may be able to read what another one skipped."""
+    """Return the entry's rows for `keys`. Without `with_skipped`, skipped items are left to be tried again."""
     lines = files.read_lines(entry.folder / KEYS)
     if keys.isdisjoint(line[0] for line in lines) or not entry.intact():
         return {}

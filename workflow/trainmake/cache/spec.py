@@ -22,22 +22,22 @@ class RowSpec:
     arrays: Mapping[str, tuple[tuple[int, ...], str]]
     """Each array's row shape and dtype."""
     compute: Callable[[Sequence[range]], Iterator[Outcome]]
-    """The outcomes of those batches' items, in order. It is called only if there is work."""
+    """Yields an outcome for each item of the given batches, in order. Called only if rows are missing."""
     batch: int = 1
-    """Items that are always computed together, since their values may depend on each other."""
+    """How many items are always computed together, since their values may depend on each other."""
     block_items: int = 256
-    """About how many items a kill may cost."""
+    """About how many items a block holds, and so how many a kill may lose."""
     family: str | None = None
-    """Caches of one family give the same rows for the same content, so one can reuse another's."""
+    """Caches of one family give the same rows for the same content, so they can reuse each other's rows."""
     content: Callable[[int], str] = str
-    """What an item's row is computed from, by which an older cache's row is found."""
+    """Identifies the input of the row at a position, so that the row can be found in an older cache."""
     confirm: Callable[[], None] = lambda: None
-    """Called before each block is saved. It raises if what the rows were read from has changed."""
+    """Called before each block is saved. Raises if the files that the rows come from have changed."""
     cautions: Mapping[str, str] = field(default_factory=dict)
-    """The notes on a row that deserve a warning, each with the words that follow their count."""
+    """The row notes that deserve a warning, each with the text that follows the count in the warning."""
     max_skipped: float = 1.0
     population: int = 0
-    """What `max_skipped` is a share of, where these items are only one split of it."""
+    """The item count that `max_skipped` is a share of, if `records` is only one split of a dataset."""
     scratch_bytes: int = 0
 
     def row_bytes(self, array: str) -> int:
@@ -57,7 +57,7 @@ class RowSpec:
         return _cut(block, self.batch)
 
     def keys(self, number: int) -> list[str]:
-        """A name for each row of a block, from its batch's content and its place in the batch."""
+        """Return a key for each row of a block: a hash of its batch's content and its place in the batch."""
         names = []
         for batch in self.batches(self.blocks[number]):
             content = ascii([self.family, *map(self.content, batch)])
