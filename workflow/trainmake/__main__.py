@@ -6,14 +6,14 @@ import importlib.util
 import sys
 from pathlib import Path
 
-# Importing torch makes a million objects that live to the end. Walking them for cycles, during the
-# import and again on leaving, would take a quarter of a short job.
+# Importing torch makes a million objects that live until exit. Scanning them for reference cycles,
+# during the import and again at exit, would take a quarter of a short job.
 gc.set_threshold(*gc.get_threshold()[:2], 1000)
 atexit.register(gc.freeze)
 
 if not __package__:
-    # A job must run the package that planned it, even in a conda environment that lacks it or has
-    # another. Adding its parent to the path would bring along the libraries installed beside it.
+    # A job must run the same trainmake that planned it, even if its conda environment has none or
+    # another. Putting the package's parent on sys.path would expose the libraries beside it.
     spec = importlib.util.spec_from_file_location(
         "trainmake", Path(__file__).with_name("__init__.py")
     )

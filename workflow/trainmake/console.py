@@ -1,4 +1,4 @@
-"""What a job says: everything goes to its log, and what people should see to the console too."""
+"""A job's output: every message goes to the job's log, and the important ones to the console too."""
 
 import contextlib
 import errno
@@ -21,10 +21,10 @@ _brief = False
 
 
 def log_to(path: Path, *, brief: bool = False, only_errors: bool = False) -> None:
-    """Send this process's output, native libraries' too, to `path`, and keep the console."""
+    """Redirect stdout and stderr, even native libraries', to `path`, keeping a handle on the console."""
     global _console, _only_errors, _brief
     _brief = brief
-    _only_errors = only_errors  # for a process that would only repeat what another says
+    _only_errors = only_errors  # for a process that would only repeat the leader's messages
     path.parent.mkdir(parents=True, exist_ok=True)
     log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
     _console = os.fdopen(os.dup(2), "w", errors="backslashreplace")
@@ -57,12 +57,12 @@ def say(message: str) -> None:
 
 
 def detail(message: str) -> None:
-    """Write to the log, and to the console unless that is being kept brief."""
+    """Write to the log, and also to the console unless brief mode is on."""
     (log if _brief else say)(message)
 
 
 def show(status: str) -> None:
-    """On a terminal, a line that the next one replaces."""
+    """Show a status line that the next output overwrites. Do nothing unless stderr is a terminal."""
     if sys.stderr.isatty():
         with contextlib.suppress(OSError):
             width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
@@ -70,7 +70,7 @@ def show(status: str) -> None:
 
 
 def fail(*lines: str) -> None:
-    """Write to the log and the console, even in a process that keeps quiet."""
+    """Write to the log and the console, even in a process that shows only errors."""
     _write(sys.stderr, lines)
     if _console is not None:
         _write(_console, lines)
@@ -81,14 +81,14 @@ def warn(message: str) -> None:
 
 
 def error(message: str, excerpt: str = "") -> None:
-    """`excerpt` is the line of the user's file that the message is about."""
+    """Report an error. `excerpt` is the line of the user's file that the message is about."""
     fail(f"error: {message}", *[f"  {excerpt}"] * bool(excerpt))
 
 
 def printable(text: str) -> str:
-    """Text on one line, with escapes for what would break that line or reorder the text around it.
+    """Return `text` on one line, escaping the characters that would break or reorder the line.
 
-    Joiners, special spaces and newer emoji are parts of real names, and stay.
+    Joiners, special spaces and newer emoji occur in real names, so they are not escaped.
     """
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
@@ -96,13 +96,13 @@ def printable(text: str) -> str:
 def _write(stream: TextIO, lines: Iterable[str]) -> None:
     # A full disk or a closed terminal must not hide the error that is being reported.
     with contextlib.suppress(OSError):
-        start = _CLEAR if stream.isatty() else ""  # a bar may be on that line
+        start = _CLEAR if stream.isatty() else ""  # a progress bar may be on the current line
         text = "".join(f"{printable(line)}\n" for line in lines)
         os.write(stream.fileno(), f"{start}{text}".encode())
 
 
 class Lossy:
-    """A stream that drops what it is given once its reader or its terminal has gone."""
+    """A stream that discards its output, instead of raising, once its pipe or terminal has closed."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -126,7 +126,7 @@ class Lossy:
         except OSError as fault:
             if fault.errno not in (errno.EPIPE, errno.EIO, errno.ECONNRESET):
                 raise
-            # What is still buffered, and what later jobs write, must go somewhere too.
+            # Send buffered output, and the output of later jobs, to /dev/null too.
             with open(os.devnull, "w") as nowhere:
                 os.dup2(nowhere.fileno(), self._stream.fileno())
 

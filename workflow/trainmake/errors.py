@@ -1,4 +1,4 @@
-"""The error that a user can fix, and the words in which any failure is shown."""
+"""The error that a user can fix, and the messages that explain other failures."""
 
 import difflib
 import errno
@@ -28,15 +28,15 @@ class Stopped(BaseException):
     def __init__(self, message: str, *, saved: bool) -> None:
         super().__init__(message)
         self.saved = saved
-        """Whether it was in a loop that saves its progress."""
+        """Whether the job was stopped inside a loop that saves its progress."""
 
 
 class Abandoned(BaseException):
-    """Another of the job's processes has ended, and what it said is the cause."""
+    """Another of the job's processes has ended. That process reports the cause."""
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that suggests the closest choice, or lists them all."""
+    """Return a sentence that suggests the choice closest to `word`, or lists all the choices."""
     options = sorted(choices)
     if close := difflib.get_close_matches(word, options, n=1):
         return f"Did you mean '{close[0]}'?"
@@ -50,12 +50,12 @@ def examples(names: Iterable[object], limit: int = 3) -> str:
 
 
 def first_line(fault: BaseException) -> str:
-    """A library's reason, without the advice or the stack that follows it."""
+    """Return the first line of an exception's message, without the advice or stack that follows."""
     return str(fault).strip().partition("\n")[0][:400]
 
 
 def explain(error: BaseException) -> str | None:
-    """The message for a failure that is not a bug, or None for one that needs its traceback."""
+    """Return the message for a failure that is not a bug, or None if the traceback should be shown."""
     if _disk_is_full(error):
         return (
             "no space left on the disk. Nothing finished is lost: make room "
@@ -77,8 +77,8 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def may_pass(error: BaseException) -> bool:
-    """Whether the cause is a fault of a shared file system or the network, which another try may miss."""
-    # Native libraries, and the runtimes in their own process, give only the system's words for it.
+    """Whether the error is a transient file-system or network fault, so that a retry may succeed."""
+    # Native libraries, and runtimes in a subprocess, report only the errno's text, not its number.
     return any(
         (isinstance(cause, OSError) and cause.errno in _PASSING)
         or any(os.strerror(code) in str(cause) for code in _PASSING)

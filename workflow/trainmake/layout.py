@@ -7,9 +7,9 @@ PACKAGE = Path(__file__).resolve().parent
 ROOT = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parents[1]
 WORKFLOW = str(ROOT / "workflow" / "Snakefile")
 LAUNCHER = PACKAGE / "__main__.py"
-"""A script that runs this very package, in any Python that has its libraries."""
+"""A script that runs this copy of the package, in any Python that has its dependencies."""
 
 
 def command(*words: object, python: str = sys.executable) -> list[str]:
-    """The command line of `trainmake WORDS` in a process of its own."""
+    """Return the command line that runs `trainmake WORDS` in a new process."""
     return [python, "-P", *map(str, (LAUNCHER, *words))]

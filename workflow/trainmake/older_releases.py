@@ -1,4 +1,4 @@
-"""What exists only so that the work of older releases stays usable, and is never done again."""
+"""Compatibility code that keeps the results of older releases usable, so that none is rebuilt."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -19,19 +19,19 @@ _TASKS = {
     "pixtral": "encoding",
 }
 _SPLIT_FOLDERS = {"train", "val", "valid", "validation", "test"}
-"""The folders that the first release knew as splits."""
+"""The folder names that the first release recognised as splits."""
 _PLAIN_FILE = re.compile(
     rf"(?!.*\b(?:{MASK_WORDS})(?:\b|\d)).*\.(?:jpe?g|png|webp|bmp|heic|txt|md|json|csv)"
 )
 
 
 def made(meta: Meta) -> bool:
-    """Whether the first release published this index or source. It wrote no stamp."""
+    """Whether the first release, which wrote no `stamp`, published this index or source."""
     return meta.stamp is None
 
 
 def frozen_listing(pin: Pin, *, is_published: bool) -> Any:
-    """The listing behind a frozen dataset's index, which the first release kept in the store."""
+    """Return a frozen dataset's file listing from the store, where the first release kept it."""
     return pin.get() if is_published else None
 
 
@@ -42,16 +42,16 @@ def higher_is_better(summary: Summary) -> bool:
 
 
 def implied_task(metadata: Mapping[str, Any]) -> str | None:
-    """The task of an export that names none. These recipes' files keep the bytes that they had."""
+    """Return the task that an export's recipe implies. Such exports omit `task`, to keep their bytes."""
     if (recipe := metadata["recipe"]) == "distill":
         recipe = "classifier" if "classes" in metadata else "dloc"
     return _TASKS.get(recipe)
 
 
 def may_have_misread(kind: str, listing: Listing, tasks: Collection[str | None]) -> bool:
-    """Whether the names of a dataset's files leave it open that the first release misread them.
+    """Whether a dataset's file names suggest that the first release may have misread the dataset.
 
-    `tasks` are those of the dataset's models. Only a classifier minds which classes were found.
+    `tasks` are the tasks of the dataset's models. Wrong classes matter only to classification.
     """
     names = [name.lower() for name, *_ in listing.files]
     if kind == "coco":

@@ -1,4 +1,4 @@
-"""What every group of settings shares."""
+"""The base class and the field types that all settings share."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -14,7 +14,7 @@ Its default must be the value that gives edition 1's behaviour.
 
 
 class Settings(BaseModel):
-    """Frozen, with unknown keys refused. Each field's docstring is its description."""
+    """Frozen settings that refuse unknown keys. Each field's docstring is its description."""
 
     model_config = ConfigDict(
         frozen=True,
@@ -39,7 +39,7 @@ class Settings(BaseModel):
 
     @classmethod
     def implied_defaults(cls, entry: Mapping[str, Any]) -> dict[str, Any]:
-        """Defaults that depend on an entry's other keys."""
+        """Return the defaults that depend on the other keys of a config entry."""
         return {}
 
     def only(self, *names: str) -> dict[str, Any]:
@@ -48,10 +48,10 @@ class Settings(BaseModel):
     def fingerprinted(
         self, only: Iterable[str] | None = None, *, without: Iterable[str] = ()
     ) -> dict[str, Any]:
-        """These settings as a fingerprint holds them.
+        """Return these settings in the form that goes into a fingerprint.
 
-        A setting that is `NEW` is left out while it has its edition 1 value, so adding one to the
-        package sets nobody's finished work aside.
+        A setting that is `NEW` is left out while it has its edition 1 value, so adding a setting to
+        the package makes no finished result stale.
         """
         fields = type(self).model_fields
         names = set(fields if only is None else only).difference(without)

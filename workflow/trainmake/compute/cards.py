@@ -1,4 +1,4 @@
-"""A machine's NVIDIA cards, which local jobs share out among themselves. It imports no torch."""
+"""A machine's NVIDIA cards, which local jobs share out among themselves. This module avoids torch."""
 
 import contextlib
 import os
@@ -29,11 +29,11 @@ def visible() -> list[str]:
 
 @contextlib.contextmanager
 def claimed(store: Store, cards: Sequence[str], count: int) -> Iterator[None]:
-    """Wait until that many are free, and hide the others from this process and its children."""
+    """Wait for and lock `count` free cards, and hide the rest from this process and its children."""
     count = min(count, len(cards))
     with contextlib.ExitStack() as held:
         mine: list[str] = []
-        # Two jobs that each gathered some of the cards that they need would wait for ever.
+        # One job gathers cards at a time. Two jobs that each held some would deadlock.
         with locks.hold(store.lock_folder / "cards", None):
             waited = False
             while len(mine) < count:

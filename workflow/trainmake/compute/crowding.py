@@ -1,7 +1,7 @@
 """Noticing that other programs are using a job's cores.
 
-Threads meet after every operator, so one that must share its core holds up all the others. The
-job cannot drop a thread by itself, because that would change the last bits of its result.
+Threads synchronise after every operator, so a thread that shares its core holds up all the others.
+The job cannot drop a thread by itself, because that would change the last bits of its result.
 """
 
 import contextlib
@@ -12,11 +12,11 @@ from trainmake import console
 
 _WINDOW_SECONDS = 15
 _CROWDED = 0.3
-"""The mean number of threads that are ready and have no core. One busy neighbour gives about 0.5."""
+"""Warn above this mean number of threads waiting for a core. One busy program gives about 0.5."""
 
 
 def waited_seconds() -> float:
-    """How long this process's threads have waited for a core in all. Only Linux tells."""
+    """Return the total time that this process's threads have waited for a core, or 0 outside Linux."""
     nanoseconds = 0
     for path in Path("/proc/self/task").glob("*/schedstat"):
         with contextlib.suppress(OSError):  # the thread has ended
@@ -32,7 +32,7 @@ class Crowding:
         self._waited = waited_seconds()
 
     def check(self) -> None:
-        """Call it often. It warns once."""
+        """Warn, at most once, if other programs are taking this job's cores. Call this often."""
         if not self._watching or (seconds := time.monotonic() - self._since) < _WINDOW_SECONDS:
             return
         before, self._waited = self._waited, waited_seconds()

@@ -1,8 +1,8 @@
 """A run's fork server, which imports torch once and then forks each local job that needs it.
 
-The rule's own process stays as the job's stand-in. It gives the fork its arguments, environment
-and streams, passes signals on, and ends as the fork does. If either dies, so does the other. The
-fork server itself may go at any time: jobs that cannot reach it do their own importing.
+The process that the rule started stays as the job's stand-in. It sends the fork its arguments,
+environment and streams, forwards signals, and exits with the fork's status. If either dies, so does
+the other. The server may die at any time: a job that cannot reach it imports torch itself.
 """
 
 import atexit
@@ -33,16 +33,16 @@ def _socket() -> socket.socket:
 
 
 def _is_ours(connection: socket.socket) -> bool:
-    """Any user can reach or take a name in Linux's abstract namespace."""
+    """Whether the peer runs as this user. Any user can connect to or bind an abstract socket name."""
     peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
     return bool(struct.unpack("3i", peer)[1] == os.geteuid())
 
 
 def start(name: str, modules: Iterable[str], threads: int) -> None:
-    """Start one that ends with this process. It runs only on Linux."""
+    """Start a fork server that exits with this process. Linux only."""
     with _socket() as listener:
         listener.bind(f"\0{name}")
-        listener.listen()  # so a job that comes early waits for the imports
+        listener.listen()  # so a job that connects early waits for the imports
         process = subprocess.Popen(
             layout.command("forkserver", listener.fileno(), *modules, "--threads", threads),
             pass_fds=[listener.fileno()],
@@ -54,12 +54,12 @@ def start(name: str, modules: Iterable[str], threads: int) -> None:
 
 
 def serve(descriptor: int, modules: Iterable[str], main: Callable[[Sequence[str]], int]) -> int:
-    """Be the fork server. Each fork returns from here too, with its job's exit status."""
-    atexit.register(leaving := _Leaving())  # the first, so it runs after those of libraries
+    """Run the fork server. Each fork returns from this function too, with its job's exit status."""
+    atexit.register(leaving := _Leaving())  # registered first, so it runs after libraries' hooks
     for module in modules:
         importlib.import_module(module)
     gc.freeze()
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the stand-ins do the waiting
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # reap forks; stand-ins get their status
     with socket.socket(fileno=descriptor) as listener:
         while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
             connection = listener.accept()[0]
@@ -75,7 +75,7 @@ def serve(descriptor: int, modules: Iterable[str], main: Callable[[Sequence[str]
 
 
 class _Leaving:
-    """Ends a fork without taking torch's modules apart, which would cost over a second."""
+    """An exit hook that ends a fork without tearing down torch's modules, which takes over a second."""
 
     connection: socket.socket | None = None
     status = 1
@@ -92,13 +92,13 @@ class _Leaving:
 
 
 def _take_over(connection: socket.socket) -> list[str]:
-    """Make this fork what the stand-in would have been, and return the job's arguments."""
+    """Give this fork the stand-in's streams and environment, and return the job's arguments."""
     request, streams, *_ = socket.recv_fds(connection, 1 << 20, len(_STREAMS))
     words, environment = json.loads(request)
     for given, own in zip(streams, _STREAMS, strict=True):
         os.dup2(given, own)
         os.close(given)
-    sys.stdout = os.fdopen(1, "w", buffering=1, closefd=False)  # the old one could seek
+    sys.stdout = os.fdopen(1, "w", buffering=1, closefd=False)  # the old stream was seekable
     os.environ.clear()
     os.environ.update(environment)
     tempfile.tempdir = None  # Snakemake gives each job a TMPDIR
@@ -114,7 +114,7 @@ def _take_over(connection: socket.socket) -> list[str]:
 
 
 def hand_over(name: str, words: Sequence[str]) -> int | None:
-    """Have the fork server run `trainmake WORDS`. Returns the exit status, or None if it cannot."""
+    """Have the fork server run `trainmake WORDS`. Return the exit status, or None if it is unreachable."""
     signals.install()
     with _socket() as connection:
         try:
@@ -132,7 +132,7 @@ def hand_over(name: str, words: Sequence[str]) -> int | None:
 
         signals.install(pass_on)
         status = connection.recv(32)
-        connection.recv(1)  # until the fork has gone
+        connection.recv(1)  # wait for the fork to exit
     if not status:
         console.say(
             "the job was killed or crashed, most often for lack of memory; the same command continues from its last save"

@@ -12,7 +12,7 @@ from trainmake.compute import cards
 from trainmake.errors import UserError
 
 _HEADROOM = 1.25
-"""For the gaps between the allocator's blocks, and for validation."""
+"""A margin on peak GPU memory, for the gaps between the allocator's blocks and for validation."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Hardware:
         return {"device": str(self.device), **name, "precision": self.precision}
 
     def spare_bytes(self) -> int:
-        """What a card has free beside the most that this process has used. Other devices have none."""
+        """Return the GPU memory that is left beyond this process's peak use, or 0 on other devices."""
         if self.device.type != "cuda":
             return 0
         ours = torch.cuda.mem_get_info(self.device)[0] + torch.cuda.memory_reserved(self.device)
@@ -45,7 +45,7 @@ CPU = Hardware(torch.device("cpu"))
 
 
 def image_layout(device: torch.device) -> torch.memory_format:
-    """Channels-last is faster, but on MPS BatchNorm's backward pass fails on it before torch 2.14."""
+    """Return channels-last, which is faster, except on MPS: its BatchNorm backward fails before torch 2.14."""
     return torch.channels_last if device.type in ("cpu", "cuda") else torch.contiguous_format
 
 
@@ -62,7 +62,7 @@ def _has_bf16(device: torch.device) -> bool:
 
 
 def _lacks_kernels(device: torch.device) -> str | None:
-    """torch lists a card whether or not its build has kernels for it, so one is tried."""
+    """Return a message if this torch build has no kernels for the card. Only running a kernel tells."""
     if device.type != "cuda":
         return None
     try:
@@ -80,7 +80,7 @@ def _lacks_kernels(device: torch.device) -> str | None:
 
 
 def _unusable_card() -> str | None:
-    """Why torch cannot use a card that this machine has, and what to install."""
+    """Return why torch cannot use this machine's card and what to install, or None if nothing is wrong."""
     if has(card := torch.device("cuda")):
         return _lacks_kernels(card)
     if not cards.visible():
@@ -104,14 +104,14 @@ def _best() -> str:
 
 
 def probe(device: str, precision: str, *, needs_gpu: bool = False, rank: int = 0) -> Hardware:
-    """`needs_gpu` says that a scheduler gave the job its cards. Each `rank` of its processes takes one."""
+    """Choose a device and precision. `needs_gpu` means a scheduler gave the job a card for each `rank`."""
     if needs_gpu:
         if not (device.startswith(("auto", "cuda")) and torch.cuda.is_available()):
             raise UserError(
                 f"this job asked the scheduler for a GPU, and cannot use one (device: {device}, torch {torch.__version__}). "
                 "Install a CUDA build of torch, or set `device: cpu` to ask for none."
             )
-        device = "cuda"  # it sees only its own cards, whatever numbers they have on the node
+        device = "cuda"  # the job sees only its own cards, whatever their numbers on the node
     if not has(chosen := torch.device(_best() if device == "auto" else device)):
         why = (chosen.type == "cuda" and _unusable_card()) or f"This is torch {torch.__version__}"
         raise UserError(
@@ -134,9 +134,9 @@ def probe(device: str, precision: str, *, needs_gpu: bool = False, rank: int = 0
 def resolve(
     device: str, precision: str, pin: Pin, *, needs_gpu: bool = False, rank: int = 0
 ) -> Hardware:
-    """The first job of a stage resolves each `auto`. Later ones obey its choice, or stop.
+    """Resolve `auto` in a stage's first job, and save the choice in `pin`. Later jobs follow it or fail.
 
-    A CPU that only stands in for an unusable card is not pinned, so the work can move to the card.
+    A CPU chosen only because the card is unusable is not saved, so the work can move to the card.
     """
     with pin.lock():
         pinned = pin.get()

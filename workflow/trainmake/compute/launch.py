@@ -19,7 +19,7 @@ _LAUNCHER = "TRAINMAKE_LAUNCHER"
 
 
 def run(words: Sequence[object], processes: int) -> int:
-    """Run that many of `trainmake WORDS`, and return their exit status."""
+    """Run `trainmake WORDS` as `processes` processes, and return their exit status."""
     os.environ[_LAUNCHER] = str(os.getpid())
     for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
         os.environ.setdefault(name, min(socket.if_nameindex())[1])  # the loopback
@@ -49,7 +49,7 @@ def run(words: Sequence[object], processes: int) -> int:
 
 
 def _pass_on(number: int) -> None:
-    """torchrun gives each process a session of its own, which a signal to the group misses."""
+    """Forward a signal to each child. torchrun puts each in its own session, which group signals miss."""
     if not (started := psutil.Process().children()):
         signals.receive(number)
     for process in started:
@@ -63,7 +63,7 @@ def is_launched() -> bool:
 
 
 def end_with_launcher() -> None:
-    """`kill -9` gives the launcher no chance to end its processes, so each watches it."""
+    """Exit this process when the launcher dies, since a launcher killed by `kill -9` cannot end it."""
     launcher = int(os.environ.pop(_LAUNCHER))
 
     def watch() -> None:

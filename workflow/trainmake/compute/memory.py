@@ -8,13 +8,13 @@ import psutil
 
 
 def free(root: Path = Path("/")) -> int:
-    """A cluster job has its control group's share, not the machine's."""
+    """Return the bytes of memory still available, within any cgroup limit such as a cluster job's."""
     ours = psutil.Process().memory_info().rss
     return min([psutil.virtual_memory().available, *(limit - ours for limit in _limits(root))])
 
 
 def _limits(root: Path) -> Iterator[int]:
-    """Those of this process's group and of the groups above it, under cgroup v1 and v2."""
+    """Yield the memory limits of this process's cgroup and its ancestors, under cgroup v1 and v2."""
     with contextlib.suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, group = line.split(":", 2)

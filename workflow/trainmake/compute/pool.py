@@ -1,4 +1,4 @@
-"""Work on threads, in order, and only a little ahead of its consumer."""
+"""A thread pool that returns results in order, and runs only a little ahead of its consumer."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,7 +10,7 @@ B = TypeVar("B")
 
 
 def shared_out(values: Sequence[A], threads: int, most: int) -> Iterator[Sequence[A]]:
-    """Tasks of up to `most` values, but small enough that the threads finish together."""
+    """Split `values` into tasks of up to `most`, small enough that the threads finish together."""
     step = min(max(len(values) // (16 * threads), 1), most)
     return (values[start : start + step] for start in range(0, len(values), step))
 
@@ -18,10 +18,10 @@ def shared_out(values: Sequence[A], threads: int, most: int) -> Iterator[Sequenc
 def ordered_map(
     function: Callable[[A], B], values: Iterable[A], threads: int, *, in_turns: bool = False
 ) -> Iterator[B]:
-    """Unlike `Executor.map`, this holds a bounded number of results.
+    """Map `function` on threads, in order. Unlike `Executor.map`, hold a bounded number of results.
 
-    `in_turns` works only while the consumer waits. That suits one that computes on every core,
-    since all of its threads would wait for the one that had to share.
+    With `in_turns`, the threads work only while the consumer waits. Use it if the consumer computes
+    on every core, since a consumer thread that had to share its core would hold up the rest.
     """
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[B]] = deque()

@@ -16,5 +16,5 @@ def seed_all(value: int, device: torch.device | None = None) -> None:
 
 
 def reseed(seed: list[int], device: torch.device) -> None:
-    """The same from several numbers, such as a run's seed and its step."""
+    """Seed every generator from several numbers, such as a run's seed and its step."""
     seed_all(int(np.random.SeedSequence(seed).generate_state(1)[0]), device)

@@ -11,7 +11,7 @@ _deferring = False
 
 
 def install(handler: Callable[[int], None] | None = None) -> None:
-    """By default each signal goes to `receive`."""
+    """Send each stop signal to `handler`, or by default to `receive`."""
     numbers = [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # under nohup the job goes on
         numbers.append(signal.SIGHUP)
@@ -38,7 +38,7 @@ def check(*, saved: bool = True) -> None:
 
 @contextmanager
 def deferred() -> Iterator[None]:
-    """Inside, a signal is only noted, for a loop that calls `check` when it has saved."""
+    """Defer stop signals inside the block, for a loop that calls `check` after it has saved."""
     global _deferring
     _deferring = True
     try:

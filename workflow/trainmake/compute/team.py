@@ -1,6 +1,6 @@
 """The processes that train one model together, and what they tell each other.
 
-The first one leads: it alone holds the locks and writes files. The others only take steps.
+The first process is the leader: it alone holds locks and writes files. The others only take steps.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ from trainmake.compute import signals
 from trainmake.errors import Abandoned
 
 _PATIENCE = timedelta(days=7)
-"""The others wait while the leader validates, or waits for a lock. One that dies is noticed at once."""
+"""Long, since the others wait while the leader validates or awaits a lock. A death is noticed at once."""
 _LOST = re.compile("Connection (closed|reset) by peer|Broken pipe")
 
 
@@ -26,7 +26,7 @@ class Team:
     rank: int = 0
     size: int = 1
     _tensors: Any = None
-    """NCCL's group, on CUDA. The default one is gloo's, so that asking it makes no card wait."""
+    """The NCCL group for tensors on CUDA. Control messages use gloo, so that they never stall a GPU."""
 
     @property
     def leads(self) -> bool:
@@ -39,29 +39,29 @@ class Team:
         return shared.tolist()
 
     def announce(self, phase: int) -> None:
-        """The leader's call to train that phase, from its newest checkpoint."""
+        """As the leader, tell the other processes to train `phase` from its newest checkpoint."""
         self._highest(phase)
 
     def announcements(self) -> Iterator[int]:
-        """For the others: each phase that is announced, until the leader's job ends."""
+        """In a process other than the leader, yield each announced phase until the leader's job ends."""
         while (phase := self._highest(-1)[0]) >= 0:
             yield phase
 
     def goes_on(self, *, done: bool = False) -> bool:
-        """Whether all take another step. None does once one of them is done, or has had a signal."""
+        """Whether the team takes another step. All stop once any process is done or has had a signal."""
         stop, number = self._highest(done, signals.received() or 0)
         if number:
             signals.receive(number)
         return not (stop or number)
 
     def together(self, module: nn.Module, device: torch.device) -> nn.Module:
-        """The module with the leader's weights. Its backward pass averages everyone's gradients."""
+        """Wrap `module` so that it has the leader's weights and averages gradients over the team."""
         if self.size == 1:
             return module
         if device.type == "cuda" and self._tensors is None:
             self._tensors = distributed.new_group(backend="nccl")
-        # Looking for unused parameters also keeps the gradients' buckets from being laid out again
-        # after the first step, which would sum them in another order than a resumed run does.
+        # `find_unused_parameters` also stops DDP from rebuilding its gradient buckets after the
+        # first step, which would sum gradients in a different order from a resumed run.
         return nn.parallel.DistributedDataParallel(
             module,
             process_group=self._tensors,
@@ -78,7 +78,7 @@ class Team:
 
 @contextlib.contextmanager
 def joined() -> Iterator[Team]:
-    """The team that torchrun has started."""
+    """Join the process group that torchrun has started, and yield the team."""
     try:
         distributed.init_process_group("gloo", timeout=_PATIENCE)
         team = Team(distributed.get_rank(), distributed.get_world_size())

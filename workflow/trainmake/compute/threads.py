@@ -1,4 +1,4 @@
-"""How many threads a job computes on, and how its memory is handed out."""
+"""How many threads a job computes on, and how glibc allocates the job's memory."""
 
 import ctypes
 import os
@@ -13,7 +13,7 @@ def available() -> int:
 
 
 def limit(requested: int) -> int:
-    """Call before numpy or torch is imported. `-j4` on two cores gives two threads."""
+    """Set and return the thread count, capped at the cores. Call this before importing numpy or torch."""
     count = max(min(requested, available()), 1)
     for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[name] = str(count)
@@ -21,7 +21,7 @@ def limit(requested: int) -> int:
 
 
 def keep_freed_memory() -> None:
-    """Have glibc reuse large blocks. Left alone it unmaps them, and each step faults them back in."""
+    """Have glibc reuse large freed blocks. By default it unmaps them, and each step faults them back in."""
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
         trim_threshold, mmap_threshold = -1, -3
         libc.mallopt(mmap_threshold, 1 << 30)

@@ -9,7 +9,7 @@ from trainmake.settings import is_code
 
 
 def ignored_settings(config: Config) -> Iterator[str]:
-    """A sentence for each key that the user wrote and that has no effect."""
+    """Yield a warning for each key that the user wrote and that has no effect."""
     for name, features in config.features.items():
         if features.weights and not is_code(features.backbone):
             yield f"features.{name}.weights has no effect: a Hugging Face backbone has its own."

@@ -11,7 +11,7 @@ class ViewSettings(Settings):
     min_crop: Annotated[float, NEW] = Field(0.12, gt=0, le=1)
     """The least share of a photo's area that a view shows."""
     max_crop: Annotated[float, NEW] = Field(0.7, gt=0, le=1)
-    """The greatest share."""
+    """The greatest share of a photo's area that a view shows."""
     flips: Annotated[bool, NEW] = True
     """Mirror half of the views."""
     rotation: Annotated[float, NEW] = Field(10.0, ge=0, le=180)

@@ -17,21 +17,21 @@ class FeatureSettings(Settings):
     backbone: UserPath = "facebook/dinov2-small"
     """A timm or transformers network by its Hugging Face name or folder, or `file.py:factory`."""
     revision: str | None = None
-    """A Hugging Face branch, tag or commit. It is resolved once and then kept."""
+    """A Hugging Face branch, tag or commit. The first run resolves it to a commit, which later runs keep."""
     weights: UserPath | None = None
-    """A state dict to load into a `file.py:factory` backbone, so that it is in the fingerprint."""
+    """A state dict to load into a `file.py:factory` backbone, so that the weights are in the fingerprint."""
     trust_remote_code: bool = False
     """Allow the backbone's repository to run its own code."""
     resolution: int = Field(224, ge=8, le=8192)
-    """Images are squashed to this side."""
+    """Images are squashed to a square with this side, in pixels."""
     pool: Annotated[Pool, NEW] = "max"
     """How the tokens become one vector: `max`, `cls`, `mean` or `cls+mean`."""
     batch: PositiveInt = 8
     """Images in a forward pass."""
     independent_rows: Annotated[bool, NEW] = False
-    """Make each row depend on its own picture alone, so that new or moved items recompute no other. A CPU then ignores `batch`."""
+    """Make each row depend on its own picture alone, so that adding or moving items recomputes no other row. A CPU then ignores `batch`."""
     shards: int = Field(1, ge=1, le=1000)
-    """Separate jobs that share each split."""
+    """The number of separate jobs that share each split."""
 
     def backbone_needs(self) -> dict[str, Need]:
         role = "code" if is_code(self.backbone) else "hub"
@@ -43,13 +43,13 @@ class TeacherSettings(ViewSettings):
     batch: PositiveInt = 8
     """Rows in a forward pass."""
     independent_rows: Annotated[bool, NEW] = False
-    """Make each row depend on its own input alone, so that new or moved items recompute no other. A CPU then ignores `batch`."""
+    """Make each row depend on its own input alone, so that adding or moving items recomputes no other row. A CPU then ignores `batch`."""
     dtype: Literal["float32", "float16"] = "float32"
     """How the outputs are stored."""
     precision: Literal["auto", "fp32", "bf16"] = "fp32"
-    """How they are computed. It is apart from the global setting, since other programs read them."""
+    """How the outputs are computed. This is separate from the global `precision`, since other programs read the outputs."""
     shards: int = Field(1, ge=1, le=1000)
-    """Separate jobs that share each split."""
+    """The number of separate jobs that share each split."""
     views: Annotated[int, NEW] = Field(0, ge=0, le=1000)
     """For a classifier: also store its outputs for this many augmented views of each training photo."""
     top_k: Annotated[PositiveInt, NEW] = 100

@@ -1,7 +1,7 @@
 """The defaults that each edition changes.
 
-A settings class always declares the default of edition 1, and a later edition lays its own over
-that. A row is fixed once it is released, since changing it would retrain users' models.
+A settings class always declares the defaults of edition 1, and later editions override them.
+A `Change` is never edited once it is released, since that would retrain users' models.
 """
 
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ class Change:
     """`datasets.<kind>`, `models.<recipe>`, `features` or `teachers`."""
     defaults: Mapping[str, Any]
     only_with: Mapping[str, Any] = field(default_factory=dict)
-    """Values that the entry must have, where the defaults were tuned for those."""
+    """Apply the defaults only to an entry with these values, for which the defaults were tuned."""
 
 
 EDITIONS: dict[int, list[Change]] = {
@@ -46,7 +46,7 @@ EDITIONS: dict[int, list[Change]] = {
 
 
 def defaults(edition: int, group: str, entry: Mapping[str, Any]) -> dict[str, Any]:
-    """The edition's defaults for one entry of the config."""
+    """Return the edition's defaults for one entry of the config."""
     found: dict[str, Any] = {}
     for change in (
         change for number in EDITIONS if number <= edition for change in EDITIONS[number]

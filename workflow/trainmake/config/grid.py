@@ -16,7 +16,7 @@ _LONGEST_NAME = 100
 
 
 def expanded(models: Mapping[Any, Any]) -> dict[str, Any]:
-    """The config's `models`, with each grid replaced by its members."""
+    """Return the config's `models`, with each grid replaced by one model for each combination."""
     found: dict[str, Any] = {}
     for name, entry in models.items():
         for member, settings in _members(str(name), entry):
@@ -58,7 +58,7 @@ def _members(name: str, entry: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _spelt(value: Any) -> str:
-    """From the value alone, so that no name depends on the others, or on how a number is written."""
+    """Spell a value for a model's name, independently of the other values and of a number's notation."""
     if value is None or isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, int) and float(f"{value:.12g}") != value:

@@ -1,4 +1,4 @@
-"""The layers of the config, and how a later one is laid over an earlier one."""
+"""The layers of the config, and how a later layer overrides an earlier one."""
 
 import contextlib
 from collections.abc import Iterable, Mapping
@@ -18,7 +18,7 @@ LOCAL = Path("config.local.yaml")
 def merge(
     base: Mapping[str, Any], over: Mapping[str, Any], section: str | None = None
 ) -> dict[str, Any]:
-    """`over` laid on `base`, key by key. `name: null` in a section removes that entry."""
+    """Return `base` overridden by `over`, key by key. `name: null` in a section removes that entry."""
     merged = dict(base)
     for key, value in over.items():
         if section in SECTIONS and key in base and value in (None, "null"):
@@ -31,7 +31,7 @@ def merge(
 
 
 def read_layers(overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """config.yaml, then config.local.yaml, then the command line."""
+    """Merge config.yaml, config.local.yaml and the command line's overrides, in that order."""
     if not MAIN.is_file() and not overrides:
         raise UserError(
             f"there is no {MAIN} here. Go to a work folder, or make one with `trainmake init DIR`."
@@ -46,13 +46,13 @@ def read_layers(overrides: Mapping[str, Any]) -> dict[str, Any]:
 def reread(
     config: Mapping[str, Any], configfiles: Iterable[Path], arguments: Iterable[str]
 ) -> dict[str, Any]:
-    """Snakemake's `config`, with each value as it would have been read from config.yaml.
+    """Return Snakemake's `config`, with each value as it would have been read from config.yaml.
 
     Snakemake leaves the values inside `--config` as text, and reads a `--configfile` by other rules.
     A value that the Snakefile itself has set is kept.
     """
     ours: dict[str, Any] = {}
-    # What does not parse may be meant for another part of the user's workflow.
+    # A file or argument that does not parse may be meant for another part of the user's workflow.
     for path in configfiles:
         with contextlib.suppress(UserError):
             ours = merge(ours, read_yaml(path), section="")
@@ -61,14 +61,14 @@ def reread(
         if text.lstrip().startswith(("{", "[")):
             with contextlib.suppress(UserError):
                 ours = merge(ours, {key: parse_yaml(text, key)}, section="")
-    # A workflow that uses this one as a module passes on one part of its own config.
+    # A workflow that uses trainmake as a module passes on one part of its own config.
     for part in (*ours.values(), ours):
         config = _respelt(config, part)
     return dict(config)
 
 
 def _respelt(theirs: Any, ours: Any) -> Any:
-    """`theirs`, with each value of `ours` that is another reading of the same text."""
+    """Return Snakemake's values (`theirs`), replaced by `ours` where both were parsed from the same text."""
     if isinstance(theirs, Mapping) and isinstance(ours, Mapping):
         return {
             key: _respelt(value, ours[key]) if key in ours else value

@@ -1,4 +1,4 @@
-"""Settings that all models share, and how a model says what it needs. Recipes extend these."""
+"""Settings that all models share, and how a model declares its inputs. Recipes extend these."""
 
 import math
 from collections.abc import Hashable
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Need:
-    """An input of a model: the stage of that kind, with the arguments that its class takes."""
+    """A model's declaration of one input: a stage's kind, and the arguments of that stage's class."""
 
     def __init__(self, stage: str, *arguments: Hashable, setting: str | None = None) -> None:
         """`setting` is the config's key for the input, where that is not the input's own name."""
@@ -24,7 +24,7 @@ class Need:
 def source(
     name: str, role: str, reference: str | None, *more: Hashable, setting: str | None = None
 ) -> dict[str, Need]:
-    """The need for a user's file or a downloaded model, or none if the config names none."""
+    """Return the `Need` for a user's file or a downloaded model, or {} if there is no `reference`."""
     return {name: Need("source", role, reference, *more, setting=setting)} if reference else {}
 
 
@@ -38,26 +38,26 @@ class ExportSettings(Settings):
     opencv_python: UserPath | None = None
     """A second Python whose OpenCV must also run the ONNX, such as one with OpenCV 4."""
     render_size: Annotated[int | None, NEW] = Field(None, ge=2, le=2048)
-    """For a splat: the side at which its exports draw. By default it is the side that it was trained at."""
+    """For a splat: the side of the images that its exports draw. By default, the side that it was trained at."""
     input: Annotated[Literal["features", "image", "photo"] | None, NEW] = None
-    """For a task on photos: `photo` takes a picture of any size, `image` one that is resized, and a probe's default, `features`, its backbone's vector."""
+    """For a task on photos, what the export takes: `photo` is a picture of any size, `image` a picture that is already resized, and `features` (a probe's default) the backbone's vector."""
     max_size_mb: Annotated[PositiveFloat | None, NEW] = None
-    """Refuse a larger file. Where `formats` has an int8 one, only the int8 files are held to it."""
+    """Refuse a larger file. If `formats` has an int8 format, the limit applies only to the int8 files."""
 
 
 class ModelSettings(Settings):
     version: ClassVar[int] = 1
-    """Raised by any change to the recipe that alters its results."""
+    """Increase this with any change to the recipe that alters its results."""
     recipe_class: ClassVar[str]
     """`module:Class` of the recipe, which only jobs import."""
     usual_task: ClassVar[str | None] = None
-    """The task of every model of the recipe, where that is always the same."""
+    """The task of the recipe's models, if they all have the same task."""
     extra_files: ClassVar[tuple[str, ...]] = ()
-    """What the recipe adds to results/models/<model>/ that can be a target."""
+    """The files that the recipe adds to results/models/<model>/ and that can be Snakemake targets."""
     network_files: ClassVar[tuple[str, ...]] = ("model.safetensors",)
-    """Those of its files from which the network is built again."""
+    """The model's files from which its network is rebuilt."""
     data_type: ClassVar[type[Dataset]] = Dataset
-    """What the dataset that its `data` key names must be."""
+    """The class of dataset that the `data` key must name."""
     finishing_keys: ClassVar[tuple[str, ...]] = ()
     """Keys that only affect what happens after training."""
     export_keys: ClassVar[tuple[str, ...]] = ()
@@ -65,21 +65,21 @@ class ModelSettings(Settings):
     export_options: ClassVar[tuple[str, ...]] = ()
     """The keys under `export` that the recipe itself reads."""
     parts: ClassVar[tuple[str, ...]] = ()
-    """What it can export beside its usual network, each in a format that names that part."""
+    """Parts of the network that can be exported alone, each in a format that names the part."""
     memory_mb: ClassVar[int] = 4000
     figures: ClassVar[tuple[str, ...]] = ()
-    """For the report: the keys of its summary to show beside the held-out ones."""
+    """For the report: the summary keys to show beside the held-out metrics."""
     explorer: ClassVar[str | None] = None
-    """For the report: `module:function` that gives a finished model's interactive part, and its script."""
+    """For the report: a `module:function` that returns a finished model's interactive HTML and script."""
 
     recipe: str
     """`splat`, `probe`, `classifier`, `regressor`, `distill`, `dloc`, `frames`, `pixtral`, or `file.py:Class`."""
     export: ExportSettings = ExportSettings()
     """A list of formats, or a mapping of the export settings."""
     seed: Annotated[int | None, NEW] = Field(None, ge=0, lt=2**63)
-    """Its own seed, in place of the config's."""
+    """A seed for this model, in place of the config's `seed`."""
     grid: Annotated[dict[str, list[Any]], NEW] = {}
-    """Lists of values for some of its settings. It then stands for [one model for each combination](sweeps.md)."""
+    """Lists of values for some of the model's settings. The entry then stands for [one model for each combination](sweeps.md)."""
 
     @field_validator("export", mode="before")
     @classmethod
@@ -92,17 +92,17 @@ class ModelSettings(Settings):
         return self.recipe_class
 
     def task_name(self, config: "Config") -> str | None:
-        """The question that the model answers, by its name in `tasks/registry.py`."""
+        """Return the name of the model's task in `tasks/registry.py`."""
         return self.usual_task
 
     def needs(self, config: "Config") -> dict[str, Need]:
-        """Its inputs by the names under which the recipe receives them."""
+        """Return the model's inputs, by the names under which the recipe receives them."""
         raise NotImplementedError
 
     def stored_needs(
         self, config: "Config", features: str | None, teacher: str | None
     ) -> dict[str, Need]:
-        """Those features and that teacher's outputs, which must be of its own dataset."""
+        """Return the needs for the named features and teacher, which must be on this model's dataset."""
         theirs = {"features": config.features[features].data} if features else {}
         theirs |= {"teacher": config.models[teacher].dataset(config) or "none"} if teacher else {}
         for key, name in theirs.items():
@@ -113,19 +113,19 @@ class ModelSettings(Settings):
         return {key: Need(key, features if key == "features" else teacher) for key in theirs}
 
     def image_needs(self, config: "Config") -> dict[str, Need]:
-        """What more it needs to run on a new picture, if its network does not take one."""
+        """Return the extra inputs needed to run on a new picture, if the network does not take pictures."""
         return {}
 
     def published_files(self) -> tuple[str, ...]:
-        """Those of its files that can be targets, beside its weights."""
+        """Return the model's files, other than its weights, that can be Snakemake targets."""
         return self.extra_files
 
     def dataset(self, config: "Config") -> str | None:
-        """The name of the dataset that it learns from and is judged on."""
+        """Return the name of the dataset that the model is trained and evaluated on."""
         return getattr(self, "data", None)
 
     def export_revision(self, config: "Config") -> int:
-        """Raised where a correction makes earlier exports of the same weights wrong."""
+        """Return the exports' revision. Increase it when a fix makes earlier exports wrong."""
         return 1
 
     def resolved_phases(self) -> list["Phase"]:
@@ -135,7 +135,7 @@ class ModelSettings(Settings):
         return 0
 
     def ignored(self, config: "Config") -> dict[str, str]:
-        """Its keys that have no effect, given the others, each with the reason."""
+        """Return the keys that have no effect given the other settings, each with the reason."""
         ignored = {}
         if "render_size" not in self.export_options:
             ignored["export.render_size"] = "only a splat can be drawn at another size"
@@ -149,7 +149,7 @@ class ModelSettings(Settings):
 
     @property
     def given(self) -> bool:
-        """Whether its weights come from the user, and nothing is trained."""
+        """Whether the user supplies the model's weights, so that nothing is trained."""
         return getattr(self, "weights", None) is not None
 
 
@@ -159,9 +159,9 @@ class Phase(Settings):
     batch: PositiveInt = 32
     """Rows in a step."""
     lr: PositiveFloat = 1e-3
-    """The learning rate at the start of the cosine."""
+    """The learning rate at the start of the cosine decay."""
     lr_end: float = Field(0.0, ge=0)
-    """The learning rate at the end of the cosine."""
+    """The learning rate at the end of the cosine decay."""
     warmup: float = Field(0.02, ge=0, le=1)
     """The share of the steps over which the rate rises from zero."""
     clip_norm: PositiveFloat | None = 5.0
@@ -186,13 +186,13 @@ class TrainedSettings(Phase, ModelSettings):
     init_from: UserPath | None = None
     """Start from a weights file, or from a run id that `trainmake status` shows."""
     compile: bool | Literal["auto"] = "auto"
-    """Use `torch.compile`. `auto` does so [where it repays](how-it-works.md#compiling)."""
+    """Use `torch.compile`. `auto` compiles only [where that saves time](how-it-works.md#compiling)."""
     activation_checkpointing: bool = False
     """Recompute activations in the backward pass, to save memory."""
     processes: Annotated[int, NEW] = Field(1, ge=1, le=64)
     """Processes that share each batch, each on a card of its own or on a share of the cores."""
     accumulate: Annotated[int, NEW] = Field(1, ge=1, le=4096)
-    """Passes in which each process takes its rows of a batch, to save memory."""
+    """Split each process's share of a batch into this many passes, to save memory."""
     residence: Annotated[Literal["auto", "device", "host", "disk"], NEW] = "auto"
     """Where the training rows are kept once they have been read. It does not change the result."""
 
@@ -234,12 +234,12 @@ class OwnNetwork(Settings):
     network: CodeReference | None = None
     """`file.py:factory`, which returns a module that replaces the built-in network."""
     network_args: dict[str, Any] = {}
-    """Keyword arguments of that factory."""
+    """Keyword arguments of the `network` factory."""
     weights: UserPath | None = None
     """Finished weights to use as they are. Nothing is trained."""
 
     def unused_by_network(self, *built_in_keys: str) -> dict[str, str]:
-        """The keys of the built-in network if the user's replaces it, and else those of the user's."""
+        """Return unused keys, with reasons: `built_in_keys` if `network` is set, else `network_args`."""
         if not self.network:
             return {"network_args": "there is no `network` to pass it to"}
         reason = "it belongs to the built-in network, which `network` replaces"

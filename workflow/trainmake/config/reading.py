@@ -1,4 +1,4 @@
-"""Reading YAML as people save it."""
+"""Reading YAML files in the encodings that editors save, with errors that name the line."""
 
 import codecs
 import re
@@ -80,7 +80,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def parse_yaml(text: str, origin: str) -> Any:
-    """The value that `text` spells. `origin` says in a message where the text came from."""
+    """Parse YAML text. `origin` names the text's source in error messages."""
     try:
         loader = _Loader(text)
         if (node := loader.get_single_node()) is None:
@@ -111,7 +111,7 @@ def dump_yaml(value: object) -> bytes:
 
 def _count_values(node: yaml.Node, counted: dict[yaml.Node, int]) -> int:
     if node not in counted:
-        counted[node] = MOST_VALUES  # what an alias inside its own anchor meets
+        counted[node] = MOST_VALUES  # so that an alias inside its own anchor exceeds the limit
         children = node.value if isinstance(node, yaml.SequenceNode) else []
         if isinstance(node, yaml.MappingNode):
             children = [part for pair in node.value for part in pair]

@@ -1,4 +1,4 @@
-"""The whole config, and the words for a setting that is refused."""
+"""The schema of the whole config, and the error messages for invalid settings."""
 
 from typing import Annotated, Literal, TypeVar, get_args
 
@@ -67,7 +67,7 @@ def parse(kind: type[S], value: object, key: str) -> S:
 
 
 def _group_at(kind: type[BaseModel], place: list[str]) -> type[BaseModel]:
-    """The class of the nested settings that those keys lead to."""
+    """Return the class of the nested settings at the key path `place`."""
     for key in place:
         annotation = kind.model_fields[key].annotation if key in kind.model_fields else None
         options = (annotation, *get_args(annotation))
