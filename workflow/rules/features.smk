@@ -1,7 +1,7 @@
 from trainmake.stages.features.stage import Features, FeatureShard
 
 
-# Run the backbone on one share of a split.
+# Run the backbone on one shard of a split.
 use rule index as feature_shard with:
     input:
         planner.inputs(FeatureShard),
@@ -16,7 +16,7 @@ use rule index as feature_shard with:
         **planner.resources(FeatureShard),
 
 
-# Run the backbone on whatever no shard has, and join the rows.
+# Run the backbone on the rows that no shard has computed, and join all the rows.
 use rule index as features with:
     input:
         planner.inputs(Features),

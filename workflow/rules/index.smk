@@ -3,7 +3,7 @@ from trainmake.stages.source import Download, Source
 
 
 rule index:
-    """List a dataset's items. The other rules inherit this one's environment, threads and command."""
+    """List a dataset's items. The other rules inherit this rule's environment, threads and command."""
     input:
         planner.inputs(Index),
     output:
@@ -39,7 +39,7 @@ use rule index as source with:
         **planner.resources(Source),
 
 
-# Fetch a model from Hugging Face. It is local, since compute nodes are often offline.
+# Fetch a model from Hugging Face. The rule is local, since compute nodes are often offline.
 use rule index as download with:
     input:
         planner.inputs(Download),

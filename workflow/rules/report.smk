@@ -1,7 +1,7 @@
 from trainmake.overview.report.job import Report
 
 
-# One page that shows everything, and works offline.
+# Write one offline HTML page that shows every result.
 use rule index as report with:
     input:
         planner.inputs(Report),

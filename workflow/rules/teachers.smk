@@ -3,7 +3,7 @@ from trainmake.stages.teacher.stage import Teacher, TeacherShard
 from trainmake.stages.tensor import Tensor
 
 
-# Run a model on one share of a split.
+# Run a model on one shard of a split.
 use rule index as teacher_shard with:
     input:
         planner.inputs(TeacherShard, reads=Model),
@@ -18,7 +18,7 @@ use rule index as teacher_shard with:
         **planner.resources(TeacherShard),
 
 
-# Run a model on whatever no shard has, and join the rows.
+# Run a model on the rows that no shard has computed, and join all the rows.
 use rule index as teacher with:
     input:
         planner.inputs(Teacher, reads=Model),
@@ -49,7 +49,7 @@ use rule index as teacher_tensor with:
 
 
 rule teacher_outputs:
-    """Every teacher's outputs. It has no wildcards, so that `--until` can name it."""
+    """Build every teacher's outputs. This rule has no wildcards, so that `--until` can name it."""
     input:
         planner.listed(Teacher, "outputs.npy", "rows.jsonl"),
     output:

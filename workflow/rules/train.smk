@@ -1,7 +1,7 @@
 from trainmake.stages.model.stage import Chunk, Model
 
 
-# Train until a step. The checkpoints are in the store; the output is a receipt.
+# Train up to a given step. Checkpoints go to the store; the output only records the step reached.
 use rule index as train with:
     input:
         planner.inputs(Chunk),
@@ -20,7 +20,7 @@ use rule index as train with:
 for rule_name, models, published in Model.rules(planner.graph):
 
     rule:
-        """Choose, fit or read the weights, judge them, and write DONE."""
+        """Choose, fit or read the weights, evaluate them, and write DONE."""
         name:
             rule_name
         input:

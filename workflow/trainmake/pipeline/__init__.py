@@ -1,1 +1,1 @@
-"""The machinery that plans, judges and runs jobs. It is given their kinds, and names none."""
+"""Planning jobs, checking which results are current, and running jobs. Callers supply the job kinds."""

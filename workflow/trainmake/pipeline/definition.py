@@ -1,4 +1,4 @@
-"""What a result is made from. Fingerprints and the judge of what is current need no more than this."""
+"""What a result is made from: all that fingerprinting and `Judge` need to know about a stage."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class Definition(Generic[StageT]):
     kind: ClassVar[str]
     """The stage's name in meta.json, and in a recipe's `Need`."""
     version: ClassVar[int] = 1
-    """Snakemake cannot see an edit to the package, so a change to the result's bytes must raise this."""
+    """Increase this when an edit changes the result's bytes, since Snakemake cannot see package edits."""
     content: tuple[str, ...] = ()
     """The files that later stages read. Their hashes go into those stages' fingerprints."""
     settings: dict[str, Any]
@@ -30,7 +30,7 @@ class Definition(Generic[StageT]):
     target: str
     """The result's folder or file inside results/."""
     path: Path
-    """The same, from the work folder."""
+    """The result's folder or file, relative to the work folder."""
     output: Path
     """The result's meta.json."""
 
@@ -42,11 +42,11 @@ class Definition(Generic[StageT]):
 
     @property
     def first_phase(self) -> Definition:
-        """The start of the chain of `after`, which chooses the hardware for the whole chain."""
+        """The first stage in the chain of `after`. Its choice of hardware holds for the whole chain."""
         return self.after.first_phase if self.after else self
 
     def lineage(self: StageT) -> Iterator[StageT]:
-        """The stage's ancestors, each once and before those that need it, and then the stage."""
+        """Yield the stage's ancestors, each once and in dependency order, and then the stage itself."""
         seen: set[StageT] = set()
 
         def visit(stage: StageT) -> Iterator[StageT]:
@@ -63,16 +63,16 @@ class Definition(Generic[StageT]):
 
 
 class FileDefinition(Definition[StageT]):
-    """A result that is made from the user's own files, so that only hashing them gives its fingerprint."""
+    """A result that is made from the user's own files, so its fingerprint requires hashing them."""
 
     watches: str
-    """A digest of those files' names, sizes and times."""
+    """A digest of the names, sizes and times of the user's files."""
     problem: str | None = None
     """Why the files could not be listed."""
 
     @property
     def stamp(self) -> str:
-        """A hash that changes whenever the fingerprint might, and that needs no file to be opened."""
+        """A hash that changes whenever the fingerprint might, and is computed without opening any file."""
         return value_hash([self.kind, self.version, self.target, self.settings, self.watches, []])
 
     def may_be_misread(self) -> bool:
@@ -80,7 +80,7 @@ class FileDefinition(Definition[StageT]):
         return False
 
     def known(self, store: Store) -> Meta | None:
-        """The result's meta.json, if the files have been hashed since they last changed."""
+        """Return the result's meta.json, if the files have been hashed since they last changed."""
         published = self.published()
         if published and published.stamp == self.stamp:
             return published

@@ -1,4 +1,4 @@
-"""The remote as a job uses it: a place to look before computing, which never stops the work."""
+"""Fetching results from the remote before building them. If the remote fails, the job builds instead."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -21,13 +21,13 @@ class Fetcher:
         """With `insists`, a remote that is down is an error."""
         self.transfer = Transfer(store, Remote(url)) if url else None
         self.faults = 0
-        """How many things on the remote were found to be unsound."""
+        """How many missing or damaged items were found on the remote."""
         self._store = store
         self._insists = insists
         self._down = store.pin("unreachable", url)
 
     def try_again(self) -> None:
-        """Once a job has found the remote down, the rest of that run's jobs do not wait for it."""
+        """Clear the mark that the remote is down, which makes the rest of a run's jobs skip the remote."""
         self._down.path.unlink(missing_ok=True)
 
     def _asking(self, ask: Callable[[Transfer], T]) -> T | None:
@@ -48,7 +48,7 @@ class Fetcher:
         return None
 
     def entry(self, entry: Entry, title: str) -> Meta | None:
-        """Finish the entry from the remote, if it can be. The caller holds its lock."""
+        """Download the entry if the remote has it, and return its record. The caller holds its lock."""
         if meta := self._asking(lambda transfer: transfer.fetch(entry)):
             console.detail(f"{title}: fetched from the remote")
         return meta
@@ -59,7 +59,7 @@ class Fetcher:
         return fetched
 
     def adopt_precision(self, stage: Definition, resolver: Callable[[str], Resolver]) -> None:
-        """Pin `precision: auto` to that of the remote's work, which this machine might not choose."""
+        """Resolve `precision: auto` to the precision of the remote's work, so that the work can be reused."""
 
         def has(transfer: Transfer, precision: str) -> bool:
             if (wanted := resolver(precision).wanted(stage)) is None:

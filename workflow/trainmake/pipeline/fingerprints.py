@@ -1,4 +1,4 @@
-"""From a stage to its fingerprint, which needs its inputs' hashes and its pinned precision."""
+"""Computing a stage's fingerprint, from its inputs' hashes and the precision chosen for `auto`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,9 +15,9 @@ class Resolver:
         finished: Callable[[Any], Meta | None] = Definition.published,
         unpinned: str | None = None,
     ) -> None:
-        """`finished` gives an input's meta.json; a job takes them as they are published.
+        """`finished` returns an input's meta.json. By default that is the published meta.json.
 
-        `unpinned` is the precision to assume for `auto` where no job has pinned one.
+        `unpinned` is the precision to assume for `auto` where no job has chosen one yet.
         """
         self._store = store
         self._finished = finished
@@ -25,13 +25,13 @@ class Resolver:
         self._wanted: dict[Definition, Meta | None] = {}
 
     def wanted(self, stage: Definition) -> Meta | None:
-        """The stage's meta.json up to its fingerprint, or None while that cannot be known."""
+        """Return the record, with its fingerprint, that the stage should have, or None if not yet known."""
         if self._wanted.get(stage) is None:
             self._wanted[stage] = self._resolve(stage)
         return self._wanted[stage]
 
     def hardware_pin(self, stage: Definition) -> Pin:
-        """Where `auto` is resolved for this work. Its splits, shards and phases share one choice."""
+        """Return the saved choice of device and precision, which a stage's splits, shards and phases share."""
         stage = stage.first_phase
         content = {name: read.files for name, read in (self._inputs(stage) or {}).items()}
         return self._store.pin("hardware", stage.kind, {**stage.settings, "split": None}, content)

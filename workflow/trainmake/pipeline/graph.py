@@ -1,4 +1,4 @@
-"""The jobs that a config describes. Making them reads no data and imports no torch."""
+"""The jobs that a config describes. Building the graph reads no data and imports no torch."""
 
 import functools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ J = TypeVar("J", bound=Job)
 
 
 class Circle(Exception):
-    """Making a job needed that same job."""
+    """A dependency cycle: constructing a job needed that same job."""
 
 
 class Graph:
@@ -32,7 +32,7 @@ class Graph:
         self.choices = functools.cache(lambda kind: kind.choices(self))
 
     def job(self, kind: Callable[..., J], *arguments: Hashable) -> J:
-        """The job of that kind with those arguments. There is one object for each output."""
+        """Return the job of a kind with the given arguments. There is one object for each output."""
         if (key := (kind, arguments)) not in self._by_arguments:
             self._by_arguments[key] = None
             try:
@@ -45,7 +45,7 @@ class Graph:
         return cast(J, job)
 
     def needs(self, needs: Mapping[str, Need], place: str) -> dict[str, Stage]:
-        """The inputs of the model at `place` in the config."""
+        """Return the stages that meet the needs of the config entry at `place`."""
         stages: dict[str, Stage] = {}
         for key, need in needs.items():
             kind = next(kind for kind in self._stage_kinds if kind.kind == need.stage)
@@ -62,7 +62,7 @@ class Graph:
         return [stage for kind in self._stage_kinds for stage in kind.optional(self)]
 
     def find(self, output: str | Path) -> Job:
-        """The job whose first output is at that path."""
+        """Return the job whose first output is `output`."""
         if job := self._by_output.get(Path(output)):
             return job
         if job := self._parse(Path(output).relative_to(self.results.root)):
@@ -70,14 +70,14 @@ class Graph:
         raise UserError(f"nothing in the config makes {output}.")
 
     def _parse(self, inside: Path) -> Job | None:
-        # A kind's choices can take a walk of the whole graph, so its pattern is tried alone first.
+        # Computing a kind's choices can walk the whole graph, so match its bare pattern first.
         for kind in (k for k in self.kinds if k.pattern.parse(inside.as_posix(), {}) is not None):
             if (wildcards := kind.pattern.parse(inside.as_posix(), self.choices(kind))) is not None:
                 return kind.at(self, wildcards)
         return None
 
     def published(self) -> Iterator[tuple[Path, Stage | None]]:
-        """Each meta.json in results/, with its stage, or None if the config has none for it."""
+        """Yield each meta.json in results/ with its stage, or with None if the config has no such stage."""
         globs = dict.fromkeys(kind.pattern.glob for kind in self._stage_kinds)
         for path in (path for glob in globs for path in sorted(self.results.root.glob(glob))):
             try:
@@ -86,7 +86,7 @@ class Graph:
                 yield path, None
 
     def maker_of(self, file: Path) -> Stage | None:
-        """The stage that publishes a file or folder, if the config has one."""
+        """Return the stage that publishes a file or folder, or None if the config has no such stage."""
         root, file = self.results.root.resolve(), file.resolve()
         if root not in file.parents:
             return None
@@ -102,7 +102,7 @@ class Graph:
 
 
 class State(Judge):
-    """A graph, with a judge of its results as they are now."""
+    """A graph, with a `Judge` of which of its results are current."""
 
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph.results.store)

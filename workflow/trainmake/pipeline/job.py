@@ -1,4 +1,4 @@
-"""A job: what one run of a rule does. The first file that it writes names it."""
+"""A job: what one run of a rule does. A job is identified by its first output."""
 
 from __future__ import annotations
 
@@ -20,18 +20,18 @@ class Job(ABC):
     """A subclass is one kind of job. Its constructor takes the graph, and then typed arguments."""
 
     pattern: ClassVar[PathPattern]
-    """The path of its first output."""
+    """The path of the job's first output."""
     minutes: ClassVar[int] = 120
-    """The time that it asks a scheduler for."""
+    """The run time that the job requests from a scheduler."""
     takes_turn: ClassVar[bool] = True
-    """Whether it computes on every core, so that no other such job should run beside it."""
+    """Whether the job computes on every core, so that no other such job should run beside it."""
     slow_imports: ClassVar[tuple[str, ...]] = ()
-    """Modules that it needs and that take seconds to load. A local run loads them once."""
+    """Modules that the job needs and that take seconds to import. The fork server imports them once."""
     mem_mb = 2000
     uses_gpu = False
-    """Whether it asks a scheduler for a GPU when the config names CUDA."""
+    """Whether the job asks a scheduler for a GPU when the config names CUDA."""
     processes = 1
-    """How many processes it runs as. The first calls `run`, and the others `assist`."""
+    """How many processes the job runs as. The first calls `run`, and the others call `assist`."""
 
     def __init__(self, graph: Graph, **wildcards: object) -> None:
         self.wildcards = wildcards
@@ -40,26 +40,26 @@ class Job(ABC):
     @classmethod
     @abstractmethod
     def choices(cls, graph: Graph) -> dict[str, str]:
-        """For each wildcard, a regular expression of the values that the config allows."""
+        """Return, for each wildcard, a regular expression of the values that the config allows."""
 
     @classmethod
     def at(cls, graph: Graph, wildcards: Mapping[str, str]) -> Job:
-        """The job with those wildcards. By default they are its arguments, in order."""
+        """Return the job for `wildcards`. By default they are the constructor's arguments, in order."""
         return graph.job(cls, *wildcards.values())
 
     @abstractmethod
     def before(self, graph: Graph) -> Sequence[Job]:
-        """The jobs that must finish first."""
+        """Return the jobs that must finish before this job starts."""
 
     @abstractmethod
     def is_fresh(self, judge: Judge) -> bool:
-        """Whether its outputs are what the config and the data now call for."""
+        """Whether the job's outputs are up to date with the config and the data."""
 
     @abstractmethod
     def run(self, worker: Worker) -> None: ...
 
     def perform(self, worker: Worker) -> None:
-        # Killing snakemake alone leaves its job running. The next run's job waits, so it writes last.
+        # Killing snakemake leaves its job running. The next run's job waits here, so it writes last.
         with worker.store.lock(f"output-{value_hash(str(self.output))}", str(self.output)):
             self.run(worker)
 
@@ -68,22 +68,22 @@ class Job(ABC):
 
     @property
     def towards(self) -> Job:
-        """The job whose result it works for."""
+        """The job whose result this job contributes to, such as a chunk's model."""
         return self
 
     @property
     def series(self) -> str:
-        """The same for jobs that continue each other's work, and so need the same memory."""
+        """A key shared by jobs that continue each other's work, and so need the same memory."""
         return str(self.output)
 
     def missing_input(self) -> str | None:
-        """Why the user's files that it reads cannot be listed, if they cannot."""
+        """Return why the user's files that the job reads cannot be listed, or None if they can."""
         return None
 
     def missing_library(self) -> str | None:
-        """What to install, if this Python cannot run it."""
+        """Return what to install if this Python cannot run the job, or None if it can."""
         return None
 
     def announcement(self) -> str | None:
-        """What to tell the user at the end of a run that included it."""
+        """Return a line to show at the end of a run that included this job, or None."""
         return None

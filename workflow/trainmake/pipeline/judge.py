@@ -1,6 +1,6 @@
-"""Which published results are what the config and the data now call for, and why the rest are not.
+"""Deciding which published results are up to date with the config and data, and why the rest are not.
 
-Snakemake, `status`, `gc` and the report all ask here, so they cannot disagree. A file's time never
+Snakemake, `status`, `gc` and the report all use this, so they cannot disagree. A file's time never
 decides: a result is current if its inputs are, its meta.json has the fingerprint that follows from
 them, and its files have the hashes in that meta.json.
 """
@@ -18,7 +18,7 @@ from trainmake.pipeline.fingerprints import Resolver
 
 
 class Judge:
-    """A judge remembers its answers, so it describes one moment."""
+    """Decides which results are current. Answers are cached, so a judge describes one moment."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -29,7 +29,7 @@ class Judge:
         self._guesses = [Resolver(self.store, self.published, each) for each in ("fp32", "bf16")]
 
     def _current(self, stage: Definition) -> Meta | None:
-        """The published meta.json, if the result is current."""
+        """Return the published meta.json if the result is current, or else None."""
         meta = self.published(stage)
         if meta is None or not all(map(self.current, stage.upstream)):
             return None
@@ -51,7 +51,7 @@ class Judge:
         return [name for name in meta.files if not result.is_intact(name)]
 
     def wanted(self, stage: Definition) -> Meta | None:
-        """The meta.json that a run would arrive at, as far as the store can tell it."""
+        """Return the meta.json that a run would produce, or None if the store cannot yet tell."""
         return self.current(stage) or self._forecast.wanted(stage)
 
     def _finished(self, stage: Definition) -> Meta | None:
@@ -63,7 +63,7 @@ class Judge:
         return next((m for m in found if m and m.fingerprint == wanted.fingerprint), None)
 
     def problem(self, stage: Definition) -> str | None:
-        """Why a stage is not current."""
+        """Return why a stage is not current, or None if it is current."""
         if self.current(stage):
             return None
         if isinstance(stage, FileDefinition) and stage.problem:
@@ -100,7 +100,7 @@ class Judge:
 
 
 def _changed_settings(stage: Definition, meta: Meta) -> str:
-    """The changes that can be named before the stage's inputs are built."""
+    """Describe the changed settings, which can be known before the stage's inputs are built."""
     resolved = {
         key: meta.settings.get(key) if value == "auto" else value
         for key, value in stage.settings.items()

@@ -21,7 +21,7 @@ class Node:
     meta: Meta | None
     """None where the record is gone or damaged."""
     read: dict[str, str] = field(default_factory=dict)
-    """The hashes with which its child read its files."""
+    """The hashes that this node's files had when its child read them."""
     parents: list["Node"] = field(default_factory=list)
     is_run: bool = False
 
@@ -30,7 +30,7 @@ class Node:
         return self.meta is not None and recorded.has_list(self.meta)
 
     def walk(self) -> Iterator["Node"]:
-        """Itself and its ancestors, each once."""
+        """Yield this node and its ancestors, each once."""
         seen, waiting = set(), [self]
         while waiting:
             if id(node := waiting.pop()) not in seen:
@@ -64,7 +64,7 @@ def trace(file: Path, store: Store) -> Node:
 class _Tracer:
     store: Store
     kept: Mapping[str, Meta]
-    """A tag's own records. The store's may name the inputs from which the same bytes were first made."""
+    """A tag's own records. They override the store's, which may name other inputs of the same content."""
     _nodes: dict[object, Node] = field(default_factory=dict)
 
     def with_parents(self, node: Node) -> Node:
@@ -84,7 +84,7 @@ class _Tracer:
         return Node(label, fingerprint, entry.folder / "meta.json", meta, is_run=True)
 
     def _input(self, read: InputFacts) -> Node:
-        """As published, or from the store where something newer has taken its place."""
+        """Return an input's node: as published, or from the store if a newer result has replaced it."""
         record, label = Path(read.path), read.path.removesuffix("/meta.json")
         meta = Meta.read(record)
         if record.exists() and meta is None:
@@ -97,7 +97,7 @@ class _Tracer:
 
 
 def tree(root: Node) -> list[str]:
-    """Each ancestor is drawn once, under the first result that needs it."""
+    """Draw the lineage as lines of text. Each ancestor appears once, under the first result that needs it."""
     lines: list[str] = []
     seen = {root.fingerprint}
 
@@ -133,7 +133,7 @@ def _about(node: Node) -> str:
 
 
 def verify(root: Node, store: Store, *, data: bool) -> tuple[int, list[str]]:
-    """Hash everything again. Returns the number of files checked, and what is wrong."""
+    """Hash every file in the lineage again. Return the number of files checked, and the problems."""
     hashes: dict[Path, str] = {}
     problems: list[str] = []
 

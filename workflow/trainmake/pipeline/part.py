@@ -1,4 +1,4 @@
-"""A part: a job that does some of a stage's work in the store, and leaves only a receipt."""
+"""A part: a job that does some of a stage's work in the store, and outputs only a JSON receipt."""
 
 from abc import abstractmethod
 from typing import Any
@@ -14,9 +14,9 @@ from trainmake.pipeline.worker import Worker
 
 class Part(Job):
     stage: Stage
-    """The stage in whose entry it works."""
+    """The stage in whose store entry this job works."""
     whole: Stage
-    """The published result that it works towards."""
+    """The published result that this job contributes to."""
 
     @abstractmethod
     def work(self, worker: Worker) -> dict[str, Any]:
@@ -24,7 +24,7 @@ class Part(Job):
 
     @abstractmethod
     def is_stored(self, entry: Entry) -> bool:
-        """Whether the entry still holds the work."""
+        """Whether the store entry still holds this job's work."""
 
     @property
     def towards(self) -> Job:

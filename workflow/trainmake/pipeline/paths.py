@@ -16,7 +16,7 @@ class PathPattern:
         return self.text.format(**wildcards)
 
     def parse(self, path: str, choices: Mapping[str, str]) -> dict[str, str] | None:
-        """The wildcards that give `path`. Each must match its expression in `choices`, if any."""
+        """Return the wildcards that give `path`, or None. Each must match its regex in `choices`, if any."""
         parts = _WILDCARD.split(self.text)
         parts[::2] = map(re.escape, parts[::2])
         parts[1::2] = (f"(?P<{name}>{choices.get(name, '[^/]+?')})" for name in parts[1::2])
@@ -29,5 +29,5 @@ class PathPattern:
 
 
 def one_of(names: Iterable[str]) -> str:
-    """A regular expression for exactly those names."""
+    """Return a regular expression that matches exactly the given names."""
     return "|".join(map(re.escape, names)) or "(?!)"

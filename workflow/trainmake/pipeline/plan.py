@@ -1,7 +1,7 @@
 """A plan: the config, and what the user's files looked like when a run began.
 
-Only the top-level `snakemake` makes one. Its jobs read it from a file, so editing the config or the
-data during a run cannot give two jobs different ideas of the work.
+Only the top-level `snakemake` makes a plan. Its jobs read the plan from a file, so editing the
+config or the data during a run cannot give two jobs different ideas of the work.
 """
 
 import json
@@ -20,18 +20,18 @@ from trainmake.pipeline.validation import validate
 from trainmake.userfiles.listing import Listing
 
 SCRATCH = Path(".snakemake/trainmake")
-"""Plans and listings. Any of them is made again when it is missing."""
+"""The folder of saved plans and listings. Any of them is made again when it is missing."""
 
 
 @dataclass(frozen=True)
 class Watch:
-    """Some of the user's files, as the plan saw them."""
+    """A listing of some of the user's files, taken when the plan was made."""
 
     digest: str
     problem: str | None = None
-    """Why they could not be listed."""
+    """Why the files could not be listed."""
     found: Listing | None = None
-    """The listing, in the process that made it. A job reads it from a file when it needs it."""
+    """The listing, set only in the process that made the plan. Jobs read it from a file on demand."""
 
     def listing(self) -> Listing:
         if self.problem:
@@ -65,7 +65,7 @@ class Plan:
         return cls(validate(saved["config"]), watches)
 
     def save(self) -> Path:
-        """Each file is named by its content, so a dry run disturbs no run that is under way."""
+        """Save the plan and return its path. Files are named by content, so dry runs disturb nothing."""
         content = {
             "config": self.config.model_dump(mode="json"),
             "watches": {key: [watch.digest, watch.problem] for key, watch in self.watches.items()},
@@ -80,7 +80,7 @@ class Plan:
         return path
 
     def watch(self, key: str, scan: Callable[[], Listing]) -> Watch:
-        """The files that go by `key`. `scan` lists them, unless this plan already has."""
+        """Return the watch called `key`, calling `scan` to list its files if the plan has none yet."""
         if key not in self.watches:
             try:
                 found = scan()

@@ -12,7 +12,7 @@ from trainmake.pipeline.worker import Worker
 
 
 def needed_fingerprints(graph: Graph, threads: int, *, all_published: bool = False) -> set[str]:
-    """The fingerprints that the config calls for, and the lineage of what is published for it or tagged.
+    """Return the fingerprints that the config needs, and the lineage of its published results and of tags.
 
     `all_published` keeps the lineage of everything in results/, whichever config it was made for.
     """
@@ -25,7 +25,7 @@ def needed_fingerprints(graph: Graph, threads: int, *, all_published: bool = Fal
             with contextlib.suppress(UserError):
                 stage.identify(Worker.of(graph.plan, threads, publishes=False))
     published = {stage.output for stage in stages if stage.published()}
-    # Missing files may be on a disk that is unplugged, and under another name anything may be theirs.
+    # Missing files may be on an unplugged disk. If they were renamed too, any result may be theirs.
     if all_published or any(
         stage.known(store) is None and stage.missing_input() for stage in reading
     ):

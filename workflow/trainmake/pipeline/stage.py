@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class Stage(Job, Definition["Stage"]):
-    """Only the constructor sees the config. Whatever it takes from there that can change the
+    """A stage's constructor alone sees the config. Any value from the config that can change the
     result's bytes must go into `settings` or `inputs`, from which the fingerprint is made.
 
     The pattern ends in `/meta.json` for a folder, or in `.meta.json` for a single file.
@@ -35,28 +35,28 @@ class Stage(Job, Definition["Stage"]):
         self.settings = {}
         self.inputs = {}
 
-    # Its place in the graph
+    # The stage's place in the graph
 
     @classmethod
     def listed(cls, graph: Graph) -> Iterable[Stage]:
-        """The stages of this kind that the config asks for, whether or not another needs them."""
+        """Return the stages of this kind that the config asks for, whether or not another needs them."""
         return ()
 
     @classmethod
     def optional(cls, graph: Graph) -> Iterable[Stage]:
-        """The stages that are built only as a named target, and that `gc` keeps all the same."""
+        """Return the stages that are built only as named targets, but that `gc` still keeps."""
         return ()
 
     @classmethod
     def reserved(cls, graph: Graph) -> Iterable[str]:
-        """The files in a result's folder that the rule replaces, which a user may not name as weights."""
+        """Return the result files that the rule replaces, which a user may not name as weights."""
         return ()
 
     @classmethod
     def needed(
         cls, graph: Graph, key: str, place: str, *arguments: Hashable
     ) -> Mapping[str, Stage]:
-        """The inputs that a recipe gets for its need `key`, which is at `place` in the config."""
+        """Return the inputs that a recipe gets for its need `key`, which is at `place` in the config."""
         return {key: graph.job(cls, *arguments)}
 
     def before(self, graph: Graph) -> Sequence[Job]:
@@ -75,7 +75,7 @@ class Stage(Job, Definition["Stage"]):
         """Write the result's files into `entry.folder`, and return its summary."""
 
     def fetch(self, fetcher: Fetcher, entry: Entry) -> bool:
-        """Take whatever the remote has of the result. The caller holds the entry's lock."""
+        """Fetch whatever the remote has of the result. The caller holds the entry's lock."""
         return fetcher.entry(entry, str(self.path)) is not None
 
     def produce(
@@ -85,7 +85,7 @@ class Stage(Job, Definition["Stage"]):
         build: Callable[[Entry], Summary] | None = None,
         stamp: str | None = None,
     ) -> Meta:
-        """Publish the result, first fetching or building it unless the store has it whole."""
+        """Publish the result, first fetching or building it unless the store has an intact copy."""
         entry = worker.store.entry(wanted.fingerprint)
         with entry.lock(self.target):
             if meta := entry.intact_or_reopened():
@@ -102,23 +102,23 @@ class Stage(Job, Definition["Stage"]):
                 publish(entry, meta, self.output)
         return meta
 
-    # What other commands ask
+    # Hooks for `check`, `gc` and the report
 
     def rehearse(self, trial: Trial) -> None:
         """Build and publish the result on the small sample that `trainmake check` uses."""
         self.run(trial.worker)
 
     def estimate(self, trial: Trial, rehearsed: Meta) -> Cost:
-        """What the stage would cost on the whole dataset."""
+        """Estimate the stage's cost on the whole dataset, from its rehearsal on the sample."""
         sizes = (file.bytes for name, file in rehearsed.files.items() if not name.endswith(".png"))
         return Cost(seconds=1, bytes=sum(sizes))
 
     def box(self) -> tuple[str, str]:
-        """A label and a name for the report's diagram. Stages that agree in both share a box."""
+        """Return a label and a name for the report's diagram. Stages that agree in both share a box."""
         return self.kind, str(next(iter(self.wildcards.values())))
 
     def borrowed(self, store: Store) -> Iterable[Entry]:
-        """Entries outside the lineage that the stage reads, which `gc` must keep."""
+        """Return the store entries outside the lineage that the stage reads, which `gc` must keep."""
         return ()
 
 
@@ -127,11 +127,11 @@ class FileStage(Stage, FileDefinition[Stage]):
 
     @abstractmethod
     def examine(self, worker: Worker) -> Meta:
-        """Hash the files, and return the meta.json up to its fingerprint. `build` follows this."""
+        """Hash the files, and return the record with its fingerprint. This is called before `build`."""
 
     @abstractmethod
     def is_at_hand(self, store: Store) -> bool:
-        """Whether the files are here, so that `examine` would draw and download nothing."""
+        """Whether the files are on disk, so that `examine` would generate and download nothing."""
 
     def missing_input(self) -> str | None:
         return self.problem
@@ -143,7 +143,7 @@ class FileStage(Stage, FileDefinition[Stage]):
         return False  # `examine` has already done nearly all of the work
 
     def identify(self, worker: Worker) -> Meta:
-        """Build the result, and remember which fingerprint the files had with these names and times."""
+        """Build the result, and save its fingerprint under `stamp`, so unchanged files need no hashing."""
         meta = self.produce(worker, self.examine(worker), stamp=self.stamp)
         worker.store.pin("source", self.stamp).set(meta.fingerprint)
         return meta

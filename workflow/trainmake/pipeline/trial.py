@@ -16,7 +16,7 @@ class Cost:
 @dataclass(frozen=True)
 class Trial:
     worker: Worker
-    """Its results are in a scratch folder."""
+    """A worker that publishes to a scratch folder."""
     real_config: Config
     indexes: dict[str, Result]
     """Each dataset's real index, by the dataset's name."""
@@ -24,5 +24,5 @@ class Trial:
     """The seconds that a job takes to start."""
 
     def count(self, dataset: str, split: str = "items") -> int:
-        """How many items the real dataset has, in all or in one split."""
+        """Return how many items the real dataset has, in all or in one split."""
         return int(self.indexes[dataset].meta.summary.get(f"n_{split}", 0))

@@ -1,4 +1,4 @@
-"""From the merged YAML to a config, stopping at the first fault with its key's full path."""
+"""Validating the merged YAML into a config. The first error stops it, and gives the key's full path."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -19,13 +19,13 @@ from trainmake.tasks.registry import TASKS
 S = TypeVar("S", bound=Settings)
 
 MOST_CHUNKS = 20_000
-"""The limit on a config's chunks. Snakemake holds every one in memory while it plans."""
+"""The limit on a config's chunks. Snakemake holds every chunk's job in memory while it plans."""
 
 
 def validate(raw: Mapping[str, Any]) -> Config:
     values = dict(raw)
     edition = parse(Edition, {"edition": values.get("edition", 1)}, "").edition
-    # This comes first, so that no other message quotes it.
+    # Check the URL first, so that no other error message quotes a password in it.
     if re.search(r"://(.*:.*@|.*\?)|https?://.*@", str(values.get("remote"))):
         raise fault(
             "remote",

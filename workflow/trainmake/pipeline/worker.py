@@ -29,13 +29,13 @@ class Worker:
     fetcher: Fetcher
     needs_gpu: bool = False
     team: "Team | None" = None
-    """For a job of several processes, this one's place among them."""
+    """In a job of several processes, this process's place among them."""
     publishes: bool = True
-    """False outside a rule, since a run that is under way relies on what is published."""
+    """False outside a rule, so as not to replace published files that a running workflow relies on."""
     facts: dict[str, Any] = field(default_factory=lambda: {"device": "cpu", "precision": "fp32"})
     """What the job adds to meta.json's `run`."""
     guards: list[Guard] = field(default_factory=list)
-    """The user's files that the job may open at any time."""
+    """Guards that detect changes to the user's files that the job may open at any time."""
     started: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     @classmethod
@@ -57,12 +57,12 @@ class Worker:
         return self.results.store
 
     def confirm(self) -> None:
-        """Call it before saving any work. It raises if one of those files has changed."""
+        """Raise if a guarded file has changed. Call this before saving any work."""
         for guard in self.guards:
             guard.check()
 
     def result(self, stage: Definition) -> Result:
-        """A stage as it is published."""
+        """Return a stage's published result. Raise if its meta.json is missing or damaged."""
         if (meta := stage.published()) is None:
             fault = "damaged" if stage.output.exists() else "missing"
             raise UserError(f"{stage.output} is {fault}. Run snakemake again to build it.")
@@ -88,7 +88,7 @@ class Worker:
         return found
 
     def wanted(self, stage: Definition) -> Meta:
-        """The stage's meta.json up to its fingerprint, from its inputs as they are published."""
+        """Return the record, with its fingerprint, that the stage should have given its published inputs."""
         resolver = Resolver(self.store)
         if (wanted := resolver.wanted(stage)) is None:
             for parent in stage.upstream:
@@ -96,7 +96,7 @@ class Worker:
             first = stage.first_phase
             self.fetcher.adopt_precision(first, lambda each: Resolver(self.store, unpinned=each))
             if resolver.wanted(stage) is None:
-                self.hardware(first)  # pins `precision: auto`
+                self.hardware(first)  # resolves and saves `precision: auto`
             wanted = resolver.wanted(stage)
         assert wanted is not None
         return wanted

@@ -1,4 +1,4 @@
-"""The work folders that use one store, through a link, so that `gc` in one spares the others."""
+"""Tracking the work folders that share a store by a link, so that `gc` in one keeps the others' work."""
 
 import contextlib
 from pathlib import Path
@@ -11,7 +11,7 @@ from trainmake.errors import UserError
 
 
 def sign(store: Store) -> None:
-    """Note in the store that this work folder uses it."""
+    """Record in the store that this work folder uses the store."""
     here = Path.cwd()
     note = store.root / "folders" / f"{value_hash(ascii(here))}.json"
     value = {"path": str(here), "linked": store.is_linked}
@@ -21,14 +21,14 @@ def sign(store: Store) -> None:
 
 
 def other_folders(store: Store) -> list[Path]:
-    """The other work folders that use the store. It refuses if one of them cannot be found."""
+    """Return the other work folders that use the store. Raise if one of them cannot be found."""
     home = store.root.resolve().parent.parent
     folders = {home} if (home / MAIN).is_file() else set()
     for note in sorted(store.root.glob("folders/*.json")):
         if (signed := files.read_json(note)) is None:
             continue
         folders.add(folder := Path(signed["path"]))
-        # A folder that held the store itself and is gone has only been moved, or copied to here.
+        # If a missing folder contained the store, that folder was only moved or copied to here.
         if signed["linked"] and not folder.is_dir():
             raise UserError(
                 f"the work folder {folder} used this store and is not there now, so nothing was removed. "

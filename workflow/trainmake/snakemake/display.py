@@ -1,4 +1,4 @@
-"""The console of a run: a few lines on trainmake's jobs, and Snakemake's own account of the user's."""
+"""A run's console output: short lines for trainmake's jobs, and Snakemake's usual log for the user's."""
 
 import logging
 from collections import defaultdict
@@ -20,10 +20,10 @@ class Display:
         """The kind and the name of each of our jobs, by its first output."""
         self._total = self._begun = 0
         self._explained = False
-        """Whether the last job to fail was ours, and so has already said why."""
+        """Whether the last job to fail was trainmake's, and so has already printed its error."""
 
     def begin(self, coming: Sequence[ComingJob], jobs: Mapping[str, Job]) -> None:
-        """`jobs` has trainmake's own jobs by their first outputs."""
+        """Print a summary of the coming jobs. `jobs` has trainmake's own jobs, by first output."""
         self._total = len(coming)
         names: dict[str, dict[str, None]] = defaultdict(dict)
         for each in coming:
@@ -36,7 +36,7 @@ class Display:
             console.say(f"  {kind:<12} {examples(listed, 4)}")
 
     def keeps(self, record: logging.LogRecord) -> bool:
-        """Whether the console gets one of Snakemake's records. Some are told in fewer words."""
+        """Whether a Snakemake log record goes to the console. Some are replaced by a shorter line."""
         event, message = getattr(record, "event", None), str(record.msg)
         label = " ".join(self._labels.get(next(map(str, getattr(record, "output", ())), ""), ()))
         if event == "job_info" and self._begun < self._total:

@@ -17,19 +17,19 @@ class Forks:
         self._name = f"trainmake-{uuid.uuid4().hex}"
 
     def _suits(self, job: Job) -> bool:
-        """A fork is not safe on macOS, nor with a GPU's driver, and it cannot change its Python."""
+        """Whether a job can be forked. Forks are unsafe on macOS or with a GPU, and cannot change Python."""
         snakemake = self._snakemake
         plain = snakemake.builds_here and not (snakemake.uses_conda or snakemake.is_module)
         alone = bool(job.slow_imports) and job.processes == 1
         return alone and plain and sys.platform == "linux" and not self._resources.has_cards
 
     def begin(self, jobs: Iterable[Job]) -> None:
-        """Start the process, if it saves any of those jobs an import."""
+        """Start the fork server, if at least two of `jobs` can be forked."""
         if len(forked := list(filter(self._suits, jobs))) > 1:
             modules = {module for job in forked for module in job.slow_imports}
             forkserver.start(self._name, sorted(modules), self._snakemake.cores)
 
     def options(self, job: Job, threads: int) -> list[str]:
-        """Libraries size their thread pools when they are imported, so a fork cannot have others."""
+        """Return a job's fork-server flags. A fork inherits the server's thread count, so it must match."""
         is_forked = self._suits(job) and threads == self._snakemake.cores
         return ["--forkserver", self._name] if is_forked else []

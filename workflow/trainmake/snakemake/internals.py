@@ -1,7 +1,7 @@
 """Everything that trainmake takes from Snakemake's own objects, beyond the rule language.
 
 None of this is Snakemake's public interface. pyproject.toml therefore allows only the tested
-minor release, and `tests/snakemake/test_internals.py` names whatever a new one has moved.
+minor release, and `tests/snakemake/test_internals.py` reports what a new release has moved.
 """
 
 import functools
@@ -18,7 +18,7 @@ from trainmake import console
 class ComingJob(NamedTuple):
     rule: str
     output: str
-    """Its first output, or the empty text."""
+    """The job's first output, or "" if it has no outputs."""
     is_ours: bool
 
 
@@ -48,7 +48,7 @@ class Internals:
     def builds_here(self) -> bool:
         """Whether this is a top-level run of real jobs on this machine.
 
-        Snakemake chooses its executor after it has read the Snakefile, so ask no sooner.
+        Snakemake chooses its executor after reading the Snakefile, so this is False until then.
         """
         workflow = self._workflow
         real = workflow.executor_plugin is not None and not (workflow.dryrun or workflow.touch)
@@ -56,7 +56,7 @@ class Internals:
 
     @property
     def builds_for_a_person(self) -> bool:
-        """Whether the run builds here, in its own work folder, and no flag has chosen what to print."""
+        """Whether to keep the console brief: a local build, not a module, and no output flag given."""
         shown = self._workflow.output_settings
         chosen = shown.verbose or shown.printshellcmds or shown.quiet
         return self.builds_here and not (chosen or self.is_module)
@@ -78,7 +78,7 @@ class Internals:
 
     @property
     def shares_files(self) -> bool:
-        """Whether jobs see the work folder. That is settled only once the executor is chosen."""
+        """Whether jobs see the work folder. The answer is valid only once the executor is chosen."""
         return any(
             use.name == "INPUT_OUTPUT" for use in self._workflow.storage_settings.shared_fs_usage
         )
@@ -95,7 +95,7 @@ class Internals:
 
     @property
     def configfiles(self) -> list[Path]:
-        """Those that a Snakefile names, and then those of `--configfile`, which win."""
+        """The config files that a Snakefile names, and then those of `--configfile`, which override them."""
         given = self.given_configfiles
         return [path for path in map(Path, self._workflow.configfiles) if path not in given] + given
 
@@ -107,14 +107,14 @@ class Internals:
     # Steering Snakemake
 
     def claim_rules(self) -> None:
-        """Take the rules that were defined since this object was made as trainmake's own."""
+        """Mark the rules that were defined since this object was made as trainmake's own."""
         self._own_rules = set(self._workflow.rules) - self._earlier_rules
 
     def around_run(self, start: Callable[[], None], finish: Callable[[], None]) -> None:
         """Call `start` before the user's `onstart`, and `finish` before their `onsuccess`.
 
-        A Snakefile keeps only its last handler of each kind, so ours are joined to those when the
-        run begins. `--no-hooks` leaves out the user's alone. A module gets none, as in Snakemake.
+        A Snakefile keeps only its last handler of each kind, so ours are chained to the user's when
+        the run begins. `--no-hooks` skips only the user's. A module gets no handlers, as in Snakemake.
         """
         workflow, execute = self._workflow, self._workflow.execute
 
@@ -138,7 +138,7 @@ class Internals:
             self._workflow.register_resource(name, default)
 
     def amend_resources(self, amend: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
-        """Pass our jobs' resources through `amend`, after a profile's have been laid over its rule's."""
+        """Pass our jobs' resources through `amend`, after a profile has overridden the rule's values."""
 
         def amended(expand: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
             resources = expand(*args, **kwargs)
@@ -148,11 +148,11 @@ class Internals:
             rule.expand_resources = functools.partial(amended, rule.expand_resources)
 
     def force(self, output: str) -> None:
-        """Have a job run whatever its files' times say. Call it while the graph is being built."""
+        """Force a job to run, whatever its files' times. Call this while Snakemake builds its graph."""
         self._workflow.dag.forcefiles.add(output)
 
     def coming_jobs(self) -> list[ComingJob]:
-        """The jobs that will run, without those of rules that only name targets."""
+        """Return the jobs that will run, leaving out rules that only name targets."""
         return [
             ComingJob(job.rule.name, next(map(str, job.output), ""), job.rule in self._own_rules)
             for job in self._workflow.dag.needrun_jobs()
@@ -160,7 +160,7 @@ class Internals:
         ]
 
     def filter_console(self, keep: Callable[[logging.LogRecord], bool]) -> None:
-        """Filter the console of a run that builds for a person. The log file gets every record."""
+        """Filter the console with `keep` if `builds_for_a_person`. The log file still gets every record."""
         held: list[logging.LogRecord] = []
 
         def passes(handler: logging.Handler, record: logging.LogRecord) -> bool:
@@ -187,7 +187,7 @@ class Internals:
         return [str(path) for job in self._workflow.dag.finished_jobs for path in job.output]
 
     def decide_retries(self, should_retry: Callable[[str], bool]) -> None:
-        """Ask `should_retry`, with its first output, before a failed job of ours uses a retry."""
+        """Have the scheduler call `should_retry(first output)` before it retries a failed job of ours."""
         scheduler = self._workflow.scheduler
         handle = scheduler._handle_error
 
@@ -200,7 +200,7 @@ class Internals:
         scheduler._handle_error = handle_error
 
     def survive_preemption(self) -> None:
-        """The SLURM plugin waits for a preempted job to be requeued, which a cancelled one never is."""
+        """Report preempted jobs as cancelled, or the SLURM plugin waits for a requeue that never comes."""
         plugin: Any = sys.modules.get("snakemake_executor_plugin_slurm")
         if plugin is None or getattr(self._workflow.executor_settings, "requeue", False):
             return
@@ -215,11 +215,11 @@ class Internals:
         plugin.query_job_status = query_job_status
 
     def survive_sigterm(self) -> None:
-        """The scheduler's SIGTERM handler takes a lock, and hangs if its thread already holds that lock."""
+        """Make the scheduler's lock reentrant, or its SIGTERM handler hangs when the lock is already held."""
         self._workflow.scheduler._lock = threading.RLock()
 
     def survive_lost_output(self) -> None:
-        """Snakemake logs a job's end before counting it, so a broken pipe would hang the run."""
+        """Ignore broken pipes, which would hang the run: Snakemake logs a job's end before counting it."""
         for handler in self._console_handlers():
             handler.setStream(console.Lossy(handler.stream))
         sys.stdout, sys.stderr = console.Lossy(sys.stdout), console.Lossy(sys.stderr)

@@ -42,7 +42,7 @@ class Named(Protocol):
 
 @contextlib.contextmanager
 def _one_message() -> Iterator[None]:
-    """Snakemake would wrap an exception in a traceback, and lets SystemExit through."""
+    """Print a user's error as one message and exit. Snakemake adds a traceback to all but SystemExit."""
     try:
         yield
     except (UserError, OSError) as fault:
@@ -51,7 +51,7 @@ def _one_message() -> Iterator[None]:
 
 
 def _with_companions(first: Path, names: Sequence[str]) -> list[str]:
-    """A job's first output, the file that it describes if it is a sidecar, and those beside it."""
+    """Return `first`, the file that it describes if it is a sidecar, and the files `names` beside it."""
     described = [str(first).removesuffix(".meta.json")] if first.name.endswith(".meta.json") else []
     return [str(first), *described, *(str(first.parent / name) for name in names)]
 
@@ -71,7 +71,7 @@ class Planner:
                     "finished work in a bucket, set `remote` in config.yaml and run `trainmake push`."
                 )
             self.graph = Graph(self._plan(overrides), kinds)
-            self._listed = self.graph.listed  # looks at every dataset and source
+            self._listed = self.graph.listed  # lists the files of every dataset and source
             self._plan_path = self.graph.plan.save()
         for warning in ignored_settings(self.graph.config) if self._snakemake.is_top_level else ():
             console.warn(warning)
@@ -83,10 +83,10 @@ class Planner:
         self._places: dict[Job | None, int] = {stage: n for n, stage in enumerate(self._listed)}
         self._planned: dict[str, Job] = {}
         workfolders.sign(self._state.store)
-        # A cluster job parses the Snakefile again, and inherits this.
+        # A cluster job parses the Snakefile again, and finds the plan through this variable.
         os.environ[_PLAN_VARIABLE] = str(self._plan_path)
         if self._snakemake.is_cluster_job:
-            # SLURM signals every process of a step, and ends the step when this one dies.
+            # SLURM signals every process of a step, and ends the step if this process dies.
             signal.signal(signal.SIGUSR1, lambda number, frame: None)
         # Snakemake walks a chain of chunks recursively.
         chunks = sum(model.chunk_count() for model in self.graph.config.models.values())
@@ -97,7 +97,7 @@ class Planner:
         if not snakemake.is_top_level and _PLAN_VARIABLE in os.environ:
             return Plan.read(Path(os.environ[_PLAN_VARIABLE]))
         for path in () if snakemake.is_module else snakemake.given_configfiles:
-            read_yaml(path)  # Snakemake's own reading passes over repeated keys
+            read_yaml(path)  # refuse repeated keys, which Snakemake's own reader accepts
         overrides = layers.reread(overrides, snakemake.configfiles, snakemake.config_arguments)
         return Plan(validate(overrides)) if snakemake.is_module else Plan.here(overrides)
 
@@ -126,7 +126,7 @@ class Planner:
             self._display.begin(coming, self._planned)
 
     def _place(self, output: str) -> tuple[int, str]:
-        """A key that sorts each stage's jobs after those of its inputs, and other jobs last."""
+        """Return a sort key that puts each stage's jobs after those of its inputs, and other jobs last."""
         job = self._planned.get(output)
         return self._places.get(job and job.towards, len(self._places)), output
 
@@ -146,19 +146,19 @@ class Planner:
     # A rule's files
 
     def outputs(self, kind: type[Job], *names: str) -> list[str]:
-        """The rule's outputs. `names` are those in its folder that can be targets."""
+        """Return a rule's outputs. `names` are the files in the result's folder that can be targets."""
         return _with_companions(self.graph.results.root / kind.pattern.text, names)
 
     def listed(self, kind: type[Stage], *names: str) -> list[str]:
-        """The files of every stage of a kind that the config asks for."""
+        """Return the files of every stage of a kind that the config asks for."""
         stages = [stage for stage in self._listed if isinstance(stage, kind)]
         return [path for stage in stages for path in _with_companions(stage.output, names)]
 
     def inputs(self, kind: type[Job], *, reads: type[Stage] | None = None) -> list[object]:
-        """The rule's inputs: the stage `reads` with the same wildcards, and any others of each job.
+        """Return a rule's inputs: the stage `reads` with the same wildcards, and a function for the rest.
 
-        A job that is not fresh is forced here. One that Snakemake runs for reasons of its own only
-        publishes again. `ancient` would stop that, but Snakemake then skips forced jobs behind it.
+        The function forces stale jobs. A fresh job that Snakemake reruns anyway only publishes again.
+        `ancient` would prevent those reruns, but Snakemake then skips the forced jobs behind it.
         """
         named = self.outputs(reads)[:1] if reads else []
 
@@ -197,7 +197,7 @@ class Planner:
             return self.graph.choices(kind)
 
     def resources(self, kind: type[Job]) -> dict[str, int | Callable[[Named], int]]:
-        """What its jobs ask a scheduler for. A profile's `set-resources` overrides these."""
+        """Return the resources that a rule's jobs request. A profile's `set-resources` overrides these."""
 
         def of_job(amount: Callable[[Job], int]) -> Callable[[Named], int]:
             return lambda wildcards: amount(self._job(kind, wildcards))
@@ -206,27 +206,27 @@ class Planner:
             "local_jobs": of_job(self._resources.local_jobs),
             "mem_mb": of_job(lambda job: job.mem_mb * self._retries.memory_factor(job.series)),
             "runtime": kind.minutes,
-            "nodes": 1,  # SLURM would be free to spread a job's cards over several
+            "nodes": 1,  # or SLURM could spread a job's cards over several nodes
             "gpu": of_job(self._resources.gpu),
             "cards": of_job(self._resources.cards),
         }
 
     def threads(self, kind: type[Job] | None = None) -> Callable[[Named], int]:
-        """A rule names its kind if its jobs can use a card."""
+        """Return a rule's `threads` function. Pass `kind` if the rule's jobs can use a GPU."""
         return lambda wildcards: self._resources.threads(
             self._job(kind, wildcards) if kind else None
         )
 
     def environment(self, wildcards: Named) -> str | None:
         if not self._snakemake.uses_conda:
-            return None  # Snakemake would still read braces in its path as wildcards
+            return None  # Snakemake would still read braces in the path as wildcards
         own = Path("envs/trainmake.yaml").absolute()
         return str(own if own.exists() else layout.ROOT / "envs" / "trainmake.yaml")
 
     def command(
         self, wildcards: Named, output: Sequence[str], threads: int, resources: Named
     ) -> str:
-        """Snakemake ignores changes to a parameter that takes `output`, so this reruns nothing."""
+        """Return a job's command. A change causes no rerun: Snakemake ignores params that take `output`."""
         python = "python" if self._snakemake.uses_conda else sys.executable
         words = layout.command("job", self._plan_path, output[0], python=python)
         job = self.graph.find(output[0])

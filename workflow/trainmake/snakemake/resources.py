@@ -1,4 +1,4 @@
-"""What each job asks of the machine or the scheduler: its turn, threads, memory and cards."""
+"""What each job requests from the machine or the scheduler: a local job slot, threads and GPUs."""
 
 from typing import Any
 
@@ -14,14 +14,14 @@ class Resources:
         self._snakemake = snakemake
         self._device = device
         self._cards: list[str] = []
-        """The cards that local jobs share out. On one card they take turns, as on the cores."""
+        """The cards that local jobs share out. Empty if there is only one card: jobs then take turns."""
         self.has_cards = False
-        """Whether local jobs may use one."""
+        """Whether local jobs may use a card."""
         self._counted = False
         snakemake.limit_resource("local_jobs", 1)
 
     def count_cards(self) -> None:
-        """Call it while the graph is built, which is after the executor is chosen."""
+        """Find the local cards, once. Call this while the graph is built, after the executor is chosen."""
         if not self._counted and self._snakemake.builds_here and self._device != "cpu":
             self._counted = True
             self.has_cards = bool(found := cards.visible())
@@ -34,20 +34,20 @@ class Resources:
         return self._snakemake.runs_jobs_here and not self._snakemake.is_cluster_job
 
     def cards(self, job: Job) -> int:
-        """How many it can use."""
+        """Return how many cards the job can use."""
         return job.processes if job.uses_gpu and self._device not in ("cpu", "mps") else 0
 
     def gpu(self, job: Job) -> int:
-        """How many it asks a scheduler for."""
+        """Return how many cards the job requests from a scheduler."""
         return self.cards(job) if self._device.startswith("cuda") else 0
 
     def _shares_cards(self, job: Job) -> bool:
         return bool(self._cards and self.cards(job))
 
     def local_jobs(self, job: Job) -> int:
-        """Local jobs take turns, each with every core, unless they have cards of their own.
+        """Return 1 if the job must run alone with every core, as local jobs do unless they share out cards.
 
-        `threads` cannot say this: given both `cores` and `-j`, Snakemake counts only jobs.
+        `threads` cannot express this: given both `cores` and `-j`, Snakemake counts only jobs.
         """
         return int(
             job.takes_turn and self._snakemake.runs_jobs_here and not self._shares_cards(job)
@@ -61,7 +61,7 @@ class Resources:
         return self._snakemake.cores
 
     def options(self, job: Job, asked: dict[str, Any]) -> list[str]:
-        """What `trainmake job` must know of the resources that it was given."""
+        """Return the flags that tell `trainmake job` which processes and cards it was given."""
         words = ["--processes", str(job.processes)] if job.processes > 1 else []
         if self._shares_cards(job):
             return [*words, "--cards", *self._cards]
@@ -74,7 +74,7 @@ def _gres_has_gpu(asked: dict[str, Any]) -> bool:
 
 
 def one_gpu_request(asked: dict[str, Any]) -> dict[str, Any]:
-    """A job's resources with one request for cards, or with none if it cannot use any.
+    """Return a job's resources with exactly one request for cards, or with none if it can use none.
 
     The SLURM plugin sends `gres` beside `--gpus`, and a `gpu_model` even with a count of zero.
     """

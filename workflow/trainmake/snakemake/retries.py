@@ -17,7 +17,7 @@ from trainmake.errors import Abandoned, Stopped, is_out_of_memory, may_pass
 
 _FRUITLESS_TRIES = 3
 _MOST_DOUBLINGS = 2
-"""A job that is killed for another cause than memory must still fit on a node."""
+"""The limit on doubling memory, so that a job killed for some other reason still fits on a node."""
 
 
 def _note(store: Store, output: str) -> Path:
@@ -26,13 +26,13 @@ def _note(store: Store, output: str) -> Path:
 
 @contextlib.contextmanager
 def noted(store: Store, output: str) -> Iterator[None]:
-    """Around a job. One that is killed outright, most often for its memory, leaves `killed`."""
+    """Record how the enclosed job fails. A job killed outright, usually for memory, leaves `killed`."""
     note = _note(store, output)
     files.write_json(note, {"ending": "killed"})
     try:
         yield
     except Abandoned:
-        raise  # the note is that of the process that ended first
+        raise  # keep the note of the process that ended first
     except BaseException as fault:
         with contextlib.suppress(OSError):
             files.write_json(note, {"ending": _ending(fault), "message": str(fault)})
@@ -61,7 +61,7 @@ class Retries:
         return 1 << min(self._kills[series], _MOST_DOUBLINGS)
 
     def should_retry(self, output: str, series: str) -> bool:
-        """Jobs of one `series` continue each other's work, and so share their memory factor."""
+        """Whether to retry a failed job. Jobs of one `series` share their memory factor."""
         note = files.read_json(_note(self._store, output)) or {"ending": "never started"}
         _note(self._store, output).unlink(missing_ok=True)
         self._fruitless[output] = 0 if note["ending"] == "saved" else self._fruitless[output] + 1
