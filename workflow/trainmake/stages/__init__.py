@@ -1,1 +1,1 @@
-"""One module a kind of job. Planning imports them all, so heavy imports are inside methods."""
+"""One module for each kind of job. Planning imports them all, so heavy imports are inside methods."""

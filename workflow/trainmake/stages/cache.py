@@ -23,17 +23,17 @@ class CacheStage(Stage):
     """A stage with one row for each of a dataset's items."""
 
     index: Index
-    """That dataset's index."""
+    """The index of the dataset that the rows come from."""
 
     @abstractmethod
     def rows(self, worker: Worker, entry: Entry) -> RowSpec:
-        """Its rows, and how to compute them."""
+        """Describe the cache's rows, and how to compute them."""
 
     def build(self, worker: Worker, entry: Entry) -> Summary:
         return self.build_from(self.rows(worker, entry), worker, entry)
 
     def build_from(self, rows: RowSpec, worker: Worker, entry: Entry) -> Summary:
-        """Write the rows beside the dataset's layout, and return their counts."""
+        """Write the rows and a copy of the dataset's layout.json, and return the row counts."""
         counts = RowCache(entry, rows).build()
         files.copy(worker.result(self.index).file("layout.json"), entry.folder / "layout.json")
         return counts
@@ -47,7 +47,7 @@ class CacheStage(Stage):
         return Cost(self.seconds(trial, rehearsed, rows, row), rows * row.bytes)
 
     def seconds(self, trial: Trial, rehearsed: Meta, rows: int, row: Cost) -> float:
-        """How long that many rows take. `row` is the rehearsal's mean, its start-up included."""
+        """Estimate the time for `rows` rows. `row` is the rehearsal's mean cost, start-up included."""
         return rows * row.seconds
 
 
@@ -61,18 +61,18 @@ class SplitCache(CacheStage):
 
     def divide(self, shards: int) -> None:
         self.shards = shards
-        self.uses_gpu = shards == 1  # else it only joins what its shards have computed
+        self.uses_gpu = shards == 1  # with shards, this job only joins their rows
 
     @classmethod
     def needed(
         cls, graph: Graph, key: str, place: str, *arguments: Hashable
     ) -> Mapping[str, Stage]:
-        """A recipe gets every split, as `<key>_train` and so on."""
+        """Give a recipe the cache of every split, as `<key>_train` and so on."""
         return {f"{key}_{each.settings['split']}": each for each in cls.splits(graph, *arguments)}
 
     @classmethod
     def splits(cls, graph: Graph, *arguments: Hashable) -> list[Self]:
-        """The cache of each split that its dataset can have."""
+        """Return the cache of each split that the dataset can have."""
         names = graph.job(cls, *arguments, "train").index.dataset.split_names()
         return [graph.job(cls, *arguments, split) for split in names]
 
@@ -82,7 +82,7 @@ class SplitCache(CacheStage):
 
 
 class Shard(Part):
-    """One share of a cache's blocks. Its pattern has the cache's wildcards, and then `shard` and `shards`."""
+    """A job for one share of a cache's blocks. Its wildcards are the cache's, then `shard` and `shards`."""
 
     cache_kind: ClassVar[type[SplitCache]]
     minutes = 240

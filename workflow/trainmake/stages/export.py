@@ -1,4 +1,4 @@
-"""An export: a finished model through the gate, in one format."""
+"""An export: a finished model in one format, published only if it passes the gate's checks."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class Export(Stage):
             **spec.settings.fingerprinted(spec.settings.export_keys),
             "model": spec.fingerprinted(finished=True),
         }
-        if spec.dataset:  # the file's metadata has these
+        if spec.dataset:  # the export's metadata includes these dataset settings
             self.settings |= spec.dataset.fingerprinted(["background", *spec.dataset.export_keys])
         if (revision := spec.settings.export_revision(graph.config)) > 1:
             self.settings["revision"] = revision
@@ -114,6 +114,6 @@ class Export(Stage):
 
 
 def published_exports(graph: Graph) -> list[Export]:
-    """The files in results/ that the config could make, current or not."""
+    """Return the exports in results/ that the config could make, current or not."""
     stages = (stage for _, stage in graph.published() if isinstance(stage, Export))
     return [stage for stage in stages if stage.path.exists()]

@@ -54,7 +54,7 @@ class Images(CacheStage):
     def _decoded(self, worker: Worker, items: Sequence[Item]) -> Iterator[Outcome]:
         from trainmake.decoders import imagefile, loader
 
-        # Video frames wait for a thread at full size.
+        # One video frame a task, since frames are held at full size while they wait for a thread.
         most = 1 if any("row" in item for item in items) else _TASK_ITEMS
         tasks = shared_out(items, worker.threads, most)
         how = imagefile.Preprocessing(**self.settings)

@@ -35,12 +35,12 @@ _TRIAL_ITEMS = {"train": 12, "val": 4, "test": 2}
 
 
 def datasets_of(graph: Graph, family: type[Dataset] = Dataset) -> str:
-    """A regular expression for the names of the datasets of one family."""
+    """Return a regular expression for the names of the datasets that are instances of `family`."""
     return one_of(name for name, each in graph.config.datasets.items() if isinstance(each, family))
 
 
 def contents_of(result: Result) -> Contents:
-    """What a finished index holds."""
+    """Return the items and the layout of a finished index."""
     return Contents(list(result.lines("items.jsonl")), result.json("layout.json"))
 
 
@@ -56,7 +56,7 @@ class Index(FileStage):
     contents: Contents
     """What the reader found, once this job has examined the files."""
     hidden: int
-    """How many hidden files and folders it passed over."""
+    """How many hidden files and folders the scan skipped."""
     _hashes: dict[str, str]
     _summary: Summary
     _objections: dict[str, str | None]
@@ -91,7 +91,7 @@ class Index(FileStage):
         return [graph.job(cls, name) for name in graph.config.datasets]
 
     def root(self) -> Path:
-        """The dataset's folder. Demo data is drawn first, if need be."""
+        """Return the dataset's folder, first drawing the demo data if need be."""
         if self.dataset.path is None:
             return demo.ensure(self.dataset, self._results)
         return listing.require(self.dataset.path, f"{self._key}.path")
@@ -103,7 +103,7 @@ class Index(FileStage):
         return listing.scan(root, self.dataset.scanned(root), without=self._results.root)
 
     def _frozen_listing(self) -> Any:
-        """The listing behind the present index. It is not in the store, which may be shared."""
+        """Return the listing that the index was last built from. It is kept outside the shareable store."""
         if self._last_listing.exists():
             return files.read_json(self._last_listing)
         return older_releases.frozen_listing(self._old_pin, is_published=self.path.is_dir())
@@ -118,11 +118,11 @@ class Index(FileStage):
             raise UserError(f"{self._key} has no {split} split. Set `test_fraction` to make one.")
 
     def require_targets(self, result: Result, model: str) -> list[str]:
-        """Refuse a dataset on which the model could not be trained and judged, or return advice."""
+        """Raise if the model cannot be trained and evaluated on this dataset, or else return advice."""
         if (task := _photo_tasks().get(self.tasks[model])) is None:
             return []
         key, summary = f"no_{task.noun}", result.meta.summary
-        # An index may be older than the task.
+        # An index from before the task existed has no verdict on it in its summary.
         reason = summary[key] if key in summary else task.objection(contents_of(result))
         advice = task.advice(result.json("layout.json"))
         if reason:
@@ -154,7 +154,7 @@ class Index(FileStage):
         self._summary = self.contents.summary() | self._objections | {"n_ignored": ignored}
         content = [self._hashes, [item["id"] for item in self.contents.items], ignored]
         wanted = self._begin(root, content)
-        # An earlier release may have read the same files otherwise. Its entry is then not this one.
+        # If an earlier release read the same files differently, use another fingerprint.
         if not self._agrees(worker.store.entry(wanted.fingerprint)):
             return self._begin(
                 root, [content, self.contents.items, self.contents.layout, self._summary]
@@ -169,7 +169,7 @@ class Index(FileStage):
         return Meta.begin(self.kind, self.version, self.settings, {"data": data})
 
     def _agrees(self, entry: Entry) -> bool:
-        """Whether the entry is yet to be made, or has what the reader has just found."""
+        """Whether the store entry is yet to be built, or matches what the reader has just found."""
         if (meta := entry.intact()) is None:
             return True
         verdicts = {"warnings": self._summary["warnings"], **self._objections}
@@ -224,4 +224,4 @@ class Index(FileStage):
         self.produce(trial.worker, real.meta, write)
 
     def estimate(self, trial: Trial, rehearsed: Meta) -> Cost:
-        return Cost(seconds=0, bytes=0)  # `check` has made it already
+        return Cost(seconds=0, bytes=0)  # `check` has already built the real index

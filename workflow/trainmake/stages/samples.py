@@ -53,7 +53,7 @@ class Samples(CacheStage):
         index, root = worker.result(self.index), self.index.root()
         items, layout = list(index.lines("items.jsonl")), index.json("layout.json")
         with recorded.guarded(index, worker.threads) as guard:
-            # What a reader left there while a file was changing must not be found again.
+            # Name the folder by the files' stats, so scratch data from a changed file is not reused.
             scratch = entry.work / "scratch" / value_hash(ascii(guard.stats))
         arrays = _arrays(index)
         largest_file = max(Counter(item.get("file", item["id"]) for item in items).values())
@@ -81,7 +81,7 @@ class Samples(CacheStage):
         return summary
 
     def rehearse(self, trial: Trial) -> None:
-        """Publish random rows of the real shapes, since one real row can take inflating a whole file."""
+        """Publish random rows of the real shapes, since reading one real row can decompress a whole file."""
         if self._dataset.reads_rows_alone:
             super().rehearse(trial)
             return

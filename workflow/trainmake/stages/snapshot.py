@@ -1,4 +1,4 @@
-"""An export of a run that is still training. It only reads the run, so it can go on beside it."""
+"""An export of a run that is still training. It only reads the run, so training can continue."""
 
 from __future__ import annotations
 

@@ -69,7 +69,7 @@ class _Source(FileStage):
 
 
 class Source(_Source):
-    """A file or folder here, or the newest weights of a stored run.
+    """A local file or folder, or the newest weights of a stored run.
 
     A Python file comes with the modules that it imports from beside it.
     """
@@ -165,7 +165,7 @@ class Download(_Source):
 
     def examine(self, worker: Worker) -> Meta:
         root = self._cached(worker.store) or self._download(worker.store)
-        # Other programs share the folder, and may have added files to it since.
+        # Other programs share Hugging Face's cache, and may have added files since the download.
         names = worker.store.pin("revision", self.settings).get()["files"]
         used = listing.scan(root, (name for name in names if name.endswith(self._suffixes)))
         settings = self.settings | {"revision": root.name}
@@ -180,7 +180,7 @@ def source(
     revision: str | None = None,
     remote_code: bool = False,
 ) -> Stage:
-    """The stage for what the config names at `place`."""
+    """Return the `Source` or `Download` stage for the reference at `place` in the config."""
     name = reference.rpartition(":")[0] if role == "code" else reference
     looks_remote = role == "hub" and re.fullmatch(r"[A-Za-z0-9][\w.-]*/[\w.-]+", name)
     if looks_remote and not listing.user_path(name).exists():

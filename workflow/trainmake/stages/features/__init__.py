@@ -1,1 +1,1 @@
-"""Pooled features: one vector an image, from a backbone that runs once."""
+"""Pooled features: one vector for each image, from a backbone that runs once."""

@@ -64,7 +64,7 @@ class Extraction:
         return backbone.to(hardware.device), hardware
 
     def _pooled(self, pictures: list[Array]) -> Array:
-        """B pictures of (S,S,3) uint8 to (B,D) float16."""
+        """Return (B,D) float16 features for B pictures of (S,S,3) uint8."""
         import torch
 
         from trainmake.recipes.base import to_unit
@@ -77,7 +77,7 @@ class Extraction:
             return tokens.pooled(self.stage.settings.get("pool", "max")).half().cpu().numpy()
 
     def about(self) -> dict[str, Any]:
-        """The backbone's facts are kept, so that a job with no rows to compute need not load it."""
+        """Return the backbone's facts. They are saved, so a job with no rows to compute need not load it."""
         if (about := (pin := self.worker.store.pin("backbone", self.family)).get()) is None:
             from trainmake.recipes.backbones import loading
 

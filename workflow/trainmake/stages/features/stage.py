@@ -48,7 +48,7 @@ class Features(SplitCache):
         if own:
             self.settings["factory"] = entry.backbone.rpartition(":")[2]
         elif entry.trust_remote_code and isinstance(self.inputs["backbone"], Source):
-            # A download has the code among its files only when it is trusted. A folder always has.
+            # A download includes code only if trusted. A folder always does, so record the trust.
             self.settings["trust_remote_code"] = True
         self.remote_code = entry.trust_remote_code
         self.max_skipped = pictures.max_skipped

@@ -1,4 +1,4 @@
-"""The work of the model stage: pick or fit the weights, judge them, and write DONE."""
+"""The work of the model stage: pick or fit the weights, evaluate them, and write DONE."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def finish(stage: Model, worker: Worker, entry: Entry) -> Summary:
 
 
 def _from_runs(recipe: Recipe, runs: list[Run], folder: Path) -> tuple[nn.Module, Summary]:
-    """The network that training arrived at. The runs' own files are copied to `folder`."""
+    """Return the trained network and its summary, and copy the runs' files to `folder`."""
     last = runs[-1].entry.folder
     network = recipe.network(weights.read(last / f"{recipe.keeps}.safetensors")[0])
     recipe.finalise(network)
@@ -80,7 +80,7 @@ def _from_runs(recipe: Recipe, runs: list[Run], folder: Path) -> tuple[nn.Module
 
 
 def estimate(stage: Model, trial: Trial, rehearsed: Meta, size: float) -> Cost:
-    """The cost of training and exporting the real model, from steps timed at its real batch size."""
+    """Estimate the cost of training and exporting the real model, by timing steps at its real batch size."""
     settings, dataset = trial.real_config.models[stage.spec.name], str(stage.spec.dataset_name)
     phases, exports = settings.resolved_phases(), len(settings.export.formats)
     validation = rehearsed.summary["latency_ms"] / 1000 * trial.count(dataset, "val")
@@ -92,7 +92,7 @@ def estimate(stage: Model, trial: Trial, rehearsed: Meta, size: float) -> Cost:
         pieces = settings.processes * settings.accumulate
         seconds += phase.steps * _step_seconds(recipe, phase, trial.count(dataset, "train"), pieces)
         seconds += math.ceil(phase.steps / phase.val_steps) * validation
-    # Each phase keeps two checkpoints of four copies of the weights, and its last and best.
+    # A phase keeps 10 copies of the weights: two checkpoints of four, the last and the best.
     copies = 10 * len(phases) + 2 * exports
     return Cost(seconds, 2 * size + copies * rehearsed.files["model.safetensors"].bytes)
 

@@ -25,12 +25,12 @@ if TYPE_CHECKING:
     from trainmake.recipes.base import Recipe
 
 _INPUT_KEYS = ("data", "features", "teacher", "weights", "revision", "init_from", "files")
-"""Keys that name an input, whose content stands in for them in a fingerprint."""
+"""Keys that name an input. A fingerprint has the input's content instead of the key's value."""
 _INERT_KEYS = (
     *("export", "phases", "chunk_steps", "save_seconds", "activation_checkpointing"),
     *("residence", "processes", "accumulate"),
 )
-"""Keys that other stages hold, or that only fit the same training to a machine."""
+"""Keys left out of the fingerprinted settings: other stages hold them, or they only suit the machine."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +44,7 @@ class ModelSpec:
     task: str | None
     implementation: str
     inputs: Mapping[str, Stage]
-    """The stages that its recipe needs."""
+    """The stages that the model's recipe needs."""
 
     @classmethod
     def of(cls, graph: Graph, name: str) -> ModelSpec:
@@ -63,7 +63,7 @@ class ModelSpec:
         )
 
     def fingerprinted(self, *, finished: bool) -> dict[str, Any]:
-        """Its settings, apart from those of its phases and its exports."""
+        """Return the model's settings for a fingerprint, without those of its phases and exports."""
         model = self.settings
         left_out = [*_INPUT_KEYS, *_INERT_KEYS, *model.export_keys, "seed", "grid"]
         if not finished:
@@ -76,7 +76,7 @@ class ModelSpec:
             if is_code(reference := settings.get(key) or ""):
                 settings[key] = ":" + reference.rpartition(":")[2]
         if "pretrained" in self.inputs:
-            del settings["network"]  # its files stand in for its name
+            del settings["network"]  # the network's files identify it, not its name
         if self.dataset:
             settings |= self.dataset.fingerprinted(self.dataset.scoring_keys)
         return settings if model.given else settings | {"seed": self.seed}
@@ -94,7 +94,7 @@ class ModelSpec:
         )
 
     def open(self, worker: Worker, stage: Stage, hardware: Hardware) -> Recipe:
-        """Its recipe, given the inputs of the stage that needs it."""
+        """Construct the model's recipe with the inputs of `stage`."""
         if self.index and TASKS[self.task].on_photos:
             self.index.require_targets(worker.result(self.index), self.name)
         return self.with_inputs(worker, worker.inputs(stage), hardware)

@@ -39,7 +39,7 @@ class Model(Stage):
             self.settings["phases"] = [phase.fingerprinted() for phase in phases]
         self.content = self.spec.settings.network_files
         self.mem_mb = self.spec.settings.memory_mb
-        # Only a model that is judged on images or samples runs a network that is worth a GPU.
+        # Only a model that is evaluated on images or samples runs a network that is worth a GPU.
         self.uses_gpu = "data" in self.inputs
 
     @classmethod
@@ -52,7 +52,7 @@ class Model(Stage):
 
     @staticmethod
     def rules(graph: Graph) -> list[tuple[str, str, tuple[str, ...]]]:
-        """Models of one recipe share a rule: its name, their names, and the files that all have."""
+        """Return a rule for each recipe: its name, a regex of its models, and the files that all publish."""
         groups: dict[str, dict[str, list[str]]] = defaultdict(dict)
         for name, model in graph.config.models.items():
             recipe = "custom" if is_code(model.recipe) else model.recipe
@@ -69,13 +69,13 @@ class Model(Stage):
         return [name for *_, published in cls.rules(graph) for name in published]
 
     def to_run_it(self) -> dict[str, Stage]:
-        """The inputs of a stage that runs this model on its data."""
+        """Return the inputs of a stage that runs this model on its data."""
         return {key: stage for key, stage in self.inputs.items() if key != "weights"} | {
             "model": self
         }
 
     def to_run_it_on_pictures(self, graph: Graph) -> dict[str, Stage]:
-        """The inputs of a stage that runs it on pictures that no cache has."""
+        """Return the inputs of a stage that runs this model on new pictures, which are in no cache."""
         needs = self.spec.settings.image_needs(graph.config)
         return self.to_run_it() | graph.needs(needs, f"models.{self.spec.name}")
 
@@ -94,7 +94,7 @@ class Model(Stage):
         return completion.estimate(self, trial, rehearsed, super().estimate(trial, rehearsed).bytes)
 
     def headline(self, summary: Summary) -> str:
-        """Its score beside its baselines'."""
+        """Return one line with the model's score beside its baselines' scores."""
         metric = summary["metric"]
         others = filter(None, [summary.get("baseline"), *summary.get("rivals", ())])
         listed = "; ".join(f"{other['name']}: {other[metric]:.4g}" for other in others)
@@ -110,11 +110,11 @@ class Model(Stage):
 
 
 class Chunk(Part):
-    """Training until a step, which is counted over all of the model's phases."""
+    """A job that trains up to a given step, which is counted over all of the model's phases."""
 
     pattern = PathPattern("models/{model}/chunks/{step}.json")
     minutes = 240
-    slow_imports = (*Model.slow_imports, "torch._dynamo")  # an optimiser imports that
+    slow_imports = (*Model.slow_imports, "torch._dynamo")  # optimisers import torch._dynamo
     uses_gpu = True
     stage: Training
     whole: Model
@@ -159,7 +159,7 @@ class Chunk(Part):
         }
 
     def _advise_on_length(self, run: Run) -> None:
-        """A GPU can finish a chunk sooner than the next one's process starts."""
+        """Suggest a larger `chunk_steps` if chunks are so short that starting a process takes much of each."""
         rate, left = run.progress()["steps_per_second"], self.stage.last_step - self.step
         if self.step / rate < 60 and left > 2 * self.step:
             console.warn(

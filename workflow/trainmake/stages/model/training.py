@@ -44,7 +44,7 @@ class Training(Stage):
         self.first_step: int = self.earlier.last_step if self.earlier else 0
         self.last_step: int = self.first_step + self.phase.steps
         self.live = self.path.parents[1] / "live"
-        """Where the newest previews and metrics are shown while it trains."""
+        """The folder that shows the newest previews and metrics during training."""
         self._events = graph.results.root / "tensorboard" / name
         self.inputs = dict(self.spec.inputs)
         if number == 0 and model.init_from:
@@ -55,7 +55,7 @@ class Training(Stage):
 
     @classmethod
     def choices(cls, graph: Graph) -> dict[str, str]:
-        return {}  # it has no rule
+        return {}  # a phase has no Snakemake rule
 
     def box(self) -> tuple[str, str]:
         return "model", self.spec.name
@@ -71,12 +71,12 @@ class Training(Stage):
         return bool(fetcher.entry(entry, title)) or fetcher.checkpoint(Run(entry), title)
 
     def finished_runs(self, worker: Worker) -> list[Run]:
-        """This phase and those before it, each whole. One that is damaged or gone is made again."""
+        """Return the finished runs of this phase and earlier ones, rebuilding any that is damaged or gone."""
         earlier = self.earlier.finished_runs(worker) if self.earlier else []
         return [*earlier, self.advance(worker, self.phase.steps)]
 
     def advance(self, worker: Worker, until: int) -> Run:
-        """Train until a step of this phase. Where the store is past it, torch is not imported."""
+        """Train this phase up to step `until`. If the stored run is already there, torch is not imported."""
         wanted = worker.wanted(self)
         run = Run(entry := worker.store.entry(wanted.fingerprint))
         last = until == self.phase.steps
@@ -86,7 +86,7 @@ class Training(Stage):
 
         with entry.lock(self.spec.name):
             if is_there() or (self.fetch(worker.fetcher, entry) and is_there()):
-                # The same rows may now come from another index, and the lineage follows that one.
+                # The same rows may now come from another index, so point the lineage at that index.
                 if (meta := entry.meta()) and meta.inputs != wanted.inputs:
                     meta.model_copy(update={"inputs": wanted.inputs}).write(
                         entry.folder / "meta.json"
@@ -108,7 +108,7 @@ class Training(Stage):
             trainer.train_until(until)
         except Crowded as crowded:
             if worker.team:
-                raise  # the others are in the middle of a step
+                raise  # the other processes are in the middle of a step
             console.warn(f"{crowded}; going back to the last save")
         else:
             return trainer
@@ -120,7 +120,7 @@ class Training(Stage):
         return Run(worker.store.entry(worker.wanted(self).fingerprint))
 
     def open_trainer(self, worker: Worker, run: Run) -> Trainer:
-        """The trainer at the run's newest checkpoint. The caller holds the run's lock."""
+        """Return a trainer at the run's newest checkpoint. The caller holds the run's lock."""
         from trainmake.train.live import Live
         from trainmake.train.loop import Trainer
 
@@ -159,7 +159,7 @@ class Training(Stage):
             if state is None and "init_from" in self.inputs:
                 return recipe.given_network("init_from")
             built = recipe.network(state)
-            if state is None and team.leads:  # the others are sent its weights
+            if state is None and team.leads:  # the other processes get the leader's weights
                 recipe.start(built, self.phase)
             return built
 
@@ -178,7 +178,7 @@ class Training(Stage):
         )
 
     def _take_over(self, run: Run, wanted: Meta) -> None:
-        """Point `live/` at this run, first saying so if that sets an unfinished one aside."""
+        """Point `live/` at this run, with a warning if that sets an unfinished run aside."""
         before = files.read_json(self.live / "run.json")
         if before and before["fingerprint"] == wanted.fingerprint:
             return
@@ -190,6 +190,6 @@ class Training(Stage):
                 f"{about['first_step'] + about['settings']['steps']}, because {what_changed(about, wanted.model_dump())}. "
                 f"It stays in the store: undo the change to continue it, or set `init_from: {other.id}` to start from its weights."
             )
-        (self.live.parent / "DONE").unlink(missing_ok=True)  # scripts wait for it
+        (self.live.parent / "DONE").unlink(missing_ok=True)  # users' scripts wait for DONE
         shutil.rmtree(self.live, ignore_errors=True)
         files.write_json(self.live / "run.json", {"run": run.id, "fingerprint": wanted.fingerprint})

@@ -56,7 +56,7 @@ class Outputs:
         )
 
     def _family(self) -> str:
-        """A hash of all that the outputs depend on, but for the rows themselves."""
+        """Return a hash of everything that the outputs depend on, except the input rows themselves."""
         stage, wanted = self.stage, self.worker.wanted(self.stage)
         inputs = {
             name: [stage.inputs[name].settings, read.files.get("layout.json")]

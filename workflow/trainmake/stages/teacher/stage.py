@@ -50,7 +50,7 @@ class Teacher(SplitCache):
 
     @staticmethod
     def candidates(graph: Graph) -> list[str]:
-        """The models that have data to run on."""
+        """Return the names of the models that have a dataset to run on."""
         return [name for name, model in graph.config.models.items() if model.dataset(graph.config)]
 
     @classmethod
@@ -88,5 +88,5 @@ class TeacherShard(Shard):
 
 
 def _unlisted(graph: Graph) -> TeacherSettings:
-    """The settings of a teacher that a student needs, and that `teachers` does not list."""
+    """Return the default settings for a teacher that a student needs but `teachers` does not list."""
     return TeacherSettings(**editions.defaults(graph.config.edition, "teachers", {}))

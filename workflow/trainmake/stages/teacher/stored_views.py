@@ -15,7 +15,7 @@ from trainmake.tables.rows import Array, Table
 from trainmake.train.batches import to_batch
 
 _PASS_VIEWS = 8
-"""A pass of fewer photos than this is filled with more of their views."""
+"""The target size of a forward pass. With fewer photos, each adds several views to the pass."""
 
 
 class Views:
@@ -34,13 +34,13 @@ class Views:
         return {name: ((self._count, width), dtype) for name, (width, dtype) in arrays.items()}
 
     def _chosen(self, picture: Array) -> Array:
-        """(V,9), from the pixels alone, so that names, other photos and shards change nothing."""
+        """Return (V,9) view parameters, seeded by the pixels so that names and shards change nothing."""
         random = np.random.default_rng([self._seed, int(bytes_hash(picture.tobytes()), 16)])
         uniform = torch.from_numpy(random.random((self._count, views.NUMBERS), np.float32))
         return views.choose(uniform, self._limits).numpy()
 
     def open(self, recipe: Recipe, network: nn.Module) -> Callable[[Table], dict[str, Array]]:
-        """A function from some of the teacher's rows to their arrays."""
+        """Return a function that computes the view arrays for a table of the teacher's rows."""
         assert isinstance(recipe, PhotoRecipe)
         return functools.partial(
             self._compute, recipe, recipe.on_images(network), recipe.view_size(network)
