@@ -1,1 +1,1 @@
-"""One subpackage a dataset kind. Its `settings` module is light; only jobs import the rest."""
+"""One subpackage for each dataset kind. Its `settings` imports fast; jobs load the heavy modules."""

@@ -1,4 +1,4 @@
-"""What the pipeline asks of a dataset kind. A kind is its settings, with the methods that read it."""
+"""The base classes of dataset kinds. Each kind is a settings class with methods that read its data."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
@@ -17,28 +17,28 @@ Split = Literal["train", "val", "test"]
 
 class Dataset(Settings):
     file_keys: ClassVar[tuple[str, ...]] = ()
-    """The keys, beside `path`, that say where its files are."""
+    """The settings, besides `path`, that say where the dataset's files are."""
     scoring_keys: ClassVar[tuple[str, ...]] = ()
-    """The keys that affect how its models are judged, and not its index."""
+    """The settings that affect how models are scored, but not the index."""
     export_keys: ClassVar[tuple[str, ...]] = ()
-    """The keys that only its models' exports record."""
+    """The settings that are only recorded in exports, and do not affect the index."""
 
     kind: str
     """One of the kinds below."""
     path: UserPath | None = None
-    """Its folder, absolute or from the work folder. `null` draws demo data."""
+    """The dataset's folder, absolute or relative to the work folder. `null` draws demo data."""
     freeze: bool = False
     """Keep the present index, and do not look at the files again."""
     demo_items: int | None = Field(None, ge=10)
     """How many items to draw when `path` is `null`."""
 
     def index_settings(self) -> dict[str, Any]:
-        """What it adds to its index's fingerprint: every key that is not known to be left out."""
+        """Return the settings that go into the index's fingerprint. A new setting is included by default."""
         left_out = ("path", "freeze", "demo_items", *self.scoring_keys, *self.export_keys)
         return self.fingerprinted(without=left_out) | {"demo": self.path is None}
 
     def scanned(self, root: Path) -> Iterable[str]:
-        """The files and folders inside `path` that it is made from. Planning lists only these."""
+        """Return the files and folders inside `path` that the dataset uses. Planning lists only these."""
         return [""]
 
     def has_test(self) -> bool:
@@ -50,7 +50,7 @@ class Dataset(Settings):
 
     @abstractmethod
     def index(self, files: DatasetFiles) -> Contents:
-        """Its items, each with a content hash and a split."""
+        """Read the files, and return the dataset's items, each with a content hash and a split."""
 
     @abstractmethod
     def draw_demo(self, root: Path) -> None:
@@ -58,19 +58,19 @@ class Dataset(Settings):
 
 
 class PictureDataset(Dataset):
-    """Its items are image files or video frames, which the image and feature caches decode."""
+    """A dataset of image files or video frames, which the image and feature caches decode."""
 
     background: str = Field("white", pattern=r"^(white|black|#[0-9a-fA-F]{6})$")
     """What transparent pixels are laid over: `white`, `black` or `"#rrggbb"`."""
     max_pixels: PositiveInt = 300_000_000
-    """Larger images are skipped from their header."""
+    """An image with more pixels than this is skipped without being decoded."""
     max_skipped: float = Field(0.2, ge=0, le=1)
     """Stop if more than this share of the images is unusable."""
     test_folder: Annotated[bool, NEW] = False
     """Take a `test/` that lies beside `val/` as the test split. Otherwise it is ignored."""
 
     def decoding(self) -> dict[str, Any]:
-        """What it adds to the fingerprint of a cache that decodes its pictures."""
+        """Return the settings that go into the fingerprint of any cache that decodes the pictures."""
         return self.fingerprinted(["background", "max_pixels"])
 
     def index_settings(self) -> dict[str, Any]:
@@ -79,28 +79,28 @@ class PictureDataset(Dataset):
 
 
 class ArrayDataset(Dataset):
-    """Its items are rows of arrays, which the sample cache copies into row-major files.
+    """A dataset whose items are rows of arrays, which the sample cache copies into row-major files.
 
-    Its index's layout has `arrays`: the `shape` and `dtype` of one row of each.
+    The index's layout has the key `arrays`, with the `shape` and `dtype` of one row of each array.
     """
 
     block_items: ClassVar[int] = 256
-    """About how many rows a kill may cost."""
+    """About how many rows a cache block holds. A killed job loses its unfinished block."""
     reads_rows_alone: ClassVar[bool] = False
     """Whether a few rows can be read without the rest of their file."""
 
     @abstractmethod
     def array_names(self) -> tuple[str, ...]:
-        """Every array that its layout may have."""
+        """Return the name of every array that the dataset may have."""
 
     @abstractmethod
     def rows(
         self, root: Path, items: Iterable[Item], layout: dict[str, Any], scratch: Path, threads: int
     ) -> Iterator[Outcome]:
-        """Those items' rows, in order. What it leaves in `scratch` survives a kill."""
+        """Yield each item's rows, in order. Files written to `scratch` survive if the job is killed."""
 
     def pictures(self, rows: Array) -> Array:
-        """Some rows of its first array as (N,H,W,3) uint8, for the contact sheet."""
+        """Draw rows of the dataset's first array as (N,H,W,3) uint8, for the contact sheet."""
         from trainmake.drawing import heatmaps
 
         if rows.dtype == "uint8" and rows.ndim == 4 and rows.shape[3] == 3:

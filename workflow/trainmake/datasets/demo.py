@@ -1,4 +1,4 @@
-"""Drawn data in each kind's real format, for a dataset whose `path` is null."""
+"""Synthetic demo data in each kind's real format, for a dataset whose `path` is null."""
 
 import shutil
 from pathlib import Path
@@ -18,7 +18,7 @@ def folder(dataset: Dataset, results: Results) -> Path:
 
 
 def ensure(dataset: Dataset, results: Results) -> Path:
-    """The demo folder, which is drawn whole or not at all."""
+    """Return the demo data's folder, first creating it atomically if it is missing."""
     root = folder(dataset, results)
     with results.store.lock(f"demo-{root.name}", "the demo data"):
         if not root.exists():

@@ -1,4 +1,4 @@
-"""A dataset's files as its reader gets them. Whatever it parses is what the index hashes."""
+"""A reader's access to a dataset's files. The index hashes exactly the bytes that are parsed."""
 
 import functools
 import os
@@ -16,18 +16,18 @@ from trainmake.userfiles.listing import Listing, user_path
 class DatasetFiles:
     def __init__(self, key: str, root: Path, listing: Listing, store: Store, threads: int) -> None:
         self.key = key
-        """The dataset's place in the config, for messages."""
+        """The dataset's key in the config, such as `datasets.photos`, for messages."""
         self.root = root
         self.listing = listing
         self.present = {stat[0]: stat for stat in listing.files if stat[1] >= 0}
-        """The listing by name, without dangling links."""
+        """Each listed file's size and times by its name, without dangling links."""
         self.store = store
         self.hashed: dict[str, str] = {}
-        """Every file that the reader has used so far."""
+        """The SHA-256 of every file that the reader has used so far, by its name."""
         self._hashes = Hashes(store, root, threads)
 
     def hash(self, names: Iterable[str]) -> dict[str, str]:
-        """Each file's SHA-256, which puts the file in the index's fingerprint."""
+        """Return each file's SHA-256, and add the files to the index's fingerprint."""
         names = list(names)
         self.hashed |= self._hashes.of(
             [self.present[name] for name in names if name not in self.hashed]
@@ -35,7 +35,7 @@ class DatasetFiles:
         return {name: self.hashed[name] for name in names}
 
     def read(self, name: str) -> bytes:
-        """The very bytes that the file's hash stands for."""
+        """Return the file's bytes, and raise if they do not match its hash."""
         data = (self.root / name).read_bytes()
         if bytes_hash(data) != self.hash([name])[name]:
             raise changed(self.root / name)
@@ -43,7 +43,7 @@ class DatasetFiles:
 
     @contextmanager
     def opened(self, name: str) -> Iterator[Path]:
-        """The file's path, for a library that opens it itself. A change meanwhile stops the job."""
+        """Yield the file's path for a library to open, and raise if the file changes meanwhile."""
         with self._hashes.verified(self.hash([name])):
             yield self.root / name
 
@@ -55,6 +55,6 @@ class DatasetFiles:
 
 
 def inside(root: Path, text: str) -> str:
-    """The name that a listing of `root` gives to a path in the config."""
+    """Convert a path from the config to a name relative to `root`, as a listing would have it."""
     path = user_path(text)
     return os.path.relpath(path, root.resolve()) if path.is_absolute() else os.path.normpath(path)

@@ -1,4 +1,4 @@
-"""Finding the file that a manifest or an annotation means, among those that a dataset has."""
+"""Matching the file names in a manifest or an annotation to a dataset's actual files."""
 
 import functools
 import re
@@ -15,19 +15,18 @@ K = TypeVar("K")
 
 
 def as_path(text: str) -> str:
-    """A name as it was written, with forward slashes."""
+    """Normalise a written file name to a path with forward slashes."""
     return normpath(text.strip().replace("\\", "/"))
 
 
 def _bare(path: str) -> str:
-    """Without its extension, or the leading zeros that a spreadsheet takes from a number."""
+    """Strip a media extension, and a numeric name's leading zeros, which spreadsheets drop."""
     stem = splitext(path)[0] if is_named_as_media(path) else path
     return re.sub(r"(^|/)0*(\d+)(?:\.0+)?$", r"\1\2", stem)
 
 
 class Finder:
-    """A name may differ from its file in letter case and Unicode form, lack its folders or its
-    extension, have another machine's folders in front, or be a URL."""
+    """Finds files despite differences of case, Unicode form, extension or leading folders, or by URL."""
 
     def __init__(self, names: Collection[str]) -> None:
         self._names = names
@@ -35,7 +34,7 @@ class Finder:
         self._deepest = max((name.count("/") + 1 for name in names), default=0)
 
     def _by_ending(self, depth: int, bare: bool) -> Mapping[str, list[str]]:
-        """The files by their last `depth` parts."""
+        """Group the files by their last `depth` path components, passed through `_bare` if `bare`."""
         found = defaultdict(list)
         for name in self._names:
             if len(parts := folded(name).split("/")) >= depth:
@@ -48,7 +47,7 @@ class Finder:
         return {part for path in set(map(dirname, self._names)) for part in folded(path).split("/")}
 
     def candidates(self, text: str, folders: Iterable[str] = ("",)) -> list[str]:
-        """The files that fit best. An exact path from one of `folders` is the best of all."""
+        """Return the files that best match `text`. An exact path relative to one of `folders` wins."""
         path = as_path(text)
         for folder in folders:
             if (exact := normpath(f"{folder or '.'}/{path}")) in self._names:
@@ -69,14 +68,14 @@ class Finder:
 
 
 def _from_url(text: str) -> str:
-    """The file's path in a URL, which Label Studio keeps in `d`."""
+    """Return the file path in a URL. Label Studio puts it in the query parameter `d`."""
     path, _, query = text.partition("?")
     inside = re.search(r"(?:^|&)d=([^&]+)", query)
     return urllib.parse.unquote(inside[1] if inside else path)
 
 
 def uncontested(found: Mapping[K, str], written: Mapping[K, str]) -> dict[K, str]:
-    """Where names from several folders led to one file, only one that is its own path keeps it."""
+    """Filter `found`: if names in several folders match one file, keep only those in its real folder."""
     folders = {key: folded(dirname(as_path(written[key]))) for key in found}
     claims = Counter(name for name, _ in {(name, folders[key]) for key, name in found.items()})
     return {

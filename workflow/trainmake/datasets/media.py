@@ -1,4 +1,4 @@
-"""What every reader of pictures does with the files that it has chosen."""
+"""Recognising image and video files, hashing them, and expanding videos into frames."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,12 +20,12 @@ def is_named_as_media(name: str) -> bool:
 
 
 def is_raw(name: str) -> bool:
-    """Most RAW files are TIFFs whose first page is a small preview, so their content would pass."""
+    """Detect camera RAW by its extension: by content, most would pass as a TIFF of a small preview."""
     return splitext(name)[1].lower() in RAW_SUFFIXES
 
 
 def is_media(root: Path, stat: Stat) -> bool:
-    """A file named as an image counts even when it is broken, so that it gets listed."""
+    """Detect media by name or by content. A broken image counts, so that it is reported as skipped."""
     if is_named_as_media(name := stat[0] or root.name):
         return True
     try:
@@ -35,7 +35,7 @@ def is_media(root: Path, stat: Stat) -> bool:
 
 
 def examine(contents: Contents, files: DatasetFiles, frame_stride: int | None) -> None:
-    """Give each item its file's hash. With `frame_stride`, a video's frames take its place."""
+    """Give each item its file's hash. With `frame_stride`, replace each video by its frames."""
     hashes = files.hash(
         dict.fromkeys(n for n in map(file_of, contents.items) if n in files.present)
     )
@@ -63,7 +63,7 @@ def _survey(files: DatasetFiles, name: str) -> video.Survey:
     if not (found := (kept := files.store.pin("video", files.hashed[name])).get()):
         with files.opened(name) as path:
             found = video.survey(path)
-        # A count of 0 is not kept: it may only mean a codec that this machine lacks.
+        # Do not store a count of 0: another machine may have the codec that was missing.
         if found["frames"]:
             kept.set(found)
     return cast(video.Survey, found)
@@ -71,7 +71,7 @@ def _survey(files: DatasetFiles, name: str) -> video.Survey:
 
 def _frames(item: Item, found: video.Survey, stride: int, warnings: list[str]) -> Iterator[Item]:
     if not found["frames"]:
-        yield item  # the caches skip it, and list it
+        yield item  # the caches will report the video as skipped
     if damaged := found["damaged"]:
         warnings.append(
             f"{item['id']} has {len(damaged)} damaged frames, which are skipped: {examples(damaged, 10)}"

@@ -1,4 +1,4 @@
-"""Names of files and classes as people write them."""
+"""Matching file and class names despite differences of case, Unicode form or path style."""
 
 import fnmatch
 import re
@@ -20,12 +20,12 @@ RAW_SUFFIXES = (
 
 
 def folded(text: str) -> str:
-    """The same for every spelling that differs only in letter case or Unicode form."""
+    """Normalise letter case and Unicode form, so that such variants compare equal."""
     return text.lower() if text.isascii() else unicodedata.normalize("NFC", text.casefold())
 
 
 def matcher(patterns: Sequence[str]) -> Callable[[str], object]:
-    """Whether a file, or a folder above it, is one of those names or fits one of those globs."""
+    """Return a test of whether a path, or a folder above it, equals or glob-matches any pattern."""
     cleaned = [pattern.replace("\\", "/").removeprefix("./").rstrip("/") for pattern in patterns]
     exact = (f"{re.escape(pattern)}(?:/|$)" for pattern in cleaned)
     globs = (fnmatch.translate(pattern + end) for pattern in cleaned for end in ("", "/*"))
@@ -33,9 +33,9 @@ def matcher(patterns: Sequence[str]) -> Callable[[str], object]:
 
 
 def merge_spellings(contents: Contents, is_one_class: Callable[[list[set[str]]], bool]) -> None:
-    """Give one name to classes that differ only in Unicode form, and perhaps in letter case.
+    """Merge classes whose names differ only in Unicode form, and perhaps in letter case.
 
-    `is_one_class` decides the second. It gets the given splits in which each spelling occurs.
+    `is_one_class` decides whether case variants merge, given the splits in which each occurs.
     """
     uses, splits = Counter[str](), defaultdict(set)
     for item in contents.items:
@@ -52,7 +52,7 @@ def merge_spellings(contents: Contents, is_one_class: Callable[[list[set[str]]],
     for spellings in (spellings for spellings in alike.values() if len(spellings) > 1):
         forms = {name: unicodedata.normalize("NFC", name) for name in spellings}
         cases = list(dict.fromkeys(forms.values()))
-        # `A` and `a` are two classes of handwriting.
+        # Single letters stay apart: in handwriting data, `A` and `a` are two classes.
         if len(cases) == 1 or (len(cases[0]) > 1 and is_one_class([splits[c] for c in cases])):
             renamed |= dict.fromkeys(spellings, spellings[0])
             merged.append(" = ".join(spellings))

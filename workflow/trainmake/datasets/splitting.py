@@ -1,8 +1,8 @@
-"""Which split each item is in, so that nothing that is held out has been trained on.
+"""Assigning items to splits, so that nothing that is held out has been trained on.
 
 An item's split follows from a hash of its group, or else of its content, and never from the other
-items. So adding files moves none, and a leak that new files would open is closed by leaving the
-held-out copy out.
+items. So adding files moves no item to another split. If a new file duplicates one in another
+split, the held-out copy is dropped.
 """
 
 import re
@@ -17,7 +17,7 @@ from trainmake.settings import NEW, Settings
 from trainmake.tables.index import SPLITS, Contents, Item, file_of, split_of, split_runs
 
 OPEN = ""
-"""The split of an item for which the user gave none."""
+"""The placeholder split of an item that the user did not assign to one."""
 
 _WORDS = {
     **dict.fromkeys(("train", "training", "trn"), "train"),
@@ -29,7 +29,7 @@ _SPLIT_NAME = re.compile(f"{_FILLER}({'|'.join(_WORDS)}){_FILLER}")
 
 
 def split_named(name: str) -> str | None:
-    """The split that a name such as `Training`, `seg_test` or `val2017` means."""
+    """Return the split that a name such as `Training`, `seg_test` or `val2017` means, if any."""
     found = _SPLIT_NAME.fullmatch(re.sub(r"[\W\d_]", "", name.lower()))
     return _WORDS[found[1]] if found else None
 
@@ -50,9 +50,9 @@ class Fractions(Settings):
 
 
 def assign(contents: Contents, fractions: Fractions, key: str) -> None:
-    """Settle every item's split, which so far is the one that the user gave, or `OPEN`.
+    """Give every item its final split. On entry, each has the user's split or `OPEN`.
 
-    A split that no item was given is taken out of `train`. An item with a `row` is a video's frame.
+    If the user gave no val or test split, it is carved out of `train`. Items with `row` are video frames.
     """
     items = contents.items
     _spread_over_groups(items, key)
@@ -90,7 +90,7 @@ def assign(contents: Contents, fractions: Fractions, key: str) -> None:
 
 
 def _spread_over_groups(items: list[Item], key: str) -> None:
-    """A split that is given to one of a group is given to all of it."""
+    """Extend the split given to any item of a group to the whole group, and raise on a conflict."""
     first: dict[str, Item] = {}
     for item in (item for item in items if "group" in item and item["split"]):
         if (other := first.setdefault(item["group"], item))["split"] != item["split"]:
@@ -104,14 +104,14 @@ def _spread_over_groups(items: list[Item], key: str) -> None:
 
 
 def _runs(rows: list[int], val_fraction: float, test_fraction: float) -> dict[int, str]:
-    """Splits for the frames of a video that stands alone. Its end is the test split."""
+    """Split the frames of a dataset's only video: val in runs of neighbours, and test at the end."""
     tested = min(round(len(rows) * test_fraction), len(rows) - 1)
     splits = split_runs(len(rows) - tested, val_fraction / (1 - test_fraction)) + ["test"] * tested
     return dict(zip(rows, splits, strict=True))
 
 
 def _close_leaks(contents: Contents, fixed: list[bool], *, by_row: bool) -> None:
-    """Copies that ended in several splits. Those that the user put there stay, with a warning."""
+    """Drop duplicates that span splits. Those whose split the user `fixed` stay, with a warning."""
     places: dict[object, list[int]] = defaultdict(list)
     for place, item in enumerate(contents.items):
         if item["sha256"]:

@@ -11,7 +11,7 @@ Content = tuple[str | None, int | None]
 
 
 def content_of(item: Item) -> Content:
-    """The same for an item that was only moved or renamed."""
+    """Return a key for the item's content, which stays the same if its file is moved or renamed."""
     return item["sha256"], item.get("row")
 
 
@@ -20,7 +20,7 @@ def _names(contents: Contents) -> dict[Any, str]:
 
 
 def _by_content(contents: Contents) -> dict[Content, list[tuple[list[str], str, str]]]:
-    """The labels, split and id of each copy."""
+    """Map each content key to the labels, split and id of every item with that content."""
     names, found = _names(contents), defaultdict(list)
     for item in (item for item in contents.items if item["sha256"]):
         labels = [*sorted(names[id_] for id_ in labels_of(item)), *map(str, item.get("values", ()))]
@@ -29,7 +29,7 @@ def _by_content(contents: Contents) -> dict[Content, list[tuple[list[str], str, 
 
 
 def _unmatched(old: Iterable[object], new: Iterable[object]) -> int:
-    """How many pairs differ, once those that are equal have been paired off."""
+    """Count the values that changed: pair off equal ones, and return the smaller number left over."""
     left, extra = list(old), 0
     for value in new:
         if value in left:
@@ -40,7 +40,7 @@ def _unmatched(old: Iterable[object], new: Iterable[object]) -> int:
 
 
 def described(old: Contents, new: Contents) -> str:
-    """Empty if they hold the same items."""
+    """Summarise the changes from `old` to `new`, or return an empty string if there are none."""
     before, after = _by_content(old), _by_content(new)
     counts = dict.fromkeys(("added", "removed", "relabelled", "in another split", "renamed"), 0)
     for content in before.keys() | after.keys():

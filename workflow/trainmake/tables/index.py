@@ -19,19 +19,19 @@ class Item(TypedDict):
     id: str | int
     split: str
     sha256: str | None
-    """Of the file that holds it, or of an array's row. None where the file is missing."""
+    """The hash of the item's file, or of its row in an array. None if the file is missing."""
     label: NotRequired[str | list[Any]]
-    """Its class's id, or a list of them where an item can have any number."""
+    """The id of the item's class, or a list of ids in a multilabel dataset."""
     values: NotRequired[list[float | None]]
     """A number for each of the layout's `values`, or None where one is missing."""
     file: NotRequired[str]
-    """Where that differs from the id."""
+    """The path of the item's file, if it differs from the id."""
     row: NotRequired[int]
-    """Its place inside the file: a video's frame, or an array's row."""
+    """The item's position in its file: a video's frame number, or an array's row."""
     group: NotRequired[str]
-    """Items that share one are in one split."""
+    """Items with the same group stay in one split."""
     reading: NotRequired[int]
-    """2 for a file that the first release decoded wrongly, so that no cache of it is used again."""
+    """The decoding version: 2 if the first release decoded the file wrongly, so old rows are not reused."""
 
 
 @dataclass
@@ -44,9 +44,9 @@ class Contents:
     notes: list[str] = field(default_factory=list)
     """How the reader understood the files, where it had a choice."""
     ignored: dict[str, list[str]] = field(default_factory=dict)
-    """The names of the files that have no item, by the reason."""
+    """The names of the files that became no item, grouped by the reason."""
     doubt: str | None = None
-    """Why the labels are ambiguous. It stops a classifier, and no model that ignores labels."""
+    """Why the labels are ambiguous. This stops a classifier, but not a model that ignores labels."""
 
     def ignore(self, reason: str, names: Iterable[str]) -> None:
         if listed := list(names):
@@ -93,13 +93,13 @@ def labels_of(item: Item | dict[str, Any]) -> list[Any]:
 
 
 def split_of(digest: str, val_fraction: float, test_fraction: float = 0) -> str:
-    """By a hash, so new items move no old ones. Either fraction can change without the other's items."""
+    """Choose a split from a hash. New items move no old ones, and val and test resize independently."""
     place = int(digest[:12], 16) / 16**12
     return "val" if place < val_fraction else "test" if place >= 1 - test_fraction else "train"
 
 
 def split_runs(count: int, val_fraction: float) -> list[str]:
-    """Splits for a sequence. Neighbours look alike, so they are held out in even-spaced runs."""
+    """Split a sequence. Neighbours look alike, so they are held out in evenly spaced runs."""
     held_out = min(round(count * val_fraction), count - 1)
     if val_fraction and count > 1:
         held_out = max(held_out, 1)

@@ -1,7 +1,7 @@
 """Arrays on disk that are read a few rows at a time, and tables that join them by id.
 
-Rows are read with pread and not through a memory map, whose pages would count against a
-job's memory limit until the whole file did.
+Rows are read with pread and not through a memory map. Mapped pages count against a job's
+memory limit, and would add up to the whole file.
 """
 
 import math
@@ -71,7 +71,7 @@ class RowFile:
         return values
 
     def span(self, first: int, count: int) -> bytes:
-        """The bytes of that many rows."""
+        """Return the raw bytes of `count` rows, starting at row `first`."""
         size = count * self.row_bytes
         data = os.pread(self._descriptor, size, self._start(first))
         if len(data) != size:

@@ -1,4 +1,4 @@
-"""The CSV files that we write, in which a user's text stays text."""
+"""Writing CSV files in which a spreadsheet cannot take a user's text for a formula."""
 
 import csv
 import io
@@ -12,7 +12,7 @@ _FORMULA = re.compile(r"(?![+-]?[\d.]+(e[+-]?\d+)?\Z)(\s*[=+\-@]|[\t\r\n'])")
 
 
 def as_text(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula, so that gets an apostrophe."""
+    """Put an apostrophe before text that starts like a formula, so that no spreadsheet runs it."""
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 

@@ -1,4 +1,4 @@
-"""The true answers of a dataset's rows, as columns of a table. No array of rows × classes is ever held."""
+"""A dataset's labels and values as table columns, never held as a dense rows × classes array."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,13 +10,13 @@ from trainmake.tables.index import labels_of
 from trainmake.tables.rows import Array, Positions, Table
 
 UNLABELLED = -100
-"""The `label` of a row that has none. It is the one that torch's losses pass over."""
+"""The `label` of an unlabelled row. It is the default `ignore_index` of torch's losses."""
 
 
 def matrix(
     records: Sequence[dict[str, Any]], layout: Mapping[str, Any]
 ) -> "scipy.sparse.csr_array":
-    """(N,classes), true where the row has the class."""
+    """Return a sparse (N,classes) matrix that is true where a row has a class."""
     places = {each["id"]: place for place, each in enumerate(layout["classes"])}
     found = [places[id_] for record in records for id_ in labels_of(record)]
     starts = np.cumsum([0, *(len(labels_of(record)) for record in records)])
@@ -26,7 +26,7 @@ def matrix(
 
 
 class MultiHot:
-    """Rows of zeros and ones, which are written out only when they are taken."""
+    """Multi-hot labels that are stored sparsely, and made dense only for the rows requested."""
 
     dtype = np.dtype(np.float32)
 

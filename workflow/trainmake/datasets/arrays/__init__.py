@@ -1,1 +1,1 @@
-"""NumPy arrays with one row an item."""
+"""The `arrays` kind: NumPy arrays with one row for each item."""

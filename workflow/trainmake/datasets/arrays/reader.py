@@ -37,7 +37,7 @@ def index(files: DatasetFiles, settings: "Arrays") -> Contents:
 
         splits, names = settings.given_splits(), settings.array_names()
         stored = {name: {split: opened(name, split) for split in splits} for name in names}
-        # A row is known by its input, so that new labels move no row.
+        # Hash only the input array, so that relabelling moves no row to another split.
         inputs = max(names, key=lambda name: _likeness_to_input(name, stored[name][splits[0]]))
         for split in splits:
             groups = opened(None, split) if settings.group else None
@@ -85,7 +85,7 @@ def _items(inputs: Stored, groups: Stored | None, split: str) -> Iterator[Item]:
 
 
 def _stored_form(values: Array) -> Array:
-    """In a type that torch has: float64 as float32, and wide unsigned integers as int64."""
+    """Cast to a dtype that torch supports: float64 to float32, and wide unsigned integers to int64."""
     kind, size = values.dtype.kind, values.dtype.itemsize
     dtype = (
         f"f{min(size, 4)}" if kind == "f" else "i8" if kind == "u" and size > 1 else f"{kind}{size}"
@@ -95,7 +95,7 @@ def _stored_form(values: Array) -> Array:
 
 
 def _layout(splits: Mapping[str, Stored], key: str) -> dict[str, Any]:
-    """An array's row shape and dtype. Text is stored as each value's place in `names`."""
+    """Return an array's row shape and dtype. Text is stored as each value's index in `names`."""
     forms = {(each.shape[1:], each.dtype.kind in "SU") for each in splits.values()}
     if len(forms) > 1:
         listed = ", ".join(f"{each.name} is {each.dtype} {each.shape}" for each in splits.values())

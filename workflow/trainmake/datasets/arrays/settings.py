@@ -45,7 +45,7 @@ class Arrays(Fractions, ArrayDataset):
         return [split for split in (OPEN, *SPLITS) if split in given]
 
     def source(self, name: str | None, split: str, root: Path) -> tuple[str, str | None]:
-        """The file of an array, or of the groups for None, and its member if one is named."""
+        """Return the file and any `.npz` member of the array `name`, or of `group` if `name` is None."""
         text = _by_split(self.arrays[name] if name else self.group or {})[split]
         if root.is_file():
             return "", text

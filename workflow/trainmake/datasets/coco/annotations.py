@@ -45,7 +45,7 @@ def parse(data: bytes, path: Path) -> COCO:
                 f"{path}: annotations have an unknown {key}: {examples(sorted(unknown, key=str))}. List it under `{section}`."
             )
     for number, annotation in enumerate(dataset["annotations"]):
-        annotation["id"] = number  # pycocotools needs them, and files often repeat or omit them
+        annotation["id"] = number  # pycocotools needs unique ids, which files often lack
     coco = COCO()
     coco.dataset = dataset
     with contextlib.redirect_stdout(io.StringIO()):

@@ -42,10 +42,10 @@ class Source:
     file: str
     split: str
     name: str
-    """What its split is called in the names of folders."""
+    """The split's name as it appears in folder names, such as `val2017`."""
 
     def image_folders(self, images: str | None) -> list[str]:
-        """Where a `file_name` may start from, the likeliest first."""
+        """Return the folders that a `file_name` may be relative to, the likeliest first."""
         beside = dirname(self.file).removesuffix("annotations") or "."
         own = [self.name, f"images/{self.name}"] if self.name else []
         usual = [*own, ".", f"{beside}/data", f"{beside}/images", beside, "images", "data"]
@@ -54,7 +54,7 @@ class Source:
 
 
 def sources(settings: "Coco", root: Path, exists: Callable[[str], bool]) -> list[Source]:
-    """The annotation files that there are. One that the config names is listed even if it is not."""
+    """Find the annotation files. A file that the config names is returned even if it is missing."""
     if named := settings.annotation_names(root):
         return [Source(named[split], split, split) for split in (OPEN, *SPLITS) if split in named]
 

@@ -71,7 +71,7 @@ def _not_found(source: layout.Source, files: DatasetFiles) -> UserError:
 def _files_of(
     coco: COCO, folders: list[str], finder: Finder, files: DatasetFiles
 ) -> dict[Any, str]:
-    """Each image's file by its id. For one that is missing, the likeliest path."""
+    """Map each image id to its file, or to the likeliest path if the file is missing."""
     written = {id_: image["file_name"] for id_, image in coco.imgs.items()}
     namesakes = Counter(basename(as_path(text)) for text in written.values())
     likeliest = next((each for each in folders if each != "." and each in files.folders), ".")
@@ -86,7 +86,7 @@ def _files_of(
             exact[id_] = name
             continue
         candidates = finder.candidates(text)
-        # Not a namesake in another split's folder.
+        # Exclude files of the same name in another split's folder.
         if len(candidates := [name for name in candidates if name.startswith(home)]) == 1:
             loose[id_] = candidates[0]
     found = uncontested(exact | loose, written) | exact
@@ -99,7 +99,7 @@ def _files_of(
 def _categories(
     parsed: Mapping[layout.Source, COCO], keep_parents: bool, contents: Contents, key: str
 ) -> list[dict[str, Any]]:
-    """Those of every file. An exporter may list only the ones that it met."""
+    """Merge the categories of all annotation files, since a file may list only those that it uses."""
     listed = [{(id_, str(c["name"])) for id_, c in coco.cats.items()} for coco in parsed.values()]
     everywhere, anywhere = set.intersection(*listed), set.union(*listed)
     ids, names = (Counter(pair[side] for pair in anywhere) for side in (0, 1))
@@ -113,7 +113,7 @@ def _categories(
     }
     classes = dict(anywhere)
     for id_, name in sorted(anywhere, key=str):
-        # Under a real class's name it would be that class twice, which no edition should keep.
+        # An unused parent with a real class's name would duplicate it, so drop it in every edition.
         if id_ not in used and name in parents and (names[name] > 1 or not keep_parents):
             own = [coco.cats[id_]["parent"] for coco in parsed.values() if id_ in coco.cats]
             if own[0] != name:

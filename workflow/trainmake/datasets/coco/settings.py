@@ -16,17 +16,17 @@ class Coco(Fractions, PictureDataset):
     file_keys = ("train", "val")
 
     train: UserPath = "train2017"
-    """The name of the training split. While it has its default, the labelling tools' names are tried too."""
+    """The name of the training split. At the default, the labelling tools' usual names are tried too."""
     val: UserPath = "val2017"
-    """The name of the held-out split, likewise."""
+    """The name of the held-out split. At the default, the labelling tools' usual names are tried too."""
     test: Annotated[UserPath | None, NEW] = None
     """The name of the test split."""
     val_fraction: Annotated[float, NEW] = Field(0.1, ge=0, lt=1)
     """The share that is held out, by content hash, where no file gives a val split."""
     annotations: Annotated[UserPath | dict[Split, UserPath] | None, NEW] = None
-    """The annotation file, from `path`, or one for each split."""
+    """The annotation file, relative to `path`, or one for each split."""
     images: Annotated[UserPath | None, NEW] = None
-    """The folder of the images, from `path`."""
+    """The folder of the images, relative to `path`."""
     keep_parents: Annotated[bool, NEW] = True
     """Keep a category that is only the parent of the others, as Roboflow's first one is."""
 

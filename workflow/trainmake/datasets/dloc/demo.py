@@ -16,7 +16,7 @@ _HEIGHT, _WIDTH = 25, 41
 
 
 def simulate(count: int, seed: int, metres_per_pixel: float = 0.1) -> dict[str, Array]:
-    """Points in the room are complex numbers, in metres."""
+    """Simulate `count` samples of DLoc's variables. Positions are complex numbers, in metres."""
     random = np.random.default_rng([3, seed])
     y, x = np.mgrid[:_HEIGHT, :_WIDTH] * 0.1
     cells, width, height = x + 1j * y, x.max(), y.max()
@@ -51,7 +51,7 @@ def simulate(count: int, seed: int, metres_per_pixel: float = 0.1) -> dict[str, 
 
 
 def matlab_chunks(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
-    """HDF5 chunks of at most 64 kB that fill MATLAB's first axes first."""
+    """Return an HDF5 chunk shape as MATLAB chooses it: at most 64 kB, filling its first axes first."""
     room, chunks = 65536 // itemsize, []
     for side in shape:
         chunks.append(max(min(side, room), 1))

@@ -25,7 +25,7 @@ _VARIABLES = {
 
 
 def index(files: DatasetFiles, splits: list[tuple[str, str]]) -> Contents:
-    """`splits` has each file's name with its split, in row order."""
+    """Check the files, and return an item for each sample. `splits` has (file, split) in row order."""
     names = [name for name, _ in splits]
     if absent := [name for name in names if name not in files.present]:
         there = examples(sorted(path.name for path in files.root.glob("*.mat")), 8) or "none"
@@ -57,7 +57,7 @@ def index(files: DatasetFiles, splits: list[tuple[str, str]]) -> Contents:
 
 
 def _names(path: Path, there: Container[str], required: Iterable[str]) -> dict[str, str]:
-    """The name of each column's variable in a file."""
+    """Map each column to its variable's name in the file, and raise if a required one is missing."""
     found = {column: n for column, names in _VARIABLES.items() for n in names[::-1] if n in there}
     for column in (column for column in required if column not in found):
         names = " or ".join(_VARIABLES[column])
@@ -66,7 +66,7 @@ def _names(path: Path, there: Container[str], required: Iterable[str]) -> dict[s
 
 
 def _layout(path: Path) -> dict[str, tuple[str, tuple[int, ...]]]:
-    """Each column's variable, and its shape as (N,channels,H,W)."""
+    """Return each column's variable name, and its shape as (N,channels,H,W)."""
     shapes = mat.shapes(path)
     found = _names(path, shapes, required=("features", "location"))
     features, location = shapes[found["features"]], shapes[found["location"]]
@@ -92,7 +92,7 @@ def _layout(path: Path) -> dict[str, tuple[str, tuple[int, ...]]]:
 def rows(
     root: Path, items: Iterable[Item], layout: dict[str, Any], scratch: Path, threads: int
 ) -> Iterator[Outcome]:
-    """The items' rows. Where a held-out file has no offset-free maps, they are zero."""
+    """Yield the items' rows. Offset-free maps are zero where a held-out file lacks them."""
     for name, of_file in itertools.groupby(items, lambda item: item["file"]):
         tiles = scratch / value_hash(name)
         with ExitStack() as held:
@@ -122,7 +122,7 @@ def _row(
 
 
 def features(path: Path, threads: int) -> Iterator[Array]:
-    """Each (A,H,W) input in a file that need have no labels."""
+    """Yield each (A,H,W) input in a file, for A access points. The file needs no labels."""
     shapes = mat.shapes(path)
     name = _names(path, shapes, required=["features"])["features"]
     shape = (1, *shapes[name])[-4:]

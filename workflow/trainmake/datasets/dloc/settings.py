@@ -31,7 +31,6 @@ class DLocMaps(ArrayDataset):
         return [value] if isinstance(value, str) else value
 
     def _splits(self) -> list[tuple[str, str]]:
-        """Each file's name with its split."""
         lists = {"train": self.train, "val": self.val}
         return [(name.replace("\\", "/"), split) for split in lists for name in lists[split]]
 

@@ -1,4 +1,4 @@
-"""Items from a dataset's folders, each with the split and the class that its place gives it."""
+"""Making items from a dataset's files, with the split and the class that their folders give."""
 
 from posixpath import dirname
 from typing import TYPE_CHECKING
@@ -47,7 +47,7 @@ def read(
         if not name:
             item["file"] = name
         contents.items.append(item)
-    # Two folders side by side were made on purpose. Across splits, they are a slip.
+    # Case variants within one split are deliberate. In different splits, they are a typo.
     merge_spellings(
         contents,
         lambda splits: (
@@ -66,7 +66,7 @@ def _labels(folder: Folder, last: bool) -> dict[str, str]:
 
 
 def _lacks_labels(part: Part, labels: dict[str, str], classes: set[str]) -> bool:
-    """Whether a held-out folder is flat, or has one subfolder that is no class."""
+    """Whether a held-out folder has no subfolders, or only one that is not a training class."""
     if part.split in ("train", OPEN) or not part.folder.path:
         return False
     found = {folded(labels[name]) for name in part.folder.all_files() if name in labels}
@@ -76,13 +76,13 @@ def _lacks_labels(part: Part, labels: dict[str, str], classes: set[str]) -> bool
 def _side_list(
     part: Part, classes: set[str], files: DatasetFiles, settings: "ImageFolder", contents: Contents
 ) -> dict[str, str] | None:
-    """The labels of such a folder, where a list inside it gives them, as Tiny ImageNet's does."""
+    """Read an unlabelled held-out folder's labels from a list file inside it, as in Tiny ImageNet."""
     lists = (n for n in files.present if f"{dirname(n)}/" == part.folder.path)
     for name in (name for name in lists if name.lower().endswith(LIST_SUFFIXES)):
         try:
             items = manifest.read({OPEN: name}, part.folder.all_files(), files, settings).items
         except UserError:
-            continue  # some other side file
+            continue  # this file is not a list of labels
         labels = {str(item["id"]): str(item["label"]) for item in items if "label" in item}
         if labels and classes >= set(map(folded, labels.values())):
             contents.notes.append(f"{name} gives the labels of {part.folder.path}")
@@ -93,7 +93,7 @@ def _side_list(
 def _with_test_settled(
     parts: list[Part], settings: "ImageFolder", contents: Contents
 ) -> list[Part]:
-    """test/ is the val split where there is no other. Beside one, the edition decides."""
+    """Use test/ as val if there is no val folder. Otherwise keep it only if `test_folder` is set."""
     tests = [part for part in parts if part.split == "test"]
     if not any(part.split == "val" for part in parts):
         for part in tests:
@@ -111,7 +111,7 @@ def _with_test_settled(
 
 
 def _notice_nesting(parts: list[Part], settings: "ImageFolder", contents: Contents) -> None:
-    """Fruit/Apple/ and Fruit/Pear/ may be one class or two. cat/2024/ and dog/2024/ are clear."""
+    """Report ambiguous nesting, as in Fruit/Apple/ and Fruit/Pear/, but not cat/2024/ and dog/2024/."""
     pairs = {
         (top.name, below.name): below.path
         for part in parts

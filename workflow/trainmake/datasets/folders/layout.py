@@ -28,7 +28,7 @@ class Part:
 
 
 class Layout:
-    """It takes the tree apart, and tells `contents` what it decided."""
+    """Divides the folder tree into a `Part` for each split, and notes its decisions in `contents`."""
 
     def __init__(self, files: DatasetFiles, settings: "ImageFolder", contents: Contents) -> None:
         self._files = files
@@ -57,7 +57,7 @@ class Layout:
         )
 
     def _doubt(self, problem: str) -> None:
-        """Edition 1 went ahead here, so it only warns."""
+        """Flag ambiguous labels. This stops a classifier under `label_folder: auto`, and otherwise warns."""
         if self._settings.label_folder == "auto":
             self._contents.doubt = problem
         else:
@@ -82,7 +82,7 @@ class Layout:
         return parts
 
     def _drop_copies(self, root: Folder) -> None:
-        """An archive that was unpacked twice leaves a folder that repeats its neighbours."""
+        """Ignore a folder that duplicates its siblings, as when an archive was unpacked twice."""
         for name, folder in list(root.folders.items()):
             inner = folder.folders.keys()
             if (
@@ -105,7 +105,7 @@ class Layout:
         train = [folder for folder, split in splits.items() if split == "train"]
         rest = Folder(root.path, root.files)
         if not train:
-            # Classes at the top, beside a val/ or test/ that has them too.
+            # The top folders may be training classes, beside a val/ or test/ with the same classes.
             classes = {folded(folder.name) for folder in others}
             held = [folder for folder in splits if classes & set(map(folded, folder.folders))]
             if len(others) > 1 and (flat := [each for each in splits if not each.folders]):
@@ -158,7 +158,7 @@ def _holds_only_itself(folder: Folder) -> bool:
 
 
 def _split_folders(root: Folder) -> dict[Folder, str]:
-    """Folders with a split's name. One with more words counts where it pairs with another split's.
+    """Return the folders that are splits. A name with extra words must pair with another split's.
 
     So `asl_train/` pairs with `asl_test/` by its name, and `Brain_Training/` with `Testing/` by its
     classes, but `toy train/` and `test tube/` are classes.
@@ -179,7 +179,7 @@ def _split_folders(root: Folder) -> dict[Folder, str]:
 
 
 def _splits_in_classes(root: Folder) -> list[Part] | None:
-    """cat/train/ and cat/val/, turned inside out."""
+    """Read a tree with splits inside classes, such as cat/train/ and cat/val/, or return None."""
     inner = [(top, each) for top in root.folders.values() for each in top.folders.values()]
     splits = {split_named(each.name) for _, each in inner}
     if len(splits) < 2 or "train" not in splits or None in splits:

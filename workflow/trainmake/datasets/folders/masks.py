@@ -1,4 +1,4 @@
-"""Segmentation masks that lie beside their photos, and are no photos themselves."""
+"""Detecting segmentation masks among the photos, so that they are not read as photos."""
 
 import re
 from collections import defaultdict
@@ -21,9 +21,9 @@ _LEVELS = 8
 
 
 def masks_among(names: Sequence[str], files: DatasetFiles) -> set[str]:
-    """The files that are named after a photo as its mask would be, and that look like masks too.
+    """Return the files that are named like a photo's mask and that also have few colours.
 
-    Their look matters, since `anna_mask.jpg` beside `anna.jpg` may be Anna in a mask.
+    The name is not enough, since `anna_mask.jpg` beside `anna.jpg` may be Anna in a mask.
     """
     stems = {name: splitext(name)[0].lower() for name in names}
     photos = {_PHOTO_FOLDER.sub("", s) for s in stems.values() if not _FOLDER.search(s)}

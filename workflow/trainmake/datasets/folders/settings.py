@@ -15,7 +15,7 @@ from trainmake.tables.index import Contents
 
 class ImageFolder(LabelSettings, Fractions, PictureDataset):
     frame_stride: PositiveInt = 10
-    """Take every this-many-th frame of a video."""
+    """Take one frame in this many from a video."""
     splits: Annotated[dict[Split, list[UserPath]] | None, NEW] = None
     """Each split's folder or folders, as in `{train: a, val: b}`. `{}` says that no folder is a split."""
     ignore: Annotated[list[UserPath], NEW] = []

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 @dataclass(eq=False)
 class Folder:
     path: str = ""
-    """From the dataset's folder, with a slash at its end."""
+    """The path relative to the dataset's folder, with a trailing slash. The root's is empty."""
     files: list[str] = field(default_factory=list)
-    """The whole names of the files that lie directly in it."""
+    """The files directly in this folder, as paths relative to the dataset's folder."""
     folders: dict[str, "Folder"] = field(default_factory=dict)
 
     @classmethod
@@ -32,7 +32,7 @@ class Folder:
         return next(iter(self.folders.values())) if len(self.folders) == 1 else None
 
     def walk(self) -> Iterator["Folder"]:
-        """Itself, and every folder below it."""
+        """Yield this folder and every folder below it."""
         yield self
         for folder in self.folders.values():
             yield from folder.walk()

@@ -1,1 +1,1 @@
-"""A table that gives each file its label, group and split."""
+"""Manifests: tables that give each file its label, group and split."""

@@ -1,4 +1,4 @@
-"""What each of a manifest's columns is."""
+"""Deciding which of a manifest's columns hold the file, label, values, group and split."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -21,19 +21,19 @@ _SAMPLE = 300
 @dataclass
 class Columns:
     names: list[str]
-    """From the header, or the numbers from 1."""
+    """The column names from the header, or the numbers from 1 if there is no header."""
     file: int
     label: list[int] = field(default_factory=list)
-    """One column, or one for each class."""
+    """The label column, or a yes/no column for each class."""
     group: list[int] = field(default_factory=list)
-    """A row's group is in the first of these that it fills."""
+    """The group columns. A row takes its group from the first of these that is not empty."""
     split: list[int] = field(default_factory=list)
     value: list[int] = field(default_factory=list)
-    """Columns of numbers. Only the config names these."""
+    """The columns of numeric targets. They are never guessed, only named in the config."""
     doubt: str | None = None
     """Why no label column was chosen, though there may be one."""
     guessed: bool = False
-    """Whether the label column was taken for want of a better, and not by its name."""
+    """Whether the label column was guessed from its values, and not recognised by its name."""
 
     def unused(self) -> list[int]:
         used = {self.file, *self.label, *self.group, *self.split, *self.value}
@@ -59,7 +59,7 @@ class Columns:
 def understand(
     rows: list[Row], name: str, given: Mapping[Any, Any], is_file: Callable[[str], bool]
 ) -> tuple[Columns, list[Row]]:
-    """The columns, and the rows under the header. `given` is the config's `columns`."""
+    """Return the columns' roles and the rows below the header. `given` is the config's `columns`."""
     sample = [*rows[:_SAMPLE], *(rows[place] for place in spread(len(rows), _SAMPLE))]
     width = max((len(row.cells) for row in sample), default=0)
     files = [{text for row in sample if is_file(text := row.text(n))} for n in range(width)]
@@ -80,7 +80,7 @@ def understand(
     columns = Columns(names, file, **roles)  # type: ignore[arg-type]
     sample = [body[place] for place in spread(len(body), 10 * _SAMPLE)]
     guess = _Guess(columns, [[row.text(n) for row in sample] for n in range(len(names))], name)
-    # A class may be called `case` or `set`, so a block of classes is looked for first.
+    # Look for per-class columns first: a class called `case` or `set` would pass for a group or split.
     if "label" not in given and header:
         columns.label = guess.one_for_each_class(at_least=3)
     if "split" not in given:
@@ -108,7 +108,7 @@ def _number(wanted: int | str, names: list[str], name: str) -> int:
 
 
 def _file_column(names: list[str], files: Sequence[set[str]], name: str) -> int:
-    # Row numbers and class numbers can pass for files such as 7.jpg.
+    # Row and class numbers can match files such as 7.jpg, so prefer names with an extension.
     ranks = [
         (
             bool(found),
@@ -129,7 +129,7 @@ def _file_column(names: list[str], files: Sequence[set[str]], name: str) -> int:
 
 @dataclass
 class _Guess:
-    """Roles for the columns that have none yet, from their names and a sample of their values."""
+    """Guesses roles for the unassigned columns, from their names and a sample of their values."""
 
     columns: Columns
     values: list[list[str]]
@@ -169,7 +169,7 @@ class _Guess:
         return found
 
     def groups(self) -> list[int]:
-        """The widest first: a patient keeps their studies and lesions together too."""
+        """Return the group columns, coarsest first: grouping by patient also keeps studies together."""
 
         def rows_in_each(number: int) -> float:
             filled = [value for value in self.values[number] if value]
@@ -183,13 +183,13 @@ class _Guess:
         called = self._called("label") or [
             n for n in rest if re.fullmatch(_OTHER_LABELS, plain(columns.names[n]))
         ]
-        # Not a row number, a size or a second name.
+        # Labels repeat, unlike row numbers, file sizes or a second file name.
         repeating = [n for n in rest if self._kinds(n) < len(values[n]) or len(values[n]) < 10]
         together = set(zip(*(values[n] for n in called), strict=True))
         if columns.value and not called:
-            return  # beside the values, only its name makes a column the label
+            return  # with value columns, a label column is recognised only by its name
         if called and len(together) == min(map(self._kinds, called)):
-            # Names and numbers of the same classes.
+            # The columns give the same classes, so prefer names to numbers.
             columns.label = [max(called, key=lambda n: not "".join(values[n]).isdecimal())]
         elif named and not called and repeating == self.one_for_each_class(at_least=2) != []:
             columns.label = repeating

@@ -1,4 +1,4 @@
-"""A manifest's header: where it is, and the names by which its columns are known."""
+"""Finding a manifest's header row, and recognising the usual column names."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -13,7 +13,7 @@ _USUAL = {
     "group": "(group|patient|subject|participant|lesion|case|study)(id|name)?",
     "split": "(data)?(split|set|subset|partition)|usage|is(valid|val|train|training|test)",
 }
-"""In small letters, and with only letters and digits."""
+"""A pattern for each role's usual column names, as `plain` normalises them."""
 _LOOKED_AT = 300
 
 
@@ -28,15 +28,16 @@ def is_usual(name: object, role: str) -> bool:
 def header_and_body(
     rows: list[Row], files: Sequence[set[str]], wanted: Collection[str]
 ) -> tuple[Row | None, list[Row]]:
-    """A title may stand above the header, and the rows of missing files below it.
+    """Return the header row, if there is one, and the data rows.
 
-    `files` has some cells of each column that name files, and `wanted` the config's column names.
+    A title may precede the header, and rows that name missing files may follow it. `files` has a
+    sample of each column's cells that name files, and `wanted` has the config's column names.
     """
     if rows[0].line == 0:
         return rows[0], rows[1:]
     column = max(range(len(files)), key=lambda n: len(files[n]))
     has_extensions = any(is_named_as_media(name) for found in files for name in found)
-    # pandas heads nameless columns 0, 1 and so on.
+    # pandas writes 0, 1 and so on as the header of unnamed columns.
     numbered = [cell for cell in rows[0].cells if cell]
     if has_extensions and len(numbered) > 1 and numbered == list(map(str, range(len(numbered)))):
         return None, rows[1:]
@@ -48,7 +49,7 @@ def header_and_body(
         )
 
     def is_data(row: Row) -> bool:
-        # A count of the rows can stand at the top, and be a file's number too.
+        # A lone number at the top is a row count, even if it matches a file such as 7.jpg.
         counts = has_extensions and len(row.cells) == 1 and row.text(0).isdecimal()
         named = any(is_named_as_media(str(cell)) for cell in row.cells)
         return named or (row.text(column) in files[column] and not counts)

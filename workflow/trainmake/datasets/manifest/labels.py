@@ -1,4 +1,4 @@
-"""From a manifest's label cells to each row's classes."""
+"""Parsing a manifest's label cells into each row's classes."""
 
 import ast
 import re
@@ -16,7 +16,7 @@ _PLURAL = re.compile("(label|tag|target|attribute|genre)(name|id)?s|classes|cate
 
 
 def tidied(text: str) -> str:
-    """With plain spaces, and a whole number as plain digits however a spreadsheet has dressed it."""
+    """Collapse whitespace, and rewrite a whole number such as `3.0` or `1E+3` as plain digits."""
     text = " ".join(text.split())
     if re.fullmatch(r"-?\d+[.,]00?|-?\d(\.\d+)?[eE]\+\d\d?", text) or (
         text.isdecimal() and not text.isascii()
@@ -33,7 +33,7 @@ def is_yes(text: str, place: str) -> bool:
 
 
 def separator_in(cells: Iterable[Cell], column: str) -> str | None:
-    """What stands between several labels. `tench, Tinca tinca` and `red fox` are one label each."""
+    """Guess the separator between labels, if any. `tench, Tinca tinca` and `red fox` are one label each."""
     texts = {cell for cell in cells if isinstance(cell, str)}
     for separator in ";|," + " " * bool(_PLURAL.search(plain(column))):
         parts = {
@@ -45,7 +45,7 @@ def separator_in(cells: Iterable[Cell], column: str) -> str | None:
 
 
 def cell_of(row: Row, column: int) -> Cell:
-    """With a list that pandas has saved as text made a list again."""
+    """Return a row's cell, parsing a list that pandas saved as text, such as `['a', 'b']`."""
     cell = row.cells[column] if column < len(row.cells) else ""
     if isinstance(cell, str) and cell.startswith("[") and cell.endswith("]"):
         try:
@@ -61,7 +61,7 @@ def classes_in(cell: Cell, separator: str | None) -> list[str]:
 
 
 def ticked(rows: Sequence[Row], columns: Columns, name: str) -> list[Cell]:
-    """Where each class has a column, the names of those that each row ticks."""
+    """Return each row's ticked classes, for a manifest with a yes/no column for each class."""
 
     def is_ticked(row: Row, n: int) -> bool:
         return is_yes(row.text(n), f"{name}, line {row.line}, column {columns.names[n]}")

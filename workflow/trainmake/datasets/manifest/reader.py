@@ -1,4 +1,4 @@
-"""Items from one manifest, or from one for each split."""
+"""Reading a dataset's items from one manifest, or from one manifest for each split."""
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
@@ -43,7 +43,7 @@ def read(
     settings: LabelSettings,
     is_ignored: Callable[[str], object] = lambda name: False,
 ) -> Contents:
-    """`manifests` has each one's name by its split. The items are in the order of their ids."""
+    """Return the listed items, sorted by id. `manifests` maps each split to its manifest's name."""
     reader = _Reader(files, settings, Finder(dict.fromkeys(pictures)))
     entries = [e for split, name in manifests.items() for e in reader.entries(name, split)]
     contents = reader.contents
@@ -184,7 +184,7 @@ class _Reader:
             )
 
     def _unite(self, earlier: Item, item: Item, first: _Entry, entry: _Entry) -> None:
-        """A file that is listed twice."""
+        """Merge the second row for a file into the item `earlier`, and raise if the rows conflict."""
         both = f"{first.place} and line {entry.line} give {item['id']}"
         if earlier.get("group") != item.get("group"):
             raise UserError(f"{both} two groups. Keep one.")
@@ -222,7 +222,7 @@ def _split_of(row: Row, columns: Columns, name: str) -> str:
 
 
 def _split_by_folders(entries: list[_Entry], found: Mapping[int, str], contents: Contents) -> None:
-    """A manifest that gives no splits keeps those of the folders that its files lie in."""
+    """Take the splits from the files' folder names, for a manifest that gives no splits."""
     paths = set(map(dirname, found.values()))
     splits = {path: next(filter(None, map(split_named, path.split("/"))), OPEN) for path in paths}
     if {"train"} < set(splits.values()) and OPEN not in splits.values():
@@ -232,7 +232,7 @@ def _split_by_folders(entries: list[_Entry], found: Mapping[int, str], contents:
 
 
 def _label_by_folders(entries: list[_Entry], found: Mapping[int, str], *, last: bool) -> None:
-    """A bare list of files takes its classes from their folders."""
+    """Take the classes from the files' folder names, for a manifest with no label column."""
     folders = {
         number: [part for part in name.split("/")[:-1] if not split_named(part)]
         for number, name in found.items()

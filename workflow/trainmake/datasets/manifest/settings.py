@@ -19,7 +19,7 @@ class LabelSettings(Settings):
     keep_case: Annotated[bool, NEW] = False
     """Keep classes apart whose names differ only in letter case."""
     manifest: Annotated[UserPath | dict[Split, UserPath] | None, NEW] = None
-    """A [table of files and labels](inputs.md#manifests), from `path`, or one for each split."""
+    """A [table of files and labels](inputs.md#manifests), relative to `path`, or one for each split."""
     columns: Annotated[
         dict[Literal["file", "label", "value", "group", "split"], Column | list[Column] | None], NEW
     ] = {}
@@ -42,6 +42,6 @@ class LabelSettings(Settings):
         return self
 
     def manifests(self, root: Path) -> dict[str, str]:
-        """Each manifest's name from `root`, by the split that it gives."""
+        """Return each manifest's path relative to `root` by its split, or by `OPEN` for a single one."""
         named = {OPEN: self.manifest} if isinstance(self.manifest, str) else self.manifest or {}
         return {split: inside(root, name) for split, name in sorted(named.items())}

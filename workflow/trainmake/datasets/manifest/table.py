@@ -1,4 +1,4 @@
-"""A manifest's bytes as rows of cells, whichever format it is in."""
+"""Parsing a manifest in delimited text, JSON or Parquet into rows of cells."""
 
 import csv
 import io
@@ -15,7 +15,7 @@ _SEPARATORS = "\t,;| "
 _SAMPLE = 200
 
 Cell = str | list[str]
-"""Text without space around it, or a JSON or Parquet list. An empty cell is the empty text."""
+"""Stripped text, or a list from JSON or Parquet. An empty cell is the empty string."""
 
 
 class Row(NamedTuple):
@@ -27,7 +27,7 @@ class Row(NamedTuple):
 
 
 def read(data: bytes, name: str, is_file: Callable[[str], bool]) -> list[Row]:
-    """The rows that are not empty. JSON's keys and Parquet's column names are the first."""
+    """Return the non-empty rows. For JSON and Parquet, the first row has the column names."""
     if not data:
         raise UserError(f"{name} is empty.")
     suffix = splitext(name)[1].lower()
@@ -69,7 +69,7 @@ def _delimited(text: str, name: str, is_file: Callable[[str], bool]) -> list[Row
         named = [row for row in sample if any(is_file(str(cell)) for cell in row.cells)]
         return len(named), sum(len(row.cells) > 1 and separator != " " for row in named or sample)
 
-    # A label may hold any of these characters, but only the separator stands beside the file names.
+    # Labels may contain any of these, so choose the one that splits off the most file names.
     return list(rows(max(_SEPARATORS, key=files_set_apart), strict=True))
 
 

@@ -1,4 +1,4 @@
-"""From a manifest's value cells to numbers, however a spreadsheet has written them."""
+"""Parsing a manifest's value cells into numbers, with either a decimal point or a decimal comma."""
 
 import re
 from collections.abc import Sequence
@@ -14,11 +14,11 @@ _SPELLINGS = {
     mark: re.compile(rf"[-+]?(\d*|[1-9]\d{{0,2}}([{other}' ]\d{{3}})+)(\{mark}\d*)?([eE][-+]?\d+)?")
     for mark, other in (".,", ",.")
 }
-"""How a number is written with each decimal mark. The other mark may set thousands apart."""
+"""A number's pattern for each decimal mark. The other mark may separate thousands."""
 
 
 def read(rows: Sequence[Row], columns: Columns, name: str) -> list[list[float | None]]:
-    """Each row's numbers, with None for a cell that gives none."""
+    """Return each row's numbers, with None for a missing value."""
     by_column = [_column(rows, n, name, columns.names[n]) for n in columns.value]
     return [[column[place] for column in by_column] for place in range(len(rows))]
 
@@ -30,7 +30,7 @@ def _number(text: str, mark: str) -> float | None:
 
 
 def _column(rows: Sequence[Row], number: int, name: str, title: str) -> list[float | None]:
-    """One decimal mark must serve the whole column."""
+    """Parse one column's numbers, which must all use the same decimal mark."""
     texts = [" ".join(row.text(number).split()).replace("−", "-").replace("’", "'") for row in rows]
     lines = {text: row.line for text, row in zip(texts[::-1], rows[::-1], strict=True)}
     filled = [text for text in dict.fromkeys(texts) if text and not NO_VALUE.fullmatch(text)]
