@@ -1,4 +1,4 @@
-"""`INTER_AREA` over a box whose edges fall between pixels, as two sparse products."""
+"""Area resampling like `INTER_AREA`, for a box with fractional edges, as two sparse products."""
 
 import functools
 import math
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 @functools.lru_cache(maxsize=256)
 def _shares(start: float, end: float, length: int, size: int) -> "sparse.csr_array":
-    """(size, length): how much of each pixel lies in each of `size` equal parts of the span."""
-    from scipy import sparse  # small photos never come here, and it is slow to load
+    """Return (size,length) weights: each pixel's share in each of `size` equal parts of the span."""
+    from scipy import sparse  # slow to import, and small photos never need it
 
     edges, step = np.linspace(start, end, size + 1)[:, None], (end - start) / size
     touched = edges[:-1].astype(int) + np.arange(taps := math.ceil(step) + 1)
@@ -27,7 +27,7 @@ def _shares(start: float, end: float, length: int, size: int) -> "sparse.csr_arr
 def average(
     pixels: NDArray[np.uint8], box: tuple[float, float, float, float], size: int
 ) -> NDArray[np.uint8]:
-    """(H,W,3) to (S,S,3). The box is left, top, right, bottom."""
+    """Average the `box` (left, top, right, bottom) of an (H,W,3) picture down to (S,S,3)."""
     values: cv2.typing.MatLike = pixels.astype(np.float32)
     for start, end in ((box[1], box[3]), (box[0], box[2])):
         rows = _shares(start, end, len(values), size) @ values.reshape(len(values), -1)
@@ -36,7 +36,7 @@ def average(
 
 
 def within(pixels: NDArray[np.uint8], longest: int | None) -> NDArray[np.uint8]:
-    """(H,W,3), shrunk if need be so that neither side is longer than that."""
+    """Shrink each side of an (H,W,3) picture to at most `longest`, ignoring the aspect ratio."""
     if longest is None or max(sides := pixels.shape[1::-1]) <= longest:
         return pixels
     size = [min(side, longest) for side in sides]

@@ -37,10 +37,10 @@ def is_deep(image: Image.Image) -> bool:
 
 
 def to_bytes(samples: NDArray[np.generic], no_data: float | None = None) -> Pixels:
-    """Integers span 16 bits. Floats span 1, 255 or 65535, or their own range if they overshoot it.
+    """Scale to uint8 from 65535 for integers, from 1, 255 or 65535 for floats, or from a higher peak.
 
-    Pixels that hold `no_data` are black. Integers beside them are measurements, such as heights,
-    which have no full scale and so span their own range.
+    Pixels equal to `no_data` become black. An integer image with such pixels holds measurements,
+    such as heights, which have no full scale, so it is scaled from its own peak.
     """
     with np.errstate(over="ignore"):
         values = np.nan_to_num(samples.astype(np.float32), posinf=0, neginf=0)
@@ -63,7 +63,7 @@ def is_flattened(pixels: Pixels) -> bool:
 
 @functools.lru_cache(maxsize=32)
 def transform(profile: object, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """From an embedded profile to sRGB, or None where there is nothing to convert."""
+    """Return the transform from an ICC profile to sRGB, or None if there is nothing to convert."""
     if not isinstance(profile, bytes):
         return None
     try:

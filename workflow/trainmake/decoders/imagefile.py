@@ -28,9 +28,9 @@ SUFFIXES = {
 MOST_PIXELS = 300_000_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM", "JPEG2000")
 _OVERSAMPLING = {"area": 1.9, "bicubic": 3}
-"""A reduced JPEG keeps this many pixels for each of the result's, along its shorter side."""
+"""The fewest pixels that a reduced JPEG keeps for each output pixel, along its shorter side."""
 _T = Image.Transpose
-# EXIF orientation: how to turn it upright, and whether that reverses the upright x and y.
+# For each EXIF orientation: the transpose that makes it upright, and whether x and y are reversed.
 _TURNS = {
     2: (_T.FLIP_LEFT_RIGHT, True, False),
     3: (_T.ROTATE_180, True, True),
@@ -42,9 +42,9 @@ _TURNS = {
 }
 
 pillow_heif.register_heif_opener()
-Image.MAX_IMAGE_PIXELS = None  # `max_pixels` takes its place
+Image.MAX_IMAGE_PIXELS = None  # `max_pixels` replaces Pillow's own limit
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # a scanner's profile can be large
-cv2.setNumThreads(1)  # images are decoded side by side instead
+cv2.setNumThreads(1)  # whole images are decoded in parallel instead
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
@@ -58,7 +58,7 @@ class Preprocessing:
 
     @classmethod
     def of(cls, recorded: Mapping[str, Any]) -> "Preprocessing":
-        """From an export's `preprocessing`."""
+        """Build the settings from the `preprocessing` that an export records."""
         return cls(**{key: recorded[key] for key in ("fit", "size", "resample", "background")})
 
 
@@ -77,7 +77,7 @@ def read(
     background: str = "white",
     max_pixels: int = MOST_PIXELS,
 ) -> Picture:
-    """The first frame. With `at_least`, a JPEG may be reduced as long as its sides stay that long."""
+    """Decode the first frame. With `at_least`, a JPEG may be reduced while no side gets shorter than that."""
     if not data:
         raise Undecodable("empty file")
     try:
@@ -93,7 +93,7 @@ def read(
 
 
 def _unended(data: bytes, at_least: int | None, max_pixels: int) -> Picture | None:
-    """The picture in a JPEG that lacks only its end marker."""
+    """Decode a JPEG that lacks only its end marker. Return None if pixels are missing too."""
     try:
         first, second = (_read(each, at_least, "white", max_pixels) for each in jpeg.endings(data))
     except (OSError, Undecodable):
@@ -121,7 +121,7 @@ def _read(data: bytes, at_least: int | None, background: str, max_pixels: int) -
         return Picture(pixels, width, height, scale)
     opened.load()
     if scale == 1:
-        width, height = opened.size  # loading a TIFF turns it
+        width, height = opened.size  # Pillow applies a TIFF's orientation on loading
     tags = getattr(opened, "tag_v2", {})
     if opened.mode == "P" and (palette := tiff.short_palette(tags)):
         opened.putpalette(palette)
@@ -144,7 +144,7 @@ def _read(data: bytes, at_least: int | None, background: str, max_pixels: int) -
 
 
 def _plain_jpeg(opened: Image.Image, data: bytes, scale: int) -> Pixels | None:
-    """OpenCV gives Pillow's pixels a fifth sooner, where nothing needs turning or converting."""
+    """Decode an upright sRGB JPEG with OpenCV, a fifth faster than Pillow. Return None for others."""
     profile = opened.info.get("icc_profile")
     if opened.mode != "RGB" or _orientation(opened) != 1 or colour.transform(profile, "RGB"):
         return None
@@ -163,7 +163,7 @@ def _orientation(image: Image.Image) -> int:
 
 
 def square(picture: Picture, how: Preprocessing) -> tuple[Pixels, tuple[str, ...]]:
-    """(S,S,3) pixels, and what the summary should count about this picture."""
+    """Return the (S,S,3) pixels, and notes such as `flat` or `small` for the summary to count."""
     pixels = _resized(picture, how)
     notes = picture.notes
     if not notes and how.size > 1 and cv2.meanStdDev(pixels)[1].max() < 0.5:
@@ -190,7 +190,7 @@ def _resized(picture: Picture, how: Preprocessing) -> Pixels:
 
 
 def least_side(how: Preprocessing) -> int:
-    """How far a JPEG may be reduced on its way to that square."""
+    """Return the shortest side to which a JPEG may be reduced before it is resized to `how.size`."""
     return math.ceil(_OVERSAMPLING[how.resample] * how.size)
 
 

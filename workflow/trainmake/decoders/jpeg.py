@@ -1,4 +1,4 @@
-"""JPEGs that have every pixel and no end marker, as some cameras write them."""
+"""Recovering JPEGs that have every pixel but no end marker, as some cameras write them."""
 
 import re
 
@@ -7,12 +7,12 @@ _STARTS_OF_FRAME = (0xC0, 0xC1, 0xC2)
 _START_OF_SCAN = 0xDA
 _BETWEEN_SCANS = (0xC4, _START_OF_SCAN, 0xDB, 0xDD)
 _END = b"\xff\xd9"
-# A decoder that is short of data skips to the next restart marker, so each one has noise after it.
+# A decoder that lacks data skips to the next restart marker, so noise follows each marker.
 _NOISE = b"".join(bytes([*range(0xAA, 0, -1), 0xFF, 0xD0 + n % 8]) for n in range(9))
 
 
 def endings(data: bytes) -> tuple[bytes, bytes]:
-    """The file without its trailer, ended in two ways. They decode alike only if no pixel is lacking."""
+    """Return the JPEG ended with and without noise. The two decode alike only if no pixel is missing."""
     position, scanning, unsent = 2, False, set[tuple[int, int]]()
     while marker := _MARKER.search(data, position):
         if scanning and marker[0][1] not in _BETWEEN_SCANS:
@@ -30,5 +30,5 @@ def endings(data: bytes) -> tuple[bytes, bytes]:
             unsent -= {(c, n) for c in header[1:-3:2] for n in range(header[-3], header[-2] + 1)}
     if unsent:  # a progressive file that ends between two scans decodes without an error
         raise OSError("some coefficients lack their last bits")
-    data = data.rstrip(b"\xff")  # it would make a marker of what follows
+    data = data.rstrip(b"\xff")  # a trailing 0xFF would form a marker with the next byte
     return data + _END, data + _NOISE + _END

@@ -16,7 +16,7 @@ CAUTIONS = {
     "flat": "pictures are all of one colour, or nearly. If they should not be, look for stray values or transparency in them",
     "low_bits": "16-bit images use only their low bits, so they are nearly black. Scale them to the full range",
 }
-"""The notes on a picture that deserve a warning."""
+"""The warning for each note on a picture that deserves one."""
 
 _Task = tuple[Item, Picture | Undecodable | None]
 
@@ -29,7 +29,7 @@ def decoded(
     *,
     in_turns: bool = False,
 ) -> Iterator[list[Outcome]]:
-    """For each group, each item's (S,S,3) pixels under `images`, or why it is skipped."""
+    """Yield each group's outcomes: an item's (S,S,3) pixels under `images`, or why it is skipped."""
 
     def one(item: Item, frame: Picture | Undecodable | None) -> Outcome:
         found = frame or _read(
@@ -53,7 +53,7 @@ def pictures(
     background: str,
     max_pixels: int = imagefile.MOST_PIXELS,
 ) -> Iterator[Picture | Undecodable]:
-    """Each item's whole picture in turn, or why it has none."""
+    """Yield each item's uncropped picture, or the error that prevents decoding it."""
     for ((item, frame),) in _with_frames(root, ([item] for item in items)):
         yield frame or _read(root, item, at_least, background, max_pixels)
 
@@ -71,7 +71,7 @@ def _read(
 
 
 def content(item: Item) -> str:
-    """What an item's pixels depend on, so that one cache can reuse another's."""
+    """Return a key for all that an item's pixels depend on, so that caches can reuse rows."""
     name = f"{item['sha256'] or ascii(file_of(item))}:{item.get('row')}"
     return f"{name}:{item['reading']}" if "reading" in item else name
 
@@ -88,7 +88,7 @@ def read_checked(root: Path, item: Item) -> bytes:
 
 
 def _with_frames(root: Path, groups: Iterable[Sequence[Item]]) -> Iterator[list[_Task]]:
-    """A video is read in order, so its frames are taken here and not on the pool's threads."""
+    """Pair each item with its video frame, if any. Videos decode in order, so not on the thread pool."""
     video: Video | None = None
     try:
         for group in groups:

@@ -2,7 +2,7 @@
 
 Version 7.3 is HDF5 with the axes reversed, and MATLAB's compressed chunks usually span every
 sample: reading any one slab of samples would inflate the whole file. So such a variable is read
-once, in tiles of whole chunks that wait on disk, and rows are then gathered from the tiles.
+once, in tiles of whole chunks that are written to scratch files, and rows are gathered from those.
 """
 
 import functools
@@ -51,7 +51,7 @@ def shapes(path: Path) -> dict[str, tuple[int, ...]]:
 
 
 def holdings(path: Path) -> str:
-    """For a message about a missing variable: what the file has instead."""
+    """Describe the variables that the file does have, for a message about a missing one."""
     found = _variables(path)
     listed = f"It has: {examples((name for name, *_ in found), 12) or 'none'}."
     if structs := [name for name, _, kind in found if kind == "struct"]:
@@ -80,7 +80,7 @@ def _described(variable: Any) -> tuple[tuple[int, ...], str]:
 
 
 def _is_complex(variable: h5py.Dataset) -> bool:
-    """MATLAB stores complex numbers as pairs."""
+    """Whether the variable is complex, which MATLAB stores as (real, imag) pairs."""
     return variable.dtype.kind == "c" or variable.dtype.names == ("real", "imag")
 
 
@@ -89,7 +89,7 @@ def _complex(path: Path) -> UserError:
 
 
 class Variable:
-    """Gives float32 rows of `shape`, which may restore axes of length 1 that the file lacks."""
+    """Reads a variable's rows as float32. `shape` may restore axes of length 1 that the file lacks."""
 
     def __init__(
         self, path: Path, name: str, shape: tuple[int, ...], scratch: Path, threads: int
@@ -127,7 +127,7 @@ class Variable:
                 self._tiles = list(self._spill(scratch, threads))
 
     def _tile_shape(self) -> tuple[int, ...]:
-        """Whole chunks, grown first over a sample's own axes and then over samples."""
+        """Return a tile of whole chunks, grown to `TILE_BYTES` along a sample's axes, then across samples."""
         by_column = (self._stored[0],) + (1,) * (len(self._stored) - 1)
         tile = list(self._data.chunks[::-1] if self._data.chunks else by_column)
         for axis in [*range(1, len(tile)), 0]:
@@ -162,7 +162,7 @@ class Variable:
             try:
                 unfiltered, stored = data.id.read_direct_chunk(tuple(part.start for part in chunk))
             except RuntimeError:
-                # HDF5 takes a chunk that a damaged index has lost for one that was never written.
+                # HDF5 would treat a chunk missing from a damaged index as never written, and fill it.
                 if self._has_every_chunk:
                     raise
                 whole = data[chunk]
@@ -205,7 +205,7 @@ def _boxes(box: _Box, step: tuple[int, ...]) -> Iterator[_Box]:
 
 
 def _reversed(values: Any) -> Array:
-    """The axes reversed, as contiguous float32. In strips, which stay in the CPU's cache."""
+    """Reverse the axes into contiguous float32, copying in strips that fit the CPU's cache."""
     result = np.empty(values.shape[::-1], np.float32)
     with np.errstate(over="ignore"):
         for start in range(0, values.shape[-1], 16):

@@ -19,7 +19,7 @@ _SLAB_BYTES = 4 << 20
 
 class Stored:
     def __init__(self, path: Path, member: str | None, fallback: str, held: ExitStack) -> None:
-        """Without `member`, a `.npz` gives its only array or the one called `fallback`."""
+        """Open the array. Without `member`, use a `.npz` file's only array, or else `fallback`."""
         self._path = path
         self.name = str(path)
         with self._reading():
@@ -59,7 +59,7 @@ class Stored:
             ) from None
 
     def slab(self, first: int) -> Array:
-        """Some megabytes of rows, from that one on."""
+        """Return a few megabytes of rows, starting at row `first`."""
         count = min(max(_SLAB_BYTES // self.row_bytes, 1), self.shape[0] - first)
         with self._reading():
             if self._by_column:

@@ -1,4 +1,4 @@
-"""An index's own files, for the few rows that a report shows or an export is checked on."""
+"""Decoding a dataset's original files, for the few rows that a report shows or an export is checked on."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -33,7 +33,7 @@ class Photos:
         return [self._by_key[record["split"], record["id"]] for record in records]
 
     def squares(self, records: Sequence[Record], how: imagefile.Preprocessing) -> Array:
-        """(N,S,S,3), as a cache with that preprocessing would have them."""
+        """Return the records' (N,S,S,3) pixels, as an image cache preprocessed by `how` would hold them."""
         items = self._items(records)
         tasks, how = shared_out(items, self.threads, 8), replace(how, **self.decoding)
         outcomes = [
@@ -45,7 +45,7 @@ class Photos:
         return np.stack([outcome.values["images"] for outcome in outcomes])
 
     def whole(self, records: Sequence[Record], at_least: int) -> Iterator[Array]:
-        """Each (H,W,3) picture, upright and in sRGB. A large JPEG is reduced as far as `at_least` allows."""
+        """Yield each upright (H,W,3) sRGB picture. A large JPEG may shrink to sides of `at_least`."""
         items = self._items(records)
         pictures = loader.pictures(self.root(), items, at_least, **self.decoding)
         for item, picture in zip(items, pictures, strict=True):

@@ -9,13 +9,13 @@ Pixels = NDArray[np.uint8]
 
 
 class Undecodable(Exception):
-    """The content is at fault, so trying again would not help."""
+    """A file's content cannot be decoded, so trying again would not help."""
 
 
 @dataclass(frozen=True)
 class Picture:
     pixels: Pixels
-    """Upright, RGB, and perhaps reduced."""
+    """(H,W,3) upright RGB, reduced by `scale` from the full `width` and `height`."""
     width: int
     height: int
     scale: int = 1

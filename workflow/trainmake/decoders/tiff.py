@@ -21,7 +21,7 @@ Tags = Mapping[int, Any]
 
 
 def tags_of(file: IO[bytes]) -> Tags:
-    """The first page's tags. A file that is no TIFF has none."""
+    """Return the first page's tags, or no tags if the file is not a TIFF."""
     if not (head := file.read(16)).startswith(MAGIC):
         return {}
     try:
@@ -34,7 +34,7 @@ def tags_of(file: IO[bytes]) -> Tags:
 
 
 def no_data(tags: Tags) -> float | None:
-    """The value that marks a missing pixel, if it lies outside the range of a picture's own."""
+    """Return the value that marks a missing pixel, if it lies outside the usual 0 to 65535."""
     try:
         value = float(tags.get(_GDAL_NO_DATA, 0))
     except (TypeError, ValueError):
@@ -43,7 +43,7 @@ def no_data(tags: Tags) -> float | None:
 
 
 def short_palette(tags: Tags) -> bytes | None:
-    """The colour map as RGB triples, if it was written from 0 to 255. libtiff allows that too."""
+    """Return the colour map as RGB triples if its entries are 8-bit, which libtiff also accepts."""
     entries = np.ravel(tags.get(_COLOUR_MAP, ()))
     if not entries.any() or entries.max() > 255:
         return None
@@ -51,7 +51,7 @@ def short_palette(tags: Tags) -> bytes | None:
 
 
 def read_floats(data: bytes, background: str, max_pixels: int) -> Picture:
-    """A TIFF that Pillow has no mode for. OpenCV reads those in floats, and the rest are refused."""
+    """Decode a float TIFF that Pillow cannot open, with OpenCV. Refuse any other such TIFF."""
     tags = tags_of(io.BytesIO(data))
     width, height = tags.get(_WIDTH), tags.get(_HEIGHT)
     if not (isinstance(width, int) and isinstance(height, int)):

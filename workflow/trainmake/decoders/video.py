@@ -25,7 +25,7 @@ class Survey(TypedDict):
     frames: int
     damaged: list[int]
     reshaped: bool
-    """Whether showing it takes more than a turn by right angles."""
+    """Whether the video has non-square pixels, is mirrored, or is rotated by other than right angles."""
 
 
 def _slots(path: Path) -> Generator[_Slot]:
@@ -65,7 +65,7 @@ def _frames(packet: "av.Packet[av.VideoStream]") -> Iterator[VideoFrame | None]:
 
 
 def _turn(frame: VideoFrame) -> tuple[bool, float]:
-    """The display matrix: whether to mirror left to right, and then the angle to turn clockwise."""
+    """Read the display matrix: whether to mirror left to right, and then the clockwise angle."""
     if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
         return False, 0
     a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
@@ -73,7 +73,7 @@ def _turn(frame: VideoFrame) -> tuple[bool, float]:
 
 
 def _shown(frame: VideoFrame, aspect: float) -> Pixels:
-    # These are the options with which OpenCV converts, so the first release's rows stay the same.
+    # Convert with OpenCV's options, so that pixels match those that the first release cached.
     stored = frame.to_ndarray(format="bgr24", interpolation="BICUBIC")
     pixels = cv2.cvtColor(stored, cv2.COLOR_BGR2RGB)
     if aspect != 1:
@@ -113,7 +113,7 @@ class Video:
 
 
 def survey(path: Path) -> Survey:
-    """By decoding, since the count in a header is an estimate. A file that is no video has no frames."""
+    """Count the frames by decoding, since a header's count is an estimate. A non-video has none."""
     found = Survey(frames=0, damaged=[], reshaped=False)
     with closing(_slots(path)) as slots:
         for frame, aspect in slots:

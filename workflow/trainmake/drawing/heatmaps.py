@@ -7,7 +7,7 @@ from trainmake.tables.rows import Array
 
 
 def colour(maps: Array) -> Array:
-    """(N,H,W) to (N,H',W',3) uint8, each scaled to its own peak, and enlarged where small."""
+    """Colour (N,H,W) maps as (N,H',W',3) uint8, each scaled to its own peak. Small maps are enlarged."""
     levels = (255 * maps.clip(0) / maps.max(axis=(1, 2), keepdims=True).clip(1e-9)).astype(np.uint8)
     palette = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[:, None], cv2.COLORMAP_INFERNO)[
         :, 0, ::-1

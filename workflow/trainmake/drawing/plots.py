@@ -20,7 +20,7 @@ from trainmake.tables.rows import Array
 
 @contextmanager
 def plot(target: Path | BinaryIO, width: float = 5.0, height: float = 3.2) -> Iterator[Axes]:
-    """Yield axes, and then write them as a PNG."""
+    """Yield axes to draw on, and then write the figure to `target` as a PNG."""
     style: dict[str, object] = {"text.parse_math": False, "font.size": 9}
     style |= {"axes.spines.top": False, "axes.spines.right": False}
     with matplotlib.rc_context(style):  # type: ignore[arg-type]
@@ -39,7 +39,7 @@ def plot(target: Path | BinaryIO, width: float = 5.0, height: float = 3.2) -> It
 def gallery(
     path: Path, pictures: Array, captions: Sequence[Sequence[str]], columns: int = 6
 ) -> None:
-    """(N,H,W,3) pictures in a grid, each above its lines of text."""
+    """Write a PNG of (N,H,W,3) pictures in a grid, each above its caption."""
     rows = math.ceil(len(pictures) / (columns := min(columns, len(pictures))))
     with (
         matplotlib.rc_context({"text.parse_math": False}),

@@ -13,7 +13,7 @@ _GAP = 2
 
 
 def grid(pictures: Array, columns: int) -> Array:
-    """(N,H,W,3) uint8 as one picture."""
+    """Tile (N,H,W,3) uint8 pictures into one picture."""
     count, height, width, _ = pictures.shape
     columns = min(columns, count)
     down, across = height + _GAP, width + _GAP
@@ -26,7 +26,7 @@ def grid(pictures: Array, columns: int) -> Array:
 
 
 def compare(*kinds: Array, columns: int) -> Array:
-    """Each kind's pictures in a row above the next kind's, wrapping after `columns`."""
+    """Tile several (N,H,W,3) sets with matching pictures above each other, wrapping after `columns`."""
     count = len(kinds[0])
     columns = min(columns, count)
     blank = np.full((-count % columns, *kinds[0].shape[1:]), 255, np.uint8)
@@ -36,7 +36,7 @@ def compare(*kinds: Array, columns: int) -> Array:
 
 
 def spread(count: int, most: int) -> list[int]:
-    """Up to `most` positions, evenly spread, so that sorted data shows all its classes."""
+    """Return up to `most` evenly spaced positions below `count`, so that sorted data shows all classes."""
     shown = min(count, most)
     return [number * count // shown for number in range(shown)]
 

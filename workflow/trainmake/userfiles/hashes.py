@@ -23,7 +23,7 @@ def changed(path: Path) -> UserError:
 
 
 class Guard:
-    """Notices any write to some files, or their replacement, since it was made."""
+    """Detects whether some files have been written to or replaced since the guard was created."""
 
     def __init__(self, root: Path, names: Iterable[str]) -> None:
         self._root = root
@@ -38,15 +38,15 @@ class Guard:
 class Hashes:
     """The hashes of the files under one folder.
 
-    They are appended to a journal, so a kill loses little. Datasets in one folder share its journal,
-    and a file that the journal of a folder above or below has is not read again either.
+    They are appended to a journal, so a killed job loses little. Datasets in one folder share a
+    journal, and hashes from the journals of parent folders and subfolders are reused too.
     """
 
     def __init__(self, store: Store, root: Path, threads: int) -> None:
         self._store = store
         self._root = root
         self._threads = threads
-        # In a store that is shared, a relative path means another folder to each work folder.
+        # A shared store keys journals by absolute path, since relative ones differ between work folders.
         names = dict.fromkeys([root, root.resolve() if store.is_linked else root])
         journals = [store.root / "hashes" / f"{value_hash(ascii(name))}.jsonl" for name in names]
         self._journal = journals[-1]
@@ -67,7 +67,7 @@ class Hashes:
 
     @contextmanager
     def verified(self, wanted: Mapping[str, str]) -> Iterator[Guard]:
-        """A block in which those files have those hashes. If they do not, it ends in an error."""
+        """Check that the files have the `wanted` hashes, and raise if any changes during the block."""
         guard = Guard(self._root, wanted)
         found = self.of([stat for stat in guard.stats if stat[1] >= 0])
         for name, digest in wanted.items():
@@ -76,12 +76,12 @@ class Hashes:
         try:
             yield guard
         except Exception:
-            guard.check()  # half a file reads as a damaged one, and the change is the cause
+            guard.check()  # a half-written file looks damaged, so report the change instead
             raise
         guard.check()
 
     def _tidy(self, wanted: Sequence[Stat]) -> None:
-        """Learn what the other journals know, and drop from this one the files that have changed."""
+        """Load the hashes in related folders' journals, and drop changed files from this journal."""
         self._tidied = True
         if stat_of(self._journal, "") != self._read_at:
             self._own = dict(_read_journal(self._journal))
@@ -93,7 +93,7 @@ class Hashes:
             files.write_lines(self._journal, kept)
 
     def _place(self) -> str:
-        """Where the folder really is. It is relative if it would move together with the store."""
+        """Return the folder's resolved path, made relative if it would move together with the store."""
         real = self._root.resolve()
         moves = real.is_relative_to(Path.cwd()) and not self._store.is_linked
         return str(real.relative_to(Path.cwd()) if moves else real)
@@ -125,7 +125,7 @@ class Hashes:
             for hashed in ordered_map(hash_some, parts, self._threads):
                 for stat, digest, unchanged in hashed:
                     self._known[stat] = digest
-                    if unchanged:  # else the bytes may not be those that had this size and time
+                    if unchanged:  # a file that changed while being hashed is not recorded
                         journal.write(json.dumps([*stat, digest]) + "\n")
                 journal.flush()
                 progress.advance(len(hashed))
@@ -140,7 +140,7 @@ def _read_journal(path: Path) -> Iterator[tuple[Stat, str]]:
 
 
 def _whole(lines: list[bytes]) -> list[Any]:
-    """Without those that a kill cut short."""
+    """Parse journal lines, skipping any that a killed job left incomplete."""
     try:
         return files.parse_lines(lines)
     except ValueError:

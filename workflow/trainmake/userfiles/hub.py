@@ -1,7 +1,7 @@
-"""Fetching a model from Hugging Face into the user's own cache of it.
+"""Downloading a model from Hugging Face into the user's Hugging Face cache.
 
-Some mirrors serve a model's files and not the list of them, so the files that a loader needs are
-asked for by name. Where the hub cannot be reached, the library answers from that cache.
+Some mirrors serve a model's files but cannot list them, so the files that a loader needs are
+requested by name. If the hub cannot be reached, huggingface_hub answers from its cache.
 """
 
 import contextlib
@@ -24,7 +24,7 @@ def download(
     try:
         root = Path(hub.hf_hub_download(name, "config.json", revision=revision)).parent
         if not pinned:
-            # A fingerprint covers every file with those suffixes, wherever they can be listed.
+            # The fingerprint covers every file with these suffixes, if the hub can list them.
             with contextlib.suppress(Exception):
                 patterns = [f"*{suffix}" for suffix in suffixes]
                 hub.snapshot_download(name, revision=root.name, allow_patterns=patterns)
@@ -59,7 +59,7 @@ def _fetch_needed(name: str, root: Path, *, with_code: bool) -> None:
             _fetch(name, root, shard)
     config = files.read_json(root / "config.json")
     try:
-        if "pretrained_cfg" not in config:  # timm keeps its mean and deviation there
+        if "pretrained_cfg" not in config:  # a timm model's mean and std are in this key
             _fetch(name, root, "preprocessor_config.json")
     except EntryNotFoundError:
         console.warn(

@@ -7,9 +7,9 @@ from pathlib import Path
 
 
 def modules_beside(file: Path) -> dict[str, Path]:
-    """Each one's file by its dotted name, with all that they import in turn.
+    """Map the dotted name of each local module that `file` imports, directly or not, to its path.
 
-    A folder that holds one is a package, whether or not its `__init__.py` exists.
+    A folder that holds such a module is a package, whether or not its `__init__.py` exists.
     """
     found: dict[str, Path] = {}
     waiting: list[tuple[Path, list[str]]] = [(file, [])]
@@ -30,11 +30,11 @@ def modules_beside(file: Path) -> dict[str, Path]:
 
 
 def _imported(file: Path, package: list[str]) -> Iterator[list[str]]:
-    """The dotted names that could be modules, in parts."""
+    """Yield each imported name that could be a module, split at its dots."""
     try:
         tree = ast.parse(file.read_bytes())
     except (FileNotFoundError, IsADirectoryError, SyntaxError, ValueError):
-        return  # running it will show the fault
+        return  # the error is reported when the file is run
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)

@@ -34,7 +34,7 @@ class Listing:
 
 
 def user_path(text: str) -> Path:
-    """A path from the config, which may have `~` or have been written on Windows."""
+    """Convert a path from the config, which may have `~` or have been written on Windows."""
     path = Path(os.path.expanduser(text))
     if "\\" not in text or os.path.lexists(path):
         return path
@@ -53,14 +53,14 @@ def stat_of(root: Path, name: str) -> Stat:
 
 
 def scan(root: Path, parts: Iterable[str] = ("",), *, without: Path | None = None) -> Listing:
-    """Every visible file under those parts of `root`, outside the folder `without`.
+    """List every visible file under the `parts` of `root`, except in the folder `without`.
 
     A `root` that is a file is listed under the empty name.
     """
     found: list[Stat] = []
     hidden = 0
     folders: deque[tuple[str, frozenset[tuple[int, int]]]] = deque()
-    # Each folder carries those that it must not enter, since a link to one above it is a loop.
+    # Each queued folder carries its ancestors' identities, so that a symlink loop is not followed.
     barred = frozenset([_identity(without.stat())] if without and without.is_dir() else [])
     for part in dict.fromkeys(parts):
         if (root / part).is_dir():
@@ -99,7 +99,7 @@ def _identity(status: os.stat_result) -> tuple[int, int]:
 
 
 def require(text: str, key: str) -> Path:
-    """`key` is the config's key that gave the path, or in capitals a command's argument."""
+    """Return the path, or raise if missing. `key` is its config key, or a command's argument in capitals."""
     if not (path := user_path(text)).exists():
         advice = "" if key.isupper() else " Correct that key in the config."
         raise UserError(f"{key}: no such file or folder: {path.absolute()}.{advice}")

@@ -1,4 +1,4 @@
-"""The user's own files behind a finished index or source."""
+"""Finding and verifying the user's files from which a finished index or source was made."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -32,7 +32,7 @@ def hub_folder(name: str, commit: str) -> Path:
 
 
 def origin(meta: Meta) -> Path:
-    """Where the files are."""
+    """Return the path of the user's files, or of the model in the Hugging Face cache."""
     if "hub" in meta.settings:
         return hub_folder(meta.settings["hub"], meta.settings["revision"])
     return listing.user_path(meta.inputs["data"].path)
@@ -40,14 +40,14 @@ def origin(meta: Meta) -> Path:
 
 @contextmanager
 def guarded(result: Result, threads: int) -> Iterator[Guard]:
-    """A block in which the files have their recorded hashes. If they do not, it ends in an error."""
+    """Check that the files have their recorded hashes, and raise if any changes during the block."""
     root = origin(result.meta)
     wanted = {line["name"]: line["sha256"] for line in result.lines(LIST)}
     with ExitStack() as held:
         try:
             guard = held.enter_context(Hashes(result.store, root, threads).verified(wanted))
         except UserError:
-            # Planning does not look in the hub's cache or at demo data, so it must be told.
+            # Unpublish the result, since planning does not watch the hub's cache or demo data.
             if not result.folder.is_relative_to(result.store.root):
                 (result.folder / "meta.json").unlink(missing_ok=True)
             raise
@@ -56,6 +56,6 @@ def guarded(result: Result, threads: int) -> Iterator[Guard]:
 
 @contextmanager
 def opened(result: Result, threads: int) -> Iterator[Path]:
-    """The same block, given the files' path."""
+    """Like `guarded`, but yield the path of the file or folder."""
     with guarded(result, threads):
         yield origin(result.meta) / result.meta.settings.get("file", "")

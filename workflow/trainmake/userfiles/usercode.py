@@ -17,14 +17,14 @@ _loaded: set[str] = set()
 
 
 def _run(path: Path, source: bytes, module: types.ModuleType) -> None:
-    """It is compiled afresh, since a `.pyc` can miss a quick edit."""
+    """Execute `source` in `module`. It is compiled afresh, since a `.pyc` can miss a quick edit."""
     _loaded.add(str(path))
     module.__file__ = str(path)
     exec(compile(source, str(path), "exec"), vars(module))
 
 
 class _Neighbours(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """Imports the modules that are in a file's fingerprint, as they were when it was loaded."""
+    """Imports the modules beside a user's file, from their source at the time the file was loaded."""
 
     def __init__(self, package: str, paths: Mapping[str, Path]) -> None:
         self._prefix = f"{package}."
@@ -45,7 +45,7 @@ class _Neighbours(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 
 def _forget_neighbours() -> None:
-    """Another file's `model.py` is another module."""
+    """Unload the modules beside the previous user file, since the next may have its own `model.py`."""
     sys.meta_path[:] = [each for each in sys.meta_path if not isinstance(each, _Neighbours)]
     for name, module in list(sys.modules.items()):
         if isinstance(module, types.ModuleType) and isinstance(
@@ -55,9 +55,9 @@ def _forget_neighbours() -> None:
 
 
 def load(path: Path, name: str) -> Any:
-    """`name` from the file."""
+    """Run the user's Python file, and return the object that it calls `name`."""
     module = types.ModuleType(f"trainmake_user_{value_hash(ascii(path))}")
-    # As a package of its own, it can import its neighbours with a leading dot too.
+    # Make the module a package, so that relative imports of its neighbours work too.
     module.__package__, module.__path__ = module.__name__, []
     _forget_neighbours()
     if beside := modules_beside(path):
@@ -72,7 +72,7 @@ def load(path: Path, name: str) -> Any:
 
 
 def blame(error: BaseException) -> UserError | None:
-    """The error with its file and line, if it came from a user's file."""
+    """Return a `UserError` with the file and line, if `error` came from a user's file."""
     if isinstance(error, SyntaxError) and error.filename in _loaded:
         return UserError(f"{error.filename}, line {error.lineno}: SyntaxError: {error.msg}")
     frames = [
