@@ -1,1 +1,1 @@
-"""Benchmarks: each job beside a plain implementation of the usual method, in one run."""
+"""Benchmarks: each times a job against a plain implementation of the usual method, in one run."""

@@ -1,4 +1,4 @@
-"""The shipped splat beside a process that keeps one core busy: on every thread, against on one."""
+"""Splat training while another process keeps one core busy: all threads against one thread."""
 
 import contextlib
 import statistics

@@ -1,4 +1,4 @@
-"""What Snakemake and its jobs add to `examples/splat.yaml`, from real runs with short chunks."""
+"""The overhead of Snakemake and its jobs on `examples/splat.yaml`, from real runs with short chunks."""
 
 import statistics
 import time

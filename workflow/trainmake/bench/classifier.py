@@ -22,7 +22,7 @@ _STEPS, _BATCH = 8, 32
 
 
 class PlainLoop:
-    """timm's own augmentation in two worker processes, and AdamW on every layer."""
+    """The baseline: timm's own augmentation in two worker processes, and AdamW on every layer."""
 
     def __init__(self, name: str, photos: Any, size: int, hardware: Hardware) -> None:
         """`photos` is a torchvision dataset with `classes`."""

@@ -1,4 +1,4 @@
-"""How far some pictures are from some photos, in DINOv2's features."""
+"""The kernel distance between generated pictures and real photos, in DINOv2's features."""
 
 from pathlib import Path
 
@@ -20,7 +20,7 @@ class Judge:
 
     @torch.no_grad()
     def _features(self, images: Tensor) -> Tensor:
-        """(N,3,S,S) in [0,1] to each one's class token."""
+        """Return the (N,D) class tokens of (N,3,S,S) images in [0,1]."""
         mean, deviation = (torch.tensor(values)[:, None, None] for values in IMAGENET)
         sized = (
             F.interpolate(part, _SIDE, mode="bicubic", antialias=True)

@@ -31,7 +31,7 @@ def _plain(path: Path) -> Any:
 
 
 def plain_cache(folder: Path) -> int:
-    """The baseline. It writes plain.npy, and returns the number of photos."""
+    """Run the baseline: write the resized photos to plain.npy, and return their number."""
     paths = sorted(folder.iterdir())
     with ThreadPoolExecutor(threads.available()) as pool:
         np.save("plain.npy", np.stack(list(pool.map(_plain, paths))))

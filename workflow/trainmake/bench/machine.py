@@ -1,4 +1,4 @@
-"""What a figure was measured on."""
+"""A description of the machine and the versions that a benchmark ran on."""
 
 import platform
 import re

@@ -15,19 +15,19 @@ _CLASSES = 1000
 
 
 def _write(root: Path, count: int) -> None:
-    """Indexing hashes the files and decodes none, so they need hold no picture."""
+    """Write a manifest and its files. Indexing decodes no file, so they need not be real pictures."""
     for number in range(_CLASSES):
         (root / str(number)).mkdir(parents=True)
     with (root / "labels.csv").open("w") as manifest:
         manifest.write("image,label,group\n")
         for row in range(count):
             (root / f"{row % _CLASSES}/photo{row}.jpg").write_text(str(row))
-            # Without its folder and extension, which is the slowest form to find.
+            # Name the file without its folder or extension, which is the slowest form to find.
             manifest.write(f"photo{row},class {row % _CLASSES},{row // 5}\n")
 
 
 def _cost(count: int) -> tuple[float, float]:
-    """The seconds and the megabytes that a thousand rows take, listing and hashing included."""
+    """Return the seconds and megabytes per thousand rows of indexing, with listing and hashing."""
     shutil.rmtree(Results().root, ignore_errors=True)
     start = time.perf_counter()
     space = Workspace(datasets={"d": {"kind": "images", "path": count, "manifest": "labels.csv"}})

@@ -21,7 +21,7 @@ from trainmake.tables.rows import Array
 
 
 def _run(runtime: Runtime, name: str) -> tuple[float, str, Array]:
-    """Milliseconds for in-0.npz, the runtime's version, and the pictures."""
+    """Run the ONNX file on in-0.npz, and return the latency in ms, runtime version and pictures."""
     command = runner.command(
         runtime.python, runtime.load, f"{name}.onnx", ".", threads.available(), "image"
     )

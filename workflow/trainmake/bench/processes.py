@@ -1,4 +1,4 @@
-"""`examples/splat.yaml` in two processes against one, each on a single thread or a card."""
+"""`examples/splat.yaml` in two processes against one, each with a single thread or one GPU."""
 
 import statistics
 from collections.abc import Iterator
@@ -12,14 +12,14 @@ _STEPS = 24
 
 
 def measure(options: Options) -> Iterator[Line]:
-    # The rate is that since the save before, so an early save leaves the first, slow steps out.
+    # The rate is measured since the previous save, so an early save excludes the slow first steps.
     settings = example("splat", "splat_decoder") | {"compile": False, "save_seconds": 5}
     has_two = len(cards.visible()) > 1 and hardware.probe("auto", "fp32").device.type == "cuda"
     device = "cuda" if has_two else "cpu"
     rates: dict[int, list[float]] = {1: [], 2: []}
     for number in range(options.rounds):
         for count, found in rates.items():
-            # Both sides continue one run, chunk after chunk.
+            # Both process counts continue the same run, in alternate chunks.
             config = {"datasets": drawn(), "models": {"splat": settings | {"processes": count}}}
             space = Workspace(device=device, precision=options.precision, **config)
             run = space.training("splat").run_in(space.worker)

@@ -26,7 +26,7 @@ _SAMPLES = 512
 
 
 class Curve:
-    """One edition's run. Its clock counts the start and the steps, and stops for validation."""
+    """One edition's PSNR against time. The time includes set-up and steps, but not validation."""
 
     def __init__(self, edition: int, options: Options) -> None:
         self.name = f"edition {edition}"
@@ -79,7 +79,7 @@ def _plot(curves: list[Curve], pca: float, options: Options) -> None:
 
 
 def measure(options: Options) -> Iterator[Line]:
-    # Its imports take seconds, which the first run would be charged.
+    # The first optimiser triggers seconds of imports, which must not count against the first run.
     torch.optim.Adam([torch.zeros(1)])
     first, newest = curves = [Curve(edition, options) for edition in (1, max(EDITIONS))]
     for point in range(1, _POINTS + 1):

@@ -15,7 +15,7 @@ from trainmake.recipes.splat.network import Autoencoder, Viewer
 from trainmake.recipes.splat.settings import ConstantQ
 
 _DENSE_BATCH = 16
-"""Its saved activations grow with the batch, and its speed does not."""
+"""Small, because the dense renderer's memory grows with the batch and its speed does not."""
 
 
 def dense_step(model: nn.Module, images: torch.Tensor) -> Callable[[], float]:
@@ -36,7 +36,7 @@ def dense_step(model: nn.Module, images: torch.Tensor) -> Callable[[], float]:
 
 
 def flops_an_image(size: int, packets: int) -> int:
-    """Of the products in one step, with plain convolutions and the factored renderer."""
+    """Count a step's matrix-product FLOPs per image, with plain convolutions and the factored renderer."""
     # Once transformers has loaded a model, `with torch.device("meta")` misses `torch.linspace`.
     model = Autoencoder(size, packets).to("meta")
     with FlopCounterMode(display=False) as counter:
@@ -73,7 +73,7 @@ def measure(options: Options) -> Iterator[Line]:
 
 
 def _constant_q(options: Options) -> Line:
-    """At the size at which the programs that read `model2.pt` train it."""
+    """Time constant-Q training at the size that the programs which read `model2.pt` train at."""
     settings = SMALL_SPLAT | {"image_size": 128, "packets": 512, "constant_q": True}
     space = Workspace(precision=options.precision, datasets=drawn(), models={"q": settings})
     trainer = space.trainer("q")

@@ -1,4 +1,4 @@
-"""What `make` spends outside its steps: a real run of one step, against its jobs started afresh."""
+"""Start-up overhead: a real run of one training step, against starting each job in a new Python."""
 
 import shutil
 import time
@@ -19,7 +19,7 @@ _TARGET = "results/splat.onnx"
 
 
 def _afresh(config: dict[str, Any]) -> float:
-    """Snakemake's planning, and then each job in a Python that imports all that it needs."""
+    """Time the baseline: Snakemake's planning, and then each job in a new Python process."""
     planning, space = snakemake("-n", _TARGET), Workspace(**config)
     start = time.perf_counter()
     for stage in space.graph.job(Export, "splat", "onnx").lineage():

@@ -1,4 +1,4 @@
-"""DLoc's teacher outputs at full width and 161×361, against running all three parts."""
+"""DLoc's teacher outputs at full width and 161×361, against running the encoder and both decoders."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Paired timing. The sides alternate, so a machine whose speed drifts slows them alike."""
+"""Paired timing. The compared implementations (sides) alternate, so speed drift affects all alike."""
 
 import statistics
 import time
@@ -31,7 +31,7 @@ class Line:
 
 
 class Rates:
-    """Items a second for each side in each round. A side does some work and returns how many items."""
+    """Items a second for each side in each round. A side is a function that returns how many items it did."""
 
     def __init__(
         self,

@@ -31,14 +31,14 @@ from trainmake.stages.model.training import Training
 from trainmake.train.loop import Trainer
 
 SPARE_ENTRY = Results().store.entry("benchmark")
-"""Where a benchmark fills a cache that no stage has."""
+"""A store entry that belongs to no stage, in which a benchmark can fill a cache."""
 
 
 SMALL_SPLAT = {"recipe": "splat", "data": "photos", "image_size": 64, "packets": 128, "batch": 32}
 
 
 def drawn(count: int | None = 400) -> dict[str, Any]:
-    """A config's `datasets`, with that many demo `photos`."""
+    """Return a config's `datasets`, with one dataset `photos` of `count` demo images."""
     return {"photos": {"kind": "images", "demo_items": count}}
 
 
@@ -66,17 +66,17 @@ class Workspace:
         return self.worker.result(stage)
 
     def training(self, model: str) -> Training:
-        """The model's first phase, with its inputs built."""
+        """Build the inputs of the model's first training phase, and return that stage."""
         self.build_inputs(stage := self.graph.job(Training, model, 0))
         return stage
 
     def trainer(self, model: str) -> Trainer:
-        """The trainer of that phase, as its first chunk would open it."""
+        """Return the trainer of the model's first phase, as its first chunk would open it."""
         stage = self.training(model)
         return stage.open_trainer(self.worker, stage.run_in(self.worker))
 
     def run_apart(self, job: Job, threads: int | None = None) -> None:
-        """In processes of its own, as a rule runs it."""
+        """Run the job in separate processes, as a Snakemake rule does."""
         words = ["job", self.graph.plan.save(), job.output, "--log", "job.log"]
         words += ["--threads", threads or self.worker.threads, "--processes", job.processes]
         subprocess.run(layout.command(*words), check=True)
@@ -93,7 +93,7 @@ class Workspace:
 
 
 def snakemake(*words: str) -> float:
-    """The seconds that a real run takes in the current folder."""
+    """Run Snakemake in the current folder, and return the seconds that it took."""
     command = [sys.executable, "-m", "snakemake", "-s", str(layout.WORKFLOW)]
     start = time.perf_counter()
     subprocess.run([*command, f"-j{threads.available()}", *words], check=True, capture_output=True)
@@ -107,7 +107,7 @@ def example(name: str, model: str) -> dict[str, Any]:
 
 
 def stepping(trainer: Trainer, steps: int) -> Callable[[], float]:
-    """A side that takes that many steps, with the log lines and saves that fall due."""
+    """Return a function for `Rates` that trains `steps` steps, with any logging and saves that fall due."""
 
     def side() -> float:
         for _ in range(steps):
@@ -119,11 +119,11 @@ def stepping(trainer: Trainer, steps: int) -> Callable[[], float]:
 
 
 def wait_for(result: Tensor) -> None:
-    """A GPU's work is only queued until a value is read."""
+    """Wait for the GPU's queued work to finish, by reading one value of `result`."""
     result.detach().flatten()[0].item()
 
 
 def fill_afresh(spec: RowSpec) -> int:
-    """The whole row cache, with nothing reused."""
+    """Build the whole row cache with no row reuse, and return its number of rows."""
     shutil.rmtree(SPARE_ENTRY.folder, ignore_errors=True)
     return int(RowCache(SPARE_ENTRY, dataclasses.replace(spec, family=None)).build()["n_rows"])

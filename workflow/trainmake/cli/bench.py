@@ -30,7 +30,7 @@ def run(arguments: Namespace) -> None:
         images=arguments.images and arguments.images.absolute(),
         python=python,
     )
-    threads.keep_freed_memory()  # for both sides
+    threads.keep_freed_memory()  # applies to trainmake and the baselines alike
     facts, rows = machine.facts(hardware.probe("auto", options.precision)), []
     for name in arguments.names or BENCHMARKS:
         with workspace.scratch():

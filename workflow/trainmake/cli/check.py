@@ -1,4 +1,4 @@
-"""`trainmake check`: find the faults, and the cost, before any long work."""
+"""`trainmake check`: find faults in the config and data, and estimate costs, before any long work."""
 
 import json
 import shutil
@@ -55,7 +55,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _check_dataset(worker: Worker, index: Index, models: list[str]) -> dict[str, str]:
-    """Returns where the index and the data are."""
+    """Index and check a dataset, print its contents, and return the paths of its index and data."""
     index.describe(meta := index.identify(worker))
     print_contents(index.contents, index.hidden)
     result = Result(worker.store.entry(meta.fingerprint).folder, meta, worker.store)

@@ -48,7 +48,7 @@ def _compare(old: Release, new: Release, threads: int) -> None:
 
 
 def _unseen(old: Release, new: Release) -> list[Item]:
-    """The newer model's held-out items that neither model trained on, alone or in their groups."""
+    """Return the newer model's held-out items whose content and group neither model trained on."""
     (content, groups), (more, _) = old.trained_on(), new.trained_on()
     content |= more
     held_out = (item for item in new.contents.items if item["split"] != "train" and item["sha256"])
@@ -57,7 +57,7 @@ def _unseen(old: Release, new: Release) -> list[Item]:
 
 
 def _exports_for_photos(old: Release, new: Release) -> dict[Path, PhotoTask]:
-    """The files that both have, each with its task, if all can be scored on the same photos."""
+    """Return the exports that both releases have, with their tasks, or {} if any cannot take photos."""
     theirs = {path.name: path for path in old.exports}
     paths = [each for p in new.exports if p.name in theirs for each in (theirs[p.name], p)]
     tasks = {path: task for path in paths if (task := photo_task(new.metadata(path)))}
@@ -82,7 +82,7 @@ def _score_on_files(
 
 
 def _score_on_caches(old: Release, new: Release, items: list[Item], threads: int) -> None:
-    """Each model runs on its own cached rows, so both must have held the item out, with the same label."""
+    """Score each model on its own cached rows, for items in both val splits with the same targets."""
     theirs = {
         changes.content_of(item): item for item in old.contents.items if item["split"] == "val"
     }

@@ -68,7 +68,7 @@ def _apart(case: str, found: hardware.Hardware, log: Path) -> dict[str, Any]:
 def _examine(case: str, found: hardware.Hardware) -> dict[str, Any]:
     examination = Examination(case, found)
     row: dict[str, Any] = {"passed": [], "faults": {}}
-    # The speed comes first, so that the peak memory is not that of the checks.
+    # Measure speed first, so that the peak memory does not include the checks.
     steps: dict[str, Callable[[], Any]] = {"speed": examination.speed, **examination.checks()}
     for name, step in steps.items():
         try:

@@ -1,4 +1,4 @@
-"""`trainmake evaluate`: exports, in their real runtimes, on the same labelled files."""
+"""`trainmake evaluate`: score exports in their real runtimes on the same labelled files."""
 
 import tempfile
 from argparse import Namespace

@@ -44,7 +44,7 @@ def run(arguments: Namespace) -> None:
 
 
 def advice(graph: Graph, threads: int) -> str | None:
-    """A line for `status`, if much could be freed."""
+    """Return a hint for `status` if `gc` could free much space."""
     store = graph.results.store
     with contextlib.suppress(UserError, OSError):  # a job may be changing the store
         sizes = {entry: _bytes(entry) for entry in store.entries() if not _is_run(entry)}
@@ -61,14 +61,14 @@ def _is_run(entry: Entry) -> bool:
 
 
 def _kept(graph: Graph, threads: int, *, quietly: bool = False) -> set[str]:
-    """What this work folder needs, and every other that shares its store."""
+    """Return the fingerprints needed by this work folder, and by any other that shares its store."""
     kept = needed_fingerprints(graph, threads)
     for folder in workfolders.other_folders(graph.results.store):
         if not quietly:
             print(console.printable(f"{folder} shares this store, and what it needs is kept."))
         try:
             with contextlib.chdir(folder):
-                # It may be run with a --configfile or --config that is not known here.
+                # That folder may use an unknown --configfile or --config, so keep all it published.
                 kept |= needed_fingerprints(Graph(Plan.here(), KINDS), threads, all_published=True)
         except UserError as fault:
             raise UserError(
@@ -78,13 +78,13 @@ def _kept(graph: Graph, threads: int, *, quietly: bool = False) -> set[str]:
 
 
 def _bytes(entry: Entry) -> int:
-    """What removing it frees. A file that is also linked from results/ frees nothing."""
+    """Return the bytes that removing the entry frees. Files hard-linked from results/ do not count."""
     files = (path.stat() for path in entry.folder.rglob("*") if path.is_file())
     return sum(status.st_size for status in files if status.st_nlink == 1)
 
 
 def _list(store: Store, kept: set[str], run_ids: list[str]) -> list[Entry]:
-    """Print the entries that are not needed, and return those that may go."""
+    """Print the entries that are not needed, and return those that may be removed."""
     named = [training.find(store, run_id) for run_id in run_ids]
     if used := [run.id for run in named if run.entry.fingerprint in kept]:
         raise UserError(

@@ -51,6 +51,6 @@ def _as_one_of_several(arguments: Namespace) -> int:
             if worker.team.leads:
                 job.perform(worker)
             else:
-                with signals.deferred():  # it tells the leader, which stops them all and saves
+                with signals.deferred():  # on a signal, the leader stops all ranks and saves
                     job.assist(worker)
     return 0

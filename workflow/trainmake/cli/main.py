@@ -34,7 +34,7 @@ def parser() -> argparse.ArgumentParser:
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, purpose: str = "") -> Callable[..., object]:
-        """Add a command, and return its `add_argument`. One without a purpose is not listed."""
+        """Add a command, and return its `add_argument`. Without `purpose`, it is hidden from the help."""
         shown: dict[str, Any] = {"help": purpose, "description": purpose} if purpose else {}
         add = commands.add_parser(name, **shown).add_argument
         if name in _READ_THE_CONFIG:
@@ -146,7 +146,7 @@ def main(words: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(words)
     arguments.threads = threads.limit(arguments.threads)
     try:
-        # Only a rule's own process has no `words`, and it imports no more than it must.
+        # A forked job passes `words`. A rule's process does not, and hands over before any slow import.
         if words is None and arguments.command == "job" and arguments.forkserver:
             status = forkserver.hand_over(arguments.forkserver, sys.argv[1:])
             if status is not None:

@@ -1,4 +1,4 @@
-"""The config as the commands read it."""
+"""Loading the config and its job graph for a command."""
 
 from argparse import Namespace
 

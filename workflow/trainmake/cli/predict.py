@@ -1,4 +1,4 @@
-"""`trainmake predict`: an export, in its real runtime, with the preprocessing that it records."""
+"""`trainmake predict`: run an export in its real runtime, with the preprocessing that it records."""
 
 from argparse import Namespace
 from dataclasses import fields

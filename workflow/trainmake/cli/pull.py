@@ -55,7 +55,7 @@ def _lineage(tag: tags.Tag, record: tags.Record, fetcher: Fetcher) -> None:
 
 
 def _for_the_config(graph: Graph, fetcher: Fetcher, threads: int) -> None:
-    """Each stage's fingerprint follows from its inputs' records, so they are fetched in order."""
+    """Fetch the config's stages in order, since each fingerprint depends on the inputs' records."""
     store, finished = graph.results.store, dict[Stage, Meta]()
     worker = Worker.of(graph.plan, threads, publishes=False)
 

@@ -1,4 +1,4 @@
-"""`trainmake report`: the page as things stand, finished or not."""
+"""`trainmake report`: write the report now, whether or not the models are finished."""
 
 from argparse import Namespace
 

@@ -50,7 +50,7 @@ def _section(title: str, kind: type[BaseModel], base: type[BaseModel] | None) ->
 
 
 def sections() -> Iterator[tuple[str, type[BaseModel], type[BaseModel] | None]]:
-    """The reference's titles, each with its class and the class whose keys it does not repeat."""
+    """Yield each section's title, its settings class, and the base class whose keys it omits."""
     yield "Top level", Config, None
     yield "Every dataset", Dataset, None
     for name, dataset in DATASETS.items():

@@ -1,4 +1,4 @@
-"""An export, in its real runtime, on photos whose true answers are known."""
+"""Scoring an export in its real runtime on labelled photos, for `evaluate` and `diff`."""
 
 import time
 from collections.abc import Mapping
@@ -25,13 +25,13 @@ class Labelled:
 
 
 def photo_task(about: Mapping[str, Any]) -> PhotoTask | None:
-    """The task of the export with that metadata, if the export can be scored from photos' files."""
+    """Return an export's task from its metadata, or None if it cannot be scored on photo files."""
     task, takes_pictures = task_of(about), about["preprocessing"]["kind"] != "arrays"
     return task if isinstance(task, PhotoTask) and takes_pictures else None
 
 
 def scored(exported: Exported, task: PhotoTask, data: Labelled) -> dict[str, str]:
-    """The file's row of a table: its size, its scores with their intervals, and its speed."""
+    """Score an export, and return its table row: size, scores with their intervals, and speed."""
     path, about, (name,) = exported.path, exported.about, exported.about["input_shapes"]
     items, truth = task.matched(data.items, data.layout, path)
     pictures = loader.pictures(

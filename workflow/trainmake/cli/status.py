@@ -58,7 +58,7 @@ def _model_row(model: Model, progress: Progress, state: State) -> list[str]:
 
 
 def _new_data(state: State, threads: int) -> Iterator[list[str]]:
-    """It hashes the files that have changed, which the next run then need not."""
+    """Yield a row for each dataset that changed since indexing. The next run reuses the new hashes."""
     for index in Index.listed(state.graph):
         assert isinstance(index, Index)
         if state.published(index) and not state.current(index) and index.is_at_hand(state.store):
@@ -70,7 +70,7 @@ def _new_data(state: State, threads: int) -> Iterator[list[str]]:
 
 
 def _problems(state: State) -> Iterator[list[str]]:
-    """What the config lists, and whatever else lies in results/ and could be taken for current."""
+    """Yield the path and problem of each result, in the config or in results/, that is not up to date."""
     published = dict(state.graph.published())
     for stage in dict.fromkeys([*state.graph.listed, *filter(None, published.values())]):
         if not isinstance(stage, Training) and (problem := state.problem(stage)):

@@ -6,7 +6,7 @@ from trainmake import console
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """Nothing is printed for no rows."""
+    """Print aligned columns, or nothing at all if there are no rows."""
     if rows:
         lines = [[console.printable(cell) for cell in row] for row in (header, *rows)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
@@ -14,6 +14,6 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 
 def print_records(rows: Sequence[Mapping[str, str]]) -> None:
-    """A column for each key that any of them has."""
+    """Print the rows as a table, with a column for each key that any row has."""
     header = list(dict.fromkeys(key for row in rows for key in row))
     print_table(header, [[row.get(key, "") for key in header] for row in rows])

@@ -1,1 +1,1 @@
-"""`trainmake doctor`: the proof that a device trains as the CPU does, on drawn data."""
+"""`trainmake doctor`: check on demo data that a device trains as the CPU does."""

@@ -1,4 +1,4 @@
-"""What is tried: each recipe that computes on a device, at about the shipped config's size."""
+"""The doctor's cases: each recipe that computes on a device, at about the shipped config's size."""
 
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ MODELS: dict[str, dict[str, Any]] = {
 
 
 def workspace(case: str, device: str, precision: str, **settings: Any) -> Workspace:
-    """In the current folder, with `settings` laid over those of that case's model."""
+    """Return a workspace in the current folder, with `settings` overriding the case's model."""
     models = {
         name: model if name == "probe" else {"steps": STEPS, "compile": False} | model
         for name, model in MODELS.items()
@@ -48,7 +48,7 @@ def workspace(case: str, device: str, precision: str, **settings: Any) -> Worksp
 
 
 def _write_networks() -> None:
-    """Small ones with random weights, so that nothing is downloaded."""
+    """Write a small DINOv2 and ResNet with random weights, so that nothing is downloaded."""
     import torch
     import transformers
 

@@ -1,4 +1,4 @@
-"""One case's checks, in the current folder."""
+"""The checks and the speed measurement of one doctor case, run in the current folder."""
 
 import functools
 import time
@@ -26,7 +26,7 @@ class Examination:
         self._space = functools.partial(cases.workspace, case, str(hardware.device))
 
     def checks(self) -> dict[str, Callable[[], None]]:
-        """By name. Each raises if it fails."""
+        """Return this case's checks by name. Each raises if it fails."""
         special = {
             "probe": {"values": self._features, "export": self._export},
             "compiled": {"resume": self._resume},
@@ -47,7 +47,7 @@ class Examination:
             values.of_features(space, cases.workspace(self._case, "cpu", "fp32"))
 
     def _processes(self) -> None:
-        """Two processes learn what one does that takes the same two halves in turn."""
+        """Check that two processes match one process that accumulates the same two half batches."""
         losses = []
         for processes in (2, 1):
             space = self._space("fp32", processes=processes, accumulate=2 // processes)
@@ -74,9 +74,9 @@ class Examination:
         space.build(space.graph.job(Export, self._case, "onnx"))
 
     def speed(self) -> dict[str, float]:
-        """Rows a second, and the most memory that those took: the card's, or else the process's."""
+        """Measure rows a second and peak memory: the GPU's on CUDA, and otherwise the process's."""
         if self._case == "processes":
-            return {}  # `trainmake bench processes` times those
+            return {}  # `trainmake bench processes` times this case
         work, device = self._timed(), self._hardware.device
         for _ in range(3):
             work()

@@ -1,4 +1,4 @@
-"""A device's values against those of the CPU's plain kernels."""
+"""Comparing a device's losses, gradients and features with those of the CPU's plain kernels."""
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -18,13 +18,13 @@ from trainmake.train import weights
 from trainmake.train.step import Stepper
 
 _TOLERANCES = {"fp32": 0.002, "bf16": 0.05}
-"""As shares of a whole vector's length."""
+"""The error allowed in each precision, relative to the norm of the whole vector."""
 _GRADIENT_TOLERANCE = 0.03
-"""Rounding moves a few values across a ReLU's corner, which changes their gradients outright."""
+"""Loose, because rounding flips the sign of a few ReLU inputs, which switches their gradients."""
 
 
 class _DrawnOnTheCpu(TorchFunctionMode):
-    """Each device has its own generator, and both sides must see the same noise."""
+    """Draws all random numbers on the CPU, so that the device and the reference see the same noise."""
 
     def __torch_function__(
         self,
@@ -46,7 +46,7 @@ class _DrawnOnTheCpu(TorchFunctionMode):
 
 @contextlib.contextmanager
 def _plain_kernels() -> Iterator[None]:
-    """Without oneDNN, so that the CPU too has something else to be compared with."""
+    """Disable oneDNN, so that the reference differs even when the device under test is the CPU."""
     with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None, fp32_precision=None):
         yield
 
@@ -63,7 +63,7 @@ def require_near(what: str, found: Tensor, wanted: Tensor, tolerance: float) -> 
 
 
 def of_steps(space: Workspace, model: str) -> None:
-    """Each step's loss, gradient and update. bf16's gradients are too rough to be held to those."""
+    """Compare each step's loss, gradient and update with the CPU's. bf16 skips the gradient check."""
     trainer, stage = space.trainer(model), space.training(model)
     recipe, precision = stage.spec.open(space.worker, stage, CPU), trainer.recipe.hardware.precision
     twin: nn.Module = recipe.network(weights.cpu_copy(trainer.network.state_dict())).train()
@@ -83,7 +83,7 @@ def of_steps(space: Workspace, model: str) -> None:
         if precision == "fp32":
             found, wanted = (_flat(p.grad for p in each) for each in (ours, theirs))
             require_near("the gradient", found, wanted, _GRADIENT_TOLERANCE)
-        # Adam would blow up the rounding of a gradient that should be zero.
+        # Share the gradients, since Adam would amplify rounding errors in those near zero.
         for own, other in pairs:
             if own.grad is not None and other.grad is not None:
                 other.grad.copy_(own.grad)

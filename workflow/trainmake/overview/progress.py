@@ -24,7 +24,7 @@ class Progress:
 
     @classmethod
     def of(cls, model: Model, state: State) -> Progress:
-        # Touched files leave fingerprints unknown until they are hashed; the last index stands in.
+        # Until touched files are hashed, fingerprints are unknown, so fall back on the published index.
         as_published = Resolver(state.store)
         wanted = (state.wanted(phase) or as_published.wanted(phase) for phase in model.phases)
         runs = [Run(state.store.entry(meta.fingerprint)) for meta in wanted if meta]
@@ -54,7 +54,7 @@ class Progress:
 
 
 def _live_history(model: Model, runs: list[Run]) -> list[dict[str, float]] | None:
-    """That of a job which is training it now, and may be far past its last save."""
+    """Return the metrics of a job that is training the model now, even past its last save, or None."""
     shown = (files.read_json(model.path / "live/run.json") or {}).get("run")
     if not any(run.id == shown and run.is_training() for run in runs):
         return None

@@ -16,12 +16,12 @@ from trainmake.stages.model.stage import Model
 class Placed:
     name: str
     differing: dict[str, Any]
-    """Its values of the settings in which the ranked models differ."""
+    """This model's values for the settings that differ among the ranked models."""
     score: float | None
-    """None until it is finished."""
+    """The model's metric, or None until the model is finished."""
     bytes: int | None
     latency_ms: float | None
-    """Both are measured on the smallest export, in its first runtime."""
+    """`bytes` and `latency_ms` are those of the smallest export, in its first runtime."""
 
     def row(self, metric: str) -> dict[str, str]:
         return {
@@ -45,14 +45,14 @@ class Ranking:
 
 
 def exports_of(state: State, name: str) -> dict[str, Meta]:
-    """Those of a model's listed exports that are current, by their files' names."""
+    """Return the record of each of a model's configured exports that is current, by file name."""
     formats = state.graph.config.models[name].export.formats
     stages = (state.graph.job(Export, name, each) for each in formats)
     return {stage.target: meta for stage in stages if (meta := state.current(stage))}
 
 
 def rankings(state: State) -> list[Ranking]:
-    """One for each recipe and dataset with several models, once one of those has a score."""
+    """Return a ranking for each recipe and dataset that has several models and at least one score."""
     config, groups = state.graph.config, defaultdict(list)
     for name, model in config.models.items():
         groups[model.recipe, model.dataset(config)].append(name)

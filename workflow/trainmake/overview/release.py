@@ -41,7 +41,7 @@ def _inputs(node: lineage.Node) -> dict[str, lineage.Node]:
 
 
 def present_exports(state: State) -> list[Export]:
-    """Those that are current or that the config lists come first. Each stale one gets a warning."""
+    """Return the published exports, current and configured ones first. Warn of each stale one."""
     stages = published_exports(state.graph)
     for stage in stages:
         if problem := state.problem(stage):
@@ -50,13 +50,13 @@ def present_exports(state: State) -> list[Export]:
 
 
 def _of_one_model(exports: list[Path], store: Store) -> list[Path]:
-    """The first, and the others with its weights. A format that was not made again has older ones."""
+    """Keep the exports with the same weights as the first. A format that was not rebuilt has older ones."""
     models = [_meta(lineage.trace(path, store)).inputs["model"].files for path in exports]
     return [path for path, model in zip(exports, models, strict=True) if model == models[0]]
 
 
 def _run_changes(before: lineage.Node, after: lineage.Node) -> Iterator[str]:
-    """What only the runs behind two models record."""
+    """Yield the changes that only two models' training runs record: precision and `init_from`."""
 
     def facts(model: lineage.Node) -> tuple[set[str], object]:
         runs = []
@@ -81,11 +81,11 @@ class Release:
     exports: list[Path]
     store: Store
     graph: Callable[[], Graph]
-    """That of the config that it was shipped with."""
+    """Returns the job graph of the config that the model was shipped with."""
 
     @classmethod
     def all_in(cls, title: str, now: Graph) -> dict[str, "Release"]:
-        """The models of a tag, or the present ones, by their names."""
+        """Return each model's release by name, from the tag `title`, or from results/ for `now`."""
         if title == tags.NOW:
             paths, graph = [stage.path for stage in present_exports(State(now))], lambda: now
         else:
@@ -121,7 +121,7 @@ class Release:
 
     @functools.cached_property
     def index(self) -> Result | None:
-        """That of its dataset. Its teachers have the same."""
+        """The index of the model's dataset, which is also that of its teachers."""
         nodes = (node for node in self._export.walk() if node.meta and node.meta.stage == "index")
         return next(map(self._result, nodes), None)
 
@@ -130,7 +130,7 @@ class Release:
         return contents_of(self.index) if self.index else Contents([], {})
 
     def data_since(self, old: "Release") -> str:
-        """In a few words. Labels that lie in arrays or side files show only as changed files."""
+        """Summarise how the data changed. Labels in arrays or side files show only as changed files."""
         if words := described(old.contents, self.contents):
             return words
         lists = (each.index.lines(recorded.LIST) if each.index else () for each in (old, self))
@@ -139,12 +139,12 @@ class Release:
         return f"the same items, but {examples(names)} changed" if names else ""
 
     def trained_on(self) -> tuple[set[Content], set[str]]:
-        """The content and the groups of its training split."""
+        """Return the content keys and the groups of the model's training split."""
         items = [item for item in self.contents.items if item["split"] == "train"]
         return set(map(content_of, items)), {item["group"] for item in items if "group" in item}
 
     def changes_since(self, old: "Release") -> list[str]:
-        """In its own settings, in those of whatever it was made from, and in the user's files."""
+        """List the changes in the model's settings, in those of its inputs, and in the user's files."""
         seen: set[str] = set()
 
         def changes(before: lineage.Node, after: lineage.Node, place: str) -> Iterator[str]:
@@ -155,7 +155,7 @@ class Release:
             if now.stage == "source":
                 yield f"its {place} ({now.inputs['data'].path}) changed"
                 return
-            # A stage that runs a model repeats that model's settings.
+            # Omit `model`: a stage that runs a model repeats that model's settings there.
             then, since = ({**each.settings, "model": None} for each in (was, now))
             yield from changed_settings(then, since, "" if place == "model" else place)
             of = "" if place == "model" else f"{place}: "
@@ -177,7 +177,7 @@ class Release:
         return sorted(found)
 
     def validate(self, ids: Collection[object], threads: int) -> dict[str, float]:
-        """Its recipe's figures on those rows of its own val split, from its own caches."""
+        """Return the recipe's metrics on the val rows with these `ids`, from the release's own caches."""
         import torch
 
         from trainmake.compute.hardware import CPU

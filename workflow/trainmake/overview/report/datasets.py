@@ -1,4 +1,4 @@
-"""What the page shows of a dataset."""
+"""What the report shows of a dataset."""
 
 import io
 import itertools
@@ -46,7 +46,7 @@ def dataset(state: State, name: str) -> dict[str, Any]:
 
 
 def _photos(state: State, cache: Stage) -> list[dict[str, str]]:
-    """Some from all over the cache, in the order of their classes, each with its label or name."""
+    """Return thumbnails sampled evenly from the cache, in class order, each with its label or name."""
     meta = state.current(cache)
     assert meta is not None
     table = open_table(result := Result(cache.path, meta, state.store))

@@ -47,7 +47,7 @@ def layout(state: State) -> dict[str, Any]:
 
 
 def _arrow(start: tuple[int, int], end: tuple[int, int]) -> str:
-    """An SVG path between the boxes with those top left corners."""
+    """Return an SVG path between the boxes whose top left corners are `start` and `end`."""
     x0, y0, x1, y1 = start[0] + _WIDTH, start[1] + _HEIGHT // 2, end[0], end[1] + _HEIGHT // 2
     path, gap = f"M{x0} {y0}", _STEP_X - _WIDTH
     if x1 - x0 > gap:  # a long arrow runs between the rows, so that it passes behind no box

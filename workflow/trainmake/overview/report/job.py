@@ -33,7 +33,7 @@ class Report(Job):
         return [stage for stage in graph.listed if isinstance(stage, Model | Export | Teacher)]
 
     def _seal(self, page: bytes, judge: Judge) -> bytes:
-        """The page's last line, which ties its bytes to the config and the results that it shows."""
+        """Return the page's last line: a hash of its bytes, the config and the results that it shows."""
         graph = self._graph
         stages = dict.fromkeys([*graph.listed, *(stage for _, stage in graph.published() if stage)])
         shown = [meta and meta.fingerprint for meta in map(judge.current, stages)]

@@ -21,13 +21,13 @@ from trainmake.stages.model.stage import Model
 from trainmake.tasks.registry import task_named
 
 _PICTURE_BYTES = 2_800_000
-"""For all of the models' pictures together."""
+"""The size budget for all of the models' pictures together."""
 _EXPLORER_BYTES = 6_000_000
-"""For all of the explorers, each of which holds a model's weights."""
+"""The size budget for all of the interactive explorers, each of which embeds a model's weights."""
 _FEW_MODELS = 10
-"""A page with no more than these has its first explorer, whatever that takes."""
+"""With at most this many models, the first explorer is included even if it exceeds the budget."""
 _TABLE_ROWS = 5000
-"""For all of the models' tables together."""
+"""The row budget for all of the models' tables together."""
 
 
 def render(state: State) -> str:
@@ -65,7 +65,7 @@ def render(state: State) -> str:
 
 
 def _add_explorers(state: State, models: list[dict[str, Any]]) -> None:
-    """To as many of the models, in that order, as the page has room for."""
+    """Add an explorer to each model that has one, in order, until the size budget is spent."""
     used = 0
     for model in models:
         name = model["name"]
@@ -78,7 +78,7 @@ def _add_explorers(state: State, models: list[dict[str, Any]]) -> None:
 
 
 def _together(ranking: Ranking, models: dict[str, dict[str, Any]]) -> str | None:
-    """The ranked models' held-out curves in one picture."""
+    """Plot the ranked models' held-out curves together as a data URL, if at least two have one."""
     histories = {each.name: models[each.name]["training"].history for each in ranking.places}
     shown = {
         name: rows for name, rows in histories.items() if any(ranking.metric in r for r in rows)
@@ -93,7 +93,7 @@ def _figure(value: Any) -> str:
 
 
 def _model(state: State, name: str, among: int) -> dict[str, Any]:
-    """`among` is the number of models that share the page."""
+    """Gather what the report shows of one model. `among` is the number of models on the page."""
     graph, settings = state.graph, state.graph.config.models[name]
     stage, task = graph.job(Model, name), task_named(settings.task_name(graph.config))
     training = Progress.of(stage, state)
@@ -117,7 +117,7 @@ def _model(state: State, name: str, among: int) -> dict[str, Any]:
     summary = done.summary if done else {}
     return {
         "name": name,
-        # A probe is of no use without its backbone, and a teacher's cost is given so too.
+        # Count a probe's backbone too, since the probe needs it. A teacher is counted the same way.
         "parameters": summary.get("with_backbone", summary).get("parameters"),
         "recipe": settings.recipe,
         "dataset": settings.dataset(graph.config),

@@ -1,4 +1,4 @@
-"""The page's pictures, each small enough that many models still make a file that can be sent."""
+"""The report's pictures, kept small so that a report of many models is still easy to send."""
 
 import base64
 import io
@@ -14,7 +14,7 @@ _WIDEST = 2400
 
 
 def embedded(png: bytes, most: int) -> str:
-    """As a data URL of about `most` bytes or fewer. Only one that is too large loses any detail."""
+    """Encode a PNG as a data URL of about `most` bytes or fewer, losing detail only if it is too large."""
     kind, data, picture = "png", png, None
     while 4 * len(data) > 3 * most and (picture is None or min(picture.size) > 100):
         if picture is None:
@@ -28,7 +28,7 @@ def embedded(png: bytes, most: int) -> str:
 
 
 def curves(histories: Mapping[str, Sequence[Mapping[str, float]]], key: str) -> bytes:
-    """One figure against the step. The first few models are named, and the others are grey."""
+    """Plot the metric `key` against the step as a PNG. The first few models are named, the rest grey."""
     several = len(histories) > 1
     with plot(png := io.BytesIO(), *((6.5, 4.2) if several else (4.2, 2.7))) as axes:
         for number, (name, history) in enumerate(histories.items()):
