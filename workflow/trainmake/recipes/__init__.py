@@ -1,1 +1,1 @@
-"""One subpackage a recipe. Its `settings` module is light; only jobs import the rest."""
+"""One subpackage for each recipe. Planning imports its light `settings` module; jobs import the rest."""

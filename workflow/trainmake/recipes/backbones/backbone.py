@@ -1,4 +1,4 @@
-"""An image network without its head, and the ways to pool what it gives."""
+"""An image network without its head, and the ways to pool its output tokens."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -23,14 +23,14 @@ class Tokens(NamedTuple):
     patches: Tensor
     """(B,T,D), or a convolutional network's (B,D,H,W)."""
     cls: Tensor | None = None
-    """(B,D)."""
+    """(B,D): the class token, if the network has one."""
 
     def sequence(self) -> Tensor:
-        """(B,T,D)."""
+        """Return the patch tokens as (B,T,D), flattening a convolutional network's maps."""
         return self.patches.flatten(2).mT if self.patches.ndim == 4 else self.patches
 
     def pooled(self, pool: Pool) -> Tensor:
-        """(B,D) in float32, or (B,2D) for a class token and the mean."""
+        """Pool the tokens to (B,D) float32, or to (B,2D) for the class token joined to the mean."""
         if pool == "max":
             tokens = self.sequence().float()
             return F.layer_norm(tokens, [int(tokens.shape[-1])]).amax(1)
@@ -44,7 +44,7 @@ class Tokens(NamedTuple):
 
 
 class Backbone(nn.Module):
-    """From (B,3,S,S) images in [0,1] to their final tokens."""
+    """A network from (B,3,S,S) images in [0,1] to their final tokens."""
 
     mean: Tensor
     deviation: Tensor
@@ -63,7 +63,7 @@ class Backbone(nn.Module):
         self.module = module
         self.patch = patch
         self.fixed_size = fixed_size
-        """Whether it runs only at the size that it was made for."""
+        """Whether the network runs only at the image size that it was built for."""
         self._tokens = tokens
         self._statistics = [tuple(values) for values in statistics]
         for name, values in zip(("mean", "deviation"), statistics, strict=True):
@@ -88,7 +88,7 @@ class Backbone(nn.Module):
 
 
 class Pooled(nn.Module):
-    """A backbone that gives one vector an image."""
+    """A backbone whose tokens are pooled to one vector for each image."""
 
     def __init__(self, backbone: Backbone) -> None:
         super().__init__()

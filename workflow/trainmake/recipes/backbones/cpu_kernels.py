@@ -1,4 +1,4 @@
-"""A transformer's products through oneDNN, for inference on a CPU.
+"""Route a transformer's matrix products through oneDNN, for faster inference on a CPU.
 
 torch gives fp32 matmuls and all of its attention to MKL, which uses neither AVX-512 nor bf16 on an
 AMD processor. Its convolutions and bf16 matmuls go to oneDNN, which uses what the processor has.
@@ -14,11 +14,11 @@ from torch.nn import functional as F
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 _MOST_SCORES = 1 << 23
-"""For one image. Beyond this they leave the cache, and the fused kernel needs less memory."""
+"""Above this many attention scores an image, they overflow the CPU's cache and the fused kernel is used."""
 
 
 def enable(module: Any, precision: str) -> None:
-    """Change a transformers model in place."""
+    """Switch a transformers model, in place, to operators that oneDNN runs."""
     for layer in module.modules():
         if type(layer) is nn.Linear and precision == "bf16":
             layer.bfloat16()  # else autocast converts the weights for every batch
@@ -43,11 +43,11 @@ def _attention(
     attention_mask: Tensor | None,
     **options: Any,
 ) -> tuple[Tensor, None]:
-    """(B,heads,T,D) each, to (B,T,heads,D)."""
+    """Compute attention with plain matmuls, from three (B,heads,T,D) tensors to (B,T,heads,D)."""
     _, heads, tokens, width = query.shape
     if attention_mask is not None or heads * tokens**2 > _MOST_SCORES:
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
-    # The softmax ignores what all keys share. Without it the scores are small enough for bf16.
+    # Centring the keys leaves the softmax unchanged, and keeps the scores small enough for bf16.
     query, key = query * (options.get("scaling") or width**-0.5), key - key.mean(2, keepdim=True)
     images = zip(query, key, value, strict=True)
     return torch.stack([((q @ k.mT).softmax(-1) @ v).transpose(0, 1) for q, k, v in images]), None

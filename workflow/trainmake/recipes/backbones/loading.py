@@ -1,4 +1,4 @@
-"""A backbone from a Hugging Face folder, which timm or transformers wrote, or from a user's file."""
+"""Load a backbone from a timm or transformers Hugging Face folder, or from a user's Python file."""
 
 import json
 from collections.abc import Callable, Collection, Mapping
@@ -25,7 +25,7 @@ def of_features(
     *,
     remote_code: bool,
 ) -> Backbone:
-    """The backbone of a feature cache with those settings. `opened` gives each input's files."""
+    """Load the backbone that a feature cache's `settings` describe. `opened` gives an input's path."""
     with ExitStack() as held:
         path = held.enter_context(opened("backbone"))
         state = held.enter_context(opened("weights")) if "weights" in inputs else None
@@ -35,7 +35,7 @@ def of_features(
 
 
 def squashing(settings: Mapping[str, Any]) -> imagefile.Preprocessing:
-    """How such a cache prepares its photos."""
+    """Return the preprocessing that a feature cache with these `settings` applies to its photos."""
     kept = {key: settings[key] for key in ("background", "max_pixels")}
     return imagefile.Preprocessing(
         fit="squash", size=settings["resolution"], resample="bicubic", **kept
@@ -43,7 +43,7 @@ def squashing(settings: Mapping[str, Any]) -> imagefile.Preprocessing:
 
 
 def from_file(path: Path, factory: str, state: Path | None) -> Backbone:
-    # Every shard must get the same weights, even from a factory that draws them.
+    # Every shard must get the same weights, even if the factory initialises them at random.
     seed_all(0)
     module = usercode.load(path, factory)()
     if not isinstance(module, nn.Module) or not hasattr(module, "forward_features"):
@@ -61,7 +61,7 @@ def from_file(path: Path, factory: str, state: Path | None) -> Backbone:
 def from_folder(
     folder: Path, size: int, *, stages: int | None = None, remote_code: bool = False
 ) -> Backbone:
-    """For images of that side. With `stages`, only that many of its first stages are kept."""
+    """Load a backbone for images of side `size`. With `stages`, keep only that many of its first stages."""
     try:
         config = json.loads((folder / "config.json").read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -89,7 +89,7 @@ def from_folder(
 
 
 def tried(backbone: Backbone, size: int) -> Tokens:
-    """The tokens of one blank image, which show that it runs at that size."""
+    """Check that the backbone runs at `size` px, and return the tokens of one blank image."""
     try:
         with torch.no_grad():
             found: Tokens = backbone(torch.zeros(1, 3, size, size, device=backbone.mean.device))

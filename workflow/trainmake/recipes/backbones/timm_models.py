@@ -14,7 +14,7 @@ def load(folder: Path, size: int, stages: int | None) -> Backbone:
     def create(**options: Any) -> Any:
         return timm.create_model(f"local-dir:{folder}", num_classes=0, **options)
 
-    # Only a network with a fixed input size takes one, and it resamples its positions to suit.
+    # Only a network with a fixed input size accepts `img_size`, and resamples its position embeddings.
     fixed = create(pretrained=False).pretrained_cfg.get("fixed_input_size")
     model = create(pretrained=True, **({"img_size": size} if fixed else {}))
     about = model.pretrained_cfg
@@ -46,7 +46,10 @@ def _whole(model: Any, images: Tensor) -> Tokens:
 
 
 def _last_feature(strides: list[int], stages: int) -> int:
-    """A stage ends where the maps are about to shrink, and the stem is none. In a plain transformer, it is a block."""
+    """Return the index of the last feature map in the first `stages` stages, not counting the stem.
+
+    A stage ends where the maps are about to shrink. In a plain transformer, each block is a stage.
+    """
     ends = list(range(len(strides)))
     if len(set(strides)) > 1:
         ends = list({stride: place for place, stride in enumerate(strides) if stride > 2}.values())

@@ -17,11 +17,11 @@ from trainmake.recipes.backbones.backbone import IMAGENET, Backbone, Tokens
 class Family:
     has_cls: bool = False
     must_interpolate: bool = False
-    """Whether it has to be told that the images may not have the size that it was trained at."""
+    """Whether the model needs `interpolate_pos_encoding` to accept sizes that it was not trained at."""
     tower: str | None = None
-    """The class that loads its vision tower alone."""
+    """The transformers class that loads only the vision tower."""
     statistics: tuple[tuple[float, ...], ...] = IMAGENET
-    """Its mean and deviation, for a folder that does not give them."""
+    """The normalisation's mean and deviation, for a folder that does not give them."""
 
 
 _VIT = Family(has_cls=True, must_interpolate=True)
@@ -39,12 +39,12 @@ FAMILIES = {
     **dict.fromkeys(("mobilenet_v2", "swin"), Family()),
 }
 _HIERARCHICAL = ("convnext", "convnextv2", "swin")
-"""Their `patch_size` is only their first stride."""
+"""Families whose `patch_size` is only the stride of their first layer."""
 
 
 def load(folder: Path, size: int, stages: int | None, remote_code: bool) -> Backbone:
     transformers.logging.disable_progress_bar()
-    transformers.logging.set_verbosity_error()  # a head that is left out is no fault
+    transformers.logging.set_verbosity_error()  # the warning about an unused head is noise
     kind = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=remote_code).model_type
     if kind not in FAMILIES and not (remote_code and any(folder.glob("*.py"))):
         why = " It hides and shuffles its patches." if kind == "vit_mae" else ""
@@ -55,7 +55,7 @@ def load(folder: Path, size: int, stages: int | None, remote_code: bool) -> Back
     module, loaded = getattr(transformers, family.tower or "AutoModel").from_pretrained(
         folder, dtype=torch.float32, trust_remote_code=remote_code, output_loading_info=True
     )
-    # transformers would leave these random, and only warn.
+    # transformers would leave missing weights random, and only warn.
     lacking = [
         n for n in loaded["missing_keys"] if not n.startswith("pooler.") and "mask_token" not in n
     ]
@@ -87,5 +87,5 @@ def _cut(module: Any, stages: int, kind: str) -> None:
     if stages > len(layers):
         raise UserError(f"`stages` is {stages}, and the network has {len(layers)}.")
     if stages < len(layers) and kind in _HIERARCHICAL:
-        module.layernorm = nn.Identity()  # it has the last stage's width
+        module.layernorm = nn.Identity()  # the final norm fits only the last stage's width
     del layers[stages:]

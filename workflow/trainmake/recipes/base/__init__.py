@@ -1,4 +1,4 @@
-"""What recipes are built on. The names here are those that users' own recipes import."""
+"""The base classes of recipes. The names exported here are the ones that users' recipes import."""
 
 from trainmake.recipes.base.context import Context
 from trainmake.recipes.base.photos import PhotoRecipe

@@ -1,4 +1,4 @@
-"""What a recipe is given, and how it reads its rows from that."""
+"""The `Context` that a recipe is given, and the `Reader` that loads its rows."""
 
 import dataclasses
 from collections.abc import Callable, Container, Iterator, Mapping
@@ -34,7 +34,7 @@ class Context:
     inputs: Mapping[str, Result]
     """The finished stages that the settings' `needs` asked for."""
     opened: Callable[[str], AbstractContextManager[Path]]
-    """The user's file or folder behind an input, which keeps its hashes while the block lasts."""
+    """Given an input's name, yields the user's file or folder, whose hashes hold inside the block."""
     hardware: Hardware
     task: type[Task]
     photos: Photos | None = None
@@ -42,11 +42,11 @@ class Context:
     judged_on: str = "val"
     """The split that the recipe gets when it asks for `val`."""
     judged_ids: Container[object] | None = None
-    """The only rows of that split that the recipe gets, when `diff` compares it with another model."""
+    """If set, the only ids in `judged_on` that the recipe gets. `diff` uses it to compare two models."""
 
 
 def rows_that_fit(row_bytes: int) -> int:
-    """How many rows of that size the export gate may hold at once."""
+    """Return how many rows of `row_bytes` each the export gate may hold in memory at once."""
     return max(_JUDGED_BYTES // row_bytes, 1)
 
 
@@ -70,9 +70,9 @@ class Reader:
         return inputs["data" if "data" in inputs else "features_train"].json("layout.json")
 
     def table(self, split: str) -> Table:
-        """A split's rows, with their labels and with any features and teacher's outputs.
+        """Return a split's rows, with their labels and any stored features and teacher's outputs.
 
-        A batch has a tensor for each of its columns.
+        A batch has one tensor for each of the table's columns.
         """
         inputs, split = self.context.inputs, self.context.judged_on if split == "val" else split
         tables = [self.rows.split(split)] if "data" in inputs else []
@@ -84,7 +84,7 @@ class Reader:
         return with_targets(table, self.layout)
 
     def judged(self, split: str) -> Table:
-        """The rows of a split on which the model can be scored."""
+        """Return the rows of a split on which the model can be scored."""
         return self.table(split)
 
     @cached_property
@@ -94,7 +94,7 @@ class Reader:
         return (self.judged("test") or None) if dataset and dataset.has_test() else None
 
     def on_test(self) -> Self:
-        """The same recipe with the test split in the place of val."""
+        """Return a copy of the recipe that reads the test split wherever it would read val."""
         return type(self)(dataclasses.replace(self.context, judged_on="test"))
 
     @cached_property
@@ -110,5 +110,5 @@ class Reader:
         return in_order(table, self.eval_batch, self.hardware.device)
 
     def sample(self, table: Table, count: int) -> Batch:
-        """Up to `count` rows from all over the table."""
+        """Return a batch of up to `count` rows, spread evenly over the table."""
         return to_batch(table.take(sheets.spread(len(table), count)), self.hardware.device)

@@ -1,6 +1,6 @@
-"""The base of every recipe whose task is a question about a photo.
+"""The base class of recipes that predict a target, such as a label, from a photo.
 
-The task says what is right and how near an answer is. This class runs the network for it, and
+The task defines the targets and the scores. `PhotoRecipe` runs the network for the task and
 describes the export, so that a subclass needs only a network and a loss.
 """
 
@@ -50,13 +50,13 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         self.metric, self.higher_is_better = self.task.metric, self.task.higher_is_better
         self.output = self.task.outputs
 
-    # What a subclass builds on
+    # Building blocks for subclasses
 
     def inputs(self, batch: Batch) -> dict[str, Tensor]:
         return {"image": to_unit(batch["images"])}
 
     def pretrained(self) -> tuple[Pooled, int]:
-        """The config's `network`, as a module from images in [0,1] to (B,D) features, and D."""
+        """Load the config's `network` as a module from images in [0,1] to (B,D) features. Also return D."""
         if "pretrained" not in self.context.inputs:
             raise UserError(f"models.{self.context.name}: its recipe needs a pretrained `network`.")
         size, stages = self.squashing().size, getattr(self.settings, "stages", None)
@@ -65,7 +65,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         return Pooled(backbone), loading.tried(backbone, size).pooled("cls+mean").shape[1]
 
     def view(self, batch: Batch, phase: ViewSettings, size: int | None = None) -> Tensor:
-        """(B,3,size,size) in [0,1]: a random view of each photo, within the phase's limits."""
+        """Return a random view of each photo, within the phase's limits, as (B,3,size,size) in [0,1]."""
         uniform = torch.rand(len(batch["images"]), views.NUMBERS, device=self.hardware.device)
         chosen = views.choose(uniform, phase)
         return views.draw(to_unit(batch["images"]), chosen, size or self.squashing().size)
@@ -77,30 +77,30 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
     def training_rows(self, phase: PhaseT) -> Table:
         return self.judged("train")
 
-    # From pictures to outputs. A probe's own network takes features, so it overrides these.
+    # From photos to outputs. A probe's network takes features, so `Probe` overrides most of these.
 
     def squashing(self) -> imagefile.Preprocessing:
-        """How a photo becomes the picture that the network takes."""
+        """Return the preprocessing that turns a photo into the network's square input."""
         return imagefile.Preprocessing(**self.context.inputs["data"].meta.settings)
 
     def pictures(self, table: Table) -> Array:
-        """(N,S,S,3): those rows' pictures."""
+        """Return the preprocessed photos of the table's rows, as (N,S,S,3)."""
         return table.column("images")
 
     def on_images(self, network: NetworkT) -> nn.Module:
-        """A module from (B,3,S,S) in [0,1] to the task's outputs."""
+        """Return a module from (B,3,S,S) images in [0,1] to the task's outputs."""
         return network
 
     def view_size(self, network: NetworkT) -> int:
-        """The side at which the network sees an augmented view best."""
+        """Return the side in pixels at which to draw augmented views for this network."""
         return self.squashing().size
 
     @functools.cached_property
     def takes_pictures(self) -> bool:
-        """Whether the export takes plain pictures, which it cannot if `inputs` alters them."""
+        """Whether the export takes plain images. It takes arrays if `inputs` transforms the images."""
         return super().preprocessing()["kind"] == "image"
 
-    # Judging
+    # Evaluation
 
     def judged(self, split: str) -> Table:
         return targets.having(cast(type[PhotoTask], self.context.task).target, self.table(split))
@@ -153,7 +153,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         return table.subset(sheets.spread(len(table), min(count, rows_that_fit(row_bytes))))
 
     def _export_rows(self, table: Table, count: int) -> tuple[Table, NamedArrays]:
-        """Some rows from all over the table, and the inputs that the export's network takes for them."""
+        """Return up to `count` evenly spread rows, and the exported network's inputs for them."""
         if not self.takes_pictures:
             table = self._spread(table, count, 4 * table.bytes // len(table))
             return table, self.arrays(table, len(table))
@@ -169,7 +169,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         return self.task.quality(table.column(self.task.target), inputs, photos)
 
     def _whole_photos(self) -> tuple[Table, list[Array]]:
-        """As many held-out rows as can be held at their full size, and their photos."""
+        """Return as many held-out rows as fit the memory budget, and their uncropped photos."""
         size = self.squashing().size
         table = self._spread(self.held_out, len(self.held_out), 12 * size**2)
         table = table.subset(np.random.default_rng(0).permutation(len(table)).tolist())

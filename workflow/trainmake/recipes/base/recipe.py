@@ -31,28 +31,28 @@ NetworkT = TypeVar("NetworkT", bound=nn.Module, default=nn.Module)
 
 
 def to_unit(pixels: Tensor) -> Tensor:
-    """(B,H,W,3) uint8 to (B,3,H,W) float32 in [0,1]."""
+    """Convert (B,H,W,3) uint8 pixels to (B,3,H,W) float32 in [0,1]."""
     images = pixels.permute(0, 3, 1, 2).float().div_(255)
     return images if image_layout(images.device) == torch.channels_last else images.contiguous()
 
 
 def to_pixels(images: Tensor) -> Array:
-    """(B,3,H,W) in [0,1] to (B,H,W,3) uint8."""
+    """Convert (B,3,H,W) images in [0,1] to (B,H,W,3) uint8."""
     return images.float().clamp(0, 1).mul(255).round().byte().permute(0, 2, 3, 1).cpu().numpy()
 
 
 def image_preprocessing(
     fit: str, size: int, background: str, resample: str = "area"
 ) -> dict[str, Any]:
-    """An export's account of how a photo becomes its input, as the image cache does it."""
+    """Return the export metadata that describes how the image cache prepares a photo."""
     how = {"fit": fit, "size": size, "background": background}
     return {"kind": "image", **how, "resample": resample, "layout": "NCHW, RGB, [0,1]"}
 
 
 class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
-    """A recipe that trains defines `build`, `inputs`, `loss` and `validate`.
+    """The base class of recipes. One that trains defines `build`, `inputs`, `loss` and `validate`.
 
-    A subclass may name the types of its settings, its phases and its network, and need not.
+    The type parameters, for the settings, the phases and the network, are optional.
     """
 
     metric: str = "loss"
@@ -63,18 +63,18 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
     output: str | tuple[str, ...] = "output"
     """The name of the export's output, or a name for each tensor that the network returns."""
     input_columns: tuple[str, ...] = ()
-    """The columns that `inputs` reads, where that saves reading the others."""
+    """The columns that `inputs` reads. Naming them saves loading the others."""
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.settings = cast(SettingsT, context.settings)
 
     def inputs(self, batch: Batch) -> dict[str, Tensor]:
-        """The network's float32 arguments, under their names in the export."""
+        """Return the network's float32 arguments, keyed by their names in the export."""
         raise self._undefined("inputs")
 
     def example_inputs(self) -> dict[str, Tensor]:
-        """For a model with no data: some rows of those arguments, on which the export is checked."""
+        """Return a few rows of the network's arguments, to check the export of a model with no data."""
         raise self._undefined("example_inputs")
 
     def _undefined(self, method: str) -> UserError:
@@ -83,7 +83,7 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
     # The network
 
     def build(self, state: State | None) -> NetworkT:
-        """A new network. `state` is what will be loaded into it, if anything, for its shapes."""
+        """Return a new network. `state`, if given, is loaded into it later, and can set its shapes."""
         raise self._undefined("build")
 
     def network(self, state: State | None = None, origin: object = "the checkpoint") -> NetworkT:
@@ -96,17 +96,17 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
         return network.to(self.hardware.device).eval()
 
     def given_network(self, key: str) -> NetworkT:
-        """The network with the user's weights, which are the input `weights` or `init_from`."""
+        """Return the network with the user's weights from the input `key`: `weights` or `init_from`."""
         with self.context.opened(key) as path:
             return self.network(self.read_weights(path), path)
 
     def finished_network(self) -> NetworkT:
-        """The network of the finished model, in a stage that follows it."""
+        """Load the finished model's network, for a later stage such as an export."""
         path = self.context.inputs["model"].file("model.safetensors")
         return self.network(safetensors.torch.load_file(path), path)
 
     def own_network(self, reference: str, arguments: Mapping[str, Any]) -> nn.Module:
-        """What the user's factory returns, whose file is the input `network`."""
+        """Call the user's `file.py:factory` with `arguments`, and return the network that it builds."""
         with self.context.opened("network") as path:
             factory = usercode.load(path, reference.rpartition(":")[2])
         try:
@@ -122,14 +122,14 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
         return network
 
     def read_weights(self, path: Path) -> State:
-        """The state dict in a file that `weights` or `init_from` names."""
+        """Read the state dict from the file that `weights` or `init_from` names."""
         return weights.read(path)[0]
 
     def _output_names(self) -> tuple[str, ...]:
         return (self.output,) if isinstance(self.output, str) else tuple(self.output)
 
     def named_predictions(self, network: NetworkT, batch: Batch) -> dict[str, Tensor]:
-        """The float32 outputs for a batch, by name."""
+        """Run the network on a batch, and return its float32 outputs by name."""
         with self.hardware.autocast():
             found = network(*self.inputs(batch).values())
         return {
@@ -137,7 +137,7 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
         }
 
     def predict(self, network: NetworkT, batch: Batch) -> Tensor:
-        """The first of those outputs, which is what a teacher stores."""
+        """Return the network's first output for a batch. A teacher stores this output."""
         return next(iter(self.named_predictions(network, batch).values()))
 
     # Training
@@ -149,37 +149,37 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
         return self.table("train")
 
     def rate_scales(self, network: NetworkT, phase: PhaseT) -> Mapping[nn.Parameter, float]:
-        """The parameters that learn at a multiple of the phase's rate, each with its multiple. 0 freezes one."""
+        """Map parameters to multiples of the phase's learning rate. The default is 1, and 0 freezes."""
         return {}
 
     def optimizer(self, parameters: Iterable[nn.Parameter], phase: PhaseT) -> optim.Optimizer:
         return optim.Adam(parameters, weight_decay=phase.weight_decay, fused=True)
 
     def loss(self, network: NetworkT, batch: Batch, step: Step[PhaseT]) -> dict[str, Tensor]:
-        """Scalars for metrics.csv. The one under `loss` is minimised."""
+        """Return named scalars for metrics.csv. Training minimises the scalar named `loss`."""
         raise self._undefined("loss")
 
     def compiles_faster_on_cpu(self, phase: PhaseT) -> bool:
-        """Whether `compile: auto` compiles a long phase on a CPU."""
+        """Return whether `compile: auto` should compile a long phase on a CPU."""
         return False
 
     def validate(self, network: NetworkT, phase: PhaseT | None) -> dict[str, float]:
-        """Figures on `held_out`. `phase` is None for the finished model."""
+        """Return the network's metrics on `held_out`. `phase` is None for the finished model."""
         raise self._undefined("validate")
 
     def previews(self, network: NetworkT, phase: PhaseT | None) -> dict[str, Array]:
-        """(H,W,3) uint8 pictures by name."""
+        """Return (H,W,3) uint8 preview pictures by name."""
         return {}
 
     def fit(self) -> tuple[NetworkT, dict[str, Any]]:
-        """For a model with no phases: the network, and what to add to its summary."""
+        """Make the network of a model with no phases, and return it with entries for the summary."""
         return self.given_network("weights"), {}
 
     def finalise(self, network: NetworkT) -> None:
-        """Change a network that was trained here, once its training has ended."""
+        """Adjust the network in place once training has ended, for example to calibrate it."""
 
     def report(self, network: NetworkT, folder: Path) -> dict[str, Any]:
-        """The finished model's summary. Files written to `folder` are published with it."""
+        """Return the finished model's summary. Files written to `folder` are published with the model."""
         if self.context.dataset is None:
             return {}
         if self.settings.given and type(self).validate is Recipe.validate:
@@ -197,11 +197,11 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
         }
 
     def parameters(self, network: NetworkT) -> int:
-        """How many parameters the network uses once it is trained."""
+        """Count the parameters that the network uses at inference."""
         return sum(each.numel() for each in network.parameters())
 
     def beside_teacher(self, network: NetworkT, summary: Summary, teacher_score: float) -> Summary:
-        """What a student adds to its summary: itself, its teacher and the baseline, side by side."""
+        """Return the summary entry that compares a student with its teacher and the baseline."""
         key, cost = summary["metric"], self.context.inputs["teacher_val"].meta.summary["teacher"]
         own = {"parameters": self.parameters(network), "latency_ms": summary["latency_ms"]}
         student = {"name": "student", key: summary[key], **own}
@@ -216,7 +216,7 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
     # Export
 
     def preprocessing(self) -> dict[str, Any]:
-        """How a user's file becomes the export's input."""
+        """Describe how a user's file becomes the export's input."""
         data = self.context.inputs.get("data")
         if data is None or data.meta.stage != "images":
             return {"kind": "arrays"}
@@ -224,12 +224,12 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
         plain = to_unit(batch["images"])
         first, *others = self.inputs(batch).values()
         if others or first.shape != plain.shape or not first.float().allclose(plain, atol=1e-6):
-            return {"kind": "arrays"}  # the recipe does more to a photo than we could describe
+            return {"kind": "arrays"}  # `inputs` transforms photos in a way that we cannot describe
         keys = ("fit", "size", "background")
         return image_preprocessing(*(data.meta.settings[key] for key in keys))
 
     def arrays(self, table: Table, count: int) -> NamedArrays:
-        """Rows as the export takes them, fewer where they are large."""
+        """Return the export's inputs for `count` rows of the table, or fewer if the rows are large."""
         count = min(count, rows_that_fit(4 * table.bytes // len(table)))
         return {
             name: np.ascontiguousarray(values.numpy())
@@ -254,5 +254,5 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
         )
 
     def deployable_part(self, network: NetworkT, part: str) -> Deployable:
-        """One of the `parts` that its settings declare."""
+        """Describe the export of `part`, one of the `parts` that the recipe's settings declare."""
         raise NotImplementedError

@@ -1,7 +1,7 @@
 """Augmented views of photos. A view is nine numbers, so it can be stored and drawn again at any size.
 
-They are an affine map (2×3) from the view to the photo, and factors for brightness, contrast and
-saturation. torchvision's transforms draw one set of parameters a batch, and keep none.
+The numbers are an affine map (2×3) from the view to the photo, and factors for brightness, contrast
+and saturation. torchvision's transforms use one random draw for a whole batch, and do not store it.
 """
 
 import math
@@ -18,7 +18,7 @@ _MOST_STRETCH = math.log(4 / 3)
 
 
 def choose(uniform: Tensor, limits: ViewSettings) -> Tensor:
-    """(N,9) random numbers in [0,1) to (N,9) views."""
+    """Turn (N,9) uniform random numbers in [0,1) into (N,9) views within `limits`."""
     area, stretch, x, y, mirror, turn, *colours = uniform.unbind(1)
     area = limits.min_crop + area * (max(limits.max_crop, limits.min_crop) - limits.min_crop)
     stretch = ((2 * stretch - 1) * _MOST_STRETCH).exp()
@@ -36,7 +36,7 @@ def choose(uniform: Tensor, limits: ViewSettings) -> Tensor:
 
 
 def draw(images: Tensor, views: Tensor, size: int) -> Tensor:
-    """(B,3,S,S) photos in [0,1] and (B,9) views to (B,3,size,size)."""
+    """Apply (B,9) views to (B,3,S,S) photos in [0,1], giving (B,3,size,size)."""
     grid = F.affine_grid(views[:, :6].reshape(-1, 2, 3), [len(views), 3, size, size], False)
     drawn = F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
     brightness, contrast, saturation = views[:, 6:, None, None, None].unbind(1)
@@ -47,12 +47,15 @@ def draw(images: Tensor, views: Tensor, size: int) -> Tensor:
 
 
 def shortened(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """(…,C) to the highest (…,count+1) and their classes. The last stands for each of the others."""
+    """Keep the top `count` of (…,C) logits: return (…,count+1) values and (…,count) classes.
+
+    The extra value is one shared logit for the other classes, which keeps their total probability.
+    """
     values, classes = logits.sort(descending=True, stable=True)
     rest = values[..., count:].logsumexp(-1, keepdim=True) - math.log(logits.shape[-1] - count)
     return torch.cat([values[..., :count], rest], -1), classes[..., :count]
 
 
 def restored(values: Tensor, classes: Tensor, count: int) -> Tensor:
-    """(B,count) logits from what `shortened` gave."""
+    """Expand the values and classes from `shortened` back to the (B,count) logits of all classes."""
     return values[:, -1:].expand(-1, count).scatter(1, classes.long(), values[:, :-1])

@@ -16,7 +16,7 @@ class Loss:
     temperature: float
     smoothing: float = 0.0
     prior: Tensor | None = None
-    """(classes,): added to the logits against the labels, so that they need not learn how rare a class is."""
+    """(classes,): the label loss's logit adjustment, so that logits need not learn class frequencies."""
 
     def _cross_entropy(self, logits: Tensor, target: Tensor, smoothing: float = 0.0) -> Tensor:
         if self.multilabel:

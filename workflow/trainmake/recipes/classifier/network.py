@@ -16,7 +16,7 @@ class Network(Headed):
     """(B,3,S,S) in [0,1] to (B,classes) logits."""
 
     confidence: Tensor
-    """What calibration multiplies the logits by."""
+    """The factor on the logits, which calibration sets."""
 
     def __init__(
         self, body: nn.Module, width: int | None, classes: Sequence[str], features: int | None
@@ -34,7 +34,7 @@ class Network(Headed):
 
 
 def for_other_classes(state: State, network: Network, classes: Sequence[str]) -> State:
-    """An earlier model's weights for this network. The classes that it knew keep their rows."""
+    """Adapt an earlier model's weights to `classes`. Classes that both have keep their rows of the head."""
     if _NAMES not in state:
         return state
     known = {name: row for row, name in enumerate(json.loads(bytes(state[_NAMES].tolist())))}
@@ -49,7 +49,7 @@ def for_other_classes(state: State, network: Network, classes: Sequence[str]) ->
     for key in (
         key for key in (f"{last}weight", f"{last}bias") if len(state.get(key, ())) == len(known)
     ):
-        # A new class starts as the average one, which the others already beat on their own photos.
+        # A new class starts from the mean row, so known classes still win on their own photos.
         rows = [state[key][known[n]] if n in known else state[key].mean(0) for n in classes]
         state[key] = torch.stack(rows)
     return state

@@ -41,7 +41,7 @@ class Classifier(FineTuning[ClassifierSettings, ClassifierPhase, Network, Classi
 
     @cached_property
     def _log_odds(self) -> Tensor:
-        """(classes,): how common each class is among the training labels."""
+        """(classes,): the log of each class's relative frequency, or odds, among the training labels."""
         ones = targets.matrix(self.judged("train").records, self.layout)
         counts = np.bincount(ones.indices, minlength=ones.shape[1]) + 1
         odds = counts / (
@@ -58,7 +58,7 @@ class Classifier(FineTuning[ClassifierSettings, ClassifierPhase, Network, Classi
     def _taught_view(
         self, batch: Batch, phase: ClassifierPhase, size: int
     ) -> tuple[Tensor, Tensor | None]:
-        """A view of each photo, and the teacher's logits: for that same view, where it stored any."""
+        """Return a view of each photo and the teacher's logits, replaying a stored view if there are any."""
         if "views" not in batch:
             return self.view(batch, phase, size), batch.get("outputs")
         (count, stored, _), device = batch["views"].shape, self.hardware.device

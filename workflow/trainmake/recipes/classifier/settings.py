@@ -13,7 +13,7 @@ class ClassifierPhase(FineTuningPhase):
     label_smoothing: float = Field(0.1, ge=0, lt=1)
     """The share of each label that is spread over all classes."""
     balance: float = Field(0.5, ge=0, le=1)
-    """How far to make up for rare classes. 0 suits accuracy, and 1 balanced accuracy."""
+    """How far to compensate for rare classes. 0 suits accuracy, and 1 suits balanced accuracy."""
     alpha: float = Field(0.5, ge=0, le=1)
     """The labels' share of a labelled photo's loss. The teacher has the rest."""
     temperature: PositiveFloat = 2.0
@@ -30,9 +30,9 @@ class ClassifierSettings(ClassifierPhase, FineTuningSettings):
     finishing_keys = ("calibrate",)
 
     teacher: str | None = None
-    """A probe or a classifier on the same dataset, whose stored outputs it learns from."""
+    """A probe or a classifier on the same dataset, whose stored outputs this model learns from."""
     features: str | None = None
-    """An entry under `features` on the same dataset, which its own features learn to predict."""
+    """An entry under `features` on the same dataset, whose vectors this model also learns to predict."""
     calibrate: bool = True
     """Scale the logits so that confidence matches accuracy on the val split."""
 

@@ -1,4 +1,4 @@
-"""Settings of a recipe in a user's file. Planning cannot import that file, so they are generic."""
+"""Settings of a recipe in a user's file. They are generic, because planning cannot import the file."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
@@ -15,7 +15,7 @@ from trainmake.tasks.registry import TASKS
 
 
 class CustomPhase(ViewSettings, Phase):
-    """A recipe with a `task` draws its views within these limits."""
+    """A phase of a user's recipe. The augmentation settings apply only to a recipe with a `task`."""
 
 
 class CustomSettings(CustomPhase, TrainedSettings):
@@ -27,7 +27,7 @@ class CustomSettings(CustomPhase, TrainedSettings):
     image_size: int = Field(64, ge=1, le=4096)
     """For pictures: the side of the cached square."""
     fit: Fit = "crop"
-    """For pictures: `crop` takes the centre square, and `squash` the whole."""
+    """For pictures: `crop` takes the centre square, and `squash` resizes the whole picture to a square."""
     recipe_args: dict[str, Any] = {}
     """The recipe's own settings."""
     features: Annotated[str | None, NEW] = None
@@ -37,15 +37,15 @@ class CustomSettings(CustomPhase, TrainedSettings):
     weights: Annotated[UserPath | None, NEW] = None
     """Finished weights to export as they are. Nothing is trained."""
     files: Annotated[list[UserPath], NEW] = []
-    """Files and folders that the recipe opens, so that they are in the fingerprint."""
+    """Files and folders that the recipe opens. Listing them puts their contents in the fingerprint."""
     task: Annotated[str | None, NEW] = None
-    """`classification` or `regression`, which then [scores, exports and shows](custom.md#a-recipe-with-a-task) the model."""
+    """`classification` or `regression`. The task then [scores, exports and shows](custom.md#a-recipe-with-a-task) the model."""
     network: Annotated[UserPath | None, NEW] = None
-    """With a `task`: the timm or transformers network, by its Hugging Face name or folder, that `pretrained` gives."""
+    """With a `task`: the timm or transformers network that `self.pretrained()` loads, by its Hugging Face name or folder."""
     revision: Annotated[str | None, NEW] = None
     """A Hugging Face branch, tag or commit. It is resolved once and then kept."""
     stages: Annotated[PositiveInt | None, NEW] = None
-    """Keep only this many of that network's first stages, or of a transformer's blocks."""
+    """Keep only this many of `network`'s first stages, or of a transformer's blocks."""
 
     @classmethod
     def implied_defaults(cls, entry: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What `distill` makes of a classifier: the built-in network, on mirrored and shifted photos."""
+"""A classifier's student for `distill`: the built-in network, trained on mirrored and shifted photos."""
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +13,7 @@ from trainmake.train.weights import State
 
 
 def mirror_and_shift(pixels: Tensor) -> Tensor:
-    """(B,S,S,3): each photo moves by up to an eighth of its side, its edge repeated."""
+    """Randomly mirror (B,S,S,3) photos and shift them by up to an eighth of the side, repeating the edge."""
     count, size, device = len(pixels), pixels.shape[1], pixels.device
     shifts = torch.randint(-(size // 8), size // 8 + 1, (2, count, 1), device=device)
     y, x = (torch.arange(size, device=device) + shifts).clamp(0, size - 1)

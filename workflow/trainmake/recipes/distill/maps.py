@@ -1,4 +1,4 @@
-"""A map teacher's student: a light encoder-decoder of depthwise convolutions."""
+"""The student of a localisation model: a light encoder-decoder of depthwise convolutions."""
 
 import itertools
 from pathlib import Path
@@ -27,7 +27,7 @@ def _separable(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
 
 
 class MapNet(nn.Module):
-    """(B,A,H,W) to (B,1,H,W). It halves the maps until they are small, so that it sees them whole."""
+    """(B,A,H,W) to (B,1,H,W). The maps are halved until small, so that the receptive field covers them."""
 
     def __init__(self, access_points: int, height: int, width: int, channels: int) -> None:
         super().__init__()

@@ -13,7 +13,7 @@ class DistillPhase(Phase):
     lr: PositiveFloat = 4e-3
     """The learning rate at the start of the cosine."""
     alpha: float = Field(0.7, ge=0, le=1)
-    """The labels' share of the loss. The teacher has the rest, so 1 trains without it."""
+    """The labels' share of the loss. The teacher has the rest, so 1 trains on the labels alone."""
     temperature: PositiveFloat = 2.0
     """For classifiers: softens the teacher's and the student's logits."""
     augment: bool = True

@@ -1,4 +1,4 @@
-"""What DLoc and its students share: they draw location maps, which are too large to hold all at once."""
+"""The base of DLoc and its students. Location maps are large, so they are scored a batch at a time."""
 
 import dataclasses
 from collections.abc import Callable
@@ -32,7 +32,7 @@ class MapRecipe(Recipe[SettingsT, PhaseT]):
         return {"features": batch["features"]}
 
     def errors(self, locate: Callable[[Batch], Tensor]) -> Array:
-        """In metres, for each held-out sample."""
+        """Return each held-out sample's error in metres. `locate` gives a batch's location maps."""
         pairs = ((locate(batch), batch["location"]) for batch in self.batches(self.held_out))
         return np.concatenate(
             [self.task.errors(a.cpu().numpy(), b.cpu().numpy()) for a, b in pairs]
@@ -50,7 +50,7 @@ class MapRecipe(Recipe[SettingsT, PhaseT]):
         return {"heatmaps": sheets.compare(*coloured, columns=6)}
 
     def rivals(self) -> dict[str, Array]:
-        """Others' errors on the same samples, the baseline's first."""
+        """Return other methods' errors on the held-out samples by name, starting with the baseline."""
         return {"the peak of the summed inputs": self.errors(_summed)}
 
     def report(self, network: nn.Module, folder: Path) -> Summary:

@@ -1,4 +1,4 @@
-"""The location maps of large samples on a CPU: `DLocNet`'s sums, in a faster order.
+"""Faster CPU inference for `DLocNet` on large maps: the same arithmetic in another order.
 
 Everything stays channels-last, which halves the time of the decoder's last convolutions.
 """
@@ -15,15 +15,15 @@ from trainmake.recipes.dloc.network import Block, DLocNet
 
 Layer = Callable[[Tensor], Tensor]
 _WINOGRAD_CHANNELS = 128
-"""With fewer, its transforms cost more than it saves."""
+"""With fewer input channels than this, Winograd's transforms cost more than they save."""
 
 
 @torch.inference_mode()
 def locate(network: DLocNet, features: Tensor, *, fp32: bool) -> Tensor:
-    """(B,A,H,W) to (B,1,H,W).
+    """Return the (B,1,H,W) location maps of (B,A,H,W) features.
 
-    One large sample keeps the cores busy and stays nearer the cache. All pass a block before the
-    next one begins, so that only its transformed weights are held.
+    Samples run one at a time, which still fills the cores and suits the CPU's cache. Every sample
+    finishes a block before the next block starts, so only one block's Winograd weights are held.
     """
     samples = list(features.contiguous(memory_format=torch.channels_last).split(1))
     modules = [*network.encoder.model, *network.decoder.model]
@@ -60,12 +60,12 @@ def _faster(module: nn.Module, fp32: bool) -> Layer:
 
 
 def _instance_norm(values: Tensor) -> Tensor:
-    """torch's would leave channels-last. Group norm stays, and is accurate once centred."""
+    """Instance norm as a group norm, which stays channels-last. Centring first keeps it accurate."""
     return F.group_norm(values.sub_(values.mean((2, 3), keepdim=True)), values.shape[1])
 
 
 def _by_rows(convolution: nn.Conv2d, values: Tensor) -> Tensor:
-    """One output channel fills one lane of a vector, so each row of the kernel is made a channel."""
+    """Convolve to one channel, with each kernel row as a channel of its own to fill more SIMD lanes."""
     kernel, height = convolution.weight[0].transpose(0, 1).unsqueeze(2), values.shape[2]
     rows = F.conv2d(values, kernel, padding=convolution.padding)
     assert convolution.bias is not None
@@ -73,10 +73,10 @@ def _by_rows(convolution: nn.Conv2d, values: Tensor) -> Tensor:
 
 
 def _at_points(terms: int) -> Tensor:
-    """(36,terms²): evaluates a polynomial of two variables on a 6×6 grid.
+    """Return the (36,terms²) matrix that evaluates a polynomial of two variables on a 6×6 grid.
 
-    The last point is infinity. These five round no worse than the direct sum does, where the usual
-    0, ±1 and ±2 lose two bits more.
+    The sixth point is infinity. With these five finite points the rounding error is no worse than a
+    direct convolution's, whereas the usual 0, ±1 and ±2 lose two more bits.
     """
     points = torch.tensor([0, 0.625, -0.625, 1.5, -1.5], dtype=torch.float64)
     powers = torch.cat([points[:, None] ** torch.arange(terms), torch.eye(terms)[-1:]])
@@ -84,7 +84,7 @@ def _at_points(terms: int) -> Tensor:
 
 
 class _Winograd:
-    """F(4×4, 3×3): a tile of 16 outputs takes 36 products instead of 144."""
+    """Winograd convolution F(4×4, 3×3): a tile of 16 outputs takes 36 products instead of 144."""
 
     def __init__(self, weight: Tensor) -> None:
         self._before, self._after = _at_points(6).inverse().T.float(), _at_points(4).T.float()

@@ -1,4 +1,4 @@
-"""DLoc's three parts. Layers keep the positions that the authors' weights name."""
+"""DLoc's encoder and two decoders. Layers keep the indices that they have in the authors' weights."""
 
 from torch import Tensor, nn
 
@@ -49,7 +49,7 @@ def encoder(access_points: int, width: int) -> Part:
 def decoder(outputs: int, width: int, blocks: int) -> Part:
     last = _conv(width, outputs, 7)
     assert last.bias is not None
-    # Maps are nearly all zero. From 0.5, the first steps would push the sigmoid to where it is flat.
+    # Maps are nearly all zero. If outputs began at 0.5, the first steps would saturate the sigmoid.
     nn.init.constant_(last.bias, -3)
     return Part(
         *(Block(4 * width) for _ in range(blocks)),

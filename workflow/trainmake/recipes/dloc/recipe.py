@@ -18,7 +18,7 @@ _LARGE_MAP = 10_000
 
 
 def read_parts(folder: Path, epoch: str) -> State:
-    """The authors' folder of state dicts, one a part, in any of its three layouts."""
+    """Merge the authors' state dicts, one file for each part, from any of their three folder layouts."""
     state: State = {}
     for part in ("encoder", "decoder", "offset_decoder"):
         file = f"{epoch}_net_{part}.pth"

@@ -24,9 +24,9 @@ class DLocSettings(DLocPhase, OwnNetwork, TrainedSettings):
     data: str
     """A `dloc` dataset."""
     width: int = Field(64, ge=1, le=512)
-    """The first layer's channels. Given weights bring their own."""
+    """The first layer's channels. With `weights` or `init_from`, the weights set the width."""
     epoch: str = "best"
-    """Which files to take from a folder of weights."""
+    """Which epoch's files to take from a folder of weights."""
 
     def ignored(self, config: Config) -> dict[str, str]:
         ignored = super().ignored(config) | self.unused_by_network("width")

@@ -1,1 +1,1 @@
-"""What the recipes that fine-tune an image network share: its body, its rates and its views."""
+"""What the fine-tuning recipes share: the network's body, its learning rates and its augmentation."""

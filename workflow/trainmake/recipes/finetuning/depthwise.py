@@ -1,8 +1,8 @@
 """Depthwise convolutions wider than 3, with a faster backward pass on a CPU.
 
-oneDNN has a fast kernel for their weights' gradient only up to a width of 3, so a wider filter's is
-found in strips. That is twice as fast in fp32 and ten times in bf16, where it was over half of an
-EfficientNet's step.
+oneDNN has a fast kernel for the weight gradient only up to a width of 3, so a wider filter's gradient
+is computed in strips. Strips are twice as fast in fp32 and ten times in bf16, where this gradient
+took over half of an EfficientNet's step.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,7 @@ Pair = tuple[int, int]
 
 
 class _Depthwise(torch.autograd.Function):
-    """(B,C,H,W) maps and (C,1,h,w) filters."""
+    """A depthwise convolution of (B,C,H,W) maps with (C,1,h,w) filters."""
 
     @staticmethod
     def forward(ctx: Any, maps: Tensor, filters: Tensor, stride: Pair, padding: Pair) -> Tensor:
@@ -39,7 +39,7 @@ class _Depthwise(torch.autograd.Function):
             strips.append(conv2d_weight(seen, shape, gradient, ctx.stride, groups=channels))
         of_maps = None
         if ctx.needs_input_grad[0]:
-            if max(ctx.stride) > 1:  # bf16 has no fast kernel for this either
+            if max(ctx.stride) > 1:  # bf16 has no fast kernel for a strided input gradient
                 filters, gradient = filters.float(), gradient.float()
             of_maps = conv2d_input(
                 maps.shape, filters, gradient, ctx.stride, ctx.padding, groups=channels
@@ -48,7 +48,7 @@ class _Depthwise(torch.autograd.Function):
 
 
 class InStrips(TorchFunctionMode):
-    """While it is entered, such convolutions on a CPU are trained in that way."""
+    """A context in which wide depthwise convolutions on a CPU compute their weight gradient in strips."""
 
     def __torch_function__(
         self,

@@ -1,10 +1,10 @@
-"""A body that gives one vector an image, and a linear head."""
+"""A body that gives one vector for each image, and a linear head."""
 
 from torch import Tensor, nn
 
 
 def convolutions(width: int) -> nn.Sequential:
-    """The built-in body, from (B,3,S,S) to (B,8·width)."""
+    """Return the built-in body, from (B,3,S,S) to (B,8·width)."""
     layers, channels = nn.Sequential(), 3
     for factor, stride in ((1, 2), (2, 2), (2, 1), (4, 2), (4, 1), (8, 2)):
         layers.append(nn.Conv2d(channels, factor * width, 3, stride, 1, bias=False))
@@ -14,7 +14,7 @@ def convolutions(width: int) -> nn.Sequential:
 
 class Headed(nn.Module):
     def __init__(self, body: nn.Module, width: int | None, outputs: int) -> None:
-        """A body with no `width` is a user's own, and gives the outputs itself."""
+        """`width` is None for a user's own body, which gives the outputs itself and needs no head."""
         super().__init__()
         self.body = body
         # Without the norm, the head's best rate would depend on the scale of the body's outputs.
@@ -22,10 +22,10 @@ class Headed(nn.Module):
         self.head = nn.Linear(width, outputs) if width else nn.Identity()
 
     def forward(self, images: Tensor, headless: bool = False) -> Tensor:
-        """With `headless`, what the head would be given."""
+        """Return the outputs, or with `headless` the normalised features that the head takes."""
         features: Tensor = self.norm(self.body(images))
         return features if headless else self.finished(self.head(features))
 
     def finished(self, outputs: Tensor) -> Tensor:
-        """The head's outputs as the task wants them."""
+        """Convert the head's outputs to the task's scale. Subclasses calibrate or restore units here."""
         return outputs

@@ -21,9 +21,9 @@ SettingsT = TypeVar("SettingsT", bound=FineTuningSettings)
 PhaseT = TypeVar("PhaseT", bound=FineTuningPhase)
 NetworkT = TypeVar("NetworkT", bound=Headed)
 _HEAD_RATE = 5000
-"""Adam moves every weight of the head alike, so a step moves an output in proportion to their number."""
+"""The head's rate multiple is this over its input width, since Adam's steps add up across the inputs."""
 _TRAINED_SIDE = 0.8
-"""Crops show things larger than whole photos do. A wider gap in size than this spoils deep networks."""
+"""The training size over `image_size`, to offset the zoom of crops. A smaller ratio hurts deep networks."""
 
 
 class FineTuning(PhotoRecipe[SettingsT, PhaseT, NetworkT, TaskT]):
@@ -31,7 +31,7 @@ class FineTuning(PhotoRecipe[SettingsT, PhaseT, NetworkT, TaskT]):
     input_columns = ("images",)
 
     def body(self, count: int, what: str) -> tuple[nn.Module, int | None]:
-        """The body, and the width of its vectors. A user's own body gives the `count` outputs itself."""
+        """Return the body and its feature width. The width is None for a user's body with `count` outputs."""
         settings = self.settings
         if settings.is_pretrained:
             return self.pretrained()
@@ -55,7 +55,7 @@ class FineTuning(PhotoRecipe[SettingsT, PhaseT, NetworkT, TaskT]):
                 loading.tried(body.backbone, self.train_size(network, cast(PhaseT, each)))
 
     def learns_unlabelled(self, phase: PhaseT) -> bool:
-        """Whether photos without a target have something else to learn from."""
+        """Return whether photos without a target are trained on too, for example from a teacher."""
         return False
 
     def training_rows(self, phase: PhaseT) -> Table:
@@ -95,7 +95,7 @@ class FineTuning(PhotoRecipe[SettingsT, PhaseT, NetworkT, TaskT]):
     def training_pass(
         self, network: NetworkT, images: Tensor, phase: PhaseT
     ) -> tuple[Tensor, Tensor]:
-        """The body's features and the head's outputs, with the phase's frozen layers and dropout."""
+        """Return the body's features and the head's outputs, with the phase's frozen layers and dropout."""
         for layer in self._frozen(network, phase):
             layer.training = False
         for layer in network.body.modules() if self.settings.is_pretrained else ():

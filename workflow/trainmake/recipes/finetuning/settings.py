@@ -28,7 +28,7 @@ class FineTuningPhase(ViewSettings, Phase):
     dropout: float = Field(0.3, ge=0, lt=1)
     """The share of the head's inputs that each step drops. Without a pretrained network its default is 0."""
     train_size: int | None = Field(None, ge=8, le=1024)
-    """The side at which crops are trained on. By default it is `image_size`, or four fifths of that for a pretrained convolutional network."""
+    """The side in pixels of the training crops. By default it is `image_size`, or four fifths of `image_size` for a pretrained convolutional network."""
 
 
 class FineTuningSettings(FineTuningPhase, TrainedSettings):
@@ -39,11 +39,11 @@ class FineTuningSettings(FineTuningPhase, TrainedSettings):
     data: str
     """An `images` or `coco` dataset."""
     network: UserPath | None = None
-    """A timm or transformers network, by its Hugging Face name or folder, or `file.py:factory`. `null` is a small built-in one."""
+    """A timm or transformers network, by its Hugging Face name or folder, or `file.py:factory`. `null` is a small built-in network."""
     revision: str | None = None
     """A Hugging Face branch, tag or commit. It is resolved once and then kept."""
     stages: PositiveInt | None = None
-    """Keep only this many of that network's first stages, or of a transformer's blocks."""
+    """Keep only this many of a pretrained network's first stages, or of a transformer's blocks."""
     network_args: dict[str, Any] = {}
     """Keyword arguments of a factory, which returns a module from images to the outputs."""
     width: int = Field(24, ge=2, le=512)
@@ -59,7 +59,7 @@ class FineTuningSettings(FineTuningPhase, TrainedSettings):
     def implied_defaults(cls, entry: Mapping[str, Any]) -> dict[str, Any]:
         if (network := entry.get("network")) and not is_code(str(network)):
             return {}
-        # A network that starts from nothing trains at `image_size`, so its crops must be most of the photo.
+        # A network trained from scratch trains at `image_size`, so its crops must show most of the photo.
         return {"lr": 4e-3, "dropout": 0.0, "min_crop": 0.6, "max_crop": 1.0}
 
     def ignored(self, config: Config) -> dict[str, str]:

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 
 def _bicubic_kernels() -> Tensor:
-    """(12,3,5,5): enlarging by 2 as a convolution, ahead of a pixel shuffle."""
+    """Return the (12,3,5,5) kernels that, followed by a pixel shuffle, enlarge bicubically by 2."""
     impulses = torch.eye(25).reshape(25, 1, 5, 5)
     taps = F.interpolate(impulses, scale_factor=2, mode="bicubic")[:, 0, 4:6, 4:6].reshape(25, 4)
     return torch.einsum("tp,cd->cpdt", taps, torch.eye(3)).reshape(12, 3, 5, 5)

@@ -19,7 +19,7 @@ from trainmake.train.weights import State
 
 
 def edges(images: Tensor) -> Tensor:
-    """The magnitude of the 3×3 Sobel responses of the channel mean, zero padded. (B,H,W)."""
+    """Return the (B,H,W) magnitude of the 3×3 Sobel gradient of the channel mean, zero padded."""
     grey = F.pad(images.mean(1), (1, 1, 1, 1))
     across, down = grey[:, :, 2:] - grey[:, :, :-2], grey[:, 2:] - grey[:, :-2]
     gx = across[:, :-2] + 2 * across[:, 1:-1] + across[:, 2:]
@@ -28,7 +28,6 @@ def edges(images: Tensor) -> Tensor:
 
 
 def psnr(drawn: Tensor, frame: Tensor) -> Tensor:
-    """The PSNR of each drawn frame against the true one, in dB."""
     return -10 * torch.log10((drawn.clamp(0, 1) - frame).square().mean((1, 2, 3)).clamp_min(1e-10))
 
 
@@ -37,7 +36,7 @@ def bicubic(hint: Tensor, state: Tensor) -> Tensor:
 
 
 def scaled(batch: Batch, phase: FramesPhase | None) -> tuple[Tensor, Tensor]:
-    """Hints and frames in [0,1], at the phase's size."""
+    """Return the batch's hints and frames in [0,1], reduced by the phase's `downscale`."""
     hint, frame = to_unit(batch["hint"]), to_unit(batch["frame"])
     if (side := phase.downscale if phase else None) is None or side == 1:
         return hint, frame

@@ -20,7 +20,7 @@ def eager(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 
 
 def blocked(block: int) -> Attend:
-    """Ordinary operators only: `block` queries at a time."""
+    """Return an attention function of ordinary operators that takes `block` queries at a time."""
 
     def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         q = (q * int(q.shape[-1]) ** -0.5).transpose(1, 2)
@@ -36,9 +36,9 @@ def blocked(block: int) -> Attend:
 
 
 def blocked_in_turn(block: int) -> Attend:
-    """The same for XNNPACK, whose lowering would put every block's scores in memory at once.
+    """Return blocked attention for XNNPACK, which would otherwise hold every block's scores at once.
 
-    Each block is made to depend on the one before. `@` would add copies that split the delegate.
+    Each block is made to depend on the one before. Unlike `bmm`, `@` adds copies that split the delegate.
     """
 
     def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
@@ -57,6 +57,6 @@ def blocked_in_turn(block: int) -> Attend:
 
 
 def custom_sdpa() -> Attend:
-    """ExecuTorch's tiled kernel, which the app must link."""
+    """Return ExecuTorch's tiled attention kernel, which the app must link."""
     importlib.import_module("executorch.extension.llm.custom_ops.custom_ops")
     return lambda q, k, v: torch.ops.llama.custom_sdpa(q, k, v, 0, None, 0.0, False)

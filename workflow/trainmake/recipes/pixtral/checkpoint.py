@@ -1,4 +1,4 @@
-"""A published checkpoint: its sizes, its vision tensors, and what transformers makes of them."""
+"""Read a published checkpoint's sizes and vision tensors, and compute transformers' reference output."""
 
 import json
 import re
@@ -63,7 +63,7 @@ def sizes_of(config: Any) -> Sizes:
 
 
 def read_vision(folder: Path) -> State:
-    """The vision tensors in fp32, under one naming. The language model is never read."""
+    """Read the vision tensors in fp32, with their prefixes unified. The language model is never read."""
     index = folder / "model.safetensors.index.json"
     names = ["model.safetensors"]
     if index.exists():
@@ -85,7 +85,7 @@ def read_vision(folder: Path) -> State:
 
 
 def reference_features(config: Any, state: State, pixels: Tensor) -> Tensor:
-    """transformers' `get_image_features`, with just these tensors, strictly and in fp32."""
+    """Run transformers' `get_image_features` in fp32, with only the vision tensors, loaded strictly."""
     with torch.device("meta"):
         model = transformers.AutoModel.from_config(config, dtype=torch.float32)
     for part, aliases in _PARTS.items():

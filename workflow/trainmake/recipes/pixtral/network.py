@@ -39,7 +39,7 @@ class RMSNorm(nn.Module):
 
 
 def rotary_angles(sizes: Sizes, rows: int, columns: int) -> Tensor:
-    """(1,patches,1,head/2): rows take the even frequencies, and columns the odd."""
+    """Return (1,patches,1,head/2) angles. Rows take the even frequencies, and columns the odd."""
     head = sizes.hidden // sizes.heads
     frequencies = 1 / sizes.theta ** (torch.arange(0, head, 2).float() / head)
     grid = torch.meshgrid(torch.arange(rows), torch.arange(columns), indexing="ij")

@@ -25,7 +25,7 @@ _TOLERANCE = 1e-4
 
 
 def trial_page(height: int, width: int) -> Array:
-    """(1,3,H,W): text above and noise below, so that one slow pass tries both."""
+    """Return a (1,3,H,W) test page, text above and noise below, so that one slow pass checks both."""
     random, page = np.random.default_rng(0), Image.new("RGB", (width, height), "white")
     lines = (
         "".join(random.choice(list("etaoinshrdlu0123  "), width // 6))
@@ -49,7 +49,7 @@ class Pixtral(Recipe[PixtralSettings, Phase, VisionEncoder]):
             return self._read(folder)
 
     def _read(self, folder: Path) -> tuple[VisionEncoder, dict[str, Any]]:
-        from trainmake.recipes.pixtral import checkpoint  # exports do without transformers
+        from trainmake.recipes.pixtral import checkpoint  # exports need no transformers
 
         place = f"models.{self.context.name}"
         config = checkpoint.read_config(folder)

@@ -30,7 +30,7 @@ class PixtralSettings(ModelSettings):
     """Queries that blocked attention takes at a time."""
 
     def export_revision(self, config: Config) -> int:
-        # The first release's blocked `.pte` held a layer's scores whole.
+        # The first release's blocked `.pte` kept all of a layer's attention scores in memory.
         return 2 if self.attention == "blocked" else 1
 
     def needs(self, config: Config) -> dict[str, Need]:

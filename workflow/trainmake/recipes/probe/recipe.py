@@ -27,7 +27,7 @@ from trainmake.train.weights import State
 
 
 def _threads_for(features: Array) -> AbstractContextManager[object]:
-    """Threads cost small fits more than they give."""
+    """Limit a small fit to one thread, because more threads would slow it down."""
     return threadpool_limits(1 if features.size < 5_000_000 else None)
 
 
@@ -123,7 +123,7 @@ class Probe(PhotoRecipe[ProbeSettings, Phase, nn.Module, Classification]):
             [found[row] for row in sorted(found)], copies, records, self.photos, folder
         )
 
-    # With its backbone
+    # From photos to outputs, through the backbone
 
     def squashing(self) -> imagefile.Preprocessing:
         return loading.squashing(self.context.inputs["features_train"].meta.settings)

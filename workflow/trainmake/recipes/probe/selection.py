@@ -16,7 +16,7 @@ from trainmake.tasks.classification.scores import Classes
 
 _SELECTION_ROWS = 20_000
 _CERTAIN = 20.0
-"""The logit of a class that is in every training row, or negated in none."""
+"""The bias of a class that every training row has. A class that no row has gets its negative."""
 
 
 def _regressions(
@@ -37,7 +37,7 @@ def fit(
     top_k: int | None,
     multilabel: bool,
 ) -> tuple[Array, Array]:
-    """For each penalty, weights (P,classes,D) and biases (P,classes) that take raw features."""
+    """Fit each of P penalties. Return (P,classes,D) weights and (P,classes) biases for raw features."""
     mean, deviation = features.mean(0), np.maximum(features.std(0), 1e-6)
     standard = (features - mean) / deviation
     weights = np.zeros((len(penalties), target.shape[1], features.shape[1]))
@@ -56,7 +56,7 @@ def fit(
                 weights[number, place, channels] = model.coef_[0]
                 biases[number, place] = model.intercept_[0]
     elif len(varied):
-        # For two classes scikit-learn fits one logit, which is shared out here.
+        # For two classes scikit-learn fits one logit, so each class gets half, with opposite signs.
         share = np.array([[-0.5], [0.5]]) if len(varied) == 2 else np.ones((1, 1))
         for number, model in enumerate(_regressions(standard, target.indices, penalties)):
             weights[number, varied] = share * model.coef_
@@ -66,7 +66,7 @@ def fit(
 
 
 def folds(groups: Sequence[str | None], count: int) -> Iterator[tuple[Array, Array]]:
-    """The positions inside and outside each fold. A group is on one side, as it is in the splits."""
+    """Return each fold's training and held-out positions. A group is never split between the two."""
     names = [f"in {group}" if group else str(place) for place, group in enumerate(groups)]
     if any(groups) and len(set(names)) > 1:
         return GroupKFold(min(count, len(set(names)))).split(names, groups=names)
@@ -81,7 +81,7 @@ def cross_validate(
     settings: ProbeSettings,
     seed: int,
 ) -> dict[float, float]:
-    """Each penalty's mAP, or for one class a photo its log-likelihood, which ties less than accuracy."""
+    """Score each penalty: by mAP if multilabel, else by log-likelihood, which ties less than accuracy."""
     penalties = sorted(set(settings.penalties), reverse=True)
     rows = np.random.default_rng(seed).permutation(len(features))[:_SELECTION_ROWS]
     scores = []
@@ -106,7 +106,7 @@ def out_of_fold(
     penalty: float,
     seed: int,
 ) -> Iterator[tuple[Array, Array]]:
-    """Each fold's rows, and their logits from a probe that was fitted to the other folds."""
+    """Yield each fold's rows, and their logits from a probe that was fitted to the other folds."""
     rows = np.random.default_rng(seed).permutation(len(features))
     for inside, outside in folds([groups[row] for row in rows], settings.folds):
         known = rows[inside]

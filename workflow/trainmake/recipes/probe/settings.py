@@ -25,7 +25,7 @@ class ProbeSettings(ModelSettings):
     """Scale the logits so that confidence matches accuracy on the val split."""
 
     def published_files(self) -> tuple[str, ...]:
-        # Only a calibrated probe is sure not to come from the first release, which wrote neither.
+        # The first release wrote neither file, and only a calibrated probe is sure to be newer.
         return (*self.extra_files, *("predictions.csv", "suspects.csv") * self.calibrate)
 
     def image_needs(self, config: Config) -> dict[str, Need]:

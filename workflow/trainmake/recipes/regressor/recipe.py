@@ -13,11 +13,11 @@ from trainmake.tasks.regression.task import Regression
 from trainmake.train.weights import State
 
 _QUADRATIC_WITHIN = 0.1
-"""In spreads. Beyond this the loss is the absolute error, which is the score, and minds outliers little."""
+"""The smooth L1 loss's beta, in spreads. Larger errors count linearly, like the score, to resist outliers."""
 
 
 class Rescale(nn.Module):
-    """From spreads around the median to the table's own units."""
+    """Converts standardised values, in spreads from the median, to the dataset's own units."""
 
     median: Tensor
     spread: Tensor
@@ -32,7 +32,7 @@ class Rescale(nn.Module):
 
 
 class Network(Headed):
-    """(B,3,S,S) in [0,1] to (B,T) values. The head works in spreads, so one rate suits any units."""
+    """(B,3,S,S) in [0,1] to (B,T) values. The head predicts standardised values, so one rate suits all."""
 
     rescale: nn.Module
 
@@ -46,7 +46,7 @@ class Regressor(FineTuning[RegressorSettings, RegressorPhase, Network, Regressio
         network = Network(*self.body(count, "values"), count)
         network.rescale = Rescale(self.task)
         for parameter in network.head.parameters():
-            nn.init.zeros_(parameter)  # so it starts as the baseline
+            nn.init.zeros_(parameter)  # an untrained network then predicts the median
         return network.to(memory_format=self.hardware.layout)
 
     def train_size(self, network: Network, phase: RegressorPhase) -> int:
@@ -63,6 +63,6 @@ class Regressor(FineTuning[RegressorSettings, RegressorPhase, Network, Regressio
         return {"loss": (errors * wanted.isfinite()).mean()}
 
     def deployable(self, network: Network) -> Deployable:
-        """int8 has one range for all of a layer's outputs, so the units are restored after it, in float."""
+        """Restore the units in float after the network, as int8 gives a layer's outputs one shared range."""
         rescale, network.rescale = network.rescale, nn.Identity()
         return dataclasses.replace(super().deployable(network), rescale=rescale)

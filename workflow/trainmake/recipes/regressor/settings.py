@@ -12,11 +12,11 @@ class RegressorPhase(FineTuningPhase):
     min_crop: float = Field(0.9, gt=0, le=1)
     """The least share of a photo's area that a view shows."""
     max_crop: float = Field(1.0, gt=0, le=1)
-    """The greatest share."""
+    """The greatest share of a photo's area that a view shows."""
     dropout: float = Field(0.0, ge=0, lt=1)
     """The share of the head's inputs that each step drops."""
     train_size: int | None = Field(None, ge=8, le=1024)
-    """The side at which views are trained on. By default it is `image_size`."""
+    """The side in pixels of the training views. By default it is `image_size`."""
 
 
 class RegressorSettings(RegressorPhase, FineTuningSettings):

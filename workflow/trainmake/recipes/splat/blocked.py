@@ -1,7 +1,7 @@
 """The factored renderer for training on a CPU, with its backward pass written by hand.
 
-Autograd walks a dozen batch-sized arrays through main memory. This works on a few pictures at a
-time, which stay in the cache. And since a wave is exp(s·d² + i·k·d) with d = t - p, the gradients
+Autograd moves a dozen batch-sized arrays through main memory. This renderer takes a few pictures at a
+time, which fit the CPU's cache. Since a wave is exp(s·d² + i·k·d) with d = t - p, the gradients
 of s, k and p are sums over t weighted by 1, t and t², which one small product gives for all packets.
 """
 
@@ -28,7 +28,7 @@ def _blocks(batch: int, size: int, count: int) -> list[slice]:
 
 
 def _pairs(values: Tensor) -> Tensor:
-    """(…,N) complex as (…,2N) real."""
+    """View (…,N) complex values as (…,2N) real values."""
     return torch.view_as_real(values).flatten(-2)
 
 
@@ -37,7 +37,7 @@ def _complex(pairs: Tensor) -> Tensor:
 
 
 def _coloured(y: Tensor, colour: Tensor) -> Tensor:
-    """(B,S,N) and (B,3,N) to (B,3S,2N)."""
+    """Multiply (B,S,N) complex waves by (B,3,N) complex colours, giving (B,3S,2N) real values."""
     return _pairs(y[:, None] * colour[:, :, None]).flatten(1, 2)
 
 
@@ -65,7 +65,7 @@ class _Sum(torch.autograd.Function):
         centre, k, falloff, colour, line = ctx.saved_tensors
         batch, size, count = len(k), len(line), k.shape[2]
         gradient = gradients[0].reshape(batch, 3 * size, size).contiguous()
-        # Powers about the middle lose the fewest digits when they are moved to a packet's centre.
+        # Moments about the picture's middle lose the fewest digits when shifted to a packet's centre.
         powers = torch.stack([(line - 0.5) ** power for power in range(3)])
         along_x, along_y = [], []
         for part, waves in zip(_blocks(batch, size, count), ctx.waves, strict=True):

@@ -10,27 +10,27 @@ from trainmake.recipes.base import to_unit
 from trainmake.recipes.splat.network import LATENT
 
 _SEARCH_SIDE = 32
-"""The leading components are smooth, so they are sought in copies of this size."""
+"""The leading components are smooth, so the search for them uses photos reduced to this side."""
 _BLOCK_VALUES = 1 << 22
 
 
 def blocks(pixels: Tensor) -> list[Tensor]:
-    """(N,S,S,3) uint8 in parts that are small enough to hold as floats."""
+    """Split (N,S,S,3) uint8 photos into blocks that are small enough to convert to floats."""
     return list(pixels.split(max(_BLOCK_VALUES // pixels[0].numel(), 1)))
 
 
 @dataclass(frozen=True)
 class Components:
     mean: Tensor
-    """(3,S,S)."""
+    """(3,S,S): the mean photo."""
     axes: Tensor
     """(K,3,S,S), orthonormal. K is 128 unless there are fewer photos or pixels than that."""
     deviations: Tensor
-    """(K,): the spread of the photos along each axis."""
+    """(K,): the standard deviation of the photos along each axis."""
 
     @classmethod
     def fit(cls, pixels: Tensor) -> "Components":
-        """From (N,S,S,3) uint8 photos. It draws from torch's generator."""
+        """Fit the components of (N,S,S,3) uint8 photos, using torch's global random generator."""
         side = min(pixels.shape[1], _SEARCH_SIDE)
         small = torch.cat(
             [F.adaptive_avg_pool2d(to_unit(p), side).flatten(1) for p in blocks(pixels)]
@@ -38,8 +38,8 @@ class Components:
         small -= small.mean(0)
         rank = min(LATENT + 64, *small.shape)
         scores = torch.svd_lowrank(small, rank, niter=3)[0]
-        # The full-size pictures that go with those scores span the components. Within that span
-        # they are then found exactly.
+        # Weighting the full-size photos by the small copies' scores gives a subspace that holds the
+        # components. An exact SVD within that subspace then finds them.
         mean = sum((to_unit(part).sum(0) for part in blocks(pixels)), torch.zeros(())) / len(pixels)
         span, done = torch.zeros(rank, mean.numel()), 0
         for part in blocks(pixels):
@@ -51,7 +51,7 @@ class Components:
         return cls(mean, axes, strengths[:LATENT] / len(pixels) ** 0.5)
 
     def codes(self, images: Tensor) -> Tensor:
-        """(B,3,S,S) in [0,1] to (B,K)."""
+        """Project (B,3,S,S) images in [0,1] onto the axes, giving (B,K)."""
         return (images - self.mean).flatten(1) @ self.axes.flatten(1).T
 
     def reconstruct(self, images: Tensor) -> Tensor:

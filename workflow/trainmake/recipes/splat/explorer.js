@@ -13,7 +13,7 @@ class Decoder {
     this.layers = layers.map(({ weight, bias }) => ({ weight: floats(weight), bias: floats(bias) }));
   }
 
-  // Packet n's width and frequency, as recipes/splat/shapes.py has them.
+  // Return packet n's width and frequency, as recipes/splat/shapes.py computes them.
   shape(r, n) {
     const q = this.constantQ;
     if (!q) return [0.012 + 0.14 * sigmoid(r[2]), 1 + 15 * sigmoid(r[4])];

@@ -28,7 +28,7 @@ _HTML = Markup("""
 def _constant_q(file: Any) -> dict[str, Any] | None:
     if "ren.constant_q" not in file.keys():  # noqa: SIM118 (it is no dict)
         return None
-    # Only torch's own generator can deal the packets to their bands.
+    # The `permute` band mode needs torch's random generator, so the page cannot assign the bands.
     from trainmake.recipes.splat.shapes import ConstantQShapes
 
     settings = ConstantQ.model_validate_json(file.get_tensor("ren.constant_q").tobytes())
@@ -42,7 +42,7 @@ def _constant_q(file: Any) -> dict[str, Any] | None:
 
 
 def explorer(name: str, folder: Path) -> tuple[Markup, Markup]:
-    """The model's part of the page, and a script that all explorers share."""
+    """Return the model's HTML for the report, and the script that all explorers share."""
     with safetensors.safe_open(folder / "model.safetensors", "np") as file:
 
         def packed(name: str) -> str:

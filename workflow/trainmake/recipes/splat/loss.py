@@ -1,4 +1,4 @@
-"""The terms of the loss, and the views of the photos that it is taken on."""
+"""The splat's loss terms, and the augmentation of its training photos."""
 
 import torch
 from torch import Tensor
@@ -18,7 +18,7 @@ def floater(packets: Packets, sigma: float = 0.03) -> Tensor:
 
 
 def detail(images: Tensor) -> Tensor:
-    """(B,1,S,S): each pixel's gradient magnitude, as a share of the largest in its photo."""
+    """Return (B,1,S,S): each pixel's gradient magnitude, as a share of the largest in its photo."""
     grey = F.pad(images.mean(1, keepdim=True), (0, 1, 0, 1), mode="replicate")
     here = grey[..., :-1, :-1]
     magnitude = torch.hypot(grey[..., :-1, 1:] - here, grey[..., 1:, :-1] - here)
@@ -26,7 +26,7 @@ def detail(images: Tensor) -> Tensor:
 
 
 def moved(pixels: Tensor, phase: SplatPhase) -> Tensor:
-    """(B,S,S,3) photos, each turned and shifted at random as far as the phase allows."""
+    """Rotate and shift (B,S,S,3) photos at random, as far as the phase allows."""
     count, size, device = len(pixels), pixels.shape[1], pixels.device
     if phase.rotations:
         turns = torch.randint(4, (count, 1, 1, 1), device=device)
@@ -34,7 +34,7 @@ def moved(pixels: Tensor, phase: SplatPhase) -> Tensor:
         pixels = torch.where(turns >= 2, pixels.flip(1, 2), pixels)
     if reach := round(phase.shift * size):
         shifts = torch.randint(-reach, reach + 1, (2, count, 1), device=device)
-        # What a shift uncovers is the picture's own mirror image.
+        # The border that a shift uncovers is filled by reflection.
         y, x = size - 1 - (size - 1 - (torch.arange(size, device=device) + shifts).abs()).abs()
         pixels = pixels[
             torch.arange(count, device=device)[:, None, None], y[:, :, None], x[:, None]

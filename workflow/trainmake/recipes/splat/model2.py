@@ -15,7 +15,7 @@ from trainmake.train.weights import State
 
 
 def read(path: Path) -> State:
-    """The state dict of a `model2.pt`, or of any weights file of ours."""
+    """Read the state dict from a `model2.pt`, or from any weights file that trainmake wrote."""
     state, extra = weights.read(path)
     if not extra.get("qmode") or "ren.GX" not in state:
         return state

@@ -22,7 +22,7 @@ class Halving(nn.Conv2d):
     def forward(self, values: Tensor) -> Tensor:
         if values.shape[-1] > 8 or not values.is_cpu or values.dtype != torch.bfloat16:
             return super().forward(values)
-        # On so small a map, oneDNN's bf16 convolution runs at half the rate of its matmul.
+        # On maps this small, oneDNN's bf16 convolution runs at half the speed of its matmul.
         batch, _, _, side = values.shape
         after, cells = 1 - side % 2, side // 2 + 1
         padded = nn.functional.pad(values.permute(0, 2, 3, 1), (0, 0, 1, after, 1, after))
@@ -63,7 +63,7 @@ class Decoder(nn.Module):
         )
 
     def forward(self, z: Tensor) -> Tensor:
-        """(B,128) to (B,N,11)."""
+        """Map (B,128) codes to (B,N,11) raw packet parameters."""
         return self.net(z).reshape(-1, self.packets, 11)
 
 
@@ -95,7 +95,7 @@ class Renderer(nn.Module):
         return unpack(raw, self.anchor_logit, self.shapes)
 
     def forward(self, raw: Tensor) -> tuple[Tensor, Packets]:
-        """(B,N,11) to (B,3,S,S), always in fp32."""
+        """Return the (B,3,S,S) pictures and the packets of (B,N,11) raw parameters, always in fp32."""
         with torch.autocast(raw.device.type, enabled=False):
             packets = self.packets(raw.float())
             by_hand = raw.device.type == "cpu" and not torch.compiler.is_compiling()
@@ -112,7 +112,7 @@ class Autoencoder(nn.Module):
         self.ren = Renderer(size, packets, self.constant_q)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Packets, Tensor, Tensor]:
-        """The picture, its packets, and the code's mean and log variance. Only training adds noise."""
+        """Return the picture, its packets, and the code's mean and log variance. Only training adds noise."""
         mu, logvar = self.enc(image)
         z = mu + torch.randn_like(mu) * torch.exp(0.5 * logvar) if self.training else mu
         return (*self.ren(self.dec(z)), mu, logvar)

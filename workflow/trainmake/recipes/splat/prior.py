@@ -8,17 +8,17 @@ from torch import Tensor, nn
 from trainmake.recipes.splat.network import LATENT, Autoencoder
 
 _WIDEST = 1.15
-"""The strongest axes are widened, to give back the variety that the others lose."""
+"""The scale of the strongest axes, above 1 to make up for the variety lost by narrowing the others."""
 _NARROWEST = 0.15
-"""It keeps a photo's code, which is widened to match, within the norm that viewers allow."""
+"""The least scale of an axis. Photos' codes grow by its inverse, and must stay in viewers' norm limit."""
 
 
 @torch.no_grad()
 def fit_prior(model: Autoencoder, images: Iterable[Tensor], axes: int | None = None) -> None:
-    """Fold z → m + C^½·z into the decoder and its inverse into `fc_mu`. Reconstructions stay.
+    """Fold z → m + C^½·z into the decoder and its inverse into `fc_mu`. Reconstructions are unchanged.
 
-    In a photo the weak axes of the code add up to edges, but drawn independently they are only
-    mottling. With `axes`, the prior is narrowed along those that follow the strongest that many.
+    In a photo the weak axes of the code add up to edges, but drawn independently they only mottle a
+    sample. With `axes`, the prior is narrowed along all but about that many of the strongest axes.
     """
     count, total, products = 0, torch.zeros(LATENT).double(), torch.zeros(LATENT, LATENT).double()
     for image in images:

@@ -35,11 +35,11 @@ from trainmake.train.weights import State
 _LARGEST_Z_NORM = 170
 _SAMPLE_PHOTOS = 2048
 _SAMPLE_PIXELS = 2048 * 128**2
-"""Principal components are fitted to no more photos, nor pixels, than these."""
+"""The most photos, and the most pixels in all, to which principal components are fitted."""
 
 
 def diversity(images: Tensor) -> float:
-    """The mean squared difference between two of the pictures."""
+    """Return the expected mean squared difference between two of the pictures."""
     return 2 * float(images.var(0).mean()) if len(images) > 1 else 0.0
 
 
@@ -81,7 +81,7 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         return model2.read(path)
 
     def _views(self, *, flips: bool) -> Tensor:
-        """(N,S,S,3): a bounded sample of the training photos, on the CPU, and their mirror images."""
+        """Return a bounded (N,S,S,3) sample of training photos on the CPU, plus mirror images if `flips`."""
         table = self.table("train") or self.held_out
         most = min(max(_SAMPLE_PIXELS // self.settings.image_size**2, 2 * LATENT), _SAMPLE_PHOTOS)
         pixels = torch.from_numpy(table.take(sheets.spread(len(table), most))["images"])
@@ -135,7 +135,7 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         return {"loss": loss, "mse": mse, "kl": kl.sum(), "floater": thin}
 
     def compiles_faster_on_cpu(self, phase: SplatPhase) -> bool:
-        # With AVX2 it gains nothing, and a smaller step does not repay each chunk's loading.
+        # Compiling gains nothing with AVX2, and small steps do not repay loading the kernels each chunk.
         values = phase.batch * self.settings.image_size * self.settings.packets
         return bool(values >= 2_000_000 and torch.backends.cpu.get_cpu_capability() == "AVX512")
 
@@ -150,7 +150,7 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         return {"psnr": self._held_out_psnr(lambda batch: self.predict(network, batch))}
 
     def samples(self, network: Autoencoder, count: int) -> Tensor:
-        """(count,3,S,S): the pictures of some fixed codes from N(0,I)."""
+        """Return (count,3,S,S) pictures drawn from fixed codes from N(0,I)."""
         codes = torch.from_numpy(_normal(count)).to(self.hardware.device)
         return torch.cat([network.ren(network.dec(part))[0] for part in codes.split(64)])
 
@@ -168,7 +168,7 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
             fit_prior(network, images, self.settings.prior_axes)
 
     def linear_models(self) -> dict[str, Any]:
-        """How the mean image does on the held-out photos, and PCA with as many numbers as a code has."""
+        """Score two baselines on the held-out photos: the mean image, and PCA with the code's dimension."""
         train = self.table("train")
         sums = (to_unit(batch["images"]).sum(0) for batch in self.batches(train))
         mean = sum(sums, torch.zeros(())) / max(len(train), 1)
@@ -237,7 +237,7 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         )
 
     def deployable_part(self, network: Autoencoder, part: str) -> Deployable:
-        """The encoder, whose `z_latent` the decoder's export takes."""
+        """Describe the export of the encoder, whose `z_latent` the decoder's export takes."""
         if self.settings.data:
             inputs, preprocessing = self.arrays(self.held_out, 8), self.preprocessing()
         else:

@@ -18,11 +18,11 @@ Shapes = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 _FREE = FreeShapes()
 
 EXPONENT_FLOOR = -25.0
-"""Below this an envelope is 1e-11. Left to fall further, it ends in slow denormal products."""
+"""The least exponent of an envelope (about 1e-11). Smaller envelopes lead to slow denormal products."""
 
 
 class Packets(NamedTuple):
-    """Each is (B,1,N), except the coefficients `a` and `b`, which are (B,3,N)."""
+    """The parameters of N packets. Each field is (B,1,N), except the colours `a` and `b`: (B,3,N)."""
 
     x: Tensor
     y: Tensor
@@ -34,14 +34,14 @@ class Packets(NamedTuple):
 
 
 def anchor_logits(count: int) -> Tensor:
-    """(N,2): the logits of each packet's resting x and y."""
+    """Return (N,2): the logits of each packet's anchor x and y, on a square grid."""
     line = torch.linspace(0.08, 0.92, math.ceil(math.sqrt(count)))
     anchors = torch.cartesian_prod(line, line).reshape(-1, 2)[:count]
     return torch.log(anchors / (1 - anchors))
 
 
 def unpack(raw: Tensor, anchors: Tensor, shapes: Shapes = _FREE) -> Packets:
-    """`raw` is (B,N,11). Slices stand in for indexing, which exports as a Gather."""
+    """Turn (B,N,11) raw parameters into packets. Slices replace indexing, which exports as a Gather."""
     r, anchors = raw.transpose(1, 2).contiguous(), anchors.t().unsqueeze(0)
     centre, theta = torch.sigmoid(r[:, 0:2] + anchors), r[:, 3:4]
     sigma, frequency = shapes(r[:, 2:3], r[:, 4:5])
@@ -53,7 +53,7 @@ def unpack(raw: Tensor, anchors: Tensor, shapes: Shapes = _FREE) -> Packets:
 
 
 def render_dense(packets: Packets, line: Tensor, group: int = 8) -> Tensor:
-    """The definition: every packet on every pixel, `group` packets at a time. (B,3,S,S)."""
+    """The reference renderer: evaluate every packet at every pixel, `group` at a time, to (B,3,S,S)."""
     channels = [torch.zeros(1, 1, 1, device=line.device)] * 3
     for start in range(0, packets.x.shape[2], group):
         x, y, sigma, kx, ky, a, b = (
@@ -70,7 +70,7 @@ def render_dense(packets: Packets, line: Tensor, group: int = 8) -> Tensor:
 
 
 def render(packets: Packets, line: Tensor) -> Tensor:
-    """The factored form in plain operators, for exports and accelerators. (B,3,S,S)."""
+    """Render (B,3,S,S) pictures by the factored form, in plain operators for exports and accelerators."""
     size, count = int(line.shape[0]), int(packets.x.shape[2])
     falloff, column = -0.5 / (packets.sigma * packets.sigma), line.reshape(1, size, 1)
 

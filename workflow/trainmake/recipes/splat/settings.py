@@ -20,24 +20,24 @@ _Scales = Annotated[list[NonNegativeFloat], Field(min_length=1)]
 
 
 class ConstantQ(Settings):
-    """The keys have the names and meanings that they have in a `model2.pt` with `qmode`."""
+    """Settings of constant-Q packets. The keys match those of a `model2.pt` that has `qmode`."""
 
     q: PositiveFloat = 0.6
     """A packet's width σ, in wavelengths."""
     q_slack: float = Field(math.log(2), ge=0)
-    """How far the logarithm of a packet's width may stray from that."""
+    """How far the logarithm of a packet's width may stray from the width that `q` gives."""
     octaves: int = Field(5, ge=1, le=64)
-    """The bands into which the frequencies are divided."""
+    """The number of bands into which the frequencies are divided."""
     band_mode: Literal["striped", "interleave", "permute"] = "permute"
-    """How the packets are dealt to the bands: `striped`, `interleave` or `permute`."""
+    """How the packets are assigned to the bands: `striped`, `interleave` or `permute`."""
     sig_lo: PositiveFloat = 0.008
     """The least width, as a share of the picture's side."""
     sig_hi: PositiveFloat = 0.7
-    """The greatest width."""
+    """The greatest width, as a share of the picture's side."""
     gist_frac: float = Field(0.0, ge=0, le=1)
     """The share of the packets that are plain blobs, with no wave."""
     gist_sig_hi: PositiveFloat = 0.3
-    """The greatest width of those."""
+    """The greatest width of the plain blobs."""
     f_max: PositiveFloat | None = None
     """The highest frequency, in cycles a side: by default a quarter of `image_size`."""
 
@@ -48,7 +48,7 @@ class ConstantQ(Settings):
         return self
 
     def at(self, size: int) -> Self:
-        """The same, with `f_max` filled in for pictures of that side."""
+        """Return a copy with the default `f_max` filled in for pictures of side `size`."""
         return self.model_copy(update={"f_max": self.f_max or size / 4})
 
 
@@ -70,9 +70,9 @@ class SplatPhase(Phase):
     free_bits: float = Field(0.0, ge=0)
     """A floor on each latent dimension's batch-mean KL."""
     floater: float = Field(0.02, ge=0)
-    """The price of bright packets that are thinner than `floater_sigma`. With `constant_q` its default is 0."""
+    """The weight of the penalty on bright packets that are thinner than `floater_sigma`. With `constant_q` its default is 0."""
     floater_sigma: float = Field(0.03, gt=0)
-    """That width, as a share of the image's side."""
+    """The width below which `floater` penalises a packet, as a share of the image's side."""
     flips: bool = True
     """Mirror half of the photos."""
     brightness_jitter: float = Field(0.0, ge=0, le=1)
@@ -125,7 +125,7 @@ class SplatSettings(SplatPhase, TrainedSettings):
 
     @classmethod
     def implied_defaults(cls, entry: Mapping[str, Any]) -> dict[str, Any]:
-        # Constant-Q's finest bands are thin by design, and the term would price them out.
+        # Constant-Q's finest bands are thin by design, and the floater penalty would suppress them.
         thin = not entry.get("weights") and _constant_q(entry.get("constant_q")) is not None
         return {"floater": 0.0} if thin else {}
 

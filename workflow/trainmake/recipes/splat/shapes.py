@@ -12,7 +12,7 @@ class FreeShapes(nn.Module):
     """Any packet can have any width and frequency within fixed ranges."""
 
     def forward(self, r2: Tensor, r4: Tensor) -> tuple[Tensor, Tensor]:
-        """Each packet's σ and f, from its third and fifth numbers. All are (B,1,N)."""
+        """Return each packet's σ and f, from its third and fifth raw parameters. All are (B,1,N)."""
         return 0.012 + 0.14 * torch.sigmoid(r2), 1 + 15 * torch.sigmoid(r4)
 
 

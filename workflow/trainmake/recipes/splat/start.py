@@ -1,8 +1,8 @@
-"""Starting the autoencoder as a linear one that already reconstructs as well as PCA does.
+"""Initialise the autoencoder as a linear map that already reconstructs as well as PCA does.
 
-LeakyReLU(x) − LeakyReLU(−x) is 1.2x, so channels in ± pairs pass a signal through unbent. That lets
-the ordinary layers hold a linear map, and the file's format does not change. From random weights,
-the same network takes far longer than a short run to get as far.
+LeakyReLU(x) − LeakyReLU(−x) is 1.2x, so channels in ± pairs pass a signal through linearly. The
+ordinary layers can therefore hold a linear map, and the file's format does not change. From random
+weights, the same network needs far more steps than a short run has to reach this quality.
 """
 
 import torch
@@ -21,7 +21,7 @@ _LOG_VARIANCE = -6.0
 _PATCHES = 16_384
 _ENCODER_PENALTY = 1e-3
 _COLOUR_PENALTY = 2e-3
-"""It keeps the colours small, where tanh is nearly straight."""
+"""The ridge penalty that keeps the colours small, where tanh is nearly linear."""
 _GRID = 32
 """The side of the grid on which the packets are fitted."""
 _ARRANGING_STEPS = 60
@@ -29,7 +29,7 @@ _ARRANGING_STEPS = 60
 
 @torch.no_grad()
 def start_from_components(model: Autoencoder, pixels: Tensor) -> None:
-    """Set a network on the CPU from (N,S,S,3) uint8 photos in random order."""
+    """Initialise a network on the CPU from (N,S,S,3) uint8 photos in random order."""
     found = Components.fit(pixels)
     # Halfway to whitening: the weak axes rise above the latent noise, and the strong stay ahead.
     scales = found.deviations.clamp_min(1e-3).sqrt()
@@ -39,7 +39,7 @@ def start_from_components(model: Autoencoder, pixels: Tensor) -> None:
     _start_heads(model.enc, pixels, F.pad(codes, (0, LATENT - len(scales))))
 
     def logits(lengths: Tensor) -> Tensor:
-        """(129,3,S,S): what each code adds to a picture's logits, and last the mean's."""
+        """Return (129,3,S,S): what each code dimension adds to the logits, and then the mean's logits."""
         pictures = torch.zeros(LATENT + 1, *found.mean.shape)
         pictures[: len(lengths)] = found.axes * lengths[:, None, None, None]
         pictures[LATENT] = found.mean - 0.5
@@ -55,7 +55,7 @@ def _unpaired(values: Tensor) -> Tensor:
 
 
 def _start_filters(encoder: Encoder, values: Tensor) -> None:
-    """Each convolution takes the leading principal components of its own input's patches."""
+    """Set each convolution's filters to the leading principal components of its input's patches."""
     convolutions = [layer for layer in encoder.conv if isinstance(layer, nn.Conv2d)]
     norms = [layer for layer in encoder.conv if isinstance(layer, nn.BatchNorm2d)]
     for depth, (conv, norm) in enumerate(zip(convolutions, norms, strict=True)):
@@ -70,7 +70,7 @@ def _start_filters(encoder: Encoder, values: Tensor) -> None:
         assert conv.bias is not None
         conv.bias.zero_()
         raw = conv(values)
-        # BatchNorm only centres and rescales them all alike, so their relative sizes are kept.
+        # Make BatchNorm scale all channels by one factor, so that they keep their relative sizes.
         variance = raw.var((0, 2, 3), correction=0) + 1e-4
         norm.weight.copy_((variance / variance.mean()).sqrt())
         norm.running_mean, norm.running_var = raw.mean((0, 2, 3)), variance
@@ -78,14 +78,14 @@ def _start_filters(encoder: Encoder, values: Tensor) -> None:
 
 
 def _leading_axes(rows: Tensor, count: int) -> Tensor:
-    """(count,D): orthonormal directions that hold the most of the rows, however few those are."""
+    """Return the rows' `count` leading orthonormal directions, (count,D), even if the rows are fewer."""
     moments = rows.T @ rows
     moments += (1e-6 * moments.diag().mean() + 1e-12) * torch.eye(len(moments))
     return torch.svd_lowrank(moments, min(count + 32, len(moments)), niter=2)[0][:, :count].T
 
 
 def _start_heads(encoder: Encoder, pixels: Tensor, codes: Tensor) -> None:
-    """`fc_mu` is a ridge regression from the last convolution's channels to the codes."""
+    """Fit `fc_mu` by ridge regression from the last convolution to the codes. Make `fc_lv` constant."""
     features = torch.cat([_unpaired(encoder.conv(to_unit(p))).flatten(1) for p in blocks(pixels)])
     centre = features.mean(0)
     features -= centre
@@ -98,7 +98,7 @@ def _start_heads(encoder: Encoder, pixels: Tensor, codes: Tensor) -> None:
 
 
 def _ridge(inputs: Tensor, targets: Tensor, penalty: float) -> Tensor:
-    """It solves whichever of the two equivalent systems is smaller."""
+    """Return ridge regression weights, solving the primal or the dual system, whichever is smaller."""
     wide = inputs.shape[1] > len(inputs)
     gram = inputs @ inputs.T if wide else inputs.T @ inputs
     gram.diagonal().add_(penalty)
@@ -108,13 +108,13 @@ def _ridge(inputs: Tensor, targets: Tensor, penalty: float) -> Tensor:
 
 
 def _on_grid(pictures: Tensor) -> Tensor:
-    """(K,3,S,S) as (grid²,3K), with the corners where the renderer has them."""
+    """Resample (K,3,S,S) pictures to (grid²,3K), with corners aligned as in the renderer."""
     small = F.interpolate(pictures, (_GRID, _GRID), mode="bilinear", align_corners=True)
     return small.permute(2, 3, 1, 0).reshape(_GRID * _GRID, -1)
 
 
 def _basis(renderer: Renderer, raw: Tensor) -> Tensor:
-    """(grid²,2N): what each packet's a and b draw. One that is too fine for the grid draws nothing."""
+    """Return (grid²,2N): the picture of each packet's a and b, or zero if too fine for the grid."""
     packets, line = renderer.packets(raw[None]), torch.linspace(0, 1, _GRID)[:, None]
     sigma = packets.sigma[0]
 
@@ -133,7 +133,7 @@ def _colours(basis: Tensor, targets: Tensor) -> Tensor:
 
 
 def _arrange(renderer: Renderer, targets: Tensor) -> Tensor:
-    """(N,11): packets that start evenly spread, and move to where they draw the targets best."""
+    """Return (N,11) raw packets, spread evenly and then optimised to draw the targets."""
     number = torch.arange(count := len(renderer.anchor_logit))
     golden = (5**0.5 - 1) / 2
     # The anchors alone would leave one edge bare unless N is a square.
@@ -144,7 +144,7 @@ def _arrange(renderer: Renderer, targets: Tensor) -> Tensor:
     raw[:, 3] = number * 2.4 % (2 * torch.pi)
     raw[:, 4] = -3
     optimizer = torch.optim.Adam([raw.requires_grad_()])
-    # More packets than these are spread well enough as they are, and each step would be slow.
+    # Above 512 packets the even spread is good enough, and each step would be slow.
     steps = _ARRANGING_STEPS if count <= 512 else 0
     for step in range(steps):
         with torch.enable_grad():
@@ -158,7 +158,7 @@ def _arrange(renderer: Renderer, targets: Tensor) -> Tensor:
 
 
 def _start_decoder(decoder: Decoder, raw: Tensor, colours: Tensor) -> None:
-    """Half of each hidden layer carries ±z. The other half stays random, for training to use."""
+    """Pass ±z through half of each hidden layer. The other half stays random, for training to use."""
     first, second, last = (layer for layer in decoder.net if isinstance(layer, nn.Linear))
     pair, used = torch.cat([torch.eye(LATENT), -torch.eye(LATENT)]), 2 * LATENT
     first.weight[:used] = pair
