@@ -1,1 +1,1 @@
-"""One subpackage a task: the question that a model answers, and how its answers are judged and shown."""
+"""One subpackage for each task: what a model predicts, and how its predictions are scored and shown."""

@@ -1,4 +1,4 @@
-"""What the trainer, the gate, the report and the commands ask of a task. It imports no torch."""
+"""The interface that the trainer, the gate, the report and the commands use for a task. Imports no torch."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -18,7 +18,7 @@ from trainmake.tasks.predictor import Predictor, Request, WordsPredictor
 
 
 class Task:
-    """By itself, this is the task of a user's recipe that names none, whose outputs are only saved."""
+    """The base class of tasks. A user's recipe with no `task` uses it as is, and outputs are only saved."""
 
     metric: str = "loss"
     higher_is_better: ClassVar[bool] = False
@@ -34,7 +34,6 @@ class Task:
         self.about = about
 
     def predictor(self, exported: Exported, request: Request) -> Predictor:
-        """What `trainmake predict` runs."""
         return Predictor(exported, request)
 
 
@@ -47,55 +46,55 @@ class Scored(NamedTuple):
 
 
 class PhotoTask(Task, ABC):
-    """A question about a photo, to which the dataset has the true answers."""
+    """A task that predicts a target from a photo, where the dataset has the true targets."""
 
     noun: ClassVar[str]
-    """What to call its models, such as `classifier`."""
+    """What messages call a model of this task, such as `classifier`."""
     target: ClassVar[str]
-    """The key of an item's true answer in the index, and of that column in a batch."""
+    """The key of an item's target in the index, and the name of the target's column in a batch."""
     int8_max_loss: ClassVar[float] = 0.01
 
     @classmethod
     @abstractmethod
     def objection(cls, contents: Contents) -> str | None:
-        """Why no such model could be trained and judged on the dataset."""
+        """Return why a model of this task cannot be trained and scored on the dataset, or None if it can."""
 
     @classmethod
     def advice(cls, layout: Layout) -> list[str]:
-        """Warnings about a dataset that may have been meant for another task."""
+        """Return warnings about a dataset that may have been meant for another task."""
         return []
 
     @classmethod
     @abstractmethod
     def metadata(cls, layout: Layout, train: Callable[[], Table]) -> dict[str, Any]:
-        """A new model's `about`, from the dataset. `train` gives the training rows that have a target."""
+        """Return a new model's `about`. `train` gives the training rows that have a target."""
 
     # Scores
 
     @abstractmethod
     def score(self, truth: Array, outputs: NamedArrays) -> float:
-        """The value of `metric`."""
+        """Return the value of `metric` for the outputs."""
 
     @abstractmethod
     def baseline(self, truth: Array) -> tuple[str, float]:
-        """The name and the score of the best answer that needs no photo."""
+        """Return the name and the score of the best prediction that ignores the photo."""
 
     def figures(self, truth: Array, outputs: NamedArrays) -> dict[str, Any]:
-        """Each score by its name, with its 95% interval under `<name>_interval`."""
+        """Return each score by name, with its 95% interval under `<name>_interval`."""
         return bootstrap.figure(self.metric, len(truth), on_rows(self.score, truth, outputs))
 
     # The gate
 
     @abstractmethod
     def agree(self, wanted: NamedArrays, found: NamedArrays) -> Array:
-        """(N,): true where two sets of outputs give a photo the same answer."""
+        """Return (N,) booleans: true where two sets of outputs give a photo the same answer."""
 
     def gate_score(self) -> tuple[str, Callable[[Array, NamedArrays], float]]:
-        """The score that `int8_max_loss` applies to, and its name."""
+        """Return the name and the function of the score that `int8_max_loss` applies to."""
         return self.metric, self.score
 
     def chance_of_loss(self, truth: Array, before: NamedArrays, after: NamedArrays) -> float:
-        """How often the second outputs would score this much worse by luck, if they were no worse."""
+        """Return the paired bootstrap's p-value for `after` scoring worse than `before`."""
         was, now = (on_rows(self.gate_score()[1], truth, each) for each in (before, after))
         gains = bootstrap.resampled(len(truth), lambda rows: now(rows) - was(rows))
         return float(np.mean(gains >= 0 if self.higher_is_better else gains <= 0))
@@ -113,34 +112,34 @@ class PhotoTask(Task, ABC):
             agree=self.agree,
         )
 
-    # What people see
+    # Output for the user
 
     @abstractmethod
     def words(self, outputs: NamedArrays) -> list[str]:
-        """What `predict` prints for one photo, whose outputs have no batch axis."""
+        """Return the fields that `predict` prints for one photo. `outputs` has no batch axis."""
 
     def predictor(self, exported: Exported, request: Request) -> Predictor:
         return WordsPredictor(exported, request, self.words)
 
     @abstractmethod
     def review(self, held_out: Mapping[str, Scored], photos: Photos, folder: Path) -> Summary:
-        """Write the model's mistakes on each split as rows and pictures, and return more summary."""
+        """Write the held-out predictions and mistakes to `folder`, and return entries for the summary."""
 
-    # Other data than the model's own, for `evaluate` and `diff`
+    # Scoring on another dataset, for `evaluate` and `diff`
 
     @abstractmethod
     def known(self, items: Sequence[Item], layout: Layout) -> list[bool]:
-        """For each item, whether the model can give its whole true answer."""
+        """Return, for each item, whether it has a target that the model's classes or values can express."""
 
     @abstractmethod
     def matched(
         self, items: Sequence[Item], layout: Layout, file: Path
     ) -> tuple[list[Item], Array]:
-        """The items on which the model in `file` can be scored, and their truth in its own terms."""
+        """Return the items that the model in `file` can be scored on, and their targets in its encoding."""
 
 
 def on_rows(
     score: Callable[[Array, NamedArrays], float], truth: Array, outputs: NamedArrays
 ) -> Callable[[Array], float]:
-    """The score as a function of which photos are counted."""
+    """Return a function that scores only the given row positions, for the bootstrap."""
     return lambda rows: score(truth[rows], rows_of(outputs, rows))

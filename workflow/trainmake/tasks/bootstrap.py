@@ -1,4 +1,4 @@
-"""How far a held-out set lets a score be known, by resampling its photos."""
+"""Bootstrap confidence intervals for a score, from resampling the held-out photos."""
 
 import math
 from collections.abc import Callable
@@ -19,7 +19,7 @@ def resampled(count: int, score: Callable[[Array], float]) -> Array:
 def figure(
     name: str, count: int, score: Callable[[Array], float], most: float = math.inf
 ) -> dict[str, Any]:
-    """A score that lies between 0 and `most`, and its 95% interval from the standard error."""
+    """Return a score and its 95% interval from the bootstrap standard error, clipped to [0, `most`]."""
     centre, spread = score(np.arange(count)), 1.96 * float(resampled(count, score).std())
     return {
         name: centre,

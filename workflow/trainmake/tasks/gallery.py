@@ -1,4 +1,4 @@
-"""Sheets of a dataset's photos with a few words under each, which show a model's mistakes."""
+"""Sheets of captioned photos, which show a model's mistakes."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,5 +21,5 @@ def show(
 
 
 def short_name(record: Record) -> str:
-    """The end of a photo's id, as much as fits on a line of a caption."""
+    """Return the end of a photo's id, as much as fits on one line of a caption."""
     return name if len(name := str(record["id"])) <= 23 else f"…{name[-22:]}"

@@ -1,7 +1,7 @@
 """How `trainmake predict` turns users' files into an export's inputs, and shows its outputs.
 
-It works from the metadata inside the file, so it needs neither the work folder nor the recipe's
-network. Each task chooses the subclass that suits it.
+A predictor works from the metadata inside the export, so it needs neither the work folder nor the
+recipe's network. Each task chooses its own subclass.
 """
 
 from collections import Counter
@@ -39,18 +39,18 @@ class Request:
 
 
 def to_planes(pixels: Array) -> Array:
-    """(H,W,3) uint8 to (3,H,W) float32 in [0,1]."""
+    """Convert (H,W,3) uint8 pixels to (3,H,W) float32 in [0,1]."""
     return pixels.transpose(2, 0, 1) / np.float32(255)
 
 
 def least_side(about: dict[str, Any]) -> int | None:
-    """How far a JPEG may be reduced for the export that has that metadata."""
+    """Return the least side at which to decode a JPEG for the export, or None for its full size."""
     how = about["preprocessing"]
     return imagefile.least_side(imagefile.Preprocessing.of(how)) if how["kind"] == "image" else None
 
 
 def picture_input(picture: Picture, about: dict[str, Any]) -> Array:
-    """One row for the export that has that metadata."""
+    """Convert a picture to one input row for the export whose metadata is `about`."""
     if (how := about["preprocessing"])["kind"] == "photo":
         return area.within(picture.pixels, about.get("longest_side"))
     return np.ascontiguousarray(
@@ -59,12 +59,12 @@ def picture_input(picture: Picture, about: dict[str, Any]) -> Array:
 
 
 def from_planes(images: Array) -> Array:
-    """(B,3,H,W) in [0,1] to (B,H,W,3) uint8."""
+    """Convert (B,3,H,W) images in [0,1] to (B,H,W,3) uint8."""
     return np.rint(images.clip(0, 1) * 255).astype(np.uint8).transpose(0, 2, 3, 1)
 
 
 class Predictor:
-    """By default an export takes a photo or arrays, and its outputs are saved."""
+    """The default predictor: runs an export on photos or arrays, and saves its outputs."""
 
     def __init__(self, exported: Exported, request: Request) -> None:
         self.exported = exported
@@ -96,11 +96,10 @@ class Predictor:
             raise UserError("none of the inputs could be read.")
 
     def destination(self, name: str) -> Path:
-        """Where to save the result of that name."""
         return self.request.out / f"{self.exported.path.stem}-{name}"
 
     def suffixes(self) -> frozenset[str]:
-        """The endings of the files to take from a folder."""
+        """Return the suffixes of the files to take from an input folder."""
         if self.preprocessing["kind"] in _PICTURE_KINDS:
             return frozenset(imagefile.SUFFIXES)
         return _ARRAY_SUFFIXES
@@ -113,7 +112,7 @@ class Predictor:
             yield from (file for file in found if file == path or file.suffix.lower() in wanted)
 
     def rows(self, path: Path) -> Iterator[NamedArrays]:
-        """The inputs in a file, one row at a time and without the batch axis."""
+        """Yield the inputs in a file, one row at a time and without the batch axis."""
         how = self.preprocessing
         if how["kind"] not in _PICTURE_KINDS or path.suffix.lower() in _ARRAY_SUFFIXES:
             yield from self._arrays(path)
@@ -155,7 +154,7 @@ class Predictor:
     def print_rows(
         self, path: Path, outputs: NamedArrays, words: Callable[[NamedArrays], list[str]]
     ) -> None:
-        """A line for each of a file's rows, with tabs between its name and its words."""
+        """Print one tab-separated line for each of a file's rows: its name, then the fields from `words`."""
         count = len(outputs[self.about["output"]])
         for row in range(count):
             said = words({name: values[row] for name, values in outputs.items()})
@@ -175,7 +174,7 @@ class Predictor:
 
 
 class WordsPredictor(Predictor):
-    """It prints each answer, and saves nothing."""
+    """A predictor that prints each answer and saves nothing."""
 
     def __init__(
         self, exported: Exported, request: Request, words: Callable[[NamedArrays], list[str]]

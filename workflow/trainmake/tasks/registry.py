@@ -15,15 +15,15 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Registered:
     implementation: str
-    """`module:Class`."""
+    """The task's class, as `module:Class`."""
     on_photos: bool = False
-    """Whether it is a `PhotoTask`, which a user's own recipe may name."""
+    """Whether the task is a `PhotoTask`, which a user's own recipe may name."""
     stores_views: bool = False
-    """Whether its models can store their answers for augmented views, for a student to replay."""
+    """Whether the task's models can store their outputs for augmented views, for a student to replay."""
 
 
 TASKS: dict[str | None, Registered] = {
-    None: Registered("trainmake.tasks.base:Task"),  # a user's recipe that names none
+    None: Registered("trainmake.tasks.base:Task"),  # a user's recipe with no `task`
     "classification": Registered(
         "trainmake.tasks.classification.task:Classification", on_photos=True, stores_views=True
     ),
@@ -39,7 +39,6 @@ def task_named(name: str | None) -> type["Task"]:
 
 
 def task_of(metadata: Mapping[str, Any]) -> "Task":
-    """The task of an exported file."""
     if (name := metadata.get("task") or older_releases.implied_task(metadata)) not in TASKS:
         raise UserError(f"this release does not know the file's task, {name}. Upgrade trainmake.")
     return task_named(name)(metadata)

@@ -1,4 +1,4 @@
-"""A classifier's mistakes on show: every prediction, the worst confusions, and the photos."""
+"""Reports of a classifier's mistakes: every prediction, the worst confusions, and the photos."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -26,11 +26,11 @@ class Answer:
     record: Record
     label: str
     predicted: str
-    """With several labels a photo, both are their names with `; ` between."""
+    """For multilabel data, `label` and `predicted` are class names joined by `; `."""
     confidence: float
-    """The chance that the whole prediction is right."""
+    """The model's probability that the whole prediction is right."""
     doubt: float
-    """How far the likeliest wrong answer is ahead of the label, from -1 to 1."""
+    """The probability of the likeliest wrong answer minus that of the label, from -1 to 1."""
 
 
 def answers(classes: Classes, scored: Scored) -> list[Answer]:
@@ -117,5 +117,5 @@ def _plot(names: list[str], scores: Array, shares: Array, measure: str, path: Pa
 
 
 def _shortened(name: str) -> str:
-    """Long names often differ only at their ends."""
+    """Cut out the middle of a long name, since long names often differ only at their ends."""
     return name if len(name) <= 36 else f"{name[:17]}…{name[-18:]}"

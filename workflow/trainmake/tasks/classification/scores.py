@@ -21,15 +21,15 @@ class Classes:
         return scipy.special.expit(logits) if self.multilabel else scipy.special.softmax(logits, -1)
 
     def counts(self, label: Array) -> Array:
-        """How many rows have each class."""
+        """Count the rows that have each class."""
         return label.sum(0) if self.multilabel else np.bincount(label, minlength=len(self.names))
 
     def each(self, label: Array, logits: Array) -> Array:
-        """Each class's average precision or recall. NaN for a class with no positive."""
+        """Return each class's average precision if multilabel, else its recall. NaN if it has no rows."""
         scores = np.full(len(self.names), np.nan)
         for place in np.flatnonzero(self.counts(label)):
             if self.multilabel:
-                from sklearn.metrics import average_precision_score  # it takes a second to load
+                from sklearn.metrics import average_precision_score  # slow to import
 
                 scores[place] = average_precision_score(label[:, place] > 0, logits[:, place])
             else:
@@ -43,7 +43,7 @@ class Classes:
 
 
 def accuracies(label: Array, logits: Array) -> dict[str, Any]:
-    """The figures for one class a photo, each with its 95% interval."""
+    """Return the scores of a single-label classifier, each with its 95% interval."""
     right, confidence = logits.argmax(1) == label, scipy.special.softmax(logits, 1).max(1)
 
     def balanced(rows: Array) -> float:
@@ -65,7 +65,7 @@ def accuracies(label: Array, logits: Array) -> dict[str, Any]:
 
 
 def calibration(label: Array, logits: Array, *, multilabel: bool) -> float:
-    """The factor on the logits under which the labels are likeliest."""
+    """Return the factor on the logits that maximises the labels' likelihood (temperature scaling)."""
     # Label smoothing keeps the fitted factor finite when no photo is wrong.
     smoothing, logits = 1 / (len(label) + 2), logits.astype(np.float64)
 

@@ -14,12 +14,12 @@ from trainmake.tasks.classification.review import Answer
 from trainmake.tasks.gallery import SHOWN, short_name, show
 
 _ALIKE = 0.95
-"""The cosine similarity between centred features from which two photos count as near copies."""
+"""Two photos are near copies if their centred features have at least this cosine similarity."""
 _SIMILARITIES = 1 << 24
 
 
 def near_copies(train: Array, held_out: Array) -> list[tuple[float, int, int]]:
-    """For each held-out row that has one: the similarity, its training row and itself. Nearest first."""
+    """Return (similarity, training row, held-out row) for each held-out near copy, most similar first."""
     centre = train.mean(0)
     ours, theirs = (
         (rows - centre) / np.linalg.norm(rows - centre, axis=1, keepdims=True).clip(1e-9)
@@ -42,7 +42,7 @@ def write(
 ) -> dict[str, Any]:
     """Write suspects.csv and its sheets, and return what to add to the summary.
 
-    `found` has each training photo's answer from a probe that was fitted without it.
+    `found` has each training photo's out-of-fold answer, from a probe that was not fitted to the photo.
     """
     resembles = {row: held_out[place]["id"] for _, row, place in reversed(copies)}
     order = sorted(range(len(found)), key=lambda row: -found[row].doubt)

@@ -92,7 +92,7 @@ class Classification(PhotoTask):
         return scores.accuracies(truth, outputs["logits"])
 
     def calibration(self, scored: Scored) -> float:
-        """The factor on the logits that makes a model's confidence fit those photos."""
+        """Return the factor on the logits that calibrates the model's confidence on the scored photos."""
         return scores.calibration(
             scored.truth, scored.outputs["logits"], multilabel=self.classes.multilabel
         )
@@ -101,7 +101,7 @@ class Classification(PhotoTask):
         return wanted["logits"].argmax(1) == found["logits"].argmax(1)
 
     def chance_of_loss(self, truth: Array, before: NamedArrays, after: NamedArrays) -> float:
-        """With one class a photo, this is a sign test on the photos whose verdict changed."""
+        """Return the p-value of the loss. For single labels, use a sign test on the photos that changed."""
         if self.classes.multilabel:
             return super().chance_of_loss(truth, before, after)
         was, now = (each["logits"].argmax(1) == truth for each in (before, after))
@@ -125,7 +125,7 @@ class Classification(PhotoTask):
         )
 
     def _numbers(self, layout: Layout) -> dict[Any, int | None]:
-        """The model's number for each of a dataset's class ids. Exact names match first."""
+        """Map a dataset's class ids to the model's class numbers, or None. Exact names match first."""
         exact = {name: number for number, name in enumerate(self.classes.names)}
         places = {folded(name): number for name, number in exact.items()} | exact
         classes = layout["classes"]

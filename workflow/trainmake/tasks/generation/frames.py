@@ -1,4 +1,4 @@
-"""`trainmake predict` for a frame generator: hints with a state, or both from a `.npz`."""
+"""`trainmake predict` for a frame generator: hint images with `--state`, or hints and states in a `.npz`."""
 
 from collections.abc import Iterator
 from pathlib import Path

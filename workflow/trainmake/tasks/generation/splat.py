@@ -1,4 +1,4 @@
-"""`trainmake predict` for a splat: samples, pictures from codes, or photos through both halves."""
+"""`trainmake predict` for a splat: draw samples, decode codes, or encode and reconstruct photos."""
 
 import io
 from pathlib import Path
@@ -23,14 +23,14 @@ _BATCH = 16
 _SHOWN = 64
 """The most photos on the sheet of reconstructions."""
 _STOPS = 12
-"""The most photos that a walk visits."""
+"""The most photos that the walk through latent space visits."""
 _FRAMES = 24
-"""Frames from one photo to the next."""
+"""The walk's frames from one photo to the next."""
 _CODE_FILES = (".npy", ".npz")
 
 
 class SplatPredictor(Predictor):
-    """Given the encoder or the decoder, it finds the other file beside that one when there are photos."""
+    """Runs a splat's encoder or decoder. For photos, it looks for the other half in the same folder."""
 
     @property
     def _is_encoder(self) -> bool:
@@ -106,7 +106,7 @@ class SplatPredictor(Predictor):
             self._walk(decoder.exported, codes[:_STOPS])
 
     def _walk(self, decoder: Exported, stops: Array) -> None:
-        """From each code to the next and back to the first, slowing down at each."""
+        """Save a sheet and a looping GIF that interpolate between the codes. The GIF slows at each code."""
         legs = list(zip(stops, np.roll(stops, -1, axis=0), strict=True))
 
         def along(shares: Array, count: int) -> Array:
@@ -131,7 +131,7 @@ class SplatPredictor(Predictor):
 
 
 def _draw(decoder: Exported, codes: Array) -> Array:
-    """(N,128) codes to (N,S,S,3) uint8 pictures."""
+    """Decode (N,128) codes to (N,S,S,3) uint8 pictures."""
     parts = (codes[start : start + _BATCH] for start in range(0, len(codes), _BATCH))
     drawn = (decoder.run({"z_latent": part.astype(np.float32)}) for part in parts)
     return np.concatenate([from_planes(each["rendered_image"]) for each in drawn])

@@ -20,7 +20,7 @@ class Generation(Task):
 
     @classmethod
     def quality(cls, truth: Array, inputs: NamedArrays) -> Quality:
-        """int8 may lose 1 dB of the mean PSNR against those (N,3,H,W) pictures."""
+        """Return the gate's test for int8: lose at most 1 dB of mean PSNR against the (N,3,H,W) `truth`."""
 
         def psnr(outputs: NamedArrays) -> float:
             (drawn,) = outputs.values()

@@ -13,7 +13,7 @@ from trainmake.tasks.predictor import Predictor, Request
 
 
 class Localisation(Task):
-    """Its `about` has `metres_per_pixel`, and perhaps `origin`."""
+    """Locating a device from a map's peak. `about` has `metres_per_pixel`, and perhaps `origin`."""
 
     metric = "median_error_m"
     outputs = ("location",)
@@ -23,7 +23,7 @@ class Localisation(Task):
     }
 
     def errors(self, found: Array, truth: Array) -> Array:
-        """The metres between the peaks of each pair of (B,1,H,W) maps."""
+        """Return the distance in metres between the peaks of each pair of (B,1,H,W) maps."""
         (y, x), (true_y, true_x) = (
             np.divmod(maps.reshape(len(maps), -1).argmax(1), maps.shape[-1])
             for maps in (found, truth)
@@ -35,7 +35,7 @@ class Localisation(Task):
         return {self.metric: float(median), "p90_error_m": float(high)}
 
     def review(self, errors: Array, rivals: Mapping[str, Array], folder: Path) -> Summary:
-        """Plot a model's errors beside its rivals', of which the first is the baseline."""
+        """Plot the errors of a model and its rivals. Return the summary of the first rival, the baseline."""
         from trainmake.drawing.plots import plot
 
         with plot(folder / "error_cdf.png") as axes:

@@ -1,4 +1,4 @@
-"""A regressor's errors on show: every prediction, each value's figures, and the worst photos."""
+"""Reports of a regressor's errors: every prediction, each value's scores, and the worst photos."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ _PLOTTED_VALUES = 6
 
 
 def spelt(name: str, value: float, spread: float) -> str:
-    """A named value, to about a thousandth of its spread."""
+    """Format a name and a value, rounding the value to about a thousandth of its spread."""
     return f"{name} {value:z.{max(2 - math.floor(math.log10(spread)), 0)}f}"
 
 
@@ -52,7 +52,7 @@ def each_value(names: Sequence[str], median: Array, val: Scored) -> list[dict[st
 
 
 def draw(names: Sequence[str], spread: Array, val: Scored, photos: Photos, folder: Path) -> None:
-    """Write mistakes.png and scatter.png. Each photo is shown with the value that is furthest out."""
+    """Write mistakes.png and scatter.png. Each photo's caption gives the value with the largest error."""
     from trainmake.drawing.plots import plot  # Matplotlib takes a second to load
 
     truth, found = val.truth, val.outputs["values"]
@@ -69,7 +69,7 @@ def draw(names: Sequence[str], spread: Array, val: Scored, photos: Photos, folde
         for row, n in worst
     ]
     show(folder / "mistakes.png", photos, [val.records[row] for row, _ in worst], captions)
-    # Several values share the axes, each in its own spread.
+    # Several values share the axes, so each is centred and divided by its spread.
     scale, unit = (spread, ", in spreads") if len(names) > 1 else (np.ones(1), f" {names[0]}")
     centre = np.nanmedian(truth, 0) * (len(names) > 1)
     with plot(folder / "scatter.png", 4.2, 4.0) as axes:

@@ -20,10 +20,10 @@ _NEAR = 0.25
 
 
 class Regression(PhotoTask):
-    """A truth is (N,T), with NaN where a value is missing.
+    """Predicting T numbers for each photo. `truth` is (N,T), with NaN where a value is missing.
 
-    `about` has the `values`' names, and from the training rows each one's `median` and its `spread`,
-    which is the mean distance from that median.
+    `about` has the names under `values`, and each value's `median` and `spread` on the training rows.
+    The spread is the mean absolute distance from the median.
     """
 
     noun = "regressor"
@@ -70,7 +70,7 @@ class Regression(PhotoTask):
         return float(np.nanmean(mean_errors(truth, outputs["values"])))
 
     def scaled_score(self, truth: Array, outputs: NamedArrays) -> float:
-        """The same with each value in its spread, so that values in any units count alike."""
+        """Return the mean absolute error with each value divided by its spread, so units do not matter."""
         return float(np.nanmean(mean_errors(truth, outputs["values"]) / self.spread))
 
     def baseline(self, truth: Array) -> tuple[str, float]:
@@ -97,7 +97,7 @@ class Regression(PhotoTask):
         return {"values": self.names, "per_value": rows}
 
     def _places(self, layout: Layout) -> list[int] | None:
-        """Where a dataset has each of the model's values. A lone value matches under any name."""
+        """Return the dataset's column for each of the model's values. A lone value matches any name."""
         theirs = list(map(folded, layout.get("values", ())))
         if len(theirs) == len(self.names) == 1:
             return [0]
