@@ -1,1 +1,1 @@
-"""The one training loop. It knows a recipe only as a `Trainable`."""
+"""The training loop that all recipes share. It sees a recipe only as a `Trainable`."""

@@ -1,4 +1,4 @@
-"""Batches as a function of (seed, step), from wherever the data fits."""
+"""Batches as a function of (seed, step), with rows kept on the device, in host memory or on disk."""
 
 import functools
 from collections.abc import Iterator, Mapping
@@ -23,7 +23,7 @@ def choose_residence(needed: int, spare_on_card: int, free_memory: int) -> Resid
 
 @dataclass(frozen=True)
 class Division:
-    """How a batch is cut into pieces: among the processes, and then into each one's passes."""
+    """How a batch is cut into pieces: first among processes, then into gradient accumulation passes."""
 
     rows: int
     rank: int = 0
@@ -40,7 +40,7 @@ class Division:
         return range(self.rank * self.passes, (self.rank + 1) * self.passes)
 
     def start(self, piece: int) -> int:
-        """That piece's first row in the whole batch."""
+        """Return the position of a piece's first row in the whole batch."""
         return piece * self.rows // self.pieces
 
 
@@ -74,7 +74,7 @@ class Batches:
         self.keep("disk")
 
     def keep(self, residence: Residence) -> None:
-        """From now on, keep each row there once it has been read. So no step waits for them all."""
+        """Cache each row in `residence` when it is first read, so that no step waits for the whole table."""
         self.residence = residence
         self._place = self._device if residence == "device" else torch.device("cpu")
         self._is_kept = np.zeros(len(self.table), bool)

@@ -37,7 +37,7 @@ def save(run: Run, checkpoint: Checkpoint) -> None:
     for key, value in vars(checkpoint).items():
         if isinstance(value, dict):
             tensors |= {f"{key}/{name}": tensor for name, tensor in weights.cpu_copy(value).items()}
-        elif key != "divisions" or value:  # an undivided run's file is as it always was
+        elif key != "divisions" or value:  # an undivided run's file stays as in older releases
             facts[key] = value
     # One metadata key, because safetensors writes several in a random order.
     data = safetensors.torch.save(tensors, {"trainmake": json.dumps(facts)})
@@ -49,12 +49,12 @@ def save(run: Run, checkpoint: Checkpoint) -> None:
 
 
 def newest(run: Run, *, repair: bool) -> Checkpoint | None:
-    """The newest sound checkpoint. With `repair`, the caller holds the lock and damaged ones go."""
+    """Load the newest undamaged checkpoint. With `repair`, which needs the lock, delete damaged ones."""
     for saved in run.checkpoints():
         try:
             data = saved.path.read_bytes()
         except FileNotFoundError:
-            return newest(run, repair=repair)  # the trainer has moved on
+            return newest(run, repair=repair)  # the trainer has since replaced this file
         if not bytes_hash(data).startswith(saved.digest):
             console.warn(f"{saved.path} is damaged; going back to the checkpoint before it")
             if repair:

@@ -17,18 +17,18 @@ from trainmake.errors import UserError, first_line
 from trainmake.train.trainable import Trainable
 
 _LONG_RUN = 5000
-"""Steps. Compiling takes about a minute, and saves up to a sixth of each step."""
+"""The fewest steps worth compiling for: compiling takes about a minute and saves up to 1/6 of a step."""
 
 
 def repays(recipe: Trainable, phase: Phase) -> bool:
-    """A rule, not a timing, so that the same settings give the same bytes."""
+    """Return whether to compile. A fixed rule, unlike a timing, gives the same weights on every run."""
     device = recipe.hardware.device.type
     faster = device == "cuda" or (device == "cpu" and recipe.compiles_faster_on_cpu(phase))
     return faster and phase.steps >= _LONG_RUN
 
 
 def _fault(device: torch.device) -> str | None:
-    """Why nothing compiles here. A compiler may be there and lack its headers, so one is tried."""
+    """Compile a trivial function, as a compiler may lack its headers. Return the error, or None."""
     try:
         with warnings.catch_warnings(action="ignore"):
             torch.compile(lambda values: values.sin() + 1)(torch.ones(8, device=device))
@@ -38,16 +38,16 @@ def _fault(device: torch.device) -> str | None:
 
 
 def _uses_graphs(settings: TrainedSettings, device: torch.device) -> bool:
-    """A CUDA graph replays the network's kernels with one call, from the step's own random state.
+    """Return whether to use CUDA graphs, which replay the kernels with the step's own random state.
 
-    It reuses its buffers, so it is kept to steps that make one plain pass.
+    A graph reuses its buffers, so graphs are used only for steps that make one plain pass.
     """
     plain = settings.processes == settings.accumulate == 1 and not settings.activation_checkpointing
     return device.type == "cuda" and plain
 
 
 class Kernels:
-    """They live in the run's entry. The process that holds its lock has them `owned`."""
+    """A run's compiled kernels, cached in its store entry. `owned` is true in the process with the lock."""
 
     def __init__(self, entry: Entry, *, owned: bool) -> None:
         self._choice = entry.work / "compile.json"
@@ -99,12 +99,12 @@ class Kernels:
             torch.compiler.cudagraph_mark_step_begin()
 
     def settle(self) -> None:
-        """Call after the first step, which has built every kernel."""
+        """Mark the kernel cache as complete. Call this after the first step, which builds every kernel."""
         if self.in_use and self._owned:
             self._unfinished.unlink()
 
     def set_aside(self) -> AbstractContextManager[object]:
-        """For validation, whose other shapes would each be compiled."""
+        """Return a context that runs eagerly, so that validation's other shapes are not each compiled."""
         return torch.compiler.set_stance("force_eager") if self.in_use else nullcontext()
 
     def remove(self) -> None:

@@ -12,12 +12,12 @@ from trainmake.tables.rows import Array
 
 
 class Events:
-    """Each chunk adds a file. It first tells readers to forget the steps that a kill has lost."""
+    """Writes one event file for each chunk, which first purges any steps that a killed job did not save."""
 
     def __init__(
         self, folder: Path, runs: Sequence[str], history: Sequence[Mapping[str, float]]
     ) -> None:
-        """`runs` has the ids of the model's phases so far, and `history` their saved rows."""
+        """`runs` has the run ids of the model's phases so far, and `history` has their saved metric rows."""
         self._folder = folder
         self._runs = list(runs)
         self._writer: Any = None
@@ -30,7 +30,7 @@ class Events:
             shutil.rmtree(folder, ignore_errors=True)
             saved = {"step": 0}
         self._step = min(saved["step"], int(history[-1]["step"]) if history else 0)
-        # Readers take the files in the order of their names, which start with the whole second.
+        # TensorBoard reads files in name order, and names have the time only to the second.
         if any(folder.glob(f"events.out.tfevents.{int(time.time())}.*")):
             time.sleep(1 - time.time() % 1)
         self._writer = SummaryWriter(str(folder), purge_step=self._step + 1, flush_secs=5)
@@ -47,7 +47,7 @@ class Events:
                 self._writer.add_image(name, picture, self._step, dataformats="HWC")
 
     def save(self) -> None:
-        """Note that every row so far is on the disk, so that no later chunk adds those again."""
+        """Flush the events and record the last step written, so that a later chunk does not repeat them."""
         if self._writer:
             self._writer.flush()
             files.sync(max(self._folder.glob("events.out.tfevents.*")))

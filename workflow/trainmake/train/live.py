@@ -25,7 +25,7 @@ class Live:
 
     @contextlib.contextmanager
     def showing(self, history: Sequence[Mapping[str, float]]) -> Iterator[None]:
-        """`history` is the checkpoint's. Any later rows, which a kill has lost, are taken back."""
+        """Open the live outputs at the checkpoint's `history`, dropping later rows left by a killed job."""
         self._rows = [*(row for run in self.runs[:-1] for row in run.history()), *history]
         self._columns = write_metrics(self.folder / "metrics.csv", self._rows)
         self._events = Events(self.events_folder, [run.id for run in self.runs], self._rows)

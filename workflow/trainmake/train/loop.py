@@ -1,4 +1,4 @@
-"""Train one phase until a given step, from wherever the store has got to."""
+"""Train one phase up to a given step, resuming from the newest checkpoint in the store."""
 
 import math
 import time
@@ -22,7 +22,7 @@ _LOG_STEPS = 25
 
 
 class Trainer(Replica):
-    """The process that also logs, validates and saves."""
+    """The leading replica, which also logs, validates and saves."""
 
     def __init__(self, recipe: Trainable, assignment: Assignment, live: Live) -> None:
         self._live = live
@@ -34,7 +34,7 @@ class Trainer(Replica):
         self._saved_step, self._saved_at = state.step, time.monotonic()
 
     def _note_division(self) -> None:
-        """It changes the random draws and BatchNorm's statistics, so the record has each change."""
+        """Record a new `processes` or `accumulate`, which alters random draws and BatchNorm's statistics."""
         state, division = self.state, self.batches.division
         now = {"processes": division.processes, "accumulate": division.passes}
         before = state.divisions[-1] if state.divisions else {"processes": 1, "accumulate": 1}
@@ -64,7 +64,7 @@ class Trainer(Replica):
                 console.say(f"{assignment.name}: saved at step {first + state.step}")
 
     def step(self) -> dict[str, float] | None:
-        """One step, then whichever of a log line, validation and a save is due. Returns the line."""
+        """Take one step, then log, validate and save if due. Return the row of metrics, if one was logged."""
         assignment, state = self.assignment, self.state
         for name, value in self.learn().items():
             state.sums[name] = state.sums[name] + value if name in state.sums else value

@@ -12,7 +12,7 @@ from torch.utils.checkpoint import checkpoint
 
 
 def enable(module: nn.Module) -> None:
-    """A Sequential of n layers is cut into about √n segments. Other blocks are one segment each."""
+    """Checkpoint a Sequential of n layers in about √n segments, and any other block as one segment."""
     for child in module.children():
         if type(child) is nn.Sequential:
             child.forward = partial(_in_segments, _segments(list(child)))  # type: ignore[method-assign]
@@ -40,7 +40,7 @@ def _in_segments(segments: Sequence[nn.Sequential], value: Any) -> Any:
     return value
 
 
-@torch.compiler.disable  # type: ignore[untyped-decorator]  # it cannot trace `context_fn`
+@torch.compiler.disable  # type: ignore[untyped-decorator]  # Dynamo cannot trace `context_fn`
 def _recomputed(function: Callable[..., Any], owner: nn.Module, *args: Any, **kwargs: Any) -> Any:
     if not torch.is_grad_enabled():
         return function(*args, **kwargs)
@@ -53,7 +53,7 @@ def _recomputed(function: Callable[..., Any], owner: nn.Module, *args: Any, **kw
 
 @contextmanager
 def _spare_buffers(owner: nn.Module) -> Iterator[None]:
-    """The second pass must not count the batch again in BatchNorm's statistics."""
+    """Swap in copies of the buffers, so that recomputing does not update BatchNorm's statistics twice."""
     modules = owner.modules()
     buffers = [(m, name, value) for m in modules for name, value in m.named_buffers(recurse=False)]
     for module, name, value in buffers:

@@ -1,4 +1,4 @@
-"""An unfinished run on the remote, so that another machine can continue it."""
+"""Send and fetch an unfinished run through the remote, so that another machine can continue it."""
 
 import contextlib
 import re
@@ -33,7 +33,7 @@ def offered(transfer: Transfer, run: Run) -> RunRecord | None:
 
 
 def send(transfer: Transfer, run: Run) -> bool:
-    """Send its newest checkpoint, unless the remote has one as new. Returns whether it was sent."""
+    """Send the run's newest checkpoint, unless the remote's is as new. Return whether it was sent."""
     if run.entry.meta() or not (saved := run.checkpoints()):
         return False
     with contextlib.suppress(Unsound):
@@ -42,7 +42,7 @@ def send(transfer: Transfer, run: Run) -> bool:
             return False
     folder = run.entry.folder
     paths = [saved[0].path, *(folder / name for name in _BESIDE), *folder.glob("previews/*.png")]
-    # A trainer that is still at work will replace these, so links keep them as they are now.
+    # A running trainer may replace these files, so links preserve them while they are sent.
     with tempfile.TemporaryDirectory(dir=transfer.store.root, prefix="sending-") as kept:
         listed = {}
         for path in (path for path in paths if path == saved[0].path or path.exists()):
@@ -55,7 +55,7 @@ def send(transfer: Transfer, run: Run) -> bool:
 
 
 def fetch(transfer: Transfer, run: Run) -> bool:
-    """Take the remote's checkpoint if it is ahead. The caller holds the run's lock."""
+    """Fetch the remote's checkpoint if it is ahead of the local one. The caller holds the run's lock."""
     if (theirs := offered(transfer, run)) is None or theirs.step <= run.step():
         return False
     transfer.fetch_files(theirs.files, run.entry.folder, run.entry.work / "arriving")

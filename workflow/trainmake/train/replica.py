@@ -35,14 +35,14 @@ class Assignment:
     seed: int
     run: Run
     network: Callable[[State | None], nn.Module]
-    """The network with a checkpoint's weights, or for None with the phase's starting weights."""
+    """Builds the network from a checkpoint's weights, or from the phase's starting weights if given None."""
     team: Team
     confirm: Callable[[], None] = lambda: None
-    """Called before each save. It raises if what the steps were made from has changed."""
+    """Called before each save. Raises if the run's inputs have changed."""
 
 
 class Crowded(Stopped):
-    """The card ran out of memory while it kept the rows. The run will no longer keep them there."""
+    """The GPU ran out of memory while it cached the training rows. On retry they stay off the GPU."""
 
 
 class Replica:
@@ -96,11 +96,11 @@ class Replica:
         return terms
 
     def _residence(self) -> Residence:
-        """Where to keep the rows, now that a step has shown how much memory it takes."""
+        """Choose where to cache the rows, now that the first step has shown how much memory a step takes."""
         if (wanted := self.assignment.settings.residence) != "auto":
             return wanted
         if not (spare := self.recipe.hardware.spare_bytes()):
-            return "disk"  # the system's own cache is as near to a CPU
+            return "disk"  # on a CPU, the page cache is as fast as a copy in memory
         free = memory.free() // self.assignment.team.size
         return choose_residence(
             self.batches.table.bytes, 0 if self._crowded.exists() else spare, free

@@ -1,4 +1,4 @@
-"""One phase's run in the store, as far as it can be known without importing torch."""
+"""One phase's run in the store, read without importing torch."""
 
 import csv
 import io
@@ -18,7 +18,7 @@ ID_LENGTH = 12
 
 @dataclass(frozen=True)
 class Saved:
-    """A checkpoint file. Its name holds its step and hash, so one rename commits all three."""
+    """A checkpoint file. The name holds the step and the hash, so one rename commits them with the data."""
 
     path: Path
     step: int
@@ -34,15 +34,15 @@ class Run:
         return self.entry.fingerprint[:ID_LENGTH]
 
     def about(self) -> Any:
-        """The `model`, `first_step`, `settings` and `inputs` that it began with, or None."""
+        """Return the `model`, `first_step`, `settings` and `inputs` that the run began with, or None."""
         return files.read_json(self.entry.folder / "run.json")
 
     def progress(self) -> Any:
-        """Its `steps_per_second` and `history` at the last save, or None."""
+        """Return the run's `steps_per_second` and `history` at the last save, or None."""
         return files.read_json(self.entry.work / "progress.json")
 
     def checkpoints(self) -> list[Saved]:
-        """Newest first."""
+        """Return the run's checkpoint files, newest first."""
         names = (
             re.fullmatch(r"step-(\d+)-(\w+)\.safetensors", path.name)
             for path in self.entry.work.glob("step-*")
@@ -85,7 +85,7 @@ def find(store: Store, run_id: str) -> Run:
 
 
 def write_metrics(path: Path, history: Sequence[Mapping[str, float]]) -> list[str]:
-    """Returns its columns."""
+    """Write the history as a CSV file, and return the column names."""
     keys = list(dict.fromkeys(key for row in history for key in row))
     spreadsheet.write(path, keys, (cells(row, keys) for row in history))
     return keys

@@ -1,4 +1,4 @@
-"""One optimiser step. It never reads a value back, so a GPU's queue stays full."""
+"""One optimiser step. No value is read back to the host, so a GPU's queue stays full."""
 
 import contextlib
 import math
@@ -17,7 +17,7 @@ from trainmake.train.weights import State
 
 
 def learning_rate(phase: Phase, step: int) -> float:
-    """The lower of a linear warm-up and a cosine from `lr` to `lr_end`."""
+    """Return the rate at `step`: the lower of a linear warm-up and a cosine from `lr` to `lr_end`."""
     cosine = (
         phase.lr_end + (phase.lr - phase.lr_end) * (1 + math.cos(math.pi * step / phase.steps)) / 2
     )
@@ -25,7 +25,7 @@ def learning_rate(phase: Phase, step: int) -> float:
 
 
 class _Loss(nn.Module):
-    """A recipe's loss as one module, so that a recipe may call any part of its network."""
+    """A recipe's loss as one module for DDP to wrap, so that a recipe may call any part of its network."""
 
     def __init__(self, recipe: Trainable, network: nn.Module) -> None:
         super().__init__()
@@ -68,14 +68,14 @@ class Stepper:
         self._loss = self._team.together(_Loss(recipe, network), recipe.hardware.device)
 
     def gradients(self, number: int, batch: Batch) -> dict[str, Tensor]:
-        """Give the parameters the whole batch's gradients, and return the terms of its loss."""
+        """Accumulate the whole batch's gradients in the parameters, and return the terms of the loss."""
         division, totals = self._division, dict[str, Tensor]()
         first = division.start(division.mine.start)
         self.optimizer.zero_grad()
         for piece in division.mine:
             rows = slice(division.start(piece) - first, division.start(piece + 1) - first)
             share = (rows.stop - rows.start) / division.rows
-            # A piece draws the same numbers whichever process it falls to.
+            # A piece draws the same random numbers whichever process runs it.
             reseed([*self._seed, number, 1 + piece], self.recipe.hardware.device)
             with self._exchanging(piece == division.mine[-1]):
                 part = {name: values[rows] for name, values in batch.items()}
@@ -95,7 +95,7 @@ class Stepper:
         return self.gradients(number, batch) | self.update(number)
 
     def update(self, number: int) -> dict[str, Tensor]:
-        """Move the parameters by their gradients, and return what to log of those."""
+        """Take the optimiser's step, and return the gradient's norm for the log if clipping is on."""
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate(self.phase, number) * group.get("scale", 1)
         terms, together = {}, self.recipe.hardware.device.type != "mps"
@@ -120,7 +120,7 @@ class Stepper:
         ]
         for key, value in flat.items():
             number, name = key.split("/")
-            # Fused Adam walks memory, so each moment must be laid out as its parameter is.
+            # Fused Adam ignores strides, so each moment needs the memory layout of its parameter.
             like = parameters[int(number)]
             state.setdefault(int(number), {})[name] = (
                 torch.empty_like(like).copy_(value) if value.shape == like.shape else value

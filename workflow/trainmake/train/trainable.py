@@ -18,9 +18,8 @@ PhaseT = TypeVar("PhaseT", bound=Phase, default=Phase)
 @dataclass(frozen=True)
 class Step(Generic[PhaseT]):
     number: int
-    """From 0, inside its phase."""
+    """The step's number within its phase, from 0."""
     phase: PhaseT
-    """That phase's settings."""
 
 
 class Trainable(Protocol):

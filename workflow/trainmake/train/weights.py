@@ -1,4 +1,4 @@
-"""Weights in and out: our own safetensors, and users' files as they come."""
+"""Reading and writing weights: trainmake's own safetensors, and users' files in the usual layouts."""
 
 import argparse
 import pickle
@@ -29,7 +29,7 @@ def save(path: Path, state: Mapping[str, Tensor]) -> None:
 
 
 def refuse_pointer(path: Path) -> bytes:
-    """The file's first bytes, if it is really there."""
+    """Raise if the path is a folder or a Git LFS pointer, and otherwise return the file's first bytes."""
     if path.is_dir():
         raise UserError(f"{path} is a folder, and this model's weights are one file.")
     with path.open("rb") as file:
@@ -42,9 +42,9 @@ def refuse_pointer(path: Path) -> bytes:
 
 
 def _plain_values() -> list[Any]:
-    """What checkpoints hold beside their tensors, such as a score or the script's arguments.
+    """Return the globals to allow in a pickle, for extras such as a score or the script's arguments.
 
-    Making these runs none of the file's code. NumPy's object dtype is not among them.
+    Unpickling these runs no code from the file. NumPy's object dtype is left out.
     """
     makers = [np.float64().__reduce__()[0], np.empty(0).__reduce__()[0]]
     older = [(maker, f"numpy.core.multiarray.{getattr(maker, '__name__', '')}") for maker in makers]
@@ -60,7 +60,7 @@ def _is_state(value: object) -> bool:
 
 
 def read(path: Path) -> tuple[State, dict[str, Any]]:
-    """The state dict, and whatever else the file holds beside it."""
+    """Return a weights file's state dict, and whatever else the file holds beside it."""
     head = refuse_pointer(path)
     try:
         with torch.serialization.safe_globals(_plain_values()):
@@ -109,7 +109,7 @@ def under(state: Mapping[str, Tensor], prefix: str) -> State:
 def _aligned(
     state: Mapping[str, Tensor], wanted: Mapping[str, Tensor], origin: object
 ) -> Mapping[str, Tensor]:
-    """The network's own tensors, where it was saved as a part of another, as Lightning saves it."""
+    """Strip the prefix from a network that was saved inside a larger module, as Lightning saves it."""
     if not wanted or not wanted.keys().isdisjoint(state):
         return state
     first = next(iter(wanted))
@@ -125,7 +125,7 @@ def _aligned(
 def load(
     network: nn.Module, state: Mapping[str, Tensor], origin: object, *, assign: bool = False
 ) -> None:
-    """Strictly, naming the tensors that do not fit."""
+    """Load `state` strictly, raising an error that names the tensors that do not fit."""
     wanted = network.state_dict()
     state = _aligned(state, wanted, origin)
     both = [name for name in wanted if name in state]
