@@ -1,1 +1,1 @@
-"""The one export gate: a file exists only if its real runtimes gave PyTorch's answer."""
+"""The export gate: a file is published only if its real runtimes gave PyTorch's answer."""

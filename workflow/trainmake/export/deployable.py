@@ -13,7 +13,7 @@ from trainmake.tables.rows import NamedArrays
 
 
 def named_outputs(found: object, names: Sequence[str]) -> dict[str, Tensor]:
-    """What a network returned, which must be one tensor for each of those names."""
+    """Check that a network returned one tensor for each of `names`, and return the tensors by name."""
     tensors: list[Any] = list(found) if isinstance(found, tuple | list) else [found]
     if len(tensors) != len(names) or not all(isinstance(each, Tensor) for each in tensors):
         raise UserError(
@@ -31,26 +31,26 @@ class Deployable:
     outputs: Sequence[str]
     """The name in the file of each tensor that `forward` returns."""
     metadata: dict[str, Any] = field(default_factory=dict)
-    """What a program needs to use the file. `preprocessing` tells `trainmake predict` how."""
+    """What a program needs to use the file. `trainmake predict` prepares inputs by `preprocessing`."""
     batches: Sequence[int] = (1, 3)
     dynamic_batch: bool = True
-    """With a fixed batch the gate runs only the first real row, since such a network is slow."""
+    """Whether the batch size may vary. If not, the gate runs only one real row, as such networks are slow."""
     tolerance: float = 1e-4
     """See `judging.allowed_difference`."""
     opencv: bool | Literal["if it can"] = False
     """Whether `cv2.dnn` must run the ONNX too."""
     resize: nn.Module | None = None
-    """A module from a uint8 (1,H,W,3) `photo` to the one input. The file then starts with it."""
+    """A module from a uint8 (1,H,W,3) `photo` to the network's only input. It is put first in the file."""
     rescale: nn.Module | None = None
-    """A module that the one output then passes through. Like `resize`, it is never quantised."""
+    """A module applied to the network's only output. Like `resize`, it is never quantised."""
     random: Callable[[np.random.Generator, int], NamedArrays] | None = None
     """Draws a given number of random rows. By default they are uniform over the real rows' range."""
     calibration: Callable[[], NamedArrays] | None = None
     """Training rows that set int8's ranges. Without them only linear layers are quantised."""
     quality: Callable[[], Quality | None] | None = None
-    """By default, the cosine similarity to the fp32 outputs, which may fall by 0.01."""
+    """Gives the test for an int8 file. By default, cosine similarity to the fp32 outputs may fall by 0.01."""
     lowered: Callable[[Literal["onnx", "pte"]], nn.Module] | None = None
-    """The module to write, where a format needs another form of it."""
+    """Gives the module to write in a format, if the format needs another form of `module`."""
 
     def written(self, kind: Literal["onnx", "pte"]) -> nn.Module:
         return (self.lowered(kind) if self.lowered else self.module).eval()

@@ -93,7 +93,7 @@ class Gate:
         return summary | {"runtimes": list(summary["parity"])}
 
     def _cases(self) -> dict[str, NamedArrays]:
-        """The inputs on which the runtimes must give PyTorch's answer, by what to call them."""
+        """Return the inputs on which the runtimes must give PyTorch's answer, by their names in messages."""
         model = self.model
         if model.resize:
             random = np.random.default_rng(0)
@@ -152,7 +152,7 @@ class Gate:
         }
 
     def _from_files(self, file: Path) -> dict[str, Any]:
-        """Check that the file answers for held-out photos as the workflow does for their cached rows."""
+        """Check that the file, given held-out photos, agrees with PyTorch on their cached rows."""
         quality = self._quality()
         found, _ = self._run(
             self.format.runtime(), file, list(map(self._photo, quality.photos or ()))

@@ -1,4 +1,4 @@
-"""Whether a file's outputs are near enough to the network's."""
+"""Tests of whether an exported file's outputs are close enough to the PyTorch network's."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,12 +13,12 @@ _SIGNIFICANT = 0.05
 _LEAST_AGREEMENT = 0.99
 _COSINE_LOSS = 0.01
 _LEAST_COSINE = 0.95
-"""Below this the outputs have plainly changed, however few rows there are to score."""
+"""Below this cosine similarity, an int8 loss is never excused as chance, however few rows are scored."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Quality:
-    """How a task judges a file's outputs on held-out rows, where they cannot equal the network's."""
+    """How a task scores a file on held-out rows, when quantising or resizing rules out an exact match."""
 
     name: str
     inputs: NamedArrays
@@ -27,11 +27,11 @@ class Quality:
     """How far int8 may score below the fp32 network."""
     higher_is_better: bool = True
     chance: Callable[[NamedArrays, NamedArrays], float] | None = None
-    """How often luck alone would make the second outputs score that far below the first."""
+    """Given the fp32 and the int8 outputs, returns the p-value of the drop in score."""
     photos: Sequence[Array] | None = None
     """For a file that takes photos: the (H,W,3) photos that the rows were made from."""
     agree: Callable[[NamedArrays, NamedArrays], Array] | None = None
-    """For such a file: on which rows two sets of outputs give the same answer."""
+    """For a file that takes photos: returns a mask of the rows on which two sets of outputs agree."""
 
     def agreement(self, wanted: NamedArrays, found: NamedArrays) -> dict[str, int]:
         assert self.agree is not None
@@ -40,9 +40,9 @@ class Quality:
 
 
 def allowed_difference(tolerance: float, wanted: Array, largest_ever: float = 0) -> float:
-    """The tolerance, scaled up for outputs above 1.
+    """Return the largest absolute difference to accept: the tolerance, scaled up for outputs above 1.
 
-    It is at most a hundredth of the largest output in any case, or a file of zeros could pass.
+    The cap is a hundredth of the largest output over all test cases, so that a file of zeros cannot pass.
     """
     largest = float(np.abs(wanted).max())
     return min(tolerance * max(largest, 1), 0.01 * max(largest, largest_ever))
@@ -54,7 +54,7 @@ def cosine(a: Array, b: Array) -> float:
 
 
 def differences(found: NamedArrays, wanted: NamedArrays) -> dict[str, float]:
-    """Each figure is that of the output which differs most."""
+    """Return the maximum and mean difference and the cosine similarity, each for its worst output."""
     gaps = [np.abs(found[name].astype(np.float64) - wanted[name]) for name in wanted]
     return {
         "max_difference": max(float(gap.max()) for gap in gaps),
@@ -66,7 +66,7 @@ def differences(found: NamedArrays, wanted: NamedArrays) -> dict[str, float]:
 def int8(
     quality: Quality | None, wanted: NamedArrays, found: NamedArrays, max_loss: float | None
 ) -> tuple[dict[str, Any], str | None]:
-    """What an int8 file has lost, and why that is too much if it is."""
+    """Return the fp32 and int8 scores, and the reason to refuse the int8 file, or None if it passes."""
 
     def likeness(outputs: NamedArrays) -> float:
         return min(
@@ -91,7 +91,7 @@ def int8(
 
 
 def too_few_agree(photos: int, agree: int) -> str | None:
-    # One photo on the edge between two answers is no fault, however few photos there are.
+    # One disagreement is always allowed, since a photo may lie on the edge between two answers.
     if photos - agree < 2 or scipy.stats.binom.cdf(agree, photos, _LEAST_AGREEMENT) >= _SIGNIFICANT:
         return None
     return f"from their files, only {agree} of {photos} held-out photos get the answer that the workflow gives them"

@@ -29,7 +29,7 @@ def load(given: Path, threads: int) -> Exported:
             about = kind.read_metadata(path)
         except (OSError, MemoryError):
             raise
-        except Exception as fault:  # each runtime has its own
+        except Exception as fault:  # each runtime raises its own exception types
             raise UserError(f"{refusal} ({type(fault).__name__}).") from None
         if not {"recipe", "preprocessing", "input_shapes", "output"} <= about.keys():
             raise UserError(f"{refusal} (it has none of its metadata).")

@@ -1,7 +1,7 @@
-"""The front of an export that takes a photo of any size.
+"""The resizing module at the front of an export that takes a photo of any size.
 
-It is two matrix products whose weights follow from the photo's size, so it needs only operators
-that every runtime has, and gives the caches' own pixels. ONNX's Resize has no area filter.
+Resizing is two matrix products whose weights follow from the photo's size, so it needs only operators
+that every runtime has, and matches the caches' pixels. ONNX's Resize has no area filter.
 """
 
 from typing import Literal
@@ -13,7 +13,7 @@ Resample = Literal["area", "bicubic"]
 
 
 class Resize(nn.Module):
-    """(1,H,W,3) uint8 to (1,3,S,S) in [0,1]."""
+    """Resizes a (1,H,W,3) uint8 photo to (1,3,S,S) in [0,1]."""
 
     places: Tensor
 
@@ -24,14 +24,14 @@ class Resize(nn.Module):
         self.register_buffer("places", torch.arange(size, dtype=torch.float32)[:, None])
 
     def _weights(self, line: Tensor) -> Tensor:
-        """(S,L): what each new pixel takes from the L old ones, given any (L,) float tensor."""
+        """Return (S,L): the weight of each old pixel in each new one. `line` is any (L,) float tensor."""
         ones = torch.ones_like(line)
         old, scale = torch.arange(line.shape[0], dtype=torch.float32), ones.sum() / self.size
         if self.resample == "area":
             start, end = self.places * scale, (self.places + 1) * scale
             weights = (torch.minimum(old + 1, end) - torch.maximum(old, start)).clamp(min=0)
         else:
-            # Pillow's cubic, which widens as it shrinks a picture.
+            # Pillow's bicubic kernel, which is widened when a picture is shrunk.
             far = (
                 ((old + 0.5 - (self.places + 0.5) * scale) / scale.clamp(min=1)).abs().clamp(max=2)
             )

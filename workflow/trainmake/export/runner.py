@@ -1,11 +1,11 @@
 """Runs an exported file in one runtime, as an app would.
 
 This is a script that needs only numpy and that runtime, so another environment's Python can run
-it. A crash cannot take the gate with it, and the peak memory is the runtime's own.
+it. A crash in the runtime cannot kill the gate, and the peak memory is the runtime's own.
 
-Usage: runner.py SOURCE FUNCTION FILE FOLDER THREADS OUTPUT... FUNCTION, in the Python file SOURCE,
-loads FILE as those below do. The script reads FOLDER/in-0.npz, in-1.npz and so on, and writes
-out-0.npz, out-1.npz and so on, and report.json.
+Usage: runner.py SOURCE FUNCTION FILE FOLDER THREADS OUTPUT...
+FUNCTION, in the Python file SOURCE, loads FILE, as `onnxruntime` below does. The script reads
+FOLDER/in-0.npz, in-1.npz and so on, and writes out-0.npz, out-1.npz and so on, and report.json.
 """
 
 import gc
@@ -70,7 +70,7 @@ def executorch(path: Path, threads: int, outputs: list[str]) -> Loaded:
     try:
         method = load()
     except RuntimeError:
-        # These register their kernels when imported, which takes seconds.
+        # These modules register extra kernels. Importing them takes seconds, so it is a fallback.
         importlib.import_module("executorch.extension.llm.custom_ops.custom_ops")
         importlib.import_module("executorch.kernels.quantized")
         method = load()
@@ -88,7 +88,7 @@ def executorch(path: Path, threads: int, outputs: list[str]) -> Loaded:
 
 
 def command(python: str, load: Callable[..., Loaded], *arguments: object) -> list[str]:
-    """The command line on which `python` runs this script for `load`."""
+    """Return the command line that runs this script under `python`, with `load` as its FUNCTION."""
     # runpy keeps the script's folder off the import path, and older Pythons have no -P.
     start = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
     words = (__file__, inspect.getfile(load), load.__name__, *arguments)
@@ -96,7 +96,7 @@ def command(python: str, load: Callable[..., Loaded], *arguments: object) -> lis
 
 
 def latency_ms(run: Callable[[], object]) -> float:
-    """The median of the runs that fit in a third of a second."""
+    """Return the median time of `run` in ms, over up to 50 calls or about a third of a second."""
     times: list[float] = []
     while sum(times) < 0.3 and len(times) < 50:
         start = time.perf_counter()
@@ -129,6 +129,6 @@ def main(source: str, function: str, file: str, work: str, threads: str, *output
 
 
 if __name__ == "__main__":
-    gc.disable()  # the process is brief, and ExecuTorch's import is long enough without it
+    gc.disable()  # the process is brief, and collection slows ExecuTorch's import
     main(*sys.argv[1:])
     gc.freeze()

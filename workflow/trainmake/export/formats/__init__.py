@@ -1,1 +1,1 @@
-"""One module an export format. Planning imports them, so heavy imports are inside methods."""
+"""One module for each export format. Planning imports them, so heavy imports are inside methods."""

@@ -18,13 +18,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Runtime:
-    """A way to run a file, and the Python in which the gate tries it."""
+    """A way to run an exported file, and the Python interpreter in which the gate tries it."""
 
     load: Callable[[Path, int, list[str]], Loaded]
-    """Given the file, a thread count and the outputs' names. The gate calls it in a process of its own."""
+    """Loads the file, given a thread count and the outputs' names. The gate calls it in a subprocess."""
     python: str = sys.executable
     required: bool = True
-    """Without this, its failure is recorded and the file is kept."""
+    """If false, a failure in this runtime is only recorded, and the file is kept."""
 
     @property
     def name(self) -> str:
@@ -32,7 +32,7 @@ class Runtime:
 
 
 def output_shapes(metadata: Mapping[str, Any]) -> dict[str, list[int]]:
-    """A row's shape in each of a file's outputs. A file with one output records only that one."""
+    """Return the shape of a row of each output. A file with one output has only `output_shape`."""
     return metadata.get("output_shapes") or {metadata["output"]: metadata["output_shape"]}
 
 
@@ -40,21 +40,21 @@ class Format(ABC):
     name: ClassVar[str]
     """The end of the file's name, after the model's name and a dot."""
     part: ClassVar[str | None] = None
-    """The part of the model that the file holds, if that is not the recipe's usual one."""
+    """The part of the model that the file holds, such as `encoder`, or None for the recipe's main export."""
     limit_keys: ClassVar[tuple[str, ...]] = ()
-    """The keys of a model's `export` that this format obeys. It is given no others."""
+    """The keys of a model's `export` settings that this format obeys. The format is given no others."""
     dynamic_batch: ClassVar[bool] = False
     quantised: ClassVar[bool] = False
-    """Whether the file is judged by the quality that it keeps, and not by its differences."""
+    """Whether the gate judges the file by the task's score, instead of by its difference from PyTorch."""
     longest_side: ClassVar[int | None] = None
     """The limit on the height and width of a photo that the file takes."""
 
     def limits(self, settings: ExportSettings) -> dict[str, Any]:
-        """What the format adds to the export's fingerprint."""
+        """Return the settings that this format adds to the export's fingerprint."""
         return settings.fingerprinted(self.limit_keys)
 
     def missing_library(self) -> str | None:
-        """A message that says what to install, if the format cannot be used here."""
+        """Return a message that says what to install, or None if the format can be used here."""
         return None
 
     @abstractmethod
@@ -62,17 +62,17 @@ class Format(ABC):
         """Write the file with the metadata inside it, and return what to add to its summary."""
 
     def objection(self, written: Mapping[str, Any], settings: ExportSettings) -> str | None:
-        """Why a file is past a limit, given what `write` returned."""
+        """Return why the file exceeds a limit in `settings`, or None. `written` is what `write` returned."""
         return None
 
     @abstractmethod
     def runtime(self) -> Runtime:
-        """The runtime in which an app would usually run the file."""
+        """Return the runtime in which an app would usually run the file."""
 
     def runtimes(self, model: Deployable, settings: ExportSettings) -> list[Runtime]:
-        """Every runtime that must give PyTorch's answer."""
+        """Return every runtime in which the gate compares the file with PyTorch."""
         return [self.runtime()]
 
     @abstractmethod
     def read_metadata(self, path: Path) -> dict[str, Any]:
-        """The metadata that `write` put inside the file."""
+        """Return the metadata that `write` put inside the file."""

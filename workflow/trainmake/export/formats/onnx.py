@@ -45,7 +45,7 @@ class Onnx(Format):
         names = ["unscaled"] if model.rescale else model.outputs
         graph = _traced(model.written("onnx"), example, names, dynamic_batch=model.dynamic_batch)
         graph = self._converted(graph, model, path.parent)
-        # The parts before and after the network are joined only now, so that they stay in float.
+        # `resize` and `rescale` are joined on after quantisation, so that they stay in float.
         if model.rescale:
             rows = {"unscaled": np.zeros((2, *metadata["output_shape"]), np.float32)}
             back = _traced(model.rescale, rows, model.outputs, dynamic_batch=True)
@@ -126,7 +126,7 @@ def _traced(
     import onnx
     import torch
 
-    written: Any = io.BytesIO()  # the exporter takes a buffer, though it is not annotated so
+    written: Any = io.BytesIO()  # the exporter takes a buffer, despite its annotation
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         # The dynamo exporter turns indexing into a Gather that OpenCV 4 refuses.
         batches = {name: {0: "batch"} for name in [*example, *outputs]}
@@ -144,7 +144,7 @@ def _traced(
 
 
 def _prefixed(part: ModelProto, prefix: str, network: ModelProto) -> ModelProto:
-    """The part with names and a version that let it be joined to the network."""
+    """Prefix the part's names and match its IR version, so that it can be merged with the network."""
     from onnx import compose
 
     part = compose.add_prefix(part, prefix, rename_inputs=False, rename_outputs=False)

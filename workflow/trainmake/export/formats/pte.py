@@ -21,7 +21,7 @@ _METADATA_METHOD = "trainmake_metadata"
 class Pte(Format):
     name = "pte"
     limit_keys: ClassVar[tuple[str, ...]] = ("max_memory_mb",)
-    longest_side: ClassVar[int] = 2048  # its memory is planned for the largest photo
+    longest_side: ClassVar[int] = 2048  # memory is planned for the largest photo
 
     def missing_library(self) -> str | None:
         if importlib.util.find_spec("executorch"):

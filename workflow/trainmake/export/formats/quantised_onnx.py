@@ -9,7 +9,7 @@ from onnxruntime import quantization
 from trainmake.tables.rows import NamedArrays, in_batches
 
 _QUANTISED = ["Conv", "ConvTranspose", "Gemm", "MatMul", "Add", "Relu", "Clip", "MaxPool"]
-"""An activation that is listed is folded into the range before it, which then wastes no levels."""
+"""The operators to quantise. A listed activation is fused with the one before, so no levels are wasted."""
 
 
 class _Rows(quantization.CalibrationDataReader):  # type: ignore[misc]
@@ -23,13 +23,13 @@ class _Rows(quantization.CalibrationDataReader):  # type: ignore[misc]
 def quantised(
     graph: onnx.ModelProto, calibration: NamedArrays | None, scratch: Path
 ) -> onnx.ModelProto:
-    """Without calibration rows only the matrix products are quantised, at run time."""
+    """Return the graph in int8. Without calibration rows, quantise only matrix products, dynamically."""
     source, result = scratch / "fp32.onnx", scratch / "int8.onnx"
     onnx.save(graph, source)
     # Weights take 7 bits, since 8 overflow the sums of a CPU without VNNI.
     int8 = quantization.QuantType.QInt8
     options = {"per_channel": True, "reduce_range": True, "weight_type": int8}
-    logging.disable(logging.WARNING)  # it advises a step that the exporter has already taken
+    logging.disable(logging.WARNING)  # hide advice about a step that the exporter has taken
     try:
         if calibration is None:
             quantization.quantize_dynamic(
@@ -47,7 +47,7 @@ def quantised(
             )
     finally:
         logging.disable(logging.NOTSET)
-    # Those activations leave their constants behind, and a runtime would warn of each.
+    # Fused activations leave unused constants behind, and a runtime would warn about each.
     whole = onnx.load(result)
     used = {name for node in whole.graph.node for name in node.input}
     for node in list(whole.graph.node):

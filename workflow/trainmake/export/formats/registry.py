@@ -13,11 +13,10 @@ FORMATS: dict[str, Format] = {
 
 
 def formats_for(model: ModelSettings) -> list[str]:
-    """The names of the formats that a model can be exported in."""
     return [name for name, kind in FORMATS.items() if kind.part in (None, *model.parts)]
 
 
 def format_of(path: Path) -> Format:
-    """The format that a file's name ends in. A file that was renamed to none is tried as ONNX."""
+    """Return the format that a file's name ends in, or ONNX if the name matches no format."""
     endings = [name for name in FORMATS if path.name.endswith(f".{name}")]
     return FORMATS[max(endings, key=len, default=Onnx.name)]

@@ -12,7 +12,7 @@ from trainmake.export.deployable import Deployable
 
 
 class _Named(torch.nn.Module):
-    """The passes make identifiers of parameters' names, and a Sequential's start with a digit."""
+    """Prefixes parameter names, which ExecuTorch uses as identifiers: a Sequential's start with a digit."""
 
     def __init__(self, network: torch.nn.Module) -> None:
         super().__init__()
@@ -30,7 +30,7 @@ def lower(
     int8: bool,
     longest_side: int | None = None,
 ) -> dict[str, Any]:
-    """Write a `.pte` with a method for each constant, and return what the lowering planned."""
+    """Write a `.pte` with a method for each constant. Return its planned memory and delegation figures."""
     from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
     from executorch.exir import (
         EdgeCompileConfig,
