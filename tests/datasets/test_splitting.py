@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from support.datasets import Indexed, afresh, clip, noise
 from trainmake.artifact.digest import bytes_hash
-from trainmake.datasets.splitting import OPEN, Fractions, assign
+from trainmake.datasets.splitting import UNSPLIT, Fractions, assign
 from trainmake.errors import UserError
 from trainmake.tables.index import Contents, Item
 
@@ -18,7 +18,7 @@ FILES = st.lists(st.tuples(st.integers(0, 25), st.none() | st.integers(0, 8)), m
 
 def assigned(files):
     items = [
-        Item(id=number, split=OPEN, sha256=bytes_hash(bytes([content])))
+        Item(id=number, split=UNSPLIT, sha256=bytes_hash(bytes([content])))
         | ({} if group is None else {"group": str(group)})
         for number, (content, group) in enumerate(files)
     ]

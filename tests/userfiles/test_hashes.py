@@ -138,7 +138,7 @@ def test_weights_that_change_while_they_are_read_stop_the_job(work, monkeypatch,
         torch.save(Autoencoder(16, 9).state_dict(), "given.pt")
 
     save()
-    replacing_after(monkeypatch, weights, "refuse_pointer", save)
+    replacing_after(monkeypatch, weights, "checked_head", save)
     with pytest.raises(UserError, match=CHANGED):
         work.photos().splat(**{key: "given.pt"}).build("models/splat")
     assert not list(work.results.glob(".store/*/work/step-*"))

@@ -53,7 +53,7 @@ def log(*lines: str) -> None:
 
 def say(message: str) -> None:
     if not _only_errors:
-        fail(message)
+        write_lines(message)
 
 
 def detail(message: str) -> None:
@@ -69,7 +69,7 @@ def show(status: str) -> None:
             os.write(sys.stderr.fileno(), f"{_CLEAR}{status[: width - 1]}\r".encode())
 
 
-def fail(*lines: str) -> None:
+def write_lines(*lines: str) -> None:
     """Write to the log and the console, even in a process that shows only errors."""
     _write(sys.stderr, lines)
     if _console is not None:
@@ -82,7 +82,7 @@ def warn(message: str) -> None:
 
 def error(message: str, excerpt: str = "") -> None:
     """Report an error. `excerpt` is the line of the user's file that the message is about."""
-    fail(f"error: {message}", *[f"  {excerpt}"] * bool(excerpt))
+    write_lines(f"error: {message}", *[f"  {excerpt}"] * bool(excerpt))
 
 
 def printable(text: str) -> str:

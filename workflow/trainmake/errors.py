@@ -6,7 +6,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 
-_PASSING = (
+_TRANSIENT = (
     *(errno.EIO, errno.ESTALE, errno.EAGAIN, errno.EBUSY, errno.ENOLCK, errno.ETIMEDOUT),
     *(errno.ENOTCONN, errno.ESHUTDOWN, errno.ECONNRESET, errno.ECONNABORTED),
     *(errno.EHOSTDOWN, errno.EHOSTUNREACH, errno.ENETDOWN, errno.ENETUNREACH),
@@ -76,12 +76,12 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or "allocate memory" in text or "out of memory" in text
 
 
-def may_pass(error: BaseException) -> bool:
+def is_transient(error: BaseException) -> bool:
     """Whether the error is a transient file-system or network fault, so that a retry may succeed."""
     # Native libraries, and runtimes in a subprocess, report only the errno's text, not its number.
     return any(
-        (isinstance(cause, OSError) and cause.errno in _PASSING)
-        or any(os.strerror(code) in str(cause) for code in _PASSING)
+        (isinstance(cause, OSError) and cause.errno in _TRANSIENT)
+        or any(os.strerror(code) in str(cause) for code in _TRANSIENT)
         for cause in _causes(error)
     )
 

@@ -25,7 +25,7 @@ _PLAIN_FILE = re.compile(
 )
 
 
-def made(meta: Meta) -> bool:
+def is_first(meta: Meta) -> bool:
     """Whether the first release, which wrote no `stamp`, published this index or source."""
     return meta.stamp is None
 

@@ -11,7 +11,7 @@ from trainmake.recipes.backbones.backbone import IMAGENET
 _SIDE = 112
 
 
-class Judge:
+class SampleJudge:
     def __init__(self, backbone: Path, photos: Tensor) -> None:
         import transformers
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import torch
 
 from trainmake import layout
-from trainmake.bench.distance import Judge
+from trainmake.bench.distance import SampleJudge
 from trainmake.bench.timing import Line, Options
 from trainmake.bench.workspace import Workspace, wait_for
 from trainmake.config.editions import EDITIONS
@@ -98,7 +98,7 @@ def measure(options: Options) -> Iterator[Line]:
     backbone.run(newest.space.worker)
     photos = to_unit(newest.recipe.sample(newest.recipe.held_out, _SAMPLES)["images"])
     judge, real = (
-        Judge(origin(newest.space.worker.result(backbone).meta), photos),
+        SampleJudge(origin(newest.space.worker.result(backbone).meta), photos),
         diversity(photos),
     )
     for curve in curves:

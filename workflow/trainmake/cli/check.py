@@ -98,7 +98,7 @@ def _estimate(graph: Graph, name: str, indexes: dict[str, dict[str, str]]) -> li
         console.error(
             f"{name}: {said[0] if said else 'its trial was killed, most likely for memory'}"
         )
-        console.fail(*said[1:])
+        console.write_lines(*said[1:])
         return None
     cost = json.loads(trial.stdout.splitlines()[-1])
     seconds = cost["seconds"]

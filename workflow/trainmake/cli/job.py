@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _opened(arguments: Namespace) -> tuple[Worker, Job]:
-    workfolders.sign(Results().store)
+    workfolders.register(Results().store)
     plan = Plan.read(arguments.plan)
     worker = Worker.of(plan, arguments.threads, needs_gpu=arguments.gpu)
     return worker, Graph(plan, KINDS).find(arguments.output)

@@ -168,5 +168,5 @@ def main(words: Sequence[str] | None = None) -> int:
                 console.log(*lines)
             console.error(str(blamed), blamed.excerpt)
         else:
-            console.fail(*lines)
+            console.write_lines(*lines)
         return 1

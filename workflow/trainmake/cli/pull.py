@@ -17,7 +17,7 @@ from trainmake.pipeline.worker import Worker
 
 def run(arguments: Namespace) -> int:
     graph = graph_of(arguments)
-    fetcher = Fetcher(graph.results.store, remote_of(graph), insists=True)
+    fetcher = Fetcher(graph.results.store, remote_of(graph), required=True)
     transfer = fetcher.transfer
     assert transfer is not None
     chosen, faults = [tags.Tag(graph.results, name) for name in arguments.tags], Faults()

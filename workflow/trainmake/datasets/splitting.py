@@ -16,7 +16,7 @@ from trainmake.errors import UserError, examples
 from trainmake.settings import NEW, Settings
 from trainmake.tables.index import SPLITS, Contents, Item, file_of, split_of, split_runs
 
-OPEN = ""
+UNSPLIT = ""
 """The placeholder split of an item that the user did not assign to one."""
 
 _WORDS = {
@@ -50,7 +50,7 @@ class Fractions(Settings):
 
 
 def assign(contents: Contents, fractions: Fractions, key: str) -> None:
-    """Give every item its final split. On entry, each has the user's split or `OPEN`.
+    """Give every item its final split. On entry, each has the user's split or `UNSPLIT`.
 
     If the user gave no val or test split, it is carved out of `train`. Items with `row` are video frames.
     """
@@ -64,8 +64,8 @@ def assign(contents: Contents, fractions: Fractions, key: str) -> None:
     runs: dict[tuple[float, float], dict[int, str]] = {}
     fixed = []
     for item in items:
-        shares = {OPEN: whole, "train": lacking}.get(item["split"], (0, 0))
-        fixed.append(item["split"] != OPEN and not any(shares))
+        shares = {UNSPLIT: whole, "train": lacking}.get(item["split"], (0, 0))
+        fixed.append(item["split"] != UNSPLIT and not any(shares))
         if fixed[-1]:
             continue
         if "group" in item:

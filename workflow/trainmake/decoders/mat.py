@@ -50,7 +50,7 @@ def shapes(path: Path) -> dict[str, tuple[int, ...]]:
     return {name: shape for name, shape, kind in _variables(path) if kind == "numeric"}
 
 
-def holdings(path: Path) -> str:
+def contents_text(path: Path) -> str:
     """Describe the variables that the file does have, for a message about a missing one."""
     found = _variables(path)
     listed = f"It has: {examples((name for name, *_ in found), 12) or 'none'}."

@@ -86,6 +86,10 @@ class FileDefinition(Definition[StageT]):
             return published
         if (fingerprint := store.pin("source", self.stamp).get()) is None:
             return None
-        if published and older_releases.made(published) and published.fingerprint == fingerprint:
+        if (
+            published
+            and older_releases.is_first(published)
+            and published.fingerprint == fingerprint
+        ):
             return None if self.may_be_misread() else published
         return store.entry(fingerprint).meta()

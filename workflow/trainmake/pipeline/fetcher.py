@@ -17,13 +17,13 @@ T = TypeVar("T")
 
 
 class Fetcher:
-    def __init__(self, store: Store, url: str | None, *, insists: bool = False) -> None:
-        """With `insists`, a remote that is down is an error."""
+    def __init__(self, store: Store, url: str | None, *, required: bool = False) -> None:
+        """With `required`, a remote that is down is an error."""
         self.transfer = Transfer(store, Remote(url)) if url else None
         self.faults = 0
         """How many missing or damaged items were found on the remote."""
         self._store = store
-        self._insists = insists
+        self._required = required
         self._down = store.pin("unreachable", url)
 
     def try_again(self) -> None:
@@ -31,7 +31,7 @@ class Fetcher:
         self._down.path.unlink(missing_ok=True)
 
     def _asking(self, ask: Callable[[Transfer], T]) -> T | None:
-        if self.transfer is None or (self._down.get() and not self._insists):
+        if self.transfer is None or (self._down.get() and not self._required):
             return None
         try:
             return ask(self.transfer)
@@ -41,7 +41,7 @@ class Fetcher:
                 f"{fault}, so it is not used. A push from here will mend it once it is built."
             )
         except Unreachable as fault:
-            if self._insists:
+            if self._required:
                 raise
             self._down.set(True)
             console.warn(f"{fault}. This run goes on without it.")

@@ -86,9 +86,9 @@ class Judge:
         if not meta.is_consistent():
             return "its meta.json was changed"
         if isinstance(stage, FileDefinition):
-            if older_releases.made(meta) and self.store.entry(meta.fingerprint).meta() is None:
+            if older_releases.is_first(meta) and self.store.entry(meta.fingerprint).meta() is None:
                 return "the store, which knew its files' sizes and times, is gone"
-            if older_releases.made(meta) and stage.may_be_misread():
+            if older_releases.is_first(meta) and stage.may_be_misread():
                 return "this release reads such files more carefully, and has yet to look at them"
             return "its files have other names, sizes or times"
         cause = stage

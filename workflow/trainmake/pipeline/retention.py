@@ -35,6 +35,6 @@ def needed_fingerprints(graph: Graph, threads: int, *, all_published: bool = Fal
     return {
         *(meta.fingerprint for meta in wanted if meta),
         *(node.fingerprint for path in published for node in lineage.trace(path, store).walk()),
-        *(entry.fingerprint for stage in stages for entry in stage.borrowed(store)),
+        *(entry.fingerprint for stage in stages for entry in stage.also_kept(store)),
         *(each for tag in tags.listed(graph.results) for each in tag.record().lineage),
     }

@@ -117,7 +117,7 @@ class Stage(Job, Definition["Stage"]):
         """Return a label and a name for the report's diagram. Stages that agree in both share a box."""
         return self.kind, str(next(iter(self.wildcards.values())))
 
-    def borrowed(self, store: Store) -> Iterable[Entry]:
+    def also_kept(self, store: Store) -> Iterable[Entry]:
         """Return the store entries outside the lineage that the stage reads, which `gc` must keep."""
         return ()
 

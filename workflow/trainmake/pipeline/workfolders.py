@@ -10,7 +10,7 @@ from trainmake.config.layers import MAIN
 from trainmake.errors import UserError
 
 
-def sign(store: Store) -> None:
+def register(store: Store) -> None:
     """Record in the store that this work folder uses the store."""
     here = Path.cwd()
     note = store.root / "folders" / f"{value_hash(ascii(here))}.json"
@@ -25,11 +25,11 @@ def other_folders(store: Store) -> list[Path]:
     home = store.root.resolve().parent.parent
     folders = {home} if (home / MAIN).is_file() else set()
     for note in sorted(store.root.glob("folders/*.json")):
-        if (signed := files.read_json(note)) is None:
+        if (entry := files.read_json(note)) is None:
             continue
-        folders.add(folder := Path(signed["path"]))
+        folders.add(folder := Path(entry["path"]))
         # If a missing folder contained the store, that folder was only moved or copied to here.
-        if signed["linked"] and not folder.is_dir():
+        if entry["linked"] and not folder.is_dir():
             raise UserError(
                 f"the work folder {folder} used this store and is not there now, so nothing was removed. "
                 f"If it has moved, run `snakemake -n` in it. Then delete {note}."

@@ -55,7 +55,7 @@ class Internals:
         return real and self.is_top_level and self.runs_jobs_here
 
     @property
-    def builds_for_a_person(self) -> bool:
+    def has_brief_console(self) -> bool:
         """Whether to keep the console brief: a local build, not a module, and no output flag given."""
         shown = self._workflow.output_settings
         chosen = shown.verbose or shown.printshellcmds or shown.quiet
@@ -160,7 +160,7 @@ class Internals:
         ]
 
     def filter_console(self, keep: Callable[[logging.LogRecord], bool]) -> None:
-        """Filter the console with `keep` if `builds_for_a_person`. The log file still gets every record."""
+        """Filter the console with `keep` if `has_brief_console`. The log file still gets every record."""
         held: list[logging.LogRecord] = []
 
         def passes(handler: logging.Handler, record: logging.LogRecord) -> bool:
@@ -169,7 +169,7 @@ class Internals:
                 if is_header := getattr(record, "event", None) == "workflow_started":
                     held.append(record)
                 return not is_header
-            if self.builds_for_a_person:
+            if self.has_brief_console:
                 return keep(record)
             while held:
                 handler.handle(held.pop())

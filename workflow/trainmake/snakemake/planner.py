@@ -82,7 +82,7 @@ class Planner:
         self._held = contextlib.ExitStack()
         self._places: dict[Job | None, int] = {stage: n for n, stage in enumerate(self._listed)}
         self._planned: dict[str, Job] = {}
-        workfolders.sign(self._state.store)
+        workfolders.register(self._state.store)
         # A cluster job parses the Snakefile again, and finds the plan through this variable.
         os.environ[_PLAN_VARIABLE] = str(self._plan_path)
         if self._snakemake.is_cluster_job:
@@ -122,7 +122,7 @@ class Planner:
         self._forks.begin(
             self._planned[job.output] for job in coming if job.output in self._planned
         )
-        if self._snakemake.builds_for_a_person:
+        if self._snakemake.has_brief_console:
             self._display.begin(coming, self._planned)
 
     def _place(self, output: str) -> tuple[int, str]:
@@ -232,5 +232,5 @@ class Planner:
         job = self.graph.find(output[0])
         options = self._resources.options(job, dict(resources.items()))
         options += self._forks.options(job, threads)
-        options += ["--brief"] if self._snakemake.builds_for_a_person else []
+        options += ["--brief"] if self._snakemake.has_brief_console else []
         return shlex.join([*words, *options, "--threads", str(threads)])

@@ -13,7 +13,7 @@ from trainmake import console
 from trainmake.artifact import files
 from trainmake.artifact.digest import value_hash
 from trainmake.artifact.store import Store
-from trainmake.errors import Abandoned, Stopped, is_out_of_memory, may_pass
+from trainmake.errors import Abandoned, Stopped, is_out_of_memory, is_transient
 
 _FRUITLESS_TRIES = 3
 _MOST_DOUBLINGS = 2
@@ -46,7 +46,7 @@ def _ending(fault: BaseException) -> str:
     # More of the host's memory does not help a job that has filled its GPU.
     if is_out_of_memory(fault) and "CUDA" not in str(fault):
         return "killed"
-    return "I/O error" if may_pass(fault) else "failed"
+    return "I/O error" if is_transient(fault) else "failed"
 
 
 class Retries:

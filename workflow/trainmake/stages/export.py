@@ -38,7 +38,7 @@ class Export(Stage):
         options = () if self.format.part else spec.settings.export_options
         export = spec.settings.export
         on_pictures = export.input in ("image", "photo")
-        self.inputs = model.to_run_it_on_pictures(graph) if on_pictures else model.to_run_it()
+        self.inputs = model.picture_inputs(graph) if on_pictures else model.running_inputs()
         self.settings = {
             "format": ending,
             **self.format.limits(export),

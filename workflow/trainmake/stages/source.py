@@ -123,7 +123,7 @@ class Source(_Source):
             return self._hash(worker, root.parent, found, str(root.parent), {"file": root.name})
         return self._hash(worker, root, found, path, {})
 
-    def borrowed(self, store: Store) -> Iterable[Entry]:
+    def also_kept(self, store: Store) -> Iterable[Entry]:
         named = (each.entry for each in run.runs(store) if self._is_run)
         return [entry for entry in named if entry.fingerprint.startswith(self.name)]
 

@@ -53,7 +53,7 @@ class Trainer(Replica):
         first, title = assignment.first_step, f"training {assignment.name}"
         progress = console.Progress(title, assignment.total_steps, "steps", first + state.step)
         shown = ("loss", f"val_{self.recipe.metric}")
-        with signals.deferred(), self.making_room(), self._live.showing(state.history), progress:
+        with signals.deferred(), self.on_full_card(), self._live.showing(state.history), progress:
             while assignment.team.goes_on(done=state.step >= target):
                 if row := self.step():
                     progress.note = " ".join(f"{key} {row[key]:.4g}" for key in shown if key in row)

@@ -41,7 +41,7 @@ class Assignment:
     """Called before each save. Raises if the run's inputs have changed."""
 
 
-class Crowded(Stopped):
+class CardIsFull(Stopped):
     """The GPU ran out of memory while it cached the training rows. On retry they stay off the GPU."""
 
 
@@ -107,7 +107,7 @@ class Replica:
         )
 
     @contextlib.contextmanager
-    def making_room(self) -> Iterator[None]:
+    def on_full_card(self) -> Iterator[None]:
         try:
             yield
         except torch.OutOfMemoryError:
@@ -117,10 +117,10 @@ class Replica:
             message = (
                 f"{self.assignment.name}: the card is full, so the training rows will stay off it"
             )
-            raise Crowded(message, saved=True) from None
+            raise CardIsFull(message, saved=True) from None
 
     def follow(self) -> None:
         """Take steps for as long as the leader does."""
-        with self.making_room():
+        with self.on_full_card():
             while self.assignment.team.goes_on():
                 self.learn()

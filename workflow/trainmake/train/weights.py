@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from trainmake.artifact import files
-from trainmake.errors import UserError, examples, may_pass
+from trainmake.errors import UserError, examples, is_transient
 
 State = dict[str, Tensor]
 _WRAPPERS = ("sd", "m", "state_dict", "model", "model_state_dict", "model_state", "net", "network")
@@ -28,7 +28,7 @@ def save(path: Path, state: Mapping[str, Tensor]) -> None:
     files.write(path, safetensors.torch.save(cpu_copy(state)))
 
 
-def refuse_pointer(path: Path) -> bytes:
+def checked_head(path: Path) -> bytes:
     """Raise if the path is a folder or a Git LFS pointer, and otherwise return the file's first bytes."""
     if path.is_dir():
         raise UserError(f"{path} is a folder, and this model's weights are one file.")
@@ -61,7 +61,7 @@ def _is_state(value: object) -> bool:
 
 def read(path: Path) -> tuple[State, dict[str, Any]]:
     """Return a weights file's state dict, and whatever else the file holds beside it."""
-    head = refuse_pointer(path)
+    head = checked_head(path)
     try:
         with torch.serialization.safe_globals(_plain_values()):
             if head[8:9] == b"{":
@@ -71,7 +71,7 @@ def read(path: Path) -> tuple[State, dict[str, Any]]:
     except (MemoryError, PermissionError):
         raise
     except Exception as fault:
-        if may_pass(fault):
+        if is_transient(fault):
             raise
         if isinstance(fault, pickle.UnpicklingError) and (
             needed := re.search(r"GLOBAL (\S+)", str(fault))

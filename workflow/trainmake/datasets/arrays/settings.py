@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from trainmake.datasets.arrays import demo, reader
 from trainmake.datasets.base import ArrayDataset, Split
 from trainmake.datasets.files import DatasetFiles, inside
-from trainmake.datasets.splitting import OPEN, Fractions
+from trainmake.datasets.splitting import UNSPLIT, Fractions
 from trainmake.settings import Name, UserPath
 from trainmake.tables.index import SPLITS, Contents, Item
 from trainmake.tables.rows import Outcome
@@ -30,7 +30,7 @@ class Arrays(Fractions, ArrayDataset):
     def _same_splits(self) -> Self:
         every = [*self.arrays.values(), *filter(None, [self.group])]
         splits = {tuple(sorted(_by_split(each))) for each in every}
-        if len(splits) > 1 or not {OPEN, "train"} & set(splits.pop()):
+        if len(splits) > 1 or not {UNSPLIT, "train"} & set(splits.pop()):
             raise ValueError(
                 "give every array one file, or the same splits with `train` among them"
             )
@@ -42,7 +42,7 @@ class Arrays(Fractions, ArrayDataset):
 
     def given_splits(self) -> list[str]:
         given = _by_split(next(iter(self.arrays.values())))
-        return [split for split in (OPEN, *SPLITS) if split in given]
+        return [split for split in (UNSPLIT, *SPLITS) if split in given]
 
     def source(self, name: str | None, split: str, root: Path) -> tuple[str, str | None]:
         """Return the file and any `.npz` member of the array `name`, or of `group` if `name` is None."""
@@ -77,4 +77,4 @@ class Arrays(Fractions, ArrayDataset):
 
 
 def _by_split(files: str | dict[Split, str]) -> dict[str, str]:
-    return {OPEN: files} if isinstance(files, str) else {str(k): v for k, v in files.items()}
+    return {UNSPLIT: files} if isinstance(files, str) else {str(k): v for k, v in files.items()}

@@ -6,7 +6,7 @@ from pathlib import Path
 from posixpath import dirname, normpath
 from typing import TYPE_CHECKING
 
-from trainmake.datasets.splitting import OPEN
+from trainmake.datasets.splitting import UNSPLIT
 from trainmake.tables.index import SPLITS
 
 if TYPE_CHECKING:
@@ -56,7 +56,9 @@ class Source:
 def sources(settings: "Coco", root: Path, exists: Callable[[str], bool]) -> list[Source]:
     """Find the annotation files. A file that the config names is returned even if it is missing."""
     if named := settings.annotation_names(root):
-        return [Source(named[split], split, split) for split in (OPEN, *SPLITS) if split in named]
+        return [
+            Source(named[split], split, split) for split in (UNSPLIT, *SPLITS) if split in named
+        ]
 
     def first(split: str, names: Iterable[str]) -> list[Source]:
         tried = (Source(form.format(name), split, name) for name in names for form in FORMS)
@@ -70,5 +72,7 @@ def sources(settings: "Coco", root: Path, exists: Callable[[str], bool]) -> list
 
     if train := of("train"):
         return [*train, *of("val"), *(of("test") if settings.test or settings.test_folder else [])]
-    alone = [Source(file, OPEN, "default" * ("default" in file)) for file in ALONE if exists(file)]
+    alone = [
+        Source(file, UNSPLIT, "default" * ("default" in file)) for file in ALONE if exists(file)
+    ]
     return alone[:1] or [Source(FORMS[0].format(settings.train), "train", settings.train)]

@@ -7,7 +7,7 @@ from pydantic import Field
 from trainmake.datasets.base import PictureDataset, Split
 from trainmake.datasets.coco import layout
 from trainmake.datasets.files import DatasetFiles, inside
-from trainmake.datasets.splitting import OPEN, Fractions
+from trainmake.datasets.splitting import UNSPLIT, Fractions
 from trainmake.settings import NEW, UserPath
 from trainmake.tables.index import Contents
 
@@ -31,7 +31,9 @@ class Coco(Fractions, PictureDataset):
     """Keep a category that is only the parent of the others, as Roboflow's first one is."""
 
     def annotation_names(self, root: Path) -> dict[str, str]:
-        named = {OPEN: self.annotations} if isinstance(self.annotations, str) else self.annotations
+        named = (
+            {UNSPLIT: self.annotations} if isinstance(self.annotations, str) else self.annotations
+        )
         return {split: inside(root, name) for split, name in (named or {}).items()}
 
     def image_folder(self, root: Path) -> str | None:

@@ -61,7 +61,7 @@ def _names(path: Path, there: Container[str], required: Iterable[str]) -> dict[s
     found = {column: n for column, names in _VARIABLES.items() for n in names[::-1] if n in there}
     for column in (column for column in required if column not in found):
         names = " or ".join(_VARIABLES[column])
-        raise UserError(f"{path} has no variable {names}. {mat.holdings(path)}")
+        raise UserError(f"{path} has no variable {names}. {mat.contents_text(path)}")
     return found
 
 

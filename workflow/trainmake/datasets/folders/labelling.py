@@ -9,7 +9,7 @@ from trainmake.datasets.folders.tree import Folder
 from trainmake.datasets.manifest import reader as manifest
 from trainmake.datasets.manifest.table import SUFFIXES as LIST_SUFFIXES
 from trainmake.datasets.names import folded, merge_spellings
-from trainmake.datasets.splitting import OPEN
+from trainmake.datasets.splitting import UNSPLIT
 from trainmake.errors import UserError, examples
 from trainmake.tables.index import Contents, Item
 
@@ -67,7 +67,7 @@ def _labels(folder: Folder, last: bool) -> dict[str, str]:
 
 def _lacks_labels(part: Part, labels: dict[str, str], classes: set[str]) -> bool:
     """Whether a held-out folder has no subfolders, or only one that is not a training class."""
-    if part.split in ("train", OPEN) or not part.folder.path:
+    if part.split in ("train", UNSPLIT) or not part.folder.path:
         return False
     found = {folded(labels[name]) for name in part.folder.all_files() if name in labels}
     return len(found) < 2 and found.isdisjoint(classes)
@@ -80,7 +80,7 @@ def _side_list(
     lists = (n for n in files.present if f"{dirname(n)}/" == part.folder.path)
     for name in (name for name in lists if name.lower().endswith(LIST_SUFFIXES)):
         try:
-            items = manifest.read({OPEN: name}, part.folder.all_files(), files, settings).items
+            items = manifest.read({UNSPLIT: name}, part.folder.all_files(), files, settings).items
         except UserError:
             continue  # this file is not a list of labels
         labels = {str(item["id"]): str(item["label"]) for item in items if "label" in item}

@@ -9,7 +9,7 @@ from trainmake.datasets.base import Split
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.folders.tree import Folder
 from trainmake.datasets.names import folded
-from trainmake.datasets.splitting import OPEN, split_named
+from trainmake.datasets.splitting import UNSPLIT, split_named
 from trainmake.errors import UserError, examples, nearest
 from trainmake.tables.index import Contents
 
@@ -47,7 +47,7 @@ class Layout:
             self._contents.notes.append(f"everything is inside {root.path}, which is no class")
         self._drop_copies(root)
         found = None if named is not None else self._top_splits(root) or _splits_in_classes(root)
-        return [*(self._unnested(found) if found else [Part(root, OPEN)]), Part(loose, OPEN)]
+        return [*(self._unnested(found) if found else [Part(root, UNSPLIT)]), Part(loose, UNSPLIT)]
 
     def _wraps(self, folder: Folder) -> bool:
         if self._settings.splits is None and split_named(folder.name) == "train":
@@ -130,7 +130,7 @@ class Layout:
                     f"photos could belong to any of them. Leave it out with `ignore: [{folder.path[:-1]}]`, name each split's "
                     "folders under `splits`, or set `splits: {}` if these folders are all classes."
                 )
-        return [*(Part(folder, split) for folder, split in splits.items()), Part(rest, OPEN)]
+        return [*(Part(folder, split) for folder, split in splits.items()), Part(rest, UNSPLIT)]
 
     def _unnested(self, parts: list[Part]) -> list[Part]:
         """Step from train/ into train/train/, and into a train/images/ that holds the classes."""
@@ -186,7 +186,7 @@ def _splits_in_classes(root: Folder) -> list[Part] | None:
         return None
     flat = {name: Folder(top.path, top.files) for name, top in root.folders.items() if top.files}
     return [
-        Part(Folder(root.path, root.files, flat), OPEN),
+        Part(Folder(root.path, root.files, flat), UNSPLIT),
         *(
             Part(Folder(each.path, [], {top.name: Folder(top.path, each.all_files())}), str(split))
             for top, each in inner

@@ -13,7 +13,7 @@ from trainmake.datasets.manifest.header import plain
 from trainmake.datasets.manifest.settings import LabelSettings
 from trainmake.datasets.manifest.table import Cell, Row
 from trainmake.datasets.names import class_layout, folded, merge_spellings
-from trainmake.datasets.splitting import OPEN, split_named
+from trainmake.datasets.splitting import UNSPLIT, split_named
 from trainmake.errors import UserError, examples, nearest
 from trainmake.tables.index import SPLITS, Contents, Item, labels_of
 
@@ -210,7 +210,7 @@ def _group_of(row: Row, columns: Columns) -> str:
 
 def _split_of(row: Row, columns: Columns, name: str) -> str:
     if not columns.split or not (text := row.text(columns.split[0])):
-        return OPEN
+        return UNSPLIT
     place, heading = f"{name}, line {row.line}", plain(columns.names[columns.split[0]])
     if heading.startswith("is") and (flagged := split_named(heading[2:])):
         return flagged if labels.is_yes(text, place) else "val" if flagged == "train" else "train"
@@ -224,8 +224,10 @@ def _split_of(row: Row, columns: Columns, name: str) -> str:
 def _split_by_folders(entries: list[_Entry], found: Mapping[int, str], contents: Contents) -> None:
     """Take the splits from the files' folder names, for a manifest that gives no splits."""
     paths = set(map(dirname, found.values()))
-    splits = {path: next(filter(None, map(split_named, path.split("/"))), OPEN) for path in paths}
-    if {"train"} < set(splits.values()) and OPEN not in splits.values():
+    splits = {
+        path: next(filter(None, map(split_named, path.split("/"))), UNSPLIT) for path in paths
+    }
+    if {"train"} < set(splits.values()) and UNSPLIT not in splits.values():
         contents.notes.append("the splits are those of the files' folders")
         for number, name in found.items():
             entries[number].split = splits[dirname(name)]

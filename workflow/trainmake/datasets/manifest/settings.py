@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from trainmake.datasets.base import Split
 from trainmake.datasets.files import inside
-from trainmake.datasets.splitting import OPEN
+from trainmake.datasets.splitting import UNSPLIT
 from trainmake.settings import NEW, Settings, UserPath
 
 Column = Annotated[int, Field(strict=True, ge=1)] | str
@@ -42,6 +42,6 @@ class LabelSettings(Settings):
         return self
 
     def manifests(self, root: Path) -> dict[str, str]:
-        """Return each manifest's path relative to `root` by its split, or by `OPEN` for a single one."""
-        named = {OPEN: self.manifest} if isinstance(self.manifest, str) else self.manifest or {}
+        """Return each manifest's path relative to `root` by its split, or by `UNSPLIT` for a single one."""
+        named = {UNSPLIT: self.manifest} if isinstance(self.manifest, str) else self.manifest or {}
         return {split: inside(root, name) for split, name in sorted(named.items())}

@@ -61,8 +61,8 @@ def _photos(state: State, cache: Stage) -> list[dict[str, str]]:
         picture.save(png := io.BytesIO(), "PNG")
         record, names = table.records[row], [classes[place]["name"] for place in labels[row]]
         names += [f"{value:.4g}" for value in record.get("values", ()) if value is not None]
-        picture = embedded(png.getvalue(), 2 * _SHEET_BYTES // _PHOTOS_SHOWN)
+        source = embedded(png.getvalue(), 2 * _SHEET_BYTES // _PHOTOS_SHOWN)
         label = ", ".join(names) or str(record["id"]).rpartition("/")[2]
         about = f"{record['id']} ({record['split']})"
-        shown.append({"picture": picture, "label": label, "about": about})
+        shown.append({"picture": source, "label": label, "about": about})
     return shown

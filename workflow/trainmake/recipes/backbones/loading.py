@@ -34,7 +34,7 @@ def of_features(
         return from_folder(path, settings["resolution"], remote_code=remote_code)
 
 
-def squashing(settings: Mapping[str, Any]) -> imagefile.Preprocessing:
+def resizing(settings: Mapping[str, Any]) -> imagefile.Preprocessing:
     """Return the preprocessing that a feature cache with these `settings` applies to its photos."""
     kept = {key: settings[key] for key in ("background", "max_pixels")}
     return imagefile.Preprocessing(
@@ -69,7 +69,7 @@ def from_folder(
             f"{folder} has no readable config.json, so it is not a Hugging Face model."
         ) from None
     for path in folder.glob("*.safetensors"):
-        weights.refuse_pointer(path)
+        weights.checked_head(path)
     try:
         if "pretrained_cfg" in config:
             from trainmake.recipes.backbones import timm_models
@@ -88,7 +88,7 @@ def from_folder(
     return backbone
 
 
-def tried(backbone: Backbone, size: int) -> Tokens:
+def trial_tokens(backbone: Backbone, size: int) -> Tokens:
     """Check that the backbone runs at `size` px, and return the tokens of one blank image."""
     try:
         with torch.no_grad():

@@ -59,16 +59,16 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         """Load the config's `network` as a module from images in [0,1] to (B,D) features. Also return D."""
         if "pretrained" not in self.context.inputs:
             raise UserError(f"models.{self.context.name}: its recipe needs a pretrained `network`.")
-        size, stages = self.squashing().size, getattr(self.settings, "stages", None)
+        size, stages = self.resizing().size, getattr(self.settings, "stages", None)
         with self.context.opened("pretrained") as folder:
             backbone = loading.from_folder(folder, size, stages=stages)
-        return Pooled(backbone), loading.tried(backbone, size).pooled("cls+mean").shape[1]
+        return Pooled(backbone), loading.trial_tokens(backbone, size).pooled("cls+mean").shape[1]
 
     def view(self, batch: Batch, phase: ViewSettings, size: int | None = None) -> Tensor:
         """Return a random view of each photo, within the phase's limits, as (B,3,size,size) in [0,1]."""
         uniform = torch.rand(len(batch["images"]), views.NUMBERS, device=self.hardware.device)
         chosen = views.choose(uniform, phase)
-        return views.draw(to_unit(batch["images"]), chosen, size or self.squashing().size)
+        return views.draw(to_unit(batch["images"]), chosen, size or self.resizing().size)
 
     def start(self, network: NetworkT, phase: PhaseT) -> None:
         for warning in self.task.advice(self.layout):
@@ -79,7 +79,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
 
     # From photos to outputs. A probe's network takes features, so `Probe` overrides most of these.
 
-    def squashing(self) -> imagefile.Preprocessing:
+    def resizing(self) -> imagefile.Preprocessing:
         """Return the preprocessing that turns a photo into the network's square input."""
         return imagefile.Preprocessing(**self.context.inputs["data"].meta.settings)
 
@@ -93,7 +93,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
 
     def view_size(self, network: NetworkT) -> int:
         """Return the side in pixels at which to draw augmented views for this network."""
-        return self.squashing().size
+        return self.resizing().size
 
     @functools.cached_property
     def takes_pictures(self) -> bool:
@@ -157,7 +157,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         if not self.takes_pictures:
             table = self._spread(table, count, 4 * table.bytes // len(table))
             return table, self.arrays(table, len(table))
-        table = self._spread(table, count, 12 * self.squashing().size ** 2)
+        table = self._spread(table, count, 12 * self.resizing().size ** 2)
         images = to_unit(torch.from_numpy(self.pictures(table)))
         return table, {"image": images.contiguous().numpy()}
 
@@ -170,7 +170,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
 
     def _whole_photos(self) -> tuple[Table, list[Array]]:
         """Return as many held-out rows as fit the memory budget, and their uncropped photos."""
-        size = self.squashing().size
+        size = self.resizing().size
         table = self._spread(self.held_out, len(self.held_out), 12 * size**2)
         table = table.subset(np.random.default_rng(0).permutation(len(table)).tolist())
         photos, room = [], _WHOLE_PHOTO_BYTES
@@ -181,7 +181,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         return table.subset(range(len(photos))), photos
 
     def preprocessing(self) -> dict[str, Any]:
-        how, takes_photos = self.squashing(), self.settings.export.input == "photo"
+        how, takes_photos = self.resizing(), self.settings.export.input == "photo"
         if takes_photos and not (self.takes_pictures and how.fit == "squash"):
             raise UserError(
                 f"models.{self.context.name}: `input: photo` needs `fit: squash`, and a network that takes "
@@ -194,7 +194,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         return {"kind": "arrays"}
 
     def deployable(self, network: NetworkT) -> Deployable:
-        module, how = self.on_images(network) if self.takes_pictures else network, self.squashing()
+        module, how = self.on_images(network) if self.takes_pictures else network, self.resizing()
         takes_photos = self.settings.export.input == "photo"
         foreign = {"network", "pretrained", "backbone", "recipe"} & self.context.inputs.keys()
 

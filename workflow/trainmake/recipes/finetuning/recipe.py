@@ -52,7 +52,7 @@ class FineTuning(PhotoRecipe[SettingsT, PhaseT, NetworkT, TaskT]):
             size = self.settings.image_size
             body.backbone.warn_of_unseen_pixels(size, self.context.name, "image_size")
             for each in self.settings.resolved_phases():
-                loading.tried(body.backbone, self.train_size(network, cast(PhaseT, each)))
+                loading.trial_tokens(body.backbone, self.train_size(network, cast(PhaseT, each)))
 
     def learns_unlabelled(self, phase: PhaseT) -> bool:
         """Return whether photos without a target are trained on too, for example from a teacher."""

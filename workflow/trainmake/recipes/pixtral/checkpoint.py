@@ -70,7 +70,7 @@ def read_vision(folder: Path) -> State:
         names = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
     state = {}
     for path in (folder / name for name in names):
-        weights.refuse_pointer(path)
+        weights.checked_head(path)
         try:
             with safetensors.safe_open(path, "pt") as file:
                 for key in file.keys():  # noqa: SIM118 (it is no dict)

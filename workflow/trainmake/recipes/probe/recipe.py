@@ -125,11 +125,11 @@ class Probe(PhotoRecipe[ProbeSettings, Phase, nn.Module, Classification]):
 
     # From photos to outputs, through the backbone
 
-    def squashing(self) -> imagefile.Preprocessing:
-        return loading.squashing(self.context.inputs["features_train"].meta.settings)
+    def resizing(self) -> imagefile.Preprocessing:
+        return loading.resizing(self.context.inputs["features_train"].meta.settings)
 
     def pictures(self, table: Table) -> Array:
-        return self.photos.squares(table.records, self.squashing())
+        return self.photos.squares(table.records, self.resizing())
 
     def on_images(self, network: nn.Module) -> nn.Module:
         inputs = self.context.inputs

@@ -83,7 +83,7 @@ class Extraction:
 
             (backbone, hardware), side = self.loaded, self.stage.settings["resolution"]
             with hardware.autocast():
-                patches = loading.tried(backbone, side).sequence().shape[1]
+                patches = loading.trial_tokens(backbone, side).sequence().shape[1]
             backbone.warn_of_unseen_pixels(side, self.stage.target, "resolution")
             start = time.perf_counter()
             width = self._pooled([np.zeros((side, side, 3), np.uint8)]).shape[1]
@@ -100,7 +100,7 @@ class Extraction:
     def compute(self, batches: Sequence[range]) -> Iterator[Outcome]:
         from trainmake.recipes.backbones import loading
 
-        hardware, how = self.loaded[1], loading.squashing(self.stage.settings)
+        hardware, how = self.loaded[1], loading.resizing(self.stage.settings)
         size = self.stage.settings["batch"]
         positions = passes.regrouped(batches, size) if self.independent else batches
         groups = ([self.items[position] for position in group] for group in positions)

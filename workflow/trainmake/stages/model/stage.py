@@ -68,16 +68,16 @@ class Model(Stage):
     def reserved(cls, graph: Graph) -> Iterable[str]:
         return [name for *_, published in cls.rules(graph) for name in published]
 
-    def to_run_it(self) -> dict[str, Stage]:
+    def running_inputs(self) -> dict[str, Stage]:
         """Return the inputs of a stage that runs this model on its data."""
         return {key: stage for key, stage in self.inputs.items() if key != "weights"} | {
             "model": self
         }
 
-    def to_run_it_on_pictures(self, graph: Graph) -> dict[str, Stage]:
+    def picture_inputs(self, graph: Graph) -> dict[str, Stage]:
         """Return the inputs of a stage that runs this model on new pictures, which are in no cache."""
         needs = self.spec.settings.image_needs(graph.config)
-        return self.to_run_it() | graph.needs(needs, f"models.{self.spec.name}")
+        return self.running_inputs() | graph.needs(needs, f"models.{self.spec.name}")
 
     def before(self, graph: Graph) -> Sequence[Job]:
         last = [graph.job(Chunk, self.spec.name, phase.last_step) for phase in self.phases[-1:]]

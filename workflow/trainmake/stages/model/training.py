@@ -100,16 +100,16 @@ class Training(Stage):
         return run
 
     def _train(self, worker: Worker, run: Run, until: int) -> Trainer:
-        from trainmake.train.replica import Crowded
+        from trainmake.train.replica import CardIsFull
 
         trainer = self.open_trainer(worker, run)
         worker.facts["compiled"] = trainer.kernels.in_use
         try:
             trainer.train_until(until)
-        except Crowded as crowded:
+        except CardIsFull as full:
             if worker.team:
                 raise  # the other processes are in the middle of a step
-            console.warn(f"{crowded}; going back to the last save")
+            console.warn(f"{full}; going back to the last save")
         else:
             return trainer
         del trainer

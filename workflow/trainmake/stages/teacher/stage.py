@@ -31,14 +31,14 @@ class Teacher(SplitCache):
         self.model = graph.job(Model, name)
         self.index = graph.job(Index, self.model.spec.dataset_name)
         self.index.require_split(split)
-        self.inputs = self.model.to_run_it()
+        self.inputs = self.model.running_inputs()
         self.settings = {
             "split": split,
             **entry.fingerprinted(without=["shards", "views", "top_k", *ViewSettings.model_fields]),
             "model": self.model.spec.fingerprinted(finished=True),
         }
         if entry.views and split == "train":
-            self.inputs = self.model.to_run_it_on_pictures(graph)
+            self.inputs = self.model.picture_inputs(graph)
             self.settings["views"] = {
                 "count": entry.views,
                 "top_k": entry.top_k,
