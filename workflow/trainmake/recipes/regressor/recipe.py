@@ -1,3 +1,4 @@
+import copy
 import dataclasses
 
 import torch
@@ -64,5 +65,5 @@ class Regressor(FineTuning[RegressorSettings, RegressorPhase, Network, Regressio
 
     def deployable(self, network: Network) -> Deployable:
         """Restore the units in float after the network, as int8 gives a layer's outputs one shared range."""
-        rescale, network.rescale = network.rescale, nn.Identity()
-        return dataclasses.replace(super().deployable(network), rescale=rescale)
+        (in_spreads := copy.deepcopy(network)).rescale = nn.Identity()
+        return dataclasses.replace(super().deployable(in_spreads), rescale=network.rescale)
