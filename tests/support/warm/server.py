@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import importlib.util
 import os
 import runpy
 import signal
@@ -13,7 +14,6 @@ sys.executable = sys.argv[2]  # so the processes that a fork starts are forks to
 
 import snakemake.cli  # noqa: E402
 
-from trainmake.cli.main import main as trainmake  # noqa: E402
 from trainmake.compute import forkserver  # noqa: E402
 
 # huggingface_hub and transformers are left out, because they read the environment when imported.
@@ -22,6 +22,7 @@ MODULES = [
     *("trainmake.export.gate", "trainmake.drawing.plots", "trainmake.decoders.loader"),
     *("snakemake.workflow", "snakemake.executors.local", "torch._dynamo", "torch.onnx"),
     *("onnx", "onnxruntime", "cv2", "sklearn.linear_model", "sklearn.metrics"),
+    *(["executorch.runtime"] if importlib.util.find_spec("executorch") else []),
 ]
 
 
@@ -33,6 +34,10 @@ def become(folder, group):
         os.setpgid(0, int(group))
     if "TRAINMAKE_LAUNCHER" in os.environ:  # a rank ends when its parent is no longer this process
         os.environ["TRAINMAKE_LAUNCHER"] = str(os.getppid())
+    if paths := os.environ.get("PYTHONPATH"):  # another copy of trainmake, on the same libraries
+        sys.path[:0] = paths.split(os.pathsep)
+        for name in [name for name in sys.modules if name.partition(".")[0] == "trainmake"]:
+            del sys.modules[name]
     runpy.run_path(str(Path(__file__).parents[1] / "files/pause.py"))
 
 
@@ -42,10 +47,14 @@ def run(words):
     sys.argv = [first, *rest]
     try:
         if option == "-c":
-            return exec(first, {}) or 0
-        return snakemake.cli.main(rest) if first == "snakemake" else trainmake(rest)
+            exec(first, {})
+        elif first == "snakemake":
+            snakemake.cli.main(rest)
+        else:
+            runpy.run_module("trainmake", run_name="__main__")
     except SystemExit as ending:
         return ending.code or 0
+    return 0
 
 
 snakemake.cli.get_argument_parser()  # this finds and imports the plugins
