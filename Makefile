@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 # OpenCV 4 cannot share an environment with 5, and exports must load in both.
 OPENCV4 := .venv-opencv4
-PYTEST_ON_TWO := $(VENV)/bin/pytest --numprocesses 2 --durations 10
+PYTEST := $(VENV)/bin/pytest --durations 10
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 # Through the environment, and unexpanded, so that quotes and $ in a path survive.
 export TRAINMAKE_IMAGES := $(value IMAGES)
@@ -46,8 +46,8 @@ quick: install
 	$(VENV)/bin/pytest -m 'not slow and not long'
 
 test: lint $(OPENCV4)/installed
-	$(PYTEST_ON_TWO) --dist worksteal -m 'not long'
+	$(PYTEST) --numprocesses 2 --dist worksteal -m 'not long'
 
-# The SLURM tests are one group, because they share a cluster.
+# The SLURM tests are one group, because they share a cluster. They mostly wait, so they get a third process.
 test-long: install
-	$(PYTEST_ON_TWO) --dist loadgroup -m long
+	$(PYTEST) --numprocesses 3 --dist loadgroup -m long

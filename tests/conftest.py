@@ -1,8 +1,13 @@
+import gc
 import os
 
 # Two test processes share two cores, and bytes are compared at one thread count.
 for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ[variable] = "1"
+# Importing torch makes a million lasting objects, which full collections would walk again and again.
+gc.set_threshold(*gc.get_threshold()[:2], 1000)
+# No test cuts the power, and waiting for the disk took a fifth of a tiny build.
+os.fsync = lambda descriptor: None
 
 import sys  # noqa: E402
 from pathlib import Path  # noqa: E402
@@ -25,6 +30,15 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_xdist_setupnodes():
+    warm.python()
+
+
+def pytest_collection_modifyitems(items):
+    """Start the longest tests first, so that no process is left working alone at the end."""
+    items.sort(key=lambda item: item.path.name not in ("test_quality.py", "test_doctor.py"))
 
 
 @pytest.fixture(scope="session", autouse=True)

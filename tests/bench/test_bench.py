@@ -41,7 +41,7 @@ def test_the_kernel_distance_is_near_zero_only_for_sets_that_are_drawn_alike():
     assert kernel_distance(a[:1].expand(400, -1), b) > 0.5
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_flops_are_counted_after_another_benchmark_has_loaded_a_backbone(tmp_path):
     config = transformers.Dinov2Config(hidden_size=8, num_hidden_layers=1, num_attention_heads=1)
     transformers.Dinov2Model(config).save_pretrained(tmp_path)
@@ -55,7 +55,7 @@ def test_flops_are_counted_after_another_benchmark_has_loaded_a_backbone(tmp_pat
 
 @pytest.mark.long
 def test_a_benchmark_writes_its_table_and_json_with_the_hardware(work):
-    work.env["CXX"] = "no-such-compiler"  # compiling would take most of the test's time
+    work.cold().env["CXX"] = "no-such-compiler"  # compiling would take most of the test's time
     work.trainmake("bench", "splat", "--rounds", 1, "--precision", "fp32")
     found = json.loads(work.read("bench/splat.json"))
     assert found["machine"]["precision"] == "fp32"

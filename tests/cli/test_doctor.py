@@ -21,21 +21,23 @@ def found():
 
 
 @pytest.mark.long
-def test_every_case_passes_on_this_machine(bare):
-    assert "All passed" in bare.trainmake("doctor")
+def test_every_case_passes_on_this_machine(work):
+    work.env["HF_HUB_OFFLINE"] = "1"
+    assert "All passed" in work.trainmake("doctor")
     cases = found()["cases"]
     for name in ("splat", "classifier", "student", "dloc", "dloc_student", "frames"):
         assert cases[name]["passed"] == ["values", "resume", "export"]
         assert min(cases[name]["rows_per_second"], cases[name]["peak_memory_mb"]) > 0
 
 
-@pytest.mark.slow
-def test_a_wrong_kernel_fails_it(bare):
+@pytest.mark.long
+def test_it_runs_with_few_libraries_and_a_wrong_kernel_fails_it(bare):
     bare.env["WRONG_KERNEL"] = "1"
     said = bare.trainmake("doctor", "frames", "--device", "cpu", ok=False)
     assert "frames, values: the " in said
     assert not found()["passed"]
     assert "resume" in found()["cases"]["frames"]["passed"]
+    assert "Error" not in "".join(found()["cases"]["frames"]["faults"].values())
 
 
 def test_an_unknown_case_or_device_is_named(work, command):

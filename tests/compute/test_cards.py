@@ -47,6 +47,20 @@ def test_a_job_waits_until_enough_cards_are_free(four_cards):
 
 
 @pytest.mark.slow
+def test_beside_a_card_each_job_is_a_python_of_its_own(four_cards):
+    """That is what a GPU, a Mac and a cluster get. Here torch cannot use the card, and says so."""
+    for name in ("watched.py", "forked.py"):
+        (work := four_cards).own_file(name)
+    model = {"recipe": "forked.py:Forked", "data": "photos", "image_size": 8, "steps": 2}
+    work.photos().configure(device="auto", datasets=PHOTOS, models={"m": model})
+    work.build("images/photos/crop8")
+    assert "nvidia-smi lists a card" in work.cold().snakemake("results/m.onnx")
+    notes = Path("processes.txt").read_text().splitlines()
+    pids, forked, _ = zip(*map(str.split, notes), strict=True)
+    assert (len(set(pids)), set(forked)) == (3, {"False"})
+
+
+@pytest.mark.slow
 def test_four_models_train_at_once_and_never_two_on_one_card(four_cards):
     work, names = four_cards, "abcde"
     for name in ("watched.py", "meeting.py"):

@@ -192,7 +192,8 @@ def test_without_executorch_onnx_works_and_a_pte_says_what_to_install(work, tmp_
     )
     work.env["PYTHONPATH"] = str(tmp_path)
     work.run([sys.executable, "-c", "import executorch"], ok=False)
-    work.photos().splat().snakemake()
+    work.photos().splat().build("models/splat/chunks/12")
+    work.snakemake()
     assert (work.results / "splat.onnx").exists()
     (message,) = errors(work.snakemake("results/splat.pte", ok=False))
     assert "pip install executorch" in message

@@ -64,10 +64,11 @@ def test_chunks_share_their_kernels_and_a_kill_inside_the_compiler_does_no_harm(
 
 @pytest.mark.long
 def test_without_a_compiler_true_stops_and_auto_goes_on(work):
-    work.env["CXX"] = "no-such-compiler"
-    (error,) = errors(configure(work, compile=True).snakemake("results/models/m/DONE", ok=False))
+    work.cold().env["CXX"] = "no-such-compiler"  # torch reads this when it is imported
+    configure(work, compile=True).build("images/photos/crop8")
+    (error,) = errors(work.snakemake("results/models/m/chunks/6.json", ok=False))
     assert "needs a working C++ compiler" in error
-    configure(work, chunk_steps=3).snakemake("results/models/m/chunks/3.json")
+    configure(work, chunk_steps=3).build("models/m/chunks/3")
     (choice,) = work.results.glob(".store/*/work/compile.json")
     choice.write_text("true")  # as if it had begun on a machine that has one
-    assert "going on without compiling" in work.snakemake("results/models/m/DONE")
+    assert "going on without compiling" in work.snakemake("results/models/m/chunks/6.json")

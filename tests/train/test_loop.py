@@ -43,17 +43,17 @@ def result(work, model="splat"):
     return found
 
 
-@settings(max_examples=4)
-@given(st.integers(1, 11), st.booleans())
-def test_chunks_and_activation_checkpointing_change_no_byte(work, chunk_steps, recompute):
+def test_chunks_and_activation_checkpointing_change_no_byte(work):
     phases = [{"steps": 7}, {"steps": 5, "lr": 1e-4, "brightness_jitter": 0.2}]
     whole = result(work.photos().splat(phases=phases))
-    assert (
-        result(
-            work.splat(phases=phases, chunk_steps=chunk_steps, activation_checkpointing=recompute)
-        )
-        == whole
-    )
+
+    @settings(max_examples=4)
+    @given(st.integers(1, 11), st.booleans())
+    def check(chunk_steps, recompute):
+        work.splat(phases=phases, chunk_steps=chunk_steps, activation_checkpointing=recompute)
+        assert result(work) == whole
+
+    check()
 
 
 def test_numpy_and_python_draw_by_the_seed_and_the_step_alone(work):

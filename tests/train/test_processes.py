@@ -83,7 +83,7 @@ def test_two_processes_learn_what_one_does_and_a_run_may_change_between_them(wor
     assert_same_weights(finished(work)[0], alone)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_signal_to_one_stops_both_at_one_step_and_a_death_leaves_no_orphan(work):
     plain(work.cold(), processes=2, steps=10**5, chunk_steps=10**5)
     output = "results/models/m/chunks/100000.json"

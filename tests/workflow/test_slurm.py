@@ -85,9 +85,9 @@ def test_two_processes_come_back_with_more_memory_and_after_their_time_limit(
     # The recipe dies as the kernel would kill it at 8000 MB, and then dawdles until the signal.
     work.env |= {"NEEDS_MB": "9000", "STEP_SECONDS": "0.5"}
     output = submit(
-        work,
+        work.cold(),
         cluster,
-        "results/models/m/DONE",
+        "results/models/m/chunks/300.json",
         train={"runtime": 2, "slurm_extra": "'--signal=USR1@70'"},
     )
     assert output.count("Trying to restart job") >= 2
@@ -98,6 +98,7 @@ def test_two_processes_come_back_with_more_memory_and_after_their_time_limit(
     )
     taken = Counter(map(int, Path("steps.txt").read_text().split()))
     assert [taken[step] for step in range(1, 300)] == [2] * 299
+    work.build("models/m")
     assert work.read("models/m/model.safetensors") == undisturbed.read("models/m/model.safetensors")
 
 
@@ -105,7 +106,7 @@ def test_a_job_that_is_preempted_and_cancelled_is_submitted_again(work, cluster)
     work.photos().configure(datasets=PHOTOS, models={"m": WATCHED}).own_file("watched.py")
     work.build("images/photos/crop8")
     work.env["STEP_SECONDS"] = "0.5"
-    run = work.start("results/models/m/chunks/300.json", *on_cluster(work, cluster))
+    run = work.cold().start("results/models/m/chunks/300.json", *on_cluster(work, cluster))
     wait_until(Path("steps.txt").exists, run)
     work.run(["sbatch", "--partition=urgent", "--cpus-per-task=2", "--wait", "--wrap=true"])
     assert "PREEMPTED" in work.run(["squeue", "--states=all", "--format=%T"])

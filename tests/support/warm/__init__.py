@@ -7,7 +7,7 @@ A test of signals, of imports or of the process tree needs a fresh Python, and c
 """
 
 import atexit
-import functools
+import os
 import shlex
 import shutil
 import socket
@@ -17,13 +17,18 @@ import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).parent
+VARIABLE = "TRAINMAKE_WARM_PYTHON"
+"""Through this, the processes of one pytest run share one server."""
 
 
-@functools.cache
 def python():
-    """Start this process's server, and return the executable. `snakemake` and `trainmake` lie beside it."""
-    if sys.platform != "linux":
-        return sys.executable
+    """Return the executable, which has a `snakemake` and a `trainmake` beside it."""
+    if VARIABLE not in os.environ:
+        os.environ[VARIABLE] = _start() if sys.platform == "linux" else sys.executable
+    return os.environ[VARIABLE]
+
+
+def _start():
     folder = Path(tempfile.mkdtemp(prefix="trainmake-warm-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     client = shlex.join([sys.executable, "-P", str(HERE / "client.py"), folder.name])

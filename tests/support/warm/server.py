@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 gc.disable()
+os.fsync = lambda descriptor: None  # as in conftest.py
 sys.executable = sys.argv[2]  # so the processes that a fork starts are forks too
 
 import snakemake.cli  # noqa: E402
