@@ -8,7 +8,7 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 export TRAINMAKE_IMAGES := $(value IMAGES)
 unexport IMAGES
 
-.PHONY: all install lint format quick test test-long
+.PHONY: all install lint format quick test test-short test-long
 
 all: install
 	@if [ -n "$$TRAINMAKE_IMAGES" ]; then $(VENV)/bin/trainmake use -- "$$TRAINMAKE_IMAGES"; fi
@@ -45,7 +45,11 @@ format: install
 quick: install
 	$(VENV)/bin/pytest -m 'not slow and not long'
 
-test: lint $(OPENCV4)/installed
+# mypy uses one core, so the checkers run beside the tests.
+test: install $(OPENCV4)/installed
+	@$(MAKE) --no-print-directory --jobs 2 lint test-short
+
+test-short: install $(OPENCV4)/installed
 	$(PYTEST) --numprocesses 2 --dist worksteal -m 'not long'
 
 # The SLURM tests are one group, because they share a cluster. They mostly wait, so they get a third process.

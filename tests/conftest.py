@@ -1,3 +1,4 @@
+import atexit
 import gc
 import os
 
@@ -6,6 +7,7 @@ for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ[variable] = "1"
 # Importing torch makes a million lasting objects, which full collections would walk again and again.
 gc.set_threshold(*gc.get_threshold()[:2], 1000)
+atexit.register(gc.freeze)
 # No test cuts the power, and waiting for the disk took a fifth of a tiny build.
 os.fsync = lambda descriptor: None
 

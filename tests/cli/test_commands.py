@@ -71,7 +71,7 @@ def test_predict_applies_the_recorded_preprocessing_away_from_the_work_folder(
     )
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_predict_runs_a_pte(chain, command):
     chain.build("student.pte")
     assert (

@@ -71,6 +71,7 @@ def test_each_naming_of_the_keys_gives_transformers_answer(work):
     assert work.build("m.int8.pte")["summary"]["quality"]["int8"] > 0.99
 
 
+@pytest.mark.long
 def test_bf16_shards_of_the_other_model_type_export_with_blocked_attention(work):
     assert_runs(
         work,

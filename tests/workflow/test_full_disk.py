@@ -37,6 +37,7 @@ def fill(work):
         os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(work.results).free)
 
 
+@pytest.mark.long
 def test_each_kind_of_write_fails_clearly_and_the_run_continues(small_disk, monkeypatch):
     work = small_disk.photos()
     work.own_file("backbone.py")

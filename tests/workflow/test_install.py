@@ -15,6 +15,7 @@ from trainmake.layout import WORKFLOW
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.long
 def test_an_installed_wheel_makes_a_folder_that_builds_the_decoder(tmp_path):
     def run(*command, cwd=tmp_path):
         done = subprocess.run(

@@ -11,7 +11,7 @@ import pytest
 
 from support.work import PHOTOS, STORE, wait_until
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 TARGET = "results/models/m/chunks/400.json"
 
 

@@ -31,7 +31,7 @@ def python():
 def _start():
     folder = Path(tempfile.mkdtemp(prefix="trainmake-warm-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    client = shlex.join([sys.executable, "-P", str(HERE / "client.py"), folder.name])
+    client = shlex.join([sys.executable, "-SP", str(HERE / "client.py"), folder.name])
     for name in ("python", "snakemake", "trainmake"):
         module = "" if name == "python" else f"-m {name}"
         (folder / name).write_text(f'#!/bin/sh\nexec {client} {module} "$@"\n')

@@ -23,8 +23,11 @@ MODULES = [
     *("trainmake.export.gate", "trainmake.drawing.plots", "trainmake.decoders.loader"),
     *("snakemake.workflow", "snakemake.executors.local", "torch._dynamo", "torch.onnx"),
     *("onnx", "onnxruntime", "cv2", "sklearn.linear_model", "sklearn.metrics"),
-    *(["executorch.runtime"] if importlib.util.find_spec("executorch") else []),
+    *("smart_open", "trainmake.recipes.splat.recipe", "trainmake.datasets.folders.reader"),
+    "trainmake.overview.report.page",
 ]
+EXTRAS = {"executorch": "executorch.runtime", "tensorboard": "torch.utils.tensorboard"}
+MODULES += [module for extra, module in EXTRAS.items() if importlib.util.find_spec(extra)]
 
 
 def become(folder, group):

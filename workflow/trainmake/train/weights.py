@@ -65,7 +65,7 @@ def read(path: Path) -> tuple[State, dict[str, Any]]:
     try:
         with torch.serialization.safe_globals(_plain_values()):
             if head[8:9] == b"{":
-                content = safetensors.torch.load_file(path)
+                content: Any = safetensors.torch.load_file(path)
             else:
                 content = torch.load(path, "cpu", weights_only=True)
     except (MemoryError, PermissionError):
