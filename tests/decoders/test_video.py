@@ -67,6 +67,13 @@ def test_a_damaged_frame_is_listed_and_the_rest_are_kept(work):
     assert np.abs(levels - np.delete(np.arange(70, 210, 7), 7)).max() < 3
 
 
+def test_a_title_that_is_not_utf_8_does_not_matter(tmp_path):
+    path = clip(tmp_path / "a.avi", [CORNER] * 2, prepare=lambda s: s.metadata.update(title="cafe"))
+    assert b"cafe" in (data := path.read_bytes())
+    path.write_bytes(data.replace(b"cafe", "café".encode("latin-1")))
+    assert video.survey(path)["frames"] == 2
+
+
 def test_a_playlist_named_as_a_video_opens_no_other_file(tmp_path):
     clip(tmp_path / "other.avi", [CORNER] * 2)
     (path := tmp_path / "a.mp4").write_text("ffconcat version 1.0\nfile other.avi\n")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import av
 import cv2
@@ -17,6 +17,9 @@ SUFFIXES = frozenset(
     [".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".3gp", ".mts"]
 )
 
+_NO_PROTOCOLS = {"protocol_whitelist": "none"}
+_ANY_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
+"""A title that is not UTF-8 stops PyAV before 19, which accepts it and has no such argument."""
 _Slot = tuple[VideoFrame | None, float]
 """A frame, or None for a damaged one, and the width of its pixels over their height."""
 
@@ -33,12 +36,7 @@ def _slots(path: Path) -> Generator[_Slot]:
     # With no protocol allowed, a playlist that is named as a video can open nothing.
     with path.open("rb") as file:
         try:
-            container = av.open(
-                file,
-                "r",
-                metadata_errors="ignore",
-                container_options={"protocol_whitelist": "none"},
-            )
+            container = av.open(file, "r", container_options=_NO_PROTOCOLS, **_ANY_METADATA)
         except av.FFmpegError:
             return
         with container:

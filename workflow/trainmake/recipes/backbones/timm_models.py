@@ -12,6 +12,9 @@ from trainmake.recipes.backbones.backbone import IMAGENET, Backbone, Tokens
 
 def load(folder: Path, size: int, stages: int | None) -> Backbone:
     def create(**options: Any) -> Any:
+        # timm's own search of a folder uses `torch.load`, which reads no safetensors in torch 2.11.
+        if (file := folder / "model.safetensors").exists():
+            options["pretrained_cfg_overlay"] = {"source": "", "file": str(file)}
         return timm.create_model(f"local-dir:{folder}", num_classes=0, **options)
 
     # Only a network with a fixed input size accepts `img_size`, and resamples its position embeddings.
