@@ -19,4 +19,7 @@ models:
     stages: 3               # 2.8 M of its 11.2 M parameters
     image_size: 128
     steps: 1000
+    batch: 16
+    lr: 1e-3                # for a ResNet; leave these two out for another network
+    head_lr_scale: 2
     export: {formats: [onnx, int8.onnx], input: photo, max_size_mb: 5}

@@ -65,6 +65,8 @@ def test_an_export_gives_values_in_the_tables_own_units(trained, kind):
     assert trained.build(f"m.{kind}")["summary"]["metadata"]["output"] == "values"
     photo = np.full((1, 30, 40, 3), (180, 70, 128), np.uint8)
     assert run_export(f"m.{kind}", photo=photo)[0] == pytest.approx([180_000, 0.07], rel=0.3)
+    extremes = [run_export(f"m.{kind}", photo=photo * 0 + level)[0, 0] for level in (0, 255)]
+    assert 20_000 <= extremes[0] < extremes[1] <= 236_000
 
 
 def test_predict_evaluate_diff_and_the_report_speak_of_values(trained, command):

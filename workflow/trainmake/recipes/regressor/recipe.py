@@ -18,18 +18,20 @@ _QUADRATIC_WITHIN = 0.1
 
 
 class Rescale(nn.Module):
-    """Converts standardised values, in spreads from the median, to the dataset's own units."""
+    """Converts standardised values, in spreads from the median, to the dataset's own units and range."""
 
     median: Tensor
     spread: Tensor
+    least: Tensor
+    most: Tensor
 
     def __init__(self, task: Regression) -> None:
         super().__init__()
-        self.register_buffer("median", torch.tensor(task.median, dtype=torch.float32))
-        self.register_buffer("spread", torch.tensor(task.spread, dtype=torch.float32))
+        for name in ("median", "spread", "least", "most"):
+            self.register_buffer(name, torch.tensor(task.about[name], dtype=torch.float32))
 
     def forward(self, values: Tensor) -> Tensor:
-        return values.float() * self.spread + self.median
+        return (values.float() * self.spread + self.median).clamp(self.least, self.most)
 
 
 class Network(Headed):
@@ -56,12 +58,15 @@ class Regressor(FineTuning[RegressorSettings, RegressorPhase, Network, Regressio
     def loss(self, network: Network, batch: Batch, step: Step[RegressorPhase]) -> dict[str, Tensor]:
         images = self.view(batch, step.phase, self.train_size(network, step.phase))
         _, found = self.training_pass(network, images, step.phase)
-        median, spread = network.rescale.buffers()
-        wanted = (batch["values"] - median) / spread
+        median, spread, least, most = network.rescale.buffers()
+        values = batch["values"]
+        wanted = (values - median) / spread
+        # The output is clipped to the training range, so passing the end that is wanted costs nothing.
+        passed = ((values <= least) & (found < wanted)) | ((values >= most) & (found > wanted))
         errors = F.smooth_l1_loss(
             found, wanted.nan_to_num(), reduction="none", beta=_QUADRATIC_WITHIN
         )
-        return {"loss": (errors * wanted.isfinite()).mean()}
+        return {"loss": (errors * (wanted.isfinite() & ~passed)).mean()}
 
     def deployable(self, network: Network) -> Deployable:
         """Restore the units in float after the network, as int8 gives a layer's outputs one shared range."""

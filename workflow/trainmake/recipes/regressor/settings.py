@@ -13,6 +13,8 @@ class RegressorPhase(FineTuningPhase):
     """The least share of a photo's area that a view shows."""
     max_crop: float = Field(1.0, gt=0, le=1)
     """The greatest share of a photo's area that a view shows."""
+    rotation: float = Field(0.0, ge=0, le=180)
+    """Turn each view by up to this many degrees."""
     dropout: float = Field(0.0, ge=0, lt=1)
     """The share of the head's inputs that each step drops."""
     train_size: int | None = Field(None, ge=8, le=1024)

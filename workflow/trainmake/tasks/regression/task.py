@@ -22,7 +22,7 @@ _NEAR = 0.25
 class Regression(PhotoTask):
     """Predicting T numbers for each photo. `truth` is (N,T), with NaN where a value is missing.
 
-    `about` has the names under `values`, and each value's `median` and `spread` on the training rows.
+    `about` has the names under `values`, and each value's `median`, `spread`, `least` and `most` on the training rows.
     The spread is the mean absolute distance from the median.
     """
 
@@ -64,7 +64,14 @@ class Regression(PhotoTask):
         median = np.ma.median(np.ma.masked_invalid(truth), 0).filled(0)
         spread = mean_errors(truth, median)
         spread = np.where(spread > 0, spread, 1)
-        return {"values": layout["values"], "median": median.tolist(), "spread": spread.tolist()}
+        filled = np.where(np.isnan(truth), median, truth)
+        figures = {
+            "median": median,
+            "spread": spread,
+            "least": filled.min(0),
+            "most": filled.max(0),
+        }
+        return {"values": layout["values"]} | {key: each.tolist() for key, each in figures.items()}
 
     def score(self, truth: Array, outputs: NamedArrays) -> float:
         return float(np.nanmean(mean_errors(truth, outputs["values"])))
