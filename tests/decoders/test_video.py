@@ -69,7 +69,8 @@ def test_a_damaged_frame_is_listed_and_the_rest_are_kept(work):
 
 def test_a_title_that_is_not_utf_8_does_not_matter(tmp_path):
     path = clip(tmp_path / "a.avi", [CORNER] * 2, prepare=lambda s: s.metadata.update(title="cafe"))
-    assert b"cafe" in (data := path.read_bytes())
+    data = path.read_bytes()
+    assert b"cafe" in data
     path.write_bytes(data.replace(b"cafe", "café".encode("latin-1")))
     assert video.survey(path)["frames"] == 2
 
