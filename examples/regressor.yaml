@@ -17,9 +17,10 @@ models:
     data: photos
     network: timm/resnet18.a1_in1k
     stages: 3               # 2.8 M of its 11.2 M parameters
-    image_size: 128
-    steps: 1000
+    image_size: 160
+    steps: 800
     batch: 16
-    lr: 1e-3                # for a ResNet; leave these two out for another network
+    lr: 1e-3                # for a ResNet; leave these three out for another network
     head_lr_scale: 2
+    frozen_norm: false
     export: {formats: [onnx, int8.onnx], input: photo, max_size_mb: 5}
