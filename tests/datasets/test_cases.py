@@ -1,6 +1,5 @@
-"""NamedArrays from public bug reports and common downloads, which the test data draws."""
+"""Inputs from public bug reports and common downloads, which the test data draws."""
 
-import runpy
 from pathlib import Path
 
 import numpy as np
@@ -31,15 +30,6 @@ LAYOUTS = {
     "val_unlabelled_test": (["a", "b", "c"], 60, "test/"),
     "video_long_audio_gap": ([], 60, ""),
 }
-
-
-@pytest.fixture
-def case(work, shared):
-    def draw(name):
-        (module := runpy.run_path(str(shared / f"cases/{name}.py")))["make"]("data")
-        return module
-
-    return draw
 
 
 def pictures(work, module):

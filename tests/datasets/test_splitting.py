@@ -63,7 +63,10 @@ def test_copies_in_given_splits_stay_with_a_warning_and_a_loose_one_goes(work):
     noise("loose.png", "other")
     found = Indexed(work, val_fraction=0)
     assert list(found.splits) == ["train/a/1.png", "val/a/1.png", "val/a/2.png"]
-    assert "1 images are in both splits, which flatters the results: val/a/1.png" in found.warnings
+    assert (
+        "1 images are in both splits, so their held-out copies are left out of the scores: val/a/1.png"
+        in found.warnings
+    )
 
 
 def test_each_of_several_clips_stays_in_one_split(work):

@@ -44,6 +44,7 @@ class Indexed:
         meta = work.configure(edition=edition, datasets={"d": dataset}).build("index/d")
         self.summary = meta["summary"]
         self.warnings = "\n".join(self.summary["warnings"])
+        self.doubt = self.summary["no_classifier"]
         self.items = work.lines("index/d/items.jsonl")
         self.layout = json.loads(work.read("index/d/layout.json"))
         self.classes = [each["name"] for each in self.layout.get("classes", ())]

@@ -45,6 +45,10 @@ class Dataset(Settings):
         """Whether any item could be in the test split, as far as the settings tell."""
         return False
 
+    def may_name_a_test_split(self, names: Iterable[str]) -> bool:
+        """Whether any item could be in the test split, given the names of the dataset's files too."""
+        return self.has_test()
+
     def split_names(self) -> tuple[str, ...]:
         return SPLITS if self.has_test() else SPLITS[:2]
 

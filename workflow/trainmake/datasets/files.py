@@ -41,6 +41,13 @@ class DatasetFiles:
             raise changed(self.root / name)
         return data
 
+    def peek(self, name: str) -> bytes:
+        """Return the bytes of a file that is only looked at for advice, and is left out of the fingerprint."""
+        try:
+            return (self.root / name).read_bytes()
+        except PermissionError:
+            return b""
+
     @contextmanager
     def opened(self, name: str) -> Iterator[Path]:
         """Yield the file's path for a library to open, and raise if the file changes meanwhile."""

@@ -11,6 +11,11 @@ from trainmake.errors import examples
 from trainmake.tables.index import Contents, labels_of
 
 MASK_WORDS = "masks?|seg|segs|segmentations?|gt|labels?|annotations?|trimaps?|alpha|matte"
+UNLABELLED_WORDS = r"(un|not?[ _-]?)(label+(ed|s)?|sorted|tag(ged|s)?|class(ified)?|categori[sz]ed|annotated|sup(ervised)?)|to[ _-]?(label|sort)"
+PART_WORDS = (
+    r"(part|pt|batch|chunk|shard|vol|volume|disc|disk|fold|images?|imgs?|data|archive)[ _.-]*\d+"
+)
+"""How the numbered folders of one download end."""
 TIFF_SUFFIXES = (".tif", ".tiff")
 RAW_SUFFIXES = (
     *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".fff", ".gpr", ".iiq"),

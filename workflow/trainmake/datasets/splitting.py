@@ -7,6 +7,7 @@ split, the held-out copy is dropped.
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -25,6 +26,7 @@ _WORDS = {
     **dict.fromkeys(("test", "testing", "tst"), "test"),
 }
 _FILLER = "(?:data|set|images?|imgs?|photos|pics|files|folder|split|seg|public|private)*"
+_ROBOFLOW_COPY = re.compile(r"([^/]+)\.rf\.[0-9a-zA-Z]{16,}\.\w+$")
 _SPLIT_NAME = re.compile(f"{_FILLER}({'|'.join(_WORDS)}){_FILLER}")
 
 
@@ -32,6 +34,12 @@ def split_named(name: str) -> str | None:
     """Return the split that a name such as `Training`, `seg_test` or `val2017` means, if any."""
     found = _SPLIT_NAME.fullmatch(re.sub(r"[\W\d_]", "", name.lower()))
     return _WORDS[found[1]] if found else None
+
+
+def split_in(name: str) -> str | None:
+    """Like `split_named`, but also for a name with one split among its words, such as `cars_train`."""
+    found = {split for word in re.findall(r"[^\W_]+", name) if (split := split_named(word))}
+    return split_named(name) or (found.pop() if len(found) == 1 else None)
 
 
 class Fractions(Settings):
@@ -59,6 +67,11 @@ def assign(contents: Contents, fractions: Fractions, key: str) -> None:
     given = {item["split"] for item in items}
     whole = (fractions.val_fraction, fractions.test_fraction)
     lacking = (whole[0] * ("val" not in given), whole[1] * ("test" not in given))
+    _group_copies(
+        item
+        for item in items
+        if item["split"] == UNSPLIT or (item["split"] == "train" and any(lacking))
+    )
     frames = [item for item in items if "row" in item]
     lone_clip = len({item["sha256"] for item in frames}) == 1
     runs: dict[tuple[float, float], dict[int, str]] = {}
@@ -87,6 +100,20 @@ def assign(contents: Contents, fractions: Fractions, key: str) -> None:
             f"each of the {len(clip_names)} videos stays in one split, and none is held out. Put some in val/, or raise `val_fraction`"
         )
     _close_leaks(contents, fixed, by_row=lone_clip)
+
+
+def original_of(item: Item) -> str | None:
+    """Return the name of the photo that Roboflow made the item from, as an augmented copy."""
+    found = _ROBOFLOW_COPY.search(file_of(item))
+    return found[1] if found else None
+
+
+def _group_copies(items: Iterable[Item]) -> None:
+    """Make each photo's copies a group, if any photo has several among these items."""
+    copies = [(i, name) for i in items if "group" not in i and (name := original_of(i))]
+    if len({name for _, name in copies}) < len(copies):
+        for item, name in copies:
+            item["group"] = name
 
 
 def _spread_over_groups(items: list[Item], key: str) -> None:
@@ -129,7 +156,7 @@ def _close_leaks(contents: Contents, fixed: list[bool], *, by_row: bool) -> None
     if leaked:
         noun = "rows" if "arrays" in contents.layout else "images"
         contents.warnings.append(
-            f"{len(names(leaked))} {noun} are in both splits, which flatters the results: {examples(names(leaked))}"
+            f"{len(names(leaked))} {noun} are in both splits, so their held-out copies are left out of the scores: {examples(names(leaked))}"
         )
     if dropped:
         contents.warnings.append(

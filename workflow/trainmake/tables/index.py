@@ -48,6 +48,10 @@ class Contents:
     doubt: str | None = None
     """Why the labels are ambiguous. This stops a classifier, but not a model that ignores labels."""
 
+    def question(self, doubt: str | None) -> None:
+        """Record a doubt about the labels, unless an earlier one stands."""
+        self.doubt = self.doubt or doubt
+
     def ignore(self, reason: str, names: Iterable[str]) -> None:
         if listed := list(names):
             self.ignored.setdefault(reason, []).extend(listed)

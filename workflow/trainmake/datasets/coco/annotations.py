@@ -47,7 +47,8 @@ def parse(data: bytes, path: Path) -> COCO:
     for number, annotation in enumerate(dataset["annotations"]):
         annotation["id"] = number  # pycocotools needs unique ids, which files often lack
     coco = COCO()
-    coco.dataset = dataset
+    shaped = (each.get("bbox") or each.get("segmentation") for each in content["annotations"])
+    coco.dataset = dataset | {"has_shapes": any(shaped)}
     with contextlib.redirect_stdout(io.StringIO()):
         coco.createIndex()
     return coco

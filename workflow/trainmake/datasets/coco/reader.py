@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pycocotools.coco import COCO
 
-from trainmake.datasets import media, splitting
+from trainmake.datasets import media, review, splitting
 from trainmake.datasets.coco import annotations, layout
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.finding import Finder, as_path, uncontested
@@ -51,7 +51,12 @@ def index(files: DatasetFiles, settings: "Coco") -> Contents:
     classes = _categories(parsed, settings.keep_parents, contents, files.key)
     contents.layout = {"classes": classes, "multilabel": True}
     contents.ignore("no annotation lists them", (n for n in files.present if n not in files.hashed))
+    if any(coco.dataset["has_shapes"] for coco in parsed.values()):
+        contents.notes.append(
+            "its boxes and polygons are not used. A model learns only which classes a photo has, and is scored by presence mAP"
+        )
     splitting.assign(contents, settings, files.key)
+    review.of_splits(contents)
     return contents
 
 

@@ -43,6 +43,10 @@ class Coco(Fractions, PictureDataset):
         named = isinstance(self.annotations, dict) and "test" in self.annotations
         return bool(named or self.test or self.test_folder or self.test_fraction)
 
+    def may_name_a_test_split(self, names: Iterable[str]) -> bool:
+        sources = layout.sources(self, Path(self.path or ""), set(names).__contains__)
+        return bool(self.test_fraction) or any(source.split == "test" for source in sources)
+
     def scanned(self, root: Path) -> Iterable[str]:
         for source in layout.sources(self, root, lambda name: (root / name).is_file()):
             folders = source.image_folders(self.image_folder(root))

@@ -4,7 +4,7 @@ from posixpath import dirname
 from typing import TYPE_CHECKING
 
 from trainmake.datasets.files import DatasetFiles
-from trainmake.datasets.folders.layout import Layout, Part
+from trainmake.datasets.folders.layout import UNLABELLED, Layout, Part
 from trainmake.datasets.folders.tree import Folder
 from trainmake.datasets.manifest import reader as manifest
 from trainmake.datasets.manifest.table import SUFFIXES as LIST_SUFFIXES
@@ -23,7 +23,12 @@ def read(
     layout = Layout(files, settings, contents)
     parts = layout.parts(Folder.of(names))
     last = settings.label_folder == "last"
-    labels = {name: label for part in parts for name, label in _labels(part.folder, last).items()}
+    if settings.label_pattern:
+        labels = _by_pattern(names, settings, contents, files.key)
+    else:
+        labels = {n: label for part in parts for n, label in _labels(part.folder, last).items()}
+        if settings.splits != {}:
+            labels = _without_placeholders(labels, contents)
     trained = (name for part in parts if part.split == "train" for name in part.folder.all_files())
     if len(classes := {folded(labels[name]) for name in trained if name in labels}) > 1:
         for part in [part for part in parts if _lacks_labels(part, labels, classes)]:
@@ -37,7 +42,7 @@ def read(
                 parts.remove(part)
     if settings.splits is None:
         parts = _with_test_settled(parts, settings, contents)
-    if not last:
+    if not last and not settings.label_pattern:
         _notice_nesting(parts, settings, contents)
     splits = {name: part.split for part in parts for name in part.folder.all_files()}
     for name in (name for name in names if name in splits):
@@ -63,6 +68,32 @@ def _labels(folder: Folder, last: bool) -> dict[str, str]:
         for below in top.walk()
         for name in below.files
     }
+
+
+def _by_pattern(
+    names: list[str], settings: "ImageFolder", contents: Contents, key: str
+) -> dict[str, str]:
+    labels = {name: label for name in names if (label := settings.label_in(name))}
+    if not labels:
+        raise UserError(
+            f"{key}.label_pattern captures nothing from any id, such as {examples(names)}."
+        )
+    if others := [name for name in names if name not in labels]:
+        contents.warnings.append(
+            f"`label_pattern` captures nothing from {len(others)} ids, so they have no label: {examples(others)}"
+        )
+    return labels
+
+
+def _without_placeholders(labels: dict[str, str], contents: Contents) -> dict[str, str]:
+    """Drop the classes whose folders' names, such as `no_label`, say that they are none."""
+    placeholders = sorted(filter(UNLABELLED.fullmatch, classes := set(labels.values())))
+    if not 0 < len(placeholders) < len(classes) - 1:
+        return labels  # beside one other class, as in sorted/ and unsorted/, it is the second
+    contents.warnings.append(
+        f"the photos in {examples(placeholders)}/ are read as unlabelled. If that is a class, set `splits: {{}}`"
+    )
+    return {name: label for name, label in labels.items() if label not in placeholders}
 
 
 def _lacks_labels(part: Part, labels: dict[str, str], classes: set[str]) -> bool:
@@ -128,6 +159,6 @@ def _notice_nesting(parts: list[Part], settings: "ImageFolder", contents: Conten
         f"first` for the outer ones ({examples(sorted(tops))}), or `label_folder: last` for the {len(lasts)} inner ones."
     )
     if settings.label_folder == "auto":
-        contents.doubt = problem
+        contents.question(problem)
     else:
         contents.notes.append(problem)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from trainmake.datasets.base import Split
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.folders.tree import Folder
-from trainmake.datasets.names import folded
+from trainmake.datasets.names import UNLABELLED_WORDS, folded
 from trainmake.datasets.splitting import UNSPLIT, split_named
 from trainmake.errors import UserError, examples, nearest
 from trainmake.tables.index import Contents
@@ -16,7 +16,7 @@ from trainmake.tables.index import Contents
 if TYPE_CHECKING:
     from trainmake.datasets.folders.settings import ImageFolder
 
-_UNLABELLED = re.compile(r"unlabell?ed|unsup(ervised)?", re.IGNORECASE)
+UNLABELLED = re.compile(UNLABELLED_WORDS, re.IGNORECASE)
 
 
 @dataclass
@@ -59,7 +59,7 @@ class Layout:
     def _doubt(self, problem: str) -> None:
         """Flag ambiguous labels. This stops a classifier under `label_folder: auto`, and otherwise warns."""
         if self._settings.label_folder == "auto":
-            self._contents.doubt = problem
+            self._contents.question(problem)
         else:
             self._contents.warnings.append(problem)
 
@@ -118,7 +118,7 @@ class Layout:
         if others and not classes and "val" not in splits.values():
             return None  # beside bus/ and car/, train/ is a class
         for folder in others:
-            if _UNLABELLED.fullmatch(folder.name):
+            if UNLABELLED.fullmatch(folder.name):
                 rest.files = rest.files + folder.all_files()
             elif folded(folder.name) not in classes and (
                 not folder.folders or _holds_only_itself(folder)

@@ -1,18 +1,16 @@
 """Reading a folder of photos and videos, by its subfolders or by a manifest."""
 
 import re
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from trainmake.datasets import media, splitting
+from trainmake.datasets import media, review, splitting
 from trainmake.datasets.files import DatasetFiles
-from trainmake.datasets.folders import labelling
-from trainmake.datasets.folders.masks import masks_among
+from trainmake.datasets.folders import labelling, unread
 from trainmake.datasets.manifest import reader as manifest
-from trainmake.datasets.manifest.table import SUFFIXES as LIST_SUFFIXES
+from trainmake.datasets.masks import masks_among
 from trainmake.datasets.names import class_layout, matcher
 from trainmake.errors import UserError, examples
-from trainmake.tables.index import SPLITS, Contents, file_of, labels_of
+from trainmake.tables.index import Contents, file_of, labels_of
 
 if TYPE_CHECKING:
     from trainmake.datasets.folders.settings import ImageFolder
@@ -40,9 +38,10 @@ def index(files: DatasetFiles, settings: "ImageFolder") -> Contents:
     if lists and all(name.isdecimal() for name in classes):
         classes.sort(key=int)  # so that class 10 is the model's output 10
     contents.layout |= class_layout(classes, multilabel=contents.layout["multilabel"])
-    if len(classes) < 2 and not lists and not contents.doubt:
-        contents.doubt = _unnamed_manifest(files.present)
     splitting.assign(contents, settings, files.key)
+    unread.notice_tables(contents, names, files, settings)
+    review.of_classes(contents, settings)
+    review.of_splits(contents)
     return contents
 
 
@@ -80,16 +79,3 @@ def _group(contents: Contents, pattern: re.Pattern[str], key: str) -> None:
         contents.warnings.append(
             f"`group_pattern` captures nothing from {len(unmatched)} ids, so they are in no group: {examples(unmatched)}"
         )
-
-
-def _unnamed_manifest(names: Iterable[str]) -> str | None:
-    tables = [n for n in names if n.lower().endswith(LIST_SUFFIXES) and not n.endswith(".txt")]
-    if not 0 < len(tables := [name for name in tables if "submission" not in name.lower()]) < 10:
-        return None
-    named = {splitting.split_named(re.split(r"[/.]", name)[0]): name for name in tables}
-    manifest = named.get("train", tables[0])
-    if {"train", "val"} <= named.keys():
-        manifest = (
-            f"{{{', '.join(f'{split}: {named[split]}' for split in SPLITS if split in named)}}}"
-        )
-    return f"the folders give fewer than two classes. If the labels are in a table, name it, as in `manifest: {manifest}`."

@@ -1,14 +1,14 @@
-import re
 from collections.abc import Iterable
 from pathlib import Path
+from posixpath import dirname
 from typing import Annotated, Any, Self
 
 from pydantic import PositiveInt, field_validator, model_validator
 
 from trainmake.datasets.base import PictureDataset, Split
 from trainmake.datasets.files import DatasetFiles
-from trainmake.datasets.manifest.settings import LabelSettings
-from trainmake.datasets.splitting import Fractions
+from trainmake.datasets.manifest.settings import Capturing, LabelSettings
+from trainmake.datasets.splitting import Fractions, split_in
 from trainmake.settings import NEW, UserPath
 from trainmake.tables.index import Contents
 
@@ -20,7 +20,7 @@ class ImageFolder(LabelSettings, Fractions, PictureDataset):
     """Each split's folder or folders, as in `{train: a, val: b}`. `{}` says that no folder is a split."""
     ignore: Annotated[list[UserPath], NEW] = []
     """Folders and files to leave out, by their paths inside `path`. `*` stands for any characters."""
-    group_pattern: Annotated[str | None, NEW] = None
+    group_pattern: Annotated[Capturing | None, NEW] = None
     """A regular expression. Files whose paths give the same first capture stay in one split."""
 
     @field_validator("ignore", mode="before", json_schema_input_type=str | list[str])
@@ -35,16 +35,6 @@ class ImageFolder(LabelSettings, Fractions, PictureDataset):
             return value
         return {split: cls._one_or_several(folders) for split, folders in value.items()}
 
-    @field_validator("group_pattern")
-    @classmethod
-    def _captures(cls, value: str | None) -> str | None:
-        try:
-            if value is not None and not re.compile(value).groups:
-                raise ValueError("needs a part in parentheses, which is the group's name")
-        except re.error as fault:
-            raise ValueError(f"is not a regular expression: {fault}") from None
-        return value
-
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
         if self.manifest and self.splits:
@@ -56,6 +46,12 @@ class ImageFolder(LabelSettings, Fractions, PictureDataset):
     def has_test(self) -> bool:
         named = "test" in (self.splits or {})
         return bool(named or self.test_folder or self.test_fraction or self.manifest)
+
+    def may_name_a_test_split(self, names: Iterable[str]) -> bool:
+        if self.test_fraction or self.manifest or "test" in (self.splits or {}):
+            return True
+        folders = {part for path in set(map(dirname, names)) for part in path.split("/")}
+        return "test" in map(split_in, folders)
 
     def scanned(self, root: Path) -> Iterable[str]:
         return ["", *(name for name in self.manifests(root).values() if name.startswith("../"))]

@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
-from trainmake.datasets.manifest.columns import NO, YES, Columns
+from trainmake.datasets.manifest.columns import Columns
 from trainmake.datasets.manifest.header import plain
 from trainmake.datasets.manifest.table import Cell, Row
 from trainmake.errors import UserError
 
+YES = {"1", "true", "yes", "y", "x"}
+NO = {"", "0", "-1", "false", "no", "n"}
 NO_VALUE = re.compile(r"n/?a|nan|null|[?-]|#(n/a|\S+[!?])", re.IGNORECASE)
 """What tables and spreadsheets write where a value is missing."""
 _PLURAL = re.compile("(label|tag|target|attribute|genre)(name|id)?s|classes|categories")
@@ -26,6 +28,18 @@ def tidied(text: str) -> str:
     return text
 
 
+def is_json(text: str) -> bool:
+    """Whether a cell holds a record, or a list of records, as JSON or Python writes them."""
+    return re.match(r"""\[*\s*["']?\{\s*\\?["']\w[^"']*\\?["']\s*:""", text) is not None
+
+
+def recombine(names: Iterable[str], separator: str) -> bool:
+    """Whether the names look like sets of tags: a few words that come back in groups of several sizes."""
+    groups = [name.split(separator) for name in set(names)]
+    words = [word.strip() for group in groups if len(group) > 1 for word in group]
+    return len({len(group) for group in groups}) > 2 and len(words) >= 2 * len(set(words))
+
+
 def is_yes(text: str, place: str) -> bool:
     if (word := tidied(text).lower()) not in YES | NO:
         raise UserError(f"{place}: needs 1 or 0, and has '{text}'.")
@@ -39,7 +53,7 @@ def separator_in(cells: Iterable[Cell], column: str) -> str | None:
         parts = {
             part.strip() for text in texts if separator in text for part in text.split(separator)
         }
-        if parts & texts or (parts and separator in ";|"):
+        if parts & texts or (parts and separator in ";|") or recombine(texts, separator):
             return separator
     return None
 

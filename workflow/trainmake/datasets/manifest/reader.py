@@ -1,6 +1,8 @@
 """Reading a dataset's items from one manifest, or from one manifest for each split."""
 
+import functools
 import itertools
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from posixpath import dirname
@@ -8,12 +10,14 @@ from posixpath import dirname
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.finding import Finder, as_path, uncontested
 from trainmake.datasets.manifest import labels, table, values
-from trainmake.datasets.manifest.columns import Columns, understand
+from trainmake.datasets.manifest.columns import Columns, as_yaml
 from trainmake.datasets.manifest.header import plain
 from trainmake.datasets.manifest.settings import LabelSettings
 from trainmake.datasets.manifest.table import Cell, Row
+from trainmake.datasets.manifest.understanding import understand
+from trainmake.datasets.masks import masks_among
 from trainmake.datasets.names import class_layout, folded, merge_spellings
-from trainmake.datasets.splitting import UNSPLIT, split_named
+from trainmake.datasets.splitting import UNSPLIT, split_in, split_named
 from trainmake.errors import UserError, examples, nearest
 from trainmake.tables.index import SPLITS, Contents, Item, labels_of
 
@@ -44,7 +48,7 @@ def read(
     is_ignored: Callable[[str], object] = lambda name: False,
 ) -> Contents:
     """Return the listed items, sorted by id. `manifests` maps each split to its manifest's name."""
-    reader = _Reader(files, settings, Finder(dict.fromkeys(pictures)))
+    reader = _Reader(files, settings, pictures)
     entries = [e for split, name in manifests.items() for e in reader.entries(name, split)]
     contents = reader.contents
     kept = [entry for entry in entries if not is_ignored(as_path(entry.written))]
@@ -61,12 +65,17 @@ def read(
 
 
 class _Reader:
-    def __init__(self, files: DatasetFiles, settings: LabelSettings, finder: Finder) -> None:
+    def __init__(
+        self, files: DatasetFiles, settings: LabelSettings, pictures: Sequence[str]
+    ) -> None:
         self.contents = Contents([], class_layout([], multilabel=False))
         self._files = files
         self._settings = settings
-        self._finder = finder
+        self._finder = Finder(dict.fromkeys(pictures))
+        self._masks = functools.cache(lambda: masks_among(pictures, files))
         self._label_column = ""
+        self._marked: dict[str, list[str]] = {}
+        """For each manifest with a yes/no column for each class, those classes."""
 
     def _is_file(self, text: str) -> bool:
         return bool(text and self._finder.candidates(text))
@@ -79,11 +88,11 @@ class _Reader:
                 f"{files.key}.manifest: no such file: {files.root / name}. {nearest(name, there[:30])}"
             )
         rows = table.read(files.read(name), name, self._is_file)
-        columns, rows = understand(rows, name, self._settings.columns, self._is_file)
+        columns, rows = understand(rows, name, self._settings, self._is_file)
         (contents.warnings if columns.guessed else contents.notes).append(
             f"{name}: {columns.describe()}" + ". Set `columns` if that is wrong" * columns.guessed
         )
-        contents.doubt = contents.doubt or columns.doubt
+        contents.question(columns.doubt)
         if columns.value:
             titles = [columns.names[n] for n in columns.value]
             contents.layout.setdefault(
@@ -101,21 +110,53 @@ class _Reader:
                 f"{name}: {len(alone)} lines give no group: {examples(alone, 10)}"
             )
         labels, numbers = self._labels(rows, columns, name), values.read(rows, columns, name)
+        splits = [split] * len(rows) if split else _splits(rows, columns, name, self._settings)
+        self._notice_unread_marks(rows, columns, name)
         entries = []
-        for row, label, value in zip(rows, labels, numbers, strict=True):
+        for row, label, value, given in zip(rows, labels, numbers, splits, strict=True):
             file, group = row.text(columns.file), _group_of(row, columns)
-            given = split or _split_of(row, columns, name)
             entries.append(_Entry(name, row.line, file, label, value, group, given))
         return entries
 
     def _labels(self, rows: list[Row], columns: Columns, name: str) -> Sequence[Cell | None]:
         if len(columns.label) > 1:
+            self._check_marked(rows, columns, name)
             return labels.ticked(rows, columns, name)
         if not columns.label:
             in_folders = not columns.doubt and "label" not in self._settings.columns
             return [None if in_folders else ""] * len(rows)
         self._label_column = columns.names[columns.label[0]]
         return [labels.cell_of(row, columns.label[0]) for row in rows]
+
+    def _check_marked(self, rows: list[Row], columns: Columns, name: str) -> None:
+        classes = self._marked[name] = [columns.names[n] for n in columns.label]
+        first, theirs = next(iter(self._marked.items()))
+        if differing := sorted(set(classes) ^ set(theirs)):
+            self.contents.question(
+                f"only one of {first} and {name} has a column of 0 and 1 for {examples(differing)}. "
+                f"List the classes, as in `{columns.advice(label=columns.label)}`."
+            )
+        cells = {labels.tidied(text) for n in columns.label for text in {r.text(n) for r in rows}}
+        if "-1" in cells and cells & {"0", ""}:
+            self.contents.warnings.append(
+                f"{name}: -1 is read as no, as 0 and an empty cell are. If it means uncertain, consider removing those rows"
+            )
+
+    def _notice_unread_marks(self, rows: list[Row], columns: Columns, name: str) -> None:
+        """A yes/no column beside the label may say whether the label holds, as in Open Images."""
+        if len(columns.label) != 1 or not columns.unread_marks:
+            return
+        problem = (
+            f"column {columns.listed(columns.unread_marks)} of {name} holds yes or no, and is not read. If it says "
+            f"whether a row's label holds, remove the rows where it does not. Otherwise set `{columns.advice(label=columns.label)}`"
+        )
+        has_repeats = len({row.text(columns.file) for row in rows}) < len(rows)
+        if "label" not in columns.given and has_repeats:
+            self.contents.question(f"{problem}.")
+        elif "label" not in columns.given or has_repeats:
+            self.contents.warnings.append(
+                problem.partition(". Otherwise")[0] if has_repeats else problem
+            )
 
     def _file_of(self, entry: _Entry) -> str | None:
         found = self._finder.candidates(entry.written, (dirname(entry.manifest), ""))
@@ -126,10 +167,13 @@ class _Reader:
         hints: tuple[Callable[[str], bool], ...] = (
             lambda folder: split_named(folder) == entry.split,
             lambda folder: folded(folder) == folded(str(entry.label)),
+            lambda folder: split_in(folder) == entry.split,
         )
         for hint in hints:
             if len(found) > 1:
                 found = [name for name in found if any(map(hint, name.split("/")[:-1]))] or found
+        if len(found) > 1:
+            found = [name for name in found if name not in self._masks()] or found
         if len(found) > 1:
             raise UserError(
                 f"{entry.place}: '{entry.written}' could be {examples(found)}. Give its folder and extension, or leave the others out with `ignore`."
@@ -140,7 +184,11 @@ class _Reader:
         settings, contents = self._settings, self.contents
         found = {n: name for n, entry in enumerate(entries) if (name := self._file_of(entry))}
         found = uncontested(found, {n: entries[n].written for n in found})
-        _label_by_folders(entries, found, last=settings.label_folder == "last")
+        if settings.label_pattern:
+            for number in (number for number in found if entries[number].label is None):
+                entries[number].label = settings.label_in(found[number])
+        else:
+            _label_by_folders(entries, found, last=settings.label_folder == "last")
         if "split" not in settings.columns and not any(entry.split for entry in entries):
             _split_by_folders(entries, found, contents)
         cells = [entries[n].label or "" for n in found]
@@ -208,17 +256,45 @@ def _group_of(row: Row, columns: Columns) -> str:
     return ""
 
 
-def _split_of(row: Row, columns: Columns, name: str) -> str:
-    if not columns.split or not (text := row.text(columns.split[0])):
-        return UNSPLIT
-    place, heading = f"{name}, line {row.line}", plain(columns.names[columns.split[0]])
-    if heading.startswith("is") and (flagged := split_named(heading[2:])):
-        return flagged if labels.is_yes(text, place) else "val" if flagged == "train" else "train"
-    if (split := split_named(text)) is None:
+def _splits(rows: list[Row], columns: Columns, name: str, settings: LabelSettings) -> list[str]:
+    """Return each row's split, as its split column gives it."""
+    if not columns.split:
+        return [UNSPLIT] * len(rows)
+    texts = [labels.tidied(row.text(columns.split[0])) for row in rows]
+    meant = {labels.tidied(key): split for key, split in settings.split_values.items()}
+    heading = plain(columns.names[columns.split[0]])
+    flagged = heading.startswith("is") and split_named(heading[2:])
+
+    def split_of(text: str, place: str) -> str:
+        if not text or text in meant:
+            return meant.get(text, UNSPLIT)
+        if flagged:
+            unflagged = "val" if flagged == "train" else "train"
+            return flagged if labels.is_yes(text, place) else unflagged
+        if split := split_named(text):
+            return split
+        if any(map(split_named, set(texts))) or len(set(texts)) == 1 or meant:
+            advice = f"{nearest(text, SPLITS)} `split_values` gives a value its split, and"
+        else:
+            advice = (
+                f"Say which split each value is, as in `split_values: {_likely_splits(texts)}`."
+            )
         raise UserError(
-            f"{place}: '{text}' is no split. {nearest(text, SPLITS)} `columns: {{split: null}}` leaves that column unread."
+            f"{place}: '{text}' is no split. {advice} `columns: {{split: null}}` leaves that column unread."
         )
-    return split
+
+    return [
+        split_of(text, f"{name}, line {row.line}") for text, row in zip(texts, rows, strict=True)
+    ]
+
+
+def _likely_splits(texts: list[str]) -> str:
+    """Suggest `split_values`: the commonest value is train, and the first two others val and test."""
+    counts = Counter(filter(None, texts))
+    others = sorted(counts.keys() - {counts.most_common(1)[0][0]})
+    held_out = dict(zip(others, SPLITS[1:], strict=False))
+    keys = {text: int(text) if text.isdecimal() else text for text in sorted(counts)[:12]}
+    return as_yaml({key: held_out.get(text, "train") for text, key in keys.items()})
 
 
 def _split_by_folders(entries: list[_Entry], found: Mapping[int, str], contents: Contents) -> None:

@@ -1,9 +1,10 @@
 """The settings that say where a photo's label comes from."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from trainmake.datasets.base import Split
 from trainmake.datasets.files import inside
@@ -13,9 +14,24 @@ from trainmake.settings import NEW, Settings, UserPath
 Column = Annotated[int, Field(strict=True, ge=1)] | str
 
 
+def _captures(pattern: str) -> str:
+    try:
+        if not re.compile(pattern).groups:
+            raise ValueError("needs a part in parentheses, which gives the name")
+    except re.error as fault:
+        raise ValueError(f"is not a regular expression: {fault}") from None
+    return pattern
+
+
+Capturing = Annotated[str, AfterValidator(_captures)]
+"""A regular expression whose first capture is wanted."""
+
+
 class LabelSettings(Settings):
     label_folder: Annotated[Literal["first", "last", "auto"] | None, NEW] = None
     """In nested folders, the `first` or the `last` is the class. `null` takes the first, and so does `auto` unless that is in doubt."""
+    label_pattern: Annotated[Capturing | None, NEW] = None
+    """A regular expression. Its first capture in a file's path is the class, in place of the folder's name."""
     keep_case: Annotated[bool, NEW] = False
     """Keep classes apart whose names differ only in letter case."""
     manifest: Annotated[UserPath | dict[Split, UserPath] | None, NEW] = None
@@ -24,6 +40,8 @@ class LabelSettings(Settings):
         dict[Literal["file", "label", "value", "group", "split"], Column | list[Column] | None], NEW
     ] = {}
     """The manifest's `file`, `label`, `value`, `group` and `split` columns, by name or by number from 1. `null` leaves one unread."""
+    split_values: Annotated[dict[str, Split], NEW] = {}
+    """The split that each value of the manifest's split column means, as in `{0: train, 1: val, 2: test}`."""
     multilabel: Annotated[bool | None, NEW] = None
     """Whether a photo in the manifest can have several labels. By default its cells decide."""
     label_separator: Annotated[str | None, NEW] = Field(None, min_length=1)
@@ -31,7 +49,7 @@ class LabelSettings(Settings):
 
     @model_validator(mode="after")
     def _columns_need_a_manifest(self) -> Self:
-        for key in ("columns", "multilabel", "label_separator"):
+        for key in ("columns", "split_values", "multilabel", "label_separator"):
             if getattr(self, key) and not self.manifest:
                 raise ValueError(f"`{key}` describes a `manifest`, and none is named")
         if any(
@@ -40,6 +58,11 @@ class LabelSettings(Settings):
         ):
             raise ValueError("under `columns`, only `label` and `value` can be a list")
         return self
+
+    def label_in(self, name: str) -> str | None:
+        """Return the class that `label_pattern` finds in a file's path."""
+        found = re.search(self.label_pattern, name) if self.label_pattern else None
+        return found[1] if found else None
 
     def manifests(self, root: Path) -> dict[str, str]:
         """Return each manifest's path relative to `root` by its split, or by `UNSPLIT` for a single one."""

@@ -1,8 +1,9 @@
 """Detecting segmentation masks among the photos, so that they are not read as photos."""
 
+import itertools
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from posixpath import splitext
 
 import numpy as np
@@ -16,12 +17,13 @@ from trainmake.drawing import sheets
 _ENDING = re.compile(rf"[_. -]({MASK_WORDS})(?:[_ -]?\d+)?$")
 _FOLDER = re.compile(rf"(?<![^/])(?:[^/]*[_ -])?({MASK_WORDS})(?=/)")
 _PHOTO_FOLDER = re.compile(r"(?<![^/])(?:[^/]*[_ -])?(?:images?|imgs?|photos?|jpegimages)/")
+_LOSSLESS = (".png", ".bmp", ".gif", ".tif", ".tiff", ".pgm")
 _SAMPLE = 5
 _LEVELS = 8
 
 
 def masks_among(names: Sequence[str], files: DatasetFiles) -> set[str]:
-    """Return the files that are named like a photo's mask and that also have few colours.
+    """Return the files that are named like a photo's mask, or like the photo itself, and that also have few colours.
 
     The name is not enough, since `anna_mask.jpg` beside `anna.jpg` may be Anna in a mask.
     """
@@ -33,12 +35,30 @@ def masks_among(names: Sequence[str], files: DatasetFiles) -> set[str]:
             photo = _FOLDER.sub("", _ENDING.sub("", stem)).replace("//", "/").lstrip("/")
             if _PHOTO_FOLDER.sub("", photo) in photos:
                 by_word[word[1]].append(name)
-    masks = set()
-    for alike in by_word.values():
+
+    def are_flat(alike: Sequence[str], read: Callable[[str], bytes]) -> bool:
         sample = [alike[place] for place in sheets.spread(len(alike), _SAMPLE)]
-        if 2 * sum(_has_few_colours(files.read(name)) for name in sample) > len(sample):
-            masks.update(alike)
+        return 2 * sum(_has_few_colours(read(name)) for name in sample) > len(sample)
+
+    masks = {name for alike in by_word.values() if are_flat(alike, files.read) for name in alike}
+    for pairs in _namesakes(name for name in names if name in files.present):
+        # A JPEG's flat copy in another format is a second photo, if the JPEG is flat too.
+        if are_flat(list(pairs), files.peek) and not are_flat(list(pairs.values()), files.peek):
+            masks.update(pairs)
     return masks
+
+
+def _namesakes(names: Iterable[str]) -> Iterable[dict[str, str]]:
+    """For each pair of extensions, map each lossless file to the photo that has the same path but for that."""
+    by_stem = defaultdict(list)
+    for name in names:
+        by_stem[splitext(name)[0]].append(name)
+    pairs: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for alike in by_stem.values():
+        for mask, photo in itertools.permutations(alike, 2):
+            if (suffix := splitext(mask)[1].lower()) in _LOSSLESS:
+                pairs[suffix, splitext(photo)[1].lower()][mask] = photo
+    return pairs.values()
 
 
 def _has_few_colours(data: bytes) -> bool:

@@ -1,0 +1,212 @@
+"""No label is guessed in silence: a reading is right, or it is questioned with advice that works."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+from PIL import Image
+
+from support.datasets import Indexed, afresh, noise
+from trainmake.errors import UserError
+
+
+def advice(message, key):
+    """Each line of config for `key` that a message offers."""
+    return [yaml.safe_load(line) for line in re.findall(rf"`({key}: [^`]+)`", message)]
+
+
+def table(work, header, rows, **settings):
+    """A manifest of 24 photos, each with the next of `rows` after its name."""
+    afresh(*(f"{n}.png" for n in range(24)))
+    lines = [f"{n}.png,{rows[n % len(rows)]}" for n in range(24)]
+    Path("data/labels.csv").write_text("\n".join([f"file,{header}"] * bool(header) + lines))
+    return Indexed(work, **{"manifest": "labels.csv"} | settings)
+
+
+@pytest.mark.parametrize(
+    ("name", "classes", "counts", "warning"),
+    [
+        ("class_no_label_folder", ["crack", "rust"], 60, "no_label/ are read as unlabelled"),
+        ("class_same_photo_in_two", ["crack", "rust"], 60, "10 photos are there twice"),
+        ("manifest_decimal_commas", ["Delle", "Riss", "Rost"], 45, ""),
+        ("manifest_ids_in_other_lists", 3, 54, "train_test_split.txt also describes"),
+        ("manifest_masks_share_names", ["1", "2", "3"], 45, "label: column 2"),
+        ("manifest_same_names_in_splits", ["1", "2", "3"], 60, ""),
+        ("manifest_tags_never_alone", 6, 72, "several labels"),
+    ],
+)
+def test_a_download_is_read_rightly(work, case, name, classes, counts, warning):
+    dataset = case(name)["DATASET"]
+    for edition in (1, 2):
+        found = Indexed(work, edition, **dataset)
+        assert classes in (found.classes, len(found.classes))
+        assert (sum(found.counts), found.doubt) == (counts, None)
+        assert warning in found.warnings if warning else not found.warnings
+        assert not any(name.endswith(".png") for name in found.labels)
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "classes", "held_out"),
+    [
+        ("class_download_parts", "manifest", ["bkl", "mel", "nv"], None),
+        ("class_in_file_name", "label_pattern", ["cat", "dog"], None),
+        ("manifest_box_before_class", "columns", ["1", "2", "3"], None),
+        ("manifest_train_and_test_advice", "manifest", ["a", "b", "c"], 9),
+        (
+            "manifest_uncertain_labels",
+            "columns",
+            ["Edema", "Fracture", "No Finding", "Support Devices"],
+            None,
+        ),
+    ],
+)
+def test_a_download_is_questioned_and_the_first_advice_reads_it(
+    work, case, name, key, classes, held_out
+):
+    dataset = case(name)["DATASET"]
+    for edition in (1, 2):
+        chosen = advice(Indexed(work, edition, **dataset).doubt, key)[0]
+        found = Indexed(work, edition, **dataset | chosen)
+        assert (found.classes, found.doubt) == (classes, None)
+        assert held_out in (None, found.counts[2])
+        assert ("-1 is read as no" in found.warnings) == ("uncertain" in name)
+
+
+def test_advice_never_trains_on_a_test_table(work, case):
+    case("manifest_advice_names_test")
+    both = {"manifest": {"train": "anno_train.csv", "test": "anno_test.csv"}}
+    assert advice(Indexed(work).doubt, "manifest") == [both]
+    Path("data/anno_train.csv").unlink()
+    assert advice(Indexed(work).doubt, "manifest") == []
+
+
+def test_numbered_splits_stop_with_the_line_that_keeps_them(work, case):
+    dataset = case("manifest_partition_numbers")["DATASET"]
+    with pytest.raises(UserError, match="'0' is no split") as refusal:
+        Indexed(work, **dataset)
+    found = Indexed(work, **dataset | advice(str(refusal.value), "split_values")[0])
+    assert (found.classes, found.counts) == (["Bangs", "Hat", "Smiling"], (30, 9, 9))
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("manifest_label_studio_json", "as CSV"), ("manifest_verified_absent", "column Confidence")],
+)
+def test_a_table_that_no_setting_can_read_says_what_to_change(work, case, name, words):
+    assert words in Indexed(work, **case(name)["DATASET"]).doubt
+
+
+def test_roboflows_copies_stay_together_and_given_splits_stay_as_they_are(work, case):
+    case("leak_roboflow_copies")
+    found = Indexed(work, val_fraction=0.3)
+    assert len({(name.partition(".rf.")[0], split) for name, split in found.splits.items()}) == 40
+    assert (found.counts[1] > 0, found.warnings) == (True, "")
+    Path("data/valid/ripe").mkdir(parents=True)
+    shutil.move(min(Path("data/train/ripe").iterdir()), "data/valid/ripe")
+    found = Indexed(work)
+    assert (found.summary["n_groups"], "Roboflow's copies in different" in found.warnings) == (
+        0,
+        True,
+    )
+
+
+def test_a_mask_that_shares_its_photos_name_is_no_photo(work):
+    afresh(*(f"{kind}/{n}.{end}" for kind in "ab" for n in range(4) for end in ("jpg", "png")))
+    assert len(Indexed(work).items) == 16
+    for path in Path("data").glob("*/*.png"):
+        Image.new("L", (12, 12), path.parent.name == "a").save(path)
+    found = Indexed(work)
+    assert (
+        {Path(name).suffix for name in found.labels},
+        "8 files are the masks" in found.warnings,
+    ) == ({".jpg"}, True)
+
+
+@pytest.mark.parametrize("folder", ["unlabelled", "Unlabeled", "no label", "to_sort", "untagged"])
+def test_a_folder_whose_name_says_that_it_is_no_class_is_none(work, folder):
+    afresh("cat/1.png", "dog/1.png", f"{folder}/1.png")
+    assert Indexed(work).classes == ["cat", "dog"]
+    assert folder in Indexed(work, splits={}).classes
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "words"),
+    [
+        ("label", ["cat", "dog", "cat dog"], "look like combinations"),
+        ("label", ["cat", "dog", "cat_dog"], "label_separator: '_'"),
+        ("label", ['"{""choices"": [""cat""]}"', "dog"], "classes are JSON"),
+        ("animal,occluded,truncated,hard", ["cat,0,1,0", "dog,1,0,0", "cat,0,0,1"], "0.png is cat"),
+        (
+            "a,b,c,d",
+            ["1,0,0,1"] * 5 + ["0,1,1,0"] * 5 + ["0,1,0,?"],
+            "column d of labels.csv looks like one more",
+        ),
+        ("a,b,c,split", ["1,0,0,0", "0,1,0,0", "0,0,1,1"], "a class or the split"),
+        ("", ["0,5,x", "0,6,y", "2,6,x"], "`columns: {label: 4}`, 0.png is x"),
+    ],
+)
+def test_a_table_with_another_plausible_reading_is_questioned(work, header, rows, words):
+    assert words in table(work, header, rows).doubt
+
+
+def test_each_reading_that_is_offered_can_be_chosen(work):
+    header, rows = "no,a b,true", ["cat,p,u", "dog,q,u", "cat,r,v"]
+    offered = advice(table(work, header, rows).doubt, "columns")
+    found = sorted(table(work, header, rows, **each).classes for each in offered)
+    assert found == [["cat", "dog"], ["p", "q", "r"], ["u", "v"]]
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "words"),
+    [
+        ("a,b,c", ["1,0,1", "0,1,1"], "every photo has c"),
+        (
+            "label,checked",
+            ["cat,1", "dog,0", "dog,1"],
+            "column checked of labels.csv holds yes or no",
+        ),
+    ],
+)
+def test_a_constant_class_and_an_unread_column_of_marks_are_warned_of(work, header, rows, words):
+    found = table(work, header, rows)
+    assert (words in found.warnings, found.doubt) == (True, None)
+
+
+def test_a_table_beside_class_folders_matters_only_if_it_disagrees(work):
+    afresh(*(names := [f"{kind}/{kind}{n}.png" for kind in ("cat", "dog") for n in range(12)]))
+    (path := Path("data/labels.csv")).write_text("".join(f"{n},{n[0]}\n" for n in names))
+    found = Indexed(work)
+    assert (found.warnings, found.doubt) == ("", None)
+    path.write_text("".join(f"{name},{place % 3}\n" for place, name in enumerate(names)))
+    doubt = Indexed(work).doubt
+    assert Indexed(work, **advice(doubt, "manifest")[0]).classes == ["0", "1", "2"]
+    assert Indexed(work, **advice(doubt, "ignore")[0]).doubt is None
+
+
+def test_numbered_parts_are_no_classes_unless_the_config_says_so(work):
+    afresh(*(f"images_00{part}/{part}{n}.png" for part in (1, 2) for n in range(12)))
+    assert "parts of one download" in Indexed(work).doubt
+    assert Indexed(work, label_folder="first", val_fraction=0.5).doubt is None
+
+
+def test_a_pattern_labels_the_files_of_a_bare_list_too(work):
+    afresh("cat.1.png", "dog.1.png", "dog.2.png")
+    Path("data/list.txt").write_text("cat.1.png\ndog.2.png")
+    found = Indexed(work, manifest="list.txt", label_pattern=r"(\w+)\.\d+\.png")
+    assert found.labels == {"cat.1.png": "cat", "dog.2.png": "dog"}
+    with pytest.raises(UserError, match="label_pattern captures nothing"):
+        Indexed(work, label_pattern="(bird)")
+
+
+def test_groups_that_differ_only_in_their_folders_are_noticed_and_the_docs_pattern_joins_them(work):
+    for name in (f"{kind}/p{n}_1.jpg" for kind in ("sick", "well") for n in range(20)):
+        noise(name)
+    found = Indexed(work, group_pattern=r"(.*)_\d+\.jpg", val_fraction=0.4)
+    assert "differ from another only in their folders" in found.warnings
+    page = (Path(__file__).parents[2] / "docs/inputs.md").read_text()
+    found = Indexed(
+        work, group_pattern=re.search("group_pattern: '(.*?)'", page)[1], val_fraction=0.4
+    )
+    assert (found.summary["n_groups"], found.warnings) == (20, "")

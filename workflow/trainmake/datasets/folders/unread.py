@@ -1,0 +1,161 @@
+"""Noticing tables that name a dataset's photos, and that the config does not read."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from posixpath import basename, splitext
+from typing import TYPE_CHECKING
+
+from trainmake.datasets.files import DatasetFiles
+from trainmake.datasets.finding import Finder
+from trainmake.datasets.manifest import table
+from trainmake.datasets.manifest.columns import Columns, as_yaml
+from trainmake.datasets.manifest.settings import LabelSettings
+from trainmake.datasets.manifest.table import Row
+from trainmake.datasets.manifest.understanding import understand
+from trainmake.datasets.names import matcher
+from trainmake.datasets.splitting import UNSPLIT, split_in
+from trainmake.drawing.sheets import spread
+from trainmake.errors import UserError, examples
+from trainmake.tables.index import SPLITS, Contents, file_of
+
+if TYPE_CHECKING:
+    from trainmake.datasets.folders.settings import ImageFolder
+
+_MOST_TABLES = 20
+_MOST_BYTES = 64 << 20
+_SAMPLE = 300
+
+
+@dataclass
+class _Table:
+    name: str
+    columns: Columns
+    rows: list[Row]
+
+    @property
+    def has_labels(self) -> bool:
+        return bool(self.columns.label or self.columns.doubt)
+
+
+def notice_tables(
+    contents: Contents, pictures: Sequence[str], files: DatasetFiles, settings: "ImageFolder"
+) -> None:
+    finder = Finder(dict.fromkeys(pictures))
+    names = _candidates(pictures, files, settings)
+    tables = list(_understood(names, files, lambda text: bool(text and finder.candidates(text))))
+    if settings.manifest:
+        found = {each.name for each in tables if _adds_to(contents, each, finder)}
+        if unread := sorted(found | set(_joined_by_id(names, files, settings))):
+            contents.warnings.append(
+                f"{examples(unread, 5)} also describes these photos, and is not read, so any labels or published split "
+                "in it are not used. Put them in the manifest, or list the file under `ignore`"
+            )
+    elif labelled := [each for each in tables if each.has_labels]:
+        _compare_with_folders(contents, labelled, finder)
+    elif unread := [each.name for each in tables if _adds_to(contents, each, finder)]:
+        contents.warnings.append(
+            f"{examples(unread, 5)} gives these photos splits or groups, and is not read. Name it as the `manifest`, or list it under `ignore`"
+        )
+
+
+def _candidates(pictures: Sequence[str], files: DatasetFiles, settings: "ImageFolder") -> list[str]:
+    """Return the unread tables, without a photo's own caption or boxes, and the nearest to the top first."""
+    stems, is_ignored = {splitext(basename(name))[0] for name in pictures}, matcher(settings.ignore)
+    found = [
+        name
+        for name, stat in files.present.items()
+        if name.lower().endswith((*table.SUFFIXES, ".json")) and stat[1] <= _MOST_BYTES
+        if name not in files.hashed and splitext(basename(name))[0] not in stems
+        if "submission" not in name.lower() and not is_ignored(name)
+    ]
+    return sorted(found, key=lambda name: (name.count("/"), name))[:_MOST_TABLES]
+
+
+def _rows(name: str, files: DatasetFiles, is_file: Callable[[str], bool]) -> list[Row]:
+    try:
+        return table.read(files.peek(name), name, is_file)
+    except UserError:
+        return []
+
+
+def _understood(
+    names: Sequence[str], files: DatasetFiles, is_file: Callable[[str], bool]
+) -> Iterator[_Table]:
+    """Yield the tables in which most rows name a photo."""
+    for name in names:
+        try:
+            columns, rows = understand(_rows(name, files, is_file), name, LabelSettings(), is_file)
+        except UserError:
+            continue
+        rows = [rows[place] for place in spread(len(rows), _SAMPLE)]
+        if 2 * sum(is_file(row.text(columns.file)) for row in rows) > len(rows):
+            yield _Table(name, columns, rows)
+
+
+def _adds_to(contents: Contents, unread: _Table, finder: Finder) -> bool:
+    """Whether a table has a split or a group, or labels for photos that have none."""
+    labelled = {file_of(item) for item in contents.items if "label" in item or "values" in item}
+    files = (finder.candidates(row.text(unread.columns.file)) for row in unread.rows)
+    is_new = unread.has_labels and any(found and labelled.isdisjoint(found) for found in files)
+    return bool(unread.columns.split or unread.columns.group or is_new)
+
+
+def _joined_by_id(
+    names: Sequence[str], files: DatasetFiles, settings: "ImageFolder"
+) -> Iterator[str]:
+    """Yield the tables that have a row for each of a manifest's ids, as CUB-200's lists do."""
+
+    def ids(name: str) -> list[str]:
+        rows = _rows(name, files, lambda text: text.isdecimal())
+        return [row.text(0) for row in rows if len(row.cells) > 1 and row.text(0).isdecimal()]
+
+    known = [ids(name) for name in settings.manifests(files.root).values()] if names else []
+    known = [each for each in known if each and len(set(each)) == len(each)]
+    return (name for name in names if known and ids(name) in known)
+
+
+def _compare_with_folders(contents: Contents, tables: list[_Table], finder: Finder) -> None:
+    """Ask which labels are meant, unless the folders give classes that the tables bear out."""
+    folders = {file_of(item): item.get("label") for item in contents.items}
+    first, names = tables[0], examples((each.name for each in tables), 5)
+    pairs = {
+        (str(folders[found[0]]), str([row.text(n) for n in first.columns.label]))
+        for row in first.rows
+        if len(found := finder.candidates(row.text(first.columns.file))) == 1
+        if folders.get(found[0])
+    }
+    classes, labels = ({pair[side] for pair in pairs} for side in (0, 1))
+    agree = len(pairs) == max(len(classes), len(labels))  # one may be a coarser form of the other
+    advice, ignoring = _manifest_advice(tables), as_yaml([each.name for each in tables])
+    shown = examples(
+        f"{row.text(first.columns.file)} is {' '.join(row.text(n) for n in first.columns.label)}"
+        for row in first.rows[: 3 * (len(first.columns.label) == 1)]
+    )
+    reading = f"With `manifest: {advice}`, {shown or 'its labels are read'}." if advice else ""
+    if len(contents.layout["classes"]) < 2:
+        lack = "the folders give fewer than two classes"
+        if advice:
+            contents.question(f"{lack}, and {names} names these photos. {reading}")
+    elif not agree and advice and not first.columns.guessed:
+        contents.question(
+            f"{names} gives these photos other labels than their folders do. {reading} With "
+            f"`ignore: {ignoring}`, the classes are the folders: {examples(sorted(classes))}."
+        )
+    elif not agree or first.columns.doubt or any(_adds_to(contents, t, finder) for t in tables):
+        contents.warnings.append(
+            f"{names} names these photos, and is not read, so the classes and splits are the folders'. "
+            + f"To read it, set `manifest: {advice}`. " * bool(advice)
+            + f"Otherwise set `ignore: {ignoring}`"
+        )
+
+
+def _manifest_advice(tables: list[_Table]) -> str | None:
+    """Return the value of `manifest` that keeps every table's split, and never trains on a held-out table."""
+    by_split = {split_in(splitext(t.name)[0]) or UNSPLIT: t.name for t in reversed(tables)}
+    whole = by_split.pop(UNSPLIT, None)
+    if "train" not in by_split and whole:
+        by_split["train"] = whole
+    if "train" not in by_split:
+        return None
+    named = {split: by_split[split] for split in SPLITS if split in by_split}
+    return as_yaml(named if len(named) > 1 else named["train"])

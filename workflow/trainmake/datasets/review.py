@@ -1,0 +1,117 @@
+"""A last look at a reading's result, as a person would take it, whichever way it was reached."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from posixpath import basename, splitext
+
+from trainmake.datasets.manifest.labels import is_json, recombine
+from trainmake.datasets.manifest.settings import LabelSettings
+from trainmake.datasets.names import PART_WORDS
+from trainmake.datasets.splitting import original_of, split_named
+from trainmake.errors import examples
+from trainmake.tables.index import Contents, Item, file_of, labels_of
+
+_JOINS = " +&,/_"
+_IN_NAMES = r"([^/]*?[^\W\d_])[^\w/]*_?\d+\.\w+$"
+"""A class's name before the number that ends a file's name, as in cat.7.jpg."""
+
+
+def of_classes(contents: Contents, settings: LabelSettings) -> None:
+    """Question classes that are unlikely to be what the user meant."""
+    labelled = [item for item in contents.items if "label" in item]
+    counts = Counter(name for item in labelled for name in labels_of(item))
+    if records := list(filter(is_json, counts)):
+        contents.question(
+            f"its classes are JSON, such as {records[0][:80]}. Export the labels as CSV, with a class's name in each cell."
+        )
+    if settings.manifest:
+        _notice_combinations(contents, list(counts), settings)
+    elif settings.label_folder != "first" and not settings.label_pattern:
+        _notice_parts(contents, list(counts))
+    if len(counts) < 2 and not settings.label_pattern and not settings.columns.get("value"):
+        _notice_names(contents)
+    everywhere = [name for name, count in counts.items() if count == len(labelled) >= 10]
+    if everywhere and contents.layout["multilabel"]:
+        contents.warnings.append(
+            f"every photo has {examples(everywhere)}, so there is nothing to learn, and the score is flattered"
+        )
+    if torn := _disagreeing(labelled, _content, lambda item: str(labels_of(item))):
+        contents.warnings.append(
+            f"{len(torn)} photos are there twice, under different labels: {examples(torn, 10)}. "
+            "Keep one copy, or give both labels in a `manifest`"
+        )
+
+
+def _content(item: Item) -> object:
+    return item["sha256"] and (item["sha256"], item.get("row"))
+
+
+def _notice_combinations(contents: Contents, names: list[str], settings: LabelSettings) -> None:
+    if settings.multilabel is False or settings.label_separator:
+        return
+    for separator in _JOINS:
+        joined = [name for name in names if separator in name]
+        made_up = [n for n in joined if {part.strip() for part in n.split(separator)} <= {*names}]
+        if made_up or (separator != "_" and recombine(names, separator)):
+            contents.question(
+                f"classes such as {examples(made_up or joined)} look like combinations of others. With "
+                f"`label_separator: '{separator}'`, a photo has each part as a label. With `multilabel: false`, each whole name is a class."
+            )
+
+
+def _notice_parts(contents: Contents, names: list[str]) -> None:
+    """Numbered parts of a download, and folders named after splits, are seldom classes."""
+    parts = [name for name in names if re.search(rf"(?<![a-z]){PART_WORDS}$", name.lower())]
+    if len(names) > 1 and (len(parts) == len(names) or all(map(split_named, names))):
+        contents.question(
+            f"the folders {examples(names)} look like parts of one download, and not like classes. Give the labels with "
+            "`manifest` or `label_pattern`. If they are the classes, set `label_folder: first`."
+        )
+
+
+def _notice_names(contents: Contents) -> None:
+    """Suggest `label_pattern`, where nothing else gives classes and the files' names could."""
+    found = {file_of(item): re.search(_IN_NAMES, file_of(item)) for item in contents.items}
+    labels = {name: match[1] for name, match in found.items() if match}
+    if 1 < len(set(labels.values())) <= len(labels) / 4 and 2 * len(labels) > len(found):
+        firsts = {label: name for name, label in reversed(labels.items())}
+        shown = examples(f"{name} is {label}" for label, name in sorted(firsts.items()))
+        contents.question(
+            f"the folders give fewer than two classes, but the files' names may. With `label_pattern: '{_IN_NAMES}'`, {shown}."
+        )
+
+
+def of_splits(contents: Contents) -> None:
+    """Warn of photos that belong together and are in different splits."""
+
+    def bare_group(item: Item) -> object:
+        is_path = "group" in item and item["group"] in splitext(file_of(item))[0]
+        return is_path and "/" in item["group"] and basename(item["group"])
+
+    def split(item: Item) -> str:
+        return item["split"]
+
+    if torn := _disagreeing(contents.items, bare_group, split):
+        contents.warnings.append(
+            f"{len(torn)} groups differ from another only in their folders, and are in different splits: {examples(torn)}. "
+            "If those are one, leave the folders out of `group_pattern`'s capture, as `([^/]*)` does and `(.*)` does not"
+        )
+    # Without copies inside a split, a shared name is more likely two photos that were both called 1.jpg.
+    names = [(name, item["split"]) for item in contents.items if (name := original_of(item))]
+    if len(set(names)) < len(names) and (torn := _disagreeing(contents.items, original_of, split)):
+        contents.warnings.append(
+            f"{len(torn)} photos have Roboflow's copies in different splits, which flatters the scores: {examples(torn)}"
+        )
+
+
+def _disagreeing(
+    items: Iterable[Item], key: Callable[[Item], object], value: Callable[[Item], str]
+) -> list[str]:
+    """Name a pair of items for each key that has items with different values. A false key is skipped."""
+    seen: dict[object, dict[str, str]] = defaultdict(dict)
+    for item in items:
+        if shared := key(item):
+            seen[shared].setdefault(value(item), file_of(item))
+    pairs = (" and ".join(list(names.values())[:2]) for names in seen.values() if len(names) > 1)
+    return list(dict.fromkeys(pairs))
