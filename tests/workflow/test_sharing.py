@@ -1,10 +1,12 @@
 """Work that is shared through a remote: a plain folder, and a real S3 server."""
 
 import contextlib
+import http.server
 import json
 import re
 import shutil
 import subprocess
+import threading
 import uuid
 from pathlib import Path
 
@@ -336,3 +338,38 @@ def test_snakemakes_own_storage_points_to_remote(work, tmp_path):
     flags = ["--default-storage-provider", "fs", "--default-storage-prefix", str(tmp_path)]
     (error,) = errors(work.photos().splat().snakemake(*flags, ok=False))
     assert "set `remote` in config.yaml" in error
+
+
+@pytest.mark.long
+@pytest.mark.xdist_group("s3")
+def test_a_mistyped_bucket_is_no_empty_remote_and_a_tags_record_is_created_once(
+    splats, bucket, command
+):
+    Place(bucket.url.replace("bucket", "bucked"), None, bucket.server).use(splats)
+    assert "the bucket bucked is not there" in command("pull", ok=False)
+    for value in (1, 2):
+        (remote := Remote(bucket.url)).write("tags/v1", {"value": value}, replace=False)
+    assert remote.read("tags/v1") == {"value": 1}
+
+
+def test_an_s3_error_that_passes_is_retried(monkeypatch):
+    statuses = [500, 503]
+
+    class Flaky(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            is_read = self.command == "GET" and self.path.endswith(".json")
+            self.send_response(status := statuses.pop(0) if is_read and statuses else 200)
+            self.send_header("Content-Length", 2 * (status == 200))
+            self.end_headers()
+            self.wfile.write(b"{}" * (status == 200 and self.command == "GET"))
+
+        do_HEAD = do_GET
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Flaky) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
+        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+            monkeypatch.setenv(name, "tests")
+        monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        assert (Remote("s3://bucket/store").read("tags/v1"), statuses) == ({}, [])
+        server.shutdown()

@@ -85,6 +85,14 @@ class Result:
     def json(self, name: str) -> Any:
         return files.read_json(self.file(name))
 
+    def copy_to_store(self) -> None:
+        """Make a store entry of a published result, if that is intact. The caller holds the entry's lock."""
+        folder = self.store.entry(self.meta.fingerprint).folder
+        if all(map(self.is_intact, self.meta.files)):
+            for name in self.meta.files:
+                _place(self.folder / name, folder / name)
+            self.meta.model_copy(update={"stamp": None}).write(folder / "meta.json")
+
     def _restore(self, name: str) -> None:
         path, stored = self.folder / name, self.store.entry(self.meta.fingerprint).folder / name
         if not self.meta.files[name].matches(stored):

@@ -6,31 +6,25 @@ written last, so a reader never sees half an entry, and two writers cannot corru
 
 import contextlib
 import functools
-import json
+import hashlib
+import os
 import re
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from posixpath import dirname
 from typing import Any
 
 from trainmake import console
-from trainmake.artifact import files
+from trainmake.artifact import files, records
 from trainmake.artifact.meta import FileFacts
+from trainmake.artifact.place import Place, Unreachable
 from trainmake.errors import UserError
 
-_BUCKETS = {"s3", "gs", "abfs"}
-"""Protocols on which an upload is atomic, and there are no folders to make."""
-_OPTIONS = {"s3": {"config_kwargs": {"connect_timeout": 5, "retries": {"max_attempts": 0}}}}
-_UPLOADS = {"s3": {"chunksize": 16 << 20, "max_concurrency": 4}}
-_DOWNLOADS = {"s3": {"max_concurrency": 1}}
-"""Download in one stream. With more streams, s3fs holds many whole parts in memory."""
+_S3_PART_BYTES = 16 << 20
 _MOST_PARTS = 9000
 _SHOWN_BYTES = 32 << 20
-
-
-class Unreachable(UserError):
-    """The remote cannot be read or written at present."""
 
 
 class Unsound(UserError):
@@ -45,95 +39,62 @@ class Unsound(UserError):
 class Remote:
     def __init__(self, url: str) -> None:
         self.url = url
-
-    @functools.cached_property
-    def _place(self) -> tuple[Any, str]:
-        import fsspec
-
-        scheme = fsspec.utils.get_protocol(self.url)
-        try:
-            fsspec.get_filesystem_class(scheme)
-        except (ImportError, ValueError) as fault:
-            advice = "Run `pip install s3fs`" if scheme == "s3" else fault
-            raise UserError(f"config: remote: {scheme}:// cannot be opened. {advice}.") from None
-        system, root = fsspec.url_to_fs(self.url, **_OPTIONS.get(scheme, {}))
-        system.dircache.use_listings_cache = False  # some file systems refuse this as an argument
-        if scheme == "file" and not Path(root).parent.is_dir():
-            raise NotADirectoryError(f"{Path(root).parent} is not there, or not mounted")
-        return system, root.rstrip("/")
-
-    @property
-    def _kinds(self) -> set[str]:
-        protocol = self._place[0].protocol
-        return {protocol} if isinstance(protocol, str) else set(protocol)
-
-    @contextlib.contextmanager
-    def _reaching(self, name: str) -> Iterator[tuple[Any, str]]:
-        """Yield the file system, and the path of `name` in it."""
-        try:
-            yield self._place[0], f"{self._place[1]}/{name}"
-        except UserError:
-            raise
-        except Exception as fault:  # each file system's library has its own exception types
-            reason = str(fault).strip().partition("\n")[0] or type(fault).__name__
-            raise Unreachable(f"the remote {self.url} cannot be used: {reason}") from fault
+        self._place = Place(url)
 
     def is_empty(self) -> bool:
-        with self._reaching("objects") as (system, path):
-            return not system.exists(path)
+        return self._place.unless_absent("objects", lambda system, path: system.info(path)) is None
 
     def sizes(self, folder: str) -> dict[str, int]:
         """Return the size of each file in a remote folder, by file name."""
-        with self._reaching(folder) as (system, path):
-            with contextlib.suppress(FileNotFoundError):
-                listed = system.ls(path, detail=True)
-                return {each["name"].rpartition("/")[2]: each["size"] for each in listed}
-            return {}
+        listed = self._place.unless_absent(
+            folder, lambda system, path: system.ls(path, detail=True)
+        )
+        return {each["name"].rpartition("/")[2]: each["size"] for each in listed or ()}
+
+    def names(self, folder: str) -> list[str]:
+        """Return the names of the records in a remote folder. Other programs may leave files there too."""
+        return sorted(n.removesuffix(".json") for n in self.sizes(folder) if n.endswith(".json"))
 
     def read(self, name: str) -> Any:
         """Return the JSON record called `name`, or None if the remote has no such record."""
-        with self._reaching(f"{name}.json") as (system, path):
-            try:
-                data = system.cat_file(path)
-            except FileNotFoundError:
-                return None
-        try:
-            return json.loads(data)
-        except ValueError:
-            raise Unsound(f"{name}.json on the remote is damaged") from None
+        data = self._place.unless_absent(f"{name}.json", lambda system, path: system.cat_file(path))
+        if data is not None and (record := records.opened(data)) is None:
+            raise Unsound(f"{name}.json on the remote is damaged")
+        return None if data is None else record
 
-    def write(self, name: str, record: object) -> None:
+    def write(self, name: str, record: Mapping[str, Any], *, replace: bool = True) -> None:
+        """Without `replace`, a record that is already there stays, if the file system can ensure that."""
         with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "record")).write_text(json.dumps(record, indent=1))
-            self._put(path, f"{name}.json", name)
+            (path := Path(folder, "record")).write_bytes(records.sealed(record))
+            self._put(path, f"{name}.json", name, replace=replace)
 
     def put(self, file: Path, facts: FileFacts, title: str) -> None:
         if not facts.matches(file):
-            raise UserError(f"{file} is damaged, so it was not sent. Run snakemake to rebuild it.")
+            cure = (
+                "`trainmake pull` restores a tag"
+                if "tags" in file.parts
+                else "Run snakemake to rebuild it"
+            )
+            raise UserError(f"{file} is damaged, so it was not sent. {cure}.")
         self._put(file, f"objects/{facts.sha256}", title)
 
-    def _put(self, file: Path, name: str, title: str) -> None:
-        from fsspec import AbstractFileSystem
+    def _put(self, file: Path, name: str, title: str, *, replace: bool = True) -> None:
+        def send(system: Any, path: str) -> None:
+            with _shown(f"sending {title}", file.stat().st_size) as callback:
+                upload = _into_bucket if Place.is_bucket(system) else _into_folder
+                with contextlib.suppress(*[FileExistsError] * (not replace)):
+                    upload(system, file, path, callback, replace=replace)
 
-        size = file.stat().st_size
-        with self._reaching(name) as (system, path), _shown(f"sending {title}", size) as callback:
-            if bucket := next(iter(self._kinds & _BUCKETS), None):
-                options = dict(_UPLOADS.get(bucket, {}))
-                if options:
-                    options["chunksize"] = max(options["chunksize"], size // _MOST_PARTS)
-                system.put_file(str(file), path, callback=callback, **options)
-                return
-            arriving = f"{self._place[1]}/arriving/{uuid.uuid4().hex}"
-            for each in (arriving, path):
-                system.makedirs(each.rpartition("/")[0], exist_ok=True)
-            try:
-                # The base class's copy reports progress; the local file system's does not.
-                AbstractFileSystem.put_file(system, str(file), arriving, callback=callback)
-                system.mv(arriving, path)
-            except BaseException:
-                with contextlib.suppress(Exception):
-                    system.rm_file(arriving)
-                raise
+        self._place.do(name, send, writes=True)
+
+    def is_sound(self, facts: FileFacts) -> bool:
+        """Read a file on the remote, and return whether it has its hash."""
+
+        def digest(system: Any, path: str) -> str:
+            with system.open(path, "rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+
+        return self._place.unless_absent(f"objects/{facts.sha256}", digest) == facts.sha256
 
     def get(self, facts: FileFacts, target: Path, title: str) -> None:
         """Download a file. `target` appears only if the download has the size and hash in `facts`."""
@@ -141,20 +102,56 @@ class Remote:
 
         if not re.fullmatch("[0-9a-f]{64}", facts.sha256):
             raise Unsound(f"the record of {title} on the remote is damaged")
-        files.require_room(target.parent, facts.bytes, title)
+        name = f"objects/{facts.sha256}"
+        if (
+            size := self._place.unless_absent(name, lambda system, path: system.size(path))
+        ) is None:
+            raise Unsound(f"{title} is missing from the remote")
+
+        def fetch(system: Any, path: str) -> None:
+            # With more than one stream, s3fs holds many whole parts in memory.
+            options = {"max_concurrency": 1} if "s3" in Place.protocols(system) else {}
+            copy = functools.partial(system.get_file, **options)
+            if "file" in Place.protocols(system):  # its own copy reports no progress
+                copy = functools.partial(AbstractFileSystem.get_file, system)
+            with _shown(f"fetching {title}", facts.bytes) as callback:
+                copy(path, str(arriving), callback=callback)
+
         with files.replacing(target) as arriving:
-            with self._reaching(f"objects/{facts.sha256}") as (system, path):
-                if not system.exists(path):
-                    raise Unsound(f"{title} is missing from the remote")
-                if system.size(path) == facts.bytes:
-                    options = next((_DOWNLOADS[k] for k in self._kinds & _DOWNLOADS.keys()), {})
-                    copy = functools.partial(system.get_file, **options)
-                    if "file" in self._kinds:
-                        copy = functools.partial(AbstractFileSystem.get_file, system)
-                    with _shown(f"fetching {title}", facts.bytes) as callback:
-                        copy(path, str(arriving), callback=callback)
+            if size == facts.bytes:
+                files.require_room(target.parent, facts.bytes, title)
+                self._place.do(name, fetch)
             if not facts.matches(arriving):
                 raise Unsound(f"{title} on the remote is damaged", facts.sha256)
+
+
+def _into_bucket(system: Any, file: Path, path: str, callback: Any, *, replace: bool) -> None:
+    if not replace:
+        system.pipe_file(path, file.read_bytes(), mode="create")
+        return
+    part = max(_S3_PART_BYTES, file.stat().st_size // _MOST_PARTS)
+    options = {"chunksize": part, "max_concurrency": 4} if "s3" in Place.protocols(system) else {}
+    system.put_file(str(file), path, callback=callback, **options)
+
+
+def _into_folder(system: Any, file: Path, path: str, callback: Any, *, replace: bool) -> None:
+    from fsspec import AbstractFileSystem
+
+    arriving = f"{dirname(dirname(path))}/arriving/{uuid.uuid4().hex}"
+    for each in (arriving, path):
+        system.makedirs(dirname(each), exist_ok=True)
+    try:
+        # The base class's copy reports progress; the local file system's does not.
+        AbstractFileSystem.put_file(system, str(file), arriving, callback=callback)
+        if not replace and "file" in Place.protocols(system):
+            # A link never replaces its target. Not every file system has links.
+            with contextlib.suppress(OSError):
+                os.link(arriving, path)
+        if replace or not system.exists(path):
+            system.mv(arriving, path)
+    finally:
+        with contextlib.suppress(Exception):
+            system.rm_file(arriving)
 
 
 class Faults:

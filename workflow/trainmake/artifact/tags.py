@@ -7,10 +7,11 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from trainmake.artifact import files
+from trainmake.artifact import files, records
 from trainmake.artifact.meta import FORMAT, FileFacts, Meta, check_format
 from trainmake.artifact.remote import Remote, Unsound
 from trainmake.artifact.store import Results
@@ -30,6 +31,14 @@ class Record(BaseModel):
     files: dict[str, FileFacts]
     lineage: dict[str, Meta]
     """Each ancestor's meta.json as it was when the tag was made, by fingerprint."""
+    configs: dict[str, str | None] = {}
+    """The file with the config that made each export, or None if that config is not known."""
+    notes: list[str] = []
+    """What is stale, mixed or missing."""
+
+
+class Damaged(UserError):
+    """A tag's own record cannot be read."""
 
 
 def read_record(folder: Path) -> Record | None:
@@ -37,10 +46,18 @@ def read_record(folder: Path) -> Record | None:
     if not (path := folder / RECORD).exists():
         return None
     try:
-        check_format((value := files.read_json(path))["format"], path)
+        value: Any = records.opened(path.read_bytes())
+        check_format(value["format"], path)
         return Record.model_validate(value)
     except (ValidationError, KeyError, TypeError):
-        raise UserError(f"{path} is damaged. Pull the tag again, or remove it.") from None
+        raise Damaged(_cure(folder, "is damaged")) from None
+
+
+def _cure(folder: Path, fault: str) -> str:
+    return (
+        f"{folder / RECORD} {fault}. `trainmake pull {folder.name}` restores it if it was pushed, "
+        f"and `trainmake tag {folder.name} --remove` deletes the tag."
+    )
 
 
 @dataclass(frozen=True)
@@ -49,7 +66,7 @@ class Tag:
     name: str
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(_NAME, self.name) or self.name == NOW:
+        if not _is_name(self.name):
             raise UserError(
                 f"'{self.name}' cannot name a tag. Use letters, digits, _, - and dots, and not '{NOW}'."
             )
@@ -61,34 +78,34 @@ class Tag:
     def record(self) -> Record:
         if record := read_record(self.folder):
             return record
+        if self.folder.is_dir():
+            raise Damaged(_cure(self.folder, "is missing"))
         others = (tag.name for tag in listed(self.results))
         raise UserError(f"there is no tag '{self.name}'. {nearest(self.name, others)}")
 
     def make(
-        self, made: str, exports: Mapping[Path, Meta], config: bytes, lineage: dict[str, Meta]
+        self, record: Record, exports: Mapping[Path, Meta], configs: Mapping[str, bytes]
     ) -> None:
+        """Write the tag. `configs` has each config file's text, and `record` is yet to list the files."""
         if self.folder.exists():
             raise UserError(
                 f"the tag {self.name} exists, and a tag is never changed. Take another name, or `--remove` it first."
             )
         folder = self._unfinished()
         shutil.rmtree(folder, ignore_errors=True)
-        files.write(folder / CONFIG, config)
+        for name, config in configs.items():
+            files.write(folder / name, config)
         for path, meta in exports.items():
             files.copy(path, folder / path.name)
             if not meta.files[path.name].matches(folder / path.name):
                 raise UserError(f"{path} is not what its record says. Run snakemake to restore it.")
             meta.write(folder / f"{path.name}.meta.json")
         facts = {path.name: FileFacts.of(path) for path in sorted(folder.iterdir())}
-        names = [path.name for path in exports]
-        self._finish(Record(made=made, exports=names, files=facts, lineage=lineage))
+        _write(record.model_copy(update={"files": facts}), folder)
+        files.rename(folder, self.folder)
 
     def _unfinished(self) -> Path:
         return self.folder.with_name(f".{self.name}")
-
-    def _finish(self, record: Record) -> None:
-        files.write_json(self._unfinished() / RECORD, record.model_dump(exclude_none=True))
-        files.rename(self._unfinished(), self.folder)
 
     def remove(self) -> None:
         if not self.folder.is_dir():
@@ -104,48 +121,90 @@ class Tag:
         fingerprints = all(re.fullmatch("[0-9a-f]{24}", each) for each in theirs.lineage)
         if not fingerprints or not set(theirs.exports) <= set(theirs.files):
             raise Unsound(f"{name}.json on the remote is damaged")
-        if (ours := read_record(self.folder)) and ours.files != theirs.files:
+        if self._is_other_than(theirs):
             raise UserError(
                 f"the tag {self.name} here is not the remote's. Rename {self.folder}, or remove it."
             )
         return theirs
 
-    def send(self, transfer: Transfer, *, again: bool) -> None:
+    def _is_other_than(self, theirs: Record) -> bool:
+        """Whether the local tag is another release than `theirs`, and not merely a damaged copy of it."""
+        with contextlib.suppress(Damaged):
+            if ours := read_record(self.folder):
+                return ours.files != theirs.files
+        # Without its record, an export that its own meta.json vouches for is not damaged.
+        metas = filter(None, map(Meta.read, self.folder.glob("*.meta.json")))
+        return any(
+            facts.matches(self.folder / name) and theirs.files.get(name) != facts
+            for meta in metas
+            for name, facts in meta.files.items()
+        )
+
+    def is_on(self, remote: Remote) -> bool:
+        with contextlib.suppress(Unsound):
+            return self.offered(remote) is not None
+        return False
+
+    def send(self, transfer: Transfer, *, recheck: bool) -> None:
         """Upload the tag's files, and then its record. The caller first sends the lineage's entries."""
         record, remote = self.record(), transfer.remote
-
-        def is_there() -> bool:
-            with contextlib.suppress(Unsound):
-                return self.offered(remote) is not None
-            return False
-
-        if not is_there():
-            for fingerprint, meta in record.lineage.items():
-                if transfer.meta(fingerprint) is None:
-                    raise UserError(
-                        f"the tag {self.name} was not sent: its {meta.stage} {fingerprint[:12]} is not in the store."
-                    )
-        transfer.send_files(self.folder, record.files, again=again)
+        try:
+            is_there, is_damaged = self.offered(remote) is not None, False
+        except Unsound:
+            is_there, is_damaged = False, True
+        for fingerprint, meta in () if is_there else record.lineage.items():
+            if transfer.meta(fingerprint) is None:
+                raise UserError(
+                    f"the tag {self.name} was not sent: its {meta.stage} {fingerprint[:12]} is not in the store."
+                )
+        if recheck:
+            transfer.recheck(record.files)
+        transfer.send_files(self.folder, record.files)
         # Someone else may be sending a tag of this name, so look again before and after.
-        if not is_there():
-            remote.write(f"tags/{self.name}", record.model_dump(exclude_none=True))
+        if not self.is_on(remote):
+            remote.write(f"tags/{self.name}", _plain(record), replace=is_damaged)
             self.offered(remote)
 
     def fetch(self, transfer: Transfer) -> Record:
+        """Download the tag, or whichever of its files are damaged or missing here."""
         if (record := self.offered(transfer.remote)) is None:
             others = (tag.name for tag in offered(self.results, transfer.remote))
-            raise UserError(f"the remote has no tag '{self.name}'. {nearest(self.name, others)}")
-        if not self.folder.exists():
-            transfer.fetch_files(record.files, self._unfinished(), self._unfinished() / ".arriving")
-            self._finish(record)
+            raise UserError(
+                f"the remote has no tag '{self.name}'. {nearest(self.name, others)} If there should be one, `trainmake push {self.name}` where it was made."
+            )
+        folder = self.folder if self.folder.exists() else self._unfinished()
+        lacking = {n: facts for n, facts in record.files.items() if not facts.matches(folder / n)}
+        transfer.fetch_files(lacking, folder, folder / ".arriving")
+        _write(record, folder)
+        if folder != self.folder:
+            files.rename(folder, self.folder)
         return record
 
 
+def _plain(record: Record) -> dict[str, Any]:
+    return record.model_dump(exclude_none=True)
+
+
+def _write(record: Record, folder: Path) -> None:
+    files.write(folder / RECORD, records.sealed(_plain(record)))
+
+
 def listed(results: Results) -> list[Tag]:
-    names = sorted(path.parent.name for path in results.root.glob(f"tags/*/{RECORD}"))
-    return [Tag(results, name) for name in names if re.fullmatch(_NAME, name)]
+    """Return the tags here, whole or not."""
+    names = sorted({path.parent.name for path in results.root.glob("tags/*/*.json")})
+    return [Tag(results, name) for name in names if _is_name(name)]
+
+
+def lineages(results: Results) -> dict[str, Meta]:
+    """Return what every tag came from, also one that was renamed or moved into a subfolder."""
+    folders = {path.parent for path in results.root.glob(f"tags/**/{RECORD}")}
+    found = [*map(read_record, folders), *(tag.record() for tag in listed(results))]
+    return {key: meta for record in filter(None, found) for key, meta in record.lineage.items()}
 
 
 def offered(results: Results, remote: Remote) -> list[Tag]:
-    names = sorted(name.removesuffix(".json") for name in remote.sizes("tags"))
-    return [Tag(results, name) for name in names if re.fullmatch(_NAME, name)]
+    return [Tag(results, name) for name in remote.names("tags") if _is_name(name)]
+
+
+def _is_name(text: str) -> bool:
+    return re.fullmatch(_NAME, text) is not None and text != NOW

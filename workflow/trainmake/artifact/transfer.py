@@ -2,7 +2,7 @@
 
 import functools
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
@@ -39,10 +39,10 @@ class Transfer:
             for facts in listed.values()
         )
 
-    def send_files(self, folder: Path, listed: Files, *, again: bool = False) -> None:
-        """Upload the listed files that the remote lacks, or all of them with `again`."""
+    def send_files(self, folder: Path, listed: Files) -> None:
+        """Upload the listed files that the remote lacks."""
         for name, facts in listed.items():
-            if again or not self.has_all({name: facts}):
+            if not self.has_all({name: facts}):
                 self.remote.put(folder / name, facts, name)
                 self._there[facts.sha256] = facts.bytes
                 self._damaged(facts.sha256).path.unlink(missing_ok=True)
@@ -80,7 +80,13 @@ class Transfer:
             raise Unsound(f"{name}.json on the remote is damaged")
         return meta
 
-    def send(self, entry: Entry) -> bool:
+    def recheck(self, listed: Files) -> None:
+        """Read the listed files on the remote, and flag those that are damaged, so that they are sent again."""
+        for facts in listed.values():
+            if facts.sha256 in self._there and not self.remote.is_sound(facts):
+                self._damaged(facts.sha256).set(True)
+
+    def send(self, entry: Entry, *, recheck: bool = False) -> bool:
         """Upload a finished entry unless the remote has a complete copy. Return whether it was sent."""
         if (meta := entry.meta()) is None:
             return False
@@ -88,19 +94,34 @@ class Transfer:
             theirs = self.meta(entry.fingerprint)
         except Unsound:
             theirs = None
-        if theirs and self.has_all(theirs.files):
+        if recheck:
+            self.recheck(
+                {
+                    facts.sha256: facts
+                    for each in (meta, theirs or meta)
+                    for facts in each.files.values()
+                }
+            )
+        # A record without a checksum may have lost a letter of a file's name.
+        if theirs and self.has_all(theirs.files) and not _is_renamed(theirs.files, meta.files):
             return False
         self.send_files(entry.folder, meta.files)
         self.remote.write(f"entries/{entry.fingerprint}", meta.model_dump(exclude_none=True))
         return True
 
-    def fetch(self, entry: Entry) -> Meta | None:
+    def fetch(self, entry: Entry, required: Collection[str] = ()) -> Meta | None:
         """Download an entry if the remote has it, and return its record. The caller holds the entry's lock."""
         if meta := self.meta(entry.fingerprint):
+            if lacking := [name for name in required if name not in meta.files]:
+                raise Unsound(f"entries/{entry.fingerprint}.json on the remote lacks {lacking[0]}")
             self.fetch_files(meta.files, entry.folder, entry.work / "arriving")
             meta.write(entry.folder / "meta.json")
             shutil.rmtree(entry.work)
         return meta
+
+
+def _is_renamed(theirs: Files, ours: Files) -> bool:
+    return bool(theirs.keys() - ours.keys() and ours.keys() - theirs.keys())
 
 
 def parsed(kind: type[R], record: Any, name: str) -> R:

@@ -5,7 +5,7 @@ from argparse import Namespace
 from trainmake import console
 from trainmake.artifact import tags
 from trainmake.artifact.meta import Meta
-from trainmake.artifact.remote import Faults
+from trainmake.artifact.remote import Faults, Unsound
 from trainmake.cli.options import graph_of, remote_of
 from trainmake.errors import UserError, examples
 from trainmake.pipeline.fetcher import Fetcher
@@ -13,6 +13,7 @@ from trainmake.pipeline.fingerprints import Resolver
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.stage import FileStage, Stage
 from trainmake.pipeline.worker import Worker
+from trainmake.train.run import LEARNT
 
 
 def run(arguments: Namespace) -> int:
@@ -27,10 +28,20 @@ def run(arguments: Namespace) -> int:
         _for_the_config(graph, fetcher, arguments.threads)
     for tag in chosen or tags.offered(graph.results, transfer.remote):
         with faults.noted(f"the tag {tag.name} is not whole here: "):
-            _lineage(tag, tag.fetch(transfer), fetcher)
+            try:
+                _lineage(tag, tag.fetch(transfer), fetcher)
+            except Unsound as fault:
+                raise UserError(
+                    f"{fault}. `trainmake push {tag.name}` where it was made."
+                ) from None
             print(f"The tag {tag.name} is in {tag.folder}.")
     print(f"Fetched {console.size(transfer.moved)}. `snakemake` publishes it, and builds the rest.")
     return int(bool(fetcher.faults or faults.count))
+
+
+def _essential(then: Meta) -> list[str]:
+    """Return the files that any build of an entry has. Its pictures and lists may vary with the machine."""
+    return [name for name in then.files if not name.endswith(".png") and name != LEARNT]
 
 
 def _lineage(tag: tags.Tag, record: tags.Record, fetcher: Fetcher) -> None:
@@ -39,7 +50,9 @@ def _lineage(tag: tags.Tag, record: tags.Record, fetcher: Fetcher) -> None:
         with (entry := tag.results.store.entry(fingerprint)).lock(
             title := f"{tag.name}: {then.stage}"
         ):
-            if (meta := entry.meta() or fetcher.entry(entry, title)) is None:
+            if (
+                meta := entry.intact_or_reopened() or fetcher.entry(entry, title, _essential(then))
+            ) is None:
                 missing.append(then.stage)
             elif meta.files != then.files:
                 different.append(then.stage)
@@ -50,7 +63,7 @@ def _lineage(tag: tags.Tag, record: tags.Record, fetcher: Fetcher) -> None:
         )
     if missing:
         raise UserError(
-            f"the remote lacks its {examples(missing)}. `push {tag.name}` where it was made."
+            f"the remote lacks its {examples(missing)}. `trainmake push {tag.name}` where it was made."
         )
 
 

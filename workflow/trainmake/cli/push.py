@@ -7,7 +7,7 @@ from trainmake.artifact import tags
 from trainmake.artifact.remote import Faults, Remote
 from trainmake.artifact.transfer import Transfer
 from trainmake.cli.options import graph_of, remote_of
-from trainmake.pipeline.retention import needed_fingerprints
+from trainmake.pipeline.retention import needed_by_config, with_starts
 from trainmake.train import remote_runs
 from trainmake.train.run import Run
 
@@ -17,14 +17,20 @@ def run(arguments: Namespace) -> int:
     store = graph.results.store
     transfer = Transfer(store, Remote(remote_of(graph)))
     chosen = [tags.Tag(graph.results, name) for name in arguments.tags]
-    wanted = {each for tag in chosen for each in tag.record().lineage}
-    entries = list(
-        map(store.entry, sorted(wanted or needed_fingerprints(graph, arguments.threads)))
-    )
     faults, sent, kept = Faults(), 0, []
+    whole = []
+    for tag in chosen or tags.listed(graph.results):
+        with faults.noted():
+            whole.append((tag, tag.record()))
+    wanted = {each for _, record in whole for each in with_starts(record.lineage, store)}
+    if not chosen:
+        wanted |= needed_by_config(graph, arguments.threads)
+    # Pushing a tag again by its name is the cure for damage, so what the remote has is then read back.
+    recheck = bool(chosen) and any(tag.is_on(transfer.remote) for tag, _ in whole)
+    entries = list(map(store.entry, sorted(wanted)))
     for entry in entries:
         with faults.noted():
-            sent += transfer.send(entry)
+            sent += transfer.send(entry, recheck=recheck)
     for run in (Run(entry) for entry in entries if not entry.meta()):
         if not run.step():
             continue
@@ -33,9 +39,9 @@ def run(arguments: Namespace) -> int:
             print(f"{where} is unfinished, and only `--unfinished` sends it.")
         elif remote_runs.send(transfer, run):
             print(f"Sent the checkpoint of {where}.")
-    for tag in chosen or tags.listed(graph.results):
+    for tag, _ in whole:
         with faults.noted():
-            tag.send(transfer, again=bool(chosen))
+            tag.send(transfer, recheck=bool(chosen))
             kept.append(tag.name)
     with_tags = f" It has the tags {', '.join(kept)}." if kept else ""
     print(

@@ -1,17 +1,18 @@
 """Fetching results from the remote before building them. If the remote fails, the job builds instead."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TypeVar
 
 from trainmake import console
 from trainmake.artifact.meta import Meta
-from trainmake.artifact.remote import Remote, Unreachable, Unsound
+from trainmake.artifact.place import Unreachable
+from trainmake.artifact.remote import Remote, Unsound
 from trainmake.artifact.store import Entry, Store
 from trainmake.artifact.transfer import Transfer
 from trainmake.pipeline.definition import Definition
 from trainmake.pipeline.fingerprints import Resolver
 from trainmake.train import remote_runs
-from trainmake.train.run import Run
+from trainmake.train.run import Run, is_run_id
 
 T = TypeVar("T")
 
@@ -47,9 +48,9 @@ class Fetcher:
             console.warn(f"{fault}. This run goes on without it.")
         return None
 
-    def entry(self, entry: Entry, title: str) -> Meta | None:
+    def entry(self, entry: Entry, title: str, required: Collection[str] = ()) -> Meta | None:
         """Download the entry if the remote has it, and return its record. The caller holds its lock."""
-        if meta := self._asking(lambda transfer: transfer.fetch(entry)):
+        if meta := self._asking(lambda transfer: transfer.fetch(entry, required)):
             console.detail(f"{title}: fetched from the remote")
         return meta
 
@@ -57,6 +58,18 @@ class Fetcher:
         if fetched := bool(self._asking(lambda transfer: remote_runs.fetch(transfer, run))):
             console.say(f"{title}: fetched the checkpoint of step {run.step()} from the remote")
         return fetched
+
+    def run(self, run_id: str) -> None:
+        """Fetch the run whose id that is, finished or not, if the remote has it."""
+
+        def fingerprints(transfer: Transfer) -> list[str]:
+            names = (*transfer.remote.names("entries"), *transfer.remote.names("runs"))
+            return [name for name in names if name.startswith(run_id) and is_run_id(name)]
+
+        for fingerprint in (self._asking(fingerprints) or [])[:1]:
+            with (entry := self._store.entry(fingerprint)).lock(title := f"run {run_id}"):
+                if not (entry.meta() or self.entry(entry, title)):
+                    self.checkpoint(Run(entry), title)
 
     def adopt_precision(self, stage: Definition, resolver: Callable[[str], Resolver]) -> None:
         """Resolve `precision: auto` to the precision of the remote's work, so that the work can be reused."""

@@ -1,18 +1,41 @@
 """The store entries that a work folder still needs."""
 
 import contextlib
+from collections.abc import Mapping
 
 from trainmake.artifact import tags
+from trainmake.artifact.meta import Meta
+from trainmake.artifact.store import Store
 from trainmake.errors import UserError
 from trainmake.pipeline import lineage
 from trainmake.pipeline.fingerprints import Resolver
 from trainmake.pipeline.graph import Graph, State
+from trainmake.pipeline.learning import WEIGHT_KEYS, makers
 from trainmake.pipeline.stage import FileStage
 from trainmake.pipeline.worker import Worker
 
 
+def with_starts(records: Mapping[str, Meta], store: Store) -> set[str]:
+    """Return those fingerprints, and those of the runs and models whose weights they started from."""
+    starts = {
+        read.fingerprint
+        for meta in records.values()
+        for key, read in meta.inputs.items()
+        if key in WEIGHT_KEYS
+    }
+    sources = (records.get(each) or store.entry(each).meta() for each in starts)
+    made = (entry for source in filter(None, sources) for entry in makers(source, store))
+    return {*records, *(entry.fingerprint for entry in made)}
+
+
 def needed_fingerprints(graph: Graph, threads: int, *, all_published: bool = False) -> set[str]:
-    """Return the fingerprints that the config needs, and the lineage of its published results and of tags.
+    """Return the fingerprints that the config or any tag needs."""
+    tagged = with_starts(tags.lineages(graph.results), graph.results.store)
+    return tagged | needed_by_config(graph, threads, all_published=all_published)
+
+
+def needed_by_config(graph: Graph, threads: int, *, all_published: bool = False) -> set[str]:
+    """Return the fingerprints that the config needs, and the lineage of its published results.
 
     `all_published` keeps the lineage of everything in results/, whichever config it was made for.
     """
@@ -36,5 +59,4 @@ def needed_fingerprints(graph: Graph, threads: int, *, all_published: bool = Fal
         *(meta.fingerprint for meta in wanted if meta),
         *(node.fingerprint for path in published for node in lineage.trace(path, store).walk()),
         *(entry.fingerprint for stage in stages for entry in stage.also_kept(store)),
-        *(each for tag in tags.listed(graph.results) for each in tag.record().lineage),
     }

@@ -74,9 +74,13 @@ class Stage(Job, Definition["Stage"]):
     def build(self, worker: Worker, entry: Entry) -> Summary:
         """Write the result's files into `entry.folder`, and return its summary."""
 
+    def required_files(self) -> Sequence[str]:
+        """Return the files without which a record on the remote cannot be this result's."""
+        return self.content
+
     def fetch(self, fetcher: Fetcher, entry: Entry) -> bool:
         """Fetch whatever the remote has of the result. The caller holds the entry's lock."""
-        return fetcher.entry(entry, str(self.path)) is not None
+        return fetcher.entry(entry, str(self.path), self.required_files()) is not None
 
     def produce(
         self,

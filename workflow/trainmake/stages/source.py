@@ -91,7 +91,8 @@ class Source(_Source):
                 "To train further, append to `phases`, or give a run id from `trainmake status` as `init_from`. "
                 "To use the file as it is now, copy it out of results/."
             ) from None
-        self.problem = None if self._maker else self._watch.problem
+        self._may_fetch = bool(self._is_run and self._watch.problem and graph.config.remote)
+        self.problem = None if self._maker or self._may_fetch else self._watch.problem
 
     @property
     def upstream(self) -> list[Stage]:
@@ -115,8 +116,10 @@ class Source(_Source):
         return self._watch.problem is None
 
     def examine(self, worker: Worker) -> Meta:
+        if self._may_fetch:
+            worker.fetcher.run(self.name)
         # Another job of this run may have published the file since the plan was made.
-        found = self._scan() if self._maker else self._watch.listing()
+        found = self._scan() if self._maker or self._may_fetch else self._watch.listing()
         self.watches = found.digest()
         root = listing.user_path(path := self._path())
         if self._is_code and root.is_file() and found.files[0][0]:
