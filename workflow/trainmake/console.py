@@ -85,6 +85,11 @@ def error(message: str, excerpt: str = "") -> None:
     write_lines(f"error: {message}", *[f"  {excerpt}"] * bool(excerpt))
 
 
+def figure_name(key: str) -> str:
+    """Return a metric's key as people read it. This mAP judges only which classes a photo has."""
+    return re.sub(r"(?:^|(?<=^val)_|(?<=^test)_)map$", " presence mAP", key).lstrip()
+
+
 def printable(text: str) -> str:
     """Return `text` on one line, escaping the characters that would break or reorder the line.
 

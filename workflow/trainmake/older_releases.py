@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Collection, Mapping
+from posixpath import splitext
 from typing import Any
 
 from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.store import Pin
-from trainmake.datasets.names import MASK_WORDS, TIFF_SUFFIXES
+from trainmake.datasets.names import MASK_WORDS, PART_WORDS, TIFF_SUFFIXES, UNLABELLED_WORDS
 from trainmake.datasets.splitting import split_named
 from trainmake.userfiles.listing import Listing
 
 NO_SECOND_OPENCV = {"second_opencv": False}
 """How the first release's fingerprints spell an ONNX export without `opencv_python`."""
+SCORED_WITHOUT_LEARNT_ITEMS = {"scoring": 2}
+"""In the fingerprint of a model with earlier weights, so that it is scored again, and not trained again."""
 _TASKS = {
     **dict.fromkeys(("probe", "classifier"), "classification"),
     **dict.fromkeys(("splat", "frames"), "generation"),
@@ -20,6 +23,10 @@ _TASKS = {
 }
 _SPLIT_FOLDERS = {"train", "val", "valid", "validation", "test"}
 """The folder names that the first release recognised as splits."""
+_DOUBTFUL = re.compile(
+    rf"\.(csv|tsv|txt|jsonl?|ndjson|parquet)$|({UNLABELLED_WORDS}|{PART_WORDS})/"
+)
+"""A table, or a folder that may be no class. The second release took either without a second look."""
 _PLAIN_FILE = re.compile(
     rf"(?!.*\b(?:{MASK_WORDS})(?:\b|\d)).*\.(?:jpe?g|png|webp|bmp|heic|txt|md|json|csv)"
 )
@@ -48,7 +55,22 @@ def implied_task(metadata: Mapping[str, Any]) -> str | None:
     return _TASKS.get(recipe)
 
 
-def may_have_misread(kind: str, listing: Listing, tasks: Collection[str | None]) -> bool:
+def may_have_misread(index: Meta, listing: Listing, tasks: Collection[str | None]) -> bool:
+    """Whether the older release that made an index may have read its files wrongly."""
+    kind, names = index.settings["kind"], [name.lower() for name, *_ in listing.files]
+    if is_first(index) and _first_may_have_misread(kind, listing, tasks):
+        return True
+    if kind not in ("images", "coco"):
+        return False
+    if any(".rf." in name for name in names):
+        return True
+    has_namesakes = len({splitext(name)[0] for name in names}) < len(names)
+    is_doubtful = any(map(_DOUBTFUL.search, names)) or index.summary.get("n_duplicates")
+    has_more = index.settings.get("manifest") or index.settings.get("group_pattern")
+    return kind == "images" and bool(has_namesakes or is_doubtful or has_more)
+
+
+def _first_may_have_misread(kind: str, listing: Listing, tasks: Collection[str | None]) -> bool:
     """Whether a dataset's file names suggest that the first release may have misread the dataset.
 
     `tasks` are the tasks of the dataset's models. Wrong classes matter only to classification.

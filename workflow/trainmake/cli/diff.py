@@ -14,7 +14,6 @@ from trainmake.overview.release import Release
 from trainmake.tables import changes
 from trainmake.tables.index import TARGETS, Item
 from trainmake.tasks.base import PhotoTask
-from trainmake.userfiles import recorded
 
 
 def run(arguments: Namespace) -> None:
@@ -35,6 +34,9 @@ def _compare(old: Release, new: Release, threads: int) -> None:
     print(f"{new.name}, from {old.title} to {new.title}")
     print(console.printable(f"settings: {', '.join(settings) or 'the same'}"))
     print(console.printable(f"data: {data or 'the same'}"))
+    for release in (old, new):
+        if caution := release.learnt.caution():
+            console.warn(f"{release.name} in {release.title}: {caution}")
     if not (items := _unseen(old, new)):
         print("No held-out item is new to both, so they are not scored.\n")
         return
@@ -49,11 +51,9 @@ def _compare(old: Release, new: Release, threads: int) -> None:
 
 def _unseen(old: Release, new: Release) -> list[Item]:
     """Return the newer model's held-out items whose content and group neither model trained on."""
-    (content, groups), (more, _) = old.trained_on(), new.trained_on()
-    content |= more
-    held_out = (item for item in new.contents.items if item["split"] != "train" and item["sha256"])
-    fresh = (item for item in held_out if changes.content_of(item) not in content)
-    return [item for item in fresh if item.get("group") not in groups]
+    items = new.contents.items
+    pairs = zip(items, (old.learnt | new.learnt).among(items), strict=True)
+    return [item for item, was in pairs if item["split"] != "train" and item["sha256"] and not was]
 
 
 def _exports_for_photos(old: Release, new: Release) -> dict[Path, PhotoTask]:
@@ -72,8 +72,7 @@ def _score_on_files(
     known = zip(*(task.known(labelled, layout) for task in tasks.values()), strict=True)
     if not (kept := list(itertools.compress(labelled, map(all, known)))):
         raise UserError("no held-out photo has an answer that both can give.")
-    assert new.index is not None
-    data = Labelled(recorded.origin(new.index.meta), kept, layout)
+    data = Labelled(new.folder_of(kept), kept, layout)
     rows = [scored(load(path, threads), task, data) for path, task in tasks.items()]
     count = len(labelled) - len(kept)
     others = f", leaving out {count} whose answers one does not know" if count else ""

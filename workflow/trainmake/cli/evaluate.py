@@ -1,5 +1,6 @@
 """`trainmake evaluate`: score exports in their real runtimes on the same labelled files."""
 
+import itertools
 import tempfile
 from argparse import Namespace
 from pathlib import Path
@@ -15,10 +16,12 @@ from trainmake.errors import UserError, nearest
 from trainmake.export.loading import Exported, load
 from trainmake.jobs import KINDS
 from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.learning import Learning
 from trainmake.pipeline.plan import Plan
 from trainmake.pipeline.validation import validate
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.index import Index
+from trainmake.tables.learnt import Learnt
 from trainmake.tasks.base import PhotoTask
 from trainmake.tasks.registry import task_of
 from trainmake.userfiles import listing
@@ -29,7 +32,12 @@ def run(arguments: Namespace) -> None:
     tasks = list(map(_task, exports))
     if len({task.target for task in tasks}) > 1:
         raise UserError("those files answer different questions. Evaluate each kind by itself.")
-    data = _chosen(_index(arguments, tasks), arguments.split, tasks[0])
+    learning, learnt = Learning(Results().store), Learnt()
+    for exported in exports:
+        learnt |= (own := learning.of_export(exported.path, exported.about.get("fingerprint")))
+        if caution := own.caution():
+            console.warn(f"{exported.path}: {caution}")
+    data = _chosen(_index(arguments, tasks), arguments.split, tasks[0], learnt)
     print_records([scored(*each, data) for each in zip(exports, tasks, strict=True)])
     print("The ranges are 95% intervals.")
 
@@ -75,7 +83,7 @@ def _folder(path: str, level: str, threads: int) -> Index:
     return index
 
 
-def _chosen(index: Index, split: str | None, task: PhotoTask) -> Labelled:
+def _chosen(index: Index, split: str | None, task: PhotoTask, learnt: Learnt) -> Labelled:
     labelled = [item for item in index.contents.items if task.target in item]
     there = {item["split"] for item in labelled}
     split = split or next((each for each in ("test", "val") if each in there), "all")
@@ -83,7 +91,20 @@ def _chosen(index: Index, split: str | None, task: PhotoTask) -> Labelled:
         raise UserError(
             f"--data: {index.root()} has no photos with a {task.noun}'s {task.target} in {split}."
         )
-    print(
-        console.printable(f"{len(items)} labelled photos of {index.root()} ({split})"), end="\n\n"
-    )
+    whole = index.contents.items
+    seen = {id(item) for item in itertools.compress(whole, learnt.among(whole))}
+    fresh = [item for item in items if id(item) not in seen]
+    if split == "train":
+        aside = (
+            f". {len(items) - len(fresh)} of them were trained on, so these are no held-out scores"
+        )
+    elif fresh:
+        aside = f", leaving out {len(items) - len(fresh)} that were trained on, themselves or through their groups"
+    else:
+        raise UserError(
+            f"--data: all {len(items)} photos in {split} were trained on, themselves or through their groups. Give other photos."
+        )
+    aside, items = aside * (len(fresh) < len(items)), items if split == "train" else fresh
+    line = f"{len(items)} labelled photos of {index.root()} ({split}){aside}"
+    print(console.printable(line), end="\n\n")
     return Labelled(index.root(), items, index.contents.layout)

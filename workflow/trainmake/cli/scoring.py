@@ -53,7 +53,7 @@ def scored(exported: Exported, task: PhotoTask, data: Labelled) -> dict[str, str
     row = {"file": str(path), "size": console.size(path.stat().st_size), "photos": str(len(found))}
     for key in (key for key in figures if not key.endswith("_interval")):
         value, low, high = map(_spelt, (figures[key], *figures[f"{key}_interval"]))
-        row[key.replace("_", " ")] = f"{value} ({low} to {high})"
+        row[console.figure_name(key).replace("_", " ")] = f"{value} ({low} to {high})"
     baseline, score = task.baseline(truth)
     return row | {
         "baseline": f"{_spelt(score)} ({baseline})",

@@ -52,7 +52,7 @@ def _model_row(model: Model, progress: Progress, state: State) -> list[str]:
         model.spec.name,
         progress.condition,
         f"{progress.step}/{progress.steps}" if counts else "",
-        ", ".join(f"{key} {value:.4g}" for key, value in figures.items()),
+        ", ".join(f"{console.figure_name(key)} {value:.4g}" for key, value in figures.items()),
         "" if progress.seconds_left is None else console.duration(progress.seconds_left),
     ]
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy
 
+from trainmake import console
 from trainmake.tables.rows import Array, NamedArrays
 
 _SIGNIFICANT = 0.05
@@ -86,7 +87,7 @@ def int8(
         figures["chance"] = chance = quality.chance(wanted, found)
         if chance >= _SIGNIFICANT:
             return figures, None
-    change = f"in int8 its {quality.name} goes from {before:.4g} to {after:.4g} on {rows} rows"
+    change = f"in int8 its {console.figure_name(quality.name)} goes from {before:.4g} to {after:.4g} on {rows} rows"
     return figures, f"{change}, and export.int8_max_loss is {limit:g}"
 
 

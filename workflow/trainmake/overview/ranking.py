@@ -27,7 +27,7 @@ class Placed:
         return {
             "model": self.name,
             **{k: v if isinstance(v, str) else json.dumps(v) for k, v in self.differing.items()},
-            metric: "" if self.score is None else f"{self.score:.4g}",
+            console.figure_name(metric): "" if self.score is None else f"{self.score:.4g}",
             "size": console.size(self.bytes) if self.bytes else "",
             "latency": f"{self.latency_ms:.3g} ms" if self.latency_ms else "",
         }

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,15 +18,17 @@ from trainmake.errors import UserError, examples
 from trainmake.pipeline import lineage
 from trainmake.pipeline.changes import changed_settings
 from trainmake.pipeline.graph import Graph, State
+from trainmake.pipeline.learning import Learning
 from trainmake.pipeline.plan import Plan
 from trainmake.pipeline.validation import validate
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.export import Export, published_exports
 from trainmake.stages.index import contents_of
 from trainmake.stages.model.spec import ModelSpec
-from trainmake.tables.changes import Content, content_of, described
-from trainmake.tables.index import Contents
-from trainmake.userfiles import recorded
+from trainmake.tables.changes import described
+from trainmake.tables.index import Contents, Item, file_of
+from trainmake.tables.learnt import Learnt
+from trainmake.userfiles import listing, recorded
 
 
 def _meta(node: lineage.Node) -> Meta:
@@ -80,27 +82,32 @@ class Release:
     name: str
     exports: list[Path]
     store: Store
-    graph: Callable[[], Graph]
-    """Returns the job graph of the config that the model was shipped with."""
+    graph: Callable[[Path], Graph]
+    """Returns the job graph of the config that made one of the exports."""
+    data_folders: list[Path]
+    """The folders of the present config's datasets."""
 
     @classmethod
     def all_in(cls, title: str, now: Graph) -> dict[str, "Release"]:
         """Return each model's release by name, from the tag `title`, or from results/ for `now`."""
         if title == tags.NOW:
-            paths, graph = [stage.path for stage in present_exports(State(now))], lambda: now
+            paths, graph = [stage.path for stage in present_exports(State(now))], lambda export: now
         else:
             tag = tags.Tag(now.results, title)
-            paths = [tag.folder / name for name in tag.record().exports]
+            record = tag.record()
+            paths = [tag.folder / name for name in record.exports]
 
-            def graph() -> Graph:
-                return Graph(Plan(validate(read_yaml(tag.folder / tags.CONFIG))), now.kinds)
+            def graph(export: Path) -> Graph:
+                config = tag.folder / (record.configs.get(export.name) or tags.CONFIG)
+                return Graph(Plan(validate(read_yaml(config))), now.kinds)
 
         files = defaultdict(list)
         for path in paths:
             files[path.name.partition(".")[0]].append(path)
         store = now.results.store
+        folders = [listing.user_path(d.path) for d in now.config.datasets.values() if d.path]
         return {
-            name: cls(title, name, _of_one_model(found, store), store, graph)
+            name: cls(title, name, _of_one_model(found, store), store, graph, folders)
             for name, found in files.items()
         }
 
@@ -138,10 +145,16 @@ class Release:
         names = [name for name, digest in after.items() if before.get(name, digest) != digest]
         return f"the same items, but {examples(names)} changed" if names else ""
 
-    def trained_on(self) -> tuple[set[Content], set[str]]:
-        """Return the content keys and the groups of the model's training split."""
-        items = [item for item in self.contents.items if item["split"] == "train"]
-        return set(map(content_of, items)), {item["group"] for item in items if "group" in item}
+    @functools.cached_property
+    def learnt(self) -> Learnt:
+        return Learning(self.store).of_export(self.exports[0], self._export.fingerprint)
+
+    def folder_of(self, items: Sequence[Item]) -> Path:
+        """Return the folder that has most of the items' files. A pulled tag names another machine's."""
+        assert self.index is not None
+        folders = [*self.data_folders, recorded.origin(self.index.meta)]
+        wanted = [file_of(item) for item in items[:200]]
+        return max(reversed(folders), key=lambda f: sum((f / name).is_file() for name in wanted))
 
     def changes_since(self, old: "Release") -> list[str]:
         """List the changes in the model's settings, in those of its inputs, and in the user's files."""
@@ -182,7 +195,7 @@ class Release:
 
         from trainmake.compute.hardware import CPU
 
-        spec = ModelSpec.of(graph := self.graph(), self.name)
+        spec = ModelSpec.of(graph := self.graph(self.exports[0]), self.name)
         inputs = {key: self._result(node) for key, node in _inputs(self._export).items()}
         recipe = spec.with_inputs(Worker.of(graph.plan, threads, publishes=False), inputs, CPU)
         recipe = type(recipe)(dataclasses.replace(recipe.context, judged_ids=ids))

@@ -65,6 +65,8 @@ class Definition(Generic[StageT]):
 class FileDefinition(Definition[StageT]):
     """A result that is made from the user's own files, so its fingerprint requires hashing them."""
 
+    reading: ClassVar[int] = 0
+    """Increase this with a correction to a reader. It makes runs look at the files again, and no more."""
     watches: str
     """A digest of the names, sizes and times of the user's files."""
     problem: str | None = None
@@ -73,9 +75,21 @@ class FileDefinition(Definition[StageT]):
     @property
     def stamp(self) -> str:
         """A hash that changes whenever the fingerprint might, and is computed without opening any file."""
-        return value_hash([self.kind, self.version, self.target, self.settings, self.watches, []])
+        return self._stamp(self.reading)
 
-    def may_be_misread(self) -> bool:
+    def _stamp(self, reading: int) -> str:
+        readings = [reading] if reading else []
+        return value_hash(
+            [self.kind, self.version, self.target, self.settings, self.watches, readings]
+        )
+
+    def read_by_older_release(self, published: Meta, store: Store) -> bool:
+        """Whether an older release made the published result from the files as they are now."""
+        if older_releases.is_first(published):
+            return bool(store.pin("source", self._stamp(0)).get() == published.fingerprint)
+        return any(published.stamp == self._stamp(each) for each in range(self.reading))
+
+    def may_be_misread(self, older: Meta) -> bool:
         """Whether the files must be examined again, if an older release made the result."""
         return False
 
@@ -84,12 +98,7 @@ class FileDefinition(Definition[StageT]):
         published = self.published()
         if published and published.stamp == self.stamp:
             return published
-        if (fingerprint := store.pin("source", self.stamp).get()) is None:
-            return None
-        if (
-            published
-            and older_releases.is_first(published)
-            and published.fingerprint == fingerprint
-        ):
-            return None if self.may_be_misread() else published
-        return store.entry(fingerprint).meta()
+        if published and self.read_by_older_release(published, store):
+            return None if self.may_be_misread(published) else published
+        fingerprint = store.pin("source", self.stamp).get()
+        return store.entry(fingerprint).meta() if fingerprint else None

@@ -71,6 +71,10 @@ class Job(ABC):
         """The job whose result this job contributes to, such as a chunk's model."""
         return self
 
+    def done_by(self, graph: Graph) -> Job:
+        """Return the job that a later one waits for to get this job's outputs."""
+        return self
+
     @property
     def series(self) -> str:
         """A key shared by jobs that continue each other's work, and so need the same memory."""
@@ -84,6 +88,6 @@ class Job(ABC):
         """Return what to install if this Python cannot run the job, or None if it can."""
         return None
 
-    def announcement(self) -> str | None:
-        """Return a line to show at the end of a run that included this job, or None."""
-        return None
+    def announcement(self) -> list[str]:
+        """Return the lines to show at the end of a run that included this job."""
+        return []

@@ -88,7 +88,7 @@ class Judge:
         if isinstance(stage, FileDefinition):
             if older_releases.is_first(meta) and self.store.entry(meta.fingerprint).meta() is None:
                 return "the store, which knew its files' sizes and times, is gone"
-            if older_releases.is_first(meta) and stage.may_be_misread():
+            if stage.read_by_older_release(meta, self.store):
                 return "this release reads such files more carefully, and has yet to look at them"
             return "its files have other names, sizes or times"
         cause = stage

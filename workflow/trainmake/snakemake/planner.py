@@ -140,8 +140,8 @@ class Planner:
         for output in sorted(
             self._planned.keys() & self._snakemake.finished_outputs(), key=self._place
         ):
-            if news := self._planned[output].announcement():
-                console.say(news)
+            for line in self._planned[output].announcement():
+                console.say(line)
 
     # A rule's files
 
@@ -152,7 +152,8 @@ class Planner:
     def listed(self, kind: type[Stage], *names: str) -> list[str]:
         """Return the files of every stage of a kind that the config asks for."""
         stages = [stage for stage in self._listed if isinstance(stage, kind)]
-        return [path for stage in stages for path in _with_companions(stage.output, names)]
+        jobs = dict.fromkeys(stage.done_by(self.graph) for stage in stages)
+        return [path for job in jobs for path in _with_companions(job.output, names)]
 
     def inputs(self, kind: type[Job], *, reads: type[Stage] | None = None) -> list[object]:
         """Return a rule's inputs: the stage `reads` with the same wildcards, and a function for the rest.
@@ -166,7 +167,8 @@ class Planner:
             job = self._job(kind, wildcards)
             with _one_message():
                 self._judge(job)
-                paths = [str(earlier.output) for earlier in job.before(self.graph)]
+                earlier = (each.done_by(self.graph) for each in job.before(self.graph))
+                paths = dict.fromkeys(str(each.output) for each in earlier if each is not job)
             given = [pattern.format(**dict(wildcards.items())) for pattern in named]
             return [path for path in paths if path not in given]
 

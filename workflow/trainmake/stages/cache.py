@@ -12,6 +12,7 @@ from trainmake.cache.spec import RowSpec
 from trainmake.errors import UserError
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.job import Job
+from trainmake.pipeline.judge import Judge
 from trainmake.pipeline.part import Part
 from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.trial import Cost, Trial
@@ -59,7 +60,8 @@ class SplitCache(CacheStage):
     shards: int
     shard_kind: ClassVar[type["Shard"]]
 
-    def divide(self, shards: int) -> None:
+    def divide(self, graph: Graph, shards: int) -> None:
+        self._graph = graph
         self.shards = shards
         self.uses_gpu = shards == 1  # with shards, this job only joins their rows
 
@@ -75,6 +77,26 @@ class SplitCache(CacheStage):
         """Return the cache of each split that the dataset can have."""
         names = graph.job(cls, *arguments, "train").index.dataset.split_names()
         return [graph.job(cls, *arguments, split) for split in names]
+
+    def _beside(self, split: str) -> Self:
+        return self._graph.job(type(self), next(iter(self.wildcards.values())), split)
+
+    def _rider(self) -> Self | None:
+        """Return the cache of an empty test split, which the val split's job writes in passing."""
+        is_val = self.settings["split"] == "val"
+        return self._beside("test") if is_val and self.index.has_empty_test else None
+
+    def done_by(self, graph: Graph) -> Job:
+        is_empty = self.settings["split"] == "test" and self.index.has_empty_test
+        return self._beside("val") if is_empty else self
+
+    def is_fresh(self, judge: Judge) -> bool:
+        return super().is_fresh(judge) and (not (rider := self._rider()) or rider.is_fresh(judge))
+
+    def run(self, worker: Worker) -> None:
+        super().run(worker)
+        if rider := self._rider():
+            rider.perform(worker)
 
     def before(self, graph: Graph) -> Sequence[Job]:
         numbers = range(self.shards) if self.shards > 1 else ()

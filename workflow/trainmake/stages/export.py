@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from trainmake import console, older_releases
 from trainmake.artifact.meta import Summary
-from trainmake.artifact.store import Entry
+from trainmake.artifact.store import Entry, Store
 from trainmake.config.models import ExportSettings
+from trainmake.config.schema import Config
 from trainmake.errors import UserError, nearest
 from trainmake.export.formats.registry import FORMATS, formats_for
 from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.learning import Learning
 from trainmake.pipeline.paths import PathPattern, one_of
 from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.worker import Worker
@@ -21,6 +23,10 @@ if TYPE_CHECKING:
     from torch import nn
 
     from trainmake.recipes.base import Recipe
+
+
+def tagged_config(config: Config) -> dict[str, Any]:
+    return config.model_dump(mode="json", exclude={"remote"})
 
 
 class Export(Stage):
@@ -56,6 +62,7 @@ class Export(Stage):
             self.settings |= export.fingerprinted(["max_size_mb"])
         self._limits = ExportSettings(**limits)
         self.mem_mb = model.mem_mb
+        self._config = graph.config
 
     @classmethod
     def choices(cls, graph: Graph) -> dict[str, str]:
@@ -73,14 +80,23 @@ class Export(Stage):
         models = graph.config.models.items()
         return [graph.job(cls, name, each) for name, model in models for each in formats_for(model)]
 
+    def run(self, worker: Worker) -> None:
+        meta = self.produce(worker, worker.wanted(self))
+        worker.store.pin("config", meta.fingerprint).set(tagged_config(self._config))
+
+    def config_that_made_it(self, store: Store) -> Any:
+        """Return the config under which the published file was last built, or None if that is not known."""
+        meta = self.published()
+        return meta and store.pin("config", meta.fingerprint).get()
+
     def missing_library(self) -> str | None:
         return self.format.missing_library()
 
     def box(self) -> tuple[str, str]:
         return self.format.name, self.spec.name
 
-    def announcement(self) -> str:
-        return f"{self.path}: {console.size(self.path.stat().st_size)}, passed its checks"
+    def announcement(self) -> list[str]:
+        return [f"{self.path}: {console.size(self.path.stat().st_size)}, passed its checks"]
 
     def build(self, worker: Worker, entry: Entry) -> Summary:
         import torch
@@ -89,7 +105,9 @@ class Export(Stage):
         from trainmake.compute.seeding import seed_all
         from trainmake.export.gate import Gate
 
-        recipe = self.spec.open(worker, self, CPU)
+        learning, inputs = Learning(worker.store), worker.wanted(self).inputs
+        leak = self.spec.leak(worker, lambda: learning.of_inputs(inputs))
+        recipe = self.spec.open(worker, self, CPU, leak)
         seed_all(0)  # a user's recipe may draw its example inputs
         with torch.no_grad():
             network, part = self.network(recipe), self.format.part

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import json
 from collections.abc import Iterable
@@ -51,6 +52,7 @@ def _photo_tasks() -> dict[str | None, type[PhotoTask]]:
 class Index(FileStage):
     kind = "index"
     pattern = PathPattern("index/{dataset}/meta.json")
+    reading = 2
     content = ("items.jsonl", "layout.json", recorded.LIST)
 
     contents: Contents
@@ -113,6 +115,16 @@ class Index(FileStage):
             return self._watch.problem is None
         return demo.folder(self.dataset, self._results).exists()
 
+    @functools.cached_property
+    def has_empty_test(self) -> bool:
+        """Whether the settings allow a test split, and it is certain to be empty."""
+        if not self.dataset.has_test():
+            return False
+        if (known := self.known(self._results.store)) and "n_test" in known.summary:
+            return not known.summary["n_test"]
+        found = self._watch.listing().files if self._watch and not self._watch.problem else ()
+        return not self.dataset.may_name_a_test_split(name for name, *_ in found)
+
     def require_split(self, split: str) -> None:
         if split not in self.dataset.split_names():
             raise UserError(f"{self._key} has no {split} split. Set `test_fraction` to make one.")
@@ -131,12 +143,11 @@ class Index(FileStage):
             )
         return advice
 
-    def may_be_misread(self) -> bool:
+    def may_be_misread(self, older: Meta) -> bool:
         if self.dataset.freeze or not self._watch or self._watch.problem:
             return False
-        return older_releases.may_have_misread(
-            self.dataset.kind, self._watch.listing(), self.tasks.values()
-        )
+        found = self._watch.listing()
+        return older_releases.may_have_misread(older, found, self.tasks.values())
 
     def examine(self, worker: Worker) -> Meta:
         found = self._watch.listing() if self._watch else self._scan()

@@ -56,7 +56,9 @@ class Trainer(Replica):
         with signals.deferred(), self.on_full_card(), self._live.showing(state.history), progress:
             while assignment.team.goes_on(done=state.step >= target):
                 if row := self.step():
-                    progress.note = " ".join(f"{key} {row[key]:.4g}" for key in shown if key in row)
+                    progress.note = " ".join(
+                        f"{console.figure_name(key)} {row[key]:.4g}" for key in shown if key in row
+                    )
                 progress.advance()
                 crowding.check()
             self._save()

@@ -11,9 +11,9 @@ from trainmake.artifact import files
 from trainmake.artifact.meta import FORMAT, FileFacts
 from trainmake.artifact.remote import Unsound
 from trainmake.artifact.transfer import Transfer, parsed
-from trainmake.train.run import Run
+from trainmake.train.run import LEARNT, Run
 
-_BESIDE = ("run.json", "work/progress.json", "work/compile.json")
+_BESIDE = ("run.json", LEARNT, "work/progress.json", "work/compile.json")
 _OTHERS = r"previews/[^/]+\.png|work/step-\d+-\w+\.safetensors"
 
 

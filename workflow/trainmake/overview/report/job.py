@@ -52,5 +52,5 @@ class Report(Job):
         page = render(state := State(self._graph)).encode(errors="backslashreplace")
         files.write(self.output, page + b"\n" + self._seal(page, state))
 
-    def announcement(self) -> str:
-        return f"open {self.output} to see everything"
+    def announcement(self) -> list[str]:
+        return [f"open {self.output} to see everything"]

@@ -17,6 +17,7 @@ from trainmake.overview.report.pictures import curves, embedded
 from trainmake.pipeline import lineage
 from trainmake.pipeline.graph import State
 from trainmake.stages.export import Export
+from trainmake.stages.model import verdict
 from trainmake.stages.model.stage import Model
 from trainmake.tasks.registry import task_named
 
@@ -43,6 +44,7 @@ def render(state: State) -> str:
         "size": console.size,
         "duration": console.duration,
         "figure": _figure,
+        "figure_name": console.figure_name,
         "printable": lambda value: console.printable(str(value)),
     }
     ranked = rankings(state)
@@ -122,6 +124,7 @@ def _model(state: State, name: str, among: int) -> dict[str, Any]:
         "recipe": settings.recipe,
         "dataset": settings.dataset(graph.config),
         "summary": done.summary if done else None,
+        "cautions": list(verdict.cautions(summary)),
         "problem": state.problem(stage),
         "metric": metric,
         "training": training,

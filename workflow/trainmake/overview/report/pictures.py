@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from PIL import Image
 
+from trainmake import console
 from trainmake.drawing.plots import plot
 
 _NAMED_CURVES = 6
@@ -39,7 +40,7 @@ def curves(histories: Mapping[str, Sequence[Mapping[str, float]]], key: str) -> 
                 line, colour = ".-" if len(steps) < 30 else "-", f"C{number}" if named else "0.8"
                 label = name[-60:] if named and not phase else None
                 axes.plot(steps, values, line, color=colour, zorder=2 + named, label=label)
-        axes.set(xlabel="step", title=key)
+        axes.set(xlabel="step", title=console.figure_name(key))
         if several:
             axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(0, -0.2), fontsize=8)
     return png.getvalue()

@@ -39,6 +39,8 @@ class Context:
     task: type[Task]
     photos: Photos | None = None
     """The dataset's own files, if it has pictures."""
+    learnt_ids: Container[object] = ()
+    """The held-out items that the model's lineage has learnt from. The recipe does not get them."""
     judged_on: str = "val"
     """The split that the recipe gets when it asks for `val`."""
     judged_ids: Container[object] | None = None
@@ -81,7 +83,10 @@ class Reader:
         table = reduce(Table.join, tables)
         if (ids := self.context.judged_ids) is not None and split == self.context.judged_on:
             table = table.subset([n for n, row in enumerate(table.records) if row["id"] in ids])
-        return with_targets(table, self.layout)
+        table = with_targets(table, self.layout)
+        if split == "train" or not (learnt := self.context.learnt_ids):
+            return table
+        return table.subset([n for n, row in enumerate(table.records) if row["id"] not in learnt])
 
     def judged(self, split: str) -> Table:
         """Return the rows of a split on which the model can be scored."""

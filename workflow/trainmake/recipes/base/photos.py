@@ -131,13 +131,11 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         scored = {
             split: self.scored(network, rows) for split, rows in self.held_out_splits().items()
         }
-        key, (name, baseline) = f"val_{self.metric}", self.task.baseline(scored["val"].truth)
-        summary: Summary = {"metric": key, "latency_ms": self.latency_ms(network)}
-        summary |= {
-            "baseline": {"name": name, key: baseline},
-            "warnings": self.task.advice(self.layout),
-        }
+        summary: Summary = {"metric": f"val_{self.metric}", "latency_ms": self.latency_ms(network)}
+        summary |= {"baseline": {}, "warnings": self.task.advice(self.layout)}
         for split, (records, truth, outputs) in scored.items():
+            name, baseline = self.task.baseline(truth)
+            summary["baseline"] |= {"name": name, f"{split}_{self.metric}": baseline}
             summary["n_held_out" if split == "val" else "n_test"] = len(records)
             summary |= {f"{split}_{k}": v for k, v in self.task.figures(truth, outputs).items()}
         if self.teacher_is_rival and "teacher_val" in self.context.inputs:

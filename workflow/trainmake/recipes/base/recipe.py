@@ -206,7 +206,8 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
         own = {"parameters": self.parameters(network), "latency_ms": summary["latency_ms"]}
         student = {"name": "student", key: summary[key], **own}
         teacher = {"name": "teacher", key: teacher_score, **cost}
-        baseline = {**summary["baseline"], "parameters": 0, "latency_ms": None}
+        baseline = {"name": summary["baseline"]["name"], key: summary["baseline"][key]}
+        baseline |= {"parameters": 0, "latency_ms": None}
         return {"comparison": [student, teacher, baseline]}
 
     def latency_ms(self, network: NetworkT) -> float:

@@ -179,10 +179,13 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
             return drawn.clamp(0, 1).to(self.hardware.device)
 
         name = f"PCA with {len(components.axes)} components"
-        return {
-            "baseline": {"name": "the mean image", "val_psnr": self._held_out_psnr(lambda _: mean)},
-            "rivals": [{"name": name, "val_psnr": self._held_out_psnr(linear)}],
-        }
+        readers = {"val": self} | ({"test": self.on_test()} if self.test_rows else {})
+
+        def scores(draw: Callable[[Batch], Tensor]) -> dict[str, float]:
+            return {f"{split}_psnr": each._held_out_psnr(draw) for split, each in readers.items()}
+
+        baseline = {"name": "the mean image", **scores(lambda _: mean)}
+        return {"baseline": baseline, "rivals": [{"name": name, **scores(linear)}]}
 
     def report(self, network: Autoencoder, folder: Path) -> dict[str, Any]:
         model2.write(folder / "model2.pt", network)

@@ -52,7 +52,7 @@ class Features(SplitCache):
             self.settings["trust_remote_code"] = True
         self.remote_code = entry.trust_remote_code
         self.max_skipped = pictures.max_skipped
-        self.divide(entry.shards)
+        self.divide(graph, entry.shards)
 
     @classmethod
     def choices(cls, graph: Graph) -> dict[str, str]:

@@ -19,12 +19,13 @@ from trainmake.compute import threads
 from trainmake.compute.hardware import CPU
 from trainmake.compute.seeding import reseed
 from trainmake.config.models import Phase, TrainedSettings
+from trainmake.pipeline.learning import Learning
 from trainmake.pipeline.trial import Cost, Trial
 from trainmake.pipeline.worker import Worker
 from trainmake.recipes.base import Recipe
 from trainmake.train import weights
 from trainmake.train.batches import Batches, Division
-from trainmake.train.run import Run, write_metrics
+from trainmake.train.run import LEARNT, Run, write_metrics
 from trainmake.train.step import Stepper
 
 if TYPE_CHECKING:
@@ -37,7 +38,11 @@ def finish(stage: Model, worker: Worker, entry: Entry) -> Summary:
     runs = stage.phases[-1].finished_runs(worker) if stage.phases else []
     if runs:
         threads.keep_freed_memory()
-    recipe = stage.spec.open(worker, stage, worker.hardware(stage) if stage.uses_gpu else CPU)
+    wanted = worker.wanted(stage)
+    learnt = Learning(worker.store).of_learner(wanted.inputs, wanted.after)
+    files.write_json(entry.folder / LEARNT, learnt.to_json())
+    leak = stage.spec.leak(worker, lambda: learnt)
+    recipe = stage.spec.open(worker, stage, worker.hardware(stage) if stage.uses_gpu else CPU, leak)
     reseed([stage.spec.seed], recipe.hardware.device)
     with torch.no_grad():
         network, summary = _from_runs(recipe, runs, entry.folder) if runs else recipe.fit()
@@ -51,6 +56,8 @@ def finish(stage: Model, worker: Worker, entry: Entry) -> Summary:
     files.write(entry.folder / "DONE", f"{entry.fingerprint}\n".encode())
     if "metric" in summary:
         summary["higher_is_better"] = recipe.higher_is_better
+        summary |= {f"n_{split}_learnt": count for split, count in leak.counts.items()}
+        summary |= {"score_cautions": list(leak.cautions)} if leak.cautions else {}
         console.detail(stage.headline(summary))
     return summary
 

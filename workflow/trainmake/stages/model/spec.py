@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +12,12 @@ from trainmake.config.models import ModelSettings, TrainedSettings
 from trainmake.datasets.base import Dataset, PictureDataset
 from trainmake.errors import UserError
 from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.learning import WEIGHT_KEYS
 from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.worker import Worker
 from trainmake.settings import is_code
 from trainmake.stages.index import Index
+from trainmake.tables.learnt import Leak, Learnt
 from trainmake.tasks.registry import TASKS, task_named
 from trainmake.userfiles import recorded, usercode
 
@@ -93,14 +95,38 @@ class ModelSpec:
             worker.threads,
         )
 
-    def open(self, worker: Worker, stage: Stage, hardware: Hardware) -> Recipe:
-        """Construct the model's recipe with the inputs of `stage`."""
+    def inherits_weights(self) -> bool:
+        """Whether the model, or one that it learns from, starts from weights that may have seen its data."""
+        ancestors = (each for stage in self.inputs.values() for each in stage.lineage())
+        starts = (
+            each.inputs.keys() & WEIGHT_KEYS
+            for each in ancestors
+            if each.kind in ("train", "model")
+        )
+        is_warm = getattr(self.settings, "init_from", None) or self.settings.given
+        return bool(self.index and (is_warm or any(starts)))
+
+    def leak(self, worker: Worker, learnt: Callable[[], Learnt]) -> Leak:
+        """Return the held-out items that must be left out of the model's scores."""
+        index = worker.result(self.index) if self.index else None
+        if not index or not (self.inherits_weights() or index.meta.summary["n_duplicates"]):
+            return Leak()
+        return Leak.of(list(index.lines("items.jsonl")), learnt())
+
+    def open(
+        self, worker: Worker, stage: Stage, hardware: Hardware, leak: Leak | None = None
+    ) -> Recipe:
+        """Construct the model's recipe with the inputs of `stage`, and without the items of `leak`."""
         if self.index and TASKS[self.task].on_photos:
             self.index.require_targets(worker.result(self.index), self.name)
-        return self.with_inputs(worker, worker.inputs(stage), hardware)
+        return self.with_inputs(worker, worker.inputs(stage), hardware, leak)
 
     def with_inputs(
-        self, worker: Worker, inputs: Mapping[str, Result], hardware: Hardware
+        self,
+        worker: Worker,
+        inputs: Mapping[str, Result],
+        hardware: Hardware,
+        leak: Leak | None = None,
     ) -> Recipe:
         from trainmake.recipes.base import Context, PhotoRecipe, Recipe
 
@@ -117,6 +143,7 @@ class ModelSpec:
             hardware=hardware,
             photos=self._photos(worker),
             task=task_named(self.task),
+            learnt_ids=leak.ids if leak else (),
         )
         if is_code(self.implementation):
             with context.opened("recipe") as path:

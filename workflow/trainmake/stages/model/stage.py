@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from trainmake import console
+from trainmake import console, older_releases
 from trainmake.artifact.digest import file_hash
 from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.store import Entry
+from trainmake.config.models import ModelSettings
 from trainmake.errors import UserError
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.job import Job
@@ -17,9 +18,15 @@ from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.trial import Cost, Trial
 from trainmake.pipeline.worker import Worker
 from trainmake.settings import is_code
+from trainmake.stages.model import verdict
 from trainmake.stages.model.spec import ModelSpec
 from trainmake.stages.model.training import Training
 from trainmake.train.run import Run
+
+
+def _files_of(model: ModelSettings) -> tuple[str, ...]:
+    trained = ("last.safetensors", "metrics.csv") if model.resolved_phases() else ()
+    return "DONE", *model.network_files, *trained, *model.published_files()
 
 
 class Model(Stage):
@@ -37,6 +44,8 @@ class Model(Stage):
         self.settings = self.spec.fingerprinted(finished=True)
         if phases:
             self.settings["phases"] = [phase.fingerprinted() for phase in phases]
+        if self.spec.inherits_weights():
+            self.settings |= older_releases.SCORED_WITHOUT_LEARNT_ITEMS
         self.content = self.spec.settings.network_files
         self.mem_mb = self.spec.settings.memory_mb
         # Only a model that is evaluated on images or samples runs a network that is worth a GPU.
@@ -53,12 +62,11 @@ class Model(Stage):
     @staticmethod
     def rules(graph: Graph) -> list[tuple[str, str, tuple[str, ...]]]:
         """Return a rule for each recipe: its name, a regex of its models, and the files that all publish."""
-        groups: dict[str, dict[str, list[str]]] = defaultdict(dict)
+        groups: dict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)
         for name, model in graph.config.models.items():
             recipe = "custom" if is_code(model.recipe) else model.recipe
-            trained = ("last.safetensors", "metrics.csv") if model.resolved_phases() else ()
             rule = f"{'import' if model.given else 'finish'}_{recipe}"
-            groups[rule][name] = ["DONE", *model.network_files, *trained, *model.published_files()]
+            groups[rule][name] = _files_of(model)
         return [
             (rule, one_of(models), tuple(sorted(set.intersection(*map(set, models.values())))))
             for rule, models in groups.items()
@@ -83,6 +91,9 @@ class Model(Stage):
         last = [graph.job(Chunk, self.spec.name, phase.last_step) for phase in self.phases[-1:]]
         return [*self.upstream, *last]
 
+    def required_files(self) -> tuple[str, ...]:
+        return _files_of(self.spec.settings)
+
     def build(self, worker: Worker, entry: Entry) -> Summary:
         from trainmake.stages.model import completion
 
@@ -95,18 +106,13 @@ class Model(Stage):
 
     def headline(self, summary: Summary) -> str:
         """Return one line with the model's score beside its baselines' scores."""
-        metric = summary["metric"]
-        others = filter(None, [summary.get("baseline"), *summary.get("rivals", ())])
-        listed = "; ".join(f"{other['name']}: {other[metric]:.4g}" for other in others)
-        beside = f" ({listed})" if listed else ""
-        if (tested := metric.replace("val_", "test_", 1)) in summary:
-            beside += f", {tested} {summary[tested]:.4g}"
-        demo = ", on demo data" * bool(summary.get("demo"))
-        return f"{self.spec.name}: {metric} {summary[metric]:.4g}{beside}{demo}"
+        return f"{self.spec.name}: {verdict.scores(summary)}"
 
-    def announcement(self) -> str | None:
-        meta = self.published()
-        return self.headline(meta.summary) if meta and "metric" in meta.summary else None
+    def announcement(self) -> list[str]:
+        if (meta := self.published()) is None or "metric" not in meta.summary:
+            return []
+        cautions = (f"warning: {self.spec.name}: {c}" for c in verdict.cautions(meta.summary))
+        return [self.headline(meta.summary), *cautions]
 
 
 class Chunk(Part):

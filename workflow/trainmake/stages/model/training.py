@@ -14,17 +14,21 @@ from trainmake.config.models import TrainedSettings
 from trainmake.pipeline.changes import what_changed
 from trainmake.pipeline.fetcher import Fetcher
 from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.learning import Learning
 from trainmake.pipeline.paths import PathPattern
 from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.model.spec import ModelSpec
 from trainmake.stages.source import source
-from trainmake.train.run import Run
+from trainmake.tables.learnt import Learnt
+from trainmake.train.run import LEARNT, Run
 
 if TYPE_CHECKING:
     from trainmake.recipes.base import Recipe
     from trainmake.train.loop import Trainer
     from trainmake.train.replica import Assignment
+
+_RUN_FILES = ("last.safetensors", "metrics.csv", "run.json")
 
 
 class Training(Stage):
@@ -68,7 +72,9 @@ class Training(Stage):
 
     def fetch(self, fetcher: Fetcher, entry: Entry) -> bool:
         title = f"{self.spec.name}, phase {self.number + 1}"
-        return bool(fetcher.entry(entry, title)) or fetcher.checkpoint(Run(entry), title)
+        return bool(fetcher.entry(entry, title, _RUN_FILES)) or fetcher.checkpoint(
+            Run(entry), title
+        )
 
     def finished_runs(self, worker: Worker) -> list[Run]:
         """Return the finished runs of this phase and earlier ones, rebuilding any that is damaged or gone."""
@@ -128,12 +134,21 @@ class Training(Stage):
         recipe, assignment = self._assignment(worker, run)
         wanted = worker.wanted(self)
         self._take_over(run, wanted)
+        if not (run.entry.folder / LEARNT).exists():
+            files.write_json(run.entry.folder / LEARNT, self._learnt(worker, run).to_json())
         about = wanted.model_dump(include={"format", "settings", "inputs", "after"})
         files.write_json(
             run.entry.folder / "run.json",
             {"model": self.spec.name, "first_step": self.first_step, **about},
         )
         return Trainer(recipe, assignment, Live(self.live, self._events, [*earlier, run]))
+
+    def _learnt(self, worker: Worker, run: Run) -> Learnt:
+        """Return what the run learns from, as its first chunk found it, so that every chunk scores alike."""
+        if kept := files.read_json(run.entry.folder / LEARNT):
+            return Learnt.from_json(kept)
+        wanted = worker.wanted(self)
+        return Learning(worker.store).of_learner(wanted.inputs, wanted.after)
 
     def follow(self, worker: Worker) -> None:
         """Take this process's share of the steps that the leader takes."""
@@ -150,7 +165,9 @@ class Training(Stage):
         from trainmake.train.replica import Assignment
 
         threads.keep_freed_memory()
-        recipe, team = self.spec.open(worker, self, worker.hardware(self)), worker.team or Team()
+        leak = self.spec.leak(worker, lambda: self._learnt(worker, run))
+        recipe = self.spec.open(worker, self, worker.hardware(self), leak)
+        team = worker.team or Team()
 
         def network(state: weights.State | None) -> nn.Module:
             if state is None and self.earlier:

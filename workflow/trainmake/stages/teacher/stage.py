@@ -45,7 +45,7 @@ class Teacher(SplitCache):
                 "seed": graph.config.seed,
                 "limits": entry.only(*ViewSettings.model_fields),
             }
-        self.divide(entry.shards)
+        self.divide(graph, entry.shards)
         self.mem_mb = self.model.mem_mb
 
     @staticmethod
@@ -60,6 +60,9 @@ class Teacher(SplitCache):
     @classmethod
     def listed(cls, graph: Graph) -> Iterable[Stage]:
         return [stage for name in graph.config.teachers for stage in cls.splits(graph, name)]
+
+    def required_files(self) -> tuple[str, ...]:
+        return tuple(name for name in self.content if not name.startswith("view"))
 
     def rows(self, worker: Worker, entry: Entry) -> RowSpec:
         from trainmake.stages.teacher.outputs import Outputs

@@ -1,0 +1,142 @@
+"""What a model has learnt from: its own training items, and those of its teachers and its start.
+
+The answer follows from the lineage. Each run and model also keeps a copy, which stays right after
+`gc` has freed that lineage, and which travels through a remote.
+"""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from trainmake.artifact import files
+from trainmake.artifact.meta import InputFacts, Meta
+from trainmake.artifact.publish import Result
+from trainmake.artifact.store import Entry, Store
+from trainmake.errors import UserError
+from trainmake.pipeline import lineage
+from trainmake.tables.learnt import Learnt
+from trainmake.train.run import LEARNT, Run
+
+_LEARNERS = ("train", "model")
+WEIGHT_KEYS = ("init_from", "weights")
+"""The inputs that give a model weights which may have been trained on the user's own data."""
+
+
+def makers(source: Meta, store: Store) -> list[Entry]:
+    """Return the runs and models in the store that wrote a source's weights, known by their hashes."""
+    hashes = set(source.inputs["data"].files.values())
+
+    def wrote(entry: Entry) -> bool:
+        meta, saved = entry.meta(), Run(entry).checkpoints()
+        if meta and meta.stage in _LEARNERS and hashes & {f.sha256 for f in meta.files.values()}:
+            return True
+        # A run that has gone on has dropped that checkpoint, but has learnt from the same items.
+        is_inside = entry.fingerprint in Path(source.inputs["data"].path).parts
+        return is_inside or any(h.startswith(each.digest) for each in saved for h in hashes)
+
+    return list(filter(wrote, store.entries()))
+
+
+class Learning:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._known: dict[str, Learnt] = {}
+
+    def of_learner(self, inputs: Mapping[str, InputFacts], after: str | None) -> Learnt:
+        """Return what the run or model with those inputs learns from, after the phase `after`."""
+        learnt = self._inherited(inputs, doubting=True)
+        if after:
+            learnt |= self._of_entry(self._store.entry(after))
+        if "weights" not in inputs:  # given weights are not trained here
+            index = next(self._indexes(inputs), None)
+            learnt |= (
+                self._training_items(index)
+                if index
+                else Learnt.unknown("its dataset's index is gone")
+            )
+        return learnt
+
+    def of_export(self, path: Path, fingerprint: object) -> Learnt:
+        """Follow the record beside an export, or else the fingerprint inside the file."""
+        try:
+            meta = lineage.trace(path, self._store).meta
+        except UserError:
+            meta = None
+        if meta is None or meta.fingerprint != fingerprint:
+            meta = self._store.entry(str(fingerprint)).meta()
+        if meta is None or not self._find(meta.inputs["model"]):
+            return Learnt.unknown("its lineage is not in this work folder")
+        return self.of_inputs(meta.inputs)
+
+    def of_inputs(self, inputs: Mapping[str, InputFacts]) -> Learnt:
+        """Return what the models behind a stage's inputs have learnt from."""
+        return self._inherited(inputs, doubting=False)
+
+    def _find(self, read: InputFacts) -> Result | None:
+        """Return an input from the store, or else as it is published."""
+        entry, published = self._store.entry(read.fingerprint), Path(read.path)
+        for folder, meta in (
+            (entry.folder, entry.meta()),
+            (published.parent, Meta.read(published)),
+        ):
+            if meta and meta.fingerprint == read.fingerprint:
+                return Result(folder, meta, self._store)
+        return None
+
+    def _inherited(self, inputs: Mapping[str, InputFacts], *, doubting: bool) -> Learnt:
+        """With `doubting`, weights that trainmake did not make leave the answer incomplete."""
+        learnt = Learnt()
+        for key, read in inputs.items():
+            if (result := self._find(read)) is None:
+                if key in ("model", *WEIGHT_KEYS) or key.startswith("teacher"):
+                    learnt |= Learnt.unknown(f"the record of {read.path} is gone")
+            elif key in WEIGHT_KEYS:
+                learnt |= self._of_weights(result.meta, doubting=doubting)
+            elif result.meta.stage not in ("source", "index"):
+                learnt |= self._of_result(result)
+        return learnt
+
+    def _of_weights(self, source: Meta, *, doubting: bool) -> Learnt:
+        found, learnt = makers(source, self._store), Learnt()
+        # Identical weights have learnt the same, so the first complete answer serves.
+        for entry in found:
+            if not (learnt := self._of_entry(entry)).gaps:
+                break
+        if doubting and not found:
+            return Learnt.unknown(f"{source.inputs['data'].path} was not trained in this store")
+        return learnt
+
+    def _of_result(self, result: Result) -> Learnt:
+        meta = result.meta
+        if meta.fingerprint not in self._known:
+            self._known[meta.fingerprint] = Learnt()  # in case weights lead back to their user
+            if meta.stage not in _LEARNERS:
+                found = self.of_inputs(meta.inputs)
+            elif LEARNT in meta.files and result.is_intact(LEARNT):
+                found = Learnt.from_json(result.json(LEARNT))
+            else:
+                found = self.of_learner(meta.inputs, meta.after)
+            self._known[meta.fingerprint] = found
+        return self._known[meta.fingerprint]
+
+    def _of_entry(self, entry: Entry) -> Learnt:
+        if meta := entry.meta():
+            return self._of_result(Result(entry.folder, meta, self._store))
+        if kept := files.read_json(entry.folder / LEARNT):
+            return Learnt.from_json(kept)
+        if about := Run(entry).about():
+            inputs = {key: InputFacts(**read) for key, read in about["inputs"].items()}
+            return self.of_learner(inputs, about["after"])
+        return Learnt.unknown(f"run {Run(entry).id} is gone")
+
+    def _indexes(self, inputs: Mapping[str, InputFacts]) -> Iterator[Result]:
+        for result in filter(None, map(self._find, inputs.values())):
+            if result.meta.stage == "index":
+                yield result
+            elif result.meta.stage != "source":
+                yield from self._indexes(result.meta.inputs)
+
+    def _training_items(self, index: Result) -> Learnt:
+        if (key := index.meta.fingerprint) not in self._known:
+            items = index.lines("items.jsonl")
+            self._known[key] = Learnt.of(item for item in items if item["split"] == "train")
+        return self._known[key]

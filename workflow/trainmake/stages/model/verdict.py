@@ -1,0 +1,37 @@
+"""A finished model's scores in words, each beside its baseline, with the reasons to doubt them."""
+
+from collections.abc import Iterator
+
+from trainmake import console, older_releases
+from trainmake.artifact.meta import Summary
+
+
+def _metrics(summary: Summary) -> list[str]:
+    both = summary["metric"], summary["metric"].replace("val_", "test_", 1)
+    return [metric for metric in dict.fromkeys(both) if metric in summary]
+
+
+def scores(summary: Summary) -> str:
+    def beside_baselines(metric: str) -> str:
+        others = (summary.get("baseline", {}), *summary.get("rivals", ()))
+        listed = "; ".join(
+            f"{each['name']}: {each[metric]:.4g}" for each in others if metric in each
+        )
+        return f"{console.figure_name(metric)} {summary[metric]:.4g}" + f" ({listed})" * bool(
+            listed
+        )
+
+    demo = ", on demo data" * bool(summary.get("demo"))
+    return ", ".join(map(beside_baselines, _metrics(summary))) + demo
+
+
+def cautions(summary: Summary) -> Iterator[str]:
+    """Yield what a person must know before trusting the scores."""
+    if "metric" not in summary:
+        return
+    baseline = summary.get("baseline", {})
+    sign = 1 if older_releases.higher_is_better(summary) else -1
+    compared = (metric for metric in _metrics(summary) if metric in baseline)
+    if lost := [m.partition("_")[0] for m in compared if sign * summary[m] <= sign * baseline[m]]:
+        yield f"it does not beat its baseline, {baseline['name']}, on {' or '.join(lost)}"
+    yield from summary.get("score_cautions", ())
