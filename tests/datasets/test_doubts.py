@@ -180,6 +180,8 @@ def test_a_table_beside_class_folders_matters_only_if_it_disagrees(work):
     found = Indexed(work)
     assert (found.warnings, found.doubt) == ("", None)
     path.write_text("".join(f"{name},{place % 3}\n" for place, name in enumerate(names)))
+    assert "labels.csv names these photos" in Indexed(work).warnings
+    path.write_text(f"file,label\n{path.read_text()}")
     doubt = Indexed(work).doubt
     assert Indexed(work, **advice(doubt, "manifest")[0]).classes == ["0", "1", "2"]
     assert Indexed(work, **advice(doubt, "ignore")[0]).doubt is None
@@ -210,3 +212,56 @@ def test_groups_that_differ_only_in_their_folders_are_noticed_and_the_docs_patte
         work, group_pattern=re.search("group_pattern: '(.*?)'", page)[1], val_fraction=0.4
     )
     assert (found.summary["n_groups"], found.warnings) == (20, "")
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "line"),
+    [
+        ("meta/train.txt", "meta/test.txt", "{name}"),
+        ("TrainImages.txt", "TestImages.txt", "{name}"),
+        ("trainval.csv", "testlist.csv", "{name},{kind}"),
+    ],
+)
+def test_a_published_split_beside_class_folders_is_named_with_the_line_that_keeps_it(
+    work, train, test, line
+):
+    afresh(*(names := [f"{kind}/{kind}{n}.png" for n in range(20) for kind in ("cat", "dog")]))
+    Path("data/meta").mkdir()
+    Path("data/LICENSE.txt").write_text("".join(f"{name} CC-BY by {name[-5]}\n" for name in names))
+    assert Indexed(work).warnings == ""
+    for path, listed in ((train, names[:30]), (test, names[30:])):
+        Path("data", path).write_text("\n".join(line.format(name=n, kind=n[:3]) for n in listed))
+    found = Indexed(work, **advice(Indexed(work).warnings, "manifest")[0])
+    assert (found.classes, found.counts[2], found.warnings) == (["cat", "dog"], 10, "")
+
+
+@pytest.mark.parametrize("flag", ["test", "is_training_image"])
+def test_a_flag_that_may_be_the_split_is_asked_about(work, flag):
+    header, rows, columns = f"kind,{flag}", ["cat,1", "dog,1", "cat,0", "dog,0"], {"label": "kind"}
+    chosen = advice(table(work, header, rows, columns=columns).doubt, "columns")[0]
+    assert table(work, header, rows, val_fraction=0, **chosen).counts[0] == 12
+
+
+def test_a_split_column_with_an_odd_value_is_still_the_split(work):
+    with pytest.raises(UserError, match="'extra' is no split"):
+        table(work, "label,phase", ["a,train", "b,train", "a,test", "b,extra"])
+
+
+def test_row_numbers_do_not_stand_in_for_names_that_match_no_file(work):
+    afresh("1.png", "2.png")
+    lines = (
+        "id,image,label\n1,/data/upload/1/ab12cd00-2.png,cat\n2,/data/upload/1/ab12cd01-1.png,dog"
+    )
+    Path("data/a.csv").write_text(lines)
+    assert Indexed(work, manifest="a.csv").labels == {"1.png": "dog", "2.png": "cat"}
+    Path("data/a.csv").write_text(lines.replace("/data/upload/1/", ""))
+    with pytest.raises(UserError, match="column image names pictures that are not in `path`"):
+        Indexed(work, manifest="a.csv")
+
+
+def test_names_with_spaces_and_kinds_of_copy_are_not_taken_for_classes_in_silence(work):
+    assert (
+        "more words after column 2" in table(work, "", ["Boeing,737", "Boeing,747", "A320"]).doubt
+    )
+    afresh(*(f"{top}/{name}/1.png" for top in ("colour", "grey", "cut") for name in "abc"))
+    assert "label_folder: last" in Indexed(work, 2).warnings

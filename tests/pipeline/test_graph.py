@@ -89,7 +89,7 @@ def other_values(value):
     if isinstance(value, int | float):
         return [value + 1, value / 2 or 0.5]
     words = ["black", "squash", "float16", "bf16", "blocked", "random", "pca", "interleave"]
-    words += ["last", "cls", "photo", "crop", "(a)", {"train": "a"}, {"label": 2}]
+    words += ["last", "cls", "photo", "crop", "(a)", {"train": "a"}, {"label": 2}, {"0": "val"}]
     return [True, 3, 30, 0.5, {"key": 1}, [0.5], [1, 2], ["z.mat"], *words, "other.py:other"]
 
 

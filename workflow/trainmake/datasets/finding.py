@@ -12,6 +12,8 @@ from trainmake.datasets.media import is_named_as_media
 from trainmake.datasets.names import folded
 
 K = TypeVar("K")
+_UPLOADED = re.compile(r"^/data/upload/\d+/[0-9a-f]{8}-")
+"""What Label Studio puts before the name of a file that was uploaded to it."""
 
 
 def as_path(text: str) -> str:
@@ -52,7 +54,7 @@ class Finder:
         for folder in folders:
             if (exact := normpath(f"{folder or '.'}/{path}")) in self._names:
                 return [exact]
-        for form in dict.fromkeys([path, as_path(_from_url(text))]):
+        for form in dict.fromkeys([path, as_path(_from_url(text)), _UPLOADED.sub("", path)]):
             parts = folded(form).split("/")
             for depth in range(min(len(parts), self._deepest), 0, -1):
                 ending = "/".join(parts[-depth:])

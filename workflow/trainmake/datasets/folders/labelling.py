@@ -1,5 +1,6 @@
 """Making items from a dataset's files, with the split and the class that their folders give."""
 
+import re
 from posixpath import dirname
 from typing import TYPE_CHECKING
 
@@ -152,13 +153,17 @@ def _notice_nesting(parts: list[Part], settings: "ImageFolder", contents: Conten
     }
     tops, lasts = ({pair[side] for pair in pairs} for side in (0, 1))
     repeated = 2 * len(lasts) <= len(pairs) and len(lasts) <= len(tops)
-    if settings.label_folder == "first" or len(pairs) == len(tops) or repeated:
+    # Years and numbered batches are no classes, but colour/apple/ beside grey/apple/ may be.
+    are_numbered = all(re.search(r"\d|^(images?|imgs?|photos?)$", name.lower()) for name in lasts)
+    if settings.label_folder == "first" or len(pairs) == len(tops) or (repeated and are_numbered):
         return
     problem = (
         f"the class folders have folders inside them, such as {examples(sorted(pairs.values()))}. Set `label_folder: "
         f"first` for the outer ones ({examples(sorted(tops))}), or `label_folder: last` for the {len(lasts)} inner ones."
     )
-    if settings.label_folder == "auto":
+    if repeated:
+        contents.warnings.append(problem)
+    elif settings.label_folder == "auto":
         contents.question(problem)
     else:
         contents.notes.append(problem)

@@ -108,7 +108,8 @@ class Layout:
             # The top folders may be training classes, beside a val/ or test/ with the same classes.
             classes = {folded(folder.name) for folder in others}
             held = [folder for folder in splits if classes & set(map(folded, folder.folders))]
-            if len(others) > 1 and (flat := [each for each in splits if not each.folders]):
+            has_classes = len(others) > 1 or any(folder.folders for folder in others)
+            if has_classes and (flat := [each for each in splits if not each.folders]):
                 self._doubt(
                     f"{flat[0].path} is read as a class. If it is none, set `ignore: [{flat[0].path[:-1]}]`, and if it is, `splits: {{}}`."
                 )

@@ -1,5 +1,6 @@
 """Noticing tables that name a dataset's photos, and that the config does not read."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from posixpath import basename, splitext
@@ -16,11 +17,12 @@ from trainmake.datasets.names import matcher
 from trainmake.datasets.splitting import UNSPLIT, split_in
 from trainmake.drawing.sheets import spread
 from trainmake.errors import UserError, examples
-from trainmake.tables.index import SPLITS, Contents, file_of
+from trainmake.tables.index import SPLITS, TARGETS, Contents, file_of
 
 if TYPE_CHECKING:
     from trainmake.datasets.folders.settings import ImageFolder
 
+_NO_LABELS = re.compile("submission|licen[cs]e|readme|credits|attribution", re.IGNORECASE)
 _MOST_TABLES = 20
 _MOST_BYTES = 64 << 20
 _SAMPLE = 300
@@ -31,6 +33,15 @@ class _Table:
     name: str
     columns: Columns
     rows: list[Row]
+    """A sample of its rows."""
+    length: int
+
+    @property
+    def split(self) -> str:
+        """The split that its name gives, as in `trainLabels.csv`, `trainval.txt` or `test/metadata.jsonl`."""
+        words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", splitext(self.name)[0])
+        start = re.search(r"(?<![a-z])(train|val(?!u)|test)", words.lower())
+        return split_in(words) or (start[1] if start else UNSPLIT)
 
     @property
     def has_labels(self) -> bool:
@@ -43,6 +54,7 @@ def notice_tables(
     finder = Finder(dict.fromkeys(pictures))
     names = _candidates(pictures, files, settings)
     tables = list(_understood(names, files, lambda text: bool(text and finder.candidates(text))))
+    tables.sort(key=lambda each: -each.length)
     if settings.manifest:
         found = {each.name for each in tables if _adds_to(contents, each, finder)}
         if unread := sorted(found | set(_joined_by_id(names, files, settings))):
@@ -52,10 +64,28 @@ def notice_tables(
             )
     elif labelled := [each for each in tables if each.has_labels]:
         _compare_with_folders(contents, labelled, finder)
-    elif unread := [each.name for each in tables if _adds_to(contents, each, finder)]:
-        contents.warnings.append(
-            f"{examples(unread, 5)} gives these photos splits or groups, and is not read. Name it as the `manifest`, or list it under `ignore`"
+        if not any(_adds_to(contents, each, finder) for each in labelled):
+            _notice_splits(contents, [each for each in tables if not each.has_labels], finder)
+    else:
+        _notice_splits(contents, tables, finder)
+
+
+def _notice_splits(contents: Contents, tables: list[_Table], finder: Finder) -> None:
+    if any(_adds_to(contents, each, finder) for each in tables):
+        _warn(contents, tables)
+
+
+def _warn(contents: Contents, tables: list[_Table]) -> None:
+    names, advice = [each.name for each in tables], _manifest_advice(tables)
+    contents.warnings.append(
+        f"{examples(names, 5)} names these photos, and is not read, so its labels, groups or published split are not used. "
+        + (
+            f"To read it, set `manifest: {advice}`"
+            if advice
+            else "To use it, list the training photos in a manifest too"
         )
+        + f". To leave it out, set `ignore: {as_yaml(names)}`"
+    )
 
 
 def _candidates(pictures: Sequence[str], files: DatasetFiles, settings: "ImageFolder") -> list[str]:
@@ -66,7 +96,7 @@ def _candidates(pictures: Sequence[str], files: DatasetFiles, settings: "ImageFo
         for name, stat in files.present.items()
         if name.lower().endswith((*table.SUFFIXES, ".json")) and stat[1] <= _MOST_BYTES
         if name not in files.hashed and splitext(basename(name))[0] not in stems
-        if "submission" not in name.lower() and not is_ignored(name)
+        if not _NO_LABELS.search(name) and not is_ignored(name)
     ]
     return sorted(found, key=lambda name: (name.count("/"), name))[:_MOST_TABLES]
 
@@ -87,17 +117,21 @@ def _understood(
             columns, rows = understand(_rows(name, files, is_file), name, LabelSettings(), is_file)
         except UserError:
             continue
-        rows = [rows[place] for place in spread(len(rows), _SAMPLE)]
-        if 2 * sum(is_file(row.text(columns.file)) for row in rows) > len(rows):
-            yield _Table(name, columns, rows)
+        sample = [rows[place] for place in spread(len(rows), _SAMPLE)]
+        if 2 * sum(is_file(row.text(columns.file)) for row in sample) > len(sample):
+            yield _Table(name, columns, sample, len(rows))
 
 
 def _adds_to(contents: Contents, unread: _Table, finder: Finder) -> bool:
-    """Whether a table has a split or a group, or labels for photos that have none."""
-    labelled = {file_of(item) for item in contents.items if "label" in item or "values" in item}
-    files = (finder.candidates(row.text(unread.columns.file)) for row in unread.rows)
-    is_new = unread.has_labels and any(found and labelled.isdisjoint(found) for found in files)
-    return bool(unread.columns.split or unread.columns.group or is_new)
+    """Whether a table has a split or a group that is not in use, or labels for photos that have none."""
+    named = {
+        name for row in unread.rows for name in finder.candidates(row.text(unread.columns.file))[:1]
+    }
+    items = [item for item in contents.items if file_of(item) in named]
+    labelled = {file_of(item) for item in items if item.keys() & TARGETS}
+    holds_out = unread.split in ("val", "test") and any(i["split"] == "train" for i in items)
+    is_new = unread.has_labels and bool(named - labelled)
+    return bool(unread.columns.split or unread.columns.group or holds_out or is_new)
 
 
 def _joined_by_id(
@@ -136,22 +170,18 @@ def _compare_with_folders(contents: Contents, tables: list[_Table], finder: Find
         lack = "the folders give fewer than two classes"
         if advice:
             contents.question(f"{lack}, and {names} names these photos. {reading}")
-    elif not agree and advice and not first.columns.guessed:
+    elif not agree and advice and first.columns.has_named_label:
         contents.question(
             f"{names} gives these photos other labels than their folders do. {reading} With "
             f"`ignore: {ignoring}`, the classes are the folders: {examples(sorted(classes))}."
         )
     elif not agree or first.columns.doubt or any(_adds_to(contents, t, finder) for t in tables):
-        contents.warnings.append(
-            f"{names} names these photos, and is not read, so the classes and splits are the folders'. "
-            + f"To read it, set `manifest: {advice}`. " * bool(advice)
-            + f"Otherwise set `ignore: {ignoring}`"
-        )
+        _warn(contents, tables)
 
 
 def _manifest_advice(tables: list[_Table]) -> str | None:
     """Return the value of `manifest` that keeps every table's split, and never trains on a held-out table."""
-    by_split = {split_in(splitext(t.name)[0]) or UNSPLIT: t.name for t in reversed(tables)}
+    by_split = {each.split: each.name for each in reversed(tables)}
     whole = by_split.pop(UNSPLIT, None)
     if "train" not in by_split and whole:
         by_split["train"] = whole

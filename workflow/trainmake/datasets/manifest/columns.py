@@ -40,6 +40,11 @@ class Columns:
     unread_marks: list[int] = field(default_factory=list)
     """The yes/no columns that have no role."""
 
+    @property
+    def has_named_label(self) -> bool:
+        """Whether a header says which columns hold the labels."""
+        return bool(self.label) and not self.guessed and not self.names[self.file].isdecimal()
+
     def unused(self) -> list[int]:
         used = {self.file, *self.label, *self.group, *self.split, *self.value}
         return [number for number in range(len(self.names)) if number not in used]

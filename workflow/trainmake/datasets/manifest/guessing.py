@@ -4,6 +4,7 @@ A reading is taken only if no other is plausible. Otherwise `Columns.doubt` show
 """
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from trainmake.datasets.manifest.columns import Columns
@@ -72,8 +73,10 @@ class Guess:
         """With `is_numbered`, the config has `split_values`, so only a column's name can tell."""
 
         def holds_splits(number: int) -> bool:
-            splits = {split_named(cell) for cell in self._cells[number] if cell}
-            return None not in splits and "train" in splits and number not in self._called("label")
+            splits = Counter(split_named(cell) for cell in self._cells[number] if cell)
+            # A few other values do not hide the column: they are asked about when it is read.
+            mostly = not splits[None] or (len(splits) > 2 and 2 * splits[None] < splits.total())
+            return mostly and "train" in splits and number not in self._called("label")
 
         columns = self._columns
         # A column called `dataset` may say which collection a photo came from.
@@ -125,13 +128,23 @@ class Guess:
         words = list(filter(self._is_text, candidates))
         is_finest = repeats and self._kinds(*candidates) == self._kinds(first)
         is_only_text = words == [first]
-        if len(candidates) == 1 or (not has_header and (is_finest or is_only_text)):
+        if not has_header and first in words and self._runs_on(first):
+            self._columns.doubt = (
+                f"some lines of {self._name} have more words after column {first + 1}, which may be more of a class's name or "
+                "more classes. Save it as CSV with one label column, and put `;` between a photo's classes."
+            )
+        elif len(candidates) == 1 or (not has_header and (is_finest or is_only_text)):
             self._columns.label = [first]
             self._columns.guessed = has_header or len(candidates) > 1
         else:
             marks = self.marks(at_least=2) if has_header else []
             alone = sorted(candidates, key=self._kinds)
             self._ask([*([marks] if marks else []), *([n] for n in alone)])
+
+    def _runs_on(self, number: int) -> bool:
+        """Whether only some rows have a cell after that column."""
+        after = self._cells[number + 1] if number + 1 in self._columns.unused() else ()
+        return any(after) and not all(after)
 
     def _check_marks(self) -> None:
         """Ask, unless the yes/no columns are the only plausible classes, and all of them."""

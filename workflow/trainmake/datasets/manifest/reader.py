@@ -111,7 +111,7 @@ class _Reader:
             )
         labels, numbers = self._labels(rows, columns, name), values.read(rows, columns, name)
         splits = [split] * len(rows) if split else _splits(rows, columns, name, self._settings)
-        self._notice_unread_marks(rows, columns, name)
+        self._notice_unread_marks(rows, columns, name, is_split=bool(split))
         entries = []
         for row, label, value, given in zip(rows, labels, numbers, splits, strict=True):
             file, group = row.text(columns.file), _group_of(row, columns)
@@ -142,8 +142,17 @@ class _Reader:
                 f"{name}: -1 is read as no, as 0 and an empty cell are. If it means uncertain, consider removing those rows"
             )
 
-    def _notice_unread_marks(self, rows: list[Row], columns: Columns, name: str) -> None:
-        """A yes/no column beside the label may say whether the label holds, as in Open Images."""
+    def _notice_unread_marks(
+        self, rows: list[Row], columns: Columns, name: str, *, is_split: bool
+    ) -> None:
+        """A yes/no column may give the split, or say whether the label holds, as in Open Images."""
+        flags = [n for n in columns.unread_marks if split_in(columns.names[n])]
+        if flags and not (is_split or columns.split or "split" in columns.given):
+            self.contents.question(
+                f"column {columns.listed(flags)} of {name} may give the split. To use it, set "
+                f"`{columns.advice(split=flags[:1])}`, and otherwise add `split: null` to `columns`."
+            )
+            return
         if len(columns.label) != 1 or not columns.unread_marks:
             return
         problem = (
@@ -262,13 +271,15 @@ def _splits(rows: list[Row], columns: Columns, name: str, settings: LabelSetting
         return [UNSPLIT] * len(rows)
     texts = [labels.tidied(row.text(columns.split[0])) for row in rows]
     meant = {labels.tidied(key): split for key, split in settings.split_values.items()}
-    heading = plain(columns.names[columns.split[0]])
-    flagged = heading.startswith("is") and split_named(heading[2:])
+    heading = columns.names[columns.split[0]]
+    flagged = split_in(heading) or (
+        plain(heading).startswith("is") and split_named(plain(heading)[2:])
+    )
 
     def split_of(text: str, place: str) -> str:
-        if not text or text in meant:
+        if not text or text in meant or text.lower() == "unassigned":
             return meant.get(text, UNSPLIT)
-        if flagged:
+        if flagged and not split_named(text):
             unflagged = "val" if flagged == "train" else "train"
             return flagged if labels.is_yes(text, place) else unflagged
         if split := split_named(text):

@@ -34,6 +34,8 @@ def understand(
         for role, value in given.items()
     }
     (file,) = chosen.pop("file", None) or [_file_column(names, files, name)]
+    if "file" not in given and all(map(str.isdecimal, files[file])):
+        _refuse_row_numbers(names, file, body[:_SAMPLE], name)
     columns = Columns(names, file, given, **chosen)  # type: ignore[arg-type]
     # The first rows lead, since messages show them.
     places = dict.fromkeys([*range(min(len(body), 3)), *spread(len(body), 10 * _SAMPLE)])
@@ -51,6 +53,16 @@ def understand(
         guess.label(has_header=header is not None)
     columns.unread_marks = guess.unread_marks()
     return columns, body
+
+
+def _refuse_row_numbers(names: list[str], file: int, rows: list[Row], name: str) -> None:
+    """Row numbers can match files such as 7.jpg by chance, when the real names match nothing."""
+    for number, title in enumerate(names):
+        if 2 * sum(is_named_as_media(row.text(number)) for row in rows) > len(rows):
+            raise UserError(
+                f"{name}: column {title} names pictures that are not in `path`, such as {rows[0].text(number)}. Mend those "
+                f"names, or if the numbers in column {names[file]} are the files' names, set `columns: {{file: {file + 1}}}`."
+            )
 
 
 def _listed(value: Any) -> list[Any]:
