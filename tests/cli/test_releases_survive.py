@@ -243,3 +243,12 @@ def test_a_file_system_whose_listing_cache_is_a_plain_dict_works(pushed, command
         LocalFileSystem, "dircache", property(lambda self: {}, lambda *_: None), False
     )
     command("pull")
+
+
+def test_a_slip_in_a_tags_record_that_has_no_checksum_is_mended_too(pushed, remote, command):
+    right, path = contents(TAG), remote / "tags/v1.json"
+    record = json.loads(path.read_text().replace('"images.npy"', '"imagez.npy"'))
+    path.write_text(json.dumps({key: record[key] for key in record.keys() - {"checksum"}}))
+    assert "`trainmake push v1`" in command("pull", "v1", ok=False)
+    command("push", "v1")
+    assert (contents(TAG), "imagez" in path.read_text()) == (right, False)

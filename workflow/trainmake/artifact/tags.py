@@ -119,13 +119,29 @@ class Tag:
             return None
         theirs = parsed(Record, value, name)
         fingerprints = all(re.fullmatch("[0-9a-f]{24}", each) for each in theirs.lineage)
-        if not fingerprints or not set(theirs.exports) <= set(theirs.files):
+        if (
+            not fingerprints
+            or not set(theirs.exports) <= set(theirs.files)
+            or self._is_garbled(theirs)
+        ):
             raise Unsound(f"{name}.json on the remote is damaged")
         if self._is_other_than(theirs):
             raise UserError(
                 f"the tag {self.name} here is not the remote's. Rename {self.folder}, or remove it."
             )
         return theirs
+
+    def _is_garbled(self, theirs: Record) -> bool:
+        """Whether `theirs` is the local record but for a slip, which a record without a checksum may hide."""
+        with contextlib.suppress(Damaged):
+            if (ours := read_record(self.folder)) and ours != theirs and ours.made == theirs.made:
+                changed = [
+                    name for name, facts in ours.files.items() if theirs.files.get(name) != facts
+                ]
+                return len(changed) <= 1 and all(
+                    f.matches(self.folder / n) for n, f in ours.files.items()
+                )
+        return False
 
     def _is_other_than(self, theirs: Record) -> bool:
         """Whether the local tag is another release than `theirs`, and not merely a damaged copy of it."""
