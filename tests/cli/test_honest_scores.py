@@ -215,3 +215,27 @@ def test_after_any_history_no_score_uses_a_photo_or_a_group_that_was_learnt_from
             tagged[f"v{turn}"] = seen["c"]
         if chance.random() < 0.4:
             command("gc", "--yes")
+
+
+def test_a_snapshot_is_not_evaluated_on_its_runs_training_photos(work, command):
+    add_photos(range(90))
+    configure(work, c=MODEL | {"steps": 4, "chunk_steps": 2}).build("models/c/chunks/2")
+    command("snapshot", "c")
+    (path,) = work.results.glob("snapshots/*.onnx")
+    said = command("evaluate", path, "--data", "photos", "--split", "all")
+    assert f"leaving out {len(ids(work, 'train'))} that" in said
+
+
+def test_a_cache_that_outlives_its_first_index_still_leads_to_the_training_photos(
+    work, first, command
+):
+    command("tag", "v1", "--remove")
+    Path("data/notes.md").touch()
+    configure(work, c=MODEL | {"lr": 0.1}).build("images/photos/squash16")
+    shutil.rmtree("results/models")
+    for path in work.results.glob("c.onnx*"):
+        path.unlink()
+    command("gc", "--yes")
+    work.build("models/c")
+    learnt = json.loads(work.read("models/c/learnt.json"))
+    assert (len(learnt["content"]), learnt["gaps"]) == (len(first), [])

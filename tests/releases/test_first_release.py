@@ -1,32 +1,23 @@
 """The first release itself, taken out of git, against the present code."""
 
-import io
 import re
-import subprocess
-import tarfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from support.datasets import clip
-from support.work import PHOTOS, POOLED, ROOT, SPLAT, computed, photo, trained, unavailable
+from support.release import checked_out
+from support.work import PHOTOS, POOLED, SPLAT, computed, photo, trained
 from trainmake.cli import schema
 from trainmake.config.reading import read_yaml
 from trainmake.datasets.folders.demo import landscape
 from trainmake.settings import NEW
 
-COMMIT = "3064991"
-
 
 @pytest.fixture(scope="module")
 def first(tmp_path_factory):
-    archive = subprocess.run(["git", "-C", ROOT, "archive", COMMIT], capture_output=True)
-    if archive.returncode:
-        unavailable(f"this checkout's history lacks commit {COMMIT}")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
-        tar.extractall(folder := tmp_path_factory.mktemp("first"), filter="data")
-    return folder
+    return checked_out("3064991", tmp_path_factory.mktemp("first"))
 
 
 @pytest.mark.slow

@@ -5,14 +5,16 @@ what later releases are held to. The archive keeps formatters away from the hash
 """
 
 import contextlib
+import io
 import json
 import shutil
+import subprocess
 import sys
 import tarfile
 import tempfile
 from pathlib import Path
 
-from support.work import CLASSIFIER, PHOTOS, POOLED, ROOT, Work
+from support.work import CLASSIFIER, PHOTOS, POOLED, ROOT, Work, unavailable
 from trainmake.datasets.frames import demo as screens
 from trainmake.jobs import KINDS
 from trainmake.pipeline.graph import Graph
@@ -47,6 +49,16 @@ CONFIG = {
     },
     "teachers": {"probe": {"views": 2}},
 }
+
+
+def checked_out(commit, folder):
+    """A released commit's files, out of git."""
+    archive = subprocess.run(["git", "-C", ROOT, "archive", commit], capture_output=True)
+    if archive.returncode:
+        unavailable(f"this checkout's history lacks commit {commit}")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
+        tar.extractall(folder, filter="data")
+    return folder
 
 
 def fingerprinted(config):

@@ -15,7 +15,8 @@ def test_a_run_shows_its_plan_and_results_and_logs_the_rest(work):
     lines = work.snakemake().splitlines()
     assert len(lines) <= 20
     assert "8 jobs to run" in "".join(lines)
-    score, size, report = lines[-3:]
+    score, caution, size, report = lines[-4:]
+    assert caution == "warning: splat: it does not beat its baseline, the mean image, on val"
     assert score.startswith(
         f"splat: val_psnr {work.meta('models/splat')['summary']['val_psnr']:.4g} (the mean image: "
     )

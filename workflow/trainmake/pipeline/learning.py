@@ -14,9 +14,10 @@ from trainmake.artifact.store import Entry, Store
 from trainmake.errors import UserError
 from trainmake.pipeline import lineage
 from trainmake.tables.learnt import Learnt
-from trainmake.train.run import LEARNT, Run
+from trainmake.train.run import LEARNT, Run, runs
 
 _LEARNERS = ("train", "model")
+_NO_LINEAGE = Learnt.unknown("its lineage is not in this work folder")
 WEIGHT_KEYS = ("init_from", "weights")
 """The inputs that give a model weights which may have been trained on the user's own data."""
 
@@ -27,6 +28,8 @@ def makers(source: Meta, store: Store) -> list[Entry]:
 
     def wrote(entry: Entry) -> bool:
         meta, saved = entry.meta(), Run(entry).checkpoints()
+        if meta and "weights" in meta.inputs:
+            return False  # it only copied them
         if meta and meta.stage in _LEARNERS and hashes & {f.sha256 for f in meta.files.values()}:
             return True
         # A run that has gone on has dropped that checkpoint, but has learnt from the same items.
@@ -63,21 +66,21 @@ class Learning:
             meta = None
         if meta is None or meta.fingerprint != fingerprint:
             meta = self._store.entry(str(fingerprint)).meta()
-        if meta is None or not self._find(meta.inputs["model"]):
-            return Learnt.unknown("its lineage is not in this work folder")
-        return self.of_inputs(meta.inputs)
+        return self.of_exported(meta) if meta else _NO_LINEAGE
 
-    def of_inputs(self, inputs: Mapping[str, InputFacts]) -> Learnt:
-        """Return what the models behind a stage's inputs have learnt from."""
-        return self._inherited(inputs, doubting=False)
+    def of_exported(self, export: Meta) -> Learnt:
+        """Return what the model behind an export, or the run behind a snapshot, has learnt from."""
+        if run_id := export.settings.get("run"):
+            found = (run.entry for run in runs(self._store) if run.id == run_id)
+            return next(map(self._of_entry, found), _NO_LINEAGE)
+        model = self._find(export.inputs["model"])
+        return self._of_result(model) if model else _NO_LINEAGE
 
     def _find(self, read: InputFacts) -> Result | None:
-        """Return an input from the store, or else as it is published."""
+        """Return an input as it is published, since that record names the newest inputs, or else as stored."""
         entry, published = self._store.entry(read.fingerprint), Path(read.path)
-        for folder, meta in (
-            (entry.folder, entry.meta()),
-            (published.parent, Meta.read(published)),
-        ):
+        places = (published.parent, Meta.read(published)), (entry.folder, entry.meta())
+        for folder, meta in places:
             if meta and meta.fingerprint == read.fingerprint:
                 return Result(folder, meta, self._store)
         return None
@@ -110,7 +113,7 @@ class Learning:
         if meta.fingerprint not in self._known:
             self._known[meta.fingerprint] = Learnt()  # in case weights lead back to their user
             if meta.stage not in _LEARNERS:
-                found = self.of_inputs(meta.inputs)
+                found = self._inherited(meta.inputs, doubting=False)
             elif LEARNT in meta.files and result.is_intact(LEARNT):
                 found = Learnt.from_json(result.json(LEARNT))
             else:

@@ -105,8 +105,8 @@ class Export(Stage):
         from trainmake.compute.seeding import seed_all
         from trainmake.export.gate import Gate
 
-        learning, inputs = Learning(worker.store), worker.wanted(self).inputs
-        leak = self.spec.leak(worker, lambda: learning.of_inputs(inputs))
+        learning = Learning(worker.store)
+        leak = self.spec.leak(worker, lambda: learning.of_exported(worker.wanted(self)))
         recipe = self.spec.open(worker, self, CPU, leak)
         seed_all(0)  # a user's recipe may draw its example inputs
         with torch.no_grad():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -95,12 +95,14 @@ class ModelSpec:
             worker.threads,
         )
 
+    def _ancestors(self) -> Iterator[Stage]:
+        return (each for stage in self.inputs.values() for each in stage.lineage())
+
     def inherits_weights(self) -> bool:
         """Whether the model, or one that it learns from, starts from weights that may have seen its data."""
-        ancestors = (each for stage in self.inputs.values() for each in stage.lineage())
         starts = (
             each.inputs.keys() & WEIGHT_KEYS
-            for each in ancestors
+            for each in self._ancestors()
             if each.kind in ("train", "model")
         )
         is_warm = getattr(self.settings, "init_from", None) or self.settings.given
@@ -109,7 +111,12 @@ class ModelSpec:
     def leak(self, worker: Worker, learnt: Callable[[], Learnt]) -> Leak:
         """Return the held-out items that must be left out of the model's scores."""
         index = worker.result(self.index) if self.index else None
-        if not index or not (self.inherits_weights() or index.meta.summary["n_duplicates"]):
+        # A backbone's own `weights` may be those of a model that was trained here.
+        has_weights = any("weights" in each.inputs for each in self._ancestors())
+        may_leak = index and (
+            self.inherits_weights() or has_weights or index.meta.summary["n_duplicates"]
+        )
+        if not index or not may_leak:
             return Leak()
         return Leak.of(list(index.lines("items.jsonl")), learnt())
 
