@@ -143,12 +143,25 @@ def test_a_folder_whose_name_says_that_it_is_no_class_is_none(work, folder):
             ["1,0,0,1"] * 5 + ["0,1,1,0"] * 5 + ["0,1,0,?"],
             "column d of labels.csv looks like one more",
         ),
+        ("a,b,c", ["1,0,0"] * 5 + ["0,1,1"] * 5 + ["0,1,n/a"], "also holds n/a"),
         ("a,b,c,split", ["1,0,0,0", "0,1,0,0", "0,0,1,1"], "a class or the split"),
         ("", ["0,5,x", "0,6,y", "2,6,x"], "`columns: {label: 4}`, 0.png is x"),
     ],
 )
 def test_a_table_with_another_plausible_reading_is_questioned(work, header, rows, words):
     assert words in table(work, header, rows).doubt
+
+
+def test_a_line_of_totals_does_not_hide_the_columns_of_marks(work):
+    table(work, "a,b,c", ["1,0,0", "0,1,0", "0,0,1"])
+    with Path("data/labels.csv").open("a") as file:
+        file.write("\nTotal,8,8,8")
+    found = Indexed(work, manifest="labels.csv")
+    assert (found.classes, found.doubt, "Total (" in found.warnings) == (
+        ["a", "b", "c"],
+        None,
+        True,
+    )
 
 
 def test_each_reading_that_is_offered_can_be_chosen(work):

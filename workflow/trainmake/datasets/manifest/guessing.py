@@ -45,6 +45,9 @@ class Guess:
         words = [tidied(cell).lower() for cell in self._cells[number] if cell]
         return sum(word in YES | NO for word in words) / max(len(words), 1)
 
+    def _nearly_marks(self, numbers: Sequence[int]) -> list[int]:
+        return [n for n in numbers if 0.8 <= self._marked_share(n) < 1]
+
     def _is_text(self, number: int) -> bool:
         return not all(re.fullmatch(r"[-+\d.,eE]*", cell) for cell in self._cells[number])
 
@@ -118,6 +121,13 @@ class Guess:
             )
         elif has_header and set(repeating) <= set(marks := self.marks(at_least=2)) and marks:
             columns.label = marks
+        elif (
+            has_header
+            and (marks := self.marks(at_least=2))
+            and self._nearly_marks(repeating) == [n for n in repeating if n not in marks]
+        ):
+            columns.label = marks
+            self._check_marks()
         elif repeating:
             self._choose_among(repeating, has_header=has_header)
 
@@ -150,7 +160,7 @@ class Guess:
         """Ask, unless the yes/no columns are the only plausible classes, and all of them."""
         columns, marks, rows = self._columns, self._columns.label, len(self._cells[0])
         unused = columns.unused()
-        if stray := [n for n in unused if self._marked_share(n) >= 0.8 and self._kinds(n) > 1]:
+        if stray := self._nearly_marks(unused):
             odd = {c for n in stray for c in self._cells[n] if tidied(c).lower() not in YES | NO}
             columns.doubt = (
                 f"column {columns.listed(stray)} of {self._name} looks like one more class, but also holds "

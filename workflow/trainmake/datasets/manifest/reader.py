@@ -121,6 +121,8 @@ class _Reader:
     def _labels(self, rows: list[Row], columns: Columns, name: str) -> Sequence[Cell | None]:
         if len(columns.label) > 1:
             self._check_marked(rows, columns, name)
+            # A line of totals is listed later, as a file that is missing.
+            rows = [r if self._is_file(r.text(columns.file)) else Row(r.line, []) for r in rows]
             return labels.ticked(rows, columns, name)
         if not columns.label:
             in_folders = not columns.doubt and "label" not in self._settings.columns

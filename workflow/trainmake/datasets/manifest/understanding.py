@@ -39,7 +39,13 @@ def understand(
     columns = Columns(names, file, given, **chosen)  # type: ignore[arg-type]
     # The first rows lead, since messages show them.
     places = dict.fromkeys([*range(min(len(body), 3)), *spread(len(body), 10 * _SAMPLE)])
-    guess = Guess(columns, [[body[p].text(n) for p in places] for n in range(len(names))], name)
+    # A line of totals or of units would hide what the columns hold.
+    sample = [
+        row
+        for p in places
+        if is_named_as_media(text := (row := body[p]).text(file)) or is_file(text)
+    ]
+    guess = Guess(columns, [[row.text(n) for row in sample] for n in range(len(names))], name)
     if settings.split_values and "split" not in given:
         columns.split = guess.split(is_numbered=True)
     # Look for per-class columns first: a class called `case` or `set` would pass for a group or split.
