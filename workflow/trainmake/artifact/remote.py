@@ -82,8 +82,7 @@ class Remote:
         def send(system: Any, path: str) -> None:
             with _shown(f"sending {title}", file.stat().st_size) as callback:
                 upload = _into_bucket if Place.is_bucket(system) else _into_folder
-                with contextlib.suppress(*[FileExistsError] * (not replace)):
-                    upload(system, file, path, callback, replace=replace)
+                upload(system, file, path, callback, replace=replace)
 
         self._place.do(name, send, writes=True)
 
@@ -127,7 +126,11 @@ class Remote:
 
 def _into_bucket(system: Any, file: Path, path: str, callback: Any, *, replace: bool) -> None:
     if not replace:
-        system.pipe_file(path, file.read_bytes(), mode="create")
+        try:
+            system.pipe_file(path, file.read_bytes(), mode="create")
+        except OSError:  # s3fs reports S3's refusal as an invalid argument
+            if not system.exists(path):
+                raise
         return
     part = max(_S3_PART_BYTES, file.stat().st_size // _MOST_PARTS)
     options = {"chunksize": part, "max_concurrency": 4} if "s3" in Place.protocols(system) else {}
