@@ -120,8 +120,9 @@ class Index(FileStage):
         """Whether the settings allow a test split, and it is certain to be empty."""
         if not self.dataset.has_test():
             return False
-        if (known := self.known(self._results.store)) and "n_test" in known.summary:
-            return not known.summary["n_test"]
+        # The answer may turn from no to yes while a run builds the index, but never from yes to no.
+        if (known := self.known(self._results.store)) and known.summary.get("n_test") == 0:
+            return True
         found = self._watch.listing().files if self._watch and not self._watch.problem else ()
         return not self.dataset.may_name_a_test_split(name for name, *_ in found)
 

@@ -48,6 +48,8 @@ class ImageFolder(LabelSettings, Fractions, PictureDataset):
         return bool(named or self.test_folder or self.test_fraction or self.manifest)
 
     def may_name_a_test_split(self, names: Iterable[str]) -> bool:
+        if isinstance(self.manifest, dict):
+            return bool(self.test_fraction) or "test" in self.manifest
         if self.test_fraction or self.manifest or "test" in (self.splits or {}):
             return True
         folders = {part for path in set(map(dirname, names)) for part in path.split("/")}
