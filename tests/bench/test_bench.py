@@ -10,7 +10,7 @@ import torch
 import transformers
 
 from support.work import errors
-from trainmake.bench import timing
+from trainmake.bench import splat, timing
 from trainmake.bench.dense import DenseAutoencoder, DenseViewer
 from trainmake.bench.distance import kernel_distance
 from trainmake.recipes.splat.network import Autoencoder, Viewer
@@ -54,9 +54,12 @@ def test_flops_are_counted_after_another_benchmark_has_loaded_a_backbone(tmp_pat
 
 
 @pytest.mark.long
-def test_a_benchmark_writes_its_table_and_json_with_the_hardware(work):
-    work.cold().env["CXX"] = "no-such-compiler"  # compiling would take most of the test's time
-    work.trainmake("bench", "splat", "--rounds", 1, "--precision", "fp32")
+def test_a_benchmark_writes_its_table_and_json_with_the_hardware(work, command, monkeypatch):
+    tiny = splat.SMALL_SPLAT | {"image_size": 16, "packets": 9, "batch": 4}
+    monkeypatch.setattr(splat, "example", lambda *names: tiny)
+    monkeypatch.setattr(splat, "SMALL_SPLAT", tiny)
+    monkeypatch.setattr(splat, "_DENSE_BATCH", 4)
+    command("bench", "splat", "--rounds", 1, "--precision", "fp32")
     found = json.loads(work.read("bench/splat.json"))
     assert found["machine"]["precision"] == "fp32"
     assert found["machine"]["cpu"]

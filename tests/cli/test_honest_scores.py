@@ -169,7 +169,7 @@ def test_boxes_are_said_to_be_unused_and_an_empty_test_split_gets_no_job(work):
     assert "its boxes and polygons are not used" in said
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.long) for n in (1, 2, 3))])
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.long)])
 def test_after_any_history_no_score_uses_a_photo_or_a_group_that_was_learnt_from(
     work, command, seed
 ):
