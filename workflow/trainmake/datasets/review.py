@@ -10,6 +10,7 @@ from trainmake.datasets.manifest.settings import LabelSettings
 from trainmake.datasets.names import PART_WORDS
 from trainmake.datasets.splitting import original_of, split_named
 from trainmake.errors import examples
+from trainmake.tables.changes import content_of
 from trainmake.tables.index import Contents, Item, file_of, labels_of
 
 _JOINS = " +&,/_"
@@ -44,7 +45,7 @@ def of_classes(contents: Contents, settings: LabelSettings) -> None:
 
 
 def _content(item: Item) -> object:
-    return item["sha256"] and (item["sha256"], item.get("row"))
+    return item["sha256"] and content_of(item)
 
 
 def _notice_combinations(contents: Contents, names: list[str], settings: LabelSettings) -> None:
