@@ -29,6 +29,7 @@ dependencies:
       - scikit-learn
       - scipy
       - tensorboard
+      - tenacity
       - timm==1.0.32
       - torch==2.14.1
       - torchao==0.18.0
