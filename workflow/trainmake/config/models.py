@@ -112,6 +112,10 @@ class ModelSettings(Settings):
                 )
         return {key: Need(key, features if key == "features" else teacher) for key in theirs}
 
+    def scoring_needs(self, config: "Config") -> dict[str, Need]:
+        """Return the extra inputs needed only to score the finished model. Training does not get them."""
+        return {}
+
     def image_needs(self, config: "Config") -> dict[str, Need]:
         """Return the extra inputs needed to run on a new picture, if the network does not take pictures."""
         return {}

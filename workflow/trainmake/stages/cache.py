@@ -69,7 +69,9 @@ class SplitCache(CacheStage):
     def needed(
         cls, graph: Graph, key: str, place: str, *arguments: Hashable
     ) -> Mapping[str, Stage]:
-        """Give a recipe the cache of every split, as `<key>_train` and so on."""
+        """Give a recipe the split that its need names, or else every split, as `<key>_train` and so on."""
+        if len(arguments) > 1:
+            return super().needed(graph, key, place, *arguments)
         return {f"{key}_{each.settings['split']}": each for each in cls.splits(graph, *arguments)}
 
     @classmethod

@@ -39,7 +39,8 @@ def finish(stage: Model, worker: Worker, entry: Entry) -> Summary:
     if runs:
         threads.keep_freed_memory()
     wanted = worker.wanted(stage)
-    learnt = Learning(worker.store).of_learner(wanted.inputs, wanted.after)
+    sources = {key: wanted.inputs[key] for key in stage.spec.inputs}
+    learnt = Learning(worker.store).of_learner(sources, wanted.after)
     files.write_json(entry.folder / LEARNT, learnt.to_json())
     leak = stage.spec.leak(worker, lambda: learnt)
     recipe = stage.spec.open(worker, stage, worker.hardware(stage) if stage.uses_gpu else CPU, leak)

@@ -40,7 +40,8 @@ class Model(Stage):
         phases = self.spec.settings.resolved_phases()
         self.phases = [graph.job(Training, name, number) for number in range(len(phases))]
         self.after = self.phases[-1] if phases else None
-        self.inputs = dict(self.spec.inputs)
+        scoring = graph.needs(self.spec.settings.scoring_needs(graph.config), f"models.{name}")
+        self.inputs = {**self.spec.inputs, **scoring}
         self.settings = self.spec.fingerprinted(finished=True)
         if phases:
             self.settings["phases"] = [phase.fingerprinted() for phase in phases]
@@ -78,9 +79,8 @@ class Model(Stage):
 
     def running_inputs(self) -> dict[str, Stage]:
         """Return the inputs of a stage that runs this model on its data."""
-        return {key: stage for key, stage in self.inputs.items() if key != "weights"} | {
-            "model": self
-        }
+        own = {key: stage for key, stage in self.spec.inputs.items() if key != "weights"}
+        return own | {"model": self}
 
     def picture_inputs(self, graph: Graph) -> dict[str, Stage]:
         """Return the inputs of a stage that runs this model on new pictures, which are in no cache."""
@@ -112,7 +112,8 @@ class Model(Stage):
         if (meta := self.published()) is None or "metric" not in meta.summary:
             return []
         cautions = (f"warning: {self.spec.name}: {c}" for c in verdict.cautions(meta.summary))
-        return [self.headline(meta.summary), *cautions]
+        distances = (f"{self.spec.name}: {line}" for line in verdict.distances(meta.summary))
+        return [self.headline(meta.summary), *distances, *cautions]
 
 
 class Chunk(Part):

@@ -25,6 +25,13 @@ def scores(summary: Summary) -> str:
     return ", ".join(map(beside_baselines, _metrics(summary))) + demo
 
 
+def distances(summary: Summary) -> Iterator[str]:
+    """Yield a line on how far a generator's pictures are from the held-out photos, if that was measured."""
+    if found := summary.get("distance"):
+        listed = ", ".join(f"{kind} {found[kind]:.3g}" for kind in found if kind != "photos")
+        yield f"distance from the held-out photos: {listed} (real photos: {found['photos']:.3g})"
+
+
 def cautions(summary: Summary) -> Iterator[str]:
     """Yield what a person must know before trusting the scores."""
     if "metric" not in summary:
