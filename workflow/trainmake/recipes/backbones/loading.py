@@ -34,6 +34,11 @@ def of_features(
         return from_folder(path, settings["resolution"], remote_code=remote_code)
 
 
+def trusts_code(features: Mapping[str, Any], source: Mapping[str, Any]) -> bool:
+    """Return whether the recorded settings of a feature cache or of its backbone let the backbone run code."""
+    return bool(source.get("remote_code") or features.get("trust_remote_code"))
+
+
 def resizing(settings: Mapping[str, Any]) -> imagefile.Preprocessing:
     """Return the preprocessing that a feature cache with these `settings` applies to its photos."""
     kept = {key: settings[key] for key in ("background", "max_pixels")}

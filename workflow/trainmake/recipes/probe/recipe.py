@@ -134,11 +134,9 @@ class Probe(PhotoRecipe[ProbeSettings, Phase, nn.Module, Classification]):
     def on_images(self, network: nn.Module) -> nn.Module:
         inputs = self.context.inputs
         settings = inputs["features_train"].meta.settings
-        remote_code = inputs["backbone"].meta.settings.get("remote_code") or settings.get(
-            "trust_remote_code"
-        )
+        remote_code = loading.trusts_code(settings, inputs["backbone"].meta.settings)
         backbone = loading.of_features(
-            settings, inputs, self.context.opened, remote_code=bool(remote_code)
+            settings, inputs, self.context.opened, remote_code=remote_code
         )
         whole = _OnImages(backbone, settings.get("pool", "max"), network)
         return whole.to(self.hardware.device).eval()
