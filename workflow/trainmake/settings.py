@@ -1,10 +1,20 @@
 """The base class and the field types that all settings share."""
 
+import contextlib
 import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    field_validator,
+)
 
 NEW = object()
 """Marks a setting that edition 1 did not have, as in `views: Annotated[int, NEW] = 1`.
@@ -79,6 +89,18 @@ def _code(text: str) -> str:
 
 def is_code(reference: str) -> bool:
     return re.fullmatch(r"[^\0]+\.py:[A-Za-z_]\w*", reference) is not None
+
+
+def or_auto(wanted: str) -> WrapValidator:
+    """Return a validator that gives one error for a setting that is `auto` or else `wanted`."""
+
+    def parse(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        if not isinstance(value, bool):
+            with contextlib.suppress(ValidationError):
+                return handler(None if value in ("null", "None") else value)
+        raise ValueError(f"needs auto, or {wanted}")
+
+    return WrapValidator(parse)
 
 
 Fit = Literal["crop", "squash"]

@@ -6,6 +6,7 @@ from torch import Tensor
 from trainmake.recipes.splat.network import Autoencoder, Viewer
 from trainmake.recipes.splat.render import Packets, render_dense
 from trainmake.recipes.splat.settings import ConstantQ
+from trainmake.recipes.splat.subsampling import Window
 
 
 class DenseAutoencoder(Autoencoder):
@@ -15,7 +16,10 @@ class DenseAutoencoder(Autoencoder):
         super().__init__(size, packets, constant_q)
         self.group = group
 
-    def forward(self, image: Tensor) -> tuple[Tensor, Packets, Tensor, Tensor]:
+    def forward(
+        self, image: Tensor, window: Window | None = None
+    ) -> tuple[Tensor, Packets, Tensor, Tensor]:
+        assert window is None
         features = self.enc.conv(image.contiguous()).flatten(1)
         mu, logvar = self.enc.fc_mu(features), self.enc.fc_lv(features)
         z = mu + torch.randn_like(mu) * torch.exp(0.5 * logvar) if self.training else mu

@@ -54,5 +54,14 @@ class Components:
         """Project (B,3,S,S) images in [0,1] onto the axes, giving (B,K)."""
         return (images - self.mean).flatten(1) @ self.axes.flatten(1).T
 
+    def error(self, images: Tensor) -> Tensor:
+        """Return the mean squared error of the images' reconstructions, without drawing them."""
+        centred = (images - self.mean).flatten(1)
+        explained = (centred @ self.axes.flatten(1).T).square().sum()
+        return (centred.square().sum() - explained) / centred.numel()
+
+    def to(self, device: torch.device) -> "Components":
+        return Components(self.mean.to(device), self.axes.to(device), self.deviations.to(device))
+
     def reconstruct(self, images: Tensor) -> Tensor:
         return (self.codes(images) @ self.axes.flatten(1)).reshape(images.shape) + self.mean

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from trainmake.artifact import files
 from trainmake.errors import UserError
-from trainmake.recipes.splat.network import CONSTANT_Q, Autoencoder, to_buffer
+from trainmake.recipes.splat.network import CONSTANT_Q, Autoencoder, Encoder, to_buffer
 from trainmake.recipes.splat.settings import ConstantQ
 from trainmake.train import weights
 from trainmake.train.weights import State
@@ -30,8 +30,25 @@ def read(path: Path) -> State:
     return state | {CONSTANT_Q: to_buffer(constant_q.at(state["ren.GX"].shape[-1]))}
 
 
+def _widened(state: State, size: int) -> State:
+    """Return the encoder's tensors at the full width, which other programs expect. Its codes do not change.
+
+    An added channel repeats an existing one and has zero weights in the next layer, so it can still learn.
+    """
+    with torch.random.fork_rng(devices=[]):
+        full = Encoder(size).state_dict(prefix="enc.")
+    for name, tensor in full.items():
+        narrow = state[name]
+        if narrow.ndim:
+            narrow = narrow[torch.arange(len(tensor)) % len(narrow)]
+        inputs = tensor.zero_()[:, : narrow.shape[1]] if narrow.ndim > 1 else tensor
+        inputs.copy_(narrow)
+    return full
+
+
 def write(path: Path, model: Autoencoder) -> None:
     state = weights.cpu_copy(model.state_dict())
+    state |= _widened(state, model.size)
     state.pop(CONSTANT_Q, None)  # other programs load `sd` strictly
     content = {"sd": state, "image_size": model.size, "num_packets": model.dec.packets}
     if model.constant_q:

@@ -5,8 +5,9 @@ from torch import Tensor, nn
 
 from trainmake.recipes.splat.blocked import render_blocked
 from trainmake.recipes.splat.render import Packets, anchor_logits, render, unpack
-from trainmake.recipes.splat.settings import ConstantQ
+from trainmake.recipes.splat.settings import FULL_WIDTH, ConstantQ
 from trainmake.recipes.splat.shapes import ConstantQShapes, FreeShapes
+from trainmake.recipes.splat.subsampling import Window
 
 LATENT = 128
 CONSTANT_Q = "ren.constant_q"
@@ -34,14 +35,14 @@ class Halving(nn.Conv2d):
 
 
 class Encoder(nn.Module):
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, width: int = FULL_WIDTH) -> None:
         super().__init__()
         self.conv = nn.Sequential()
-        channels, width = 3, 32
+        channels, widest = 3, 16 * width
         while size > 4:
             self.conv.extend([Halving(channels, width), nn.BatchNorm2d(width)])
             self.conv.append(nn.LeakyReLU(0.2, inplace=True))
-            channels, width, size = width, min(2 * width, 512), size // 2
+            channels, width, size = width, min(2 * width, widest), size // 2
         self.fc_mu = nn.Linear(channels * size * size, LATENT)
         self.fc_lv = nn.Linear(channels * size * size, LATENT)
 
@@ -94,28 +95,44 @@ class Renderer(nn.Module):
     def packets(self, raw: Tensor) -> Packets:
         return unpack(raw, self.anchor_logit, self.shapes)
 
-    def forward(self, raw: Tensor) -> tuple[Tensor, Packets]:
-        """Return the (B,3,S,S) pictures and the packets of (B,N,11) raw parameters, always in fp32."""
+    def forward(self, raw: Tensor, window: Window | None = None) -> tuple[Tensor, Packets]:
+        """Return the (B,3,S,S) pictures and the packets of (B,N,11) raw parameters, always in fp32.
+
+        With a `window`, the pictures have only its pixels.
+        """
         with torch.autocast(raw.device.type, enabled=False):
             packets = self.packets(raw.float())
             by_hand = raw.device.type == "cpu" and not torch.compiler.is_compiling()
-            return (render_blocked if by_hand else render)(packets, self.line), packets
+            draw = render_blocked if by_hand else render
+            if window is None:
+                return draw(packets, self.line), packets
+            # The renderers take the same coordinates for both axes, so the packets move instead.
+            shifted = packets._replace(x=packets.x - window.left, y=packets.y - window.top)
+            return draw(shifted, window.line), packets
 
 
 class Autoencoder(nn.Module):
-    def __init__(self, size: int, packets: int, constant_q: ConstantQ | None = None) -> None:
+    def __init__(
+        self, size: int, packets: int, constant_q: ConstantQ | None = None, width: int = FULL_WIDTH
+    ) -> None:
         super().__init__()
         self.size = size
         self.constant_q = constant_q and constant_q.at(size)
-        self.enc = Encoder(size)
+        self.enc = Encoder(size, width)
         self.dec = Decoder(packets)
         self.ren = Renderer(size, packets, self.constant_q)
 
-    def forward(self, image: Tensor) -> tuple[Tensor, Packets, Tensor, Tensor]:
+    def forward(
+        self, image: Tensor, window: Window | None = None
+    ) -> tuple[Tensor, Packets, Tensor, Tensor]:
         """Return the picture, its packets, and the code's mean and log variance. Only training adds noise."""
         mu, logvar = self.enc(image)
         z = mu + torch.randn_like(mu) * torch.exp(0.5 * logvar) if self.training else mu
-        return (*self.ren(self.dec(z)), mu, logvar)
+        return (*self.ren(self.dec(z), window), mu, logvar)
+
+    def draw(self, codes: Tensor) -> Tensor:
+        """Decode any number of (N,128) codes to (N,3,S,S) pictures."""
+        return torch.cat([self.ren(self.dec(part))[0] for part in codes.split(64)])
 
 
 class Viewer(nn.Module):

@@ -5,33 +5,54 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from trainmake.recipes.splat.network import LATENT, Autoencoder
+from trainmake.recipes.splat.network import LATENT, Autoencoder, Encoder
 
 _WIDEST = 1.15
 """The scale of the strongest axes, above 1 to make up for the variety lost by narrowing the others."""
 _NARROWEST = 0.15
 """The least scale of an axis. Photos' codes grow by its inverse, and must stay in viewers' norm limit."""
+_FULL_WIDENING, _FULL_POWER = 0.35, 2.5
+"""At full narrowing, an axis's scale is 1.35 times its share of signal to this power."""
+_UNDONE = 0.8
+"""The share of the shrinkage that stretching undoes, in logarithms. Undoing all of it overshoots."""
+_LEAST_SIGNAL = 0.25
+"""An axis whose variance is nearly all noise is stretched only as if this share of it were signal."""
 
 
 @torch.no_grad()
-def fit_prior(model: Autoencoder, images: Iterable[Tensor], axes: int | None = None) -> None:
-    """Fold z → m + C^½·z into the decoder and its inverse into `fc_mu`. Reconstructions are unchanged.
+def fit_prior(
+    model: Autoencoder,
+    images: Iterable[Tensor],
+    axes: int | None = None,
+    *,
+    narrowing: float = 0.0,
+    stretch: bool = False,
+) -> None:
+    """Fold z → m + C^½·z into the decoder and its inverse into `fc_mu`, which keeps the reconstructions.
 
-    In a photo the weak axes of the code add up to edges, but drawn independently they only mottle a
-    sample. With `axes`, the prior is narrowed along all but about that many of the strongest axes.
+    In a photo the weak axes of the code add up to edges, but drawn independently they can mottle a
+    sample. With `axes`, the prior is narrowed along all but about that many of the widest axes. With
+    `narrowing`, from 0 to 1, it is narrowed along the axes whose variance is largely latent noise.
+
+    A model that was trained with that noise shrinks each axis by its share of signal, and so draws faint
+    reconstructions and midpoints. With `stretch`, photos' codes are enlarged to undo most of that.
     """
-    count, total, products = 0, torch.zeros(LATENT).double(), torch.zeros(LATENT, LATENT).double()
-    for image in images:
-        mu, logvar = (values.cpu().double() for values in model.enc(image))
-        count, total = count + len(mu), total + mu.sum(0)
-        products += mu.T @ mu + torch.diag(logvar.exp().sum(0))
-    mean = total / count
-    values, vectors = torch.linalg.eigh(products / count - torch.outer(mean, mean))
+    mean, covariance, noise = moments(model.enc, images)
+    values, vectors = torch.linalg.eigh(covariance)
     scales = values.clamp_min(1e-8).sqrt()
+    whitening = vectors / scales @ vectors.T
     if axes:
         rank = torch.arange(LATENT).flip(0)
         scales *= (_WIDEST / (1 + (rank / axes) ** 4)).clamp_min(_NARROWEST)
     root, inverse = vectors * scales @ vectors.T, vectors / scales @ vectors.T
+    if narrowing or stretch:
+        shares, turn = torch.linalg.eigh(whitening * noise @ whitening)
+        signal = (1 - shares).clamp(0, 1)
+        widths = (1 + _FULL_WIDENING * narrowing) * signal ** (_FULL_POWER * narrowing)
+        gains = signal.clamp_min(_LEAST_SIGNAL) ** -(_UNDONE if stretch else 0)
+        widths = widths.clamp_min(_NARROWEST * (gains * signal.sqrt()).clamp_min(1))
+        larger = torch.linalg.solve(whitening, turn * gains @ turn.T @ whitening)
+        root, inverse = root @ (turn * widths @ turn.T), turn / widths @ turn.T @ inverse @ larger
     first, head = model.dec.net[0], model.enc.fc_mu
     assert isinstance(first, nn.Linear)
     weight, bias = first.weight.cpu().double(), first.bias.cpu().double()
@@ -39,3 +60,16 @@ def fit_prior(model: Autoencoder, images: Iterable[Tensor], axes: int | None = N
     first.bias.copy_((bias + weight @ mean).float())
     head.weight.copy_((inverse @ head.weight.cpu().double()).float())
     head.bias.copy_((inverse @ (head.bias.cpu().double() - mean)).float())
+
+
+def moments(encoder: Encoder, images: Iterable[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the mean and covariance of the noisy codes, and the noise's mean variance in each dimension."""
+    count, total, products = 0, torch.zeros(LATENT).double(), torch.zeros(LATENT, LATENT).double()
+    noise = torch.zeros(LATENT).double()
+    for image in images:
+        mu, logvar = (values.cpu().double() for values in encoder(image))
+        variances = logvar.exp().sum(0)
+        count, total, noise = count + len(mu), total + mu.sum(0), noise + variances
+        products += mu.T @ mu + torch.diag(variances)
+    mean = total / count
+    return mean, products / count - torch.outer(mean, mean), noise / count

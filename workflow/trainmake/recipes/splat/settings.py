@@ -14,8 +14,13 @@ from pydantic import (
 from trainmake.config.models import Need, Phase, TrainedSettings, source
 from trainmake.config.schema import Config
 from trainmake.datasets.base import PictureDataset
-from trainmake.settings import NEW, Settings, UserPath
+from trainmake.settings import NEW, Settings, UserPath, or_auto
 
+FULL_WIDTH = 32
+"""The channels of the encoder's first convolution in `model2.pt`."""
+_Auto = Literal["auto"]
+_Shift = Annotated[float, Field(ge=0, le=0.5)]
+_Axes = Annotated[int, Field(ge=1, le=128)]
 _Scales = Annotated[list[NonNegativeFloat], Field(min_length=1)]
 
 
@@ -63,8 +68,10 @@ class SplatPhase(Phase):
     """Photos in a step."""
     lr: PositiveFloat = 5e-4
     """The learning rate at the start of the cosine."""
-    beta: float = Field(1e-5, ge=0)
-    """The weight of the KL term. Near 1 the model collapses to one picture."""
+    beta: Annotated[NonNegativeFloat | _Auto, or_auto("a number that is 0 or more")] = 1e-5
+    """The weight of the KL term. Near 1 the model collapses to one picture. `auto` [follows the data](splat.md#latent-noise)."""
+    pca_margin: Annotated[float, NEW] = Field(-0.7, ge=-20, le=20)
+    """`beta: auto` rises once the training PSNR passes PCA's by this many dB. A higher margin favours reconstructions over samples."""
     beta_warmup: float = Field(0.1, ge=0, le=1)
     """The share of the steps over which `beta` rises from zero."""
     free_bits: float = Field(0.0, ge=0)
@@ -77,16 +84,20 @@ class SplatPhase(Phase):
     """Mirror half of the photos."""
     brightness_jitter: float = Field(0.0, ge=0, le=1)
     """Scale each photo's brightness by up to this share."""
-    shift: Annotated[float, NEW] = Field(0.0, ge=0, le=0.5)
-    """Move each photo by up to this share of its side, across and down."""
+    shift: Annotated[_Shift | _Auto, or_auto("a number from 0 to 0.5"), NEW] = 0.0
+    """Move each photo by up to this share of its side, across and down. `auto` moves only [photos that are not aligned](splat.md#aligned-photos-and-scenes)."""
     rotations: Annotated[bool, NEW] = False
     """Give each photo a random number of quarter turns. It suits flowers, and spoils faces."""
     detail_weight: Annotated[float, NEW] = Field(0.0, ge=0)
     """Weight each pixel's squared error by 1 + this × its gradient magnitude over the photo's largest."""
     filter_lr_scale: Annotated[NonNegativeFloat | _Scales, NEW] = 1.0
     """The encoder's convolutions learn at this multiple of the rate. A list gives each layer its own, the last of which repeats."""
+    head_lr_scale: Annotated[float, NEW] = Field(1.0, ge=0)
+    """The encoder's two linear layers learn at this multiple of the rate."""
     frozen_norm: Annotated[bool, NEW] = False
     """Keep BatchNorm's statistics as they are at the start of the phase."""
+    pixel_stride: Annotated[int, NEW] = Field(1, ge=1, le=4)
+    """A step draws only one row and one column in this many. Later steps take the others in turn."""
 
 
 class SplatSettings(SplatPhase, TrainedSettings):
@@ -95,10 +106,10 @@ class SplatSettings(SplatPhase, TrainedSettings):
     phase_type = SplatPhase
     extra_files = ("model2.pt",)
     data_type = PictureDataset
-    finishing_keys = ("fit_prior", "prior_axes")
+    finishing_keys = ("fit_prior", "prior_axes", "stretch_codes")
     export_options = ("render_size",)
     parts = ("encoder",)
-    figures = ("diversity",)
+    figures = ("diversity", "copied_share")
     explorer = "trainmake.recipes.splat.explorer:explorer"
 
     data: str | None = None
@@ -109,14 +120,22 @@ class SplatSettings(SplatPhase, TrainedSettings):
     """The side of the picture."""
     packets: int = Field(128, ge=1, le=16384)
     """Wave packets in a picture."""
-    init: Annotated[Literal["pca", "random"], NEW] = "random"
-    """`pca` starts the network as the photos' [principal components](splat.md#the-start), and `random` from noise."""
+    encoder_width: Annotated[int, NEW] = Field(FULL_WIDTH, ge=8, le=FULL_WIDTH, multiple_of=8)
+    """Channels of the encoder's first convolution; the later ones are in proportion. `model2.pt` is always widened to 32."""
+    init: Annotated[Literal["ppca", "pca", "random"], NEW] = "random"
+    """`pca` starts the network as the photos' [principal components](splat.md#the-start), `ppca` as those with latent noise, and `random` from noise."""
     constant_q: Annotated[ConstantQ | None, NEW] = None
     """`true`, or a mapping of the keys below, for [constant-Q packets](splat.md#constant-q-packets)."""
     fit_prior: bool = True
     """When training ends, move the latent space so that N(0,I) draws from the data's range."""
-    prior_axes: Annotated[int | None, NEW] = Field(None, ge=1, le=128)
-    """About how many of the code's strongest axes samples vary along. Fewer give smoother samples, and `null` takes all."""
+    prior_axes: Annotated[
+        _Axes | _Auto | None, or_auto("null, or a whole number from 1 to 128"), NEW
+    ] = None
+    """About how many of the code's strongest axes samples vary along. Fewer give smoother samples, `null` takes all, and `auto` [follows the data](splat.md#aligned-photos-and-scenes)."""
+    stretch_codes: Annotated[bool, NEW] = False
+    """When the prior is fitted, also stretch photos' codes, which restores the contrast that latent noise takes."""
+    distance_features: Annotated[str | None, NEW] = None
+    """`features` on the same dataset, in which the summary measures [how far the samples are from photos](splat.md#judging-the-samples). Adding it retrains nothing."""
 
     @field_validator("constant_q", mode="before", json_schema_input_type=bool | ConstantQ | None)
     @classmethod
@@ -138,14 +157,20 @@ class SplatSettings(SplatPhase, TrainedSettings):
     def ignored(self, config: Config) -> dict[str, str]:
         ignored = super().ignored(config)
         if not self.fit_prior:
-            ignored["prior_axes"] = "`fit_prior` is false"
+            ignored |= dict.fromkeys(("prior_axes", "stretch_codes"), "`fit_prior` is false")
+        if all(phase["beta"] != "auto" for phase in self.phase_values()):
+            ignored["pca_margin"] = "`beta` is not `auto`"
         if self.init_from:
-            ignored["init"] = "`init_from` gives the starting weights"
+            ignored |= dict.fromkeys(
+                ("init", "encoder_width"), "`init_from` gives the starting weights"
+            )
         if self.given:
             ignored |= dict.fromkeys(
-                ("init", "fit_prior", "prior_axes"), "given `weights` are not trained"
+                ("init", *self.finishing_keys), "given `weights` are not trained"
             )
-            ignored |= dict.fromkeys(("packets", "constant_q"), "given `weights` have their own")
+            ignored |= dict.fromkeys(
+                ("packets", "constant_q", "encoder_width"), "given `weights` have their own"
+            )
         if self.given and not self.data:
             ignored["image_size"] = (
                 "given `weights` have their own size. To draw at another, set `export.render_size`"
@@ -155,3 +180,13 @@ class SplatSettings(SplatPhase, TrainedSettings):
     def needs(self, config: Config) -> dict[str, Need]:
         needs = {"data": Need("images", self.data, "crop", self.image_size)} if self.data else {}
         return needs | source("weights", "weights", self.weights)
+
+    def scoring_needs(self, config: Config) -> dict[str, Need]:
+        if (name := self.distance_features) is None:
+            return {}
+        if (theirs := config.features[name].data) != self.data:
+            raise ValueError(
+                f"its `distance_features` must be on its own dataset ({self.data or 'none'}), not on {theirs}."
+            )
+        needs = {"features": Need("features", name, "val")} | config.features[name].backbone_needs()
+        return {f"distance_{key}": need for key, need in needs.items()}

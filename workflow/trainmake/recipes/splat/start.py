@@ -25,6 +25,10 @@ _COLOUR_PENALTY = 2e-3
 _GRID = 32
 """The side of the grid on which the packets are fitted."""
 _ARRANGING_STEPS = 60
+_NOISE_SHARE = 0.5
+"""Probabilistic PCA's noise variance, as a share of the variance along the weakest component."""
+_FEWEST_BROAD = 128
+"""The fewest packets that draw the components before any is set aside for detail."""
 
 
 @torch.no_grad()
@@ -37,16 +41,39 @@ def start_from_components(model: Autoencoder, pixels: Tensor) -> None:
     codes = torch.cat([found.codes(to_unit(part)) for part in blocks(pixels)]) / scales
     _start_filters(model.enc, to_unit(blocks(pixels)[0]))
     _start_heads(model.enc, pixels, F.pad(codes, (0, LATENT - len(scales))))
+    raw = _arrange(model.ren, _logits(found, found.deviations))
+    _start_decoder(model.dec, raw, _colours(_basis(model.ren, raw), _logits(found, scales)))
 
-    def logits(lengths: Tensor) -> Tensor:
-        """Return (129,3,S,S): what each code dimension adds to the logits, and then the mean's logits."""
-        pictures = torch.zeros(LATENT + 1, *found.mean.shape)
-        pictures[: len(lengths)] = found.axes * lengths[:, None, None, None]
-        pictures[LATENT] = found.mean - 0.5
-        return _GAIN * pictures
 
-    raw = _arrange(model.ren, _on_grid(logits(found.deviations)))
-    _start_decoder(model.dec, raw, _colours(_basis(model.ren, raw), _on_grid(logits(scales))))
+@torch.no_grad()
+def start_from_probabilistic_pca(model: Autoencoder, pixels: Tensor) -> None:
+    """Initialise a network on the CPU as the best linear VAE: its codes, with their noise, are N(0,I).
+
+    `pixels` are (N,S,S,3) uint8 photos in random order.
+    """
+    found = Components.fit(pixels)
+    deviations = found.deviations.clamp_min(1e-3)
+    noise = _NOISE_SHARE * (deviations[-1] / deviations).square()
+    signal, unused = (1 - noise).sqrt(), (0, LATENT - len(deviations))
+    codes = torch.cat([found.codes(to_unit(part)) for part in blocks(pixels)]) / deviations * signal
+    _start_filters(model.enc, to_unit(blocks(pixels)[0]))
+    _start_heads(model.enc, pixels, F.pad(codes, unused))
+    model.enc.fc_lv.bias.copy_(F.pad(noise.log(), unused))
+    # The first layer takes half of each axis's scale, so hidden units respond most to the strong axes.
+    lengths = deviations * signal
+    emphasis = (lengths / lengths.mean()).sqrt()
+    raw = _arrange_with_detail(model, _logits(found, deviations))
+    colours = _colours(_basis(model.ren, raw), _logits(found, lengths / emphasis))
+    _start_decoder(model.dec, raw, colours)
+    model.dec.get_parameter("net.0.weight").mul_(F.pad(emphasis, unused))
+
+
+def _logits(found: Components, lengths: Tensor) -> Tensor:
+    """Return (grid²,3·129): what each code dimension adds to the logits, and then the mean's logits."""
+    pictures = torch.zeros(LATENT + 1, *found.mean.shape)
+    pictures[: len(lengths)] = found.axes * lengths[:, None, None, None]
+    pictures[LATENT] = found.mean - 0.5
+    return _on_grid(_GAIN * pictures)
 
 
 def _unpaired(values: Tensor) -> Tensor:
@@ -132,20 +159,37 @@ def _colours(basis: Tensor, targets: Tensor) -> Tensor:
     return _ridge(basis, targets, _COLOUR_PENALTY * len(basis))
 
 
-def _arrange(renderer: Renderer, targets: Tensor) -> Tensor:
-    """Return (N,11) raw packets, spread evenly and then optimised to draw the targets."""
-    number = torch.arange(count := len(renderer.anchor_logit))
+def _spread(anchors: Tensor, r2: float, r4: float) -> Tensor:
+    """Return (N,11) raw packets of one width and frequency, with evenly spread centres and angles."""
+    number = torch.arange(count := len(anchors))
     golden = (5**0.5 - 1) / 2
     # The anchors alone would leave one edge bare unless N is a square.
     centres = torch.stack([(number + 0.5) / count, (number * golden + 0.03) % 1], 1)
     raw = torch.zeros(count, 11)
-    raw[:, :2] = torch.logit(centres.clamp(0.02, 0.98)) - renderer.anchor_logit
-    raw[:, 2] = 0.5
+    raw[:, :2] = torch.logit(centres.clamp(0.02, 0.98)) - anchors
+    raw[:, 2] = r2
     raw[:, 3] = number * 2.4 % (2 * torch.pi)
-    raw[:, 4] = -3
+    raw[:, 4] = r4
+    return raw
+
+
+def _arrange_with_detail(model: Autoencoder, targets: Tensor) -> Tensor:
+    """Return (N,11) raw packets, of which up to half are small and fine, for detail that PCA lacks."""
+    anchors = model.ren.anchor_logit
+    broad = max(len(anchors) // 2, _FEWEST_BROAD)
+    if model.constant_q or broad >= len(anchors):  # constant-Q packets have fine bands of their own
+        return _arrange(model.ren, targets)
+    part = Renderer(model.size, broad, None)
+    part.anchor_logit = anchors[:broad]
+    return torch.cat([_arrange(part, targets), _spread(anchors[broad:], r2=-1, r4=-0.5)])
+
+
+def _arrange(renderer: Renderer, targets: Tensor) -> Tensor:
+    """Return (N,11) raw packets, spread evenly and then optimised to draw the targets."""
+    raw = _spread(renderer.anchor_logit, r2=0.5, r4=-3)
     optimizer = torch.optim.Adam([raw.requires_grad_()])
     # Above 512 packets the even spread is good enough, and each step would be slow.
-    steps = _ARRANGING_STEPS if count <= 512 else 0
+    steps = _ARRANGING_STEPS if len(raw) <= 512 else 0
     for step in range(steps):
         with torch.enable_grad():
             basis = _basis(renderer, raw)
