@@ -9,10 +9,9 @@ import pytest
 import torch
 import transformers
 
-from support.work import errors
-from trainmake.bench import splat, timing
+from support.work import POOLED, errors
+from trainmake.bench import quality, splat, timing
 from trainmake.bench.dense import DenseAutoencoder, DenseViewer
-from trainmake.bench.distance import kernel_distance
 from trainmake.recipes.splat.network import Autoencoder, Viewer
 
 
@@ -32,13 +31,6 @@ def test_the_dense_baselines_compute_the_same_pictures():
     images, codes = torch.rand(2, 3, 16, 16), torch.randn(2, 128)
     torch.testing.assert_close(dense(images)[0], ours(images)[0])
     torch.testing.assert_close(DenseViewer(dense)(codes), Viewer(ours)(codes))
-
-
-def test_the_kernel_distance_is_near_zero_only_for_sets_that_are_drawn_alike():
-    a, b = torch.randn(2, 400, 16, generator=torch.Generator().manual_seed(0))
-    assert abs(kernel_distance(a, b)) < 0.02
-    assert kernel_distance(a + 0.5, b) > 0.5
-    assert kernel_distance(a[:1].expand(400, -1), b) > 0.5
 
 
 @pytest.mark.long
@@ -65,6 +57,24 @@ def test_a_benchmark_writes_its_table_and_json_with_the_hardware(work, command, 
     assert found["machine"]["cpu"]
     assert [len(line["values"]) for line in found["lines"]] == [1, 1, 1, 1]
     assert all(line["what"] in work.read("bench/table.md").decode() for line in found["lines"])
+
+
+@pytest.mark.long
+def test_the_quality_benchmark_measures_both_editions_and_the_plain_vae_alike(
+    work, command, monkeypatch
+):
+    tiny = splat.SMALL_SPLAT | {"image_size": 16, "packets": 9, "batch": 4, "steps": 3}
+    work.photos().own_file("backbone.py")
+    monkeypatch.setattr(quality, "_shipped", lambda: {2: tiny, 3: tiny})
+    monkeypatch.setattr(quality, "_TIMINGS", 1)
+    backbone = {"backbone": f"{work.results.parent.absolute()}/backbone.py:make"}
+    monkeypatch.setattr(quality, "_FEATURES", POOLED | backbone)
+    command("bench", "quality", "--images", "photos", "--precision", "fp32")
+    measured = {line["what"] for line in json.loads(work.read("bench/quality.json"))["lines"]}
+    for name in ("edition 2", "edition 3", "a plain VAE"):
+        figures = ("held-out PSNR", "distance of samples", "its decoder's ONNX")
+        assert {f"{name}: {figure}" for figure in figures} <= measured
+    assert len(list(work.results.glob("bench/samples-*.png"))) == 3
 
 
 @pytest.mark.slow

@@ -9,8 +9,8 @@ from trainmake.recipes.splat import recipe
 from trainmake.recipes.splat.components import Components
 from trainmake.recipes.splat.loss import detail, moved
 from trainmake.recipes.splat.network import Autoencoder
-from trainmake.recipes.splat.settings import ConstantQ, SplatPhase
-from trainmake.recipes.splat.start import start_from_components
+from trainmake.recipes.splat.settings import ConstantQ
+from trainmake.recipes.splat.start import start_from_components, start_from_probabilistic_pca
 
 
 def photos(count, size, seed=0):
@@ -46,19 +46,41 @@ def test_the_components_reconstruct_as_well_as_an_exact_pca():
         (2, 16, 64, None, 2),
     ],
 )
+@pytest.mark.parametrize(
+    ("start", "width"), [(start_from_components, 32), (start_from_probabilistic_pca, 16)]
+)
 @torch.no_grad()
-def test_before_any_step_it_is_far_ahead_of_the_mean_image(count, size, packets, constant_q, gain):
+def test_before_any_step_it_is_far_ahead_of_the_mean_image(
+    start, width, count, size, packets, constant_q, gain
+):
     torch.manual_seed(0)
-    model, images = Autoencoder(size, packets, constant_q), to_unit(pixels := photos(count, size))
-    start_from_components(model, pixels)
+    model, images = (
+        Autoencoder(size, packets, constant_q, width),
+        to_unit(pixels := photos(count, size)),
+    )
+    start(model, pixels)
     assert psnr(model.eval()(images)[0], images) > psnr(images.mean(0), images) + gain
 
 
+@torch.no_grad()
+def test_the_probabilistic_start_has_noisy_codes_of_unit_variance():
+    torch.manual_seed(0)
+    model, pixels = Autoencoder(32, 160, width=16), photos(600, 32)
+    start_from_probabilistic_pca(model, pixels)
+    mu, logvar = model.enc.eval()(to_unit(pixels))
+    variances = mu.var(0) + logvar.exp().mean(0)
+    # Ridge regression shrinks the weak axes.
+    assert 0.9 < variances[:20].min() <= variances.max() < 1.05
+    assert variances.min() > 0.5
+    assert logvar[0, 0].exp() < 0.01 < 0.4 < logvar[0, -1].exp()
+
+
+@pytest.mark.parametrize("start", [start_from_components, start_from_probabilistic_pca])
 @pytest.mark.parametrize("count", [1, 5])
 @torch.no_grad()
-def test_photos_that_are_all_alike_give_finite_weights(count):
+def test_photos_that_are_all_alike_give_finite_weights(count, start):
     model, pixels = Autoencoder(16, 9), torch.full((count, 16, 16, 3), 128, dtype=torch.uint8)
-    start_from_components(model, pixels)
+    start(model, pixels)
     assert all(value.isfinite().all() for value in model.state_dict().values())
     assert psnr(model.eval()(to_unit(pixels))[0], to_unit(pixels)) > 30
 
@@ -79,10 +101,10 @@ def test_views_are_turns_and_mirror_padded_shifts_of_the_photo():
     torch.manual_seed(0)
     photo = torch.arange(8 * 8 * 3, dtype=torch.uint8).reshape(8, 8, 3)
 
-    def views(**phase):
+    def views(shift=0, rotations=False):
         return {
             view.numpy().tobytes()
-            for view in moved(photo.expand(400, -1, -1, -1), SplatPhase(**phase))
+            for view in moved(photo.expand(400, -1, -1, -1), shift, rotations=rotations)
         }
 
     padded = np.pad(photo, ((2, 2), (2, 2), (0, 0)), "reflect")

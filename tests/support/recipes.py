@@ -17,6 +17,10 @@ MODELS = {
         "frozen_norm": True,
         "filter_lr_scale": 2,
     },
+    "splat_auto": SPLAT
+    | FEW
+    | {"val_steps": 40, "init": "ppca", "encoder_width": 16, "pixel_stride": 2, "detail_weight": 1}
+    | dict.fromkeys(("beta", "shift", "prior_axes"), "auto"),
     "probe": {"recipe": "probe", "features": "pooled"},
     "student": {"recipe": "distill", "teacher": "probe", "image_size": 16, "width": 4} | FEW,
     "classifier": CLASSIFIER | FEW,
@@ -35,6 +39,7 @@ DATASETS = PHOTOS | {
 TRAINED = [
     "splat",
     "splat_q",
+    "splat_auto",
     "student",
     "classifier",
     "taught",

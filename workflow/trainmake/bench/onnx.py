@@ -20,7 +20,7 @@ from trainmake.recipes.splat.network import LATENT, Autoencoder, Viewer
 from trainmake.tables.rows import Array
 
 
-def _run(runtime: Runtime, name: str) -> tuple[float, str, Array]:
+def run_file(runtime: Runtime, name: str) -> tuple[float, str, Array]:
     """Run the ONNX file on in-0.npz, and return the latency in ms, runtime version and pictures."""
     command = runner.command(
         runtime.python, runtime.load, f"{name}.onnx", ".", threads.available(), "image"
@@ -49,8 +49,8 @@ def measure(options: Options) -> Iterator[Line]:
             np.savez("in-0.npz", z=codes[:batch])
             times = []
             for _ in range(options.rounds):
-                ours, version, pictures = _run(runtime, "ours")
-                dense, _, expected = _run(runtime, "dense")
+                ours, version, pictures = run_file(runtime, "ours")
+                dense, _, expected = run_file(runtime, "dense")
                 np.testing.assert_allclose(pictures, expected, atol=1e-4)
                 times.append((ours, dense))
             yield Line(

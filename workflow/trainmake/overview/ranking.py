@@ -19,14 +19,18 @@ class Placed:
     """This model's values for the settings that differ among the ranked models."""
     score: float | None
     """The model's metric, or None until the model is finished."""
+    distance: float | None
+    """How far a generator's samples are from the held-out photos, where that was measured."""
     bytes: int | None
     latency_ms: float | None
     """`bytes` and `latency_ms` are those of the smallest export, in its first runtime."""
 
-    def row(self, metric: str) -> dict[str, str]:
+    def row(self, metric: str, *, with_distance: bool) -> dict[str, str]:
+        distance = "" if self.distance is None else f"{self.distance:.3g}"
         return {
             "model": self.name,
             **{k: v if isinstance(v, str) else json.dumps(v) for k, v in self.differing.items()},
+            **({"samples' distance": distance} if with_distance else {}),
             console.figure_name(metric): "" if self.score is None else f"{self.score:.4g}",
             "size": console.size(self.bytes) if self.bytes else "",
             "latency": f"{self.latency_ms:.3g} ms" if self.latency_ms else "",
@@ -41,7 +45,8 @@ class Ranking:
     places: list[Placed]
 
     def rows(self) -> list[dict[str, str]]:
-        return [each.row(self.metric) for each in self.places]
+        measured = any(each.distance is not None for each in self.places)
+        return [each.row(self.metric, with_distance=measured) for each in self.places]
 
 
 def exports_of(state: State, name: str) -> dict[str, Meta]:
@@ -80,8 +85,13 @@ def _ranked(state: State, recipe: str, dataset: str, names: list[str]) -> Rankin
             for file, meta in exports_of(state, name).items()
         ]
         differing = {key: settings[name][key] for key in keys}
-        score = summaries.get(name, {}).get(metric)
-        places.append(Placed(name, differing, score, *min(sizes, default=(None, None))))
+        summary = summaries.get(name, {})
+        score, distance = summary.get(metric), summary.get("distance", {}).get("samples")
+        places.append(Placed(name, differing, score, distance, *min(sizes, default=(None, None))))
     sign = -1 if older_releases.higher_is_better(first) else 1
     places.sort(key=lambda each: (each.score is None, sign * (each.score or 0)))
+    # Distances come first, but can be compared only if every finished model used the same features.
+    spaces = {settings[name].get("distance_features") for name in summaries}
+    if len(spaces) == 1 and None not in spaces:
+        places.sort(key=lambda each: (each.distance is None, each.distance or 0))
     return Ranking(recipe, dataset, metric, places)

@@ -20,6 +20,8 @@ S = TypeVar("S", bound=Settings)
 
 MOST_CHUNKS = 20_000
 """The limit on a config's chunks. Snakemake holds every chunk's job in memory while it plans."""
+_REFERENCES = {"features": "features", "distance_features": "features", "teacher": "models"}
+"""The keys of a model that name another entry, each with that entry's section."""
 
 
 def validate(raw: Mapping[str, Any]) -> Config:
@@ -139,7 +141,7 @@ def _check_names(config: Config) -> None:
     for name, model in config.models.items():
         if (data := getattr(model, "data", None)) is not None:
             _refer_to_data(f"models.{name}.data", data, model.data_type, config)
-        for key, section in (("features", "features"), ("teacher", "models")):
+        for key, section in _REFERENCES.items():
             if getattr(model, key, None) is not None:
                 _refer(f"models.{name}.{key}", getattr(model, key), section, config)
     for name in config.models:
@@ -154,6 +156,7 @@ def _check_names(config: Config) -> None:
     for name, model in config.models.items():
         try:
             model.needs(config)
+            model.scoring_needs(config)
         except ValueError as problem:
             raise fault(f"models.{name}", str(problem)) from None
     for name in config.teachers:

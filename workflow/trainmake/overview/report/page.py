@@ -125,6 +125,7 @@ def _model(state: State, name: str, among: int) -> dict[str, Any]:
         "dataset": settings.dataset(graph.config),
         "summary": done.summary if done else None,
         "cautions": list(verdict.cautions(summary)),
+        "distances": list(verdict.distances(summary)),
         "problem": state.problem(stage),
         "metric": metric,
         "training": training,

@@ -5,7 +5,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from trainmake.recipes.splat.render import Packets
-from trainmake.recipes.splat.settings import SplatPhase
 
 
 def kl_by_dimension(mu: Tensor, logvar: Tensor) -> Tensor:
@@ -25,14 +24,14 @@ def detail(images: Tensor) -> Tensor:
     return magnitude / magnitude.amax((2, 3), keepdim=True).clamp_min(1e-6)
 
 
-def moved(pixels: Tensor, phase: SplatPhase) -> Tensor:
-    """Rotate and shift (B,S,S,3) photos at random, as far as the phase allows."""
+def moved(pixels: Tensor, shift: float, *, rotations: bool) -> Tensor:
+    """Shift (B,S,S,3) photos at random by up to a share of their side, and perhaps turn them."""
     count, size, device = len(pixels), pixels.shape[1], pixels.device
-    if phase.rotations:
+    if rotations:
         turns = torch.randint(4, (count, 1, 1, 1), device=device)
         pixels = torch.where(turns % 2 == 1, pixels.rot90(1, (1, 2)), pixels)
         pixels = torch.where(turns >= 2, pixels.flip(1, 2), pixels)
-    if reach := round(phase.shift * size):
+    if reach := round(shift * size):
         shifts = torch.randint(-reach, reach + 1, (2, count, 1), device=device)
         # The border that a shift uncovers is filled by reflection.
         y, x = size - 1 - (size - 1 - (torch.arange(size, device=device) + shifts).abs()).abs()

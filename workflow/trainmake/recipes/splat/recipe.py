@@ -1,6 +1,7 @@
 import json
 import math
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,8 @@ from trainmake.errors import UserError
 from trainmake.export.deployable import Deployable
 from trainmake.recipes.base import Batch, Recipe, Step, to_pixels, to_unit
 from trainmake.recipes.base.recipe import image_preprocessing
-from trainmake.recipes.splat import model2
+from trainmake.recipes.splat import model2, review
+from trainmake.recipes.splat.automatic import Automatic
 from trainmake.recipes.splat.components import Components
 from trainmake.recipes.splat.loss import detail, floater, kl_by_dimension, moved
 from trainmake.recipes.splat.network import (
@@ -27,7 +29,8 @@ from trainmake.recipes.splat.network import (
 )
 from trainmake.recipes.splat.prior import fit_prior
 from trainmake.recipes.splat.settings import SplatPhase, SplatSettings
-from trainmake.recipes.splat.start import start_from_components
+from trainmake.recipes.splat.start import start_from_components, start_from_probabilistic_pca
+from trainmake.recipes.splat.subsampling import Subsample
 from trainmake.tables.rows import Array, NamedArrays
 from trainmake.tasks.generation.task import Generation
 from trainmake.train.weights import State
@@ -36,11 +39,6 @@ _LARGEST_Z_NORM = 170
 _SAMPLE_PHOTOS = 2048
 _SAMPLE_PIXELS = 2048 * 128**2
 """The most photos, and the most pixels in all, to which principal components are fitted."""
-
-
-def diversity(images: Tensor) -> float:
-    """Return the expected mean squared difference between two of the pictures."""
-    return 2 * float(images.var(0).mean()) if len(images) > 1 else 0.0
 
 
 def _psnr(mse: float) -> float:
@@ -73,7 +71,9 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
                     f"{place}: these weights were trained for other packets, and would draw nonsense. "
                     f"Set `constant_q: {json.dumps(theirs.model_dump() if theirs else False)}`."
                 )
-        model = Autoencoder(size, packets, constant_q)
+        first = (state or {}).get("enc.conv.0.weight")
+        width = settings.encoder_width if first is None else len(first)
+        model = Autoencoder(size, packets, constant_q, width)
         model.enc.to(memory_format=self.hardware.layout)
         return model
 
@@ -88,16 +88,30 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         return torch.cat([pixels, pixels.flip(2)]) if flips else pixels
 
     def start(self, network: Autoencoder, phase: SplatPhase) -> None:
+        if self.settings.init == "random":
+            return
+        console.detail(f"{self.context.name}: starting from the photos' principal components")
+        views = self._views(flips=phase.flips)
+        views = self._moved(views[torch.randperm(len(views))], phase)
         if self.settings.init == "pca":
-            console.detail(f"{self.context.name}: starting from the photos' principal components")
-            views = self._views(flips=phase.flips)
-            start_from_components(network.cpu(), moved(views[torch.randperm(len(views))], phase))
-            network.to(self.hardware.device)
+            start_from_components(network.cpu(), views)
+        else:
+            start_from_probabilistic_pca(network.cpu(), views)
+        network.to(self.hardware.device)
+
+    @cached_property
+    def _automatic(self) -> Automatic:
+        return Automatic.fit(self._views(flips=self.settings.flips), self.hardware.device)
+
+    def _moved(self, pixels: Tensor, phase: SplatPhase) -> Tensor:
+        shift = self._automatic.shift if phase.shift == "auto" else phase.shift
+        return moved(pixels, shift, rotations=phase.rotations)
 
     def rate_scales(self, network: Autoencoder, phase: SplatPhase) -> dict[nn.Parameter, float]:
         given = phase.filter_lr_scale
         scales = given if isinstance(given, list) else [given]
-        return {
+        heads = (*network.enc.fc_mu.parameters(), *network.enc.fc_lv.parameters())
+        return dict.fromkeys(heads, phase.head_lr_scale) | {
             parameter: scales[min(place // 3, len(scales) - 1)]  # convolution, norm, activation
             for place, module in enumerate(network.enc.conv)
             for parameter in module.parameters()
@@ -116,30 +130,43 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         chance = torch.rand(2, len(pixels), 1, 1, 1, device=pixels.device)
         if phase.flips:
             pixels = torch.where(chance[0] < 0.5, pixels.flip(2), pixels)
-        image = to_unit(moved(pixels, phase))
+        image = to_unit(self._moved(pixels, phase))
         if phase.brightness_jitter:
             image = (image * (1 + phase.brightness_jitter * (2 * chance[1] - 1))).clamp(0, 1)
         if phase.frozen_norm:
             network.enc.conv.eval()
+        drawn = Subsample.at(step.number, network.size, phase.pixel_stride)
         with self.hardware.autocast():
-            picture, packets, mu, logvar = network(image)
-        mse, kl = nn.functional.mse_loss(picture, image.contiguous()), kl_by_dimension(mu, logvar)
-        beta = phase.beta
+            picture, packets, mu, logvar = network(image, drawn.window(network.ren.line))
+        wanted = drawn.of(image)
+        mse, kl = nn.functional.mse_loss(picture, wanted), kl_by_dimension(mu, logvar)
+        terms = {"mse": mse, "kl": kl.sum()}
+        beta: float | Tensor
+        if phase.beta == "auto":
+            beta = terms["beta"] = self._automatic.beta(image, mse, phase.pca_margin)
+        else:
+            beta = phase.beta
         if phase.beta_warmup:
-            beta *= min(step.number / max(phase.beta_warmup * phase.steps, 1), 1)
+            beta = beta * min(step.number / max(phase.beta_warmup * phase.steps, 1), 1)
         thin = floater(packets, phase.floater_sigma)
         loss = mse
         if phase.detail_weight:
-            loss = loss + phase.detail_weight * (detail(image) * (picture - image).square()).mean()
+            loss = (
+                loss
+                + phase.detail_weight
+                * (drawn.of(detail(image)) * (picture - wanted).square()).mean()
+            )
         loss = loss + beta * kl.clamp_min(phase.free_bits).sum() + phase.floater * thin
-        return {"loss": loss, "mse": mse, "kl": kl.sum(), "floater": thin}
+        return {"loss": loss, **terms, "floater": thin}
 
     def compiles_faster_on_cpu(self, phase: SplatPhase) -> bool:
         # Compiling gains nothing with AVX2, and small steps do not repay loading the kernels each chunk.
-        values = phase.batch * self.settings.image_size * self.settings.packets
+        values = (
+            phase.batch * self.settings.image_size // phase.pixel_stride * self.settings.packets
+        )
         return bool(values >= 2_000_000 and torch.backends.cpu.get_cpu_capability() == "AVX512")
 
-    def _held_out_psnr(self, draw: Callable[[Batch], Tensor]) -> float:
+    def held_out_psnr(self, draw: Callable[[Batch], Tensor]) -> float:
         errors = [
             (draw(batch) - to_unit(batch["images"])).square().mean((1, 2, 3))
             for batch in self.batches(self.held_out)
@@ -147,12 +174,11 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         return _psnr(float(torch.cat(errors).mean()))
 
     def validate(self, network: Autoencoder, phase: SplatPhase | None) -> dict[str, float]:
-        return {"psnr": self._held_out_psnr(lambda batch: self.predict(network, batch))}
+        return {"psnr": self.held_out_psnr(lambda batch: self.predict(network, batch))}
 
     def samples(self, network: Autoencoder, count: int) -> Tensor:
         """Return (count,3,S,S) pictures drawn from fixed codes from N(0,I)."""
-        codes = torch.from_numpy(_normal(count)).to(self.hardware.device)
-        return torch.cat([network.ren(network.dec(part))[0] for part in codes.split(64)])
+        return network.draw(torch.from_numpy(_normal(count)).to(self.hardware.device))
 
     def previews(self, network: Autoencoder, phase: SplatPhase | None) -> dict[str, Array]:
         batch = self.sample(self.held_out, 32)
@@ -165,7 +191,11 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
     def finalise(self, network: Autoencoder) -> None:
         if self.settings.fit_prior:
             images = (to_unit(batch["images"]) for batch in self.batches(self.table("train")))
-            fit_prior(network, images, self.settings.prior_axes)
+            axes, stretch = self.settings.prior_axes, self.settings.stretch_codes
+            if axes == "auto":
+                fit_prior(network, images, narrowing=self._automatic.disorder, stretch=stretch)
+            else:
+                fit_prior(network, images, axes, stretch=stretch)
 
     def linear_models(self) -> dict[str, Any]:
         """Score two baselines on the held-out photos: the mean image, and PCA with the code's dimension."""
@@ -182,33 +212,22 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         readers = {"val": self} | ({"test": self.on_test()} if self.test_rows else {})
 
         def scores(draw: Callable[[Batch], Tensor]) -> dict[str, float]:
-            return {f"{split}_psnr": each._held_out_psnr(draw) for split, each in readers.items()}
+            return {f"{split}_psnr": each.held_out_psnr(draw) for split, each in readers.items()}
 
         baseline = {"name": "the mean image", **scores(lambda _: mean)}
         return {"baseline": baseline, "rivals": [{"name": name, **scores(linear)}]}
 
     def report(self, network: Autoencoder, folder: Path) -> dict[str, Any]:
         model2.write(folder / "model2.pt", network)
-        samples = self.samples(network, 256)
-        sheets.save(folder / "samples.png", sheets.grid(to_pixels(samples[:64]), 8))
-        summary: dict[str, Any] = super().report(network, folder) | {
-            "diversity": diversity(samples),
-            "warnings": [],
-        }
-        photos = 0.1
+        summary = super().report(network, folder)
         if self.settings.data:
-            photos = summary["photo_diversity"] = diversity(
-                to_unit(self.sample(self.table("train") or self.held_out, 256)["images"])
-            )
             summary |= self.linear_models()
-            if summary["val_psnr"] <= summary["baseline"]["val_psnr"]:
-                summary["warnings"].append(
-                    "it does not beat the mean image. Train for more steps, or lower `beta`."
-                )
-        if summary["diversity"] < 0.05 * photos:
-            summary["warnings"].append(
-                f"it has collapsed: every z gives much the same picture (diversity {summary['diversity']:.2g}). Lower `beta`, or train for more steps."
-            )
+        samples = self.samples(network, review.SAMPLES)
+        sheets.save(folder / "samples.png", sheets.grid(to_pixels(samples[:64]), 8))
+        summary |= review.of_samples(self, network, samples, folder)
+        if self.settings.data and summary["val_psnr"] <= summary["baseline"]["val_psnr"]:
+            advice = "it does not beat the mean image. Train for more steps, or lower `beta`."
+            summary["warnings"].insert(0, advice)
         for warning in summary["warnings"]:
             console.warn(f"{self.context.name}: {warning}")
         return summary

@@ -26,7 +26,10 @@ if TYPE_CHECKING:
     from trainmake.decoders.photos import Photos
     from trainmake.recipes.base import Recipe
 
-_INPUT_KEYS = ("data", "features", "teacher", "weights", "revision", "init_from", "files")
+_INPUT_KEYS = (
+    *("data", "features", "distance_features", "teacher"),
+    *("weights", "revision", "init_from", "files"),
+)
 """Keys that name an input. A fingerprint has the input's content instead of the key's value."""
 _INERT_KEYS = (
     *("export", "phases", "chunk_steps", "save_seconds", "activation_checkpointing"),

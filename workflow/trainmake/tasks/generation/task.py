@@ -15,6 +15,7 @@ class Generation(Task):
     captions = {
         "reconstructions": "Held-out photos above their reconstructions",
         "samples": "Samples from fixed codes",
+        "nearest": "The samples that are most like one training photo, above those photos",
         "frames": "From the top: bicubic enlargement, this model, truth",
     }
 

@@ -1,0 +1,87 @@
+"""How far a set of pictures is from the held-out photos, in a backbone's stored features."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trainmake import console
+from trainmake.cache.builder import open_table
+from trainmake.decoders import imagefile
+from trainmake.decoders.picture import Picture
+from trainmake.drawing import sheets
+from trainmake.recipes.backbones import loading
+from trainmake.recipes.base import to_pixels, to_unit
+from trainmake.recipes.base.context import Reader
+from trainmake.tables.rows import Table
+
+_PREFIX = "distance_"
+"""The start of the names of the model's inputs that serve this measure."""
+_MOST_PHOTOS = 2048
+
+
+def kernel_distance(a: Tensor, b: Tensor) -> float:
+    """The squared maximum mean discrepancy of two sets of (N,D) features, under a cubic kernel.
+
+    Unlike the Fréchet distance, its estimate is unbiased with only a few hundred photos.
+    """
+
+    def kernel(x: Tensor, y: Tensor) -> Tensor:
+        return (x.double() @ y.double().T / x.shape[1] + 1) ** 3
+
+    def within(x: Tensor) -> Tensor:
+        return kernel(x, x).fill_diagonal_(0).sum() / (len(x) * (len(x) - 1))
+
+    return float(within(a) + within(b) - 2 * kernel(a, b).mean())
+
+
+class Distance:
+    def __init__(self, data: Reader, photos: Table) -> None:
+        """`photos` has the stored features of the held-out photos."""
+        inputs, self._hardware = data.context.inputs, data.hardware
+        self._settings = inputs[f"{_PREFIX}features"].meta.settings
+        backbone = loading.of_features(
+            self._settings,
+            [key.removeprefix(_PREFIX) for key in inputs if key.startswith(_PREFIX)],
+            lambda key: data.context.opened(_PREFIX + key),
+            remote_code=loading.trusts_code(
+                self._settings, inputs[f"{_PREFIX}backbone"].meta.settings
+            ),
+        )
+        self._backbone = backbone.to(self._hardware.device)
+        rows = photos.take(sheets.spread(len(photos), _MOST_PHOTOS))
+        self._photos = torch.from_numpy(rows["pooled"])
+
+    @classmethod
+    def of(cls, data: Reader) -> "Distance | None":
+        """Return a model's measure, or None if it has no `distance_features` or too few photos."""
+        if (stored := data.context.inputs.get(f"{_PREFIX}features")) is None:
+            return None
+        photos, learnt = open_table(stored), data.context.learnt_ids
+        photos = photos.subset(
+            [n for n, row in enumerate(photos.records) if row["id"] not in learnt]
+        )
+        if min(len(photos), len(data.table("train") or photos)) < 2:
+            console.warn(
+                f"{data.context.name}: the distance needs at least two photos in each of train and val, so it is not measured."
+            )
+            return None
+        return cls(data, photos)
+
+    def _features(self, images: Tensor) -> Tensor:
+        # The pictures take a photo's path, in 8 bits. DINOv2 can tell a picture by its lack of rounding.
+        how, side = loading.resizing(self._settings), images.shape[-1]
+        squares = [
+            imagefile.square(Picture(each, side, side), how)[0] for each in to_pixels(images)
+        ]
+        with self._hardware.autocast():
+            tokens = self._backbone(
+                to_unit(torch.from_numpy(np.stack(squares)).to(self._hardware.device))
+            )
+        features: Tensor = tokens.pooled(self._settings.get("pool", "max")).cpu()
+        return features
+
+    @torch.no_grad()
+    def __call__(self, images: Tensor) -> float:
+        """Return the distance of (N,3,S,S) pictures in [0,1]."""
+        features = [self._features(part) for part in images.split(self._settings["batch"])]
+        return kernel_distance(torch.cat(features), self._photos)
