@@ -2,7 +2,7 @@
 # demo data; examples/ has each job at full size. `trainmake schema --markdown` lists every key.
 # A config.local.yaml is merged over this file on every run.
 
-edition: 2        # the set of defaults; keep it, and an upgrade retrains nothing
+edition: 3        # the set of defaults; keep it, and an upgrade retrains nothing
 seed: 0
 device: auto      # auto, cpu, cuda, cuda:N, mps
 precision: auto   # auto, fp32, bf16; auto takes bf16 only where the hardware has it
@@ -16,10 +16,11 @@ datasets:         # `path: null` draws demo data into results/demo/
 
 features:         # one vector an image, computed once; the backbone is an 88 MB download
   pooled: {data: objects, backbone: facebook/dinov2-small, resolution: 224, batch: 8, shards: 1}
+  # looks: {data: photos, resolution: 112}   # with `distance_features: looks`, a splat scores its samples
 
 models:           # each becomes results/<name>.onnx; add `export: [onnx, pte, int8.pte]` for more
-  splat_decoder:    {recipe: splat, data: photos, image_size: 64, packets: 128, steps: 1000, batch: 32,
-                     export: [onnx, encoder.onnx]}
+  splat_decoder:    {recipe: splat, data: photos, image_size: 64, packets: 256, steps: 2200, batch: 64,
+                     chunk_steps: 1100, export: [onnx, encoder.onnx]}
   presence:         {recipe: probe, features: pooled}
   presence_student: {recipe: distill, teacher: presence, image_size: 64, steps: 500}
   locator:          {recipe: dloc, data: wifi, width: 8, steps: 1000, batch: 16, lr: 3e-3}

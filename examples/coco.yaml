@@ -1,6 +1,6 @@
 # Which of COCO's 80 categories are in a photo: a probe on all 123,287 images, and its student.
 # The features want a GPU.
-edition: 2
+edition: 3
 
 datasets:
   objects: {kind: coco, path: data/coco, train: train2017, val: val2017}

@@ -1,6 +1,6 @@
 # Export a network that was trained elsewhere. Nothing is trained here.
 # `python examples/import/elsewhere.py` stands in for your own script, and writes trained.pt.
-edition: 2
+edition: 3
 
 models:
   sine:

@@ -1,5 +1,5 @@
 # LightOnOCR's vision encoder for phones: snakemake results/vision_encoder.pte
-edition: 2
+edition: 3
 
 models:
   vision_encoder:

@@ -1,5 +1,5 @@
 # The splat decoder at full size, for a folder of about 200,000 photos.
-edition: 2
+edition: 3
 
 datasets:
   photos: {kind: images, path: data/photos, val_fraction: 0.01}
@@ -12,5 +12,6 @@ models:
     packets: 256
     steps: 30_000
     batch: 96
+    pca_margin: 0.5   # a long run can afford better reconstructions than PCA's
     chunk_steps: 3000
     export: [onnx, encoder.onnx]

@@ -11,7 +11,7 @@ SPLAT = {"recipe": "splat", "data": "images"}
 DLOC = {"recipe": "dloc", "data": "dloc"}
 
 
-@pytest.mark.parametrize("edition", [1, 2])
+@pytest.mark.parametrize("edition", [1, 2, 3])
 @pytest.mark.parametrize(
     ("model", "keys"),
     [

@@ -41,18 +41,24 @@ def test_an_edition_only_chooses_defaults(monkeypatch):
     assert chosen(edition="2") == [7, 7, 7, 7, 3]
 
 
-def test_a_random_start_keeps_the_rates_that_suit_it():
+def test_naming_an_older_start_gives_the_settings_that_were_tuned_for_it():
     def splat(edition, **settings):
         models = {"m": CONFIG["models"]["m"] | settings}
         return validate(CONFIG | {"edition": edition, "models": models}).models["m"].fingerprinted()
 
-    assert splat(2, init="random") == splat(1)
+    assert splat(3, init="random") == splat(2, init="random") == splat(1)
+    assert splat(3, init="pca") == splat(2)
     assert (splat(2)["init"], splat(2)["frozen_norm"]) == ("pca", True)
+    assert splat(3, init="ppca") == splat(3) != splat(2)
 
 
-def test_the_docs_list_what_each_edition_changes():
-    page = (ROOT / "docs/editions.md").read_text()
-    for change in editions.EDITIONS[2]:
+@pytest.mark.parametrize("edition", [2, 3])
+def test_the_docs_list_what_each_edition_changes(edition):
+    page = (
+        (ROOT / "docs/editions.md").read_text().partition(f"## What edition {edition} changes")[2]
+    )
+    page = page.partition("\n## ")[0]
+    for change in editions.EDITIONS[edition]:
         for key, value in change.defaults.items():
             assert re.search(
                 rf"^\| `{key}` \| .*? \| `{re.escape(json.dumps(value))}` \|", page, re.M
@@ -60,8 +66,8 @@ def test_the_docs_list_what_each_edition_changes():
 
 
 def test_an_edition_that_this_release_lacks_is_refused():
-    with pytest.raises(UserError, match="edition: Input should be less than or equal to 2"):
-        validate(CONFIG | {"edition": 3})
+    with pytest.raises(UserError, match="edition: Input should be less than or equal to 3"):
+        validate(CONFIG | {"edition": 4})
 
 
 def test_a_new_setting_enters_a_fingerprint_only_when_it_differs_from_edition_1():

@@ -17,8 +17,26 @@ from trainmake.config.reading import read_yaml
 pytestmark = pytest.mark.long
 
 
-def test_the_splat_decoder_learns_the_flowers(work, shared):
-    work.trainmake("use", shared / "data/flowers/images")
+def test_the_shipped_splat_draws_faces_in_a_third_of_its_steps(work, shared):
+    local = {
+        "datasets": {"photos": {"val_fraction": 0.03}},
+        "features": {"looks": {"data": "photos", "resolution": 112}},
+        "models": {"splat_decoder": {"steps": 700, "distance_features": "looks"}},
+    }
+    Path("config.local.yaml").write_text(json.dumps(local))
+    work.trainmake("use", shared / "data/faces/images")
+    work.snakemake("results/splat_decoder.onnx", "results/splat_decoder.encoder.onnx")
+    summary = work.meta("models/splat_decoder")["summary"]
+    assert (summary["demo"], summary["warnings"], summary["copied_share"]) == (False, [], 0)
+    assert summary["val_psnr"] >= summary["rivals"][0]["val_psnr"] - 0.6
+    assert summary["distance"]["samples"] < 50  # edition 2's is about 65
+    assert abs(summary["distance"]["photos"]) < 3
+
+
+def test_edition_2s_splat_beats_pca_on_the_flowers(work, shared):
+    photos = {"kind": "images", "path": str(shared / "data/flowers/images"), "val_fraction": 0.1}
+    model = {"recipe": "splat", "data": "photos", "steps": 1000, "batch": 32}
+    work.configure(edition=2, datasets={"photos": photos}, models={"splat_decoder": model})
     work.snakemake("results/splat_decoder.onnx")
     summary = work.meta("models/splat_decoder")["summary"]
     assert (summary["demo"], summary["steps"], summary["warnings"]) == (False, 1000, [])

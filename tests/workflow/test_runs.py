@@ -60,11 +60,11 @@ def test_the_plan_shows_every_chunk_and_builds_and_imports_nothing(work, tmp_pat
     planned = work.snakemake("-n")
     assert all(
         f"output: results/models/splat_decoder/chunks/{step}.json" in planned
-        for step in range(1, 1001)
+        for step in range(1, 2201)
     )
     Path("config.local.yaml").write_text("models: {splat_decoder: {chunk_steps: 300}}")
     graph = work.snakemake("results/splat_decoder.onnx", "--dag")
-    assert all(f"step: {step}" in graph for step in (300, 600, 900, 1000))
+    assert all(f"step: {step}" in graph for step in (300, 600, 2100, 2200))
     assert not work.results.exists()
 
 

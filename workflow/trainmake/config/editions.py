@@ -41,6 +41,29 @@ EDITIONS: dict[int, list[Change]] = {
             only_with={"init": "pca"},
         ),
     ],
+    3: [
+        Change("models.splat", {"init": "ppca"}),
+        Change(
+            "models.splat",
+            {
+                "packets": 256,
+                "encoder_width": 16,
+                "pixel_stride": 2,
+                "steps": 2200,
+                "batch": 64,
+                "lr": 2e-3,
+                "filter_lr_scale": 2.0,
+                "head_lr_scale": 0.5,
+                "frozen_norm": True,
+                "beta": "auto",
+                "beta_warmup": 0.0,
+                "shift": "auto",
+                "prior_axes": "auto",
+                "stretch_codes": True,
+            },
+            only_with={"init": "ppca"},
+        ),
+    ],
 }
 """What each edition changes from the one before."""
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from trainmake.bench.workspace import SMALL_SPLAT, Workspace
+from trainmake.config.editions import EDITIONS
 
 STEPS = 4
 MODELS: dict[str, dict[str, Any]] = {
@@ -33,7 +34,7 @@ def workspace(case: str, device: str, precision: str, **settings: Any) -> Worksp
     if case in ("probe", "classifier", "student") and not Path("resnet").exists():
         _write_networks()
     return Workspace(
-        edition=2,
+        edition=max(EDITIONS),
         device=device,
         precision=precision,
         deterministic=settings.pop("deterministic", False),
