@@ -58,12 +58,13 @@ def configure(work, datasets=PHOTOS, **models):
 def test_adding_the_distance_trains_nothing_and_reads_only_the_held_out_features(work):
     export = configure(work.photos(60), m=SPLAT).build("m.onnx")
     plain = work.meta("models/m")["summary"]
-    assert "distance" not in plain
+    assert "kernel_distance" not in plain
     assert configure(work, m=MEASURED).build("m.onnx")["fingerprint"] == export["fingerprint"]
     measured = work.meta("models/m")["summary"]
     assert measured["phases"] == plain["phases"]
     assert [path.name for path in work.results.glob("features/pooled/*")] == ["val"]
-    found = measured["distance"]
+    assert not work.stale()
+    found = measured["kernel_distance"]
     assert list(found) == ["samples", "reconstructions", "midpoints", "photos"]
     assert abs(found["photos"]) < found["samples"] / 2
 
@@ -73,7 +74,7 @@ def test_real_photos_are_measured_as_the_features_stage_saw_them(work):
     for path in Path("photos").glob("*/*"):  # so that the model's picture is the whole photo
         Image.open(path).resize((16, 16)).save(path)
     configure(work, m=MEASURED).build("features/pooled/train")
-    found = work.build("models/m")["summary"]["distance"]["photos"]
+    found = work.build("models/m")["summary"]["kernel_distance"]["photos"]
     train, val = (
         torch.from_numpy(np.load(f"results/features/pooled/{split}/pooled.npy"))
         for split in ("train", "val")
@@ -89,7 +90,7 @@ def test_models_are_ranked_by_their_samples_only_if_all_were_measured(work):
 
     work.photos(60)
     summaries = [work.meta(f"models/{each.name}")["summary"] for each in ranked().places]
-    assert summaries[0]["distance"]["samples"] < summaries[1]["distance"]["samples"]
+    assert summaries[0]["kernel_distance"]["samples"] < summaries[1]["kernel_distance"]["samples"]
     assert "distance from the held-out photos: samples" in render(State(work.graph()))
     first, second = ranked(b=SPLAT | {"init": "pca"}).rows()
     assert (first["model"], first["samples' distance"], second["model"]) == ("b", "", "a")
@@ -98,7 +99,7 @@ def test_models_are_ranked_by_their_samples_only_if_all_were_measured(work):
 def test_too_few_held_out_photos_give_no_distance(work):
     datasets = {"photos": PHOTOS["photos"] | {"val_fraction": 0}}
     assert (
-        "distance"
+        "kernel_distance"
         not in configure(work.photos(), datasets, m=MEASURED).build("models/m")["summary"]
     )
 

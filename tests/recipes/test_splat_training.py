@@ -1,5 +1,7 @@
 """The cheaper step, and the settings that follow the data."""
 
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -61,20 +63,51 @@ def smooth_with_grain(grain):
 
 
 def test_only_photos_that_pca_explains_poorly_count_as_scenes():
-    aligned, scenes = (Automatic.fit(smooth_with_grain(grain), CPU) for grain in (5, 40))
-    assert (aligned.disorder, aligned.shift, scenes.disorder, scenes.shift) == (0, 0, 1, 0.08)
+    aligned, scenes = (
+        Automatic.fit(smooth_with_grain(grain), CPU, flips=True) for grain in (5, 40)
+    )
+    assert (aligned.misalignment, aligned.shift, scenes.misalignment, scenes.shift) == (
+        0,
+        0,
+        1,
+        0.08,
+    )
+
+
+def test_a_few_scenes_are_not_taken_for_aligned_photos():
+    assert Automatic.fit(smooth_with_grain(40)[:20], CPU, flips=True).misalignment == 1
+    assert (
+        Automatic.fit(smooth_with_grain(40)[:1], CPU, flips=True).components.mean.isfinite().all()
+    )
+
+
+def test_a_key_that_every_phase_overrides_changes_no_weight(work, tmp_path):
+    def trained(folder, flips):
+        model = SPLAT | {"flips": flips, "phases": [{"flips": True}]}
+        folder.photos().configure(edition=3, datasets=PHOTOS, models={"m": model}).build("models/m")
+        return folder.read("models/m/model.safetensors")
+
+    assert trained(work, True) == trained(Work(tmp_path / "other"), False)
+
+
+def test_starting_from_other_packets_names_the_setting(work):
+    model2.write(path := Path("old.pt"), Autoencoder(16, 5))
+    with pytest.raises(UserError, match="Set `packets: 5`"):
+        work.photos().splat(init_from=str(path)).build("models/splat")
 
 
 def test_fitting_the_reference_neither_reads_nor_moves_the_random_state():
     pixels, before = smooth_with_grain(5), torch.get_rng_state()
-    first = Automatic.fit(pixels, CPU)
+    first = Automatic.fit(pixels, CPU, flips=True)
     assert torch.equal(torch.get_rng_state(), before)
     torch.manual_seed(1)
-    assert torch.equal(Automatic.fit(pixels, CPU).components.axes, first.components.axes)
+    assert torch.equal(
+        Automatic.fit(pixels, CPU, flips=True).components.axes, first.components.axes
+    )
 
 
 def test_beta_follows_pcas_error_and_rises_only_past_the_margin():
-    automatic = Automatic.fit(pixels := smooth_with_grain(20), CPU)
+    automatic = Automatic.fit(pixels := smooth_with_grain(20), CPU, flips=True)
     images = to_unit(pixels[:32])
     pca = (automatic.components.reconstruct(images) - images).square().mean()
 

@@ -29,8 +29,8 @@ def test_the_shipped_splat_draws_faces_in_a_third_of_its_steps(work, shared):
     summary = work.meta("models/splat_decoder")["summary"]
     assert (summary["demo"], summary["warnings"], summary["copied_share"]) == (False, [], 0)
     assert summary["val_psnr"] >= summary["rivals"][0]["val_psnr"] - 0.6
-    assert summary["distance"]["samples"] < 50  # edition 2's is about 65
-    assert abs(summary["distance"]["photos"]) < 3
+    assert summary["kernel_distance"]["samples"] < 50  # edition 2's is about 65
+    assert abs(summary["kernel_distance"]["photos"]) < 3
 
 
 def test_edition_2s_splat_beats_pca_on_the_flowers(work, shared):

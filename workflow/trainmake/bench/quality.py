@@ -40,7 +40,7 @@ def _shipped() -> dict[int, dict[str, Any]]:
 
 def _lines(name: str, summary: Mapping[str, Any], decoder: nn.Module, work: str) -> Iterator[Line]:
     yield Line(f"{name}: held-out PSNR", [summary["val_psnr"]], "dB", work)
-    for kind, distance in summary["distance"].items():
+    for kind, distance in summary["kernel_distance"].items():
         yield Line(f"{name}: distance of {kind}", [distance], "")
     codes = np.zeros((1, LATENT), np.float32)
     deployable = Deployable(module=decoder.cpu(), inputs={"z": codes}, outputs=["image"])
@@ -63,7 +63,7 @@ def _plain(data: Splat, seconds: float, options: Options) -> Iterator[Line]:
         pictures = {"samples": samples, **review.from_codes(data, model)}
     distance = Distance.of(data)
     assert distance is not None
-    summary = {"val_psnr": psnr, "distance": {k: distance(v) for k, v in pictures.items()}}
+    summary = {"val_psnr": psnr, "kernel_distance": {k: distance(v) for k, v in pictures.items()}}
     yield from _lines("a plain VAE", summary, model.dec, f"{steps} steps in {seconds:.0f} s")
 
 

@@ -1,4 +1,7 @@
-"""The trainer on `examples/splat.yaml`, against the dense renderer and the matmul rate."""
+"""The trainer at the size of `examples/splat.yaml`, against the dense renderer and the matmul rate.
+
+It runs under edition 1, which has the whole encoder and draws every pixel, as the baseline does.
+"""
 
 from collections.abc import Callable, Iterator
 

@@ -11,6 +11,7 @@ from trainmake.cli.tables import print_records
 from trainmake.errors import UserError
 from trainmake.export.loading import load
 from trainmake.overview.release import Release
+from trainmake.stages.model import verdict
 from trainmake.tables import changes
 from trainmake.tables.index import TARGETS, Item
 from trainmake.tasks.base import PhotoTask
@@ -37,6 +38,8 @@ def _compare(old: Release, new: Release, threads: int) -> None:
     for release in (old, new):
         if caution := release.learnt.caution():
             console.warn(f"{release.name} in {release.title}: {caution}")
+        for line in verdict.distances(release.model.summary):
+            print(f"{release.title}, on its own val split: {line}")
     if not (items := _unseen(old, new)):
         print("No held-out item is new to both, so they are not scored.\n")
         return

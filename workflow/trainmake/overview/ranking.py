@@ -86,7 +86,7 @@ def _ranked(state: State, recipe: str, dataset: str, names: list[str]) -> Rankin
         ]
         differing = {key: settings[name][key] for key in keys}
         summary = summaries.get(name, {})
-        score, distance = summary.get(metric), summary.get("distance", {}).get("samples")
+        score, distance = summary.get(metric), summary.get("kernel_distance", {}).get("samples")
         places.append(Placed(name, differing, score, distance, *min(sizes, default=(None, None))))
     sign = -1 if older_releases.higher_is_better(first) else 1
     places.sort(key=lambda each: (each.score is None, sign * (each.score or 0)))

@@ -102,7 +102,7 @@ class Judge:
 def _changed_settings(stage: Definition, meta: Meta) -> str:
     """Describe the changed settings, which can be known before the stage's inputs are built."""
     resolved = {
-        key: meta.settings.get(key) if value == "auto" else value
+        key: meta.settings.get(key) if (key, value) == ("precision", "auto") else value
         for key, value in stage.settings.items()
     }
     return ", ".join(changed_settings(meta.settings, resolved))

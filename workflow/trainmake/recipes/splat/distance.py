@@ -68,7 +68,7 @@ class Distance:
         return cls(data, photos)
 
     def _features(self, images: Tensor) -> Tensor:
-        # The pictures take a photo's path, in 8 bits. DINOv2 can tell a picture by its lack of rounding.
+        # Round to 8 bits and resize as for a photo. DINOv2 rates unrounded pictures as far from any photo.
         how, side = loading.resizing(self._settings), images.shape[-1]
         squares = [
             imagefile.square(Picture(each, side, side), how)[0] for each in to_pixels(images)

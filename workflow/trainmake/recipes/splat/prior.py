@@ -11,10 +11,10 @@ _WIDEST = 1.15
 """The scale of the strongest axes, above 1 to make up for the variety lost by narrowing the others."""
 _NARROWEST = 0.15
 """The least scale of an axis. Photos' codes grow by its inverse, and must stay in viewers' norm limit."""
-_FULL_WIDENING, _FULL_POWER = 0.35, 2.5
-"""At full narrowing, an axis's scale is 1.35 times its share of signal to this power."""
-_UNDONE = 0.8
-"""The share of the shrinkage that stretching undoes, in logarithms. Undoing all of it overshoots."""
+_NARROWING_GAIN, _NARROWING_POWER = 0.35, 2.5
+"""At full narrowing an axis's scale is 1.35·s^2.5. Its share of signal s is 1 − noise / total variance."""
+_STRETCH_POWER = 0.8
+"""Stretching divides an axis by s to this power. At 1 it would undo all shrinkage, and overshoot."""
 _LEAST_SIGNAL = 0.25
 """An axis whose variance is nearly all noise is stretched only as if this share of it were signal."""
 
@@ -46,13 +46,16 @@ def fit_prior(
         scales *= (_WIDEST / (1 + (rank / axes) ** 4)).clamp_min(_NARROWEST)
     root, inverse = vectors * scales @ vectors.T, vectors / scales @ vectors.T
     if narrowing or stretch:
-        shares, turn = torch.linalg.eigh(whitening * noise @ whitening)
+        shares, basis = torch.linalg.eigh(whitening * noise @ whitening)
         signal = (1 - shares).clamp(0, 1)
-        widths = (1 + _FULL_WIDENING * narrowing) * signal ** (_FULL_POWER * narrowing)
-        gains = signal.clamp_min(_LEAST_SIGNAL) ** -(_UNDONE if stretch else 0)
+        widths = (1 + _NARROWING_GAIN * narrowing) * signal ** (_NARROWING_POWER * narrowing)
+        gains = signal.clamp_min(_LEAST_SIGNAL) ** -(_STRETCH_POWER if stretch else 0)
         widths = widths.clamp_min(_NARROWEST * (gains * signal.sqrt()).clamp_min(1))
-        larger = torch.linalg.solve(whitening, turn * gains @ turn.T @ whitening)
-        root, inverse = root @ (turn * widths @ turn.T), turn / widths @ turn.T @ inverse @ larger
+        stretching = torch.linalg.solve(whitening, basis * gains @ basis.T @ whitening)
+        root, inverse = (
+            root @ (basis * widths @ basis.T),
+            basis / widths @ basis.T @ inverse @ stretching,
+        )
     first, head = model.dec.net[0], model.enc.fc_mu
     assert isinstance(first, nn.Linear)
     weight, bias = first.weight.cpu().double(), first.bias.cpu().double()

@@ -28,7 +28,7 @@ from trainmake.recipes.splat.network import (
     from_buffer,
 )
 from trainmake.recipes.splat.prior import fit_prior
-from trainmake.recipes.splat.settings import SplatPhase, SplatSettings
+from trainmake.recipes.splat.settings import FULL_WIDTH, SplatPhase, SplatSettings
 from trainmake.recipes.splat.start import start_from_components, start_from_probabilistic_pca
 from trainmake.recipes.splat.subsampling import Subsample
 from trainmake.tables.rows import Array, NamedArrays
@@ -66,13 +66,18 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
                 raise UserError(
                     f"{place}: these weights draw {size} px pictures. Set `image_size: {size}` to judge them on `data`."
                 )
+            if packets != (count := len(state["ren.anchor_logit"])):
+                raise UserError(
+                    f"{place}: these weights have {count} packets. Set `packets: {count}`."
+                )
             if theirs != (constant_q and constant_q.at(state["ren.GX"].shape[-1])):
                 raise UserError(
                     f"{place}: these weights were trained for other packets, and would draw nonsense. "
                     f"Set `constant_q: {json.dumps(theirs.model_dump() if theirs else False)}`."
                 )
         first = (state or {}).get("enc.conv.0.weight")
-        width = settings.encoder_width if first is None else len(first)
+        # Weights that are too wide then fail to load, with an error that names their shapes.
+        width = settings.encoder_width if first is None else min(len(first), FULL_WIDTH)
         model = Autoencoder(size, packets, constant_q, width)
         model.enc.to(memory_format=self.hardware.layout)
         return model
@@ -99,9 +104,14 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
             start_from_probabilistic_pca(network.cpu(), views)
         network.to(self.hardware.device)
 
+    @property
+    def _flips(self) -> bool:
+        """Whether the first phase mirrors the photos. Unlike the model's own key, that is in every fingerprint."""
+        return bool(self.settings.phase_values()[0]["flips"])
+
     @cached_property
     def _automatic(self) -> Automatic:
-        return Automatic.fit(self._views(flips=self.settings.flips), self.hardware.device)
+        return Automatic.fit(self._views(flips=False), self.hardware.device, flips=self._flips)
 
     def _moved(self, pixels: Tensor, phase: SplatPhase) -> Tensor:
         shift = self._automatic.shift if phase.shift == "auto" else phase.shift
@@ -135,10 +145,10 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
             image = (image * (1 + phase.brightness_jitter * (2 * chance[1] - 1))).clamp(0, 1)
         if phase.frozen_norm:
             network.enc.conv.eval()
-        drawn = Subsample.at(step.number, network.size, phase.pixel_stride)
+        subsample = Subsample.at(step.number, network.size, phase.pixel_stride)
         with self.hardware.autocast():
-            picture, packets, mu, logvar = network(image, drawn.window(network.ren.line))
-        wanted = drawn.of(image)
+            picture, packets, mu, logvar = network(image, subsample.window(network.ren.line))
+        wanted = subsample.of(image)
         mse, kl = nn.functional.mse_loss(picture, wanted), kl_by_dimension(mu, logvar)
         terms = {"mse": mse, "kl": kl.sum()}
         beta: float | Tensor
@@ -154,7 +164,7 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
             loss = (
                 loss
                 + phase.detail_weight
-                * (drawn.of(detail(image)) * (picture - wanted).square()).mean()
+                * (subsample.of(detail(image)) * (picture - wanted).square()).mean()
             )
         loss = loss + beta * kl.clamp_min(phase.free_bits).sum() + phase.floater * thin
         return {"loss": loss, **terms, "floater": thin}
@@ -193,7 +203,7 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
             images = (to_unit(batch["images"]) for batch in self.batches(self.table("train")))
             axes, stretch = self.settings.prior_axes, self.settings.stretch_codes
             if axes == "auto":
-                fit_prior(network, images, narrowing=self._automatic.disorder, stretch=stretch)
+                fit_prior(network, images, narrowing=self._automatic.misalignment, stretch=stretch)
             else:
                 fit_prior(network, images, axes, stretch=stretch)
 
@@ -202,7 +212,7 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         train = self.table("train")
         sums = (to_unit(batch["images"]).sum(0) for batch in self.batches(train))
         mean = sum(sums, torch.zeros(())) / max(len(train), 1)
-        components = Components.fit(self._views(flips=self.settings.flips))
+        components = Components.fit(self._views(flips=self._flips))
 
         def linear(batch: Batch) -> Tensor:
             drawn = components.reconstruct(to_unit(batch["images"].cpu()))

@@ -24,7 +24,9 @@ _MOST_COPIES = 0.05
 _SHOWN_NEIGHBOURS = 16
 
 
-class Generator(Protocol):
+class Judged(Protocol):
+    """An autoencoder whose pictures can be judged: a splat, or the benchmark's plain VAE."""
+
     @property
     def enc(self) -> Encoder: ...
 
@@ -36,7 +38,7 @@ def diversity(images: Tensor) -> float:
     return 2 * float(images.var(0).mean()) if len(images) > 1 else 0.0
 
 
-def of_samples(data: Reader, network: Generator, samples: Tensor, folder: Path) -> dict[str, Any]:
+def of_samples(data: Reader, network: Judged, samples: Tensor, folder: Path) -> dict[str, Any]:
     """Return the summary's entries for (N,3,S,S) samples, and write `nearest.png` to `folder`."""
     summary: dict[str, Any] = {"diversity": diversity(samples)}
     if data.context.dataset:
@@ -46,11 +48,11 @@ def of_samples(data: Reader, network: Generator, samples: Tensor, folder: Path) 
         summary["copied_share"] = _copied_share(data, train, samples, folder / "nearest.png")
         if distance := Distance.of(data):
             pictures = {"samples": samples, **from_codes(data, network), "photos": photos}
-            summary["distance"] = {kind: distance(each) for kind, each in pictures.items()}
+            summary["kernel_distance"] = {kind: distance(each) for kind, each in pictures.items()}
     return summary | {"warnings": _warnings(summary)}
 
 
-def from_codes(data: Reader, network: Generator) -> dict[str, Tensor]:
+def from_codes(data: Reader, network: Judged) -> dict[str, Tensor]:
     """Draw held-out photos' codes, and the midpoints between pairs of them."""
     photos = to_unit(data.sample(data.held_out, SAMPLES)["images"])
     codes = torch.cat([network.enc(part)[0] for part in photos.split(32)])

@@ -71,7 +71,7 @@ class SplatPhase(Phase):
     beta: Annotated[NonNegativeFloat | _Auto, or_auto("a number that is 0 or more")] = 1e-5
     """The weight of the KL term. Near 1 the model collapses to one picture. `auto` [follows the data](splat.md#latent-noise)."""
     pca_margin: Annotated[float, NEW] = Field(-0.7, ge=-20, le=20)
-    """`beta: auto` rises once the training PSNR passes PCA's by this many dB. A higher margin favours reconstructions over samples."""
+    """`beta: auto` rises when the training PSNR is above PCA's plus this many dB. A higher margin favours reconstructions over samples."""
     beta_warmup: float = Field(0.1, ge=0, le=1)
     """The share of the steps over which `beta` rises from zero."""
     free_bits: float = Field(0.0, ge=0)

@@ -159,7 +159,7 @@ def _colours(basis: Tensor, targets: Tensor) -> Tensor:
     return _ridge(basis, targets, _COLOUR_PENALTY * len(basis))
 
 
-def _spread(anchors: Tensor, r2: float, r4: float) -> Tensor:
+def _spread(anchors: Tensor, raw_width: float, raw_frequency: float) -> Tensor:
     """Return (N,11) raw packets of one width and frequency, with evenly spread centres and angles."""
     number = torch.arange(count := len(anchors))
     golden = (5**0.5 - 1) / 2
@@ -167,9 +167,9 @@ def _spread(anchors: Tensor, r2: float, r4: float) -> Tensor:
     centres = torch.stack([(number + 0.5) / count, (number * golden + 0.03) % 1], 1)
     raw = torch.zeros(count, 11)
     raw[:, :2] = torch.logit(centres.clamp(0.02, 0.98)) - anchors
-    raw[:, 2] = r2
+    raw[:, 2] = raw_width
     raw[:, 3] = number * 2.4 % (2 * torch.pi)
-    raw[:, 4] = r4
+    raw[:, 4] = raw_frequency
     return raw
 
 
@@ -181,12 +181,14 @@ def _arrange_with_detail(model: Autoencoder, targets: Tensor) -> Tensor:
         return _arrange(model.ren, targets)
     part = Renderer(model.size, broad, None)
     part.anchor_logit = anchors[:broad]
-    return torch.cat([_arrange(part, targets), _spread(anchors[broad:], r2=-1, r4=-0.5)])
+    return torch.cat(
+        [_arrange(part, targets), _spread(anchors[broad:], raw_width=-1, raw_frequency=-0.5)]
+    )
 
 
 def _arrange(renderer: Renderer, targets: Tensor) -> Tensor:
     """Return (N,11) raw packets, spread evenly and then optimised to draw the targets."""
-    raw = _spread(renderer.anchor_logit, r2=0.5, r4=-3)
+    raw = _spread(renderer.anchor_logit, raw_width=0.5, raw_frequency=-3)
     optimizer = torch.optim.Adam([raw.requires_grad_()])
     # Above 512 packets the even spread is good enough, and each step would be slow.
     steps = _ARRANGING_STEPS if len(raw) <= 512 else 0

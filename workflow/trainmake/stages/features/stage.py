@@ -60,6 +60,17 @@ class Features(SplitCache):
 
     @classmethod
     def listed(cls, graph: Graph) -> Iterable[Stage]:
+        """Features that only measure distances are left to the models, which need only their val split."""
+        models = graph.config.models.values()
+        measuring, learnt = (
+            {getattr(model, key, None) for model in models}
+            for key in ("distance_features", "features")
+        )
+        names = (name for name in graph.config.features if name in learnt or name not in measuring)
+        return [stage for name in names for stage in cls.splits(graph, name)]
+
+    @classmethod
+    def optional(cls, graph: Graph) -> Iterable[Stage]:
         return [stage for name in graph.config.features for stage in cls.splits(graph, name)]
 
     def rows(self, worker: Worker, entry: Entry) -> RowSpec:

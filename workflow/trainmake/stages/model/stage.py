@@ -48,7 +48,9 @@ class Model(Stage):
         if self.spec.inherits_weights():
             self.settings |= older_releases.SCORED_WITHOUT_LEARNT_ITEMS
         self.content = self.spec.settings.network_files
-        self.mem_mb = self.spec.settings.memory_mb
+        self.mem_mb = max(
+            [self.spec.settings.memory_mb, *(each.mem_mb for each in scoring.values())]
+        )
         # Only a model that is evaluated on images or samples runs a network that is worth a GPU.
         self.uses_gpu = "data" in self.inputs
 
@@ -134,7 +136,7 @@ class Chunk(Part):
         self.stage = phase
         self.step = step
         self.processes = phase.model.processes
-        self.mem_mb = model.mem_mb * self.processes
+        self.mem_mb = model.spec.settings.memory_mb * self.processes
 
     @classmethod
     def choices(cls, graph: Graph) -> dict[str, str]:

@@ -27,7 +27,7 @@ def scores(summary: Summary) -> str:
 
 def distances(summary: Summary) -> Iterator[str]:
     """Yield a line on how far a generator's pictures are from the held-out photos, if that was measured."""
-    if found := summary.get("distance"):
+    if found := summary.get("kernel_distance"):
         listed = ", ".join(f"{kind} {found[kind]:.3g}" for kind in found if kind != "photos")
         yield f"distance from the held-out photos: {listed} (real photos: {found['photos']:.3g})"
 

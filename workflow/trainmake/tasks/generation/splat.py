@@ -65,7 +65,7 @@ class SplatPredictor(Predictor):
             return None
         metas = (Meta.read(each.with_name(f"{each.name}.meta.json")) for each in (ours, path))
         models = (meta.inputs["model"] for meta in metas if meta and "model" in meta.inputs)
-        if len({model.fingerprint for model in models}) > 1:
+        if len({tuple(model.files.values()) for model in models}) > 1:
             raise UserError(
                 f"{ours} and {path} come from different weights. Run `snakemake {ours} {path}`."
             )
