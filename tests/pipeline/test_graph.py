@@ -133,7 +133,7 @@ def test_every_setting_reaches_a_fingerprint_unless_it_is_known_to_change_no_byt
     }
     # No value that is tried is valid for these, which name other things.
     references = {"kind", "data", "features", "teacher", "export", "formats", "phases", "recipe"}
-    references |= {"grid", "task", "network"}
+    references |= {"grid", "task", "network", "distance_features"}
     assert inert - references == {
         *(
             "freeze",
