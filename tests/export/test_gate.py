@@ -116,7 +116,7 @@ def test_outputs_that_have_no_names_get_a_clear_error(tmp_path, function, found)
         (
             "int8.pte",
             {
-                "calibration": lambda: {"x": ROWS["x"] / 100},
+                "lowered": lambda kind: Function(lambda x: x / 100),
                 "quality": lambda: Quality(
                     name="spread",
                     inputs=ROWS,

@@ -11,6 +11,7 @@ from trainmake.compute import threads
 from trainmake.export import runner
 from trainmake.export.deployable import Deployable
 from trainmake.export.formats import xnnpack
+from trainmake.export.int8.methods import Method
 from trainmake.recipes.pixtral import attention
 from trainmake.recipes.pixtral.network import Sizes, VisionEncoder, WithAttention
 from trainmake.recipes.pixtral.recipe import trial_page
@@ -40,9 +41,9 @@ def _a_page(run: Callable[[], object]) -> float:
 def measure(options: Options) -> Iterator[Line]:
     network, page = VisionEncoder(_ONE_LAYER, *_PAGE).eval(), trial_page(*_PAGE)
     forms = {
-        "custom_sdpa": (attention.custom_sdpa(), False),
-        "blocked": (attention.blocked_in_turn(400), False),
-        "blocked in int8": (attention.blocked_in_turn(400), True),
+        "custom_sdpa": (attention.custom_sdpa(), None),
+        "blocked": (attention.blocked_in_turn(400), None),
+        "blocked in int8": (attention.blocked_in_turn(400), Method.DYNAMIC),
     }
     sides = {"eager": functools.partial(_a_page, lambda: network(torch.from_numpy(page)))}
     for name, (attend, int8) in forms.items():

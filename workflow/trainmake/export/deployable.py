@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from trainmake.errors import UserError
@@ -12,9 +13,13 @@ from trainmake.export.judging import Quality
 from trainmake.tables.rows import NamedArrays
 
 
+def _listed(found: object) -> list[Any]:
+    return list(found) if isinstance(found, tuple | list) else [found]
+
+
 def named_outputs(found: object, names: Sequence[str]) -> dict[str, Tensor]:
     """Check that a network returned one tensor for each of `names`, and return the tensors by name."""
-    tensors: list[Any] = list(found) if isinstance(found, tuple | list) else [found]
+    tensors = _listed(found)
     if len(tensors) != len(names) or not all(isinstance(each, Tensor) for each in tensors):
         raise UserError(
             f"the network returns ({', '.join(type(each).__name__ for each in tensors)}), and must return one "
@@ -23,13 +28,25 @@ def named_outputs(found: object, names: Sequence[str]) -> dict[str, Tensor]:
     return dict(zip(names, tensors, strict=True))
 
 
+class Whole(nn.Module):
+    """A network between the parts of its file that are never quantised."""
+
+    def __init__(self, resize: nn.Module | None, body: nn.Module, after: nn.Module | None) -> None:
+        super().__init__()
+        self.resize, self.body, self.after = resize, body, after
+
+    def forward(self, *inputs: Tensor) -> Any:
+        found = self.body(self.resize(*inputs)) if self.resize else self.body(*inputs)
+        return self.after(*_listed(found)) if self.after else found
+
+
 @dataclass(frozen=True, kw_only=True)
 class Deployable:
     module: nn.Module
     inputs: NamedArrays
     """Real rows of each float32 input, by its name in the file and in `forward`'s order."""
     outputs: Sequence[str]
-    """The name in the file of each tensor that `forward` returns."""
+    """The name in the file of each tensor that `forward` returns, or that `after` does."""
     metadata: dict[str, Any] = field(default_factory=dict)
     """What a program needs to use the file. `trainmake predict` prepares inputs by `preprocessing`."""
     batches: Sequence[int] = (1, 3)
@@ -41,19 +58,27 @@ class Deployable:
     """Whether `cv2.dnn` must run the ONNX too."""
     resize: nn.Module | None = None
     """A module from a uint8 (1,H,W,3) `photo` to the network's only input. It is put first in the file."""
-    rescale: nn.Module | None = None
-    """A module applied to the network's only output. Like `resize`, it is never quantised."""
+    after: nn.Module | None = None
+    """A module from the network's outputs to the file's. Like `resize`, it always computes in float."""
     random: Callable[[np.random.Generator, int], NamedArrays] | None = None
     """Draws a given number of random rows. By default they are uniform over the real rows' range."""
     calibration: Callable[[], NamedArrays] | None = None
-    """Training rows that set int8's ranges. Without them only linear layers are quantised."""
+    """Training rows that set int8's ranges. Without them the ranges are measured on each input."""
     quality: Callable[[], Quality | None] | None = None
     """Gives the test for an int8 file. By default, cosine similarity to the fp32 outputs may fall by 0.01."""
+    training_quality: Callable[[], Quality | None] | None = None
+    """Gives that test on training rows, which choose the int8 method. By default `calibration` does."""
     lowered: Callable[[Literal["onnx", "pte"]], nn.Module] | None = None
     """Gives the module to write in a format, if the format needs another form of `module`."""
 
     def written(self, kind: Literal["onnx", "pte"]) -> nn.Module:
         return (self.lowered(kind) if self.lowered else self.module).eval()
+
+    def inner_outputs(self, inputs: NamedArrays) -> NamedArrays:
+        """Return what the network gives to `after`, under names that no output of the file has."""
+        with torch.no_grad():
+            found = _listed(self.module.eval()(*map(torch.from_numpy, inputs.values())))
+        return {f"inner_{number}": each.contiguous().numpy() for number, each in enumerate(found)}
 
     def real_rows(self, count: int) -> NamedArrays:
         return {

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -54,8 +55,28 @@ def cosine(a: Array, b: Array) -> float:
     return float(a @ b / max(np.linalg.norm(a) * np.linalg.norm(b), 1e-300))
 
 
+def disturbance(wanted: Array, found: Array) -> float:
+    """Return the mean squared difference as a share of the variance of `wanted`."""
+    return float(np.square(found - wanted).mean() / max(wanted.var(), 1e-30))
+
+
+def _floats(outputs: NamedArrays) -> NamedArrays:
+    """Return the outputs that are amounts. The difference between two class numbers means nothing."""
+    return {name: each for name, each in outputs.items() if each.dtype.kind == "f"} or outputs
+
+
+def likeness(wanted: NamedArrays, found: NamedArrays) -> float:
+    """Return the cosine similarity about the mean of `wanted`, for the worst output."""
+    pairs = ((each, found[name]) for name, each in _floats(wanted).items())
+    return min(
+        cosine(other - each.mean(), each - each.mean()) if each.var() else 1
+        for each, other in pairs
+    )
+
+
 def differences(found: NamedArrays, wanted: NamedArrays) -> dict[str, float]:
     """Return the maximum and mean difference and the cosine similarity, each for its worst output."""
+    wanted = _floats(wanted)
     gaps = [np.abs(found[name].astype(np.float64) - wanted[name]) for name in wanted]
     return {
         "max_difference": max(float(gap.max()) for gap in gaps),
@@ -68,27 +89,47 @@ def int8(
     quality: Quality | None, wanted: NamedArrays, found: NamedArrays, max_loss: float | None
 ) -> tuple[dict[str, Any], str | None]:
     """Return the fp32 and int8 scores, and the reason to refuse the int8 file, or None if it passes."""
-
-    def likeness(outputs: NamedArrays) -> float:
-        return min(
-            cosine(outputs[n] - each.mean(), each - each.mean()) for n, each in wanted.items()
-        )
-
-    quality = quality or Quality(name="cosine", inputs={}, score=likeness, max_loss=_COSINE_LOSS)
-    before, after = quality.score(wanted), quality.score(found)
+    quality = quality or _by_likeness(wanted)
     limit = quality.max_loss if max_loss is None else max_loss
     rows = len(next(iter(wanted.values())))
+    if not all(np.isfinite(each).all() for each in found.values()):
+        return {}, "in int8 its outputs are not finite"
+    before, after = quality.score(wanted), quality.score(found)
     figures = {"measure": quality.name, "fp32": before, "int8": after}
     figures |= {"max_loss": limit, "rows": rows}
-    loss = before - after if quality.higher_is_better else after - before
-    if all(np.isfinite(each).all() for each in found.values()) and loss <= limit + 1e-9:
+    if (before - after if quality.higher_is_better else after - before) <= limit + 1e-9:
         return figures, None
-    if quality.chance and likeness(found) >= _LEAST_COSINE:
+    change = f"its {console.figure_name(quality.name)} goes from {before:.4g} to {after:.4g} on {rows} rows"
+    if quality.chance:
         figures["chance"] = chance = quality.chance(wanted, found)
+        if (alike := likeness(wanted, found)) < _LEAST_COSINE:
+            return figures, f"{_unlike(alike, _LEAST_COSINE)}, and {change}"
         if chance >= _SIGNIFICANT:
             return figures, None
-    change = f"in int8 its {console.figure_name(quality.name)} goes from {before:.4g} to {after:.4g} on {rows} rows"
-    return figures, f"{change}, and export.int8_max_loss is {limit:g}"
+    return figures, f"in int8 {change}, and export.int8_max_loss is {limit:g}"
+
+
+def int8_in_training(
+    quality: Quality | None, wanted: NamedArrays, found: NamedArrays, max_loss: float | None
+) -> str | None:
+    """Return why outputs for training rows rule a method out, or None.
+
+    A network answers its training rows with wide margins, so their score hides harm that new rows would
+    show. The outputs must therefore be close too, and the closer the less loss `max_loss` allows.
+    """
+    if objection := int8(quality, wanted, found, max_loss)[1]:
+        return objection
+    usual = quality.max_loss if quality else _COSINE_LOSS
+    least = 1 - _COSINE_LOSS * (max_loss / usual if max_loss is not None and usual else 1)
+    return _unlike(alike, least) if (alike := likeness(wanted, found)) < least else None
+
+
+def _by_likeness(wanted: NamedArrays) -> Quality:
+    return Quality(name="cosine", inputs={}, score=partial(likeness, wanted), max_loss=_COSINE_LOSS)
+
+
+def _unlike(alike: float, least: float) -> str:
+    return f"in int8 its outputs have a cosine similarity of {alike:.4f} to those of fp32, where {least:g} is needed"
 
 
 def too_few_agree(photos: int, agree: int) -> str | None:

@@ -11,6 +11,7 @@ from trainmake.artifact.store import Entry, Store
 from trainmake.config.models import ExportSettings
 from trainmake.config.schema import Config
 from trainmake.errors import UserError, nearest
+from trainmake.export.formats.base import Int8Format
 from trainmake.export.formats.registry import FORMATS, formats_for
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.learning import Learning
@@ -57,7 +58,8 @@ class Export(Stage):
         if (revision := spec.settings.export_revision(graph.config)) > 1:
             self.settings["revision"] = revision
         limits = export.only(*self.format.limit_keys)
-        if self.format.quantised or not any(FORMATS[each].quantised for each in export.formats):
+        has_int8 = any(isinstance(FORMATS[each], Int8Format) for each in export.formats)
+        if isinstance(self.format, Int8Format) or not has_int8:
             limits |= export.fingerprinted(["max_size_mb"])
             self.settings |= export.fingerprinted(["max_size_mb"])
         self._limits = ExportSettings(**limits)

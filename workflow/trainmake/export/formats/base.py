@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from trainmake.config.models import ExportSettings
+from trainmake.export.int8.methods import Method
 from trainmake.export.runner import Loaded
 
 if TYPE_CHECKING:
@@ -44,8 +45,6 @@ class Format(ABC):
     limit_keys: ClassVar[tuple[str, ...]] = ()
     """The keys of a model's `export` settings that this format obeys. The format is given no others."""
     dynamic_batch: ClassVar[bool] = False
-    quantised: ClassVar[bool] = False
-    """Whether the gate judges the file by the task's score, instead of by its difference from PyTorch."""
     longest_side: ClassVar[int | None] = None
     """The limit on the height and width of a photo that the file takes."""
 
@@ -76,3 +75,20 @@ class Format(ABC):
     @abstractmethod
     def read_metadata(self, path: Path) -> dict[str, Any]:
         """Return the metadata that `write` put inside the file."""
+
+
+class Int8Format(Format):
+    """A format whose files the gate judges by the task's score, instead of by their difference from PyTorch."""
+
+    calibrated_methods: ClassVar[tuple[Method, ...]]
+    """The methods to try in turn, the last being the nearest to fp32."""
+    uncalibrated_methods: ClassVar[tuple[Method, ...]]
+    """The same for a model that gives no calibration rows."""
+
+    def __init__(self, method: Method = Method.CALIBRATED) -> None:
+        self.method = method
+
+    def attempts(self, model: Deployable) -> Sequence[Self]:
+        """Return this format with each of the methods that suit the model."""
+        methods = self.calibrated_methods if model.calibration else self.uncalibrated_methods
+        return [type(self)(method) for method in methods]

@@ -15,7 +15,8 @@ import numpy as np
 from trainmake import older_releases
 from trainmake.config.models import ExportSettings
 from trainmake.export import runner
-from trainmake.export.formats.base import Format, Runtime, output_shapes
+from trainmake.export.formats.base import Format, Int8Format, Runtime, output_shapes
+from trainmake.export.int8.methods import Method
 from trainmake.tables.rows import NamedArrays
 
 if TYPE_CHECKING:
@@ -42,18 +43,21 @@ class Onnx(Format):
         import onnx
 
         example = model.real_rows(2 if model.dynamic_batch else 1)
-        names = ["unscaled"] if model.rescale else model.outputs
-        graph = _traced(model.written("onnx"), example, names, dynamic_batch=model.dynamic_batch)
+        module = model.written("onnx")
+        inner = model.inner_outputs(example) if model.after else {}
+        graph = _traced(
+            module, example, [*inner] or model.outputs, dynamic_batch=model.dynamic_batch
+        )
         graph = self._converted(graph, model, path.parent)
-        # `resize` and `rescale` are joined on after quantisation, so that they stay in float.
-        if model.rescale:
-            rows = {"unscaled": np.zeros((2, *metadata["output_shape"]), np.float32)}
-            back = _traced(model.rescale, rows, model.outputs, dynamic_batch=True)
-            graph = _joined(graph, _prefixed(back, "rescale/", graph))
+        # `resize` and `after` are joined on to the quantised network, so that they compute in float.
+        if model.after:
+            back = _traced(model.after, inner, model.outputs, dynamic_batch=True)
+            graph = _joined(graph, _prefixed(back, "after/", graph))
         if model.resize:
             photo, sides = np.zeros((1, 48, 64, 3), np.uint8), {"photo": {1: "height", 2: "width"}}
             front = _traced(model.resize, {"photo": photo}, ["resized"], axes=sides)
             graph = _joined(_prefixed(front, "resize/", graph), graph)
+        self._pack(graph)
         # The exporter leaves sizes after a reshape symbolic; viewers read them to size their buffers.
         for output, shape in zip(graph.graph.output, output_shapes(metadata).values(), strict=True):
             batch, *dimensions = output.type.tensor_type.shape.dim or [None]
@@ -72,6 +76,9 @@ class Onnx(Format):
     def _converted(self, graph: ModelProto, model: Deployable, scratch: Path) -> ModelProto:
         return graph
 
+    def _pack(self, graph: ModelProto) -> None:
+        """Change how the whole graph's weights are stored."""
+
     def runtime(self) -> Runtime:
         return Runtime(runner.onnxruntime)
 
@@ -89,18 +96,24 @@ class Onnx(Format):
         }
 
 
-class Int8Onnx(Onnx):
+class Int8Onnx(Onnx, Int8Format):
     name = "int8.onnx"
     limit_keys = ("int8_max_loss",)
-    quantised = True
+    calibrated_methods = (Method.CALIBRATED, Method.CLIPPED, Method.MIXED, Method.WEIGHTS)
+    uncalibrated_methods = (Method.DYNAMIC, Method.WEIGHTS)
 
     def limits(self, settings: ExportSettings) -> dict[str, Any]:
         return settings.fingerprinted(self.limit_keys)
 
     def _converted(self, graph: ModelProto, model: Deployable, scratch: Path) -> ModelProto:
-        from trainmake.export.formats.quantised_onnx import quantised
+        from trainmake.export.int8.onnx_arithmetic import quantised
 
-        return quantised(graph, model.calibration() if model.calibration else None, scratch)
+        return quantised(graph, self.method, model.calibration, scratch)
+
+    def _pack(self, graph: ModelProto) -> None:
+        from trainmake.export.int8.onnx_weights import shrink
+
+        shrink(graph.graph)
 
 
 class EncoderOnnx(Onnx):
@@ -155,5 +168,5 @@ def _prefixed(part: ModelProto, prefix: str, network: ModelProto) -> ModelProto:
 def _joined(first: ModelProto, second: ModelProto) -> ModelProto:
     from onnx import compose
 
-    link = first.graph.output[0].name, second.graph.input[0].name
-    return compose.merge_models(first, second, [link])
+    pairs = zip(first.graph.output, second.graph.input, strict=True)
+    return compose.merge_models(first, second, [(made.name, taken.name) for made, taken in pairs])

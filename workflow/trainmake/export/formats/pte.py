@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from trainmake.config.models import ExportSettings
 from trainmake.export import runner
-from trainmake.export.formats.base import Format, Runtime
+from trainmake.export.formats.base import Format, Int8Format, Runtime
+from trainmake.export.int8.methods import Method
 
 if TYPE_CHECKING:
     from trainmake.export.deployable import Deployable
@@ -35,9 +36,8 @@ class Pte(Format):
         from trainmake.export.formats import xnnpack
 
         constants = {_METADATA_METHOD: json.dumps(metadata)}
-        return xnnpack.lower(
-            model, path, constants, int8=self.quantised, longest_side=self.longest_side
-        )
+        method = self.method if isinstance(self, Int8Format) else None
+        return xnnpack.lower(model, path, constants, int8=method, longest_side=self.longest_side)
 
     def objection(self, written: Mapping[str, Any], settings: ExportSettings) -> str | None:
         planned = written["planned_arena_mb"]
@@ -55,7 +55,9 @@ class Pte(Format):
         return json.loads(program.load_method(_METADATA_METHOD).execute([])[0])
 
 
-class Int8Pte(Pte):
+class Int8Pte(Pte, Int8Format):
     name = "int8.pte"
     limit_keys = ("max_memory_mb", "int8_max_loss")
-    quantised = True
+    # ExecuTorch's calibration clips by itself, and XNNPACK has no float convolution with int8 weights.
+    calibrated_methods = (Method.CALIBRATED, Method.MIXED, Method.DYNAMIC)
+    uncalibrated_methods = (Method.DYNAMIC,)

@@ -1,14 +1,14 @@
-"""Lowering a network to XNNPACK, in fp32 or through ExecuTorch's quantiser."""
+"""Lowering a network to XNNPACK, in fp32 or int8."""
 
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Mapping
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from trainmake.export.deployable import Deployable
+from trainmake.export.deployable import Deployable, Whole
+from trainmake.export.int8.methods import Method
 
 
 class _Named(torch.nn.Module):
@@ -27,7 +27,7 @@ def lower(
     path: Path,
     constants: Mapping[str, str],
     *,
-    int8: bool,
+    int8: Method | None,
     longest_side: int | None = None,
 ) -> dict[str, Any]:
     """Write a `.pte` with a method for each constant. Return its planned memory and delegation figures."""
@@ -44,15 +44,16 @@ def lower(
     with torch.no_grad():
         program = torch.export.export(module, example)
         if int8:
-            program = torch.export.export(_quantised(program.module(), model), example)
+            from trainmake.export.int8.pt2e import quantised
+
+            program = torch.export.export(quantised(program, int8, model.calibration), example)
         shapes = None
         if model.resize:
             example = (torch.zeros((1, 48, 64, 3), dtype=torch.uint8),)
             shapes = ({n: torch.export.Dim(f"side{n}", min=2, max=longest_side) for n in (1, 2)},)
-        if model.resize or model.rescale:
-            parts = {"resize": model.resize, "body": program.module(), "rescale": model.rescale}
-            joined = torch.nn.Sequential(OrderedDict((n, p) for n, p in parts.items() if p))
-            program = torch.export.export(joined, example, dynamic_shapes=shapes)
+        if model.resize or model.after:
+            whole = Whole(model.resize, program.module(), model.after)
+            program = torch.export.export(whole, example, dynamic_shapes=shapes and (shapes,))
     edge = to_edge_transform_and_lower(
         program,
         partitioner=[XnnpackPartitioner()],
@@ -80,27 +81,3 @@ def _operators(graph: torch.fx.GraphModule) -> tuple[int, Counter[str]]:
     return sum(count.delegated for count in counts), +Counter(
         {count.op_type: count.non_delegated for count in counts}
     )
-
-
-def _quantised(module: torch.nn.Module, model: Deployable) -> torch.nn.Module:
-    from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
-    from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
-
-    quantiser = xnnpack.XNNPACKQuantizer()
-    settings = xnnpack.get_symmetric_quantization_config(
-        is_per_channel=True, is_dynamic=model.calibration is None
-    )
-    if model.calibration:
-        quantiser.set_global(settings)
-    else:
-        quantiser.set_operator_type(torch.ops.aten.linear.default, settings)
-    prepared = prepare_pt2e(module, quantiser)
-    if model.calibration:
-        for values in zip(*model.calibration().values(), strict=True):
-            prepared(*(torch.from_numpy(value[None].copy()) for value in values))
-    else:
-        # Only the weights need observing, and a whole pass can take minutes.
-        for node in prepared.graph.nodes:
-            if node.op == "call_module" and node.args[0].op == "get_attr":
-                prepared.get_submodule(node.target)(attrgetter(node.args[0].target)(prepared))
-    return convert_pt2e(prepared)

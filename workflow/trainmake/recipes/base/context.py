@@ -1,6 +1,7 @@
 """The `Context` that a recipe is given, and the `Reader` that loads its rows."""
 
 import dataclasses
+import random
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -101,6 +102,12 @@ class Reader:
     def on_test(self) -> Self:
         """Return a copy of the recipe that reads the test split wherever it would read val."""
         return type(self)(dataclasses.replace(self.context, judged_on="test"))
+
+    def on_training_sample(self, count: int) -> Self:
+        """Return a copy of the recipe that reads up to `count` training rows wherever it would read val."""
+        ids = [record["id"] for record in self.judged("train").records]
+        chosen = set(random.Random(0).sample(ids, min(count, len(ids))))
+        return type(self)(dataclasses.replace(self.context, judged_on="train", judged_ids=chosen))
 
     @cached_property
     def held_out(self) -> Table:

@@ -28,6 +28,7 @@ from trainmake.userfiles import usercode
 
 SettingsT = TypeVar("SettingsT", bound=ModelSettings, default=ModelSettings)
 NetworkT = TypeVar("NetworkT", bound=nn.Module, default=nn.Module)
+_TRIAL_ROWS = 128
 
 
 def to_unit(pixels: Tensor) -> Tensor:
@@ -240,6 +241,9 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
     def quality(self) -> Quality | None:
         return None
 
+    def training_quality(self) -> Quality | None:
+        return self.on_training_sample(_TRIAL_ROWS).quality()
+
     def deployable(self, network: NetworkT) -> Deployable:
         names, metadata = self._output_names(), {"preprocessing": self.preprocessing()}
         if self.context.dataset is None:
@@ -252,6 +256,7 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
             metadata=metadata,
             calibration=lambda: self.arrays(self.table("train"), 256),
             quality=self.quality,
+            training_quality=self.training_quality,
         )
 
     def deployable_part(self, network: NetworkT, part: str) -> Deployable:

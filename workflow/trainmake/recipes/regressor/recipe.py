@@ -71,4 +71,4 @@ class Regressor(FineTuning[RegressorSettings, RegressorPhase, Network, Regressio
     def deployable(self, network: Network) -> Deployable:
         """Restore the units in float after the network, as int8 gives a layer's outputs one shared range."""
         (in_spreads := copy.deepcopy(network)).rescale = nn.Identity()
-        return dataclasses.replace(super().deployable(in_spreads), rescale=network.rescale)
+        return dataclasses.replace(super().deployable(in_spreads), after=network.rescale)
