@@ -3,11 +3,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 
 from support.networks import TRANSFORMERS, save_timm, save_transformers
 from support.work import PHOTOS
 from trainmake.errors import UserError
 from trainmake.recipes.backbones import loading
+from trainmake.recipes.backbones.backbone import for_inference
 
 pytestmark = pytest.mark.slow
 IMAGES = torch.rand(2, 3, 64, 64, generator=torch.Generator().manual_seed(0))
@@ -58,6 +60,58 @@ def test_a_timm_network_is_taken_whole_or_cut_short(tmp_path, name, shape):
     assert len(cut.state_dict()) < len(whole.state_dict())
     with pytest.raises(UserError, match="`stages` is 99, and the network has"):
         loading.from_folder(tmp_path, 64, stages=99)
+
+
+def test_a_timm_folder_is_refused_only_for_missing_tensors_that_run(tmp_path):
+    save_timm("mobilenetv3_small_050", tmp_path)
+    state = load_file(file := tmp_path / "model.safetensors")
+    save_file(
+        {k: v.clone() for k, v in state.items() if not k.startswith("conv_head")}, tmp_path / "new"
+    )
+    (tmp_path / "new").replace(file)
+    loading.from_folder(tmp_path, 64)
+    del state["bn1.running_var"], state["blocks.4.0.conv_pw.weight"]
+    save_file(state, tmp_path / "new")
+    (tmp_path / "new").replace(file)
+    with pytest.raises(
+        UserError, match=r"lacks weights: bn1.running_var, blocks.4.0.conv_pw.weight"
+    ):
+        loading.from_folder(tmp_path, 64)
+
+
+@pytest.mark.parametrize("name", ["levit_128s", "efficientformer_l1"])
+def test_a_network_of_one_size_says_which(tmp_path, name):
+    save_timm(name, tmp_path)
+    with pytest.raises(UserError, match=r"176 px. It was made for 224 px, so set `image_size`"):
+        loading.trial_tokens(loading.from_folder(tmp_path, 176), 176)
+
+
+@pytest.mark.parametrize(
+    ("name", "attends"),
+    [
+        ("efficientvit_b0", True),
+        ("edgenext_xx_small", True),
+        ("test_vit", True),
+        ("test_convnext", False),
+    ],
+)
+def test_attention_is_known_by_what_it_does(tmp_path, name, attends):
+    save_timm(name, tmp_path)
+    assert loading.from_folder(tmp_path, 64).watched(64).attends is attends
+
+
+@pytest.mark.parametrize(("name", "share"), [("mobileone_s0", 0.3), ("mobilenetv3_small_050", 0.5)])
+@torch.no_grad()
+def test_a_file_holds_no_training_branch_and_no_layer_that_never_runs(tmp_path, name, share):
+    save_timm(name, tmp_path)
+    trained = loading.from_folder(tmp_path, 64)
+    shipped = for_inference(trained, 64)
+    before, after = (sum(each.numel() for each in n.parameters()) for n in (trained, shipped))
+    assert after < share * before
+    wanted = trained(IMAGES).patches
+    torch.testing.assert_close(
+        shipped(IMAGES).patches, wanted, rtol=0, atol=1e-4 * wanted.abs().max()
+    )
 
 
 def features(work, **settings):

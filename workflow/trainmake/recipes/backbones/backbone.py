@@ -1,5 +1,6 @@
 """An image network without its head, and the ways to pool its output tokens."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,6 +10,8 @@ from torch.nn import functional as F
 
 from trainmake import console
 from trainmake.config.caches import Pool
+from trainmake.errors import UserError, first_line
+from trainmake.recipes.backbones.watching import Pass
 
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 _POOLS: dict[Pool, str] = {
@@ -57,13 +60,20 @@ class Backbone(nn.Module):
         patch: int | None = None,
         *,
         fixed_size: bool = False,
+        published_size: int | None = None,
+        fuse: Callable[[nn.Module], object] | None = None,
     ) -> None:
-        """`tokens` runs the module on normalised images. `patch` is the side of a transformer's patches."""
+        """`tokens` runs the module on normalised images. `patch` is the side of a transformer's patches.
+
+        `fuse` turns the module, in place, from its form for training into a cheaper one with the same outputs.
+        """
         super().__init__()
         self.module = module
         self.patch = patch
         self.fixed_size = fixed_size
         """Whether the network runs only at the image size that it was built for."""
+        self.published_size = published_size
+        self.fuse = fuse
         self._tokens = tokens
         self._statistics = [tuple(values) for values in statistics]
         for name, values in zip(("mean", "deviation"), statistics, strict=True):
@@ -71,6 +81,16 @@ class Backbone(nn.Module):
 
     def forward(self, images: Tensor) -> Tokens:
         return self._tokens(self.module, (images - self.mean) / self.deviation)
+
+    def watched(self, size: int) -> Pass:
+        return Pass(self, torch.zeros(1, 3, size, size, device=self.mean.device))
+
+    def drop_unused(self, size: int) -> None:
+        """Remove the module's parts that the tokens do not depend on, such as what is left of its head."""
+        run = self.watched(size)
+        for name, part in list(self.module.named_children()):
+            if (own := list(part.parameters())) and not any(map(run.reads, own)):
+                setattr(self.module, name, nn.Identity())
 
     def warn_of_unseen_pixels(self, size: int, title: str, key: str) -> None:
         if self.patch and (spare := size % self.patch):
@@ -98,5 +118,22 @@ class Pooled(nn.Module):
         return self.backbone(images).pooled("cls+mean")
 
 
-def attends(network: nn.Module) -> bool:
-    return any("Attention" in type(each).__name__ for each in network.modules())
+def size_error(size: int, published: int | None, fault: Exception) -> UserError:
+    if published in (None, size):
+        return UserError(f"the network cannot run on images of {size} px: {first_line(fault)}")
+    return UserError(
+        f"the network cannot run on images of {size} px. It was made for {published} px, so set `image_size` "
+        f"(for features, `resolution`) to {published}. It said: {first_line(fault)}"
+    )
+
+
+def for_inference(network: nn.Module, size: int) -> nn.Module:
+    """Return the network as a file should hold it, with the parallel branches of its backbones fused."""
+    if not any(isinstance(each, Backbone) and each.fuse for each in network.modules()):
+        return network
+    network = copy.deepcopy(network).eval()
+    for backbone in [each for each in network.modules() if isinstance(each, Backbone)]:
+        if backbone.fuse:
+            backbone.drop_unused(size)
+            backbone.fuse(backbone.module)
+    return network

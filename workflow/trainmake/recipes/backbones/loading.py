@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from trainmake.compute.seeding import seed_all
 from trainmake.decoders import imagefile
 from trainmake.errors import UserError, first_line
-from trainmake.recipes.backbones.backbone import Backbone, Tokens
+from trainmake.recipes.backbones.backbone import Backbone, Tokens, size_error
 from trainmake.train import weights
 from trainmake.userfiles import usercode
 
@@ -79,7 +79,7 @@ def from_folder(
         if "pretrained_cfg" in config:
             from trainmake.recipes.backbones import timm_models
 
-            backbone = timm_models.load(folder, size, stages).eval()
+            backbone = timm_models.load(folder, size, stages)
         else:
             from trainmake.recipes.backbones import transformers_models
 
@@ -101,7 +101,5 @@ def trial_tokens(backbone: Backbone, size: int) -> Tokens:
     except (ValueError, RuntimeError, AssertionError) as fault:
         if usercode.blame(fault):
             raise
-        raise UserError(
-            f"the network cannot run on images of {size} px: {first_line(fault)}"
-        ) from fault
+        raise size_error(size, backbone.published_size, fault) from fault
     return found

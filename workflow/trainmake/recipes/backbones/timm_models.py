@@ -1,13 +1,18 @@
 """timm's networks as backbones."""
 
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import timm
-from torch import Tensor
+from timm.utils import reparameterize_model
+from torch import Tensor, nn
+from torch.nn.modules.module import register_module_module_registration_hook
 
-from trainmake.errors import UserError
-from trainmake.recipes.backbones.backbone import IMAGENET, Backbone, Tokens
+from trainmake.errors import UserError, examples
+from trainmake.recipes.backbones.backbone import IMAGENET, Backbone, Tokens, size_error
 
 
 def load(folder: Path, size: int, stages: int | None) -> Backbone:
@@ -18,24 +23,64 @@ def load(folder: Path, size: int, stages: int | None) -> Backbone:
         return timm.create_model(f"local-dir:{folder}", num_classes=0, **options)
 
     # Only a network with a fixed input size accepts `img_size`, and resamples its position embeddings.
-    fixed = create(pretrained=False).pretrained_cfg.get("fixed_input_size")
-    model = create(pretrained=True, **({"img_size": size} if fixed else {}))
-    about = model.pretrained_cfg
-    statistics = (about.get("mean") or IMAGENET[0], about.get("std") or IMAGENET[1])
+    about = create(pretrained=False).pretrained_cfg
+    fixed, published = bool(about.get("fixed_input_size")), about["input_size"][-1]
+    try:
+        with _missing_tensors() as missing:
+            model = create(pretrained=True, **({"img_size": size} if fixed else {}))
+    except (RuntimeError, AssertionError, ValueError) as fault:
+        if not fixed or size == published:
+            raise
+        raise size_error(size, published, fault) from fault
     sides = getattr(getattr(model, "patch_embed", None), "patch_size", None)
-    patch = sides[0] if isinstance(sides, tuple) else None
-    if stages is None:
-        return Backbone(model, _whole, statistics, patch, fixed_size=bool(fixed))
+    backbone = Backbone(
+        model,
+        _whole if stages is None else _cut(model, stages),
+        (about.get("mean") or IMAGENET[0], about.get("std") or IMAGENET[1]),
+        sides[0] if isinstance(sides, tuple) else None,
+        fixed_size=fixed,
+        published_size=published,
+        fuse=partial(reparameterize_model, inplace=True),
+    ).eval()
+    if kept := {k: v for k, v in model.state_dict(keep_vars=True).items() if k in missing}:
+        run = backbone.watched(size)
+        if lacking := [name for name, tensor in kept.items() if run.reads(tensor)]:
+            raise UserError(f"the backbone in {folder} lacks weights: {examples(lacking)}.")
+    return backbone
+
+
+@contextmanager
+def _missing_tensors() -> Iterator[set[str]]:
+    """Collect the names that `load_state_dict` finds no tensor for, in the modules that the block makes.
+
+    Without its classifier, timm loads a network leniently, and leaves such tensors random.
+    """
+    missing: set[str] = set()
+    with ExitStack() as hooks:
+
+        def note(module: nn.Module, keys: Any) -> None:
+            missing.update(keys.missing_keys)
+
+        def watch(parent: nn.Module, name: str, child: nn.Module) -> None:
+            hooks.enter_context(parent.register_load_state_dict_post_hook(note))
+
+        hooks.enter_context(register_module_module_registration_hook(watch))
+        yield missing
+
+
+def _cut(model: Any, stages: int) -> Callable[[Any, Tensor], Tokens]:
+    """Remove all but the model's first stages, and return the function that gives their tokens."""
     if not hasattr(model, "prune_intermediate_layers"):
-        raise UserError(f"timm cannot cut a {about['architecture']} short. Leave `stages` out.")
+        kind = model.pretrained_cfg["architecture"]
+        raise UserError(f"timm cannot cut a {kind} short. Leave `stages` out.")
     place = _last_feature([each["reduction"] for each in model.feature_info], stages)
     model.prune_intermediate_layers([place], prune_norm=True)
 
-    def cut(module: Any, images: Tensor) -> Tokens:
+    def tokens(module: Any, images: Tensor) -> Tokens:
         options = {"stop_early": True, "intermediates_only": True}
         return Tokens(module.forward_intermediates(images, [place], **options)[0])
 
-    return Backbone(model, cut, statistics, patch, fixed_size=bool(fixed))
+    return tokens
 
 
 def _whole(model: Any, images: Tensor) -> Tokens:

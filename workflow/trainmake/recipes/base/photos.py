@@ -24,7 +24,8 @@ from trainmake.export.deployable import Deployable
 from trainmake.export.judging import Quality
 from trainmake.export.resizing import Resize
 from trainmake.recipes.backbones import loading
-from trainmake.recipes.backbones.backbone import Pooled, attends
+from trainmake.recipes.backbones.backbone import Pooled, for_inference
+from trainmake.recipes.backbones.watching import Pass
 from trainmake.recipes.base import views
 from trainmake.recipes.base.context import Context, rows_that_fit
 from trainmake.recipes.base.recipe import NetworkT, Recipe, SettingsT, image_preprocessing, to_unit
@@ -62,7 +63,10 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         size, stages = self.resizing().size, getattr(self.settings, "stages", None)
         with self.context.opened("pretrained") as folder:
             backbone = loading.from_folder(folder, size, stages=stages)
-        return Pooled(backbone), loading.trial_tokens(backbone, size).pooled("cls+mean").shape[1]
+        width = loading.trial_tokens(backbone, size).pooled("cls+mean").shape[1]
+        if getattr(self.settings, "drop_unused", False):
+            backbone.drop_unused(size)
+        return Pooled(backbone), width
 
     def view(self, batch: Batch, phase: ViewSettings, size: int | None = None) -> Tensor:
         """Return a random view of each photo, within the phase's limits, as (B,3,size,size) in [0,1]."""
@@ -196,17 +200,24 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         takes_photos = self.settings.export.input == "photo"
         foreign = {"network", "pretrained", "backbone", "recipe"} & self.context.inputs.keys()
 
+        @functools.cache
         def calibration() -> NamedArrays:
             return self._export_rows(self.table("train"), 256)[1]
 
+        inputs = self._export_rows(self.held_out, 8)[1]
+        attends = Pass(
+            module.eval(), *(torch.from_numpy(rows[:1]) for rows in inputs.values())
+        ).attends
         return Deployable(
             module=module,
-            inputs=self._export_rows(self.held_out, 8)[1],
+            inputs=inputs,
             outputs=self.task.outputs,
             metadata={"preprocessing": self.preprocessing(), **self.task.about},
             opencv="if it can" if foreign or takes_photos else True,
             resize=Resize(how.size, how.resample) if takes_photos else None,
             # Attention's activations have outliers that fixed int8 ranges would cut off.
-            calibration=None if attends(module) else calibration,
+            calibration=None if attends else calibration,
             quality=functools.cache(self.quality),
+            training_quality=self.training_quality,
+            lowered=lambda kind: for_inference(module, how.size),
         )

@@ -10,7 +10,7 @@ from typing_extensions import TypeVar
 from trainmake.errors import UserError
 from trainmake.export.deployable import named_outputs
 from trainmake.recipes.backbones import loading
-from trainmake.recipes.backbones.backbone import Pooled, attends
+from trainmake.recipes.backbones.backbone import Pooled
 from trainmake.recipes.base.photos import PhotoRecipe, TaskT
 from trainmake.recipes.finetuning.depthwise import InStrips
 from trainmake.recipes.finetuning.network import Headed, convolutions
@@ -85,7 +85,9 @@ class FineTuning(PhotoRecipe[SettingsT, PhaseT, NetworkT, TaskT]):
 
     def train_size(self, network: NetworkT, phase: PhaseT) -> int:
         size, body = self.settings.image_size, network.body
-        shrinks = isinstance(body, Pooled) and not (body.backbone.fixed_size or attends(body))
+        # Layers named for attention mark the networks with position embeddings, which suit one size.
+        attends = any("Attention" in type(each).__name__ for each in body.modules())
+        shrinks = isinstance(body, Pooled) and not (body.backbone.fixed_size or attends)
         usual = min(max(16 * round(_TRAINED_SIDE * size / 16), 32), size) if shrinks else size
         return phase.train_size or usual
 
