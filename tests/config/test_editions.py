@@ -52,6 +52,21 @@ def test_naming_an_older_start_gives_the_settings_that_were_tuned_for_it():
     assert splat(3, init="ppca") == splat(3) != splat(2)
 
 
+def test_edition_3s_classifier_defaults_are_for_published_networks_and_leave_a_given_rate_alone():
+    def classifier(edition, **settings):
+        models = {"m": {"recipe": "classifier", "data": "photos"} | settings}
+        return validate(CONFIG | {"edition": edition, "models": models}).models["m"]
+
+    assert classifier(3) == classifier(2)
+    assert classifier(3, network="net.py:make") == classifier(2, network="net.py:make")
+    rates = ({}, {"lr": 1e-3}, {"phases": [{"lr": 1e-3}]})
+    found = [classifier(3, network="timm/a", **each) for each in rates]
+    assert [(each.probe_start, each.relative_lr) for each in found] == [
+        (True, True),
+        *[(True, False)] * 2,
+    ]
+
+
 @pytest.mark.parametrize("edition", [2, 3])
 def test_the_docs_list_what_each_edition_changes(edition):
     page = (

@@ -154,6 +154,61 @@ def test_a_pretrained_network_is_fine_tuned_except_for_its_frozen_layers(work):
     assert not any(name.startswith("layer3") for name in found)
 
 
+def pretrained(work, name="mobilenetv3_small_050", edition=3, **settings):
+    if not Path("model").exists():
+        save_timm(name)
+    model = {
+        "recipe": "classifier",
+        "data": "photos",
+        "network": "model",
+        "image_size": 32,
+        "batch": 8,
+    }
+    return work.configure(edition=edition, datasets=PHOTOS, models={"c": model | settings})
+
+
+@pytest.mark.slow
+def test_a_head_that_starts_as_a_probe_needs_no_step_and_a_worse_one_gets_a_warning(work):
+    summary = pretrained(work.photos(40), "test_resnet", steps=1, lr=1e-9).build("models/c")[
+        "summary"
+    ]
+    assert summary["val_accuracy"] == summary["rivals"][0]["val_accuracy"] == 1
+    assert "score_cautions" not in summary
+    summary = pretrained(work, edition=2, steps=1, lr=1e-9).build("models/c")["summary"]
+    assert "worse than a probe on its own backbone" in summary["score_cautions"][0]
+
+
+@pytest.mark.slow
+def test_a_relative_rate_follows_the_size_of_the_published_weights(work):
+    published = save_timm("test_resnet").state_dict()
+    name, steps = "layer4.0.conv1.weight", {}
+    sizes = [each.square().mean().sqrt() for each in published.values() if each.ndim > 1][:-1]
+    for relative in (False, True):
+        pretrained(work.photos(), steps=1, relative_lr=relative, weight_decay=0).build("models/c")
+        steps[relative] = (state()[f"body.backbone.module.{name}"] - published[name]).abs().max()
+    assert steps[False] == pytest.approx(3e-4, rel=0.01)
+    assert steps[True] / steps[False] == pytest.approx(10 * np.median(sizes), rel=0.02)
+
+
+@pytest.mark.slow
+def test_edition_3_drops_a_layer_that_never_runs_and_still_starts_from_older_weights(work):
+    pretrained(work.photos(), edition=2, steps=1).build("models/c")
+    assert "body.backbone.module.conv_head.weight" in state()
+    shutil.copy("results/models/c/model.safetensors", "old.safetensors")
+    pretrained(work, steps=1, init_from="old.safetensors").build("models/c")
+    assert not any("conv_head" in name for name in state())
+
+
+def test_refreshed_statistics_are_those_of_the_whole_training_photos(work):
+    configure(work.photos(), refresh_norm=True, steps=2).build("models/c")
+    rows = [row["split"] == "train" for row in work.lines("images/photos/squash16/rows.jsonl")]
+    images = to_unit(torch.from_numpy(np.load("results/images/photos/squash16/images.npy")[rows]))
+    first = torch.nn.functional.conv2d(images, state()["body.0.weight"], stride=2, padding=1)
+    torch.testing.assert_close(
+        state()["body.1.running_mean"], first.mean((0, 2, 3)), atol=0.01, rtol=0
+    )
+
+
 def test_it_takes_coco_and_a_network_of_the_users_own(work):
     Path("net.py").write_text(
         "from torch import nn\ndef make(n): return nn.Sequential(nn.Flatten(), nn.Linear(768, n))"

@@ -4,9 +4,11 @@ A settings class always declares the defaults of edition 1, and later editions o
 A `Change` is never edited once it is released, since that would retrain users' models.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+from trainmake.settings import is_code
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,20 @@ class Change:
     defaults: Mapping[str, Any]
     only_with: Mapping[str, Any] = field(default_factory=dict)
     """Apply the defaults only to an entry with these values, for which the defaults were tuned."""
+    only_if: Callable[[Mapping[str, Any]], bool] = lambda entry: True
+    """The same for a condition that is no plain value."""
+
+
+def names_published_network(entry: Mapping[str, Any]) -> bool:
+    return bool((network := entry.get("network")) and not is_code(str(network)))
+
+
+def _leaves_the_rate_open(entry: Mapping[str, Any]) -> bool:
+    phases = entry.get("phases")
+    parts = [entry, *(phases if isinstance(phases, list) else ())]
+    return names_published_network(entry) and not any(
+        isinstance(each, Mapping) and "lr" in each for each in parts
+    )
 
 
 EDITIONS: dict[int, list[Change]] = {
@@ -63,6 +79,21 @@ EDITIONS: dict[int, list[Change]] = {
             },
             only_with={"init": "ppca"},
         ),
+        Change(
+            "models.classifier",
+            {
+                "probe_start": True,
+                "min_crop": 0.7,
+                "max_crop": 1.0,
+                "rotation": 0.0,
+                "train_scale": 1.0,
+                "balance": 0.0,
+                "refresh_norm": True,
+                "drop_unused": True,
+            },
+            only_if=names_published_network,
+        ),
+        Change("models.classifier", {"relative_lr": True}, only_if=_leaves_the_rate_open),
     ],
 }
 """What each edition changes from the one before."""
@@ -75,6 +106,7 @@ def defaults(edition: int, group: str, entry: Mapping[str, Any]) -> dict[str, An
         change for number in EDITIONS if number <= edition for change in EDITIONS[number]
     ):
         so_far = {**found, **entry}
-        if change.group == group and all(so_far.get(k) == v for k, v in change.only_with.items()):
+        fits = all(so_far.get(k) == v for k, v in change.only_with.items())
+        if change.group == group and fits and change.only_if(so_far):
             found |= change.defaults
     return found

@@ -43,6 +43,10 @@ class ExportSettings(Settings):
     """For a task on photos, what the export takes: `photo` is a picture of any size, `image` a picture that is already resized, and `features` (a probe's default) the backbone's vector."""
     max_size_mb: Annotated[PositiveFloat | None, NEW] = None
     """Refuse a larger file. If `formats` has an int8 format, the limit applies only to the int8 files."""
+    outputs: Annotated[
+        list[Literal["logits", "decision", "novelty", "heatmap", "embedding"]] | None, NEW
+    ] = None
+    """For a `classifier`, [the file's outputs](decisions.md#the-outputs). `logits` always comes first, and `decide` adds those that it needs."""
 
 
 class ModelSettings(Settings):
@@ -128,6 +132,10 @@ class ModelSettings(Settings):
         """Return the name of the dataset that the model is trained and evaluated on."""
         return getattr(self, "data", None)
 
+    def fitted_for_exports(self) -> dict[str, Any]:
+        """Return, for its fingerprint, what the finished model must fit because its `export` asks for it."""
+        return {}
+
     def export_revision(self, config: "Config") -> int:
         """Return the exports' revision. Increase it when a fix makes earlier exports wrong."""
         return 1
@@ -143,6 +151,8 @@ class ModelSettings(Settings):
         ignored = {}
         if "render_size" not in self.export_options:
             ignored["export.render_size"] = "only a splat can be drawn at another size"
+        if "outputs" not in self.export_options:
+            ignored["export.outputs"] = "only the `classifier` recipe has a choice of outputs"
         if self.given:
             ignored["seed"] = "given `weights` are not trained"
         if "input" not in self.export_options:

@@ -98,7 +98,13 @@ class Export(Stage):
         return self.format.name, self.spec.name
 
     def announcement(self) -> list[str]:
-        return [f"{self.path}: {console.size(self.path.stat().st_size)}, passed its checks"]
+        summary = meta.summary if (meta := self.published()) else {}
+        method = (
+            f" by the int8 method '{summary['int8_method']}'"
+            if summary.get("int8_passed_over")
+            else ""
+        )
+        return [f"{self.path}: {console.size(self.path.stat().st_size)}{method}, passed its checks"]
 
     def build(self, worker: Worker, entry: Entry) -> Summary:
         import torch

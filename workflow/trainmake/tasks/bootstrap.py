@@ -25,3 +25,7 @@ def figure(
         name: centre,
         f"{name}_interval": [max(centre - spread, 0.0), min(centre + spread, most)],
     }
+
+
+def mean(name: str, values: Array) -> dict[str, Any]:
+    return figure(name, len(values), lambda rows: float(values[rows].mean()))

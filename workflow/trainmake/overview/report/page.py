@@ -126,6 +126,7 @@ def _model(state: State, name: str, among: int) -> dict[str, Any]:
         "summary": done.summary if done else None,
         "cautions": list(verdict.cautions(summary)),
         "distances": list(verdict.distances(summary)),
+        "decisions": list(verdict.decisions(summary)),
         "problem": state.problem(stage),
         "metric": metric,
         "training": training,

@@ -1,6 +1,7 @@
 """An image network without its head, and the ways to pool its output tokens."""
 
 import copy
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -31,6 +32,14 @@ class Tokens(NamedTuple):
     def sequence(self) -> Tensor:
         """Return the patch tokens as (B,T,D), flattening a convolutional network's maps."""
         return self.patches.flatten(2).mT if self.patches.ndim == 4 else self.patches
+
+    def maps(self) -> Tensor:
+        """Return the patch tokens as (B,D,H,W), laying a transformer's out in their square."""
+        if self.patches.ndim == 4:
+            return self.patches
+        _, count, width = map(int, self.patches.shape)
+        side = math.isqrt(count)
+        return self.patches[:, -(side**2) :].transpose(1, 2).reshape(-1, width, side, side)
 
     def pooled(self, pool: Pool) -> Tensor:
         """Pool the tokens to (B,D) float32, or to (B,2D) for the class token joined to the mean."""

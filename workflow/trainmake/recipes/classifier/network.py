@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from trainmake.recipes.classifier.novelty import Novelty
 from trainmake.recipes.finetuning.network import Headed
-from trainmake.train.weights import State
+from trainmake.train.weights import State, under
 
 _NAMES = "class_names"
 
@@ -24,6 +25,10 @@ class Network(Headed):
         """`features` is the width of a backbone's stored vectors, which a projector learns to predict."""
         super().__init__(body, width, len(classes))
         self.projector = nn.Linear(width, features) if width and features else None
+        self.class_count = len(classes)
+        self.novelty: Novelty | None = None
+        self.rule = nn.Module()
+        """Holds a decision's `thresholds` and `novelty_limit`. Like `novelty`, they come after training."""
         self.register_buffer("confidence", torch.ones(()))
         self.register_buffer(
             _NAMES, torch.tensor(list(json.dumps(list(classes)).encode()), dtype=torch.uint8)
@@ -32,6 +37,13 @@ class Network(Headed):
     def finished(self, outputs: Tensor) -> Tensor:
         return outputs * self.confidence
 
+    def make_room_for(self, state: State) -> None:
+        """Add the parts that a finished model's `state` has, and that a network in training lacks."""
+        if parts := under(state, "novelty."):
+            self.novelty = Novelty(**parts)
+        for name, values in under(state, "rule.").items():
+            self.rule.register_buffer(name, values.clone())
+
 
 def for_other_classes(state: State, network: Network, classes: Sequence[str]) -> State:
     """Adapt an earlier model's weights to `classes`. Classes that both have keep their rows of the head."""
@@ -39,7 +51,16 @@ def for_other_classes(state: State, network: Network, classes: Sequence[str]) ->
         return state
     known = {name: row for row, name in enumerate(json.loads(bytes(state[_NAMES].tolist())))}
     fresh = network.state_dict()
-    state = {key: value for key, value in state.items() if not key.startswith("projector.")}
+    dropped = (
+        f"{name}." for name, part in network.named_modules() if isinstance(part, nn.Identity)
+    )
+    left_behind = (
+        "projector.",
+        "novelty.",
+        "rule.",
+        *(name for name in dropped if name.startswith("body.")),
+    )
+    state = {key: value for key, value in state.items() if not key.startswith(left_behind)}
     state |= {
         k: v for k, v in fresh.items() if k in (_NAMES, "confidence") or k.startswith("projector.")
     }

@@ -1,16 +1,29 @@
+import dataclasses
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import scipy
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from trainmake.recipes.base import Batch, Step, to_unit, views
+from trainmake.artifact.meta import Summary
+from trainmake.errors import UserError
+from trainmake.export.deployable import Deployable
+from trainmake.recipes.backbones.backbone import for_inference
+from trainmake.recipes.base import Batch, Context, Step, to_unit, views
+from trainmake.recipes.classifier import novelty, own_probe
+from trainmake.recipes.classifier.answers import Answers, Parts
 from trainmake.recipes.classifier.loss import Loss
 from trainmake.recipes.classifier.network import Network, for_other_classes
 from trainmake.recipes.classifier.settings import ClassifierPhase, ClassifierSettings
 from trainmake.recipes.finetuning.recipe import FineTuning
 from trainmake.tables import targets
+from trainmake.tables.rows import Table, concatenated
+from trainmake.tasks.base import Scored
+from trainmake.tasks.classification.decisions import NEVER
 from trainmake.tasks.classification.task import Classification
 from trainmake.train import weights
 from trainmake.train.weights import State
@@ -21,10 +34,20 @@ _STANDARDISED_ROWS = 4096
 class Classifier(FineTuning[ClassifierSettings, ClassifierPhase, Network, Classification]):
     teacher_is_rival = True
 
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        if self.settings.probe_start:
+            self.head_rate //= 2
+        if (goal := self.settings.decide) is not None:
+            self.task = Classification(
+                {**self.task.about, "decide": goal.model_dump(exclude_none=True)}
+            )
+
     def build(self, state: State | None) -> Network:
         names, stored = self.task.classes.names, self.context.inputs.get("features_train")
         shape = stored.meta.files["pooled.npy"].shape if stored else None
         network = Network(*self.body(len(names), "classes"), names, shape[1] if shape else None)
+        network.make_room_for(state or {})
         return network.to(memory_format=self.hardware.layout)
 
     def given_network(self, key: str) -> Network:
@@ -35,6 +58,17 @@ class Classifier(FineTuning[ClassifierSettings, ClassifierPhase, Network, Classi
             )
             weights.load(network, state, path)
         return network.to(self.hardware.device)
+
+    def start(self, network: Network, phase: ClassifierPhase) -> None:
+        super().start(network, phase)
+        self._decision_cautions()  # a goal that cannot be met fails now, and not after the training
+        if self.settings.probe_start and self.settings.is_pretrained:
+            table = self.training_sample(own_probe.ROWS)
+            features, target = (
+                self.body_features(network, table),
+                targets.matrix(table.records, self.layout),
+            )
+            own_probe.start(network, features, target, multilabel=self.task.classes.multilabel)
 
     def learns_unlabelled(self, phase: ClassifierPhase) -> bool:
         return bool((self.settings.teacher and phase.alpha < 1) or self.settings.features)
@@ -90,6 +124,117 @@ class Classifier(FineTuning[ClassifierSettings, ClassifierPhase, Network, Classi
         named = network.named_parameters()
         return sum(each.numel() for name, each in named if not name.startswith("projector."))
 
+    # The finished model
+
+    def _decision_cautions(self) -> list[str]:
+        if not (decisions := self.task.decisions):
+            return []
+        try:
+            return decisions.cautions(self.held_out.column("label"))
+        except UserError as fault:
+            raise UserError(f"models.{self.context.name}.{fault}") from None
+
     def finalise(self, network: Network) -> None:
+        self._decision_cautions()
+        super().finalise(network)
         if self.settings.calibrate:
             network.confidence.mul_(self.task.calibration(self.scored(network, self.held_out)))
+        if "novelty" in self.settings.outputs:
+            features = self.body_features(network, self.training_sample(novelty.ROWS))
+            network.novelty = novelty.Novelty.fitted(features)
+        if not (decisions := self.task.decisions):
+            return
+        _, truth, outputs = self.scored(network, self.held_out)
+        rule, known = {}, np.ones(len(truth), bool)
+        if share := decisions.goal.unknown:
+            rule["novelty_limit"] = np.quantile(outputs["novelty"], 1 - share, method="midpoint")
+            known = outputs["novelty"] <= rule["novelty_limit"]
+        if decisions.flagged:
+            rule["thresholds"] = decisions.fit(truth[known], outputs["logits"][known])
+        for name, values in rule.items():
+            network.rule.register_buffer(name, network.confidence.new_tensor(values))
+
+    def _answers(self, network: Network, outputs: tuple[str, ...]) -> tuple[Parts, Answers]:
+        positive = self.task.decisions.positive if self.task.decisions else None
+        answers = Answers(network, outputs, positive, multilabel=self.task.classes.multilabel)
+        return Parts(network, outputs), answers
+
+    def scored(self, network: Network, table: Table) -> Scored:
+        """Score with every output that the review shows, of those that the network can give so far."""
+        gives = {
+            "logits": True,
+            "decision": self.task.decisions is not None,
+            "novelty": network.novelty is not None,
+            "heatmap": not self.settings.has_own_body,
+        }
+        names = tuple(name for name in gives if gives[name])
+        (parts, answers), found = self._answers(network, names), []
+        for batch in self.batches(table.only("images")):
+            with self.hardware.autocast():
+                inner = parts(self.inputs(batch)["image"])
+            outputs = answers(*(each.float() for each in inner))
+            found.append(
+                {name: each.cpu().numpy() for name, each in zip(names, outputs, strict=True)}
+            )
+        return Scored(table.records, table.column("label"), concatenated(found))
+
+    def _rule(self, network: Network) -> dict[str, Any]:
+        """Describe the decision: its goal, each threshold as a chance, and the limit on novelty."""
+        rule, fitted = dict(self.task.about["decide"]), dict(network.rule.named_buffers())
+        if "thresholds" in fitted:
+            odds = fitted["thresholds"].tolist()
+            rule["thresholds"] = [
+                float(scipy.special.expit(each)) if each < NEVER / 2 else None for each in odds
+            ]
+        return rule | (
+            {"novelty_limit": float(fitted["novelty_limit"])} if "novelty_limit" in fitted else {}
+        )
+
+    def report(self, network: Network, folder: Path) -> Summary:
+        summary, cautions = super().report(network, folder), self._decision_cautions()
+        if self.task.decisions:
+            summary["decision"] = self._rule(network)
+        if self.settings.is_pretrained:
+            metric, score = summary["metric"], self._own_probe_score()
+            summary["rivals"] = [{"name": "a probe on its backbone", metric: score}]
+            if summary[metric] < score:
+                cautions.append(
+                    f"on val it is worse than a probe on its own backbone ({summary[metric]:.3f} against {score:.3f}). "
+                    "Try more `steps`, a lower `lr`, a larger `min_crop`, or `recipe: probe`"
+                )
+        return summary | {"score_cautions": cautions}
+
+    def _own_probe_score(self) -> float:
+        """Return the val score of the best probe on the pretrained network, as it was published."""
+        published, table = self.network(), self.training_sample(own_probe.ROWS)
+        features, target = (
+            self.body_features(published, table),
+            targets.matrix(table.records, self.layout),
+        )
+        probes = own_probe.fitted(
+            features, target, own_probe.RIVAL_PENALTIES, multilabel=self.task.classes.multilabel
+        )
+        held_out, truth = (
+            self.body_features(published, self.held_out).cpu().numpy(),
+            self.held_out.column("label"),
+        )
+        return max(
+            self.task.score(truth, {"logits": held_out @ weight.T + bias})
+            for weight, bias in probes
+        )
+
+    def deployable(self, network: Network) -> Deployable:
+        model, outputs = super().deployable(network), self.settings.outputs
+        if len(outputs) == 1:
+            return model
+        parts, answers = self._answers(network, outputs)
+        return dataclasses.replace(
+            model,
+            module=parts,
+            after=answers,
+            opencv="if it can",
+            outputs=outputs,
+            metadata=model.metadata
+            | ({"decision": self._rule(network)} if self.task.decisions else {}),
+            lowered=lambda kind: for_inference(parts, self.settings.image_size),
+        )

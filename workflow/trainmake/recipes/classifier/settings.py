@@ -1,12 +1,13 @@
-from typing import Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from trainmake.config.augmentation import ViewSettings
+from trainmake.config.decide import Decide
 from trainmake.config.models import Need
 from trainmake.config.schema import Config
 from trainmake.recipes.finetuning.settings import FineTuningPhase, FineTuningSettings
-from trainmake.settings import is_code
+from trainmake.settings import NEW, is_code
 
 
 class ClassifierPhase(FineTuningPhase):
@@ -27,7 +28,8 @@ class ClassifierSettings(ClassifierPhase, FineTuningSettings):
     usual_task = "classification"
     phase_type = ClassifierPhase
     extra_files = ("classes.csv", "classes.png", "predictions.csv")
-    finishing_keys = ("calibrate",)
+    finishing_keys = ("calibrate", "decide", *FineTuningSettings.finishing_keys)
+    export_options = ("input", "outputs")
 
     teacher: str | None = None
     """A probe or a classifier on the same dataset, whose stored outputs this model learns from."""
@@ -35,12 +37,34 @@ class ClassifierSettings(ClassifierPhase, FineTuningSettings):
     """An entry under `features` on the same dataset, whose vectors this model also learns to predict."""
     calibrate: bool = True
     """Scale the logits so that confidence matches accuracy on the val split."""
+    probe_start: Annotated[bool, NEW] = False
+    """Start the head on a pretrained network as a probe of its features, and not at random."""
+    decide: Annotated[Decide | None, NEW] = None
+    """Give the exports a [`decision`](decisions.md), by a threshold that is chosen on the val split."""
+
+    @property
+    def has_own_body(self) -> bool:
+        """Whether the network is a user's, whose features are hidden."""
+        return is_code(self.network or "")
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The outputs of the model's exports: the logits, those that are asked for, and those of `decide`."""
+        decided = ["decision", *["novelty"] * bool(self.decide.unknown)] if self.decide else []
+        return tuple(dict.fromkeys(["logits", *(self.export.outputs or ()), *decided]))
 
     @model_validator(mode="after")
     def _features_need_a_head(self) -> Self:
-        if self.features and self.network and is_code(self.network):
-            raise ValueError("`features` needs the built-in network or a pretrained one")
+        needed = [
+            *["features"] * bool(self.features),
+            *(set(self.outputs) - {"logits", "decision"}),
+        ]
+        if needed and self.has_own_body:
+            raise ValueError(f"`{min(needed)}` needs the built-in network or a pretrained one")
         return self
+
+    def fitted_for_exports(self) -> dict[str, Any]:
+        return {"novelty": True} if "novelty" in self.outputs else {}
 
     def ignored(self, config: Config) -> dict[str, str]:
         ignored = super().ignored(config)
@@ -49,6 +73,8 @@ class ClassifierSettings(ClassifierPhase, FineTuningSettings):
         elif self.teacher in config.teachers and config.teachers[self.teacher].views:
             reason = f"it replays the views of teachers.{self.teacher}, so set it there"
             ignored |= dict.fromkeys(ViewSettings.model_fields, reason)
+        if not self.is_pretrained or self.init_from:
+            ignored["probe_start"] = "the model does not start from a published network"
         if not self.features:
             ignored["feature_weight"] = "it names no `features`"
         return ignored

@@ -2,6 +2,8 @@
 
 from torch import Tensor, nn
 
+from trainmake.recipes.backbones.backbone import Pooled
+
 
 def convolutions(width: int) -> nn.Sequential:
     """Return the built-in body, from (B,3,S,S) to (B,8·width)."""
@@ -25,6 +27,16 @@ class Headed(nn.Module):
         """Return the outputs, or with `headless` the normalised features that the head takes."""
         features: Tensor = self.norm(self.body(images))
         return features if headless else self.finished(self.head(features))
+
+    def mapped(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the body's (B,D) vectors, and the (B,d,h,w) maps whose means are their last d values."""
+        if isinstance(self.body, Pooled):
+            tokens = self.body.backbone(images)
+            return tokens.pooled("cls+mean"), tokens.maps()
+        *layers, pool, flatten = self.body.children()
+        for layer in layers:
+            images = layer(images)
+        return flatten(pool(images)), images
 
     def finished(self, outputs: Tensor) -> Tensor:
         """Convert the head's outputs to the task's scale. Subclasses calibrate or restore units here."""

@@ -1,7 +1,10 @@
 import contextlib
+import statistics
 from collections.abc import Iterable
+from functools import cached_property
 from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn, optim
 from torch.nn import functional as F
@@ -20,15 +23,16 @@ from trainmake.tables.rows import Table
 SettingsT = TypeVar("SettingsT", bound=FineTuningSettings)
 PhaseT = TypeVar("PhaseT", bound=FineTuningPhase)
 NetworkT = TypeVar("NetworkT", bound=Headed)
-_HEAD_RATE = 5000
-"""The head's rate multiple is this over its input width, since Adam's steps add up across the inputs."""
-_TRAINED_SIDE = 0.8
-"""The training size over `image_size`, to offset the zoom of crops. A smaller ratio hurts deep networks."""
+_NORM_ROWS = 2048
+_USUAL_WEIGHT = 0.1
+"""The root mean square of the weights of a network that `relative_lr` trains at `lr` itself."""
 
 
 class FineTuning(PhotoRecipe[SettingsT, PhaseT, NetworkT, TaskT]):
     keeps = "last"  # a val split is seldom large enough to tell late checkpoints apart
     input_columns = ("images",)
+    head_rate = 5000
+    """The head's rate multiple is this over its input width, since Adam's steps add up across the inputs."""
 
     def body(self, count: int, what: str) -> tuple[nn.Module, int | None]:
         """Return the body and its feature width. The width is None for a user's body with `count` outputs."""
@@ -70,12 +74,33 @@ class FineTuning(PhotoRecipe[SettingsT, PhaseT, NetworkT, TaskT]):
         layers = [each for each in network.body.modules() if list(each.parameters(recurse=False))]
         return layers[: round(phase.frozen * len(layers))]
 
+    def _held_still(self, network: NetworkT, phase: PhaseT) -> list[nn.Module]:
+        """Return the layers that stay in their mode for inference while the phase trains."""
+        is_held = self.settings.is_pretrained and phase.frozen_norm
+        norms = [
+            each for each in network.body.modules() if is_held and isinstance(each, nn.BatchNorm2d)
+        ]
+        return self._frozen(network, phase) + norms
+
+    @cached_property
+    def _weight_scale(self) -> float:
+        """How large the published weights are. Adam's steps ignore that, and too large a step ruins a layer."""
+        matrices = (each.detach() for each in self.pretrained()[0].parameters() if each.ndim > 1)
+        sizes = [
+            float(each.double().square().mean().sqrt())
+            for each in matrices
+            if min(each.shape[:2]) > 1
+        ]
+        return float(np.clip(round(statistics.median(sizes) / _USUAL_WEIGHT, 2), 0.1, 4))
+
     def rate_scales(self, network: NetworkT, phase: PhaseT) -> dict[nn.Parameter, float]:
         if not self.settings.is_pretrained:
             return {}
-        head = phase.head_lr_scale or _HEAD_RATE / cast(nn.Linear, network.head).in_features
+        head = phase.head_lr_scale or self.head_rate / cast(nn.Linear, network.head).in_features
         scales = dict.fromkeys(network.parameters(), head)
-        scales |= dict.fromkeys(network.body.parameters(), 1.0)
+        scales |= dict.fromkeys(
+            network.body.parameters(), self._weight_scale if phase.relative_lr else 1.0
+        )
         for layer in self._frozen(network, phase):
             scales |= dict.fromkeys(layer.parameters(recurse=False), 0.0)
         return scales
@@ -88,7 +113,7 @@ class FineTuning(PhotoRecipe[SettingsT, PhaseT, NetworkT, TaskT]):
         # Layers named for attention mark the networks with position embeddings, which suit one size.
         attends = any("Attention" in type(each).__name__ for each in body.modules())
         shrinks = isinstance(body, Pooled) and not (body.backbone.fixed_size or attends)
-        usual = min(max(16 * round(_TRAINED_SIDE * size / 16), 32), size) if shrinks else size
+        usual = min(max(16 * round(phase.train_scale * size / 16), 32), size) if shrinks else size
         return phase.train_size or usual
 
     def view_size(self, network: NetworkT) -> int:
@@ -98,13 +123,40 @@ class FineTuning(PhotoRecipe[SettingsT, PhaseT, NetworkT, TaskT]):
         self, network: NetworkT, images: Tensor, phase: PhaseT
     ) -> tuple[Tensor, Tensor]:
         """Return the body's features and the head's outputs, with the phase's frozen layers and dropout."""
-        for layer in self._frozen(network, phase):
+        for layer in self._held_still(network, phase):
             layer.training = False
-        for layer in network.body.modules() if self.settings.is_pretrained else ():
-            if phase.frozen_norm and isinstance(layer, nn.BatchNorm2d):
-                layer.training = False
         on_cpu = self.hardware.device.type == "cpu" and not torch.compiler.is_compiling()
         with self.hardware.autocast(), InStrips() if on_cpu else contextlib.nullcontext():
             features = network(images, headless=True)
         kept = F.dropout(features.float(), phase.dropout * isinstance(network.head, nn.Linear))
         return features, network.head(kept)
+
+    def training_sample(self, count: int) -> Table:
+        """Return up to `count` training photos with targets, in a shuffled order that never changes."""
+        table = self.judged("train")
+        return table.subset(np.random.default_rng(0).permutation(len(table))[:count].tolist())
+
+    def body_features(self, network: NetworkT, table: Table) -> Tensor:
+        """Return the body's (N,D) vectors for the table's whole photos."""
+        with torch.no_grad(), self.hardware.autocast():
+            batches = self.batches(table.only("images"))
+            return torch.cat([network.body(self.inputs(each)["image"]).float() for each in batches])
+
+    def finalise(self, network: NetworkT) -> None:
+        if self.settings.refresh_norm:
+            self._refresh_norms(network)
+
+    def _refresh_norms(self, network: NetworkT) -> None:
+        """Measure the live BatchNorm statistics again on whole photos, since training saw only crops."""
+        held = self._held_still(network, cast(PhaseT, self.settings.resolved_phases()[-1]))
+        kinds = (nn.BatchNorm1d, nn.BatchNorm2d)
+        live = [each for each in network.modules() if isinstance(each, kinds) and each not in held]
+        table = self.training_sample(_NORM_ROWS).only("images")
+        if len(table) < 2:
+            return
+        for norm in live:
+            norm.reset_running_stats()
+            norm.train().momentum = None  # a plain mean over the batches
+        for rows in np.array_split(np.arange(len(table)), max(len(table) // self.eval_batch, 1)):
+            self.predict(network, self.sample(table.subset(rows.tolist()), len(rows)))
+        network.eval()

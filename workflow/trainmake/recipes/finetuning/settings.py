@@ -1,13 +1,14 @@
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from trainmake.config.augmentation import ViewSettings
+from trainmake.config.editions import names_published_network
 from trainmake.config.models import Need, Phase, TrainedSettings, source
 from trainmake.config.schema import Config
 from trainmake.datasets.base import PictureDataset
-from trainmake.settings import UserPath, is_code
+from trainmake.settings import NEW, UserPath, is_code
 
 
 class FineTuningPhase(ViewSettings, Phase):
@@ -28,12 +29,17 @@ class FineTuningPhase(ViewSettings, Phase):
     dropout: float = Field(0.3, ge=0, lt=1)
     """The share of the head's inputs that each step drops. Without a pretrained network its default is 0."""
     train_size: int | None = Field(None, ge=8, le=1024)
-    """The side in pixels of the training crops. By default it is `image_size`, or four fifths of `image_size` for a pretrained convolutional network."""
+    """The side in pixels of the training crops. By default it is `image_size`, times `train_scale` for a pretrained convolutional network."""
+    train_scale: Annotated[float, NEW] = Field(0.8, gt=0, le=1)
+    """Below 1, this offsets the zoom of tight crops, and makes a step cheaper. Less than 0.8 hurts deep networks."""
+    relative_lr: Annotated[bool, NEW] = False
+    """Multiply a pretrained network's rate by ten times the typical size of its weights, so that one `lr` suits every network."""
 
 
 class FineTuningSettings(FineTuningPhase, TrainedSettings):
     data_type = PictureDataset
     export_options = ("input",)
+    finishing_keys = ("refresh_norm",)
     memory_mb = 8000
 
     data: str
@@ -50,6 +56,10 @@ class FineTuningSettings(FineTuningPhase, TrainedSettings):
     """The first layer's channels in the built-in network."""
     image_size: int = Field(176, ge=16, le=1024)
     """The side that photos are squashed to."""
+    drop_unused: Annotated[bool, NEW] = False
+    """Leave out the parts of a pretrained network that never run here, such as the layer before its classifier."""
+    refresh_norm: Annotated[bool, NEW] = False
+    """After training, measure the BatchNorm statistics that it changed again, on whole photos."""
 
     @property
     def is_pretrained(self) -> bool:
@@ -57,7 +67,7 @@ class FineTuningSettings(FineTuningPhase, TrainedSettings):
 
     @classmethod
     def implied_defaults(cls, entry: Mapping[str, Any]) -> dict[str, Any]:
-        if (network := entry.get("network")) and not is_code(str(network)):
+        if names_published_network(entry):
             return {}
         # A network trained from scratch trains at `image_size`, so its crops must show most of the photo.
         return {"lr": 4e-3, "dropout": 0.0, "min_crop": 0.6, "max_crop": 1.0}
@@ -65,7 +75,16 @@ class FineTuningSettings(FineTuningPhase, TrainedSettings):
     def ignored(self, config: Config) -> dict[str, str]:
         ignored = super().ignored(config)
         if not self.is_pretrained:
-            keys = ("stages", "revision", "frozen", "frozen_norm", "head_lr_scale")
+            keys = (
+                "stages",
+                "revision",
+                "frozen",
+                "frozen_norm",
+                "head_lr_scale",
+                "drop_unused",
+                "train_scale",
+                "relative_lr",
+            )
             ignored |= dict.fromkeys(keys, "`network` names no pretrained network")
         if self.network:
             ignored["width"] = "it belongs to the built-in network, which `network` replaces"

@@ -58,7 +58,8 @@ def finish(stage: Model, worker: Worker, entry: Entry) -> Summary:
     if "metric" in summary:
         summary["higher_is_better"] = recipe.higher_is_better
         summary |= {f"n_{split}_learnt": count for split, count in leak.counts.items()}
-        summary |= {"score_cautions": list(leak.cautions)} if leak.cautions else {}
+        if cautions := [*summary.pop("score_cautions", ()), *leak.cautions]:
+            summary["score_cautions"] = cautions
         console.detail(stage.headline(summary))
     return summary
 

@@ -76,6 +76,7 @@ class ModelSpec:
         if isinstance(model, TrainedSettings):
             left_out += model.phase_type.model_fields
         settings = model.fingerprinted(without=left_out)
+        settings |= model.fitted_for_exports() if finished else {}
         settings["recipe_version"] = model.version
         for key in ("recipe", "network"):
             if is_code(reference := settings.get(key) or ""):

@@ -114,8 +114,12 @@ class Model(Stage):
         if (meta := self.published()) is None or "metric" not in meta.summary:
             return []
         cautions = (f"warning: {self.spec.name}: {c}" for c in verdict.cautions(meta.summary))
-        distances = (f"{self.spec.name}: {line}" for line in verdict.distances(meta.summary))
-        return [self.headline(meta.summary), *distances, *cautions]
+        more = (*verdict.distances(meta.summary), *verdict.decisions(meta.summary))
+        return [
+            self.headline(meta.summary),
+            *(f"{self.spec.name}: {line}" for line in more),
+            *cautions,
+        ]
 
 
 class Chunk(Part):

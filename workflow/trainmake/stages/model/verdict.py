@@ -32,6 +32,29 @@ def distances(summary: Summary) -> Iterator[str]:
         yield f"distance from the held-out photos: {listed} (real photos: {found['photos']:.3g})"
 
 
+def decisions(summary: Summary) -> Iterator[str]:
+    """Yield a line for each held-out split on how a classifier's decisions do there, if it makes any."""
+    if not (rule := summary.get("decision")):
+        return
+    flags = "deciding"
+    if "positive" in rule:
+        flags = f"flagging {rule['positive']} from a chance of {rule['thresholds'][0]:.3g}"
+    names = {key: key for key in ("recall", "precision")}
+    names |= {
+        "cost": "cost a photo",
+        "likeliest_cost": "cost of the likeliest class",
+        "unknown": "share unknown",
+    }
+    for split in ("val", "test"):
+        figures = [
+            "{} {:.3g} ({:.3g} to {:.3g})".format(name, summary[key], *summary[f"{key}_interval"])
+            for figure, name in names.items()
+            if (key := f"{split}_{figure}") in summary
+        ]
+        if figures:
+            yield f"{flags}, on {split}: {', '.join(figures)}"
+
+
 def cautions(summary: Summary) -> Iterator[str]:
     """Yield what a person must know before trusting the scores."""
     if "metric" not in summary:

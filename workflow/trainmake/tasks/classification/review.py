@@ -1,7 +1,7 @@
 """Reports of a classifier's mistakes: every prediction, the worst confusions, and the photos."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from trainmake.errors import examples
 from trainmake.tables import spreadsheet
 from trainmake.tables.rows import Array
 from trainmake.tasks.base import Scored
+from trainmake.tasks.classification.decisions import UNKNOWN, is_known
 from trainmake.tasks.classification.scores import Classes
 from trainmake.tasks.gallery import SHOWN, show
 
@@ -51,27 +52,65 @@ def answers(classes: Classes, scored: Scored) -> list[Answer]:
     return found
 
 
-def mistakes(found: Sequence[Answer], photos: Photos, folder: Path, *, multilabel: bool) -> Summary:
-    """Write predictions.csv and mistakes.png, and return what to add to the summary.
+def spelt(classes: Classes, decision: Array) -> str:
+    """Return one photo's decision in words."""
+    if (decision == UNKNOWN).any():
+        return "(unknown)"
+    numbers = np.flatnonzero(decision) if classes.multilabel else [int(decision)]
+    return "; ".join(classes.names[number] for number in numbers)
+
+
+def predictions(classes: Classes, splits: Iterable[Scored], folder: Path) -> None:
+    """Write predictions.csv, with a row for each held-out photo."""
+    splits = list(splits)
+    extras = [name for name in ("decision", "novelty") if name in splits[0].outputs]
+
+    def rows(scored: Scored) -> Iterator[list[object]]:
+        chances = classes.chances(scored.outputs["logits"].astype(np.float64)).round(4)
+        for number, answer in enumerate(answers(classes, scored)):
+            more = [
+                spelt(classes, value) if name == "decision" else round(float(value), 4)
+                for name in extras
+                for value in [scored.outputs[name][number]]
+            ]
+            said = answer.label, answer.predicted, answer.confidence
+            yield [
+                answer.record["id"],
+                answer.record["split"],
+                *said,
+                *more,
+                *chances[number].tolist(),
+            ]
+
+    header = ["id", "split", "label", "predicted", "confidence", *extras]
+    header += (f"chance_{name}" for name in classes.names)
+    spreadsheet.write(
+        folder / "predictions.csv", header, (row for each in splits for row in rows(each))
+    )
+
+
+def mistakes(classes: Classes, val: Scored, photos: Photos, folder: Path) -> Summary:
+    """Write mistakes.png, and return the worst confusions. With decisions, the mistakes are theirs.
 
     Only val's mistakes are shown, so that the test split guides none of the user's choices.
     """
-    spreadsheet.write(
-        folder / "predictions.csv",
-        ["id", "split", "label", "predicted", "confidence"],
-        ([a.record["id"], a.record["split"], a.label, a.predicted, a.confidence] for a in found),
-    )
-    val = [each for each in found if each.record["split"] == "val"]
-    wrong = sorted(
-        (each for each in val if each.label != each.predicted), key=lambda a: -a.confidence
-    )
-    captions = [
-        (f"is {a.label}", f"said {a.predicted}", f"{a.confidence:.0%} sure") for a in wrong[:SHOWN]
-    ]
-    show(folder / "mistakes.png", photos, [each.record for each in wrong[:SHOWN]], captions)
-    if multilabel:
+    found, outputs = answers(classes, val), val.outputs
+    decided = outputs.get("decision", classes.likeliest(outputs["logits"]))
+    said, sure = [spelt(classes, each) for each in decided], [each.confidence for each in found]
+    if not classes.multilabel:
+        sure = classes.chances(outputs["logits"])[np.arange(len(found)), decided].tolist()
+    wrong = [n for n in np.flatnonzero(is_known(decided)) if said[n] != found[n].label]
+    wrong.sort(key=lambda n: -sure[n])
+    shown = wrong[:SHOWN]
+    captions = [(f"is {found[n].label}", f"said {said[n]}", f"{sure[n]:.0%} sure") for n in shown]
+    heat = outputs["heatmap"][shown] if "heatmap" in outputs else None
+    show(folder / "mistakes.png", photos, [found[n].record for n in shown], captions, heat)
+    if classes.multilabel:
         return {}
-    sizes, pairs = Counter(a.label for a in val), Counter((a.label, a.predicted) for a in wrong)
+    sizes, pairs = (
+        Counter(a.label for a in found),
+        Counter((found[n].label, said[n]) for n in wrong),
+    )
     confusions = [
         {"label": label, "taken_for": predicted, "photos": count, "of": sizes[label]}
         for (label, predicted), count in pairs.most_common(_CONFUSIONS)
@@ -84,14 +123,19 @@ def each_class(classes: Classes, val: Scored, folder: Path) -> Summary:
     scores, counts = classes.each(val.truth, val.outputs["logits"]), classes.counts(val.truth)
     measure = "average_precision" if classes.multilabel else "recall"
     shares = counts / len(val.truth)
+    said = classes.likeliest(val.outputs["logits"])
+    columns = {measure: scores, "chance": shares}
+    if classes.multilabel:
+        said = val.outputs.get("decision", said)
+        columns["recall"] = classes.precisions(said, val.truth)  # precision with the roles swapped
+    columns["precision"] = classes.precisions(val.truth, said)
     rows = [
-        {
-            "class": name,
-            "n_val": int(count),
-            measure: round(float(score), 4) if count else None,
-            "chance": round(float(share), 4),
+        {"class": name, "n_val": int(counts[place])}
+        | {
+            key: None if np.isnan(each[place]) else round(float(each[place]), 4)
+            for key, each in columns.items()
         }
-        for name, count, score, share in zip(classes.names, counts, scores, shares, strict=True)
+        for place, name in enumerate(classes.names)
     ]
     spreadsheet.write(folder / "classes.csv", list(rows[0]), (row.values() for row in rows))
     _plot(classes.names, scores, shares, measure.replace("_", " "), folder / "classes.png")

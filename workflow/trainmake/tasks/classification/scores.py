@@ -20,6 +20,18 @@ class Classes:
     def chances(self, logits: Array) -> Array:
         return scipy.special.expit(logits) if self.multilabel else scipy.special.softmax(logits, -1)
 
+    def likeliest(self, logits: Array) -> Array:
+        """Return the labels that the logits favour, in the form of `label`."""
+        return np.asarray(logits > 0 if self.multilabel else logits.argmax(1))
+
+    def precisions(self, label: Array, said: Array) -> Array:
+        """Return the share of the rows said to have each class that do have it. NaN if there are none."""
+        if self.multilabel:
+            right, times = ((said > 0) & (label > 0)).sum(0), (said > 0).sum(0)
+        else:
+            right, times = self.counts(label[said == label]), self.counts(said)
+        return np.asarray(right / np.where(times, times, np.nan))
+
     def counts(self, label: Array) -> Array:
         """Count the rows that have each class."""
         return label.sum(0) if self.multilabel else np.bincount(label, minlength=len(self.names))
@@ -42,24 +54,32 @@ class Classes:
         return float(np.mean(logits.argmax(1) == label))
 
 
+def share(name: str, marks: Array) -> dict[str, Any]:
+    """Return the share of the marks that are true, with Wilson's 95% interval."""
+    wilson = scipy.stats.binomtest(int(marks.sum()), len(marks)).proportion_ci(method="wilson")
+    return {name: float(marks.mean()), f"{name}_interval": list(map(float, wilson))}
+
+
+def balanced(label: Array, right: Array) -> float:
+    """Return the mean, over the classes that have rows, of the share of their rows that are `right`."""
+    counts, hits = np.bincount(label), np.bincount(label, right)
+    return float(np.mean(hits[counts > 0] / counts[counts > 0]))
+
+
 def accuracies(label: Array, logits: Array) -> dict[str, Any]:
     """Return the scores of a single-label classifier, each with its 95% interval."""
     right, confidence = logits.argmax(1) == label, scipy.special.softmax(logits, 1).max(1)
-
-    def balanced(rows: Array) -> float:
-        counts, hits = np.bincount(label[rows]), np.bincount(label[rows], right[rows])
-        return float(np.mean(hits[counts > 0] / counts[counts > 0]))
 
     def calibration_error(rows: Array) -> float:
         """The mean gap between confidence and accuracy, over bins of equal width."""
         bins = np.minimum(confidence[rows] * _BINS, _BINS - 1).astype(int)
         return float(np.abs(np.bincount(bins, confidence[rows] - right[rows])).sum() / len(rows))
 
-    wilson = scipy.stats.binomtest(int(right.sum()), len(right)).proportion_ci(method="wilson")
     return {
-        "accuracy": float(right.mean()),
-        "accuracy_interval": list(map(float, wilson)),
-        **bootstrap.figure("balanced_accuracy", len(label), balanced, most=1),
+        **share("accuracy", right),
+        **bootstrap.figure(
+            "balanced_accuracy", len(label), lambda rows: balanced(label[rows], right[rows]), most=1
+        ),
         **bootstrap.figure("calibration_error", len(label), calibration_error, most=1),
     }
 

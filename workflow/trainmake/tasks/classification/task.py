@@ -8,6 +8,7 @@ import scipy
 
 from trainmake import console
 from trainmake.artifact.meta import Summary
+from trainmake.config.decide import Decide
 from trainmake.datasets.names import folded
 from trainmake.decoders.photos import Photos
 from trainmake.errors import UserError, examples
@@ -17,6 +18,7 @@ from trainmake.tables.rows import Array, NamedArrays, Table
 from trainmake.tasks import bootstrap
 from trainmake.tasks.base import PhotoTask, Scored, on_rows
 from trainmake.tasks.classification import review, scores
+from trainmake.tasks.classification.decisions import Decisions
 from trainmake.tasks.classification.scores import Classes
 
 _TOP = 5
@@ -29,7 +31,8 @@ class Classification(PhotoTask):
     outputs = ("logits",)
     captions = {
         "classes": "The weakest classes on held-out photos",
-        "mistakes": "The most confident mistakes on the val split",
+        "mistakes": "The most confident mistakes on the val split. A heat map leaves bright what spoke for the answer, or for the class to flag.",
+        "decision": "Precision against recall at every threshold. The dots are the file's decisions.",
         "suspects": "Training photos whose labels look wrong",
         "near_duplicates": "Training photos, each before the held-out photo that is nearly the same",
     }
@@ -39,6 +42,8 @@ class Classification(PhotoTask):
         super().__init__(about)
         self.classes = Classes(about["classes"], about["activation"] == "sigmoid")
         self.metric = "map" if self.classes.multilabel else "accuracy"
+        goal = Decide(**about["decide"]) if "decide" in about else None
+        self.decisions = Decisions(self.classes, goal) if goal else None
 
     @classmethod
     def objection(cls, contents: Contents) -> str | None:
@@ -87,9 +92,13 @@ class Classification(PhotoTask):
         return "the commonest class", float(shares.max())
 
     def figures(self, truth: Array, outputs: NamedArrays) -> dict[str, Any]:
+        decided = self.decisions.figures(truth, outputs) if self.decisions else {}
         if self.classes.multilabel:
-            return bootstrap.figure("map", len(truth), on_rows(self.score, truth, outputs), most=1)
-        return scores.accuracies(truth, outputs["logits"])
+            return (
+                bootstrap.figure("map", len(truth), on_rows(self.score, truth, outputs), most=1)
+                | decided
+            )
+        return scores.accuracies(truth, outputs["logits"]) | decided
 
     def calibration(self, scored: Scored) -> float:
         """Return the factor on the logits that calibrates the model's confidence on the scored photos."""
@@ -100,29 +109,40 @@ class Classification(PhotoTask):
     def agree(self, wanted: NamedArrays, found: NamedArrays) -> Array:
         return wanted["logits"].argmax(1) == found["logits"].argmax(1)
 
+    def gate_score(self) -> tuple[str, Callable[[Array, NamedArrays], float]]:
+        """Judge the decisions if there are any, and class by class, so that a rare one's recall counts."""
+        if not self.decisions or self.classes.multilabel:
+            return super().gate_score()
+        return "balanced decisions", lambda truth, outputs: scores.balanced(
+            truth, outputs["decision"] == truth
+        )
+
     def chance_of_loss(self, truth: Array, before: NamedArrays, after: NamedArrays) -> float:
-        """Return the p-value of the loss. For single labels, use a sign test on the photos that changed."""
-        if self.classes.multilabel:
+        """Return the p-value of the loss. For accuracy, use a sign test on the photos that changed."""
+        if self.classes.multilabel or self.decisions:
             return super().chance_of_loss(truth, before, after)
         was, now = (each["logits"].argmax(1) == truth for each in (before, after))
         return float(scipy.stats.binom.sf((was & ~now).sum() - 1, (was != now).sum(), 0.5))
 
     def words(self, outputs: NamedArrays) -> list[str]:
         chances = self.classes.chances(outputs["logits"])
-        return [
+        decided = []
+        if "decision" in outputs:
+            decided.append(f"decision: {review.spelt(self.classes, outputs['decision'])}")
+        if "novelty" in outputs:
+            decided.append(f"novelty: {outputs['novelty']:.2f}")
+        return decided + [
             f"{self.classes.names[place]} {chances[place]:.3f}"
             for rank, place in enumerate(np.argsort(-chances))
             if rank < _TOP or chances[place] >= 0.5
         ]
 
     def review(self, held_out: Mapping[str, Scored], photos: Photos, folder: Path) -> Summary:
-        answers = [
-            each for split in held_out.values() for each in review.answers(self.classes, split)
-        ]
+        review.predictions(self.classes, held_out.values(), folder)
+        if self.decisions and self.decisions.flagged:
+            self.decisions.plot(held_out, folder / "decision.png")
         by_class = review.each_class(self.classes, held_out["val"], folder)
-        return by_class | review.mistakes(
-            answers, photos, folder, multilabel=self.classes.multilabel
-        )
+        return by_class | review.mistakes(self.classes, held_out["val"], photos, folder)
 
     def _numbers(self, layout: Layout) -> dict[Any, int | None]:
         """Map a dataset's class ids to the model's class numbers, or None. Exact names match first."""
