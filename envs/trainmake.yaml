@@ -8,6 +8,7 @@ dependencies:
   - pip:
       - av
       - beautifulsoup4
+      - defusedxml
       - executorch==1.5.1
       - fsspec
       - h5py

@@ -103,8 +103,8 @@ def or_auto(wanted: str) -> WrapValidator:
     return WrapValidator(parse)
 
 
-Fit = Literal["crop", "squash"]
-"""How a picture becomes a square: by taking its centre, or by squashing all of it."""
+Fit = Literal["crop", "squash", "pad"]
+"""How a picture becomes a square: by taking its centre, by squashing all of it, or by adding black below or to the right."""
 Name = Annotated[str, AfterValidator(_plain_name)]
 UserPath = Annotated[str, AfterValidator(_path)]
 CodeReference = Annotated[str, AfterValidator(_code)]

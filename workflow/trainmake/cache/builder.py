@@ -31,6 +31,7 @@ from trainmake.tables.index import TARGETS
 from trainmake.tables.rows import Column, Outcome, RowFile, Table
 
 _HEADER_BYTES = 128
+_RECORDED = ("id", "split", *TARGETS, "size", "group")
 
 
 class RowCache:
@@ -140,7 +141,7 @@ class RowCache:
                 f"{spec.title}: rows keep changing after they are written. Check the disk."
             )
         kept = (
-            {key: record[key] for key in ("id", "split", *TARGETS, "group") if key in record}
+            {key: record[key] for key in _RECORDED if key in record}
             for record, (reason, _) in items
             if not reason
         )

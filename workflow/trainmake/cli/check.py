@@ -10,6 +10,7 @@ from pathlib import Path
 from trainmake import console, layout
 from trainmake.artifact import files
 from trainmake.artifact.publish import Result
+from trainmake.cli import boxes
 from trainmake.cli.contents import print_contents
 from trainmake.cli.options import graph_of
 from trainmake.cli.tables import print_table
@@ -40,7 +41,7 @@ def run(arguments: Namespace) -> int:
         for name in (name for name in config.datasets if name in datasets):
             try:
                 worker = Worker.of(graph.plan, arguments.threads, publishes=False)
-                indexes[name] = _check_dataset(worker, graph.job(Index, name), models)
+                indexes[name] = _check_dataset(worker, graph, name, models)
             except UserError as fault:
                 console.error(str(fault))
                 faulty.add(name)
@@ -54,13 +55,19 @@ def run(arguments: Namespace) -> int:
     return int(bool(faulty) or None in rows)
 
 
-def _check_dataset(worker: Worker, index: Index, models: list[str]) -> dict[str, str]:
+def _check_dataset(worker: Worker, graph: Graph, name: str, models: list[str]) -> dict[str, str]:
     """Index and check a dataset, print its contents, and return the paths of its index and data."""
+    index = graph.job(Index, name)
     index.describe(meta := index.identify(worker))
     print_contents(index.contents, index.hidden)
+    if index.contents.layout.get("has_boxes"):
+        boxes.print_counts(index.contents)
+        picture = graph.results.root / "check" / f"{name}-boxes.png"
+        boxes.draw_some(index.contents, index.root(), picture, worker.threads)
     result = Result(worker.store.entry(meta.fingerprint).folder, meta, worker.store)
     for model in (model for model in models if model in index.tasks):
-        for warning in index.require_targets(result, model):
+        advice = graph.config.models[model].data_advice(index.contents.items)
+        for warning in [*index.require_targets(result, model), *advice]:
             console.warn(f"{model}: {warning}")
     if isinstance(index.dataset, PictureDataset):
         _check_pictures(index, index.dataset, result, worker.threads)

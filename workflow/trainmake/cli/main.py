@@ -18,6 +18,7 @@ from trainmake.userfiles import usercode
 BENCHMARKS = (
     *("splat", "quality", "onnx", "images", "growth", "classifier", "busy", "features"),
     *("teacher", "frames", "pixtral", "start", "chunks", "processes", "mat", "manifest"),
+    *("detector", "boxes"),
 )
 _READ_THE_CONFIG = (
     *("check", "status", "snapshot", "report", "evaluate", "gc", "tag", "diff", "push", "pull"),
@@ -48,6 +49,11 @@ def parser() -> argparse.ArgumentParser:
 
     add = command("use", "point the `photos` dataset at a folder, in config.local.yaml")
     add("images", metavar="DIR")
+    add(
+        "--kind",
+        choices=("images", "voc", "yolo", "labelme", "coco"),
+        help="by default, what its files show",
+    )
 
     add = command("check", "validate the config and the data, and estimate disk, memory and time")
     add("models", nargs="*", metavar="MODEL")
@@ -69,10 +75,17 @@ def parser() -> argparse.ArgumentParser:
     add("--samples", type=int, default=64, help="how many samples to draw")
     add("--seed", type=int, default=0, help="the seed of those samples")
     add("--state", type=float, nargs="+", help="the state for a frame generator's hints")
+    add("--threshold", type=float, help="the least score of a box; by default the file's own")
+    add("--coco", type=Path, metavar="FILE", help="also write the boxes as COCO JSON")
 
     add = command("evaluate", "score exports on labelled photos, side by side")
     add("files", type=Path, nargs="+", metavar="FILE")
-    add("--data", required=True, metavar="DIR_OR_NAME", help="class folders, or a dataset's name")
+    add(
+        "--data",
+        required=True,
+        metavar="DIR_OR_NAME",
+        help="a labelled folder, or a dataset's name",
+    )
     add("--split", choices=(*SPLITS, "all"), help="by default test, else val, else all")
 
     command("why", "show where a file came from")("file", type=Path, metavar="FILE")
@@ -104,7 +117,11 @@ def parser() -> argparse.ArgumentParser:
     add("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; all by default")
     add("--rounds", type=int, default=5, help="how often each side runs")
     add("--precision", choices=("auto", "fp32", "bf16"), default="auto", help="as in the config")
-    add("--images", type=Path, help="photos for `quality`; drawn ones by default")
+    add(
+        "--images",
+        type=Path,
+        help="photos for `quality`, or with boxes for `detector`; drawn ones by default",
+    )
     add("--python", type=Path, help="another environment's Python, whose OpenCV `onnx` times too")
     add("--out", type=Path, default="results/bench", help="the folder for the table and the JSON")
 

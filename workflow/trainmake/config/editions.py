@@ -58,6 +58,7 @@ EDITIONS: dict[int, list[Change]] = {
         ),
     ],
     3: [
+        Change("datasets.coco", {"boxes": True}),
         Change("models.splat", {"init": "ppca"}),
         Change(
             "models.splat",

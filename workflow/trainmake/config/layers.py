@@ -9,6 +9,7 @@ import yaml
 
 from trainmake.config.reading import parse_yaml, read_yaml
 from trainmake.config.schema import SECTIONS
+from trainmake.datasets.registry import DATASETS
 from trainmake.errors import UserError
 
 MAIN = Path("config.yaml")
@@ -24,10 +25,18 @@ def merge(
         if section in SECTIONS and key in base and value in (None, "null"):
             del merged[key]
         elif isinstance(value, Mapping) and isinstance(base.get(key), Mapping):
-            merged[key] = merge(base[key], value, key if section is None else "")
+            below = _for_kind(base[key], value.get("kind")) if section == "datasets" else base[key]
+            merged[key] = merge(below, value, key if section is None else "")
         else:
             merged[key] = value
     return merged
+
+
+def _for_kind(dataset: Mapping[str, Any], kind: object) -> Mapping[str, Any]:
+    """Return a dataset's entry without the keys that only its own kind has, if a later layer gives another."""
+    was, now = (DATASETS.get(str(each)) for each in (dataset.get("kind"), kind))
+    lost = was.model_fields.keys() - now.model_fields.keys() if was and now else ()
+    return {key: value for key, value in dataset.items() if key not in lost}
 
 
 def read_layers(overrides: Mapping[str, Any]) -> dict[str, Any]:

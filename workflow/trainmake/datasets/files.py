@@ -61,6 +61,14 @@ class DatasetFiles:
         return {str(folder) for path in lowest for folder in (path, *path.parents)}
 
 
+def as_text(data: bytes, declared: str | None = None) -> str:
+    """Decode a user's text file. `declared` is the encoding that the file names, as XML can."""
+    from bs4 import UnicodeDammit  # slow to load, and most datasets have no text
+
+    likely = [declared or "utf-8", "windows-1252"]
+    return (UnicodeDammit(data, user_encodings=likely).unicode_markup or "") if data else ""
+
+
 def inside(root: Path, text: str) -> str:
     """Convert a path from the config to a name relative to `root`, as a listing would have it."""
     path = user_path(text)

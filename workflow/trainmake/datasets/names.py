@@ -37,8 +37,10 @@ def matcher(patterns: Sequence[str]) -> Callable[[str], object]:
     return re.compile("|".join([*exact, *globs]) or "(?!)").match
 
 
-def merge_spellings(contents: Contents, is_one_class: Callable[[list[set[str]]], bool]) -> None:
-    """Merge classes whose names differ only in Unicode form, and perhaps in letter case.
+def merge_spellings(
+    contents: Contents, is_one_class: Callable[[list[set[str]]], bool]
+) -> dict[str, str]:
+    """Merge classes whose names differ only in Unicode form, and perhaps in letter case. Return the new names.
 
     `is_one_class` decides whether case variants merge, given the splits in which each occurs.
     """
@@ -73,6 +75,7 @@ def merge_spellings(contents: Contents, is_one_class: Callable[[list[set[str]]],
         contents.warnings.append(
             f"these classes differ only in letter case, and are kept apart: {examples(apart, 10)}"
         )
+    return renamed
 
 
 def class_layout(names: Iterable[str], *, multilabel: bool) -> dict[str, Any]:

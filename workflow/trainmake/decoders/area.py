@@ -20,6 +20,7 @@ def _shares(start: float, end: float, length: int, size: int) -> "sparse.csr_arr
     edges, step = np.linspace(start, end, size + 1)[:, None], (end - start) / size
     touched = edges[:-1].astype(int) + np.arange(taps := math.ceil(step) + 1)
     shares = ((edges[1:] - touched).clip(0, 1) - (edges[:-1] - touched).clip(0, 1)) / step
+    shares[touched >= length] = 0
     columns, rows = np.minimum(touched, length - 1).ravel(), np.arange(size + 1) * taps
     return sparse.csr_array((shares.astype(np.float32).ravel(), columns, rows), (size, length))
 
@@ -27,7 +28,7 @@ def _shares(start: float, end: float, length: int, size: int) -> "sparse.csr_arr
 def average(
     pixels: NDArray[np.uint8], box: tuple[float, float, float, float], size: int
 ) -> NDArray[np.uint8]:
-    """Average the `box` (left, top, right, bottom) of an (H,W,3) picture down to (S,S,3)."""
+    """Average the `box` (left, top, right, bottom) of an (H,W,3) picture down to (S,S,3). Outside is black."""
     values: cv2.typing.MatLike = pixels.astype(np.float32)
     for start, end in ((box[1], box[3]), (box[0], box[2])):
         rows = _shares(start, end, len(values), size) @ values.reshape(len(values), -1)
@@ -35,9 +36,14 @@ def average(
     return np.asarray(cv2.convertScaleAbs(values), np.uint8)
 
 
-def within(pixels: NDArray[np.uint8], longest: int | None) -> NDArray[np.uint8]:
-    """Shrink each side of an (H,W,3) picture to at most `longest`, ignoring the aspect ratio."""
+def within(
+    pixels: NDArray[np.uint8], longest: int | None, *, keep_shape: bool = False
+) -> NDArray[np.uint8]:
+    """Shrink each side of an (H,W,3) picture to at most `longest`. With `keep_shape`, both shrink alike."""
     if longest is None or max(sides := pixels.shape[1::-1]) <= longest:
         return pixels
-    size = [min(side, longest) for side in sides]
+    size = [
+        max(round(side * longest / max(sides)), 1) if keep_shape else min(side, longest)
+        for side in sides
+    ]
     return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), np.uint8)

@@ -20,6 +20,7 @@ from PIL import Image, PngImagePlugin, UnidentifiedImageError
 from trainmake.decoders import area, colour, jpeg, tiff
 from trainmake.decoders.picture import Picture, Pixels, Undecodable, refuse_huge
 from trainmake.settings import Fit
+from trainmake.tables.rows import Array
 
 SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".jp2", ".png", ".apng", ".bmp", ".webp"),
@@ -132,9 +133,9 @@ def _read(data: bytes, at_least: int | None, background: str, max_pixels: int) -
     elif colour.is_deep(opened) and colour.is_flattened(np.asarray(image)):
         notes = ("flat",)
     origin = (0.0, 0.0)
-    if turn := _TURNS.get(_orientation(opened)):
+    if turn := _TURNS.get(orientation := _orientation(opened)):
         image = image.transpose(turn[0])
-        if turn[0] in (_T.TRANSPOSE, _T.TRANSVERSE, _T.ROTATE_90, _T.ROTATE_270):
+        if is_sideways(orientation):
             width, height = height, width
         origin = (
             turn[1] * (image.width - width / scale),
@@ -162,13 +163,40 @@ def _orientation(image: Image.Image) -> int:
         return 1  # damaged EXIF does not spoil the pixels
 
 
+def header(path: Path) -> tuple[int, int, int]:
+    """Return an image's width and height as stored, and its EXIF orientation, without decoding it."""
+    with path.open("rb") as file:
+        try:
+            opened = Image.open(file, formats=_FORMATS)
+        except (OSError, ValueError, SyntaxError):
+            file.seek(0)
+            picture = read(file.read())  # a TIFF of floats, which Pillow does not open
+            return picture.width, picture.height, 1
+        tags = getattr(opened, "tag_v2", {})  # Pillow gives a TIFF's size as upright
+        width, height = tags.get(256, opened.width), tags.get(257, opened.height)
+        return width, height, turn if (turn := _orientation(opened)) in _TURNS else 1
+
+
+def upright_corners(corners: Array, orientation: int) -> Array:
+    """Turn (n,4) boxes, in fractions of the stored picture, as `read` turns the picture."""
+    if orientation not in _TURNS:
+        return corners
+    points = corners.reshape(-1, 2, 2)[..., :: -1 if is_sideways(orientation) else 1]
+    return np.sort(np.where(_TURNS[orientation][1:], 1 - points, points), 1).reshape(-1, 4)
+
+
+def is_sideways(orientation: int) -> bool:
+    return orientation >= 5
+
+
 def square(picture: Picture, how: Preprocessing) -> tuple[Pixels, tuple[str, ...]]:
     """Return the (S,S,3) pixels, and notes such as `flat` or `small` for the summary to count."""
     pixels = _resized(picture, how)
     notes = picture.notes
     if not notes and how.size > 1 and cv2.meanStdDev(pixels)[1].max() < 0.5:
         notes = ("flat",)
-    return pixels, notes + (("small",) if min(picture.width, picture.height) < how.size else ())
+    filling = (max if how.fit == "pad" else min)(picture.width, picture.height)
+    return pixels, notes + (("small",) if filling < how.size else ())
 
 
 def _resized(picture: Picture, how: Preprocessing) -> Pixels:
@@ -176,12 +204,14 @@ def _resized(picture: Picture, how: Preprocessing) -> Pixels:
     if how.fit == "crop":
         side = min(width, height)
         left, top, width, height = (width - side) // 2, (height - side) // 2, side, side
+    elif how.fit == "pad":
+        width = height = max(width, height)
     x, y = picture.origin[0] + left / picture.scale, picture.origin[1] + top / picture.scale
     box = (x, y, x + width / picture.scale, y + height / picture.scale)
     if how.resample == "bicubic":
         image = Image.fromarray(picture.pixels)
         return np.asarray(image.resize((how.size, how.size), Image.Resampling.BICUBIC, box))
-    if picture.scale == 1:
+    if picture.scale == 1 and how.fit != "pad":
         crop = picture.pixels[top : top + height, left : left + width]
         return np.asarray(
             cv2.resize(crop, (how.size, how.size), interpolation=cv2.INTER_AREA), np.uint8

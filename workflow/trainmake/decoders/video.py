@@ -3,6 +3,7 @@
 import math
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -108,6 +109,24 @@ class Video:
                 pixels = _shown(frame, aspect)
                 return Picture(pixels, pixels.shape[1], pixels.shape[0])
         raise Undecodable(f"the video ends before frame {number}")
+
+
+def frames(path: Path) -> Iterator[Picture | None]:
+    """Yield each frame in turn, or None for a damaged one."""
+    with closing(_slots(path)) as slots:
+        for frame, aspect in slots:
+            pixels = None if frame is None else _shown(frame, aspect)
+            yield None if pixels is None else Picture(pixels, pixels.shape[1], pixels.shape[0])
+
+
+def frame_rate(path: Path) -> Fraction:
+    """Return the mean number of frames a second of a video that has frames."""
+    with (
+        path.open("rb") as file,
+        av.open(file, "r", container_options=_NO_PROTOCOLS, **_ANY_METADATA) as container,
+    ):
+        rate = getattr(container.streams.best("video"), "average_rate", None)
+    return Fraction(rate or 25).limit_denominator(1001)
 
 
 def survey(path: Path) -> Survey:

@@ -42,7 +42,7 @@ class Images(CacheStage):
     @classmethod
     def choices(cls, graph: Graph) -> dict[str, str]:
         datasets = datasets_of(graph, PictureDataset)
-        return {"dataset": datasets, "fit": "crop|squash", "size": r"[1-9]\d{0,3}"}
+        return {"dataset": datasets, "fit": "crop|squash|pad", "size": r"[1-9]\d{0,3}"}
 
     @classmethod
     def at(cls, graph: Graph, wildcards: Mapping[str, str]) -> Job:

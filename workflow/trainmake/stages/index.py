@@ -199,6 +199,9 @@ class Index(FileStage):
         files.write_lines(entry.folder / "items.jsonl", self.contents.items)
         files.write_json(entry.folder / "layout.json", self.contents.layout)
         recorded.write_list(entry, self._hashes)
+        if unusable := self.contents.unusable_boxes:
+            lines = "".join(f"{console.printable(line)}\n" for line in unusable)
+            files.write(entry.folder / "unusable_boxes.txt", lines.encode())
         return self._summary
 
     def run(self, worker: Worker) -> None:

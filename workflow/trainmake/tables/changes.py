@@ -22,8 +22,10 @@ def _names(contents: Contents) -> dict[Any, str]:
 def _by_content(contents: Contents) -> dict[Content, list[tuple[list[str], str, str]]]:
     """Map each content key to the labels, split and id of every item with that content."""
     names, found = _names(contents), defaultdict(list)
+    order = list(names.values())
     for item in (item for item in contents.items if item["sha256"]):
         labels = [*sorted(names[id_] for id_ in labels_of(item)), *map(str, item.get("values", ()))]
+        labels += sorted(str([order[int(box[0])], *box[1:]]) for box in item.get("boxes", ()))
         found[content_of(item)].append((labels, item["split"], str(item["id"])))
     return found
 

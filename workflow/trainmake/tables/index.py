@@ -9,7 +9,7 @@ from trainmake.errors import examples
 
 SPLITS = ("train", "val", "test")
 """Nothing is trained, chosen or calibrated on the test split."""
-TARGETS = ("label", "values")
+TARGETS = ("label", "values", "boxes")
 """The keys of an item that hold the true answers of a task."""
 Layout = dict[str, Any]
 """What later stages need beside the items: `classes`, the names of `values`, or the shapes of `arrays`."""
@@ -24,6 +24,10 @@ class Item(TypedDict):
     """The id of the item's class, or a list of ids in a multilabel dataset."""
     values: NotRequired[list[float | None]]
     """A number for each of the layout's `values`, or None where one is missing."""
+    boxes: NotRequired[list[list[float]]]
+    """Each box as its class's place in the layout, left, top, right, bottom and `Standing`, in upright pixels."""
+    size: NotRequired[list[int]]
+    """In a dataset with boxes, the upright photo's width and height."""
     file: NotRequired[str]
     """The path of the item's file, if it differs from the id."""
     row: NotRequired[int]
@@ -47,6 +51,12 @@ class Contents:
     """The names of the files that became no item, grouped by the reason."""
     doubt: str | None = None
     """Why the labels are ambiguous. This stops a classifier, but not a model that ignores labels."""
+    box_doubt: str | None = None
+    """Why the boxes are ambiguous. This stops only a detector."""
+    unusable_boxes: list[str] = field(default_factory=list)
+    """Each annotation that became no box, with its place and the reason."""
+    worth_a_look: list[object] = field(default_factory=list)
+    """The ids of the photos whose boxes were placed by a guess, which `check` draws first."""
 
     def question(self, doubt: str | None) -> None:
         """Record a doubt about the labels, unless an earlier one stands."""

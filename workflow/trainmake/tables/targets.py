@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy
 
+from trainmake.tables import boxes
 from trainmake.tables.index import labels_of
 from trainmake.tables.rows import Array, Positions, Table
 
@@ -39,10 +40,17 @@ class MultiHot:
 
 
 def with_targets(table: Table, layout: Mapping[str, Any]) -> Table:
-    """Add a column for each kind of target that the dataset has. A missing value is NaN."""
+    """Add a column for each kind of target that the dataset has. A missing value is NaN.
+
+    With `boxes` comes `extent` (N,2), each photo's width and height as fractions of its longer side.
+    """
     if names := layout.get("values"):
         rows = [record.get("values", [None] * len(names)) for record in table.records]
         table = table.add(values=np.array(rows, np.float32).reshape(-1, len(names)))
+    if layout.get("has_boxes"):
+        sizes = np.array([each.get("size", [1, 1]) for each in table.records], np.float32)
+        extent = (sizes := sizes.reshape(-1, 2)) / sizes.max(1, keepdims=True)
+        table = table.add(boxes=boxes.Padded(table.records), extent=extent)
     return _with_labels(table, layout) if layout.get("classes") else table
 
 

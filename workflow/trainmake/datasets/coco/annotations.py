@@ -10,6 +10,7 @@ from typing import Any
 
 from pycocotools.coco import COCO
 
+from trainmake.datasets.coco import boxes
 from trainmake.errors import UserError, examples
 
 _REQUIRED = {
@@ -21,7 +22,7 @@ _REQUIRED = {
 
 def parse(data: bytes, path: Path) -> COCO:
     try:
-        content = json.loads(data)
+        content = json.loads(data, object_hook=_without_outline)
     except (ValueError, RecursionError) as fault:
         raise UserError(f"{path} is not valid JSON: {fault}") from None
     if not isinstance(content, dict):
@@ -47,11 +48,20 @@ def parse(data: bytes, path: Path) -> COCO:
     for number, annotation in enumerate(dataset["annotations"]):
         annotation["id"] = number  # pycocotools needs unique ids, which files often lack
     coco = COCO()
-    shaped = (each.get("bbox") or each.get("segmentation") for each in content["annotations"])
+    shaped = (each.get("has_shape") for each in content["annotations"])
     coco.dataset = dataset | {"has_shapes": any(shaped)}
     with contextlib.redirect_stdout(io.StringIO()):
         coco.createIndex()
     return coco
+
+
+def _without_outline(record: dict[str, Any]) -> dict[str, Any]:
+    """Keep only the corners of an annotation's shapes, whose polygons are most of a large file."""
+    if "bbox" in record or "segmentation" in record:
+        record["corners"] = boxes.corners(record)
+        shapes = [record.pop(key, None) for key in ("bbox", "segmentation")]
+        record["has_shape"] = any(shapes)
+    return record
 
 
 def _check_dialect(content: dict[str, Any], path: Path) -> None:
@@ -95,5 +105,10 @@ def _records(content: dict[str, Any], section: str, path: Path) -> list[dict[str
             values[key] = value
         if section == "categories":
             values["parent"] = str(record.get("supercategory"))
+        elif section == "images":
+            values["size"] = record.get("width"), record.get("height")
+        else:
+            values["corners"] = record.get("corners") if record.get("has_shape") else None
+            values["iscrowd"] = record.get("iscrowd") in (1, "1")
         cleaned.append(values)
     return cleaned

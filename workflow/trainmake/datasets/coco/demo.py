@@ -6,24 +6,10 @@ from pathlib import Path
 import numpy as np
 from PIL import ImageDraw
 
+from trainmake.datasets.boxes.demo import thing
 from trainmake.datasets.folders.demo import landscape
 
 _CATEGORIES = {1: "ball", 2: "crate", 5: "tree", 7: "ring"}
-
-
-def _thing(pen: ImageDraw.ImageDraw, name: str, x: int, y: int, side: int) -> None:
-    box = (x, y, x + side, y + side)
-    if name == "ball":
-        pen.ellipse(box, (220, 40, 40), "black")
-    elif name == "crate":
-        pen.rectangle(box, (200, 160, 90), "black", 2)
-        pen.line([(x, y), (x + side, y + side), (x + side, y), (x, y + side)], "black", 2)
-    elif name == "tree":
-        pen.polygon(
-            [(x, y + side), (x + side, y + side), (x + side // 2, y)], (20, 200, 60), "black"
-        )
-    else:
-        pen.ellipse(box, None, "white", 6)
 
 
 def draw(root: Path, count: int, train: str, val: str) -> None:
@@ -41,7 +27,7 @@ def draw(root: Path, count: int, train: str, val: str) -> None:
                     side = int(random.integers(32, 52))
                     x = int(cell % 2 * 80 + random.integers(80 - side))
                     y = int(cell // 2 * 60 + random.integers(60 - side))
-                    _thing(ImageDraw.Draw(image), name, x, y, side)
+                    thing(ImageDraw.Draw(image), name, x, y, side)
                     place = {"bbox": [x, y, side, side], "area": side * side, "iscrowd": 0}
                     ids_of = {"id": id_ * 10 + category, "image_id": id_, "category_id": category}
                     annotations.append(ids_of | place)

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 from pycocotools.coco import COCO
 
 from trainmake.datasets import media, review, splitting
-from trainmake.datasets.coco import annotations, layout
+from trainmake.datasets.boxes import placing
+from trainmake.datasets.boxes.folder import unlabelled_photos
+from trainmake.datasets.coco import annotations, boxes, layout
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.finding import Finder, as_path, uncontested
 from trainmake.errors import UserError, examples
-from trainmake.tables.index import Contents, Item
+from trainmake.tables.index import Contents, Item, file_of, labels_of
 
 if TYPE_CHECKING:
     from trainmake.datasets.coco.settings import Coco
@@ -47,11 +49,24 @@ def index(files: DatasetFiles, settings: "Coco") -> Contents:
             contents.warnings.append(
                 f"{examples(unread)} is not read. To hold one out, name its split under `val`"
             )
+    listed = set(map(file_of, contents.items))
+    unlabelled = [name for name in unlabelled_photos(files, settings) if name not in listed]
+    contents.items += (Item(id=name, split="train", sha256=None) for name in unlabelled)
     media.examine(contents, files, None)
     classes = _categories(parsed, settings.keep_parents, contents, files.key)
     contents.layout = {"classes": classes, "multilabel": True}
     contents.ignore("no annotation lists them", (n for n in files.present if n not in files.hashed))
-    if any(coco.dataset["has_shapes"] for coco in parsed.values()):
+    has_shapes = any(coco.dataset["has_shapes"] for coco in parsed.values())
+    if has_shapes and settings.boxes:
+        crowds = settings.crowds != "objects"
+        sheets = [
+            boxes.sheet(source.file, coco.imgs[id_], coco.imgToAnns[id_], crowds=crowds)
+            for source, coco in parsed.items()
+            for id_ in _sorted(coco.imgs)
+        ]
+        contents.box_doubt = boxes.doubt(sheets) if settings.crowds == "auto" else None
+        placing.place(contents, [*sheets, *[None] * len(unlabelled)], files, settings)
+    elif has_shapes:
         contents.notes.append(
             "its boxes and polygons are not used. A model learns only which classes a photo has, and is scored by presence mAP"
         )
@@ -112,7 +127,7 @@ def _categories(
         raise UserError(
             f"{key}: the splits' categories differ: {examples(sorted(differ, key=str))}. Give both files one list."
         )
-    used = {id_ for item in contents.items for id_ in item["label"]}
+    used = {id_ for item in contents.items for id_ in labels_of(item)}
     parents = {
         c["parent"] for coco in parsed.values() for c in coco.cats.values() if c["id"] in used
     }

@@ -1,10 +1,11 @@
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from trainmake.datasets.base import PictureDataset, Split
+from trainmake.datasets.boxes.settings import BoxSettings
 from trainmake.datasets.coco import layout
 from trainmake.datasets.files import DatasetFiles, inside
 from trainmake.datasets.splitting import UNSPLIT, Fractions
@@ -12,7 +13,7 @@ from trainmake.settings import NEW, UserPath
 from trainmake.tables.index import Contents
 
 
-class Coco(Fractions, PictureDataset):
+class Coco(BoxSettings, Fractions, PictureDataset):
     file_keys = ("train", "val")
 
     train: UserPath = "train2017"
@@ -29,6 +30,10 @@ class Coco(Fractions, PictureDataset):
     """The folder of the images, relative to `path`."""
     keep_parents: Annotated[bool, NEW] = True
     """Keep a category that is only the parent of the others, as Roboflow's first one is."""
+    boxes: Annotated[bool, NEW] = False
+    """Keep the boxes, which a detector needs, beside each photo's classes."""
+    crowds: Annotated[Literal["auto", "ignore", "objects"], NEW] = "auto"
+    """Whether an `iscrowd` annotation is a region to ignore or one object. `auto` ignores them, but stops a detector if most annotations are such."""
 
     def annotation_names(self, root: Path) -> dict[str, str]:
         named = (
@@ -48,6 +53,7 @@ class Coco(Fractions, PictureDataset):
         return bool(self.test_fraction) or any(source.split == "test" for source in sources)
 
     def scanned(self, root: Path) -> Iterable[str]:
+        yield from filter(None, [self.unlabelled_folder(root)])
         for source in layout.sources(self, root, lambda name: (root / name).is_file()):
             folders = source.image_folders(self.image_folder(root))
             there = [folder for folder in folders if folder != "." and (root / folder).is_dir()]

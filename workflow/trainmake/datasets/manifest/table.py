@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from posixpath import splitext
 from typing import Any, NamedTuple
 
+from trainmake.datasets.files import as_text
 from trainmake.errors import UserError
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".parquet")
@@ -35,9 +36,7 @@ def read(data: bytes, name: str, is_file: Callable[[str], bool]) -> list[Row]:
         raise UserError(f"{name} is a workbook. Save its sheet as CSV UTF-8.")
     if suffix == ".parquet":
         return _from_records(_parquet(data, name))
-    from bs4 import UnicodeDammit  # slow to load, and most datasets have no manifest
-
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    text = as_text(data)
     if suffix in (".json", ".jsonl", ".ndjson"):
         return _from_records(_json(text, name))
     return _delimited(text, name, is_file)

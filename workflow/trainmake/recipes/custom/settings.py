@@ -1,7 +1,7 @@
 """Settings of a recipe in a user's file. They are generic, because planning cannot import the file."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
@@ -10,7 +10,7 @@ from trainmake.config.models import Need, Phase, TrainedSettings, source
 from trainmake.config.schema import Config
 from trainmake.datasets.base import PictureDataset
 from trainmake.errors import nearest
-from trainmake.settings import NEW, Fit, UserPath
+from trainmake.settings import NEW, UserPath
 from trainmake.tasks.registry import TASKS
 
 
@@ -26,7 +26,7 @@ class CustomSettings(CustomPhase, TrainedSettings):
     """The dataset, of any kind. With `features` or `weights` it is optional."""
     image_size: int = Field(64, ge=1, le=4096)
     """For pictures: the side of the cached square."""
-    fit: Fit = "crop"
+    fit: Literal["crop", "squash"] = "crop"
     """For pictures: `crop` takes the centre square, and `squash` resizes the whole picture to a square."""
     recipe_args: dict[str, Any] = {}
     """The recipe's own settings."""
@@ -54,8 +54,11 @@ class CustomSettings(CustomPhase, TrainedSettings):
     @field_validator("task")
     @classmethod
     def _known_task(cls, name: str | None) -> str | None:
-        if name not in (None, *(known := [str(n) for n, task in TASKS.items() if task.on_photos])):
-            raise ValueError(f"is no task on photos. {nearest(str(name), known)}")
+        known = [str(n) for n, task in TASKS.items() if task.on_photos and task.takes_own_recipes]
+        if name not in (None, *known):
+            raise ValueError(
+                f"is no task on photos that your own recipe can have. {nearest(str(name), known)}"
+            )
         return name
 
     @model_validator(mode="after")

@@ -1,0 +1,146 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support.boxes import Boxed, picture, text
+from trainmake.datasets.yolo.labels import Parser
+from trainmake.errors import UserError
+
+ROW, BOX = "1 0.25 0.5 0.3 0.4", (10, 15, 40, 35, 0)
+
+
+def one(rows, description="names: [cat, dog]"):
+    picture("images/a.jpg")
+    text("labels/a.txt", rows)
+    if description:
+        text("data.yaml", description)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "1.0e+00 2.5e-01 .5 .3 .4",
+        "1,0.25,0.5,0.3,0.4",
+        "1, 0.25, 0.5, 0.3, 0.4",
+        "1 0,25 0,5 0,3 0,4",
+        "1;0,25;0,5;0,3;0,4",
+        "\ufeff\t1\t0.25  0.5 0.3 0.4 \r\n\r\n",
+        "1 0.1 0.3 0.4 0.5 0.2 0.7",
+    ],
+)
+def test_every_spelling_of_a_row_gives_the_same_box(work, row):
+    one(row)
+    found = Boxed(work, "yolo")
+    assert found.boxes == {"images/a.jpg": [("dog", *BOX)]}
+    assert not found.warnings
+
+
+@given(st.text("01.,e- \n;x", max_size=40))
+def test_any_row_is_a_box_or_is_listed_or_is_refused_in_words(rows):
+    parser = Parser(0)
+    try:
+        sheet = parser.parse(rows, "a.txt")
+    except UserError:
+        return
+    assert len(sheet.boxes) + len(sheet.unusable) == sum(
+        bool(row.strip()) for row in rows.splitlines()
+    )
+
+
+def test_rows_are_boxes_polygons_or_keypoints_one_by_one(work):
+    rows = f"{ROW}\n1 0.1 0.3 0.4 0.3 0.4 0.7 0.1 0.7\n{ROW} 0.9 0.9 2 0 0 0"
+    one(rows, "names: [cat, dog]\nkpt_shape: [2, 3]")
+    assert Boxed(work, "yolo").boxes["images/a.jpg"] == [("dog", *BOX)] * 3
+    one(rows)
+    with pytest.raises(UserError, match=r"labels/a.txt, line 3 has 10 numbers.*give `kpt_shape`"):
+        Boxed(work, "yolo")
+
+
+def test_a_sixth_column_is_read_with_a_warning(work):
+    one(f"{ROW} 0.87")
+    found = Boxed(work, "yolo")
+    assert found.boxes["images/a.jpg"] == [("dog", *BOX)]
+    assert "seem to be a model's predictions" in found.warnings
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("0 25 25 30 20", "line 1, so they seem to be pixels"),
+        (
+            f"{ROW}\n2 .5 .5 .1 .1",
+            "labels/a.txt, line 2 has class 2, and data.yaml has only 2 classes",
+        ),
+        ("cat .5 .5 .1 .1", "these are not YOLO's labels"),
+    ],
+)
+def test_rows_that_cannot_be_what_they_seem_stop(work, rows, message):
+    one(rows)
+    with pytest.raises(UserError, match=message):
+        Boxed(work, "yolo")
+
+
+def test_names_come_from_the_description_or_classes_txt_or_are_numbers(work):
+    one(ROW, None)
+    assert Boxed(work, "yolo").classes == ["0", "1"]
+    text("labels/classes.txt", "red car\r\ncafé\r\n\r\n", "windows-1252")
+    assert Boxed(work, "yolo").classes == ["red car", "café"]
+    text("data.yaml", "names:\n  1: 007\n  0: no\n")
+    found = Boxed(work, "yolo")
+    assert (found.classes, found.warnings) == (["no", "007"], "")
+
+
+def test_an_empty_or_missing_file_is_background_but_a_split_without_labels_stops(work):
+    for name in "abc":
+        picture(f"images/train/{name}.jpg")
+    text("labels/train/a.txt", ROW)
+    text("labels/train/b.txt", "")
+    found = Boxed(work, "yolo")
+    assert list(map(len, found.boxes.values())) == [1, 0, 0]
+    assert (
+        "1 photos have no label file, and are taken to show nothing: images/train/c.jpg"
+        in found.warnings
+    )
+    picture("images/test/a.jpg")
+    with pytest.raises(
+        UserError, match=r"no photo of the test split has a label.*test_folder: false"
+    ):
+        Boxed(work, "yolo")
+    assert Boxed(work, "yolo", test_folder=False).counts == (3, 0, 0)
+
+
+@pytest.mark.parametrize(
+    "paths",
+    [
+        "train: ../one/images\nval: ../two/images",
+        "train: /home/x/sets/one/images\nvalid: /home/x/sets/two/images/\ntest:",
+        "path: ../datasets/x\ntrain: [one/images]\nval: two",
+        "train: C:\\sets\\one\\images\nval: held.txt",
+    ],
+)
+def test_the_descriptions_paths_are_found_beside_it_and_its_download_is_never_run(
+    work, paths, capfd
+):
+    for folder in ("one", "two"):
+        picture(f"{folder}/images/a.jpg")
+        text(f"{folder}/labels/a.txt", ROW)
+    text("held.txt", "./two/images/a.jpg\n")
+    text("data.yaml", f"{paths}\nnames: [cat, dog]\ndownload: touch ran")
+    found = Boxed(work, "yolo")
+    assert found.splits == {"one/images/a.jpg": "train", "two/images/a.jpg": "val"}
+    assert "train is one/images" in "".join(capfd.readouterr())
+    assert not found.warnings
+    assert not list(Path().rglob("ran"))
+
+
+def test_a_val_split_that_is_the_training_split_is_not_held_out(work):
+    for number in range(20):
+        picture(f"images/all/{number}.jpg")
+        text(f"labels/all/{number}.txt", ROW)
+    text("data.yaml", "train: images/all\nval: images/all\nnames: [cat, dog]")
+    found = Boxed(work, "yolo", val_fraction=0.3)
+    assert sum(found.counts) == 20
+    assert 0 < found.counts[1] < found.counts[0]
+    assert "lists 20 of val's photos in an earlier split too" in found.warnings

@@ -1,0 +1,43 @@
+from collections.abc import Iterable
+from pathlib import Path
+from posixpath import dirname
+from typing import Annotated, ClassVar, Literal
+
+from trainmake.datasets.base import PictureDataset
+from trainmake.datasets.files import inside
+from trainmake.datasets.splitting import Fractions, split_in
+from trainmake.settings import NEW, Settings, UserPath
+
+
+class BoxSettings(Settings):
+    drawn_on: Annotated[Literal["auto", "upright", "stored"], NEW] = "auto"
+    """For photos with an EXIF orientation, whether the boxes were drawn on the upright picture or on the stored pixels. `auto` [looks for evidence](boxes.md#turned-and-resized-photos)."""
+    unlabelled: Annotated[UserPath | None, NEW] = None
+    """A folder inside `path` whose photos have no boxes yet. Only a detector with a `teacher` learns from them."""
+
+    def unlabelled_folder(self, root: Path) -> str | None:
+        return self.unlabelled and inside(root, self.unlabelled)
+
+
+class AnnotatedPhotos(BoxSettings, Fractions, PictureDataset):
+    """A folder in which each photo has an annotation file of its own."""
+
+    list_suffixes: ClassVar[tuple[str, ...]] = ()
+    """The endings of the files that can give a photo its split."""
+
+    test_folder: bool = True
+    """Take the data's test split as the test split. Otherwise it is ignored."""
+
+    def has_test(self) -> bool:
+        return bool(self.test_folder or self.test_fraction)
+
+    def may_name_a_test_split(self, names: Iterable[str]) -> bool:
+        names = list(names)
+        folders = {part for path in set(map(dirname, names)) for part in path.split("/")}
+        is_listed = any(name.lower().endswith(self.list_suffixes) for name in names)
+        return bool(self.test_fraction) or is_listed or "test" in map(split_in, folders)
+
+    def draw_demo(self, root: Path) -> None:
+        from trainmake.datasets.boxes import demo
+
+        demo.WRITERS[self.kind](root, demo.scenes(self.demo_items or 400))

@@ -1,0 +1,1 @@
+"""The `labelme` kind: photos with shapes in LabelMe's JSON files."""

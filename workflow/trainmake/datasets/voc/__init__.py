@@ -1,0 +1,1 @@
+"""The `voc` kind: photos with boxes in Pascal VOC's XML files."""

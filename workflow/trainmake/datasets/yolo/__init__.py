@@ -1,0 +1,1 @@
+"""The `yolo` kind: photos with boxes in text files, as fractions of their sides."""

@@ -1,0 +1,55 @@
+"""One YOLO label file. A row is a class and a box, a polygon, or a box and its keypoints."""
+
+import re
+from collections import defaultdict
+
+from trainmake.datasets.boxes.sheet import Corners, Sheet, extent, numbers, refuse_too_many
+from trainmake.errors import UserError
+
+_FAR_OUTSIDE = 2
+
+
+class Parser:
+    def __init__(self, keypoint_values: int) -> None:
+        """`keypoint_values` is how many numbers follow the box in a row with keypoints."""
+        self._keypoint_values = keypoint_values
+        self.rows = 0
+        self.unusual: dict[str, list[str]] = defaultdict(list)
+        """The places of the rows that are `unreadable`, seem to be in `pixels`, or end in a `score`."""
+
+    def parse(self, text: str, file: str) -> Sheet:
+        sheet = Sheet(file, in_fractions=True)
+        refuse_too_many(text.strip().count("\n") + 1, file)
+        for line, row in enumerate(text.splitlines(), 1):
+            if not (row := row.strip()) or row.startswith("#"):
+                continue
+            self.rows += 1
+            values = numbers(_fields(row))
+            if values is None or len(values) < 5 or values[0] < 0 or not values[0].is_integer():
+                sheet.reject(line, "it is not a class's number and at least four more numbers")
+                self.unusual["unreadable"].append(sheet.where(line))
+                continue
+            if max(values[1:5]) > _FAR_OUTSIDE:
+                self.unusual["pixels"].append(sheet.where(line))
+            sheet.add(int(values[0]), self._corners(values[1:], sheet.where(line)), line)
+        return sheet
+
+    def _corners(self, values: list[float], where: str) -> Corners | None:
+        if len(values) in (4, 5, 4 + self._keypoint_values):
+            if len(values) == 5:
+                self.unusual["score"].append(where)
+            x, y, width, height = values[:4]
+            return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+        flags = values[6::3]
+        if len(values) % 2 or (len(values) % 3 == 1 and 2 in flags and set(flags) <= {0, 1, 2}):
+            raise UserError(
+                f"{where} has {len(values)} numbers after its class, which is neither a box nor a polygon. "
+                "If they are a box and keypoints, give `kpt_shape` in data.yaml."
+            )
+        return extent(values)
+
+
+def _fields(row: str) -> list[str]:
+    """Split at spaces, where that gives a row, so that a comma between digits is a decimal comma."""
+    spaced = [field for each in re.split(r"[\s;]+", row) if (field := each.strip(","))]
+    return spaced if len(spaced) >= 5 else [each for each in re.split(r"[\s,]+", row) if each]
