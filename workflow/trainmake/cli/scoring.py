@@ -45,8 +45,9 @@ def scored(exported: Exported, task: PhotoTask, data: Labelled) -> dict[str, str
                 console.warn(f"{items[place]['id']} is skipped: {picture}")
                 continue
             inputs, start = {name: picture_input(picture, about)[None]}, time.perf_counter()
-            found[place] = exported.run(inputs)
+            outputs = exported.run(inputs)
             seconds += time.perf_counter() - start
+            found[place] = task.comparison.comparable(inputs, outputs)
     if not found:
         raise UserError(f"--data: none of the photos in {data.root} could be read.")
     figures = task.figures(truth := truth[list(found)], concatenated(list(found.values())))

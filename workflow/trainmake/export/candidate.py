@@ -49,7 +49,8 @@ class Candidate:
 
     def photo(self, pixels: Array) -> NamedArrays:
         """Return the inputs that give one (H,W,3) photo to a file that takes photos."""
-        return {"photo": area.within(pixels, self.format.longest_side)[None]}
+        keep_shape = bool(self.model.resize and self.model.resize.pads)
+        return {"photo": area.within(pixels, self.format.longest_side, keep_shape=keep_shape)[None]}
 
     def eager(self, *cases: NamedArrays) -> NamedArrays:
         """Return PyTorch's outputs for the rows of all the cases."""
@@ -59,7 +60,8 @@ class Candidate:
             with torch.no_grad():
                 outputs = whole.eval()(*(torch.from_numpy(rows.copy()) for rows in inputs.values()))
             named = named_outputs(outputs, model.outputs)
-            found.append({name: each.contiguous().numpy() for name, each in named.items()})
+            arrays = {name: each.contiguous().numpy() for name, each in named.items()}
+            found.append(model.comparison.comparable(inputs, arrays))
         return concatenated(found)
 
     def write(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
@@ -103,4 +105,5 @@ class Candidate:
             raise self.refusal(f"{runtime.name} could not run it: {last}")
         saved = (np.load(folder / f"out-{number}.npz").values() for number in range(len(cases)))
         found = [dict(zip(names, arrays, strict=True)) for arrays in saved]
+        found = list(map(self.model.comparison.comparable, cases, found))
         return found, files.read_json(folder / "report.json")

@@ -9,7 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from trainmake.errors import UserError
+from trainmake.export.comparison import Comparison
 from trainmake.export.judging import Quality
+from trainmake.export.resizing import Resize
 from trainmake.tables.rows import NamedArrays
 
 
@@ -36,8 +38,12 @@ class Whole(nn.Module):
         self.resize, self.body, self.after = resize, body, after
 
     def forward(self, *inputs: Tensor) -> Any:
-        found = self.body(self.resize(*inputs)) if self.resize else self.body(*inputs)
-        return self.after(*_listed(found)) if self.after else found
+        about_photo = []
+        if self.resize:
+            resized, *about_photo = _listed(self.resize(*inputs))
+            inputs = (resized,)
+        found = self.body(*inputs)
+        return self.after(*_listed(found), *about_photo) if self.after else found
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,13 +59,17 @@ class Deployable:
     dynamic_batch: bool = True
     """Whether the batch size may vary. If not, the gate runs only one real row, as such networks are slow."""
     tolerance: float = 1e-4
-    """See `judging.allowed_difference`."""
+    """See `comparison.allowed_difference`."""
     opencv: bool | Literal["if it can"] = False
     """Whether `cv2.dnn` must run the ONNX too."""
-    resize: nn.Module | None = None
+    resize: Resize | None = None
     """A module from a uint8 (1,H,W,3) `photo` to the network's only input. It is put first in the file."""
     after: nn.Module | None = None
-    """A module from the network's outputs to the file's. Like `resize`, it always computes in float."""
+    """A module from the network's outputs to the file's. Like `resize`, it always computes in float.
+
+    If `resize` pads, this module's last argument is the photo's size.
+    """
+    comparison: Comparison = field(default_factory=Comparison)
     random: Callable[[np.random.Generator, int], NamedArrays] | None = None
     """Draws a given number of random rows. By default they are uniform over the real rows' range."""
     calibration: Callable[[], NamedArrays] | None = None

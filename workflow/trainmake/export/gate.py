@@ -11,12 +11,11 @@ import numpy as np
 from trainmake import console
 from trainmake.artifact import files
 from trainmake.errors import UserError
-from trainmake.export import judging, runner
+from trainmake.export import int8_choice, judging, runner
 from trainmake.export.candidate import Candidate, Refusal
 from trainmake.export.formats.base import Int8Format
-from trainmake.export.int8 import choice
 from trainmake.export.judging import Quality, differences
-from trainmake.tables.rows import Array, NamedArrays, concatenated, in_batches
+from trainmake.tables.rows import NamedArrays, concatenated, in_batches
 
 _PHOTO_SIZES = ((17, 31), (480, 640), (1001, 333))
 
@@ -63,7 +62,7 @@ class Gate(Candidate):
         summary["eager_ms"] = round(eager_ms, 3)
         if isinstance(self.format, Int8Format):
             attempts = self.format.attempts(model)
-            summary |= choice.write_best(self, attempts, described, (first, wanted[0]))
+            summary |= int8_choice.write_best(self, attempts, described, (first, wanted[0]))
         else:
             summary |= self.write(described)
             summary |= self._parity(cases, wanted)
@@ -103,21 +102,19 @@ class Gate(Candidate):
         self, cases: Mapping[str, NamedArrays], wanted: list[NamedArrays]
     ) -> dict[str, Any]:
         parity, failures, all_wanted = {}, {}, concatenated(wanted)
-        largest = {name: float(np.abs(rows).max()) for name, rows in all_wanted.items()}
         for runtime in self.format.runtimes(self.model, self.settings):
             try:
                 found, report = self.run(list(cases.values()), runtime)
                 label = f"{runtime.name} {report.pop('version')}"
                 for case, got, expected in zip(cases, found, wanted, strict=True):
-                    for name in expected:
-                        which = f"{label} on {case}" + f", in {name}," * (len(expected) > 1)
-                        self._compare(which, got[name], expected[name], largest[name])
+                    self._compare(f"{label} on {case}", expected, got, all_wanted)
             except Refusal as refusal:
                 if runtime.required:
                     raise
                 failures[runtime.name] = refusal.reason
                 continue
-            parity[label] = differences(concatenated(found), all_wanted) | report
+            pairs = self.model.comparison.paired(all_wanted, concatenated(found))
+            parity[label] = differences(*pairs) | report
             console.log(f"{label}: {parity[label]}")
         return {
             "tolerance": self.model.tolerance,
@@ -136,11 +133,12 @@ class Gate(Candidate):
             raise self.refusal(objection)
         return {"from_files": counts}
 
-    def _compare(self, case: str, found: Array, wanted: Array, largest: float) -> None:
-        if found.shape != wanted.shape:
-            raise self.refusal(f"{case} gives shape {found.shape}, and PyTorch {wanted.shape}")
-        allowed = judging.allowed_difference(self.model.tolerance, wanted, largest)
-        if not (gap := float(np.abs(found - wanted).max())) <= allowed:
+    def _compare(
+        self, case: str, wanted: NamedArrays, found: NamedArrays, ever: NamedArrays
+    ) -> None:
+        for name in (name for name in wanted if found[name].shape != wanted[name].shape):
             raise self.refusal(
-                f"{case} differs from PyTorch by {gap:.3g}, and the tolerance is {allowed:.3g}"
+                f"{case} gives {name} the shape {found[name].shape}, and PyTorch {wanted[name].shape}"
             )
+        if mismatch := self.model.comparison.mismatch(wanted, found, self.model.tolerance, ever):
+            raise self.refusal(f"{case} {mismatch}")

@@ -83,7 +83,8 @@ def _judged(candidate: Candidate, first: NamedArrays, first_wanted: NamedArrays)
     if objection:
         raise candidate.refusal(objection)
     label = f"{candidate.format.runtime().name} {report.pop('version')}"
-    summary = {"quality": figures, "parity": {label: judging.differences(found, wanted) | report}}
+    gaps = judging.differences(*model.comparison.paired(wanted, found))
+    summary = {"quality": figures, "parity": {label: gaps | report}}
     if quality and quality.photos:
         summary["from_files"] = quality.agreement(wanted, found)
     return summary

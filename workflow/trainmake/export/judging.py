@@ -1,7 +1,7 @@
 """Tests of whether an exported file's outputs are close enough to the PyTorch network's."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 
 from trainmake import console
+from trainmake.export.comparison import Comparison
 from trainmake.tables.rows import Array, NamedArrays
 
 _SIGNIFICANT = 0.05
@@ -34,20 +35,12 @@ class Quality:
     """For a file that takes photos: the (H,W,3) photos that the rows were made from."""
     agree: Callable[[NamedArrays, NamedArrays], Array] | None = None
     """For a file that takes photos: returns a mask of the rows on which two sets of outputs agree."""
+    comparison: Comparison = field(default_factory=Comparison)
 
     def agreement(self, wanted: NamedArrays, found: NamedArrays) -> dict[str, int]:
         assert self.agree is not None
         same = self.agree(wanted, found)
         return {"photos": len(same), "agree": int(same.sum())}
-
-
-def allowed_difference(tolerance: float, wanted: Array, largest_ever: float = 0) -> float:
-    """Return the largest absolute difference to accept: the tolerance, scaled up for outputs above 1.
-
-    The cap is a hundredth of the largest output over all test cases, so that a file of zeros cannot pass.
-    """
-    largest = float(np.abs(wanted).max())
-    return min(tolerance * max(largest, 1), 0.01 * max(largest, largest_ever))
 
 
 def cosine(a: Array, b: Array) -> float:
@@ -74,7 +67,7 @@ def likeness(wanted: NamedArrays, found: NamedArrays) -> float:
     )
 
 
-def differences(found: NamedArrays, wanted: NamedArrays) -> dict[str, float]:
+def differences(wanted: NamedArrays, found: NamedArrays) -> dict[str, float]:
     """Return the maximum and mean difference and the cosine similarity, each for its worst output."""
     wanted = _floats(wanted)
     gaps = [np.abs(found[name].astype(np.float64) - wanted[name]) for name in wanted]
@@ -102,7 +95,7 @@ def int8(
     change = f"its {console.figure_name(quality.name)} goes from {before:.4g} to {after:.4g} on {rows} rows"
     if quality.chance:
         figures["chance"] = chance = quality.chance(wanted, found)
-        if (alike := likeness(wanted, found)) < _LEAST_COSINE:
+        if (alike := likeness(*quality.comparison.paired(wanted, found))) < _LEAST_COSINE:
             return figures, f"{_unlike(alike, _LEAST_COSINE)}, and {change}"
         if chance >= _SIGNIFICANT:
             return figures, None
@@ -121,7 +114,8 @@ def int8_in_training(
         return objection
     usual = quality.max_loss if quality else _COSINE_LOSS
     least = 1 - _COSINE_LOSS * (max_loss / usual if max_loss is not None and usual else 1)
-    return _unlike(alike, least) if (alike := likeness(wanted, found)) < least else None
+    alike = likeness(*quality.comparison.paired(wanted, found) if quality else (wanted, found))
+    return _unlike(alike, least) if alike < least else None
 
 
 def _by_likeness(wanted: NamedArrays) -> Quality:

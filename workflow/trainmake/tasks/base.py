@@ -9,6 +9,7 @@ import numpy as np
 
 from trainmake.artifact.meta import Summary
 from trainmake.decoders.photos import Photos, Record
+from trainmake.export.comparison import Comparison
 from trainmake.export.judging import Quality
 from trainmake.export.loading import Exported
 from trainmake.tables.index import Contents, Item, Layout
@@ -53,6 +54,7 @@ class PhotoTask(Task, ABC):
     target: ClassVar[str]
     """The key of an item's target in the index, and the name of the target's column in a batch."""
     int8_max_loss: ClassVar[float] = 0.01
+    comparison: ClassVar[Comparison] = Comparison()
 
     @classmethod
     @abstractmethod
@@ -93,9 +95,13 @@ class PhotoTask(Task, ABC):
         """Return the name and the function of the score that `int8_max_loss` applies to."""
         return self.metric, self.score
 
+    def on_rows(self, truth: Array, outputs: NamedArrays) -> Callable[[Array], float]:
+        """Return a function that gives the gate's score for a resample of the rows."""
+        return on_rows(self.gate_score()[1], truth, outputs)
+
     def chance_of_loss(self, truth: Array, before: NamedArrays, after: NamedArrays) -> float:
         """Return the paired bootstrap's p-value for `after` scoring worse than `before`."""
-        was, now = (on_rows(self.gate_score()[1], truth, each) for each in (before, after))
+        was, now = (self.on_rows(truth, each) for each in (before, after))
         gains = bootstrap.resampled(len(truth), lambda rows: now(rows) - was(rows))
         return float(np.mean(gains >= 0 if self.higher_is_better else gains <= 0))
 
@@ -110,6 +116,7 @@ class PhotoTask(Task, ABC):
             chance=lambda before, after: self.chance_of_loss(truth, before, after),
             photos=photos,
             agree=self.agree,
+            comparison=self.comparison,
         )
 
     # Output for the user

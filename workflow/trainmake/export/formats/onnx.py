@@ -50,12 +50,19 @@ class Onnx(Format):
         )
         graph = self._converted(graph, model, path.parent)
         # `resize` and `after` are joined on to the quantised network, so that they compute in float.
+        pads = model.resize and model.resize.pads
+        size = {"size": np.ones((len(next(iter(example.values()))), 2), np.float32)} if pads else {}
         if model.after:
-            back = _traced(model.after, inner, model.outputs, dynamic_batch=True)
+            back = _traced(model.after, inner | size, model.outputs, dynamic_batch=True)
             graph = _joined(graph, _prefixed(back, "after/", graph))
         if model.resize:
             photo, sides = np.zeros((1, 48, 64, 3), np.uint8), {"photo": {1: "height", 2: "width"}}
-            front = _traced(model.resize, {"photo": photo}, ["resized"], axes=sides)
+            front = _traced(
+                model.resize,
+                {"photo": photo},
+                ["resized", *(f"photo_{n}" for n in size)],
+                axes=sides,
+            )
             graph = _joined(_prefixed(front, "resize/", graph), graph)
         self._pack(graph)
         # The exporter leaves sizes after a reshape symbolic; viewers read them to size their buffers.
@@ -168,5 +175,6 @@ def _prefixed(part: ModelProto, prefix: str, network: ModelProto) -> ModelProto:
 def _joined(first: ModelProto, second: ModelProto) -> ModelProto:
     from onnx import compose
 
-    pairs = zip(first.graph.output, second.graph.input, strict=True)
+    # An input of `second` that is left over becomes an input of the whole.
+    pairs = zip(first.graph.output, second.graph.input, strict=False)
     return compose.merge_models(first, second, [(made.name, taken.name) for made, taken in pairs])

@@ -10,8 +10,8 @@ from torch import nn
 from trainmake.artifact import files
 from trainmake.config.models import Phase
 from trainmake.errors import UserError
+from trainmake.export.comparison import allowed_difference, differences
 from trainmake.export.deployable import Deployable
-from trainmake.export.judging import allowed_difference, differences
 from trainmake.recipes.base import Recipe
 from trainmake.recipes.pixtral import attention
 from trainmake.recipes.pixtral.network import Sizes, VisionEncoder, WithAttention
