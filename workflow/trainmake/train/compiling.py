@@ -27,6 +27,11 @@ def repays(recipe: Trainable, phase: Phase) -> bool:
     return faster and phase.steps >= _LONG_RUN
 
 
+def is_applied(network: nn.Module) -> bool:
+    """Whether `Kernels.apply` has compiled the network."""
+    return "forward" in vars(network)
+
+
 def _fault(device: torch.device) -> str | None:
     """Compile a trivial function, as a compiler may lack its headers. Return the error, or None."""
     try:

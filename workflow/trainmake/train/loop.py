@@ -142,6 +142,8 @@ class Trainer(Replica):
         folder, state = self.assignment.run.entry.folder, self.state
         weights.save(folder / "last.safetensors", self.network.state_dict())
         weights.save(folder / "best.safetensors", state.best)
+        if averages := self.stepper.averages(self.network):
+            weights.save(folder / "average.safetensors", self.network.state_dict() | averages)
         write_metrics(folder / "metrics.csv", state.history)
         self.kernels.remove()
         return {

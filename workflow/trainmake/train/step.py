@@ -15,6 +15,8 @@ from trainmake.train.batches import Division
 from trainmake.train.trainable import Batch, Step, Trainable
 from trainmake.train.weights import State
 
+_AVERAGE = "average"
+
 
 def learning_rate(phase: Phase, step: int) -> float:
     """Return the rate at `step`: the lower of a linear warm-up and a cosine from `lr` to `lr_end`."""
@@ -102,7 +104,23 @@ class Stepper:
         if (limit := self.phase.clip_norm) is not None:
             terms["grad_norm"] = nn.utils.clip_grad_norm_(self._parameters, limit, foreach=together)
         self.optimizer.step()
+        if share := self.recipe.averaged_share(self.phase):
+            self._average(1 / max(min(number + 1, share * self.phase.steps), 1))
         return terms
+
+    @torch.no_grad()
+    def _average(self, weight: float) -> None:
+        """Update the moving averages. They live in the optimiser's state, so each checkpoint has them."""
+        for parameter, state in self.optimizer.state.items():
+            if _AVERAGE in state:
+                state[_AVERAGE].lerp_(parameter, weight)
+            else:
+                state[_AVERAGE] = parameter.detach().clone()
+
+    def averages(self, network: nn.Module) -> State:
+        """Return the moving average of each parameter that has one, by the parameter's name."""
+        states = ((name, self.optimizer.state.get(p, {})) for name, p in network.named_parameters())
+        return {name: state[_AVERAGE] for name, state in states if _AVERAGE in state}
 
     def optimizer_state(self) -> State:
         state = self.optimizer.state_dict()["state"]

@@ -59,8 +59,8 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
     metric: str = "loss"
     """The key in `validate`'s result that picks the best checkpoint."""
     higher_is_better: bool = False
-    keeps: Literal["best", "last"] = "best"
-    """Which checkpoint becomes the model."""
+    keeps: Literal["best", "last", "average"] = "best"
+    """Which checkpoint becomes the model. `average` needs an `averaged_share`."""
     output: str | tuple[str, ...] = "output"
     """The name of the export's output, or a name for each tensor that the network returns."""
     input_columns: tuple[str, ...] = ()
@@ -155,6 +155,10 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
 
     def optimizer(self, parameters: Iterable[nn.Parameter], phase: PhaseT) -> optim.Optimizer:
         return optim.Adam(parameters, weight_decay=phase.weight_decay, fused=True)
+
+    def averaged_share(self, phase: PhaseT) -> float:
+        """Return the share of the phase's steps that a moving average of the weights spans, or 0 for none."""
+        return 0
 
     def loss(self, network: NetworkT, batch: Batch, step: Step[PhaseT]) -> dict[str, Tensor]:
         """Return named scalars for metrics.csv. Training minimises the scalar named `loss`."""
