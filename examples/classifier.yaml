@@ -16,9 +16,15 @@ models:
     data: photos
     network: timm/efficientnet_lite0.ra_in1k
     image_size: 176
-    steps: 1200
-    val_steps: 400
-    chunk_steps: 600
+    steps: 1050
+    val_steps: 350
+    chunk_steps: 525
+    # Tight crops suit photos that their class fills. Where a small part decides, such as a
+    # defect, remove these four lines.
+    min_crop: 0.12
+    max_crop: 0.7
+    rotation: 10
+    train_scale: 0.8
     export: {formats: [onnx, int8.onnx], input: photo, max_size_mb: 5}
 
 # If most of your photos have no label, this model can teach a second one, which then learns from

@@ -59,7 +59,7 @@ def measure(options: Options) -> Iterator[Line]:
     alike = settings | {"frozen": 0, "frozen_norm": False, "train_size": size}
     models = {"example": settings, "alike": alike}
     datasets = {"photos": {"kind": "images", "path": "photos"}}
-    space = Workspace(precision=options.precision, datasets=datasets, models=models)
+    space = Workspace(edition=3, precision=options.precision, datasets=datasets, models=models)
     trainers = {name: space.trainer(name) for name in models}
     hardware = trainers["example"].recipe.hardware
     loop = PlainLoop(str(settings["network"]), ImageFolder(photos), size, hardware)
