@@ -9,8 +9,9 @@ import pytest
 import torch
 import transformers
 
-from support.work import POOLED, errors
-from trainmake.bench import quality, splat, timing
+from support.networks import save_timm
+from support.work import DETECTOR, POOLED, errors
+from trainmake.bench import detector, quality, splat, timing
 from trainmake.bench.dense import DenseAutoencoder, DenseViewer
 from trainmake.recipes.splat.network import Autoencoder, Viewer
 
@@ -75,6 +76,22 @@ def test_the_quality_benchmark_measures_both_editions_and_the_plain_vae_alike(
         figures = ("held-out PSNR", "distance of samples", "its decoder's ONNX")
         assert {f"{name}: {figure}" for figure in figures} <= measured
     assert len(list(work.results.glob("bench/samples-*.png"))) == 3
+
+
+@pytest.mark.long
+def test_the_detector_benchmark_scores_both_detectors_on_the_same_photos(
+    work, command, monkeypatch
+):
+    save_timm("test_resnet", "tiny")
+    tiny = DETECTOR | {"data": "photos", "network": str(work.folder / "tiny")}
+    monkeypatch.setattr(detector, "example", lambda *names: tiny)
+    command("bench", "detector", "--precision", "fp32")
+    found = {
+        each["what"]: each["median"]
+        for each in json.loads(work.read("bench/detector.json"))["lines"]
+    }
+    for name in ("trainmake", "torchvision's FCOS"):
+        assert 0 < found[f"{name}: val box mAP"] < found[f"{name}: val box mAP50"]
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """Every built-in trained recipe, tiny, and with each option that changes what a step does."""
 
-from support.work import CLASSIFIER, PHOTOS, POOLED, SPLAT
+from support.networks import save_timm
+from support.work import CLASSIFIER, DETECTOR, PHOTOS, POOLED, SPLAT
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.model.stage import Model
 
@@ -25,6 +26,7 @@ MODELS = {
     "student": {"recipe": "distill", "teacher": "probe", "image_size": 16, "width": 4} | FEW,
     "classifier": CLASSIFIER | FEW,
     "taught": CLASSIFIER | FEW | {"teacher": "probe", "features": "pooled"},
+    "detector": DETECTOR | FEW | {"image_size": 64, "frozen_norm": True, "lr": 0.001},
     "dloc": {"recipe": "dloc", "data": "wifi", "width": 2, "steps": 2, "batch": 2},
     "longer_dloc": {"recipe": "dloc", "data": "wifi", "width": 2} | FEW,
     "locator": {"recipe": "distill", "teacher": "dloc", "width": 2} | FEW,
@@ -32,6 +34,7 @@ MODELS = {
 }
 DATASETS = PHOTOS | {
     "wifi": {"kind": "dloc", "train": ["a.mat"], "val": ["c.mat"], "demo_items": 12},
+    "things": {"kind": "voc", "demo_items": 12, "val_fraction": 0.3},
     "screens": {"kind": "frames", "demo_items": 12},
 }
 
@@ -43,6 +46,7 @@ TRAINED = [
     "student",
     "classifier",
     "taught",
+    "detector",
     "longer_dloc",
     "locator",
     "frames",
@@ -52,6 +56,7 @@ TRAINED = [
 def configure(work, **changes):
     """`changes` has more settings for some of the models."""
     work.own_file("backbone.py")
+    save_timm("test_resnet", work.folder / "tiny")
     return work.photos().configure(
         datasets=DATASETS,
         features={"pooled": POOLED},

@@ -16,13 +16,15 @@ from pathlib import Path
 
 import psutil
 
-from support.work import POOLED, Work
+from support.networks import save_timm
+from support.work import DETECTOR, POOLED, Work
 
 EVERY_STAGE = {
     "edition": 2,
     "datasets": {
         "photos": {"kind": "images", "demo_items": 1200},
         "screens": {"kind": "frames", "demo_items": 300},
+        "things": {"kind": "yolo", "demo_items": 60},
     },
     "features": {"pooled": POOLED | {"resolution": 64, "shards": 2}},
     "models": {
@@ -47,6 +49,7 @@ EVERY_STAGE = {
             "save_seconds": 0.2,
             "export": {"formats": ["onnx", "int8.onnx"], "input": "photo"},
         },
+        "detector": DETECTOR | {"steps": 80, "save_seconds": 0.2, "export": {"input": "photo"}},
         "frames": {
             "recipe": "frames",
             "data": "screens",
@@ -121,6 +124,7 @@ def soak(folder, config, kills, seed, longest=6.0):
     def fresh(name):
         work = Work(folder / name).configure(**config)
         work.own_file("backbone.py")
+        save_timm("test_resnet", work.folder / "tiny")
         return work
 
     (reference := fresh("undisturbed")).snakemake()

@@ -51,6 +51,21 @@ CLASSIFIER = {
     "batch": 8,
     "lr": 0.01,
 }
+DETECTOR = {
+    "recipe": "detector",
+    "data": "things",
+    "network": "./tiny",
+    "image_size": 96,
+    "train_size": 64,
+    "width": 32,
+    "frozen": 0,
+    "frozen_norm": False,
+    "relative_lr": False,
+    "lr": 0.003,
+    "head_lr_scale": 1,
+    "batch": 8,
+}
+"""It needs `save_timm("test_resnet", "tiny")`."""
 CHAIN = {
     "datasets": PHOTOS,
     "features": {"pooled": POOLED},

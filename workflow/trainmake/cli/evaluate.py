@@ -12,6 +12,7 @@ from trainmake.cli.scoring import Labelled, photo_task, scored
 from trainmake.cli.tables import print_records
 from trainmake.config import editions, layers
 from trainmake.datasets.base import PictureDataset
+from trainmake.datasets.recognising import kind_of
 from trainmake.errors import UserError, nearest
 from trainmake.export.loading import Exported, load
 from trainmake.jobs import KINDS
@@ -71,11 +72,22 @@ def _index(arguments: Namespace, tasks: list[PhotoTask]) -> Index:
         return sum(sum(task.known(index.contents.items, index.contents.layout)) for task in tasks)
 
     # In nested folders, the classes are at the level whose names the exports know.
-    return max((_folder(name, level, arguments.threads) for level in ("first", "last")), key=known)
+    readings = [{"kind": "images", "label_folder": level} for level in ("first", "last")]
+    if (kind := kind_of(listing.user_path(name))) != "images":
+        readings.append({"kind": kind})
+    indexes, faults = [], []
+    for reading in readings:
+        try:
+            indexes.append(_folder(name, reading, arguments.threads))
+        except UserError as fault:
+            faults.append(fault)
+    if faults and not any(map(known, indexes)):
+        raise faults[-1]
+    return max(indexes, key=known)
 
 
-def _folder(path: str, level: str, threads: int) -> Index:
-    dataset = {"kind": "images", "path": path, "val_fraction": 0, "label_folder": level}
+def _folder(path: str, reading: dict[str, str], threads: int) -> Index:
+    dataset = {"path": path, "val_fraction": 0, **reading}
     config = validate({"edition": max(editions.EDITIONS), "datasets": {"data": dataset}})
     with tempfile.TemporaryDirectory() as scratch:
         graph = Graph(Plan(config, results=Results(Path(scratch))), KINDS)

@@ -1,7 +1,7 @@
 """Settings that all models share, and how a model declares its inputs. Recipes extend these."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
@@ -47,6 +47,8 @@ class ExportSettings(Settings):
         list[Literal["logits", "decision", "novelty", "heatmap", "embedding"]] | None, NEW
     ] = None
     """For a `classifier`, [the file's outputs](decisions.md#the-outputs). `logits` always comes first, and `decide` adds those that it needs."""
+    max_detections: Annotated[int | None, NEW] = Field(None, ge=1, le=1000)
+    """For a `detector`, the boxes that the file returns. By default it is 100, or more if a training photo has more."""
 
 
 class ModelSettings(Settings):
@@ -77,7 +79,7 @@ class ModelSettings(Settings):
     """For the report: a `module:function` that returns a finished model's interactive HTML and script."""
 
     recipe: str
-    """`splat`, `probe`, `classifier`, `regressor`, `distill`, `dloc`, `frames`, `pixtral`, or `file.py:Class`."""
+    """`splat`, `probe`, `classifier`, `regressor`, `detector`, `distill`, `dloc`, `frames`, `pixtral`, or `file.py:Class`."""
     export: ExportSettings = ExportSettings()
     """A list of formats, or a mapping of the export settings."""
     seed: Annotated[int | None, NEW] = Field(None, ge=0, lt=2**63)
@@ -132,6 +134,10 @@ class ModelSettings(Settings):
         """Return the name of the dataset that the model is trained and evaluated on."""
         return getattr(self, "data", None)
 
+    def data_advice(self, records: Iterable[Mapping[str, Any]]) -> list[str]:
+        """Return warnings about settings that do not suit the dataset's items."""
+        return []
+
     def fitted_for_exports(self) -> dict[str, Any]:
         """Return, for its fingerprint, what the finished model must fit because its `export` asks for it."""
         return {}
@@ -153,6 +159,8 @@ class ModelSettings(Settings):
             ignored["export.render_size"] = "only a splat can be drawn at another size"
         if "outputs" not in self.export_options:
             ignored["export.outputs"] = "only the `classifier` recipe has a choice of outputs"
+        if "max_detections" not in self.export_options:
+            ignored["export.max_detections"] = "only the `detector` recipe gives boxes"
         if self.given:
             ignored["seed"] = "given `weights` are not trained"
         if "input" not in self.export_options:

@@ -1,5 +1,6 @@
 """The doctor's cases: each recipe that computes on a device, at about the shipped config's size."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,14 @@ MODELS: dict[str, dict[str, Any]] = {
         "data": "photos",
         "network": "./resnet",
         "image_size": 96,
+    },
+    "detector": {
+        "recipe": "detector",
+        "data": "things",
+        "network": "./timm",
+        "image_size": 128,
+        "train_size": 96,
+        "batch": 8,
     },
     "student": {"recipe": "distill", "teacher": "probe", "image_size": 64},
     "dloc": {"recipe": "dloc", "data": "wifi", "width": 8, "batch": 16},
@@ -33,6 +42,8 @@ def workspace(case: str, device: str, precision: str, **settings: Any) -> Worksp
     }
     if case in ("probe", "classifier", "student") and not Path("resnet").exists():
         _write_networks()
+    if case == "detector" and not Path("timm").exists():
+        _write_timm("resnet10t", Path("timm"))
     return Workspace(
         edition=max(EDITIONS),
         device=device,
@@ -40,6 +51,7 @@ def workspace(case: str, device: str, precision: str, **settings: Any) -> Worksp
         deterministic=settings.pop("deterministic", False),
         datasets={
             "photos": {"kind": "images", "demo_items": 160},
+            "things": {"kind": "voc", "demo_items": 60},
             "wifi": {"kind": "dloc", "demo_items": 48},
             "screens": {"kind": "frames", "demo_items": 40},
         },
@@ -63,3 +75,17 @@ def _write_networks() -> None:
     ):
         config = transformers.AutoConfig.for_model(name, **sizes)
         transformers.AutoModel.from_config(config).save_pretrained(name)
+
+
+def _write_timm(architecture: str, folder: Path) -> None:
+    """Write one of timm's networks with random weights, as it would be published."""
+    import safetensors.torch
+    import timm
+    import torch
+
+    torch.manual_seed(0)
+    model = timm.create_model(architecture)
+    folder.mkdir()
+    config = {"architecture": architecture, "pretrained_cfg": model.pretrained_cfg}
+    (folder / "config.json").write_text(json.dumps(config))
+    safetensors.torch.save_file(model.state_dict(), folder / "model.safetensors")

@@ -37,7 +37,11 @@ def plot(target: Path | BinaryIO, width: float = 5.0, height: float = 3.2) -> It
 
 
 def gallery(
-    path: Path, pictures: Array, captions: Sequence[Sequence[str]], columns: int = 6
+    path: Path,
+    pictures: Array,
+    captions: Sequence[Sequence[str]],
+    columns: int = 6,
+    enlarged: float = 1,
 ) -> None:
     """Write a PNG of (N,H,W,3) pictures in a grid, each above its caption."""
     rows = math.ceil(len(pictures) / (columns := min(columns, len(pictures))))
@@ -45,18 +49,29 @@ def gallery(
         matplotlib.rc_context({"text.parse_math": False}),
         warnings.catch_warnings(action="ignore"),
     ):
-        figure = Figure((1.45 * columns, 2.1 * rows), dpi=100)
+        height = 1.355 + 0.745 / enlarged  # in inches: a picture, and its caption
+        figure = Figure((1.45 * columns, height * rows), dpi=100 * enlarged)
         for number, (picture, caption) in enumerate(zip(pictures, captions, strict=True)):
             left, top = (number % columns) / columns, 1 - (number // columns) / rows
             axes = figure.add_axes(
-                (left + 0.04 / columns, top - 0.645 / rows, 0.92 / columns, 0.635 / rows)
+                (
+                    left + 0.04 / columns,
+                    top - 1.355 / height / rows,
+                    0.92 / columns,
+                    1.334 / height / rows,
+                )
             )
             axes.imshow(picture)
             axes.set_axis_off()
             wrap = textwrap.TextWrapper(23, max_lines=2, placeholder="…").wrap
             lines = [part for line in caption for part in wrap(console.printable(line))]
             axes.text(
-                0, -0.03, "\n".join(lines[:5]), transform=axes.transAxes, fontsize=7, va="top"
+                0,
+                -0.03,
+                "\n".join(lines[:5]),
+                transform=axes.transAxes,
+                fontsize=7 / enlarged**0.5,
+                va="top",
             )
         figure.savefig(encoded := io.BytesIO(), format="png", metadata={"Software": None})
     files.write(path, encoded.getvalue())

@@ -3,6 +3,7 @@
 from trainmake.config.models import ModelSettings
 from trainmake.recipes.classifier.settings import ClassifierSettings
 from trainmake.recipes.custom.settings import CustomSettings
+from trainmake.recipes.detector.settings import DetectorSettings
 from trainmake.recipes.distill.settings import DistillSettings
 from trainmake.recipes.dloc.settings import DLocSettings
 from trainmake.recipes.frames.settings import FramesSettings
@@ -17,6 +18,7 @@ RECIPES: dict[str, type[ModelSettings]] = {
     "probe": ProbeSettings,
     "classifier": ClassifierSettings,
     "regressor": RegressorSettings,
+    "detector": DetectorSettings,
     "distill": DistillSettings,
     "dloc": DLocSettings,
     "frames": FramesSettings,

@@ -11,7 +11,7 @@ from trainmake.tables.rows import Array
 _RESAMPLES = 200
 
 
-def resampled(count: int, score: Callable[[Array], float]) -> Array:
+def resampled(count: int, score: Callable[[Array], float | list[float]]) -> Array:
     random = np.random.default_rng(0)
     return np.array([score(random.integers(count, size=count)) for _ in range(_RESAMPLES)])
 
@@ -19,8 +19,12 @@ def resampled(count: int, score: Callable[[Array], float]) -> Array:
 def figure(
     name: str, count: int, score: Callable[[Array], float], most: float = math.inf
 ) -> dict[str, Any]:
+    return with_interval(name, score(np.arange(count)), resampled(count, score), most)
+
+
+def with_interval(name: str, centre: float, resamples: Array, most: float) -> dict[str, Any]:
     """Return a score and its 95% interval from the bootstrap standard error, clipped to [0, `most`]."""
-    centre, spread = score(np.arange(count)), 1.96 * float(resampled(count, score).std())
+    spread = 1.96 * float(resamples.std())
     return {
         name: centre,
         f"{name}_interval": [max(centre - spread, 0.0), min(centre + spread, most)],

@@ -36,6 +36,8 @@ class Request:
     seed: int
     state: Sequence[float] | None
     threads: int
+    threshold: float | None = None
+    coco: Path | None = None
 
 
 def to_planes(pixels: Array) -> Array:
@@ -52,7 +54,9 @@ def least_side(about: dict[str, Any]) -> int | None:
 def picture_input(picture: Picture, about: dict[str, Any]) -> Array:
     """Convert a picture to one input row for the export whose metadata is `about`."""
     if (how := about["preprocessing"])["kind"] == "photo":
-        return area.within(picture.pixels, about.get("longest_side"))
+        return area.within(
+            picture.pixels, about.get("longest_side"), keep_shape=how.get("fit") == "pad"
+        )
     return np.ascontiguousarray(
         to_planes(imagefile.square(picture, imagefile.Preprocessing.of(how))[0])
     )
@@ -81,19 +85,23 @@ class Predictor:
     def predict_each(self, paths: Iterable[Path]) -> None:
         taken, uses = set[str](), Counter[str]()
         for path in paths:
-            try:
-                outputs = [self.exported.run(self._checked(row, path)) for row in self.rows(path)]
-            except Undecodable as fault:
-                console.warn(f"{path} is skipped: {fault}")
-                continue
             name = path.stem
             while name in taken:
                 uses[path.stem] += 1
                 name = f"{path.stem}-{uses[path.stem]}"
+            try:
+                self.predict_one(path, self.destination(name))
+            except Undecodable as fault:
+                console.warn(f"{path} is skipped: {fault}")
+                continue
             taken.add(name)
-            self.show(path, concatenated(outputs), self.destination(name))
         if not taken:
             raise UserError("none of the inputs could be read.")
+
+    def predict_one(self, path: Path, stem: Path) -> None:
+        """Run the export on one file, and show the result. Saved files' names start with `stem`."""
+        outputs = [self.exported.run(self._checked(row, path)) for row in self.rows(path)]
+        self.show(path, concatenated(outputs), stem)
 
     def destination(self, name: str) -> Path:
         return self.request.out / f"{self.exported.path.stem}-{name}"

@@ -17,7 +17,9 @@ class Registered:
     implementation: str
     """The task's class, as `module:Class`."""
     on_photos: bool = False
-    """Whether the task is a `PhotoTask`, which a user's own recipe may name."""
+    """Whether the task is a `PhotoTask`."""
+    takes_own_recipes: bool = True
+    """Whether a user's own recipe may name this `PhotoTask`."""
     stores_views: bool = False
     """Whether the task's models can store their outputs for augmented views, for a student to replay."""
 
@@ -28,6 +30,9 @@ TASKS: dict[str | None, Registered] = {
         "trainmake.tasks.classification.task:Classification", on_photos=True, stores_views=True
     ),
     "regression": Registered("trainmake.tasks.regression.task:Regression", on_photos=True),
+    "detection": Registered(
+        "trainmake.tasks.detection.task:Detection", on_photos=True, takes_own_recipes=False
+    ),
     "localisation": Registered("trainmake.tasks.localisation.task:Localisation"),
     "generation": Registered("trainmake.tasks.generation.task:Generation"),
     "encoding": Registered("trainmake.tasks.encoding.task:Encoding"),

@@ -28,6 +28,8 @@ class Tokens(NamedTuple):
     """(B,T,D), or a convolutional network's (B,D,H,W)."""
     cls: Tensor | None = None
     """(B,D): the class token, if the network has one."""
+    earlier: tuple[Tensor, ...] = ()
+    """For a backbone that was loaded as a pyramid, its finer (B,d,h,w) maps, the finest first."""
 
     def sequence(self) -> Tensor:
         """Return the patch tokens as (B,T,D), flattening a convolutional network's maps."""

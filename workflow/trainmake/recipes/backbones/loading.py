@@ -64,9 +64,17 @@ def from_file(path: Path, factory: str, state: Path | None) -> Backbone:
 
 
 def from_folder(
-    folder: Path, size: int, *, stages: int | None = None, remote_code: bool = False
+    folder: Path,
+    size: int,
+    *,
+    stages: int | None = None,
+    remote_code: bool = False,
+    pyramid: bool = False,
 ) -> Backbone:
-    """Load a backbone for images of side `size`. With `stages`, keep only that many of its first stages."""
+    """Load a backbone for images of side `size`. With `stages`, keep only that many of its first stages.
+
+    A `pyramid` gives its maps at each stride from 8 on.
+    """
     try:
         config = json.loads((folder / "config.json").read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -79,7 +87,11 @@ def from_folder(
         if "pretrained_cfg" in config:
             from trainmake.recipes.backbones import timm_models
 
-            backbone = timm_models.load(folder, size, stages)
+            backbone = timm_models.load(folder, size, stages, pyramid=pyramid)
+        elif pyramid:
+            raise UserError(
+                f"a detector needs one of timm's networks, and {folder} has another kind."
+            )
         else:
             from trainmake.recipes.backbones import transformers_models
 

@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import timm
-from timm.utils import reparameterize_model
+from timm.utils.model import reparameterize_model
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_module_registration_hook
 
 from trainmake.errors import UserError, examples
 from trainmake.recipes.backbones.backbone import IMAGENET, Backbone, Tokens, size_error
 
+_FINEST_STRIDE = 8
 
-def load(folder: Path, size: int, stages: int | None) -> Backbone:
+
+def load(folder: Path, size: int, stages: int | None, *, pyramid: bool = False) -> Backbone:
     def create(**options: Any) -> Any:
         # timm's own search of a folder uses `torch.load`, which reads no safetensors in torch 2.11.
         if (file := folder / "model.safetensors").exists():
@@ -23,11 +25,14 @@ def load(folder: Path, size: int, stages: int | None) -> Backbone:
         return timm.create_model(f"local-dir:{folder}", num_classes=0, **options)
 
     # Only a network with a fixed input size accepts `img_size`, and resamples its position embeddings.
-    about = create(pretrained=False).pretrained_cfg
+    about = (blank := create(pretrained=False)).pretrained_cfg
     fixed, published = bool(about.get("fixed_input_size")), about["input_size"][-1]
+    options: dict[str, Any] = {"img_size": size} if fixed else {}
+    if pyramid and not hasattr(blank, "prune_intermediate_layers"):
+        options["features_only"] = True
     try:
         with _missing_tensors() as missing:
-            model = create(pretrained=True, **({"img_size": size} if fixed else {}))
+            model = create(pretrained=True, **options)
     except (RuntimeError, AssertionError, ValueError) as fault:
         if not fixed or size == published:
             raise
@@ -35,7 +40,7 @@ def load(folder: Path, size: int, stages: int | None) -> Backbone:
     sides = getattr(getattr(model, "patch_embed", None), "patch_size", None)
     backbone = Backbone(
         model,
-        _whole if stages is None else _cut(model, stages),
+        _pyramid(model, stages) if pyramid else _whole if stages is None else _cut(model, stages),
         (about.get("mean") or IMAGENET[0], about.get("std") or IMAGENET[1]),
         sides[0] if isinstance(sides, tuple) else None,
         fixed_size=fixed,
@@ -79,6 +84,28 @@ def _cut(model: Any, stages: int) -> Callable[[Any, Tensor], Tokens]:
     def tokens(module: Any, images: Tensor) -> Tokens:
         options = {"stop_early": True, "intermediates_only": True}
         return Tokens(module.forward_intermediates(images, [place], **options)[0])
+
+    return tokens
+
+
+def _pyramid(model: Any, stages: int | None) -> Callable[[Any, Tensor], Tokens]:
+    """Return the function that gives the model's last maps at each stride from `_FINEST_STRIDE` on."""
+    is_prunable = hasattr(model, "prune_intermediate_layers")
+    features = model.feature_info if is_prunable else model.feature_info.get_dicts()
+    strides = [each["reduction"] for each in features]
+    strides = strides if stages is None else strides[: _last_feature(strides, stages) + 1]
+    finest = min(_FINEST_STRIDE, max(strides))
+    places = list({s: place for place, s in enumerate(strides) if s >= finest}.values())
+    if is_prunable:
+        model.prune_intermediate_layers(places, prune_norm=True)
+
+    def tokens(module: Any, images: Tensor) -> Tokens:
+        if is_prunable:
+            options = {"stop_early": True, "intermediates_only": True}
+            *earlier, last = module.forward_intermediates(images, places, **options)
+        else:
+            *earlier, last = map(module(images).__getitem__, places)
+        return Tokens(last, earlier=tuple(earlier))
 
     return tokens
 

@@ -24,7 +24,7 @@ from trainmake.export.deployable import Deployable
 from trainmake.export.judging import Quality
 from trainmake.export.resizing import Resize
 from trainmake.recipes.backbones import loading
-from trainmake.recipes.backbones.backbone import Pooled, for_inference
+from trainmake.recipes.backbones.backbone import Backbone, Pooled, for_inference
 from trainmake.recipes.backbones.watching import Pass
 from trainmake.recipes.base import views
 from trainmake.recipes.base.context import Context, rows_that_fit
@@ -58,15 +58,18 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
 
     def pretrained(self) -> tuple[Pooled, int]:
         """Load the config's `network` as a module from images in [0,1] to (B,D) features. Also return D."""
-        if "pretrained" not in self.context.inputs:
-            raise UserError(f"models.{self.context.name}: its recipe needs a pretrained `network`.")
-        size, stages = self.resizing().size, getattr(self.settings, "stages", None)
-        with self.context.opened("pretrained") as folder:
-            backbone = loading.from_folder(folder, size, stages=stages)
+        size, backbone = self.resizing().size, self._backbone()
         width = loading.trial_tokens(backbone, size).pooled("cls+mean").shape[1]
         if getattr(self.settings, "drop_unused", False):
             backbone.drop_unused(size)
         return Pooled(backbone), width
+
+    def _backbone(self, *, pyramid: bool = False) -> Backbone:
+        if "pretrained" not in self.context.inputs:
+            raise UserError(f"models.{self.context.name}: its recipe needs a pretrained `network`.")
+        size, stages = self.resizing().size, getattr(self.settings, "stages", None)
+        with self.context.opened("pretrained") as folder:
+            return loading.from_folder(folder, size, stages=stages, pyramid=pyramid)
 
     def view(self, batch: Batch, phase: ViewSettings, size: int | None = None) -> Tensor:
         """Return a random view of each photo, within the phase's limits, as (B,3,size,size) in [0,1]."""
@@ -131,6 +134,10 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
     def held_out_splits(self) -> dict[str, Table]:
         return {"val": self.held_out} | ({"test": self.test_rows} if self.test_rows else {})
 
+    def from_stored(self, stored: Array) -> NamedArrays:
+        """Return the task's outputs, given what `predict` gave a teacher's cache."""
+        return {self.task.outputs[0]: stored}
+
     def report(self, network: NetworkT, folder: Path) -> Summary:
         scored = {
             split: self.scored(network, rows) for split, rows in self.held_out_splits().items()
@@ -143,7 +150,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
             summary["n_held_out" if split == "val" else "n_test"] = len(records)
             summary |= {f"{split}_{k}": v for k, v in self.task.figures(truth, outputs).items()}
         if self.teacher_is_rival and "teacher_val" in self.context.inputs:
-            stored = {self.task.outputs[0]: self.held_out.column("outputs")}
+            stored = self.from_stored(self.held_out.column("outputs"))
             summary |= self.beside_teacher(
                 network, summary, self.task.score(scored["val"].truth, stored)
             )
@@ -184,13 +191,19 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
 
     def preprocessing(self) -> dict[str, Any]:
         how, takes_photos = self.resizing(), self.settings.export.input == "photo"
-        if takes_photos and not (self.takes_pictures and how.fit == "squash"):
+        if takes_photos and not (self.takes_pictures and how.fit != "crop"):
             raise UserError(
                 f"models.{self.context.name}: `input: photo` needs `fit: squash`, and a network that takes "
                 "plain images. Leave `inputs` as it is, and normalise inside the network."
             )
         if takes_photos:
-            return {"kind": "photo", "background": how.background, "layout": "NHWC, RGB, uint8"}
+            fit = {"fit": how.fit} if how.fit == "pad" else {}
+            return {
+                "kind": "photo",
+                **fit,
+                "background": how.background,
+                "layout": "NHWC, RGB, uint8",
+            }
         if self.takes_pictures:
             return image_preprocessing(how.fit, how.size, how.background, how.resample)
         return {"kind": "arrays"}
@@ -214,7 +227,8 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
             outputs=self.task.outputs,
             metadata={"preprocessing": self.preprocessing(), **self.task.about},
             opencv="if it can" if foreign or takes_photos else True,
-            resize=Resize(how.size, how.resample) if takes_photos else None,
+            resize=Resize(how.size, how.resample, pads=how.fit == "pad") if takes_photos else None,
+            comparison=self.task.comparison,
             # Attention's activations have outliers that fixed int8 ranges would cut off.
             calibration=None if attends else calibration,
             quality=functools.cache(self.quality),

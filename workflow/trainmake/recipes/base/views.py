@@ -35,10 +35,10 @@ def choose(uniform: Tensor, limits: ViewSettings) -> Tensor:
     )
 
 
-def draw(images: Tensor, views: Tensor, size: int) -> Tensor:
-    """Apply (B,9) views to (B,3,S,S) photos in [0,1], giving (B,3,size,size)."""
+def draw(images: Tensor, views: Tensor, size: int, outside: str = "reflection") -> Tensor:
+    """Apply (B,9) views to (B,3,S,S) photos in [0,1], giving (B,3,size,size). `outside` may be `zeros`."""
     grid = F.affine_grid(views[:, :6].reshape(-1, 2, 3), [len(views), 3, size, size], False)
-    drawn = F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
+    drawn = F.grid_sample(images, grid, padding_mode=outside, align_corners=False)
     brightness, contrast, saturation = views[:, 6:, None, None, None].unbind(1)
     grey = drawn.mean(1, keepdim=True)
     level = grey.mean((2, 3), keepdim=True)

@@ -14,7 +14,11 @@ def convolutions(width: int) -> nn.Sequential:
     return layers.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten()])
 
 
-class Headed(nn.Module):
+class Bodied(nn.Module):
+    body: nn.Module
+
+
+class Headed(Bodied):
     def __init__(self, body: nn.Module, width: int | None, outputs: int) -> None:
         """`width` is None for a user's own body, which gives the outputs itself and needs no head."""
         super().__init__()

@@ -1,12 +1,8 @@
-import contextlib
-import statistics
-from collections.abc import Iterable
-from functools import cached_property
 from typing import cast
 
 import numpy as np
 import torch
-from torch import Tensor, nn, optim
+from torch import Tensor, nn
 from torch.nn import functional as F
 from typing_extensions import TypeVar
 
@@ -14,8 +10,8 @@ from trainmake.errors import UserError
 from trainmake.export.deployable import named_outputs
 from trainmake.recipes.backbones import loading
 from trainmake.recipes.backbones.backbone import Pooled
-from trainmake.recipes.base.photos import PhotoRecipe, TaskT
-from trainmake.recipes.finetuning.depthwise import InStrips
+from trainmake.recipes.base.photos import TaskT
+from trainmake.recipes.finetuning.body import BodyTuning
 from trainmake.recipes.finetuning.network import Headed, convolutions
 from trainmake.recipes.finetuning.settings import FineTuningPhase, FineTuningSettings
 from trainmake.tables.rows import Table
@@ -24,13 +20,11 @@ SettingsT = TypeVar("SettingsT", bound=FineTuningSettings)
 PhaseT = TypeVar("PhaseT", bound=FineTuningPhase)
 NetworkT = TypeVar("NetworkT", bound=Headed)
 _NORM_ROWS = 2048
-_USUAL_WEIGHT = 0.1
-"""The root mean square of the weights of a network that `relative_lr` trains at `lr` itself."""
 
 
-class FineTuning(PhotoRecipe[SettingsT, PhaseT, NetworkT, TaskT]):
-    keeps = "last"  # a val split is seldom large enough to tell late checkpoints apart
-    input_columns = ("images",)
+class FineTuning(BodyTuning[SettingsT, PhaseT, NetworkT, TaskT]):
+    """A recipe whose network is a body that gives one vector, and a linear head."""
+
     head_rate = 5000
     """The head's rate multiple is this over its input width, since Adam's steps add up across the inputs."""
 
@@ -58,55 +52,8 @@ class FineTuning(PhotoRecipe[SettingsT, PhaseT, NetworkT, TaskT]):
             for each in self.settings.resolved_phases():
                 loading.trial_tokens(body.backbone, self.train_size(network, cast(PhaseT, each)))
 
-    def learns_unlabelled(self, phase: PhaseT) -> bool:
-        """Return whether photos without a target are trained on too, for example from a teacher."""
-        return False
-
-    def training_rows(self, phase: PhaseT) -> Table:
-        table = self.table("train") if self.learns_unlabelled(phase) else self.judged("train")
-        if min(len(table), phase.batch) < 2:
-            raise UserError(f"models.{self.context.name}: BatchNorm needs a `batch` of at least 2.")
-        return table
-
-    def _frozen(self, network: NetworkT, phase: PhaseT) -> list[nn.Module]:
-        if not self.settings.is_pretrained:
-            return []
-        layers = [each for each in network.body.modules() if list(each.parameters(recurse=False))]
-        return layers[: round(phase.frozen * len(layers))]
-
-    def _held_still(self, network: NetworkT, phase: PhaseT) -> list[nn.Module]:
-        """Return the layers that stay in their mode for inference while the phase trains."""
-        is_held = self.settings.is_pretrained and phase.frozen_norm
-        norms = [
-            each for each in network.body.modules() if is_held and isinstance(each, nn.BatchNorm2d)
-        ]
-        return self._frozen(network, phase) + norms
-
-    @cached_property
-    def _weight_scale(self) -> float:
-        """How large the published weights are. Adam's steps ignore that, and too large a step ruins a layer."""
-        matrices = (each.detach() for each in self.pretrained()[0].parameters() if each.ndim > 1)
-        sizes = [
-            float(each.double().square().mean().sqrt())
-            for each in matrices
-            if min(each.shape[:2]) > 1
-        ]
-        return float(np.clip(round(statistics.median(sizes) / _USUAL_WEIGHT, 2), 0.1, 4))
-
-    def rate_scales(self, network: NetworkT, phase: PhaseT) -> dict[nn.Parameter, float]:
-        if not self.settings.is_pretrained:
-            return {}
-        head = phase.head_lr_scale or self.head_rate / cast(nn.Linear, network.head).in_features
-        scales = dict.fromkeys(network.parameters(), head)
-        scales |= dict.fromkeys(
-            network.body.parameters(), self._weight_scale if phase.relative_lr else 1.0
-        )
-        for layer in self._frozen(network, phase):
-            scales |= dict.fromkeys(layer.parameters(recurse=False), 0.0)
-        return scales
-
-    def optimizer(self, parameters: Iterable[nn.Parameter], phase: PhaseT) -> optim.Optimizer:
-        return optim.AdamW(parameters, weight_decay=phase.weight_decay, fused=True)
+    def head_scale(self, network: NetworkT, phase: PhaseT) -> float:
+        return phase.head_lr_scale or self.head_rate / cast(nn.Linear, network.head).in_features
 
     def train_size(self, network: NetworkT, phase: PhaseT) -> int:
         size, body = self.settings.image_size, network.body
@@ -123,18 +70,10 @@ class FineTuning(PhotoRecipe[SettingsT, PhaseT, NetworkT, TaskT]):
         self, network: NetworkT, images: Tensor, phase: PhaseT
     ) -> tuple[Tensor, Tensor]:
         """Return the body's features and the head's outputs, with the phase's frozen layers and dropout."""
-        for layer in self._held_still(network, phase):
-            layer.training = False
-        on_cpu = self.hardware.device.type == "cpu" and not torch.compiler.is_compiling()
-        with self.hardware.autocast(), InStrips() if on_cpu else contextlib.nullcontext():
+        with self.training_mode(network, phase):
             features = network(images, headless=True)
         kept = F.dropout(features.float(), phase.dropout * isinstance(network.head, nn.Linear))
         return features, network.head(kept)
-
-    def training_sample(self, count: int) -> Table:
-        """Return up to `count` training photos with targets, in a shuffled order that never changes."""
-        table = self.judged("train")
-        return table.subset(np.random.default_rng(0).permutation(len(table))[:count].tolist())
 
     def body_features(self, network: NetworkT, table: Table) -> Tensor:
         """Return the body's (N,D) vectors for the table's whole photos."""

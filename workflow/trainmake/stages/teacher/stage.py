@@ -75,7 +75,7 @@ class Teacher(SplitCache):
         return {
             **RowCache(entry, self.rows(worker, entry)).build(),
             "teacher": {key: cost.get(key) for key in ("parameters", "latency_ms")},
-            **{key: model[key] for key in ("classes", "values") if key in model},
+            **{key: model[key] for key in ("classes", "values", "score_threshold") if key in model},
         }
 
     def seconds(self, trial: Trial, rehearsed: Meta, rows: int, row: Cost) -> float:

@@ -1,0 +1,82 @@
+"""From every cell's box to a fixed number of final boxes.
+
+It uses only fixed shapes and plain operators, so the workflow and every runtime run this same module.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from trainmake.recipes.detector.network import Head
+
+LEAST_SCORE = 0.02
+_CANDIDATES_EACH, _LEAST_CANDIDATES, _MOST_CANDIDATES = 5, 300, 2000
+_ROUNDS = 8
+"""The result is that of greedy suppression, unless more boxes than this overlap in a chain."""
+
+
+def overlaps(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the (B,M,N) areas of intersection and of union of (B,M,4) and (B,N,4) boxes."""
+    ours, theirs = first[:, :, None].unbind(3), second[:, None].unbind(3)
+    across, down = (
+        (torch.minimum(ours[n + 2], theirs[n + 2]) - torch.maximum(ours[n], theirs[n])).relu()
+        for n in (0, 1)
+    )
+    areas = [(right - left) * (bottom - top) for left, top, right, bottom in (ours, theirs)]
+    shared = across * down
+    return shared, areas[0] + areas[1] - shared
+
+
+def _rows(values: Tensor, places: Tensor) -> Tensor:
+    return values.gather(1, places[..., None].expand(-1, -1, 4))
+
+
+def suppressed(
+    corners: Tensor, chances: Tensor, count: int, max_overlap: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """From (B,P,4) boxes and (B,P,classes) chances, return `count` boxes, scores and labels, best first."""
+    cells, classes = map(int, chances.shape[1:])
+    wanted = min(max(_CANDIDATES_EACH * count, _LEAST_CANDIDATES), _MOST_CANDIDATES)
+    scores, places = chances.flatten(1).topk(tried := min(wanted, cells * classes))
+    cell = places.div(classes, rounding_mode="trunc")
+    corners, labels = _rows(corners, cell), places - cell * classes
+    shared, united = overlaps(corners, corners)
+    rivals = ((shared > max_overlap * united) & (labels[:, :, None] == labels[:, None])).float()
+    rank = torch.arange(tried, device=scores.device)
+    beats, kept = rivals * (rank[:, None] < rank).float(), torch.ones_like(scores)
+    for _ in range(_ROUNDS):
+        kept = (1 - (kept[:, None] @ beats)[:, 0]).relu()
+    # A kept box becomes the weighted mean of its rivals, which evens out each one's error.
+    votes = rivals @ (F.pad(corners, (0, 1), value=1.0) * scores[..., None].square())
+    corners = votes[..., :4] / votes[..., 4:].clamp_min(1e-20)
+    scores, places = (scores * kept * (scores >= LEAST_SCORE).float()).topk(min(count, tried))
+    corners, labels = _rows(corners, places), labels.gather(1, places)
+    if spare := max(count - tried, 0):
+        corners = F.pad(corners, (0, 0, 0, spare))
+        scores, labels = F.pad(scores, (0, spare)), F.pad(labels, (0, spare))
+    return corners * (scores > 0).float()[..., None], scores, labels * (scores > 0).long()
+
+
+class FinalBoxes(nn.Module):
+    """From the trunk's maps, and perhaps the photo's (B,2) size, to `boxes`, `scores` and `labels`.
+
+    The boxes are in the photo's pixels, or without its size in those of the network's `side`.
+    """
+
+    def __init__(self, head: Head, side: int, count: int, max_overlap: float) -> None:
+        super().__init__()
+        self.head, self.side, self.count, self.max_overlap = head, side, count, max_overlap
+
+    def forward(self, *given: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        maps, size = (given[:-1], given[-1]) if given[-1].ndim == 2 else (given, None)
+        corners, logits, centres = self.head(maps)
+        chances = logits.sigmoid()
+        if size is not None:
+            longest = size.amax(1)[:, None, None]
+            # The padding shows nothing.
+            chances = chances * (centres * longest < size[:, None]).float().amin(2, keepdim=True)
+        corners, scores, labels = suppressed(corners, chances, self.count, self.max_overlap)
+        if size is None:
+            return corners.clamp(0, 1) * self.side, scores, labels
+        limits = torch.cat([size, size], 1)[:, None]
+        return torch.minimum(corners.relu() * longest, limits), scores, labels

@@ -1,0 +1,99 @@
+"""Training a network whose body may be pretrained: which layers learn, and how fast."""
+
+import contextlib
+import statistics
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import nn, optim
+from typing_extensions import TypeVar
+
+from trainmake.errors import UserError
+from trainmake.recipes.base.photos import PhotoRecipe, TaskT
+from trainmake.recipes.finetuning.depthwise import InStrips
+from trainmake.recipes.finetuning.network import Bodied
+from trainmake.recipes.finetuning.settings import BodyPhase, BodySettings
+from trainmake.tables.rows import Table
+
+SettingsT = TypeVar("SettingsT", bound=BodySettings)
+PhaseT = TypeVar("PhaseT", bound=BodyPhase)
+NetworkT = TypeVar("NetworkT", bound=Bodied)
+_USUAL_WEIGHT = 0.1
+"""The root mean square of the weights of a network that `relative_lr` trains at `lr` itself."""
+
+
+class BodyTuning(PhotoRecipe[SettingsT, PhaseT, NetworkT, TaskT]):
+    # A val split is seldom large enough to tell late checkpoints apart.
+    keeps: Literal["best", "last", "average"] = "last"
+    input_columns = ("images",)
+
+    @abstractmethod
+    def head_scale(self, network: NetworkT, phase: PhaseT) -> float:
+        """Return the multiple of the rate at which the new layers on a pretrained body learn."""
+
+    def learns_unlabelled(self, phase: PhaseT) -> bool:
+        """Return whether photos without a target are trained on too, for example from a teacher."""
+        return False
+
+    def training_rows(self, phase: PhaseT) -> Table:
+        table = self.table("train") if self.learns_unlabelled(phase) else self.judged("train")
+        if min(len(table), phase.batch) < 2:
+            raise UserError(f"models.{self.context.name}: BatchNorm needs a `batch` of at least 2.")
+        return table
+
+    def training_sample(self, count: int) -> Table:
+        """Return up to `count` training photos with targets, in a shuffled order that never changes."""
+        table = self.judged("train")
+        return table.subset(np.random.default_rng(0).permutation(len(table))[:count].tolist())
+
+    def _frozen(self, network: NetworkT, phase: PhaseT) -> list[nn.Module]:
+        if not self.settings.is_pretrained:
+            return []
+        layers = [each for each in network.body.modules() if list(each.parameters(recurse=False))]
+        return layers[: round(phase.frozen * len(layers))]
+
+    def _held_still(self, network: NetworkT, phase: PhaseT) -> list[nn.Module]:
+        """Return the layers that stay in their mode for inference while the phase trains."""
+        is_held = self.settings.is_pretrained and phase.frozen_norm
+        norms = [
+            each for each in network.body.modules() if is_held and isinstance(each, nn.BatchNorm2d)
+        ]
+        return self._frozen(network, phase) + norms
+
+    @cached_property
+    def _weight_scale(self) -> float:
+        """How large the published weights are. Adam's steps ignore that, and too large a step ruins a layer."""
+        matrices = (each.detach() for each in self._backbone().parameters() if each.ndim > 1)
+        sizes = [
+            float(each.double().square().mean().sqrt())
+            for each in matrices
+            if min(each.shape[:2]) > 1
+        ]
+        return float(np.clip(round(statistics.median(sizes) / _USUAL_WEIGHT, 2), 0.1, 4))
+
+    def rate_scales(self, network: NetworkT, phase: PhaseT) -> dict[nn.Parameter, float]:
+        if not self.settings.is_pretrained:
+            return {}
+        scales = dict.fromkeys(network.parameters(), self.head_scale(network, phase))
+        scales |= dict.fromkeys(
+            network.body.parameters(), self._weight_scale if phase.relative_lr else 1.0
+        )
+        for layer in self._frozen(network, phase):
+            scales |= dict.fromkeys(layer.parameters(recurse=False), 0.0)
+        return scales
+
+    def optimizer(self, parameters: Iterable[nn.Parameter], phase: PhaseT) -> optim.Optimizer:
+        return optim.AdamW(parameters, weight_decay=phase.weight_decay, fused=True)
+
+    @contextlib.contextmanager
+    def training_mode(self, network: NetworkT, phase: PhaseT) -> Iterator[None]:
+        """Set up a forward pass of training, with the phase's frozen layers and the device's precision."""
+        for layer in self._held_still(network, phase):
+            layer.training = False
+        on_cpu = self.hardware.device.type == "cpu" and not torch.compiler.is_compiling()
+        with self.hardware.autocast(), InStrips() if on_cpu else contextlib.nullcontext():
+            yield

@@ -1,0 +1,114 @@
+"""Reports of a detector's results: every box, each class's figures, and the worst photos."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trainmake.decoders import imagefile
+from trainmake.decoders.photos import Photos, Record
+from trainmake.drawing import sheets
+from trainmake.drawing.boxes import GREEN, RED, Mark, class_marks, drawn
+from trainmake.tables import spreadsheet
+from trainmake.tables.boxes import CLASS, CORNERS, SCORE
+from trainmake.tables.rows import Array
+from trainmake.tasks.base import Scored
+from trainmake.tasks.detection import matching, scores
+from trainmake.tasks.gallery import short_name
+
+SHOWN = 12
+CORNER_NAMES = ("left", "top", "right", "bottom")
+Tile = tuple[Record, str, list[Mark]]
+"""A photo, its caption, and what to draw on it."""
+_TILE = imagefile.Preprocessing(fit="pad", size=384)
+
+
+def in_pixels(row: Array, longest: int) -> list[float]:
+    return [round(each * longest, 1) for each in row[CORNERS].tolist()]
+
+
+def write_predictions(
+    names: Sequence[str], held_out: Mapping[str, Scored], threshold: float, folder: Path
+) -> None:
+    """Write a row for each right, false and missed box."""
+    rows = []
+    for split, (records, truth, outputs) in held_out.items():
+        for number, record in enumerate(records):
+            verdict = matching.judged(truth[number], matching.found_in(outputs, number, threshold))
+            for kind, found in verdict._asdict().items():
+                for box in found:
+                    score = "" if kind == "missed" else round(float(box[SCORE]), 4)
+                    corners = in_pixels(box, max(record["size"]))
+                    rows.append(
+                        [record["id"], split, kind, names[int(box[CLASS])], score, *corners]
+                    )
+    header = ["id", "split", "verdict", "class", "score", *CORNER_NAMES]
+    spreadsheet.write(folder / "predictions.csv", header, rows)
+
+
+def each_class(
+    names: Sequence[str], val: Scored, threshold: float, folder: Path
+) -> list[dict[str, Any]]:
+    precision = scores.AveragePrecision(val.truth, val.outputs).by_class
+    counts, rows = scores.Counts.of(val.truth, val.outputs, len(names), threshold), []
+    for number, name in enumerate(names):
+        wanted, found = (
+            int((counts.right + each)[:, number].sum()) for each in (counts.missed, counts.false)
+        )
+        figures = counts.figures(slice(None), number)
+        rows.append(
+            {
+                "class": name,
+                "n_val": wanted,
+                "n_found": found,
+                "ap": float(precision[number].mean()) if wanted else None,
+                "ap50": float(precision[number][0]) if wanted else None,
+                "precision": figures["precision"] if found else None,
+                "recall": figures["recall"] if wanted else None,
+                "count_error": figures["count_error"],
+            }
+        )
+    spreadsheet.write(folder / "classes.csv", list(rows[0]), (row.values() for row in rows))
+    return rows
+
+
+def show(path: Path, photos: Photos, tiles: Sequence[Tile]) -> None:
+    """Write a sheet of photos, each with a caption and its marks, unless there are none."""
+    from trainmake.drawing import plots  # Matplotlib takes a second to load
+
+    if tiles:
+        squares = photos.squares([record for record, *_ in tiles], _TILE)
+        pictures = [drawn(each, marks) for each, (*_, marks) in zip(squares, tiles, strict=True)]
+        captions = [(caption, short_name(record)) for record, caption, _ in tiles]
+        plots.gallery(path, np.stack(pictures), captions, columns=4, enlarged=2.8)
+
+
+def draw_mistakes(
+    names: Sequence[str], val: Scored, threshold: float, photos: Photos, folder: Path
+) -> None:
+    found = (matching.found_in(val.outputs, row, threshold) for row in range(len(val.truth)))
+    verdicts = list(map(matching.judged, val.truth, found))
+    for kind in ("missed", "false"):
+        tiles = []
+        for row in np.argsort([-len(getattr(v, kind)) for v in verdicts], kind="stable")[:SHOWN]:
+            if len(wrong := getattr(verdicts[row], kind)):
+                marks = [
+                    m._replace(colour=RED)
+                    for m in class_marks(names, wrong, scored=kind == "false")
+                ]
+                marks += [Mark(box[CORNERS], GREEN) for box in verdicts[row].right]
+                tiles.append(
+                    (
+                        val.records[row],
+                        f"{len(wrong)} {kind}, {len(verdicts[row].right)} right",
+                        marks,
+                    )
+                )
+        show(folder / f"{kind}.png", photos, tiles)
+
+
+def preview(names: Sequence[str], pictures: Array, scored: Scored, threshold: float) -> Array:
+    found = (matching.found_in(scored.outputs, row, threshold) for row in range(len(pictures)))
+    marks = (class_marks(names, rows, scored=True) for rows in found)
+    return sheets.grid(np.stack(list(map(drawn, pictures, marks))), 4)

@@ -1,0 +1,173 @@
+import functools
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trainmake import console
+from trainmake.artifact.meta import Summary
+from trainmake.datasets.names import folded
+from trainmake.decoders.photos import Photos
+from trainmake.errors import UserError, examples
+from trainmake.export.loading import Exported
+from trainmake.tables import boxes
+from trainmake.tables.boxes import CLASS, PADDING, SCORE, STANDING, Standing
+from trainmake.tables.index import Contents, Item, Layout
+from trainmake.tables.rows import Array, NamedArrays, Table
+from trainmake.tasks import bootstrap
+from trainmake.tasks.base import PhotoTask, Scored
+from trainmake.tasks.detection import matching, review, scores
+from trainmake.tasks.detection.predictor import BoxPredictor, spelt_counts
+from trainmake.tasks.predictor import Predictor, Request
+
+_USUAL_THRESHOLD = 0.3
+"""The score threshold of a model that has none of its own."""
+_CLEARLY = 0.05
+_LEAST_SHARED = 0.9
+"""Two runs agree on a photo if each finds this share of the other's boxes that are clearly over the threshold."""
+
+
+class Detection(PhotoTask):
+    """Boxes around things. `truth` is (N,M,6), and all corners are fractions of a photo's longer side.
+
+    `about` has the `classes` and `max_detections`, and for a finished model the `score_threshold`.
+    """
+
+    noun = "detector"
+    target = "boxes"
+    metric = "box_map"
+    higher_is_better = True
+    outputs = ("boxes", "scores", "labels")
+    int8_max_loss = 0.015
+    comparison = matching.BoxComparison()
+    captions = {
+        "boxes": "The model's boxes on some val photos",
+        "missed": "The val photos with the most missed boxes, which are red. Right boxes are thin and green.",
+        "false": "The val photos with the most false boxes, which are red. Right boxes are thin and green.",
+        "suspects": "Training boxes that look missing or wrong, in red, among the photos' other boxes",
+    }
+    tables = {
+        "per_class": "Each class on the val split",
+        "suspects": "Training boxes that look missing or wrong",
+    }
+
+    def __init__(self, about: Mapping[str, Any]) -> None:
+        super().__init__(about)
+        self.names: list[str] = about["classes"]
+        self.threshold: float = about.get("score_threshold", _USUAL_THRESHOLD)
+
+    @classmethod
+    def objection(cls, contents: Contents) -> str | None:
+        if not contents.layout.get("has_boxes"):
+            return (
+                "a detector needs boxes. Use a dataset of the kind `voc`, `yolo`, `labelme` or `coco`. "
+                "Before edition 3, a `coco` dataset also needs `boxes: true`."
+            )
+        splits = {
+            item["split"]
+            for item in contents.items
+            if any(box[STANDING] == Standing.ORDINARY for box in item.get("boxes", ()))
+        }
+        if contents.box_doubt or {"train", "val"} <= splits:
+            return contents.box_doubt
+        if "train" not in splits:
+            return "no training photo has a usable box, so there is nothing to learn."
+        return "no photo with a box is held out, so a detector cannot be judged. Add photos, or raise `val_fraction`."
+
+    @classmethod
+    def metadata(cls, layout: Layout, train: Callable[[], Table]) -> dict[str, Any]:
+        most = max((len(record["boxes"]) for record in train().records), default=1)
+        count = min(100 * max(math.ceil(most / 100), 1), 1000)
+        return {"classes": [each["name"] for each in layout["classes"]], "max_detections": count}
+
+    def score(self, truth: Array, outputs: NamedArrays) -> float:
+        return float(scores.AveragePrecision(truth, outputs).mean().mean())
+
+    def baseline(self, truth: Array) -> tuple[str, float]:
+        return "the commonest boxes", self.score(truth, scores.commonest_boxes(truth))
+
+    def best_threshold(self, truth: Array, outputs: NamedArrays) -> float:
+        return scores.best_threshold(truth, outputs) or _USUAL_THRESHOLD
+
+    def figures(self, truth: Array, outputs: NamedArrays) -> dict[str, Any]:
+        precision = scores.AveragePrecision(truth, outputs)
+        counts = scores.Counts.of(truth, outputs, len(self.names), self.threshold)
+
+        def of(rows: Array, by_overlap: Array) -> dict[str, float]:
+            means = {"box_map": float(by_overlap.mean()), "box_map50": float(by_overlap[0])}
+            return means | counts.figures(rows)
+
+        whole = of(np.arange(len(truth)), precision.mean())
+        drawn = bootstrap.resampled(
+            len(truth), lambda rows: [*of(rows, precision.resampled(rows)).values()]
+        )
+        figures = (
+            bootstrap.with_interval(name, value, each, math.inf if name == "count_error" else 1)
+            for (name, value), each in zip(whole.items(), drawn.T, strict=True)
+        )
+        return functools.reduce(dict.__or__, figures)
+
+    def on_rows(self, truth: Array, outputs: NamedArrays) -> Callable[[Array], float]:
+        precision = scores.AveragePrecision(truth, outputs)
+        return lambda rows: float(precision.resampled(rows).mean())
+
+    def agree(self, wanted: NamedArrays, found: NamedArrays) -> Array:
+        def agrees(row: int) -> bool:
+            runs = [
+                matching.found_in(each, row, self.threshold - _CLEARLY) for each in (wanted, found)
+            ]
+            partners = matching.partners_scores(runs[0], runs[1], matching.SAME_THING)
+            pairs = zip(runs, partners, strict=True)
+            clear = np.concatenate(
+                [p[run[:, SCORE] >= self.threshold + _CLEARLY] for run, p in pairs]
+            )
+            return bool(np.count_nonzero(clear) >= _LEAST_SHARED * len(clear))
+
+        return np.array([agrees(row) for row in range(len(wanted["scores"]))])
+
+    def words(self, outputs: NamedArrays) -> list[str]:
+        return spelt_counts(self.names, outputs["labels"][outputs["scores"] >= self.threshold])
+
+    def predictor(self, exported: Exported, request: Request) -> Predictor:
+        return BoxPredictor(exported, request, self.names, self.threshold)
+
+    def review(self, held_out: Mapping[str, Scored], photos: Photos, folder: Path) -> Summary:
+        review.write_predictions(self.names, held_out, self.threshold, folder)
+        review.draw_mistakes(self.names, held_out["val"], self.threshold, photos, folder)
+        rows = review.each_class(self.names, held_out["val"], self.threshold, folder)
+        return {"classes": self.names, "score_threshold": self.threshold, "per_class": rows}
+
+    def _numbers(self, layout: Layout) -> Array:
+        """Return the model's number for each of a dataset's classes, or `PADDING`. Exact names match first."""
+        exact = {name: number for number, name in enumerate(self.names)}
+        loose = {folded(name): number for name, number in exact.items()}
+        theirs = (each["name"] for each in layout.get("classes", ()))
+        return np.array([exact.get(name, loose.get(folded(name), PADDING)) for name in theirs], int)
+
+    def known(self, items: Sequence[Item], layout: Layout) -> list[bool]:
+        numbers = self._numbers(layout)
+        return [
+            "boxes" in item and all(numbers[int(box[CLASS])] >= 0 for box in item["boxes"])
+            for item in items
+        ]
+
+    def matched(
+        self, items: Sequence[Item], layout: Layout, file: Path
+    ) -> tuple[list[Item], Array]:
+        truth, numbers = boxes.Padded(items)[np.arange(len(items))], self._numbers(layout)
+        is_box = truth[..., CLASS] >= 0
+        used = Counter(theirs := truth[is_box, CLASS].astype(int).tolist())
+        unknown = [layout["classes"][number]["name"] for number in used if numbers[number] < 0]
+        if unknown and len(unknown) == len(used):
+            raise UserError(
+                f"{file} knows none of the data's classes ({examples(unknown)}). It has {examples(self.names)}."
+            )
+        if unknown:
+            console.warn(
+                f"{file} does not know {len(unknown)} of the classes, whose boxes are left out: {examples(unknown)}"
+            )
+        truth[is_box, CLASS] = numbers[theirs]
+        return list(items), truth
