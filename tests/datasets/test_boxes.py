@@ -43,6 +43,8 @@ def test_captions_and_sidecars_beside_photos_are_no_boxes(work):
     text("cat/a.txt", "2 cats on a mat")
     text("cat/a.xml", "<x:xmpmeta/>")
     text("cat/a.json", {"title": "a"})
+    text("labels.json", {"0": "cat"})
+    text("bounding_boxes.txt", "1 60 27 325 304")
     assert kind_of(Path("data")) == "images"
 
 
@@ -98,6 +100,19 @@ def test_where_the_boxes_fit_outweighs_the_recorded_size(work):
     picture("wide.jpg", orientation=6)
     xml("wide.xml", thing("cat", 60, 10, 90, 40), size=(50, 100))
     assert list(Boxed(work, "voc").boxes.values()) == [[("cat", 10, 60, 40, 90, 0)]] * 2
+
+
+def test_a_photo_whose_boxes_fit_both_ways_follows_those_whose_boxes_fit_one(work):
+    for name, corners in (("a", (10, 20, 40, 30)), ("b", (10, 60, 40, 90))):
+        picture(f"{name}.jpg", orientation=6)
+        xml(f"{name}.xml", thing("cat", *corners), size=(100, 50))
+    assert Boxed(work, "voc").boxes["a.jpg"] == [AS_GIVEN]
+
+
+def test_fractions_in_a_form_that_takes_pixels_stop_a_detector(work):
+    picture("a.jpg")
+    xml("a.xml", thing("cat", 0.1, 0.2, 0.6, 0.9))
+    assert "seem to be fractions" in Boxed(work, "voc").summary["no_detector"]
 
 
 def test_boxes_are_clipped_or_listed_with_their_lines_and_the_photo_is_kept(work):

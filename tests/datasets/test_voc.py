@@ -45,7 +45,8 @@ def test_a_file_is_paired_by_its_own_name_first(work):
     xml("Annotations/b.xml", thing("b", 1, 1, 9, 9))
     xml("Annotations/task-7.xml", thing("c", 1, 1, 9, 9), filename="C:\\photos\\c d.png")
     xml("Annotations/e.jpg.xml", thing("e", 1, 1, 9, 9))
-    xml("Annotations/gone.xml", CAT)
+    xml("Annotations/gone.xml", CAT, filename="a.jpg")
+    text("Annotations/bare.xml", "")
     found = Boxed(work, "voc")
     assert {name[11]: boxes[0][0] for name, boxes in found.boxes.items()} == {n: n for n in "abce"}
     assert "1 photos have no annotation file, so they count as unlabelled" in found.warnings
@@ -89,6 +90,7 @@ def test_a_pairing_that_is_ambiguous_or_empty_stops(work, photos, files, message
         ({"train": "a", "val": "b.1", "trainval": "a\nb.1", "test": "c.jpg"}, "train val test"),
         ({"trainval": "a\r\nb.1\r\n\r\n", "test": "c", "cat_test": "a 1"}, "train train test"),
         ({"train": "a", "val": "b.1", "test": "b.1"}, "train val"),
+        ({"train": "a 1\nb.1 -1", "test": "c  1"}, "train train test"),
         ({"val": "a"}, "val train train"),
         ({"default": "a"}, "train train train"),
     ],
@@ -123,7 +125,6 @@ def test_spellings_of_one_class_are_merged(work):
     [
         ('<!DOCTYPE a [<!ENTITY e "cat">]><annotation>&e;</annotation>', "declares XML entities"),
         ("<annotation>\n<object>\n</annotation>", "not valid XML: mismatched tag: line 3"),
-        ("", "not valid XML"),
     ],
 )
 def test_a_file_that_cannot_be_read_is_named(work, content, message):
@@ -131,3 +132,22 @@ def test_a_file_that_cannot_be_read_is_named(work, content, message):
     text("a.xml", content)
     with pytest.raises(UserError, match=f"a.xml.*{message}"):
         Boxed(work, "voc")
+
+
+def test_objects_in_a_wrapper_are_read_and_a_second_box_is_listed(work):
+    picture("a.jpg")
+    twice = thing("dog", 1, 1, 9, 9, more=bndbox(2, 2, 8, 8))
+    text(
+        "a.xml",
+        f'\n<?xml version="1.0"?><annotation><objects>{CAT}\n{twice}</objects></annotation>',
+    )
+    found = Boxed(work, "voc")
+    assert [box[0] for box in found.boxes["a.jpg"]] == ["cat", "dog"]
+    assert found.unusable == ["a.xml, line 3: it is a second box of one object"]
+
+
+def test_a_folder_about_test_tubes_is_no_split(work):
+    for folder in ("beaker", "test tube"):
+        picture(f"{folder}/a.jpg")
+        xml(f"{folder}/a.xml", CAT)
+    assert Boxed(work, "voc").counts == (2, 0, 0)

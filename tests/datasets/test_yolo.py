@@ -38,12 +38,8 @@ def test_every_spelling_of_a_row_gives_the_same_box(work, row):
 
 
 @given(st.text("01.,e- \n;x", max_size=40))
-def test_any_row_is_a_box_or_is_listed_or_is_refused_in_words(rows):
-    parser = Parser(0)
-    try:
-        sheet = parser.parse(rows, "a.txt")
-    except UserError:
-        return
+def test_any_row_is_a_box_or_is_listed(rows):
+    sheet = Parser(0).parse(rows, "a.txt")
     assert len(sheet.boxes) + len(sheet.unusable) == sum(
         bool(row.strip()) for row in rows.splitlines()
     )
@@ -54,12 +50,17 @@ def test_rows_are_boxes_polygons_or_keypoints_one_by_one(work):
     one(rows, "names: [cat, dog]\nkpt_shape: [2, 3]")
     assert Boxed(work, "yolo").boxes["images/a.jpg"] == [("dog", *BOX)] * 3
     one(rows)
-    with pytest.raises(UserError, match=r"labels/a.txt, line 3 has 10 numbers.*give `kpt_shape`"):
+    assert Boxed(work, "yolo").unusable == [
+        "labels/a.txt, line 3: its 10 numbers are neither a box nor a polygon"
+    ]
+    one(rows.splitlines()[2])
+    with pytest.raises(UserError, match=r"labels/a.txt, line 1.*give `kpt_shape`"):
         Boxed(work, "yolo")
 
 
-def test_a_sixth_column_is_read_with_a_warning(work):
-    one(f"{ROW} 0.87")
+@pytest.mark.parametrize("more", ["0.87", "0.87 12"])
+def test_a_sixth_column_is_read_with_a_warning(work, more):
+    one(f"{ROW} {more}")
     found = Boxed(work, "yolo")
     assert found.boxes["images/a.jpg"] == [("dog", *BOX)]
     assert "seem to be a model's predictions" in found.warnings
@@ -144,3 +145,36 @@ def test_a_val_split_that_is_the_training_split_is_not_held_out(work):
     assert sum(found.counts) == 20
     assert 0 < found.counts[1] < found.counts[0]
     assert "lists 20 of val's photos in an earlier split too" in found.warnings
+
+
+def test_darknets_lists_and_names_are_read(work):
+    for name in "abc":
+        picture(f"obj/{name}.jpg")
+        text(f"obj/{name}.txt", ROW)
+    text("obj/_darknet.labels", "cat\ndog")
+    text("train.txt", "data/obj/a.jpg\ndata/obj/b.jpg\ndata/obj/gone.jpg")
+    text("test.txt", "data/obj/c.jpg")
+    found = Boxed(work, "yolo")
+    assert (found.counts, found.classes) == ((2, 0, 1), ["cat", "dog"])
+    assert "1 of the 3 lines in train.txt name no photo: data/obj/gone.jpg" in found.warnings
+
+
+@pytest.mark.parametrize(
+    "paths", ["train: ../train_data/cars/images/train", "path: ../cars\ntrain: images/train"]
+)
+def test_a_description_without_names_still_gives_the_splits(work, paths):
+    for name in ("cars/images/train/a.jpg", "cars/masks/train/a.png", "preview.png"):
+        picture(name)
+    text("cars/labels/train/a.txt", ROW)
+    text("data.yaml", paths)
+    assert Boxed(work, "yolo").splits == {"cars/images/train/a.jpg": "train"}
+
+
+def test_a_label_file_that_lost_its_photo_goes_to_no_namesake_in_another_folder(work):
+    for name in ("A/2", "B/1", "B/2"):
+        picture(f"images/{name}.jpg")
+    for name in ("A/1", "A/2", "B/2"):
+        text(f"labels/{name}.txt", ROW)
+    found = Boxed(work, "yolo")
+    assert found.boxes["images/B/1.jpg"] == []
+    assert "1 annotation files have no photo: labels/A/1.txt" in found.warnings

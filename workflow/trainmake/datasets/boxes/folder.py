@@ -1,5 +1,7 @@
 """A folder of photos that each have an annotation file: pairing the two, and making the index."""
 
+import functools
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from posixpath import basename, dirname, splitext
@@ -8,30 +10,51 @@ from trainmake.datasets import media, review, splitting
 from trainmake.datasets.boxes import placing
 from trainmake.datasets.boxes.settings import AnnotatedPhotos, BoxSettings
 from trainmake.datasets.boxes.sheet import Sheet
-from trainmake.datasets.files import DatasetFiles
+from trainmake.datasets.files import DatasetFiles, as_text
 from trainmake.datasets.finding import as_path
 from trainmake.datasets.names import class_layout, folded, merge_spellings
-from trainmake.datasets.splitting import UNSPLIT, split_in
+from trainmake.datasets.splitting import UNSPLIT, split_in, split_named
 from trainmake.decoders import imagefile
 from trainmake.errors import UserError, examples
 from trainmake.tables.index import Contents, Item
 
-_MASK_FOLDERS = {"segmentationclass", "segmentationobject"}
-"""VOC keeps masks in these, under their photos' names."""
+_BY_CONTENT = re.compile(r"(jpeg)?images?|imgs?|photos|labels?|ann(ot(ation)?)?s?|xmls?|jsons?")
+"""The names of folders that say only what kind of file they hold."""
+_COMPANIONS = re.compile(
+    r"(?:^|/)(?:segmentation(?:class|object)\w*|\w*visuali[sz]ation|masks)/", re.I
+)
+"""Tools keep masks and previews in these folders, under their photos' names."""
 
 
 def stem(name: str) -> str:
     return folded(splitext(basename(name))[0])
 
 
+@functools.lru_cache(maxsize=1 << 16)
+def _split_of(folder: str) -> str:
+    """`cars_train` names a split too, but `test tube` does not."""
+    splits = (split_named(part) if " " in part else split_in(part) for part in folder.split("/"))
+    return next(filter(None, reversed(list(splits))), UNSPLIT)
+
+
 def split_of_folder(name: str) -> str:
     """Return the split that the innermost folder with such a name gives a file, or `UNSPLIT`."""
-    return next(filter(None, map(split_in, reversed(dirname(name).split("/")))), UNSPLIT)
+    return _split_of(dirname(name))
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _home(folder: str) -> tuple[str, ...]:
+    """Return what a folder of photos and its folder of annotations share, as images/a and labels/a share a."""
+    return tuple(
+        part for part in folded(folder).split("/") if part and not _BY_CONTENT.fullmatch(part)
+    )
 
 
 def photos_among(names: Iterable[str]) -> list[str]:
-    pictures = (name for name in names if splitext(name)[1].lower() in imagefile.SUFFIXES)
-    return [name for name in pictures if _MASK_FOLDERS.isdisjoint(name.lower().split("/"))]
+    pictures = [name for name in names if splitext(name)[1].lower() in imagefile.SUFFIXES]
+    # A class may be called masks too, so a companion must have a photo of its name.
+    stems = {stem(name) for name in pictures if not _COMPANIONS.search(name)}
+    return [name for name in pictures if not (_COMPANIONS.search(name) and stem(name) in stems)]
 
 
 def unlabelled_photos(files: DatasetFiles, settings: BoxSettings) -> list[str]:
@@ -52,52 +75,92 @@ class Folder:
         self.photos = sorted(set(photos_among(files.present)).difference(self._unlabelled))
         if not self.photos:
             raise UserError(f"{files.key}: there are no photos in {files.root}.")
-        self._by_stem = defaultdict(list)
+        self._by_stem, self._by_home = defaultdict(list), defaultdict(list)
         for name in self.photos:
             self._by_stem[stem(name)].append(name)
+            self._by_home[_home(dirname(name)), stem(name)].append(name)
+        self._homes = {home for home, _ in self._by_home}
         self._orphans: list[str] = []
 
     def named(self, suffix: str) -> list[str]:
         return [name for name in self.files.present if name.lower().endswith(suffix)]
 
-    def namesakes(self, file: str, wanted: str) -> list[str]:
-        """Return the photos with the stem `wanted` whose folders are most like those of `file`."""
-        split, folders = split_of_folder(file), Counter(dirname(file).split("/"))
-        distances = {}
+    def namesakes(self, folder: str, wanted: str) -> list[str]:
+        """Return the photos with the stem `wanted`, from the photos' folder that is most like `folder`."""
+        if (home := _home(folder)) in self._homes and (home or len(self._homes) == 1):
+            return self._by_home.get((home, wanted), [])
+        split, ours, distances = _split_of(folder), Counter(home), {}
         for name in self._by_stem.get(wanted, ()):
             if not split or split_of_folder(name) in (split, UNSPLIT):
-                theirs = Counter(dirname(name).split("/"))
-                distances[name] = (folders - theirs).total(), (theirs - folders).total()
+                theirs = Counter(_home(dirname(name)))
+                distances[name] = (ours - theirs).total(), (theirs - ours).total()
         least = min(distances.values(), default=None)
         return [name for name, distance in distances.items() if distance == least]
 
-    def photo_of(self, file: str, written: str = "") -> str | None:
-        """Find an annotation file's photo by the file's own name, or else by the name `written` in it."""
-        written, own = as_path(written), stem(file)
+    def photo_of(self, file: str, name: str | None = None) -> str | None:
+        """Find an annotation file's photo by `name`, which by default is the file's own without its ending."""
+        name = stem(file) if name is None else folded(basename(as_path(name)))
         # Some tools add their ending to the photo's whole name, as in cat.jpg.xml.
-        stems = [own, *map(stem, photos_among([own])), stem(written), folded(basename(written))]
-        found = next(filter(None, (self.namesakes(file, each) for each in stems)), [])
-        exact = [name for name in found if folded(basename(name)) in (own, stems[-1])]
+        stems = [name, *map(stem, photos_among([name]))]
+        found = next(filter(None, (self.namesakes(dirname(file), each) for each in stems)), [])
+        exact = [each for each in found if folded(basename(each)) == name]
         if len(found := exact or found) > 1:
             raise UserError(
                 f"{self.files.key}: {file} could belong to any of {examples(found)}. Keep one of those photos, or rename the others."
             )
         return next(iter(found), None)
 
-    def add(self, sheet: Sheet, written: str = "") -> None:
-        if (photo := self.photo_of(sheet.file, written)) is None:
-            self._orphans.append(sheet.file)
-        elif (other := self.sheets.setdefault(photo, sheet)) is not sheet:
-            raise UserError(
-                f"{self.files.key}: both {other.file} and {sheet.file} give the boxes of {photo}. Keep one."
+    def pair(self, sheets: Sequence[Sheet], what: str) -> None:
+        """Give each sheet to the photo of its file's name, or else to an unclaimed photo that it names."""
+        by_own_name = [(sheet, self.photo_of(sheet.file)) for sheet in sheets]
+        for sheet, photo in by_own_name:
+            if photo:
+                self._give(photo, sheet)
+        claimed, renamed = set(self.sheets), []
+        for sheet in (sheet for sheet, photo in by_own_name if not photo):
+            photo = self.photo_of(sheet.file, sheet.photo) if sheet.photo else None
+            if photo and photo not in claimed:
+                self._give(photo, sheet)
+                renamed.append(f"{sheet.file} is of {photo}")
+            else:
+                self._orphans.append(sheet.file)
+        if renamed:
+            self.contents.warnings.append(
+                f"{len(renamed)} annotation files have no photo of their own name, and go by the name inside them: {examples(renamed)}"
             )
-
-    def require_sheets(self, what: str) -> None:
         if not self.sheets:
             orphans = f" No photo has the name of {examples(self._orphans)}." * bool(self._orphans)
             raise UserError(
                 f"{self.files.key}: none of the {len(self.photos)} photos in {self.files.root} has {what}.{orphans}"
             )
+
+    def _give(self, photo: str, sheet: Sheet) -> None:
+        if (other := self.sheets.setdefault(photo, sheet)) is not sheet:
+            raise UserError(
+                f"{self.files.key}: both {other.file} and {sheet.file} give the boxes of {photo}. Keep one."
+            )
+
+    def listed(self, file: str, find: Callable[[str], list[str]]) -> list[str]:
+        """Return the photos that a split's list names. `find` gives those that a line means."""
+        lines = filter(None, map(str.strip, as_text(self.files.read(file)).splitlines()))
+        found = {line: find(line) for line in lines}
+        if lost := [line for line, photos in found.items() if not photos]:
+            problem = (
+                f"{len(lost)} of the {len(found)} lines in {file} name no photo: {examples(lost)}"
+            )
+            if len(lost) == len(found):
+                raise UserError(f"{self.files.key}: {problem}. Correct the list, or remove it.")
+            self.contents.warnings.append(problem)
+        return [name for photos in found.values() for name in photos]
+
+    def by_folders(self) -> Callable[[str], str | None]:
+        """Return a function from a photo to its folder's split. A stray picture beside the splits has none."""
+        folders = {dirname(name): split_of_folder(name) for name in self.sheets}
+        self.contents.notes += [f"{name} is {split}" for name, split in folders.items() if split][
+            :6
+        ]
+        has_loose = UNSPLIT in folders.values()
+        return lambda name: split_of_folder(name) or (UNSPLIT if has_loose else None)
 
     def index(
         self, split_of: Callable[[str], str | None], classes: Mapping[int, str] | None = None
@@ -106,9 +169,9 @@ class Folder:
         contents, files = self.contents, self.files
         splits = {name: split_of(name) for name in self.photos}
         if unlisted := [name for name, split in splits.items() if split is None]:
-            contents.ignore("no split lists them", unlisted)
+            contents.ignore("they are in no split", unlisted)
             contents.warnings.append(
-                f"{len(unlisted)} photos are in no split's list, and are ignored: {examples(unlisted)}"
+                f"{len(unlisted)} photos are in no split, and are ignored: {examples(unlisted)}"
             )
         for name, split in splits.items():
             if split == "test" and not self.settings.test_folder:

@@ -1,5 +1,6 @@
 """Placing each sheet's boxes on its upright photo, which may have been turned or resized since."""
 
+import contextlib
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -23,7 +24,7 @@ _OVERSHOOT = 1.05
 """A box that reaches past this share of a side does not fit a picture of that size."""
 _REMARKS = {
     "clipped": "boxes reach outside their photos, and are clipped",
-    "stored": "photos with an EXIF orientation had their boxes drawn on the stored pixels, so those are turned with them",
+    "stored": "photos with an EXIF orientation seem to have had their boxes drawn on the stored pixels, so those are turned with them",
     "guessed": "photos have an EXIF orientation, and nothing shows which way up their boxes were drawn. They are taken as "
     "upright. Look at the picture that `trainmake check` draws, and set `drawn_on` to `upright` or `stored`",
     "scaled": "photos are not of their recorded size, but have its shape, so their boxes are scaled with them",
@@ -38,6 +39,30 @@ class _Frame(NamedTuple):
     is_stored: bool
 
 
+class _Photo(NamedTuple):
+    item: Item
+    sheet: Sheet | None
+    width: int
+    height: int
+    turn: int
+    """Its EXIF orientation. `width` and `height` are as stored."""
+
+    def frames(self) -> list[_Frame]:
+        """Return the upright picture, and then the stored one if that is another."""
+        stored = self.width, self.height
+        upright = (self.height, self.width) if imagefile.is_sideways(self.turn) else stored
+        return [_Frame(upright, False), _Frame(stored, True)][: 1 + (self.turn > 1)]
+
+    def fits(self, size: Size) -> bool:
+        if self.sheet is None or self.sheet.in_fractions:
+            return True
+        right, bottom = (side * _OVERSHOOT + _SLACK for side in size)
+        return all(box.corners[2] <= right and box.corners[3] <= bottom for box in self.sheet.boxes)
+
+    def fitting(self) -> list[_Frame]:
+        return [frame for frame in self.frames() if self.fits(frame.size)]
+
+
 def place(
     contents: Contents,
     sheets: Sequence[Sheet | None],
@@ -45,16 +70,21 @@ def place(
     settings: BoxSettings,
 ) -> None:
     """Give each item its `size`, and its `boxes` if it has a sheet. The layout must have its classes."""
-    placer = _Placer(contents, settings)
+    boxes = [box for sheet in sheets if sheet and not sheet.in_fractions for box in sheet.boxes]
+    if 2 * sum(0 < max(box.corners) <= 1 for box in boxes) > len(boxes):
+        contents.box_doubt = "most of its boxes lie between 0 and 1, so they seem to be fractions, and this form takes pixels. Export them again."
+    photos = []
     for item, sheet in zip(contents.items, sheets, strict=True):
-        if item["sha256"] is None:
-            continue
-        try:
-            with files.opened(file_of(item)) as path:
-                header = imagefile.header(path)
-        except Undecodable:
-            continue  # the caches will report it as skipped
-        placer.place(item, sheet, *header)
+        if item["sha256"]:
+            # The caches will report a file that is no picture as skipped.
+            with contextlib.suppress(Undecodable), files.opened(file_of(item)) as path:
+                photos.append(_Photo(item, sheet, *imagefile.header(path)))
+    fitted = {
+        fits[0].is_stored for each in photos if each.turn > 1 and len(fits := each.fitting()) == 1
+    }
+    placer = _Placer(contents, settings, fitted.pop() if len(fitted) == 1 else None)
+    for photo in photos:
+        placer.place(photo)
     contents.layout["has_boxes"] = True
     for key, names in placer.remarks.items():
         contents.warnings.append(f"{len(names)} {_REMARKS[key]}: {examples(names)}")
@@ -65,52 +95,51 @@ def place(
 
 
 class _Placer:
-    def __init__(self, contents: Contents, settings: BoxSettings) -> None:
+    def __init__(
+        self, contents: Contents, settings: BoxSettings, usually_stored: bool | None
+    ) -> None:
+        """`usually_stored` is what every photo shows whose boxes fit only one way up, if they all agree."""
         self._contents, self._drawn_on = contents, settings.drawn_on
+        self._usually_stored = usually_stored
         classes = contents.layout["classes"]
         self._numbers: Mapping[object, int] = {c["id"]: n for n, c in enumerate(classes)}
         self.remarks: dict[str, list[str]] = defaultdict(list)
 
-    def place(self, item: Item, sheet: Sheet | None, width: int, height: int, turn: int) -> None:
-        upright = [height, width] if imagefile.is_sideways(turn) else [width, height]
-        item["size"] = upright
+    def place(self, photo: _Photo) -> None:
+        item, sheet = photo.item, photo.sheet
+        item["size"] = list(map(int, photo.frames()[0].size))
         if sheet is None:
             return
         item["boxes"] = []
         if sheet.boxes:
-            corners = np.array([box.corners for box in sheet.boxes])
-            frames = [_Frame((upright[0], upright[1]), False), _Frame((width, height), True)]
-            frame = self._frame(item, sheet, corners, frames if turn > 1 else frames[:1])
+            corners, frame = (
+                np.array([box.corners for box in sheet.boxes]),
+                self._frame(photo, sheet.size),
+            )
             corners = corners if sheet.in_fractions else corners / np.tile(frame.size, 2)
-            corners = imagefile.upright_corners(corners, turn if frame.is_stored else 1)
-            self._keep(item, sheet, corners * np.tile(upright, 2))
+            corners = imagefile.upright_corners(corners, photo.turn if frame.is_stored else 1)
+            self._keep(item, sheet, corners * np.tile(item["size"], 2))
         self._contents.unusable_boxes += sheet.unusable
 
-    def _frame(self, item: Item, sheet: Sheet, corners: Array, frames: list[_Frame]) -> _Frame:
-        """Choose among the upright and the stored picture, by where the boxes fit and the recorded size."""
-        reach, recorded = corners[:, 2:].max(0), sheet.size
-
-        def holds(size: Size) -> bool:
-            return bool((reach <= np.multiply(size, _OVERSHOOT) + _SLACK).all())
-
-        # A turned photo's recorded size may be of either picture.
-        sizes = [frame.size for frame in frames]
+    def _frame(self, photo: _Photo, recorded: Size | None) -> _Frame:
+        """Choose the upright or the stored picture: by its boxes' fit, the other photos', or the recorded size."""
+        frames, name = photo.frames(), file_of(photo.item)
         if len(frames) > 1 and self._drawn_on != "auto":
             frames = [frames[self._drawn_on == "stored"]]
-        if recorded and not any(np.allclose(recorded, size, atol=1) for size in sizes):
+        # A turned photo's recorded size may be of either picture.
+        if recorded and not any(math.dist(recorded, each.size) < _SLACK for each in photo.frames()):
             scaled = [f._replace(size=recorded) for f in frames if _has_shape(f.size, recorded)]
-            is_scaled = bool(scaled) and holds(recorded)
-            self.remarks["scaled" if is_scaled else "other size"].append(file_of(item))
+            is_scaled = bool(scaled) and photo.fits(recorded)
+            self.remarks["scaled" if is_scaled else "other size"].append(name)
             frames = scaled if is_scaled else frames
         if len(frames) == 1:
             return frames[0]
-        frames = [each for each in frames if holds(each.size)] or frames
+        if len(frames := [each for each in frames if photo.fits(each.size)] or frames) > 1:
+            self._contents.worth_a_look.append(photo.item["id"])
+        frames = [each for each in frames if each.is_stored == self._usually_stored] or frames
         frames = [each for each in frames if recorded and _has_shape(each.size, recorded)] or frames
-        if len(frames) > 1:
-            self.remarks["guessed"].append(file_of(item))
-            self._contents.worth_a_look.append(item["id"])
-        elif frames[0].is_stored:
-            self.remarks["stored"].append(file_of(item))
+        if len(frames) > 1 or frames[0].is_stored:
+            self.remarks["guessed" if len(frames) > 1 else "stored"].append(name)
         return frames[0]
 
     def _keep(self, item: Item, sheet: Sheet, corners: Array) -> None:

@@ -30,6 +30,8 @@ class Sheet:
     """The photo's width and height, if the file records them."""
     in_fractions: bool = False
     """Whether the corners are fractions of the photo's sides, and not pixels."""
+    photo: str = ""
+    """The name that the file gives its photo, if any."""
     boxes: list[Box] = field(default_factory=list)
     unusable: list[str] = field(default_factory=list)
 

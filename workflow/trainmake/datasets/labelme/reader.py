@@ -5,7 +5,7 @@ import math
 from collections import Counter, defaultdict
 from typing import Any
 
-from trainmake.datasets.boxes.folder import Folder, split_of_folder
+from trainmake.datasets.boxes.folder import Folder
 from trainmake.datasets.boxes.settings import AnnotatedPhotos
 from trainmake.datasets.boxes.sheet import (
     Corners,
@@ -17,6 +17,7 @@ from trainmake.datasets.boxes.sheet import (
 )
 from trainmake.datasets.files import DatasetFiles, as_text
 from trainmake.errors import UserError
+from trainmake.tables.boxes import Standing
 from trainmake.tables.index import Contents
 
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
@@ -24,30 +25,33 @@ _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 
 def index(files: DatasetFiles, settings: AnnotatedPhotos) -> Contents:
     folder, unread = Folder(files, settings), Counter[str]()
+    sheets = []
     for name in files.hash(folder.named(".json")):
         try:
             content = json.loads(as_text(files.read(name)))
         except (ValueError, RecursionError) as fault:
             raise UserError(f"{files.root / name} is not valid JSON: {fault}") from None
         if isinstance(content, dict) and isinstance(content.get("shapes"), list):
-            folder.add(_sheet(content, name, unread), str(content.get("imagePath") or ""))
-    folder.require_sheets("a .json file with LabelMe's `shapes`")
+            sheets.append(_sheet(content, name, unread))
+    folder.pair(sheets, "a .json file with LabelMe's `shapes`")
     if unread:
-        listed = ", ".join(f"{count} of the type {kind}" for kind, count in sorted(unread.items()))
-        folder.contents.warnings.append(f"shapes without an area are not read: {listed}")
-    return folder.index(split_of_folder)
+        listed = ", ".join(f"{count} {kind}" for kind, count in sorted(unread.items()))
+        folder.contents.warnings.append(f"some shapes are not read: {listed}")
+    return folder.index(folder.by_folders())
 
 
 def _sheet(content: dict[str, Any], file: str, unread: Counter[str]) -> Sheet:
     refuse_too_many(len(content["shapes"]), file)
     size = recorded_size(content.get("imageWidth"), content.get("imageHeight"))
-    sheet = Sheet(file, "shapes[{}]", size)
+    sheet = Sheet(file, "shapes[{}]", size, photo=str(content.get("imagePath") or ""))
     objects: dict[tuple[str, str], list[tuple[int, Corners]]] = defaultdict(list)
     for place, shape in enumerate(content["shapes"]):
         shape = shape if isinstance(shape, dict) else {}
         label = "" if shape.get("label") is None else str(shape["label"]).strip()
         if (kind := str(shape.get("shape_type") or "polygon")) in _WITHOUT_AREA:
-            unread[kind] += 1
+            unread[f"of the type {kind}"] += 1
+        elif label == "__ignore__":
+            unread[f"labelled {label}"] += 1
         elif (corners := _corners(kind, shape.get("points"))) is None:
             sheet.add(label, None, place)
         else:
@@ -55,7 +59,9 @@ def _sheet(content: dict[str, Any], file: str, unread: Counter[str]) -> Sheet:
             key = f"shape {place}" if group is None else f"group {group}"
             objects[label, key].append((place, corners))
     for (label, _), parts in objects.items():
-        sheet.add(label, extent([n for _, corners in parts for n in corners]), parts[0][0])
+        first, corners = parts[0][0], extent([n for _, each in parts for n in each])
+        is_difficult = content["shapes"][first].get("difficult") is True
+        sheet.add(label, corners, first, Standing.DIFFICULT if is_difficult else Standing.ORDINARY)
     return sheet
 
 

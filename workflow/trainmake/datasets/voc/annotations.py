@@ -25,26 +25,29 @@ MOST_BYTES = 20_000_000
 class _Builder(TreeBuilder):
     """Builds the tree, and notes the line on which each object starts."""
 
-    def __init__(self, file: str) -> None:
+    def __init__(self, file: str, skipped: int) -> None:
+        """`skipped` is the number of blank lines before the text that it is fed."""
         super().__init__()
-        self._file = file
+        self._file, self._skipped = file, skipped
         self.lines: dict[Element, int] = {}
         self.reader: Any = DefusedXMLParser(target=self)
 
     def start(self, tag: str, attributes: dict[str, str], /) -> Element:
         element = super().start(tag, attributes)
         if tag == "object":
-            self.lines[element] = self.reader.parser.CurrentLineNumber
+            self.lines[element] = self._skipped + self.reader.parser.CurrentLineNumber
             refuse_too_many(len(self.lines), self._file)
         return element
 
 
-def parse(data: bytes, file: str) -> tuple[Sheet, str] | None:
-    """Return the file's sheet and the name that it gives its photo, or None if it is another kind of XML."""
-    builder = _Builder(file)
+def parse(data: bytes, file: str) -> Sheet | None:
+    """Return the file's sheet, or None if it is empty or another kind of XML."""
     text = as_text(data, EncodingDetector.find_declared_encoding(data))
+    if not (content := text.lstrip()):
+        return None
+    builder = _Builder(file, skipped=text[: -len(content)].count("\n"))
     try:
-        builder.reader.feed(text.lstrip(" \t"))
+        builder.reader.feed(content)
         root = builder.reader.close()
     except DefusedXmlException:
         raise UserError(f"{file} declares XML entities, which are not read. Remove them.") from None
@@ -55,12 +58,15 @@ def parse(data: bytes, file: str) -> tuple[Sheet, str] | None:
     sheet = Sheet(
         file, size=recorded_size(root.findtext("size/width"), root.findtext("size/height"))
     )
-    for thing in root.findall("object"):
+    sheet.photo = root.findtext("filename") or ""
+    parts = {part for thing in builder.lines for part in thing.findall(".//object")}
+    for thing, line in (each for each in builder.lines.items() if each[0] not in parts):
         is_difficult = (thing.findtext("difficult") or "").strip().lower() in ("1", "true", "yes")
         standing = Standing.DIFFICULT if is_difficult else Standing.ORDINARY
-        name = (thing.findtext("name") or "").strip()
-        sheet.add(name, _corners(thing), builder.lines[thing], standing)
-    return sheet, root.findtext("filename") or ""
+        sheet.add((thing.findtext("name") or "").strip(), _corners(thing), line, standing)
+        for _ in thing.findall("bndbox")[1:]:
+            sheet.reject(line, "it is a second box of one object")
+    return sheet
 
 
 def _corners(thing: Element) -> Corners | None:

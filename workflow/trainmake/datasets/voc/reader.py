@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from posixpath import basename, dirname
 
-from trainmake.datasets.boxes.folder import Folder, photos_among, split_of_folder, stem
+from trainmake.datasets.boxes.folder import Folder, photos_among, stem
 from trainmake.datasets.boxes.settings import AnnotatedPhotos
-from trainmake.datasets.files import DatasetFiles, as_text
+from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.finding import as_path
 from trainmake.datasets.names import folded
 from trainmake.datasets.splitting import split_named
@@ -22,11 +22,9 @@ def index(files: DatasetFiles, settings: AnnotatedPhotos) -> Contents:
             f"{files.key}: {huge[0]} is larger than {annotations.MOST_BYTES // 10**6} MB, the limit for one photo's annotations."
         )
     files.hash(names)
-    for name in names:
-        if parsed := annotations.parse(files.read(name), name):
-            folder.add(*parsed)
-    folder.require_sheets("a VOC annotation in an .xml file")
-    return folder.index(_listed_splits(folder) or split_of_folder)
+    sheets = filter(None, (annotations.parse(files.read(name), name) for name in names))
+    folder.pair(list(sheets), "a VOC annotation in an .xml file")
+    return folder.index(_listed_splits(folder) or folder.by_folders())
 
 
 def _listed_splits(folder: Folder) -> Callable[[str], str | None] | None:
@@ -53,13 +51,15 @@ def _listed_splits(folder: Folder) -> Callable[[str], str | None] | None:
 
 
 def _photos_in(folder: Folder, file: str) -> list[str]:
-    lines = (
-        as_path(line) for line in as_text(folder.files.read(file)).splitlines() if line.strip()
-    )
-    # The list's own name is a split's, so look from the folder that holds ImageSets/.
     home = file[: file.lower().rindex("imagesets")]
-    found = []
-    for line in lines:
-        wanted = stem(line) if photos_among([line]) else folded(basename(line))
-        found += folder.namesakes(home + line, wanted)
-    return found
+
+    def find(line: str) -> list[str]:
+        # A line may have a flag after the name, as VOC's lists for one class do.
+        paths = map(as_path, (line, line.split()[0]))
+        names = (
+            (dirname(home + p), stem(p) if photos_among([p]) else folded(basename(p)))
+            for p in paths
+        )
+        return next(filter(None, (folder.namesakes(*each) for each in names)), [])
+
+    return folder.listed(file, find)

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from trainmake.datasets.boxes.folder import Folder
+from trainmake.datasets.boxes.folder import Folder, stem
 from trainmake.datasets.boxes.sheet import numbers
 from trainmake.datasets.files import as_text
 from trainmake.datasets.finding import Finder, as_path
@@ -17,7 +17,7 @@ from trainmake.datasets.splitting import split_named
 from trainmake.errors import UserError, examples, first_line
 from trainmake.tables.index import SPLITS
 
-_NAME_FILES = ("classes.txt", "classes.names", "obj.names")
+_NAME_FILES = ("/classes.txt", ".names", "/_darknet.labels")
 
 
 class Description:
@@ -30,7 +30,11 @@ class Description:
     def _find(self) -> tuple[str, dict[str, Any]]:
         names = [*self._folder.named(".yaml"), *self._folder.named(".yml")]
         names = [name for name in names if basename(name).lower() == "data.yaml"] or names
-        found = {name: content for name in names if "names" in (content := self._parsed(name))}
+        found = {
+            name: content
+            for name in names
+            if {"names", "train"} & (content := self._parsed(name)).keys()
+        }
         top = min((name.count("/") for name in found), default=0)
         if len(nearest := [name for name in found if name.count("/") == top]) > 1:
             raise UserError(
@@ -49,7 +53,7 @@ class Description:
         return content if isinstance(content, dict) else {}
 
     def _name_files(self) -> list[str]:
-        return [name for name in self._files.present if basename(name).lower() in _NAME_FILES]
+        return [name for name in self._files.present if f"/{name.lower()}".endswith(_NAME_FILES)]
 
     def _lines(self, name: str) -> list[str]:
         return [line.strip() for line in as_text(self._files.read(name)).rstrip().splitlines()]
@@ -60,7 +64,7 @@ class Description:
 
     def classes(self) -> tuple[str, dict[int, str]] | None:
         """Return the file that names the classes, and each one's name by its number. Return None without one."""
-        if self.file:
+        if "names" in self._content:
             names = self._content["names"]
             names = dict(enumerate(names)) if isinstance(names, list) else names
             if not isinstance(names, dict) or not all(
@@ -82,7 +86,7 @@ class Description:
         return longest, dict(enumerate(lists[longest]))
 
     def splits(self) -> dict[str, str]:
-        """Return the split of each photo that data.yaml lists."""
+        """Return the split of each photo that data.yaml lists, or else that Darknet's train.txt and others do."""
         found: dict[str, str] = {}
         keys = {split_named(key): key for key in self._content}
         for split in (split for split in SPLITS if split in keys):
@@ -91,6 +95,15 @@ class Description:
             for place in (each for each in places if isinstance(each, str)):
                 if place.strip() not in ("", "null", "~"):
                     self._add(found, split, place)
+        if not found:
+            texts = (
+                n
+                for n in self._folder.named(".txt")
+                if split_named(stem(n)) and not self._folder.photo_of(n)
+            )
+            lists = {split_named(stem(name)): name for name in texts}
+            for split in (split for split in SPLITS if split in lists and "train" in lists):
+                self._add(found, split, lists[split])
         return found
 
     def _add(self, found: dict[str, str], split: str, written: str) -> None:
@@ -103,11 +116,10 @@ class Description:
             return
         if place in self._files.present:
             self.other_text.add(place)
-            finder, lines = (
-                Finder(dict.fromkeys(self._folder.photos)),
-                filter(None, self._lines(place)),
+            finder = Finder(dict.fromkeys(self._folder.photos))
+            photos = self._folder.listed(
+                place, lambda line: finder.candidates(line, [dirname(place), ""])
             )
-            photos = [n for line in lines for n in finder.candidates(line, [dirname(place), ""])]
         else:
             photos = [n for n in self._folder.photos if place == "." or n.startswith(f"{place}/")]
         contents.notes.append(
@@ -115,7 +127,7 @@ class Description:
         )
         if shared := [name for name in photos if found.setdefault(name, split) != split]:
             contents.warnings.append(
-                f"{self.file} lists {len(shared)} of {split}'s photos in an earlier split too, where they stay"
+                f"{self.file or place} lists {len(shared)} of {split}'s photos in an earlier split too, where they stay"
             )
 
     def _located(self, written: str) -> str | None:
@@ -123,13 +135,14 @@ class Description:
         parts, home = as_path(written).split("/"), dirname(self.file) or "."
         if "/".join(parts) == ".":
             return home
-        for start in range(len(parts)):
-            if parts[start] not in ("", ".", ".."):
-                for base in (home, "."):
-                    name = normpath("/".join([base, *parts[start:]]))
-                    if name in self._files.folders or name in self._files.present:
-                        return name
-            # Where images/val is missing, images alone is another split's folder.
-            if split_named(parts[start]):
-                break
-        return None
+        top = self._content.get("path")
+        bases = [home, f"{home}/{basename(as_path(top))}" if isinstance(top, str) else home, "."]
+        # Where val/images is missing, images alone is another split's folder.
+        last = max((n for n, part in enumerate(parts) if split_named(part)), default=len(parts) - 1)
+        endings = (
+            parts[start:] for start in range(last + 1) if parts[start] not in ("", ".", "..")
+        )
+        names = (normpath("/".join([base, *ending])) for ending in endings for base in bases)
+        return next(
+            (n for n in names if n in self._files.folders or n in self._files.present), None
+        )

@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 
 from trainmake.datasets.boxes.sheet import Corners, Sheet, extent, numbers, refuse_too_many
-from trainmake.errors import UserError
 
 _FAR_OUTSIDE = 2
 
@@ -15,7 +14,7 @@ class Parser:
         self._keypoint_values = keypoint_values
         self.rows = 0
         self.unusual: dict[str, list[str]] = defaultdict(list)
-        """The places of the rows that are `unreadable`, seem to be in `pixels`, or end in a `score`."""
+        """The places of the rows that are `unreadable`, have an `odd` count of numbers, seem to be in `pixels`, or end in a `score`."""
 
     def parse(self, text: str, file: str) -> Sheet:
         sheet = Sheet(file, in_fractions=True)
@@ -31,22 +30,26 @@ class Parser:
                 continue
             if max(values[1:5]) > _FAR_OUTSIDE:
                 self.unusual["pixels"].append(sheet.where(line))
-            sheet.add(int(values[0]), self._corners(values[1:], sheet.where(line)), line)
+            if corners := self._corners(values[1:], sheet.where(line)):
+                sheet.add(int(values[0]), corners, line)
+            else:
+                sheet.reject(line, f"its {len(values) - 1} numbers are neither a box nor a polygon")
+                self.unusual["odd"].append(sheet.where(line))
         return sheet
 
     def _corners(self, values: list[float], where: str) -> Corners | None:
-        if len(values) in (4, 5, 4 + self._keypoint_values):
-            if len(values) == 5:
+        count, flags = len(values), values[6::3]
+        # A tracker adds an object's number after the score. No polygon's point lies that far out.
+        is_scored = count == 5 or (
+            count == 6 and values[5] >= _FAR_OUTSIDE and values[5].is_integer()
+        )
+        if count in (4, 4 + self._keypoint_values) or is_scored:
+            if is_scored:
                 self.unusual["score"].append(where)
             x, y, width, height = values[:4]
             return x - width / 2, y - height / 2, x + width / 2, y + height / 2
-        flags = values[6::3]
-        if len(values) % 2 or (len(values) % 3 == 1 and 2 in flags and set(flags) <= {0, 1, 2}):
-            raise UserError(
-                f"{where} has {len(values)} numbers after its class, which is neither a box nor a polygon. "
-                "If they are a box and keypoints, give `kpt_shape` in data.yaml."
-            )
-        return extent(values)
+        has_keypoints = count % 3 == 1 and 2 in flags and set(flags) <= {0, 1, 2}
+        return None if has_keypoints else extent(values)
 
 
 def _fields(row: str) -> list[str]:

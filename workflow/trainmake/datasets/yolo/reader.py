@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from trainmake.datasets.boxes.folder import Folder, split_of_folder
+from trainmake.datasets.boxes.folder import Folder
 from trainmake.datasets.boxes.settings import AnnotatedPhotos
 from trainmake.datasets.boxes.sheet import Sheet
 from trainmake.datasets.files import DatasetFiles, as_text
@@ -21,11 +21,11 @@ def index(files: DatasetFiles, settings: AnnotatedPhotos) -> Contents:
     description = Description(folder)
     listed, parser = description.splits(), Parser(description.keypoint_values())
     texts = (name for name in folder.named(".txt") if name not in description.other_text)
-    for name in files.hash(n for n in texts if "labels" in n.split("/") or folder.photo_of(n)):
-        folder.add(parser.parse(as_text(files.read(name)), name))
-    folder.require_sheets("a label file, which is a .txt of the same name")
+    names = files.hash(n for n in texts if "labels" in n.split("/") or folder.photo_of(n))
+    sheets = [parser.parse(as_text(files.read(name)), name) for name in names]
+    folder.pair(sheets, "a label file, which is a .txt of the same name")
     _judge_rows(parser, folder)
-    split_of: Callable[[str], str | None] = listed.get if listed else split_of_folder
+    split_of = listed.get if listed else folder.by_folders()
     _add_backgrounds(folder, split_of)
     return folder.index(split_of, _classes(folder, description))
 
@@ -41,6 +41,11 @@ def _judge_rows(parser: Parser, folder: Folder) -> None:
         raise UserError(
             f"{key}: most rows are not a class's number and four more numbers, as in {unusual['unreadable'][0]}, "
             "so these are not YOLO's labels."
+        )
+    if 2 * len(unusual["odd"]) > parser.rows:
+        raise UserError(
+            f"{key}: most rows are neither a box nor a polygon, as in {unusual['odd'][0]}. "
+            "If they are a box and keypoints, give `kpt_shape` in data.yaml."
         )
     if scored := unusual["score"]:
         folder.contents.warnings.append(

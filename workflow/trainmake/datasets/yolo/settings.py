@@ -4,7 +4,7 @@ from trainmake.tables.index import Contents
 
 
 class Yolo(AnnotatedPhotos):
-    list_suffixes = (".yaml", ".yml")
+    list_suffixes = (".yaml", ".yml", "test.txt")
 
     def index(self, files: DatasetFiles) -> Contents:
         from trainmake.datasets.yolo import reader
