@@ -42,11 +42,11 @@ def write_best(
             pass_over(attempt, refusal)
             continue
         try:
-            return summary | _judged(candidate, *first)
+            return summary | _judged(candidate, *first, excusing=False)
         except Refusal as refusal:
             pass_over(attempt, refusal)
             break
-    return written(nearest) | _judged(candidate, *first)
+    return written(nearest) | _judged(candidate, *first, excusing=True)
 
 
 def _trial(candidate: Candidate) -> Callable[[], None] | None:
@@ -68,7 +68,10 @@ def _trial(candidate: Candidate) -> Callable[[], None] | None:
     return trial
 
 
-def _judged(candidate: Candidate, first: NamedArrays, first_wanted: NamedArrays) -> dict[str, Any]:
+def _judged(
+    candidate: Candidate, first: NamedArrays, first_wanted: NamedArrays, *, excusing: bool
+) -> dict[str, Any]:
+    """Judge the file on held-out rows. With `excusing`, a loss that may be chance does not refuse it."""
     model = candidate.model
     quality = model.quality() if model.quality else None
     rows = quality.inputs if quality else model.inputs
@@ -79,7 +82,9 @@ def _judged(candidate: Candidate, first: NamedArrays, first_wanted: NamedArrays)
         parts = list(map(candidate.photo, quality.photos))
     outputs, report = candidate.run([first] if alone else [first, *parts])
     found = outputs[0] if alone else concatenated(outputs[1:])
-    figures, objection = judging.int8(quality, wanted, found, candidate.settings.int8_max_loss)
+    strict = quality and replace(quality, chance=None)
+    limit = candidate.settings.int8_max_loss
+    figures, objection = judging.int8(quality if excusing else strict, wanted, found, limit)
     if objection:
         raise candidate.refusal(objection)
     label = f"{candidate.format.runtime().name} {report.pop('version')}"
