@@ -18,6 +18,7 @@ from trainmake.recipes.detector import loss, suppression, views
 from trainmake.recipes.detector.network import Head
 from trainmake.recipes.detector.settings import DetectorPhase, DetectorSettings
 from trainmake.recipes.finetuning.folding import Folded
+from trainmake.train import recompute
 
 SEEDS = st.integers(0, 2**32)
 
@@ -142,5 +143,26 @@ def test_many_tiny_boxes_get_a_warning_with_the_size_that_would_do():
     records = [{"size": [1000, 500], "boxes": [[0, 0, 0, 10, 30, 0], [0, 0, 0, 99, 99, 0]]}]
     (advice,) = DetectorSettings(recipe="detector", data="d").data_advice(records)
     assert "1 of its 2 boxes are under 8 px" in advice
-    assert "Raise it to 832" in advice
-    assert not DetectorSettings(recipe="detector", data="d", image_size=832).data_advice(records)
+    assert "Raise it to 800" in advice
+    assert not DetectorSettings(recipe="detector", data="d", image_size=800).data_advice(records)
+
+
+def test_many_boxes_that_no_view_can_hold_get_a_warning():
+    records = [{"size": [416, 300], "boxes": [[0, 0, 0, 300, 30, 0], [0, 0, 0, 99, 99, 0]]}]
+    (advice,) = DetectorSettings(recipe="detector", data="d").data_advice(records)
+    assert "raise `train_size` to 320" in advice
+    assert not DetectorSettings(recipe="detector", data="d", train_size=320).data_advice(records)
+
+
+def test_folded_norms_give_the_same_gradients_with_activation_checkpointing(tmp_path):
+    save_timm("test_resnet", tmp_path)
+    images, found = torch.rand(2, 3, 64, 64), []
+    for recomputes in (False, True):
+        body = loading.from_folder(tmp_path, 64, pyramid=True)
+        if recomputes:
+            recompute.enable(body)
+        with Folded(body, [n for n in body.modules() if isinstance(n, nn.BatchNorm2d)], images):
+            total = body(images).patches.sum()
+        total.backward()
+        found.append(body.module.conv1[0].weight.grad)
+    assert torch.equal(*found)

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 from torch.utils.checkpoint import checkpoint
 
 
@@ -46,9 +47,18 @@ def _recomputed(function: Callable[..., Any], owner: nn.Module, *args: Any, **kw
         return function(*args, **kwargs)
 
     def contexts() -> tuple[Any, Any]:
-        return nullcontext(), _spare_buffers(owner)
+        return nullcontext(), _as_before(owner, _get_current_function_mode_stack())
 
     return checkpoint(function, *args, use_reentrant=False, context_fn=contexts, **kwargs)
+
+
+@contextmanager
+def _as_before(owner: nn.Module, modes: Sequence[TorchFunctionMode]) -> Iterator[None]:
+    """Recompute under the function modes of the first pass, which can change what a layer saves."""
+    with _spare_buffers(owner), ExitStack() as entered:
+        for mode in modes:
+            entered.enter_context(mode)
+        yield
 
 
 @contextmanager

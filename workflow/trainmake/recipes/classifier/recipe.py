@@ -36,7 +36,11 @@ class Classifier(FineTuning[ClassifierSettings, ClassifierPhase, Network, Classi
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        if self.settings.probe_start:
+        if (
+            self.settings.probe_start
+            and self.settings.is_pretrained
+            and not self.settings.init_from
+        ):
             self.head_rate //= 2
         if (goal := self.settings.decide) is not None:
             self.task = Classification(
@@ -149,6 +153,10 @@ class Classifier(FineTuning[ClassifierSettings, ClassifierPhase, Network, Classi
         if share := decisions.goal.unknown:
             rule["novelty_limit"] = np.quantile(outputs["novelty"], 1 - share, method="midpoint")
             known = outputs["novelty"] <= rule["novelty_limit"]
+        if decisions.positive is not None and not (truth[known] == decisions.positive).any():
+            known[:] = (
+                True  # every val photo of the class is unknown, and they must still set its threshold
+            )
         if decisions.flagged:
             rule["thresholds"] = decisions.fit(truth[known], outputs["logits"][known])
         for name, values in rule.items():

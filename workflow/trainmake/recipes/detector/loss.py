@@ -31,18 +31,18 @@ class Targets(NamedTuple):
     """(B,P): false for a cell in a crowd or a difficult box, unless it has a box to learn."""
 
 
-def packed(boxes: Tensor) -> Tensor:
+def packed(boxes: Tensor, limit: int | None = None) -> Tensor:
     """Move the padding to the end, and cut it off as far as is possible without waiting for a GPU."""
     is_padding = boxes[..., CLASS] < 0
     most = max(int((~is_padding).sum(1).max()), 1) if boxes.is_cpu else boxes.shape[1]
-    order = is_padding.byte().argsort(dim=1, stable=True)[:, : min(most, _MOST_IN_A_VIEW)]
+    order = is_padding.byte().argsort(dim=1, stable=True)[:, : min(most, limit or most)]
     return boxes.gather(1, order[..., None].expand(-1, -1, 6))
 
 
 @torch.no_grad()
 def assigned(cells: Cells, boxes: Tensor) -> Targets:
     """Decide what each cell should say, given the (B,M,6) true boxes."""
-    boxes = packed(boxes)
+    boxes = packed(boxes, _MOST_IN_A_VIEW)
     corners, labels = boxes[..., CORNERS], boxes[..., CLASS].long()
     is_ordinary = ((labels >= 0) & (boxes[..., STANDING] == Standing.ORDINARY))[..., None]
     is_ignored, labels = (labels >= 0)[..., None] & ~is_ordinary, labels.clamp_min(0)

@@ -35,6 +35,7 @@ _DOUBTFUL = 0.5
 class Detector(BodyTuning[DetectorSettings, DetectorPhase, Network, Detection]):
     teacher_is_rival = True
     eval_batch = 4
+    input_columns = ("images", "extent")
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -122,7 +123,7 @@ class Detector(BodyTuning[DetectorSettings, DetectorPhase, Network, Detection]):
     def named_predictions(self, network: Network, batch: Batch) -> dict[str, Tensor]:
         with self.hardware.autocast():
             maps = network(self.inputs(batch)["image"])
-        found = self._final_boxes(network, 1)(*maps, *[batch[k] for k in ("extent",) if k in batch])
+        found = self._final_boxes(network, 1)(*maps, batch["extent"])
         return dict(zip(self.task.outputs, found, strict=True))
 
     def predict(self, network: Network, batch: Batch) -> Tensor:

@@ -1,3 +1,4 @@
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
@@ -8,9 +9,10 @@ from trainmake.config.schema import Config
 from trainmake.recipes.finetuning.settings import BodyPhase, BodySettings
 from trainmake.settings import UserPath, is_code
 
+_LARGEST = 2048
 _FEW_PIXELS = 8
 _MANY = 0.2
-"""Warn if more than this share of the boxes are smaller than `_FEW_PIXELS`."""
+"""Warn if more than this share of the boxes are too small, or too large."""
 
 
 class DetectorPhase(BodyPhase):
@@ -26,7 +28,7 @@ class DetectorPhase(BodyPhase):
     """Multiply the pretrained layers' rate by ten times the typical size of their weights, so that one `lr` suits every network."""
     val_steps: PositiveInt = 500
     """Validate and draw previews this often, and at the end of each phase."""
-    train_size: int = Field(224, ge=32, le=2048, multiple_of=32)
+    train_size: int = Field(224, ge=32, le=_LARGEST, multiple_of=32)
     """The side of the training views. A view is a part of a photo at about the scale of `image_size`, so a smaller one is cheaper."""
     zoom: float = Field(1.5, ge=1, le=8)
     """Enlarge or shrink each view by up to this factor."""
@@ -50,7 +52,7 @@ class DetectorSettings(DetectorPhase, BodySettings):
     """A `voc`, `yolo`, `labelme` or `coco` dataset."""
     network: UserPath = "timm/efficientnet_lite0.ra_in1k"
     """A timm network, by its Hugging Face name or folder."""
-    image_size: int = Field(416, ge=32, le=2048, multiple_of=32)
+    image_size: int = Field(416, ge=32, le=_LARGEST, multiple_of=32)
     """Photos are scaled so that their longer side has this many pixels."""
     width: int = Field(64, ge=8, le=512)
     """The channels of the feature pyramid and of the head."""
@@ -72,18 +74,33 @@ class DetectorSettings(DetectorPhase, BodySettings):
         return needs | self.pretrained_needs() | self.stored_needs(config, None, self.teacher)
 
     def data_advice(self, records: Iterable[Mapping[str, Any]]) -> list[str]:
-        sides = sorted(
-            min(right - left, bottom - top) / max(record["size"])
+        sides = [
+            sorted(
+                self.image_size * each / max(record["size"])
+                for each in (right - left, bottom - top)
+            )
             for record in records
             for _, left, top, right, bottom, _ in record.get("boxes", ())
-        )
-        if (tiny := sum(side * self.image_size < _FEW_PIXELS for side in sides)) <= _MANY * len(
-            sides
-        ):
-            return []
-        enough = 32 * (int(_FEW_PIXELS / sides[int(_MANY * len(sides))] / 32) + 1)
-        remedy = f"Raise it to {enough}, or cut" if enough <= 2048 else "Cut"
-        return [
-            f"{tiny} of its {len(sides)} boxes are under {_FEW_PIXELS} px across at `image_size: {self.image_size}`, "
-            f"and will be hard to find. {remedy} the photos into tiles"
         ]
+        advice, many = [], int(_MANY * len(sides))
+        if (tiny := sum(shorter < _FEW_PIXELS for shorter, _ in sides)) > many:
+            enough = _rounded_up(self.image_size * _FEW_PIXELS / sorted(sides)[many][0])
+            remedy = f"Raise it to {enough}, or cut" if enough <= _LARGEST else "Cut"
+            advice.append(
+                f"{tiny} of its {len(sides)} boxes are under {_FEW_PIXELS} px across at `image_size: {self.image_size}`, "
+                f"and will be hard to find. {remedy} the photos into tiles"
+            )
+        view = max(phase["train_size"] for phase in self.phase_values())
+        if (large := sum(longer > view for _, longer in sides)) > many:
+            enough = min(
+                _rounded_up(sorted(longer for _, longer in sides)[-1 - many]), self.image_size
+            )
+            advice.append(
+                f"{large} of its {len(sides)} boxes are larger than a training view, so they are seldom seen whole. "
+                f"Lower `image_size`, or raise `train_size` to {enough}"
+            )
+        return advice
+
+
+def _rounded_up(side: float) -> int:
+    return 32 * math.ceil(side / 32)

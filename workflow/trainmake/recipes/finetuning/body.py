@@ -29,7 +29,7 @@ _USUAL_WEIGHT = 0.1
 class BodyTuning(PhotoRecipe[SettingsT, PhaseT, NetworkT, TaskT]):
     # A val split is seldom large enough to tell late checkpoints apart.
     keeps: Literal["best", "last", "average"] = "last"
-    input_columns = ("images",)
+    input_columns: tuple[str, ...] = ("images",)
 
     @abstractmethod
     def head_scale(self, network: NetworkT, phase: PhaseT) -> float:

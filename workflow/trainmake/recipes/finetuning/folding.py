@@ -65,7 +65,7 @@ class Folded(TorchFunctionMode):
             if mean in by_mean and weight in weights
             if seen.uses[maps] == seen.uses[weight] == seen.uses[mean] == 1
         }
-        self._skipped = {id(norm.running_mean) for norm in self._norms.values()}
+        self._skipped = {id(norm.weight) for norm in self._norms.values()}
 
     def __torch_function__(
         self,
@@ -74,7 +74,7 @@ class Folded(TorchFunctionMode):
         args: tuple[Any, ...] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
-        if func is F.batch_norm and id(args[1]) in self._skipped:
+        if func is F.batch_norm and id((kwargs or {}).get("weight")) in self._skipped:
             return args[0]
         if func is F.conv2d and (norm := self._norms.get(id(args[1]))):
             maps, weight, bias, *more = args

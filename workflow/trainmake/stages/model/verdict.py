@@ -37,7 +37,9 @@ def decisions(summary: Summary) -> Iterator[str]:
     if not (rule := summary.get("decision")):
         return
     flags = "deciding"
-    if "positive" in rule:
+    if "positive" in rule and rule["thresholds"][0] is None:
+        flags = f"never flagging {rule['positive']}"
+    elif "positive" in rule:
         flags = f"flagging {rule['positive']} from a chance of {rule['thresholds'][0]:.3g}"
     names = {key: key for key in ("recall", "precision")}
     names |= {
