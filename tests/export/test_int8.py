@@ -33,13 +33,14 @@ def network(lopsided=()):
     return nn.Sequential(*(each for layer in layers for each in (layer, nn.ReLU())))[:-1]
 
 
-def export(folder, module, kind="int8.onnx", train=TRAIN, val=VAL, **settings):
+def export(folder, module, kind="int8.onnx", train=TRAIN, val=VAL, quality=None, **settings):
     model = Deployable(
         module=module,
         inputs={"x": val},
         outputs=["y"],
         metadata={"recipe": "own", "preprocessing": {"kind": "arrays"}},
         calibration=None if train is None else lambda: {"x": train},
+        quality=lambda: quality,
     )
     limits, path = ExportSettings(**settings), folder / f"m.{kind}"
     gate = Gate(
@@ -138,3 +139,17 @@ def test_stored_weights_keep_small_rows_and_small_columns():
     errors = np.abs(levels * rows * columns - weight)
     assert max(errors[1].max(), errors[:, 2].max()) < 2e-6
     assert errors.max() < 0.02
+
+
+def test_a_loss_that_may_be_chance_is_excused_only_for_the_last_method(tmp_path):
+    exact = (module := network())(torch.from_numpy(VAL)).numpy()
+    quality = judging.Quality(
+        name="nearness",
+        inputs={"x": VAL},
+        score=lambda outputs: -float(np.abs(outputs["y"] - exact).mean()),
+        max_loss=1e-6,
+        chance=lambda before, after: 0.5,
+    )
+    summary = export(tmp_path, module, quality=quality)
+    assert (summary["int8_method"], *summary["int8_passed_over"]) == ("weights", "calibrated")
+    assert summary["quality"]["chance"] == 0.5

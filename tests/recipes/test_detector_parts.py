@@ -36,13 +36,24 @@ def test_a_box_stays_on_its_object_in_every_view(seed):
     image[..., top : top + height, left : left + width] = 1
     box = torch.tensor([[[0, left, top, left + width, top + height, 0]]]) / 96
     phase, extent = DetectorPhase(zoom=2, colour_jitter=0), torch.tensor([[1, 0.75]])
-    view = views.choose(torch.rand(1, views.NUMBERS), box, extent, 0.5, phase)
+    view = views.choose(torch.rand(1, views.NUMBERS), box, torch.ones(1), extent, 0.5, phase)
     shown, (moved,) = draw(image, view, 48, outside="zeros")[0, 0] > 0.5, views.moved(box, view)[0]
     if shown.any():
         assert moved[0] == 0
         assert (moved[1:5] * 48).tolist() == pytest.approx(around(shown), abs=1.01)
     else:
         assert moved[0] < 0 or (moved[3:5] - moved[1:3]).min() * 48 < 1.5
+
+
+def test_views_lie_on_a_rare_class_more_often():
+    torch.manual_seed(0)
+    boxes = torch.tensor(
+        [[0, 0.1, 0.1, 0.2, 0.2, 0], [1, 0.8, 0.8, 0.9, 0.9, 0], [-1, 0, 0, 1, 1, 0]]
+    ).expand(400, 3, 6)
+    uniform, weights = torch.rand(400, views.NUMBERS), torch.tensor([1.0, 4.0])
+    chosen = views.choose(uniform, boxes, weights, torch.ones(400, 2), 0.25, DetectorPhase())
+    common, rare, _ = (views.moved(boxes, chosen)[..., 0] >= 0).sum(0)
+    assert rare > 2.5 * common > 100
 
 
 @given(st.integers(20, 300), st.integers(20, 300), SEEDS)
@@ -87,7 +98,9 @@ def test_a_box_is_taught_to_cells_inside_it_and_a_tiny_one_to_the_nearest():
         [[[1, 0.5, 0.5, 1, 1, 0], [-1, 0, 0, 1, 1, 0], [0, 0.01, 0.01, 0.03, 0.03, 0]]]
     )
     wanted = loss.assigned(found, boxes)
-    tiny, large = (found.centres[wanted.scores[0, :, label] > 0] for label in (0, 1))
+    tiny, large = (
+        found.centres[((wanted.weights > 0) & (wanted.labels == label))[0]] for label in (0, 1)
+    )
     assert tiny.tolist() == [[1 / 16, 1 / 16]]
     assert len(large) == 10
     assert (large > 0.5).all()
@@ -96,10 +109,10 @@ def test_a_box_is_taught_to_cells_inside_it_and_a_tiny_one_to_the_nearest():
 @pytest.mark.parametrize("standing", [1, 2])
 def test_nothing_is_learnt_inside_a_crowd_or_a_difficult_box(standing):
     found = cells()
-    terms = loss.terms(found, torch.tensor([[[1, 0, 0, 0.5, 1, standing]]]))
-    (gradient,) = torch.autograd.grad(terms["loss"], found.logits)
-    assert ((gradient[0] != 0).any(1) == (found.centres[:, 0] > 0.5)).all()
-    assert terms["fit"] == 0
+    terms = loss.terms(found, torch.tensor([[[1, 0, 0, 0.5, 1, standing]]]), torch.ones(2))
+    (gradient,) = torch.autograd.grad(terms["loss"], found.presence)
+    assert ((gradient[0] != 0) == (found.centres[:, 0] > 0.5)).all()
+    assert terms["fit"] == terms["classes"] == 0
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 """The detector's loss, with task-aligned assignment (Feng et al., 2021).
 
 Each true box is taught to the few cells inside it whose score and overlap are already the best. Their
-scores learn that overlap, by a quality focal loss (Li et al., 2020), so a score ranks boxes by their fit.
+presence learns that overlap, so a score ranks boxes by their fit. Presence is learnt apart from the class,
+so that a rare class gains from every other's boxes. In a short run that more than doubles the mAP.
 """
 
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from trainmake.tables.boxes import CLASS, CORNERS, STANDING, Standing
 
 _CELLS_EACH = 10
 _OVERLAP_POWER = 6
-_BOX_WEIGHT = 2.5
+_CLASS_WEIGHT, _BOX_WEIGHT = 1.0, 4.0
 _MOST_IN_A_VIEW = 512
 """A view's further boxes are dropped, since the memory grows with boxes times cells."""
 
@@ -25,8 +26,12 @@ _MOST_IN_A_VIEW = 512
 class Targets(NamedTuple):
     corners: Tensor
     """(B,P,4): the box of each cell that has one."""
-    scores: Tensor
-    """(B,P,classes)"""
+    labels: Tensor
+    """(B,P): that box's class."""
+    weights: Tensor
+    """(B,P): 1 for each box's best cell, less for its others, and 0 for the rest."""
+    presence: Tensor
+    """(B,P): those weights, times the best overlap that the box's cells reach."""
     counted: Tensor
     """(B,P): false for a cell in a crowd or a difficult box, unless it has a box to learn."""
 
@@ -53,25 +58,34 @@ def assigned(cells: Cells, boxes: Tensor) -> Targets:
     inside.scatter_(2, distance.argmin(2, keepdim=True), True)
     shared, united = overlaps(corners, cells.corners)
     overlap = shared / united.clamp_min(1e-12)
-    chances = cells.logits.mT.gather(1, labels[..., None].expand_as(overlap)).sigmoid()
+    chances = cells.presence.sigmoid()[:, None]
     merit = (chances.sqrt() * overlap**_OVERLAP_POWER + 1e-30) * (inside & is_ordinary)
     best = merit.topk(min(_CELLS_EACH, len(x)), 2).indices
     chosen = torch.zeros_like(inside).scatter_(2, best, True) & (merit > 0)
     owner = ((overlap + 1) * chosen).argmax(1, keepdim=True)
     chosen &= torch.zeros_like(chosen).scatter_(1, owner, True)
     merit, overlap = merit * chosen, overlap * chosen
-    quality = merit / merit.amax(2, keepdim=True).clamp_min(1e-30) * overlap.amax(2, keepdim=True)
-    owner, quality = owner.mT, quality.amax(1)[..., None]
-    scores = torch.zeros_like(cells.logits).scatter_(2, labels[..., None].gather(1, owner), quality)
-    counted = chosen.any(1) | ~(inside & is_ignored).any(1)
-    return Targets(corners.gather(1, owner.expand(-1, -1, 4)), scores, counted)
+    weights = merit / merit.amax(2, keepdim=True).clamp_min(1e-30)
+    owner = owner[:, 0]
+    return Targets(
+        corners=corners.gather(1, owner[..., None].expand(-1, -1, 4)),
+        labels=labels.gather(1, owner),
+        weights=weights.amax(1),
+        presence=(weights * overlap.amax(2, keepdim=True)).amax(1),
+        counted=chosen.any(1) | ~(inside & is_ignored).any(1),
+    )
 
 
-def terms(cells: Cells, boxes: Tensor) -> dict[str, Tensor]:
+def terms(cells: Cells, boxes: Tensor, class_weights: Tensor) -> dict[str, Tensor]:
     wanted = assigned(cells, boxes)
-    weight, total = wanted.scores.sum(2), wanted.scores.sum().clamp_min(1)
-    entropy = F.binary_cross_entropy_with_logits(cells.logits, wanted.scores, reduction="none")
-    focal = (entropy * (cells.logits.sigmoid() - wanted.scores).square()).sum(2)
-    classes = (focal * wanted.counted).sum() / total
-    fit = (generalized_box_iou_loss(cells.corners, wanted.corners) * weight).sum() / total
-    return {"loss": classes + _BOX_WEIGHT * fit, "classes": classes, "fit": fit}
+
+    def mean(losses: Tensor, weights: Tensor) -> Tensor:
+        return (losses * weights).sum() / weights.sum().clamp_min(1)
+
+    entropy = F.binary_cross_entropy_with_logits(cells.presence, wanted.presence, reduction="none")
+    presence = (entropy * wanted.counted).sum() / wanted.weights.sum().clamp_min(1)
+    errors = -cells.logits.log_softmax(2).gather(2, wanted.labels[..., None])[..., 0]
+    classes = mean(errors, wanted.weights.sqrt() * class_weights[wanted.labels])
+    fit = mean(generalized_box_iou_loss(cells.corners, wanted.corners), wanted.weights)
+    loss = presence + _CLASS_WEIGHT * classes + _BOX_WEIGHT * fit
+    return {"loss": loss, "presence": presence, "classes": classes, "fit": fit}

@@ -24,10 +24,16 @@ class Cells(NamedTuple):
 
     corners: Tensor
     """(B,P,4)"""
+    presence: Tensor
+    """(B,P): the logit of the box being on a thing, and fitting it well."""
     logits: Tensor
-    """(B,P,classes)"""
+    """(B,P,classes): which class that thing is."""
     centres: Tensor
     """(P,2)"""
+
+    def chances(self) -> Tensor:
+        """Return the (B,P,classes) scores."""
+        return self.presence.sigmoid()[..., None] * self.logits.softmax(2)
 
 
 def _layer(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
@@ -60,8 +66,12 @@ class Head(nn.Module):
 
     def __init__(self, width: int, classes: int) -> None:
         super().__init__()
-        self.reach, self.classes = nn.Linear(width, 4), nn.Linear(width, classes)
-        for layer, start in ((self.reach, _FIRST_REACH), (self.classes, _FIRST_CHANCE)):
+        self.reach, self.presence, self.classes = (nn.Linear(width, n) for n in (4, 1, classes))
+        for layer, start in (
+            (self.reach, _FIRST_REACH),
+            (self.presence, _FIRST_CHANCE),
+            (self.classes, 1),
+        ):
             nn.init.normal_(layer.weight, std=0.01)
             nn.init.constant_(layer.bias, math.log(start))
 
@@ -71,9 +81,9 @@ class Head(nn.Module):
         centres, spacing = torch.cat(grids).split([2, 1], 1)
         with torch.autocast(features.device.type, enabled=False):
             reach = self.reach(features).clamp(max=_MOST_LOG_REACH).exp() * spacing
-            logits = self.classes(features)
+            presence, logits = self.presence(features)[..., 0], self.classes(features)
         corners = torch.cat([centres - reach[..., :2], centres + reach[..., 2:]], 2)
-        return Cells(corners, logits, centres)
+        return Cells(corners, presence, logits, centres)
 
 
 def _grid(side: int, device: torch.device) -> Tensor:

@@ -4,6 +4,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -28,6 +29,8 @@ from trainmake.train import compiling, weights
 from trainmake.train.weights import State
 
 _PREVIEWED = 8
+_FEW_BOXES = 10
+"""Added to each class's count, so that a handful of boxes cannot outweigh all the others."""
 _DOUBTFUL = 0.5
 """A teacher's box under its threshold, but over this share of it, is taught neither way."""
 
@@ -83,6 +86,17 @@ class Detector(BodyTuning[DetectorSettings, DetectorPhase, Network, Detection]):
     def _teachers_threshold(self) -> float:
         return float(self.context.inputs["teacher_train"].meta.summary["score_threshold"])
 
+    @cached_property
+    def _class_weights(self) -> Tensor:
+        """(classes,): the square root of each class's rarity. mAP counts a rare class as much as any."""
+        numbers = [
+            int(box[CLASS]) for each in self.judged("train").records for box in each["boxes"]
+        ]
+        counts = np.bincount(numbers, minlength=len(self.task.names)) + _FEW_BOXES
+        return torch.tensor(
+            np.sqrt(counts.max() / counts), dtype=torch.float32, device=self.hardware.device
+        )
+
     def _true_boxes(self, batch: Batch) -> Tensor:
         """Return each photo's own boxes, or its teacher's if it is unlabelled, with the padding last."""
         if not self.settings.teacher:
@@ -108,11 +122,13 @@ class Detector(BodyTuning[DetectorSettings, DetectorPhase, Network, Detection]):
         boxes, side = self._true_boxes(batch), self._view_side(network, step.phase)
         uniform = torch.rand(len(boxes), views.NUMBERS, device=self.hardware.device)
         share = side / self.settings.image_size
-        chosen = views.choose(uniform, boxes, batch["extent"], share, step.phase)
+        chosen = views.choose(
+            uniform, boxes, self._class_weights, batch["extent"], share, step.phase
+        )
         images = draw(to_unit(batch["images"]), chosen, side, outside="zeros")
         with self.training_mode(network, step.phase), self._folding(network, step.phase, images):
             maps = network(images)
-        return loss.terms(network.head(maps), views.moved(boxes, chosen))
+        return loss.terms(network.head(maps), views.moved(boxes, chosen), self._class_weights)
 
     # Boxes
 

@@ -69,13 +69,15 @@ class FinalBoxes(nn.Module):
 
     def forward(self, *given: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         maps, size = (given[:-1], given[-1]) if given[-1].ndim == 2 else (given, None)
-        corners, logits, centres = self.head(maps)
-        chances = logits.sigmoid()
+        cells = self.head(maps)
+        chances = cells.chances()
         if size is not None:
             longest = size.amax(1)[:, None, None]
             # The padding shows nothing.
-            chances = chances * (centres * longest < size[:, None]).float().amin(2, keepdim=True)
-        corners, scores, labels = suppressed(corners, chances, self.count, self.max_overlap)
+            chances = chances * (cells.centres * longest < size[:, None]).float().amin(
+                2, keepdim=True
+            )
+        corners, scores, labels = suppressed(cells.corners, chances, self.count, self.max_overlap)
         if size is None:
             return corners.clamp(0, 1) * self.side, scores, labels
         limits = torch.cat([size, size], 1)[:, None]

@@ -22,7 +22,12 @@ _LEAST_SHOWN = 0.3
 
 
 def choose(
-    uniform: Tensor, boxes: Tensor, extent: Tensor, share: float, phase: DetectorPhase
+    uniform: Tensor,
+    boxes: Tensor,
+    class_weights: Tensor,
+    extent: Tensor,
+    share: float,
+    phase: DetectorPhase,
 ) -> Tensor:
     """Turn (B,10) uniform numbers into (B,9) views, which unzoomed show `share` of the square's side."""
     zoom, stretch, mirror, aimed, which = uniform[:, :5].unbind(1)
@@ -30,11 +35,13 @@ def choose(
     stretch = (2 * stretch - 1) * _MOST_STRETCH
     spread = (2 * zoom[:, None] - 1) * math.log(phase.zoom) + torch.stack([stretch, -stretch], 1)
     half = share / 2 * spread.exp()
-    count = (boxes[..., CLASS] >= 0).sum(1)
-    picked = boxes[torch.arange(len(boxes), device=boxes.device), (which * count).long(), CORNERS]
+    labels = boxes[..., CLASS].long()
+    so_far = (class_weights[labels] * (labels >= 0)).cumsum(1)
+    place_in_list = (so_far < which[:, None] * so_far[:, -1:]).sum(1)
+    picked = boxes[torch.arange(len(boxes), device=boxes.device), place_in_list, CORNERS]
     room = (half - (picked[:, 2:] - picked[:, :2]) / 2).abs()
     on_object = (picked[:, :2] + picked[:, 2:]) / 2 + (2 * place - 1) * room
-    is_aimed = (aimed < _ON_AN_OBJECT) & (count > 0)
+    is_aimed = (aimed < _ON_AN_OBJECT) & (labels[:, 0] >= 0)
     centre = torch.where(is_aimed[:, None], on_object, place * extent)
     near, far = half * (1 - _OVERHANG), extent - half * (1 - _OVERHANG)
     centre = centre.clamp(torch.minimum(near, far), torch.maximum(near, far))
