@@ -1,6 +1,6 @@
 """The resizing module at the front of an export that takes a photo of any size.
 
-Resizing is two matrix products whose weights follow from the photo's size, so it needs only operators
+Resizing is matrix products whose weights follow from the photo's size, so it needs only operators
 that every runtime has, and matches the caches' pixels. ONNX's Resize has no area filter.
 """
 
@@ -13,23 +13,21 @@ Resample = Literal["area", "bicubic"]
 
 
 class Resize(nn.Module):
-    """Resizes a (1,H,W,3) uint8 photo to (1,3,S,S) in [0,1].
+    """Resizes a (1,H,W,3) uint8 photo to (1,3,S,S) in [0,1]."""
 
-    If it `pads`, the photo keeps its shape in the top left corner, and its (1,2) width and height are returned too.
-    """
-
+    pads = False
     places: Tensor
 
-    def __init__(self, size: int, resample: Resample, *, pads: bool = False) -> None:
+    def __init__(self, size: int, resample: Resample) -> None:
         super().__init__()
         self.size = size
         self.resample = resample
-        self.pads = pads
         self.register_buffer("places", torch.arange(size, dtype=torch.float32)[:, None])
 
-    def _weights(self, line: Tensor, span: Tensor) -> Tensor:
-        """Return (S,L): the weight of each old pixel in each new one, where S new pixels cover `span` old ones."""
-        old, scale = torch.arange(line.shape[0], dtype=torch.float32), span / self.size
+    def _weights(self, line: Tensor) -> Tensor:
+        """Return (S,L): the weight of each old pixel in each new one. `line` is any (L,) float tensor."""
+        ones = torch.ones_like(line)
+        old, scale = torch.arange(line.shape[0], dtype=torch.float32), ones.sum() / self.size
         if self.resample == "area":
             start, end = self.places * scale, (self.places + 1) * scale
             weights = (torch.minimum(old + 1, end) - torch.maximum(old, start)).clamp(min=0)
@@ -40,15 +38,46 @@ class Resize(nn.Module):
             )
             near = (1.5 * far - 2.5) * far * far + 1
             weights = torch.where(far < 1, near, ((2.5 - 0.5 * far) * far - 4) * far + 2)
-        return weights / (scale if self.pads else weights.sum(1, keepdim=True))
+        return weights / weights.sum(1, keepdim=True)
 
     def forward(self, photo: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         planes = photo.permute(0, 3, 1, 2).float()
-        column, row = planes[0, 0, :, 0], planes[0, 0, 0]
-        # Sums keep the sides as values in the file, where a shape would be traced as a constant.
-        height, width = (torch.ones_like(line).sum() for line in (column, row))
-        down = self._weights(column, torch.maximum(height, width) if self.pads else height)
-        across = self._weights(row, torch.maximum(height, width) if self.pads else width)
+        down, across = self._weights(planes[0, 0, :, 0]), self._weights(planes[0, 0, 0])
         narrowed = (planes @ across.t() / 255).clamp(0, 1)  # as Pillow clips between its passes
-        image = (down @ narrowed).clamp(0, 1).reshape(1, 3, self.size, self.size)
-        return (image, torch.stack([width, height])[None]) if self.pads else image
+        return (down @ narrowed).clamp(0, 1).reshape(1, 3, self.size, self.size)
+
+
+class Pad(Resize):
+    """Scales a photo into the top left corner of a black square, and also returns its (1,2) width and height.
+
+    A detector's square is large, so each new pixel is summed from only the few old ones that it covers.
+    """
+
+    pads = True
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size, "area")
+
+    def _rows_averaged(self, pixels: Tensor, length: Tensor, scale: Tensor, taps: int) -> Tensor:
+        """Average the rows of (`length`,N) values to S rows, and transpose to (N,S).
+
+        A new row covers `scale` old ones, and touches at most `taps`.
+        """
+        start, end = self.places * scale, torch.minimum((self.places + 1) * scale, length)
+        old = start.floor() + torch.arange(taps, dtype=torch.float32)
+        weights = (torch.minimum(old + 1, end) - torch.maximum(old, start)).clamp(min=0) / scale
+        touched = pixels.index_select(0, torch.minimum(old, length - 1).long().flatten())
+        return (weights[:, None] @ touched.reshape(self.size, taps, -1)).reshape(self.size, -1).t()
+
+    def forward(self, photo: Tensor) -> tuple[Tensor, Tensor]:
+        sides = photo.shape[1], photo.shape[2]
+        # Sums keep the sides as values in the file.
+        height, width = (torch.ones(side).sum() for side in sides)
+        # The sum of the sides stands in for the longer one, which a traced graph cannot choose.
+        scale, taps = (
+            torch.maximum(height, width) / self.size,
+            (sides[0] + sides[1]) // self.size + 2,
+        )
+        columns = self._rows_averaged(photo.float().reshape(sides[0], -1), height, scale, taps)
+        image = self._rows_averaged(columns.reshape(sides[1], -1), width, scale, taps)
+        return (image / 255).reshape(1, 3, self.size, self.size), torch.stack([width, height])[None]

@@ -22,7 +22,7 @@ from trainmake.drawing import sheets
 from trainmake.errors import UserError
 from trainmake.export.deployable import Deployable
 from trainmake.export.judging import Quality
-from trainmake.export.resizing import Resize
+from trainmake.export.resizing import Pad, Resize
 from trainmake.recipes.backbones import loading
 from trainmake.recipes.backbones.backbone import Backbone, Pooled, for_inference
 from trainmake.recipes.backbones.watching import Pass
@@ -218,6 +218,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
             return self._export_rows(self.table("train"), 256)[1]
 
         inputs = self._export_rows(self.held_out, 8)[1]
+        resize = Pad(how.size) if how.fit == "pad" else Resize(how.size, how.resample)
         attends = Pass(
             module.eval(), *(torch.from_numpy(rows[:1]) for rows in inputs.values())
         ).attends
@@ -227,7 +228,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
             outputs=self.task.outputs,
             metadata={"preprocessing": self.preprocessing(), **self.task.about},
             opencv="if it can" if foreign or takes_photos else True,
-            resize=Resize(how.size, how.resample, pads=how.fit == "pad") if takes_photos else None,
+            resize=resize if takes_photos else None,
             comparison=self.task.comparison,
             # Attention's activations have outliers that fixed int8 ranges would cut off.
             calibration=None if attends else calibration,
