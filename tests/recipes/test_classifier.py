@@ -181,7 +181,7 @@ def test_a_head_that_starts_as_a_probe_needs_no_step_and_a_worse_one_gets_a_warn
 @pytest.mark.slow
 def test_a_relative_rate_follows_the_size_of_the_published_weights(work):
     published = save_timm("test_resnet").state_dict()
-    name, steps = "layer4.0.conv1.weight", {}
+    name, steps = "layer4.0.downsample.1.weight", {}
     sizes = [each.square().mean().sqrt() for each in published.values() if each.ndim > 1][:-1]
     for relative in (False, True):
         pretrained(work.photos(), steps=1, relative_lr=relative, weight_decay=0).build("models/c")

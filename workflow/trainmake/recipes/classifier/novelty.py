@@ -14,6 +14,8 @@ ROWS = 2048
 _AXES = 64
 _LEAST_NOISE = 0.01
 """The least variance off the axes, as a share of the mean variance. It bounds the effect of rounding."""
+_LEAST_SPREAD = 1e-4
+"""The same as a sum over all directions, for a network that gives every photo nearly the same vector."""
 
 
 class Novelty(nn.Module):
@@ -35,7 +37,11 @@ class Novelty(nn.Module):
         (rows, width), centre = vectors.shape, vectors.mean(0)
         variances, axes = torch.linalg.eigh(torch.cov(vectors.T, correction=0))
         others = width - min(_AXES, max(min(rows, width) // 4, 1))
-        noise = max(variances[:others].mean(), _LEAST_NOISE * variances.mean(), torch.tensor(1e-8))
+        noise = max(
+            variances[:others].mean(),
+            _LEAST_NOISE * variances.mean(),
+            torch.tensor(_LEAST_SPREAD / width),
+        )
         ordinary = 1 - noise / variances[others:].clamp_min(noise)
         parts = centre, (axes[:, others:] * ordinary.sqrt()).contiguous(), 1 / (noise * width)
         return cls(*(each.float() for each in parts)).to(features.device)
