@@ -84,7 +84,7 @@ def test_each_of_several_outputs_has_its_name_and_is_checked(tmp_path, kind):
     assert list(found) == names
     np.testing.assert_allclose(found["a"], ROWS["x"][:, :2] * 3, rtol=1e-6)
     wrong = Function(lambda x: (x + 1, x[:, 2:4] * 3))
-    with pytest.raises(UserError, match=r"in a, differs|in int8 its cosine"):
+    with pytest.raises(UserError, match=r"differs from PyTorch by \S+ in a,|in int8 its cosine"):
         export(tmp_path, kind, both, outputs=names, lowered=lambda kind: wrong)
 
 

@@ -6,12 +6,12 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
-from torchvision.ops import batched_nms
+from torchvision.ops import batched_nms, generalized_box_iou_loss
 
 from support.networks import save_timm
 from trainmake.decoders import imagefile
 from trainmake.decoders.picture import Picture
-from trainmake.export.resizing import Resize
+from trainmake.export.resizing import Pad
 from trainmake.recipes.backbones import loading
 from trainmake.recipes.base.views import draw
 from trainmake.recipes.detector import loss, suppression, views
@@ -61,7 +61,7 @@ def test_the_cache_and_the_file_pad_a_photo_alike_and_keep_its_shape(width, heig
     pixels = np.random.default_rng(seed).integers(100, 256, (height, width, 3), np.uint8)
     how = imagefile.Preprocessing(fit="pad", size=64)
     cached, _ = imagefile.square(Picture(pixels, width, height), how)
-    image, size = Resize(64, "area", pads=True)(torch.from_numpy(pixels)[None])
+    image, size = Pad(64)(torch.from_numpy(pixels)[None])
     assert np.abs(image[0].permute(1, 2, 0).numpy() * 255 - cached).max() < 0.51
     assert size.tolist() == [[width, height]]
     assert around(cached.any(2)) == pytest.approx(
@@ -79,7 +79,7 @@ def test_suppression_keeps_the_boxes_that_torchvision_keeps(seed):
         corners.repeat_interleave(2, 0), chances.flatten(), torch.arange(160) % 2, 0.6
     )
     boxes, scores, labels = (
-        each[0] for each in suppression.suppressed(corners[None], chances[None], 200, 0.6)
+        each[0] for each in suppression.suppressed(corners[None], chances[None], 1000, 200, 0.6)
     )
     assert scores.tolist() == chances.flatten()[kept].tolist() + [0] * (200 - len(kept))
     assert labels[: len(kept)].tolist() == (kept % 2).tolist()
@@ -104,6 +104,13 @@ def test_a_box_is_taught_to_cells_inside_it_and_a_tiny_one_to_the_nearest():
     assert tiny.tolist() == [[1 / 16, 1 / 16]]
     assert len(large) == 10
     assert (large > 0.5).all()
+
+
+def test_the_box_loss_is_torchvisions():
+    found, wanted = cells().corners, torch.rand(1, 80, 2, 2).sort(2).values.flatten(2)
+    torch.testing.assert_close(
+        loss._misfit(found, wanted), generalized_box_iou_loss(found, wanted), atol=1e-4, rtol=0
+    )
 
 
 @pytest.mark.parametrize("standing", [1, 2])

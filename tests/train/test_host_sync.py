@@ -5,6 +5,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from support import recipes
+from trainmake.recipes.detector import loss
 from trainmake.recipes.splat import network, render
 
 
@@ -38,6 +39,7 @@ def test_each_kind_of_wait_is_seen(work_on):
 @pytest.mark.parametrize("model", recipes.TRAINED)
 def test_a_step_reads_nothing_back_between_log_lines(work, monkeypatch, model):
     monkeypatch.setattr(network, "render_blocked", render.render)  # as on CUDA
+    monkeypatch.setattr(loss, "_needed_rows", lambda is_padding: is_padding.shape[1])
     for stage, worker in recipes.phases(recipes.configure(work), model):
         trainer = stage.open_trainer(worker, stage.run_in(worker))
         trainer.step()

@@ -138,7 +138,7 @@ class Gate(Candidate):
     ) -> None:
         for name in (name for name in wanted if found[name].shape != wanted[name].shape):
             raise self.refusal(
-                f"{case} gives {name} the shape {found[name].shape}, and PyTorch {wanted[name].shape}"
+                f"{case} gives shape {found[name].shape} for {name}, and PyTorch {wanted[name].shape}"
             )
         if mismatch := self.model.comparison.mismatch(wanted, found, self.model.tolerance, ever):
             raise self.refusal(f"{case} {mismatch}")

@@ -10,14 +10,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from torchvision.ops import generalized_box_iou_loss
 
 from trainmake.recipes.detector.network import Cells
 from trainmake.recipes.detector.suppression import overlaps
 from trainmake.tables.boxes import CLASS, CORNERS, STANDING, Standing
 
-_CELLS_EACH = 10
+CELLS_EACH = 10
 _OVERLAP_POWER = 6
+_TINY = 1e-7
 _CLASS_WEIGHT, _BOX_WEIGHT = 1.0, 4.0
 _MOST_IN_A_VIEW = 512
 """A view's further boxes are dropped, since the memory grows with boxes times cells."""
@@ -36,10 +36,15 @@ class Targets(NamedTuple):
     """(B,P): false for a cell in a crowd or a difficult box, unless it has a box to learn."""
 
 
+def _needed_rows(is_padding: Tensor) -> int:
+    """Return the most boxes that a photo has. On a GPU, counting them would make the host wait."""
+    return max(int((~is_padding).sum(1).max()), 1) if is_padding.is_cpu else is_padding.shape[1]
+
+
 def packed(boxes: Tensor, limit: int | None = None) -> Tensor:
-    """Move the padding to the end, and cut it off as far as is possible without waiting for a GPU."""
+    """Move the padding to the end, and keep only the rows that are needed, up to `limit`."""
     is_padding = boxes[..., CLASS] < 0
-    most = max(int((~is_padding).sum(1).max()), 1) if boxes.is_cpu else boxes.shape[1]
+    most = _needed_rows(is_padding)
     order = is_padding.byte().argsort(dim=1, stable=True)[:, : min(most, limit or most)]
     return boxes.gather(1, order[..., None].expand(-1, -1, 6))
 
@@ -60,7 +65,7 @@ def assigned(cells: Cells, boxes: Tensor) -> Targets:
     overlap = shared / united.clamp_min(1e-12)
     chances = cells.presence.sigmoid()[:, None]
     merit = (chances.sqrt() * overlap**_OVERLAP_POWER + 1e-30) * (inside & is_ordinary)
-    best = merit.topk(min(_CELLS_EACH, len(x)), 2).indices
+    best = merit.topk(min(CELLS_EACH, len(x)), 2).indices
     chosen = torch.zeros_like(inside).scatter_(2, best, True) & (merit > 0)
     owner = ((overlap + 1) * chosen).argmax(1, keepdim=True)
     chosen &= torch.zeros_like(chosen).scatter_(1, owner, True)
@@ -76,6 +81,18 @@ def assigned(cells: Cells, boxes: Tensor) -> Targets:
     )
 
 
+def _misfit(found: Tensor, wanted: Tensor) -> Tensor:
+    """Return the GIoU loss of each of (B,P,4) boxes. torchvision's makes the host wait for a GPU."""
+    shared, united = (
+        each.reshape(found.shape[:2])
+        for each in overlaps(*(b.reshape(-1, 1, 4) for b in (found, wanted)))
+    )
+    across, down = (
+        torch.maximum(found, wanted)[..., 2:] - torch.minimum(found, wanted)[..., :2]
+    ).unbind(2)
+    return 2 - shared / (united + _TINY) - united / (across * down + _TINY)
+
+
 def terms(cells: Cells, boxes: Tensor, class_weights: Tensor) -> dict[str, Tensor]:
     wanted = assigned(cells, boxes)
 
@@ -86,6 +103,6 @@ def terms(cells: Cells, boxes: Tensor, class_weights: Tensor) -> dict[str, Tenso
     presence = (entropy * wanted.counted).sum() / wanted.weights.sum().clamp_min(1)
     errors = -cells.logits.log_softmax(2).gather(2, wanted.labels[..., None])[..., 0]
     classes = mean(errors, wanted.weights.sqrt() * class_weights[wanted.labels])
-    fit = mean(generalized_box_iou_loss(cells.corners, wanted.corners), wanted.weights)
+    fit = mean(_misfit(cells.corners, wanted.corners), wanted.weights)
     loss = presence + _CLASS_WEIGHT * classes + _BOX_WEIGHT * fit
     return {"loss": loss, "presence": presence, "classes": classes, "fit": fit}

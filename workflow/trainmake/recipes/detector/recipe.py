@@ -29,6 +29,8 @@ from trainmake.train import compiling, weights
 from trainmake.train.weights import State
 
 _PREVIEWED = 8
+_CANDIDATES_A_ROW, _MOST_CANDIDATES = 5, 4000
+"""Suppression looks at enough boxes for the output, and for every cell of the most crowded training photo."""
 _FEW_BOXES = 10
 """Added to each class's count, so that a handful of boxes cannot outweigh all the others."""
 _DOUBTFUL = 0.5
@@ -132,9 +134,16 @@ class Detector(BodyTuning[DetectorSettings, DetectorPhase, Network, Detection]):
 
     # Boxes
 
+    @cached_property
+    def _most_boxes(self) -> int:
+        return max((len(each["boxes"]) for each in self.judged("train").records), default=0)
+
     def _final_boxes(self, network: Network, side: int, count: int | None = None) -> FinalBoxes:
         count = count or self.task.about["max_detections"]
-        return FinalBoxes(network.head, side, count, self.settings.max_overlap)
+        candidates = min(
+            max(_CANDIDATES_A_ROW * count, loss.CELLS_EACH * self._most_boxes), _MOST_CANDIDATES
+        )
+        return FinalBoxes(network.head, side, candidates, count, self.settings.max_overlap)
 
     def named_predictions(self, network: Network, batch: Batch) -> dict[str, Tensor]:
         with self.hardware.autocast():

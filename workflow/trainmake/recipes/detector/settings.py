@@ -20,9 +20,9 @@ class DetectorPhase(BodyPhase):
     """Optimiser steps."""
     batch: PositiveInt = 16
     """Views in a step."""
-    lr: PositiveFloat = 7e-4
+    lr: PositiveFloat = 3e-4
     """The pretrained layers' learning rate at the start of the cosine."""
-    head_lr_scale: PositiveFloat = 6.0
+    head_lr_scale: PositiveFloat = 14.0
     """The new layers learn at this multiple of the rate."""
     relative_lr: bool = True
     """Multiply the pretrained layers' rate by ten times the typical size of their weights, so that one `lr` suits every network."""

@@ -10,7 +10,6 @@ from torch.nn import functional as F
 from trainmake.recipes.detector.network import Head
 
 LEAST_SCORE = 0.02
-_CANDIDATES_EACH, _LEAST_CANDIDATES, _MOST_CANDIDATES = 5, 300, 2000
 _ROUNDS = 8
 """The result is that of greedy suppression, unless more boxes than this overlap in a chain."""
 
@@ -32,18 +31,21 @@ def _rows(values: Tensor, places: Tensor) -> Tensor:
 
 
 def suppressed(
-    corners: Tensor, chances: Tensor, count: int, max_overlap: float
+    corners: Tensor, chances: Tensor, candidates: int, count: int, max_overlap: float
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """From (B,P,4) boxes and (B,P,classes) chances, return `count` boxes, scores and labels, best first."""
+    """From (B,P,4) boxes and (B,P,classes) chances, return `count` boxes, scores and labels, best first.
+
+    Only the best `candidates` are looked at, since the cost grows with their square.
+    """
     cells, classes = map(int, chances.shape[1:])
-    wanted = min(max(_CANDIDATES_EACH * count, _LEAST_CANDIDATES), _MOST_CANDIDATES)
-    scores, places = chances.flatten(1).topk(tried := min(wanted, cells * classes))
+    scores, places = chances.flatten(1).topk(tried := min(candidates, cells * classes))
     cell = places.div(classes, rounding_mode="trunc")
     corners, labels = _rows(corners, cell), places - cell * classes
     shared, united = overlaps(corners, corners)
     rivals = ((shared > max_overlap * united) & (labels[:, :, None] == labels[:, None])).float()
-    rank = torch.arange(tried, device=scores.device)
-    beats, kept = rivals * (rank[:, None] < rank).float(), torch.ones_like(scores)
+    kept = torch.ones_like(scores)
+    rank = kept.cumsum(1)  # from a constant, the exporter would store the whole triangle below
+    beats = rivals * (rank[:, :, None] < rank[:, None]).float()
     for _ in range(_ROUNDS):
         kept = (1 - (kept[:, None] @ beats)[:, 0]).relu()
     # A kept box becomes the weighted mean of its rivals, which evens out each one's error.
@@ -63,9 +65,12 @@ class FinalBoxes(nn.Module):
     The boxes are in the photo's pixels, or without its size in those of the network's `side`.
     """
 
-    def __init__(self, head: Head, side: int, count: int, max_overlap: float) -> None:
+    def __init__(
+        self, head: Head, side: int, candidates: int, count: int, max_overlap: float
+    ) -> None:
         super().__init__()
-        self.head, self.side, self.count, self.max_overlap = head, side, count, max_overlap
+        self.head, self.side = head, side
+        self.candidates, self.count, self.max_overlap = candidates, count, max_overlap
 
     def forward(self, *given: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         maps, size = (given[:-1], given[-1]) if given[-1].ndim == 2 else (given, None)
@@ -77,7 +82,9 @@ class FinalBoxes(nn.Module):
             chances = chances * (cells.centres * longest < size[:, None]).float().amin(
                 2, keepdim=True
             )
-        corners, scores, labels = suppressed(cells.corners, chances, self.count, self.max_overlap)
+        corners, scores, labels = suppressed(
+            cells.corners, chances, self.candidates, self.count, self.max_overlap
+        )
         if size is None:
             return corners.clamp(0, 1) * self.side, scores, labels
         limits = torch.cat([size, size], 1)[:, None]

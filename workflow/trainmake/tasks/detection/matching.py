@@ -84,14 +84,8 @@ class BoxComparison(Comparison):
         return outputs | {"boxes": outputs["boxes"] / np.float32(longest)}
 
     def paired(self, wanted: NamedArrays, found: NamedArrays) -> tuple[NamedArrays, NamedArrays]:
-        """Return the scores of matching boxes. A box that one run lacks scores 0 there."""
-        ours, theirs = [np.zeros(1)], [np.zeros(1)]
-        for row in range(len(wanted["scores"])):
-            first, second = found_in(wanted, row), found_in(found, row)
-            of_first, of_second = partners_scores(first, second, SAME_THING)
-            ours += [first[:, SCORE], of_second[of_second == 0]]
-            theirs += [of_first, second[of_second == 0, SCORE]]
-        return {"scores": np.concatenate(ours)}, {"scores": np.concatenate(theirs)}
+        """Return each photo's scores by rank. Where the boxes lie is judged by `mismatch`, or by the mAP."""
+        return {"scores": wanted["scores"]}, {"scores": found["scores"]}
 
     def mismatch(
         self, wanted: NamedArrays, found: NamedArrays, tolerance: float, ever: NamedArrays
