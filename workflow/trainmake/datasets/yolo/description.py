@@ -49,7 +49,8 @@ class Description:
         except (yaml.YAMLError, RecursionError) as fault:
             line = getattr(fault, "problem_mark", None)
             place = f"{self._files.root / name}" + (f", line {line.line + 1}" if line else "")
-            raise UserError(f"{place} is not valid YAML: {first_line(fault)}") from None
+            problem = getattr(fault, "problem", None) or first_line(fault)
+            raise UserError(f"{place} is not valid YAML: {problem}.") from None
         return content if isinstance(content, dict) else {}
 
     def _name_files(self) -> list[str]:

@@ -95,4 +95,4 @@ def _classes(folder: Folder, description: Description) -> dict[int, str]:
                 f"{folder.files.key}: {sheet.where(box.place)} has class {box.label}, and {origin} has "
                 f"only {len(classes)} classes, from 0. Add its name, or correct the row."
             )
-    return classes
+    return {number: name.strip() or str(number) for number, name in classes.items()}
