@@ -10,7 +10,8 @@ from torch import nn
 from trainmake.artifact import files
 from trainmake.config.models import Phase
 from trainmake.errors import UserError
-from trainmake.export.comparison import allowed_difference, differences
+from trainmake.export.comparison import allowed_difference
+from trainmake.export.judging import differences
 from trainmake.export.deployable import Deployable
 from trainmake.recipes.base import Recipe
 from trainmake.recipes.pixtral import attention
