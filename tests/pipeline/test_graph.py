@@ -38,6 +38,7 @@ EVERYTHING = {
             "teacher": "probe",
         },
         "other": {"recipe": "splat", "data": "listed"},
+        "detector": {"recipe": "detector", "data": "objects"},
         "locator": {"recipe": "dloc", "data": "wifi"},
         "frames": {"recipe": "frames", "data": "screens", "phases": [{}, {}]},
         "encoder": {"recipe": "pixtral", "weights": "some/one"},
@@ -90,6 +91,7 @@ def other_values(value):
         return [value + 1, value / 2 or 0.5]
     words = ["black", "squash", "float16", "bf16", "blocked", "random", "pca", "interleave"]
     words += ["last", "cls", "photo", "crop", "(a)", {"train": "a"}, {"label": 2}, {"0": "val"}]
+    words += ["objects", "stored", ["logits", "embedding"], {"unknown": 0.1}, {"psnr": 20}]
     return [True, 3, 30, 0.5, {"key": 1}, [0.5], [1, 2], ["z.mat"], *words, "other.py:other"]
 
 
@@ -117,7 +119,7 @@ def test_every_setting_reaches_a_fingerprint_unless_it_is_known_to_change_no_byt
     before, tried, effective = described(full), set(), set()
     for section in ("datasets", "features", "models", "teachers"):
         for name, entry in full[section].items():
-            values = entry | (entry["export"] if name in ("splat", "classifier") else {})
+            values = entry | (entry["export"] if name in ("splat", "classifier", "detector") else {})
             for key, value in values.items():
                 # Some keys exclude each other, so two entries share the work of trying them.
                 owner = (
