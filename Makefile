@@ -21,13 +21,17 @@ install: $(VENV)/installed
 $(VENV)/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "trainmake needs Python 3.11 or later: make PYTHON=python3.11")'
 	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --constraint constraints.txt --editable '.[parquet,pte,s3,slurm,tensorboard,dev]'
+	$(VENV)/bin/python -m pip install --constraint constraints.txt --editable '.[parquet,pte,s3,slurm,tensorboard,tflite,dev]'
 	touch $@
 
 $(OPENCV4)/installed:
 	$(PYTHON) -m venv $(OPENCV4)
 	$(OPENCV4)/bin/python -m pip install 'opencv-python-headless>=4.10,<5'
 	touch $@
+
+# A Python on an emulated Arm processor, in which the long tests run the exports. It needs Debian.
+.venv-arm/python: scripts/arm-python $(VENV)/installed
+	scripts/arm-python .venv-arm $(VENV)/bin/pip
 
 lint: install
 	$(VENV)/bin/ruff check .

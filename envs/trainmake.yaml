@@ -13,6 +13,7 @@ dependencies:
       - fsspec
       - h5py
       - jinja2
+      - litert-torch==0.10.0
       - matplotlib
       - numpy
       - onnx==1.24.0
@@ -23,7 +24,7 @@ dependencies:
       - psutil
       - pyarrow
       - pycocotools
-      - pydantic
+      - pydantic==2.11.10
       - pyyaml
       - s3fs
       - safetensors

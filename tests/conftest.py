@@ -11,6 +11,8 @@ atexit.register(gc.freeze)
 # No test cuts the power, and waiting for the disk took a fifth of a tiny build.
 os.fsync = lambda descriptor: None
 
+import json  # noqa: E402
+import shutil  # noqa: E402
 import sys  # noqa: E402
 from pathlib import Path  # noqa: E402
 
@@ -18,6 +20,7 @@ import pytest  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402
 
 from support import warm  # noqa: E402
+from support.tasks import CONFIGURED  # noqa: E402
 from support.work import CHAIN, ROOT, Work, unavailable  # noqa: E402
 from trainmake.artifact import locks  # noqa: E402
 from trainmake.cli.main import main  # noqa: E402
@@ -110,6 +113,44 @@ def chain(work, built):
 
     built("chain", prepare).copy(work.folder).build("student.onnx")
     return work
+
+
+@pytest.fixture
+def exported(work, built):
+    """A function that fills the work folder with a task's current m.onnx and m.int8.onnx."""
+
+    def of(task):
+        def prepare(first):
+            CONFIGURED[task](first)
+            first.build("m.onnx", "m.int8.onnx")
+
+        built(task, prepare).copy(work.folder).build("m.onnx", "m.int8.onnx")
+        return work
+
+    return of
+
+
+@pytest.fixture
+def as_json(capfd, command):
+    """A function that runs a command with `--json`, and returns its exit status and what it printed."""
+
+    def call(*words):
+        capfd.readouterr()
+        status = main([*map(str, words), "--json"])
+        return status, json.loads(capfd.readouterr().out)
+
+    return call
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        unavailable("chromium is not installed")
+    with sync_playwright() as playwright:
+        flags = ["--use-fake-device-for-media-stream"]
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
 
 
 @pytest.fixture

@@ -1,3 +1,6 @@
+import queue
+import threading
+
 import pytest
 
 from trainmake import console
@@ -27,3 +30,15 @@ def test_a_name_takes_one_line_of_a_message(capfd, name, shown):
 def test_an_error_in_a_file_shows_that_line_under_it(work, command):
     (work.folder / "config.yaml").write_text("models:\n\tm: 1")
     assert command("status", ok=False).splitlines()[1:] == [r"  \tm: 1"]
+
+
+def test_long_work_says_that_it_goes_on_until_it_ends(monkeypatch):
+    said = queue.SimpleQueue()
+    monkeypatch.setattr(console, "_WORKING_SECONDS", 0.001)
+    monkeypatch.setattr(console, "say", said.put)
+    before = threading.active_count()
+    with console.working("m.pte: still at it"):
+        assert [said.get(timeout=60).partition(",")[0] for _ in range(2)] == [
+            "m.pte: still at it"
+        ] * 2
+    assert threading.active_count() == before

@@ -1,8 +1,6 @@
 """Exports that take a photo of any size, and int8 files' judging."""
 
-import http.server
-import shutil
-import threading
+import re
 from pathlib import Path
 
 import cv2
@@ -11,10 +9,12 @@ import pytest
 import torch
 from PIL import Image
 
-from support.work import CHAIN, CLASSIFIER, PHOTOS, ROOT, photo, unavailable
+import trainmake
+from support.tasks import configure_classifier
+from support.work import CHAIN, CLASSIFIER, PHOTOS, photo
 from trainmake.datasets.folders.demo import landscape
 from trainmake.errors import UserError
-from trainmake.export import judging, resizing
+from trainmake.export import front, judging, pictures
 from trainmake.tasks.classification.task import Classification
 
 
@@ -26,7 +26,7 @@ def test_the_resizing_inside_a_file_gives_the_caches_pixels(size):
         "bicubic": np.asarray(image.resize((24, 24), Image.Resampling.BICUBIC)),
     }
     for resample, pixels in wanted.items():
-        found = resizing.Resize(24, resample)(torch.tensor(np.asarray(image))[None])
+        found = front.Resize(24, resample)(torch.tensor(np.asarray(image))[None])
         gap = np.abs(255 * found[0].permute(1, 2, 0).numpy() - pixels)
         assert (gap.mean() < 0.3, gap.max() < 3) == (True, True)  # they round, and it does not
 
@@ -58,8 +58,8 @@ def test_a_photo_export_is_checked_from_files_and_predicts_from_any_size(work, c
 
 @pytest.mark.slow
 def test_a_photo_export_that_would_mislabel_files_is_refused(work, monkeypatch):
-    forward = resizing.Resize.forward
-    monkeypatch.setattr(resizing.Resize, "forward", lambda self, photo: forward(self, photo) / 9)
+    forward = front.Resize.forward
+    monkeypatch.setattr(front.Resize, "forward", lambda self, photo: forward(self, photo) / 9)
     with pytest.raises(UserError, match=r"only \d of \d+ held-out photos get the answer"):
         classifier(work).build("classifier.onnx")
 
@@ -113,27 +113,35 @@ def test_int8_is_refused_only_for_a_loss_that_the_counts_can_show(rows, lost, re
     assert bool(judging.int8(quality, {"logits": wanted}, {"logits": found}, None)[1]) == refused
 
 
-@pytest.mark.long
-def test_the_example_page_runs_the_int8_file_in_a_browser(work, command):
-    from playwright.sync_api import sync_playwright
+@pytest.mark.parametrize(("fit", "filled"), [("squash", (8, 8)), ("pad", (4, 8))])
+def test_an_app_resizes_bilinearly_with_no_filter(fit, filled):
+    stripes = np.zeros((32, 64, 3), np.uint8)
+    stripes[:, 3::8] = stripes[:, 4::8] = 200  # the only columns that a bilinear eighth reads
+    found = pictures.as_bytes(stripes, {"kind": "pixels", "fit": fit, "size": 8}, None)
+    assert found.shape == (8, 8, 3)
+    assert (found[: filled[0]] == 200).all()
+    assert not found[filled[0] :].any()
 
-    if not (shutil.which("chromium") and shutil.which("npm")):
-        unavailable("chromium or npm is not installed")
-    classifier(work).build("classifier.int8.onnx")
-    shutil.copytree(ROOT / "examples/classifier", "examples/classifier")
-    work.run(
-        ["npm", "install", "--prefix", "examples/classifier", "--no-audit", "--ignore-scripts"]
-    )
-    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    with server, sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.goto(f"http://127.0.0.1:{server.server_port}/examples/classifier/")
-        for time in ("day", "night"):
-            page.set_input_files("input", path := photo(Path(f"{time}.jpg"), 77, time, (640, 480)))
-            shown = page.wait_for_selector(f"li:first-child:has-text('{time}')").inner_text()
-            wanted = command("predict", "results/classifier.int8.onnx", path).split("\t")[1]
-            assert float(shown.split()[1][:-1]) / 100 == pytest.approx(
-                float(wanted.split()[1]), abs=0.01
-            )
-        server.shutdown()
+
+def test_a_file_for_pixels_is_scored_after_an_apps_resizing(exported, monkeypatch):
+    work = configure_classifier(exported("classification"), export={"input": "pixels"})
+    summary = work.build("m.onnx")["summary"]
+    assert summary["metadata"]["input_shapes"] == {"pixels": [16, 16, 3]}
+    assert (summary["scores"]["test_accuracy"], summary["warnings"]) == (1, [])
+    as_bytes = pictures.as_bytes
+    monkeypatch.setattr(pictures, "as_bytes", lambda *given: as_bytes(*given) // 9)
+    configure_classifier(work, export={"input": "pixels", "max_size_mb": 9})
+    summary = work.build("m.onnx")["summary"]
+    assert summary["scores"]["val_accuracy"] < 0.8
+    assert "after a plain bilinear resize" in summary["warnings"][0]
+
+
+@pytest.mark.long
+def test_a_pte_plans_for_the_longest_side_that_the_user_sets(exported):
+    export = {"input": "photo", "longest_side": 128}
+    work = configure_classifier(exported("classification"), export=export)
+    assert work.build("m.pte")["summary"]["planned_arena_mb"] < 1
+    said = work.graph().find("results/m.pte.meta.json").announcement()[1]
+    assert re.search(r"plans [\d.]+ kB of working memory, for photos of up to 128 px", said)
+    large = photo(Path("large.jpg"), 77, "night", (2500, 700))
+    assert trainmake.load("results/m.pte")(large).label == "night"

@@ -11,53 +11,16 @@ from PIL import Image
 
 from support.boxes import Boxed
 from support.datasets import clip
-from support.networks import save_timm
-from support.work import DETECTOR
-from trainmake.datasets.boxes.demo import Scene, write_voc
+from support.tasks import configure_detector as configure
+from support.tasks import scene
+from trainmake.datasets.boxes.demo import write_voc
 from trainmake.decoders import video
 from trainmake.export.loading import load
 
-COLOURS = {"=red": (230, 30, 30), "blue": (30, 60, 240)}
-EXPORT = {"formats": ["onnx", "int8.onnx"], "input": "photo", "int8_max_loss": 0.05}
-
-
-def scene(number, size=None):
-    """A square of each colour, on a grainy grey."""
-    random = np.random.default_rng(number)
-    width, height = size or [(120, 90), (90, 120)][number % 2]
-    pixels, boxes = random.integers(110, 140, (height, width, 3), np.uint8), []
-    for half, name in zip(random.permutation(2), COLOURS, strict=True):
-        side = int(random.uniform(0.17, 0.3) * max(width, height))
-        left, top = (
-            int(half * width // 2 + random.integers(width // 2 - side)),
-            int(random.integers(height - side)),
-        )
-        pixels[top : top + side, left : left + side] = COLOURS[name]
-        boxes.append((name, left, top, left + side, top + side))
-    return Scene(f"{number}.jpg", Image.fromarray(pixels), boxes)
-
-
-def configure(work, dataset=(), **models):
-    things = {"kind": "voc", "path": "data", "val_fraction": 0.25, **dict(dataset)}
-    models = {
-        name: DETECTOR | {"steps": 200, "export": EXPORT} | more
-        for name, more in ({"m": {}} | models).items()
-    }
-    return work.configure(edition=3, datasets={"things": things}, models=models)
-
 
 @pytest.fixture
-def trained(work, built):
-    def prepare(first):
-        (first.folder / "data").mkdir()
-        scenes = list(map(scene, range(48)))
-        scenes[:4] = [each._replace(boxes=each.boxes[:1]) for each in scenes[:4]]
-        write_voc(first.folder / "data", scenes)
-        save_timm("test_resnet", first.folder / "tiny")
-        configure(first).build("m.onnx", "m.int8.onnx")
-
-    built("detector", prepare).copy(work.folder).build("m.onnx", "m.int8.onnx")
-    return work
+def trained(exported):
+    return exported("detection")
 
 
 def table(path):

@@ -11,7 +11,7 @@ from torchvision.ops import batched_nms, generalized_box_iou_loss
 from support.networks import save_timm
 from trainmake.decoders import imagefile
 from trainmake.decoders.picture import Picture
-from trainmake.export.resizing import Pad
+from trainmake.export.front import Pad
 from trainmake.recipes.backbones import loading
 from trainmake.recipes.base.views import draw
 from trainmake.recipes.detector import loss, suppression, views

@@ -91,6 +91,6 @@ def test_the_conda_environment_has_the_pinned_versions():
     pins = {
         line
         for line in (ROOT / "constraints.txt").read_text().splitlines()
-        if not line.startswith(("#", "snake", "hypothesis", "mypy", "ruff"))
+        if not line.startswith(("#", "snake", "hypothesis", "mypy", "ruff", "typing"))
     }
     assert {entry for entry in listed if "==" in entry} == pins

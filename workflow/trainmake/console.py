@@ -5,6 +5,7 @@ import errno
 import os
 import re
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,12 +13,14 @@ from typing import Any, Self, TextIO
 
 _LINE_SECONDS = 15.0
 _BRIEF_LINE_SECONDS = 60.0
+_WORKING_SECONDS = 30.0
 _CLEAR = "\r\x1b[K"
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 """Control characters, line separators, bidirectional overrides, and a name's undecodable bytes."""
 _console: TextIO | None = None
 _only_errors = False
 _brief = False
+_recorders: list[list[str]] = []
 
 
 def log_to(path: Path, *, brief: bool = False, only_errors: bool = False) -> None:
@@ -77,7 +80,19 @@ def write_lines(*lines: str) -> None:
 
 
 def warn(message: str) -> None:
+    for kept in _recorders:
+        kept.append(message)
     say(f"warning: {message}")
+
+
+@contextlib.contextmanager
+def recorded_warnings() -> Iterator[list[str]]:
+    """Yield a list that gains each warning that is given inside the block."""
+    _recorders.append(kept := list[str]())
+    try:
+        yield kept
+    finally:
+        _recorders.pop()
 
 
 def error(message: str, excerpt: str = "") -> None:
@@ -135,6 +150,23 @@ class Lossy:
             # Send buffered output, and the output of later jobs, to /dev/null too.
             with open(os.devnull, "w") as nowhere:
                 os.dup2(nowhere.fileno(), self._stream.fileno())
+
+
+@contextlib.contextmanager
+def working(message: str) -> Iterator[None]:
+    """Say `message` now and then, for work that has no steps to count."""
+    start, ended = time.monotonic(), threading.Event()
+
+    def repeat() -> None:
+        while not ended.wait(_WORKING_SECONDS):
+            say(f"{message}, after {duration(time.monotonic() - start)}")
+
+    (thread := threading.Thread(target=repeat, daemon=True)).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
 
 
 def duration(seconds: float) -> str:

@@ -41,7 +41,9 @@ class FirstClass(PhotoTask):
     def review(self, held_out, photos, folder):
         records, truth, outputs = held_out["val"]
         worst = [records[row] for row in np.argsort(-self.errors(truth, outputs))[:2]]
-        gallery.show(folder / "worst.png", photos, worst, [[each["id"]] for each in worst])
+        gallery.show(
+            folder / "worst.png", photos, [gallery.Tile(each, ["wrong"]) for each in worst]
+        )
         return {}
 
     def known(self, items, layout):

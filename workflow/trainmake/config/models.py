@@ -30,7 +30,7 @@ def source(
 
 class ExportSettings(Settings):
     formats: list[str] = ["onnx"]
-    """What a bare `snakemake` builds: any of `onnx`, `int8.onnx`, `pte`, `int8.pte` and, for a splat, `encoder.onnx`."""
+    """What a bare `snakemake` builds: any of `onnx`, `int8.onnx`, `pte`, `int8.pte`, `tflite`, `int8.tflite` and, for a splat, `encoder.onnx`."""
     max_memory_mb: PositiveFloat | None = None
     """Refuse a `.pte` whose planned working memory exceeds this."""
     int8_max_loss: float | None = Field(None, ge=0)
@@ -39,8 +39,8 @@ class ExportSettings(Settings):
     """A second Python whose OpenCV must also run the ONNX, such as one with OpenCV 4."""
     render_size: Annotated[int | None, NEW] = Field(None, ge=2, le=2048)
     """For a splat: the side of the images that its exports draw. By default, the side that it was trained at."""
-    input: Annotated[Literal["features", "image", "photo"] | None, NEW] = None
-    """For a task on photos, what the export takes: `photo` is a picture of any size, `image` a picture that is already resized, and `features` (a probe's default) the backbone's vector."""
+    input: Annotated[Literal["features", "image", "photo", "pixels"] | None, NEW] = None
+    """For a task on photos, what the export takes: `photo` is a picture of any size, `pixels` the bytes of one that the app has resized, `image` the same as floats, and `features` (a probe's default) the backbone's vector."""
     max_size_mb: Annotated[PositiveFloat | None, NEW] = None
     """Refuse a larger file. If `formats` has an int8 format, the limit applies only to the int8 files."""
     outputs: Annotated[
@@ -49,6 +49,14 @@ class ExportSettings(Settings):
     """For a `classifier`, [the file's outputs](decisions.md#the-outputs). `logits` always comes first, and `decide` adds those that it needs."""
     max_detections: Annotated[int | None, NEW] = Field(None, ge=1, le=1000)
     """For a `detector`, the boxes that the file returns. By default it is 100, or more if a training photo has more."""
+    longest_side: Annotated[int, NEW] = Field(2048, ge=64, le=16384)
+    """The longest side of a `photo` that a `.pte` takes. Its working memory is planned for a square of that side."""
+    require: Annotated[dict[str, float], NEW] = {}
+    """Refuse a file whose [val scores](scripts.md#refusing-a-weak-file) miss these, such as `{accuracy: 0.8}`. For an error, such as `mae`, the number is the most allowed."""
+
+    @property
+    def takes_pictures(self) -> bool:
+        return self.input in ("image", "photo", "pixels")
 
 
 class ModelSettings(Settings):
@@ -250,6 +258,14 @@ class TrainedSettings(Phase, ModelSettings):
                 "`weights` are used as they are. To train on from them, keep only `init_from`"
             )
         return self
+
+
+class ListsSuspects(ModelSettings):
+    checked: Annotated[UserPath | None, NEW] = None
+    """A file with the rows of suspects.csv that you have [looked at and found right](labelling.md#checking-suspect-labels). They are not listed again."""
+
+    def scoring_needs(self, config: "Config") -> dict[str, Need]:
+        return super().scoring_needs(config) | source("checked", "file", self.checked)
 
 
 class OwnNetwork(Settings):

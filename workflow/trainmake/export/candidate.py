@@ -5,7 +5,7 @@ import shutil
 import signal
 import subprocess
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,23 @@ import torch
 from trainmake import console
 from trainmake.artifact import files
 from trainmake.config.models import ExportSettings
-from trainmake.decoders import area
-from trainmake.errors import UserError, explain, first_line
-from trainmake.export import runner
+from trainmake.errors import UserError, explain
+from trainmake.export import pictures, runner
 from trainmake.export.deployable import Deployable, Whole, named_outputs
 from trainmake.export.formats.base import Format, Runtime
 from trainmake.tables.rows import Array, NamedArrays, concatenated
+
+_PART_BYTES = 256 << 20
+
+
+def _filling(cases: Iterator[NamedArrays], room: int) -> list[NamedArrays]:
+    """Take cases until they fill `room` bytes, or none is left."""
+    taken = []
+    for case in cases:
+        taken.append(case)
+        if (room := room - sum(each.nbytes for each in case.values())) <= 0:
+            break
+    return taken
 
 
 class Refusal(UserError):
@@ -48,15 +59,16 @@ class Candidate:
         return Refusal(self.name, reason)
 
     def photo(self, pixels: Array) -> NamedArrays:
-        """Return the inputs that give one (H,W,3) photo to a file that takes photos."""
-        keep_shape = bool(self.model.resize and self.model.resize.pads)
-        return {"photo": area.within(pixels, self.format.longest_side, keep_shape=keep_shape)[None]}
+        """Return the inputs that give one (H,W,3) photo to a file that has a `front`."""
+        how, longest = self.model.metadata["preprocessing"], self.format.longest_side(self.settings)
+        return {how["kind"]: pictures.as_bytes(pixels, how, longest)[None]}
 
     def eager(self, *cases: NamedArrays) -> NamedArrays:
         """Return PyTorch's outputs for the rows of all the cases."""
         model, found = self.model, []
         for inputs in cases:
-            whole = Whole(model.resize if "photo" in inputs else None, model.module, model.after)
+            front = model.front if model.front and model.front.takes in inputs else None
+            whole = Whole(front, model.module, model.after)
             with torch.no_grad():
                 outputs = whole.eval()(*(torch.from_numpy(rows.copy()) for rows in inputs.values()))
             named = named_outputs(outputs, model.outputs)
@@ -72,15 +84,21 @@ class Candidate:
             if explain(fault):
                 raise
             console.log(*traceback.format_exc().splitlines())
-            raise self.refusal(
-                f"the network could not be lowered ({type(fault).__name__}: {first_line(fault)})"
-            ) from None
+            raise self.refusal(self.format.why_unwritten(fault)) from None
         size = self.path.stat().st_size / 1e6
         if (limit := self.settings.max_size_mb) and size > limit:
             raise self.refusal(f"it takes {size:.2f} MB, and export.max_size_mb is {limit:g}")
         if objection := self.format.objection(written, self.settings):
             raise self.refusal(objection)
         return written
+
+    def outputs(self, rows: Iterable[Array | NamedArrays]) -> NamedArrays:
+        """Run the file on any number of photos or batches of inputs, with only a part of them in memory."""
+        cases = (row if isinstance(row, dict) else self.photo(row) for row in rows)
+        found = []
+        while part := _filling(cases, _PART_BYTES):
+            found += self.run(part)[0]
+        return concatenated(found)
 
     def run(
         self, cases: Sequence[NamedArrays], runtime: Runtime | None = None

@@ -1,6 +1,6 @@
 """What the gate asks of a recipe."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -10,9 +10,11 @@ from torch import Tensor, nn
 
 from trainmake.errors import UserError
 from trainmake.export.comparison import Comparison
+from trainmake.export.front import Front
 from trainmake.export.judging import Quality
-from trainmake.export.resizing import Resize
-from trainmake.tables.rows import NamedArrays
+from trainmake.tables.rows import Array, NamedArrays
+
+Lowering = Literal["onnx", "pte", "tflite"]
 
 
 def _listed(found: object) -> list[Any]:
@@ -33,17 +35,27 @@ def named_outputs(found: object, names: Sequence[str]) -> dict[str, Tensor]:
 class Whole(nn.Module):
     """A network between the parts of its file that are never quantised."""
 
-    def __init__(self, resize: nn.Module | None, body: nn.Module, after: nn.Module | None) -> None:
+    def __init__(self, front: nn.Module | None, body: nn.Module, after: nn.Module | None) -> None:
         super().__init__()
-        self.resize, self.body, self.after = resize, body, after
+        self.front, self.body, self.after = front, body, after
 
     def forward(self, *inputs: Tensor) -> Any:
         about_photo = []
-        if self.resize:
-            resized, *about_photo = _listed(self.resize(*inputs))
+        if self.front:
+            resized, *about_photo = _listed(self.front(*inputs))
             inputs = (resized,)
         found = self.body(*inputs)
         return self.after(*_listed(found), *about_photo) if self.after else found
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeldOut:
+    """The rows on which a finished file gets a score of its own."""
+
+    rows: Mapping[str, Iterable[Array | NamedArrays]]
+    """Each split's (H,W,3) photos for a file with a `front`, or else its inputs, one row at a time."""
+    scores: Callable[[Mapping[str, NamedArrays]], dict[str, Any]]
+    """Given each split's outputs, returns the scores under the keys of a model's summary."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,12 +74,12 @@ class Deployable:
     """See `comparison.allowed_difference`."""
     opencv: bool | Literal["if it can"] = False
     """Whether `cv2.dnn` must run the ONNX too."""
-    resize: Resize | None = None
-    """A module from a uint8 (1,H,W,3) `photo` to the network's only input. It is put first in the file."""
+    front: Front | None = None
+    """A module from a uint8 (1,H,W,3) picture to the network's only input. It is put first in the file."""
     after: nn.Module | None = None
-    """A module from the network's outputs to the file's. Like `resize`, it always computes in float.
+    """A module from the network's outputs to the file's. Like `front`, it always computes in float.
 
-    If `resize` pads, this module's last argument is the photo's size.
+    If `front` pads, this module's last argument is the photo's size.
     """
     comparison: Comparison = field(default_factory=Comparison)
     random: Callable[[np.random.Generator, int], NamedArrays] | None = None
@@ -78,10 +90,11 @@ class Deployable:
     """Gives the test for an int8 file. By default, cosine similarity to the fp32 outputs may fall by 0.01."""
     training_quality: Callable[[], Quality | None] | None = None
     """Gives that test on training rows, which choose the int8 method. By default `calibration` does."""
-    lowered: Callable[[Literal["onnx", "pte"]], nn.Module] | None = None
+    held_out: Callable[[], HeldOut] | None = None
+    lowered: Callable[[Lowering], nn.Module] | None = None
     """Gives the module to write in a format, if the format needs another form of `module`."""
 
-    def written(self, kind: Literal["onnx", "pte"]) -> nn.Module:
+    def written(self, kind: Lowering) -> nn.Module:
         return (self.lowered(kind) if self.lowered else self.module).eval()
 
     def inner_outputs(self, inputs: NamedArrays) -> NamedArrays:

@@ -1,4 +1,4 @@
-"""The resizing module at the front of an export that takes a photo of any size.
+"""The module at the front of an export that takes a picture's bytes, and turns them into the network's input.
 
 Resizing is matrix products whose weights follow from the photo's size, so it needs only operators
 that every runtime has, and matches the caches' pixels. ONNX's Resize has no area filter.
@@ -6,21 +6,55 @@ that every runtime has, and matches the caches' pixels. ONNX's Resize has no are
 
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+from trainmake.tables.rows import NamedArrays
 
 Resample = Literal["area", "bicubic"]
 
 
-class Resize(nn.Module):
-    """Resizes a (1,H,W,3) uint8 photo to (1,3,S,S) in [0,1]."""
+class Front(nn.Module):
+    """From a (1,H,W,3) uint8 picture to (1,3,S,S) in [0,1]."""
 
+    takes = "photo"
+    """The name of the file's input."""
+    resizes = True
+    """Whether the picture may have any size."""
     pads = False
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+
+    def example(self) -> NamedArrays:
+        sides = (48, 64) if self.resizes else (self.size, self.size)
+        return {self.takes: np.zeros((1, *sides, 3), np.uint8)}
+
+
+class Pixels(Front):
+    """Takes a picture that the app has resized."""
+
+    takes = "pixels"
+    resizes = False
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return pixels.float().permute(0, 3, 1, 2) / 255
+
+    def giving(self, inputs: NamedArrays) -> NamedArrays:
+        """Return the pixels from which `forward` makes the network's `inputs`."""
+        (images,) = inputs.values()
+        return {self.takes: np.rint(255 * images).astype(np.uint8).transpose(0, 2, 3, 1)}
+
+
+class Resize(Front):
+    """Squashes a photo of any size to the square."""
+
     places: Tensor
 
     def __init__(self, size: int, resample: Resample) -> None:
-        super().__init__()
-        self.size = size
+        super().__init__(size)
         self.resample = resample
         self.register_buffer("places", torch.arange(size, dtype=torch.float32)[:, None])
 

@@ -15,20 +15,26 @@ from trainmake.export import int8_choice, judging, runner
 from trainmake.export.candidate import Candidate, Refusal
 from trainmake.export.formats.base import Int8Format
 from trainmake.export.judging import Quality, differences
+from trainmake.export.requirements import Requirements
 from trainmake.tables.rows import NamedArrays, concatenated, in_batches
 
 _PHOTO_SIZES = ((17, 31), (480, 640), (1001, 333))
 
 
 class Gate(Candidate):
-    def export(self, path: Path, metadata: Mapping[str, Any]) -> dict[str, Any]:
+    def export(
+        self, path: Path, metadata: Mapping[str, Any], required: Requirements | None = None
+    ) -> dict[str, Any]:
         """Write `path`, or raise and write nothing. Returns what was measured."""
         if missing := self.format.missing_library():
             raise UserError(missing)
         shutil.rmtree(self.work, ignore_errors=True)
         self.work.mkdir(parents=True)
         try:
-            summary = self._checked(metadata)
+            with console.working(f"{self.name}: still being written and checked"):
+                summary = self._checked(metadata) | self._own_scores()
+            if required and (shortfall := required.shortfall(summary)):
+                raise self.refusal(shortfall)
             files.rename(self.path, path)
         finally:
             shutil.rmtree(self.work, ignore_errors=True)
@@ -45,19 +51,20 @@ class Gate(Candidate):
         eager_ms = (
             runner.latency_ms(lambda: self.eager(first)) if seconds[0] < 2 else 1000 * seconds[0]
         )
-        shapes = {name: list(rows.shape[1:]) for name, rows in model.inputs.items()}
+        any_size = model.front and model.front.resizes
+        shapes = {name: list(rows.shape[1:]) for name, rows in first.items()}
         outputs = {name: list(rows.shape[1:]) for name, rows in wanted[0].items()}
         described = {
             **metadata,
             **model.metadata,
-            "input_shapes": {"photo": [None, None, 3]} if model.resize else shapes,
+            "input_shapes": {"photo": [None, None, 3]} if any_size else shapes,
             "output": model.outputs[0],
             "output_shape": outputs[model.outputs[0]],
             **({"output_shapes": outputs} if len(outputs) > 1 else {}),
         }
-        if model.resize and self.format.longest_side:
-            described["longest_side"] = self.format.longest_side
-        dynamic = self.format.dynamic_batch and model.dynamic_batch and not model.resize
+        if any_size and (longest := self.format.longest_side(self.settings)):
+            described["longest_side"] = longest
+        dynamic = self.format.dynamic_batch and model.dynamic_batch and not model.front
         summary: dict[str, Any] = {"metadata": described, "batch": "dynamic" if dynamic else 1}
         summary["eager_ms"] = round(eager_ms, 3)
         if isinstance(self.format, Int8Format):
@@ -66,13 +73,13 @@ class Gate(Candidate):
         else:
             summary |= self.write(described)
             summary |= self._parity(cases, wanted)
-            summary |= self._from_files() if model.resize else {}
+            summary |= self._from_files() if model.front else {}
         return summary | {"runtimes": list(summary["parity"])}
 
     def _cases(self) -> dict[str, NamedArrays]:
         """Return the inputs on which the runtimes must give PyTorch's answer, by their names in messages."""
         model = self.model
-        if model.resize:
+        if model.front:
             random = np.random.default_rng(0)
             drawn = [
                 random.integers(256, size=(*sides, 3), dtype=np.uint8) for sides in _PHOTO_SIZES
@@ -124,14 +131,25 @@ class Gate(Candidate):
         }
 
     def _from_files(self) -> dict[str, Any]:
-        """Check that the file, given held-out photos, agrees with PyTorch on their cached rows."""
+        """Check that the file, given held-out photos, agrees with PyTorch on their cached rows.
+
+        A file that the app resizes for has no part in any difference, so that only earns a warning.
+        """
         quality = self._quality()
-        found, _ = self.run(list(map(self.photo, quality.photos or ())))
-        wanted = self.eager(*in_batches(quality.inputs))
-        counts = quality.agreement(wanted, concatenated(found))
+        found, wanted = self.outputs(quality.photos or ()), self.eager(*in_batches(quality.inputs))
+        counts = quality.agreement(wanted, found)
+        if self.model.front and not self.model.front.resizes:
+            return {"from_files": counts, "warnings": judging.resizing_harm(quality, wanted, found)}
         if objection := judging.too_few_agree(**counts):
             raise self.refusal(objection)
         return {"from_files": counts}
+
+    def _own_scores(self) -> dict[str, Any]:
+        if not self.model.held_out:
+            return {}
+        held_out = self.model.held_out()
+        found = {split: self.outputs(rows) for split, rows in held_out.rows.items()}
+        return {"scores": held_out.scores(found)}
 
     def _compare(
         self, case: str, wanted: NamedArrays, found: NamedArrays, ever: NamedArrays

@@ -76,11 +76,12 @@ def _judged(
     quality = model.quality() if model.quality else None
     rows = quality.inputs if quality else model.inputs
     parts = in_batches(rows)
+    photos = list(map(candidate.photo, quality.photos or ())) if quality else []
+    if photos and model.front and not model.front.resizes:
+        parts = photos  # what the app's resizing loses is not int8's doing
     alone = quality is None and len(next(iter(rows.values()))) == 1
     wanted = first_wanted if alone else candidate.eager(*parts)
-    if quality and quality.photos:
-        parts = list(map(candidate.photo, quality.photos))
-    outputs, report = candidate.run([first] if alone else [first, *parts])
+    outputs, report = candidate.run([first] if alone else [first, *(photos or parts)])
     found = outputs[0] if alone else concatenated(outputs[1:])
     strict = quality and replace(quality, chance=None)
     limit = candidate.settings.int8_max_loss
@@ -90,6 +91,6 @@ def _judged(
     label = f"{candidate.format.runtime().name} {report.pop('version')}"
     gaps = judging.differences(*model.comparison.paired(wanted, found))
     summary = {"quality": figures, "parity": {label: gaps | report}}
-    if quality and quality.photos:
-        summary["from_files"] = quality.agreement(wanted, found)
+    if quality and quality.agree:
+        summary["from_files" if photos else "from_rows"] = quality.agreement(wanted, found)
     return summary

@@ -34,7 +34,7 @@ class Quality:
     photos: Sequence[Array] | None = None
     """For a file that takes photos: the (H,W,3) photos that the rows were made from."""
     agree: Callable[[NamedArrays, NamedArrays], Array] | None = None
-    """For a file that takes photos: returns a mask of the rows on which two sets of outputs agree."""
+    """Returns a mask of the rows on which two sets of outputs agree."""
     comparison: Comparison = field(default_factory=Comparison)
 
     def agreement(self, wanted: NamedArrays, found: NamedArrays) -> dict[str, int]:
@@ -124,6 +124,18 @@ def _by_likeness(wanted: NamedArrays) -> Quality:
 
 def _unlike(alike: float, least: float) -> str:
     return f"in int8 its outputs have a cosine similarity of {alike:.4f} to those of fp32, where {least:g} is needed"
+
+
+def resizing_harm(quality: Quality, wanted: NamedArrays, found: NamedArrays) -> list[str]:
+    """Return a warning if photos that an app has resized score clearly worse than the workflow's own rows."""
+    before, after = quality.score(wanted), quality.score(found)
+    is_small = (before - after if quality.higher_is_better else after - before) <= quality.max_loss
+    if is_small or (quality.chance and quality.chance(wanted, found) >= _SIGNIFICANT):
+        return []
+    return [
+        f"after a plain bilinear resize, its {console.figure_name(quality.name)} goes from {before:.3g} to {after:.3g}. "
+        "Have the app shrink photos with a filter, or by halves"
+    ]
 
 
 def too_few_agree(photos: int, agree: int) -> str | None:

@@ -21,9 +21,9 @@ class Exported(NamedTuple):
 
 def load(given: Path, threads: int) -> Exported:
     path = listing.require(str(given), "MODEL_FILE")
-    if missing := (kind := format_of(path)).missing_library():
+    if missing := (kind := format_of(path)).missing_runtime():
         raise UserError(missing)
-    refusal = f"{path} is not an .onnx or .pte that trainmake exported"
+    refusal = f"{path} is not an .onnx, .pte or .tflite that trainmake exported"
     with console.hushed():  # ExecuTorch chatters as it loads
         try:
             about = kind.read_metadata(path)

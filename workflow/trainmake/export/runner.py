@@ -87,6 +87,20 @@ def executorch(path: Path, threads: int, outputs: list[str]) -> Loaded:
     return run, importlib.metadata.version("executorch")
 
 
+def litert(path: Path, threads: int, outputs: list[str]) -> Loaded:
+    from ai_edge_litert.interpreter import Interpreter
+
+    signature = Interpreter(str(path), num_threads=threads).get_signature_runner()
+
+    def run(inputs: dict[str, Any]) -> Any:
+        count = len(next(iter(inputs.values())))  # the file's batch is 1
+        rows = ({name: each[n : n + 1] for name, each in inputs.items()} for n in range(count))
+        found = [signature(**row) for row in rows]
+        return {name: np.concatenate([each[name] for each in found]) for name in outputs}
+
+    return run, importlib.metadata.version("ai-edge-litert")
+
+
 def command(python: str, load: Callable[..., Loaded], *arguments: object) -> list[str]:
     """Return the command line that runs this script under `python`, with `load` as its FUNCTION."""
     # runpy keeps the script's folder off the import path, and older Pythons have no -P.

@@ -159,6 +159,12 @@ def _check_names(config: Config) -> None:
             model.scoring_needs(config)
         except ValueError as problem:
             raise fault(f"models.{name}", str(problem)) from None
+        scores = TASKS[model.task_name(config)].scores
+        for score in (each for each in model.export.require if scores and each not in scores):
+            raise fault(
+                f"models.{name}.export.require",
+                f"it has no score '{score}'. {nearest(score, scores)}",
+            )
     for name in config.teachers:
         _refer(f"teachers.{name}", name, "models", config)
         if config.models[name].dataset(config) is None:

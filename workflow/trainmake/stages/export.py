@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -13,12 +14,16 @@ from trainmake.config.schema import Config
 from trainmake.errors import UserError, nearest
 from trainmake.export.formats.base import Int8Format
 from trainmake.export.formats.registry import FORMATS, formats_for
+from trainmake.export.requirements import Requirements
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.learning import Learning
 from trainmake.pipeline.paths import PathPattern, one_of
 from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.worker import Worker
+from trainmake.stages.model import verdict
+from trainmake.stages.model.spec import ModelSpec
 from trainmake.stages.model.stage import Model
+from trainmake.tasks.registry import TASKS
 
 if TYPE_CHECKING:
     from torch import nn
@@ -30,6 +35,14 @@ def tagged_config(config: Config) -> dict[str, Any]:
     return config.model_dump(mode="json", exclude={"remote"})
 
 
+def _resized_by_the_app(spec: ModelSpec) -> ModelSpec:
+    """Return the model with `input: pixels` in place of `input: photo`."""
+    if spec.settings.export.input != "photo":
+        return spec
+    export = spec.settings.export.model_copy(update={"input": "pixels"})
+    return dataclasses.replace(spec, settings=spec.settings.model_copy(update={"export": export}))
+
+
 class Export(Stage):
     kind = "export"
     pattern = PathPattern("{model}.{format}.meta.json")
@@ -38,14 +51,16 @@ class Export(Stage):
     def __init__(self, graph: Graph, name: str, ending: str, **more: object) -> None:
         super().__init__(graph, model=name, format=ending, **more)
         model = graph.job(Model, name)
-        self.spec = spec = model.spec
+        spec = model.spec
         if ending not in (known := formats_for(spec.settings)):
             raise UserError(f"{name} has no format '{ending}'. {nearest(ending, known)}")
         self.format = FORMATS[ending]
-        options = () if self.format.part else spec.settings.export_options
+        self.spec = spec = spec if self.format.any_size else _resized_by_the_app(spec)
+        options = () if self.format.part else (*spec.settings.export_options, "require")
         export = spec.settings.export
-        on_pictures = export.input in ("image", "photo")
-        self.inputs = model.picture_inputs(graph) if on_pictures else model.running_inputs()
+        self.inputs = (
+            model.picture_inputs(graph) if export.takes_pictures else model.running_inputs()
+        )
         self.settings = {
             "format": ending,
             **self.format.limits(export),
@@ -104,7 +119,29 @@ class Export(Stage):
             if summary.get("int8_passed_over")
             else ""
         )
-        return [f"{self.path}: {console.size(self.path.stat().st_size)}{method}, passed its checks"]
+        scores = f". Its own {verdict.scores(summary['scores'])}" if "scores" in summary else ""
+        return [
+            f"{self.path}: {console.size(self.path.stat().st_size)}{method}, passed its checks{scores}",
+            *(f"{self.path}: {remark}" for remark in (self.remarks(summary) if summary else ())),
+            *(f"warning: {self.path}: {warning}" for warning in summary.get("warnings", ())),
+        ]
+
+    def remarks(self, summary: Summary) -> list[str]:
+        """Return what the developer of an app should know about the file."""
+        remarks = self.format.remarks(summary)
+        if self.spec.settings.export.input != self._config.models[self.spec.name].export.input:
+            remarks.append(
+                f"a .{self.format.name} has fixed shapes, so it takes `pixels`, and the app must resize each photo itself"
+            )
+        return remarks
+
+    def _requirements(self, model: Summary) -> Requirements:
+        directions = TASKS[self.spec.task].scores
+        if not directions and "metric" in model:
+            name = model["metric"].removeprefix("val_")
+            directions = {name: older_releases.higher_is_better(model)}
+        bounds = self.settings.get("require", {})
+        return Requirements(bounds=bounds, higher_is_better=directions, model=model)
 
     def build(self, worker: Worker, entry: Entry) -> Summary:
         import torch
@@ -133,7 +170,8 @@ class Export(Stage):
             }
             if self.spec.task != older_releases.implied_task(metadata | gate.model.metadata):
                 metadata["task"] = self.spec.task
-            return gate.export(entry.folder / f"model.{self.format.name}", metadata)
+            required = self._requirements(recipe.context.inputs["model"].meta.summary)
+            return gate.export(entry.folder / f"model.{self.format.name}", metadata, required)
 
     def network(self, recipe: Recipe) -> nn.Module:
         return recipe.finished_network()

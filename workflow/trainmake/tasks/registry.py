@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from trainmake import older_releases
@@ -22,19 +22,40 @@ class Registered:
     """Whether a user's own recipe may name this `PhotoTask`."""
     stores_views: bool = False
     """Whether the task's models can store their outputs for augmented views, for a student to replay."""
+    scores: Mapping[str, bool] = field(default_factory=dict)
+    """The scores that `export.require` may name, and whether higher is better. By default, a model's metric."""
+
+
+def _scores(higher: str = "", lower: str = "") -> dict[str, bool]:
+    return dict.fromkeys(higher.split(), True) | dict.fromkeys(lower.split(), False)
 
 
 TASKS: dict[str | None, Registered] = {
     None: Registered("trainmake.tasks.base:Task"),  # a user's recipe with no `task`
     "classification": Registered(
-        "trainmake.tasks.classification.task:Classification", on_photos=True, stores_views=True
+        "trainmake.tasks.classification.task:Classification",
+        on_photos=True,
+        stores_views=True,
+        scores=_scores(
+            "accuracy balanced_accuracy map precision recall", "calibration_error cost unknown"
+        ),
     ),
-    "regression": Registered("trainmake.tasks.regression.task:Regression", on_photos=True),
+    "regression": Registered(
+        "trainmake.tasks.regression.task:Regression",
+        on_photos=True,
+        scores=_scores(lower="mae scaled_mae"),
+    ),
     "detection": Registered(
-        "trainmake.tasks.detection.task:Detection", on_photos=True, takes_own_recipes=False
+        "trainmake.tasks.detection.task:Detection",
+        on_photos=True,
+        takes_own_recipes=False,
+        scores=_scores("box_map box_map50 precision recall", "count_error"),
     ),
-    "localisation": Registered("trainmake.tasks.localisation.task:Localisation"),
-    "generation": Registered("trainmake.tasks.generation.task:Generation"),
+    "localisation": Registered(
+        "trainmake.tasks.localisation.task:Localisation",
+        scores=_scores(lower="median_error_m p90_error_m"),
+    ),
+    "generation": Registered("trainmake.tasks.generation.task:Generation", scores=_scores("psnr")),
     "encoding": Registered("trainmake.tasks.encoding.task:Encoding"),
 }
 

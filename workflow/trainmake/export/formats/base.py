@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from trainmake.config.models import ExportSettings
+from trainmake.errors import first_line
 from trainmake.export.int8.methods import Method
 from trainmake.export.runner import Loaded
 
@@ -45,8 +46,12 @@ class Format(ABC):
     limit_keys: ClassVar[tuple[str, ...]] = ()
     """The keys of a model's `export` settings that this format obeys. The format is given no others."""
     dynamic_batch: ClassVar[bool] = False
-    longest_side: ClassVar[int | None] = None
-    """The limit on the height and width of a photo that the file takes."""
+    any_size: ClassVar[bool] = True
+    """Whether a file can take photos of varying size. If not, `input: photo` gives it `pixels`."""
+
+    def longest_side(self, settings: ExportSettings) -> int | None:
+        """Return the limit on the height and width of a photo that the file takes."""
+        return None
 
     def limits(self, settings: ExportSettings) -> dict[str, Any]:
         """Return the settings that this format adds to the export's fingerprint."""
@@ -56,9 +61,21 @@ class Format(ABC):
         """Return a message that says what to install, or None if the format can be used here."""
         return None
 
+    def missing_runtime(self) -> str | None:
+        """Return the same for only running a file, which may need less."""
+        return self.missing_library()
+
     @abstractmethod
     def write(self, model: Deployable, path: Path, metadata: Mapping[str, Any]) -> dict[str, Any]:
         """Write the file with the metadata inside it, and return what to add to its summary."""
+
+    def why_unwritten(self, fault: Exception) -> str:
+        """Return the reason for the refusal, given what `write` raised."""
+        return f"the network could not be lowered ({type(fault).__name__}: {first_line(fault)})"
+
+    def remarks(self, summary: Mapping[str, Any]) -> list[str]:
+        """Return what the developer of an app should know about a file, from its summary."""
+        return []
 
     def objection(self, written: Mapping[str, Any], settings: ExportSettings) -> str | None:
         """Return why the file exceeds a limit in `settings`, or None. `written` is what `write` returned."""

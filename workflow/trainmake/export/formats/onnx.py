@@ -49,17 +49,17 @@ class Onnx(Format):
             module, example, [*inner] or model.outputs, dynamic_batch=model.dynamic_batch
         )
         graph = self._converted(graph, model, path.parent)
-        # `resize` and `after` are joined on to the quantised network, so that they compute in float.
-        pads = model.resize and model.resize.pads
+        # `front` and `after` are joined on to the quantised network, so that they compute in float.
+        pads = model.front and model.front.pads
         size = {"size": np.ones((len(next(iter(example.values()))), 2), np.float32)} if pads else {}
         if model.after:
             back = _traced(model.after, inner | size, model.outputs, dynamic_batch=True)
             graph = _joined(graph, _prefixed(back, "after/", graph))
-        if model.resize:
-            photo, sides = np.zeros((1, 48, 64, 3), np.uint8), {"photo": {1: "height", 2: "width"}}
+        if model.front:
+            sides = {"photo": {1: "height", 2: "width"}} if model.front.resizes else None
             front = _traced(
-                model.resize,
-                {"photo": photo},
+                model.front,
+                model.front.example(),
                 ["resized", *(f"photo_{n}" for n in size)],
                 axes=sides,
             )
@@ -70,7 +70,7 @@ class Onnx(Format):
             batch, *dimensions = output.type.tensor_type.shape.dim or [None]
             for dimension, side in zip(dimensions, shape, strict=False):
                 dimension.dim_value = side
-            if batch and model.resize:
+            if batch and model.front:
                 batch.dim_value = 1
         properties = {
             key: value if isinstance(value, str) else json.dumps(value)

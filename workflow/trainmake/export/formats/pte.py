@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from trainmake import console
 from trainmake.config.models import ExportSettings
 from trainmake.export import runner
 from trainmake.export.formats.base import Format, Int8Format, Runtime
@@ -21,8 +22,10 @@ _METADATA_METHOD = "trainmake_metadata"
 
 class Pte(Format):
     name = "pte"
-    limit_keys: ClassVar[tuple[str, ...]] = ("max_memory_mb",)
-    longest_side: ClassVar[int] = 2048  # memory is planned for the largest photo
+    limit_keys: ClassVar[tuple[str, ...]] = ("max_memory_mb", "longest_side")
+
+    def longest_side(self, settings: ExportSettings) -> int:
+        return settings.longest_side
 
     def missing_library(self) -> str | None:
         if importlib.util.find_spec("executorch"):
@@ -37,7 +40,17 @@ class Pte(Format):
 
         constants = {_METADATA_METHOD: json.dumps(metadata)}
         method = self.method if isinstance(self, Int8Format) else None
-        return xnnpack.lower(model, path, constants, int8=method, longest_side=self.longest_side)
+        longest = metadata.get("longest_side")
+        return xnnpack.lower(model, path, constants, int8=method, longest_side=longest)
+
+    def remarks(self, summary: Mapping[str, Any]) -> list[str]:
+        plan = f"it plans {console.size(1e6 * summary['planned_arena_mb'])} of working memory"
+        if longest := summary["metadata"].get("longest_side"):
+            plan += (
+                f", for photos of up to {longest} px a side, and rejects larger ones. For a phone, "
+                "`export: {input: pixels}` needs far less; `export.longest_side` moves the bound"
+            )
+        return [plan]
 
     def objection(self, written: Mapping[str, Any], settings: ExportSettings) -> str | None:
         planned = written["planned_arena_mb"]
@@ -57,7 +70,7 @@ class Pte(Format):
 
 class Int8Pte(Pte, Int8Format):
     name = "int8.pte"
-    limit_keys = ("max_memory_mb", "int8_max_loss")
+    limit_keys = (*Pte.limit_keys, "int8_max_loss")
     # ExecuTorch's calibration clips by itself, and XNNPACK has no float convolution with int8 weights.
     calibrated_methods = (Method.CALIBRATED, Method.MIXED, Method.DYNAMIC)
     uncalibrated_methods = (Method.DYNAMIC,)

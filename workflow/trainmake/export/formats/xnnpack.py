@@ -48,11 +48,12 @@ def lower(
 
             program = torch.export.export(quantised(program, int8, model.calibration), example)
         shapes = None
-        if model.resize:
-            example = (torch.zeros((1, 48, 64, 3), dtype=torch.uint8),)
+        if model.front:
+            example = tuple(map(torch.from_numpy, model.front.example().values()))
+        if model.front and model.front.resizes:
             shapes = ({n: torch.export.Dim(f"side{n}", min=2, max=longest_side) for n in (1, 2)},)
-        if model.resize or model.after:
-            whole = Whole(model.resize, program.module(), model.after)
+        if model.front or model.after:
+            whole = Whole(model.front, program.module(), model.after)
             program = torch.export.export(whole, example, dynamic_shapes=shapes and (shapes,))
     edge = to_edge_transform_and_lower(
         program,

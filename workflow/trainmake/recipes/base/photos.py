@@ -8,7 +8,6 @@ import functools
 from pathlib import Path
 from typing import Any, Generic, cast
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from typing_extensions import TypeVar
@@ -18,24 +17,26 @@ from trainmake.artifact.meta import Summary
 from trainmake.config.augmentation import ViewSettings
 from trainmake.decoders import imagefile
 from trainmake.decoders.photos import Photos
-from trainmake.drawing import sheets
 from trainmake.errors import UserError
+from trainmake.export import pictures
 from trainmake.export.deployable import Deployable
+from trainmake.export.front import Front, Pad, Pixels, Resize
 from trainmake.export.judging import Quality
-from trainmake.export.resizing import Pad, Resize
 from trainmake.recipes.backbones import loading
 from trainmake.recipes.backbones.backbone import Backbone, Pooled, for_inference
 from trainmake.recipes.backbones.watching import Pass
 from trainmake.recipes.base import views
-from trainmake.recipes.base.context import Context, rows_that_fit
+from trainmake.recipes.base.context import Context
+from trainmake.recipes.base.gate_rows import GateRows, spread
 from trainmake.recipes.base.recipe import NetworkT, Recipe, SettingsT, image_preprocessing, to_unit
-from trainmake.tables import targets
+from trainmake.tables import spreadsheet, targets
 from trainmake.tables.rows import Array, NamedArrays, Table, concatenated
+from trainmake.tasks import to_label
 from trainmake.tasks.base import PhotoTask, Scored
+from trainmake.tasks.checked import Checked
 from trainmake.train.trainable import Batch, PhaseT
 
 TaskT = TypeVar("TaskT", bound=PhotoTask, default=PhotoTask)
-_WHOLE_PHOTO_BYTES = 512 << 20
 
 
 class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT, NetworkT, TaskT]):
@@ -142,83 +143,92 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         scored = {
             split: self.scored(network, rows) for split, rows in self.held_out_splits().items()
         }
-        summary: Summary = {"metric": f"val_{self.metric}", "latency_ms": self.latency_ms(network)}
-        summary |= {"baseline": {}, "warnings": self.task.advice(self.layout)}
-        for split, (records, truth, outputs) in scored.items():
-            name, baseline = self.task.baseline(truth)
-            summary["baseline"] |= {"name": name, f"{split}_{self.metric}": baseline}
-            summary["n_held_out" if split == "val" else "n_test"] = len(records)
-            summary |= {f"{split}_{k}": v for k, v in self.task.figures(truth, outputs).items()}
+        summary = self.task.summary(scored) | {"latency_ms": self.latency_ms(network)}
+        records = self.judged("train").records
+        summary["warnings"] = [*self.task.advice(self.layout), *self.settings.data_advice(records)]
         if self.teacher_is_rival and "teacher_val" in self.context.inputs:
             stored = self.from_stored(self.held_out.column("outputs"))
             summary |= self.beside_teacher(
                 network, summary, self.task.score(scored["val"].truth, stored)
             )
+        summary["n_to_label"] = self._write_to_label(network, folder / "to_label.csv")
         return summary | self.task.review(scored, self.photos, folder)
+
+    def embeddings(self, network: NetworkT, table: Table) -> Array:
+        """Return (N,D) vectors that are near each other for photos that the network finds alike."""
+        return self.scored(network, table).outputs[self.task.outputs[0]].reshape(len(table), -1)
+
+    def _write_to_label(self, network: NetworkT, path: Path) -> int:
+        """Rank the unlabelled training photos, and return how many are listed."""
+        train, rows = self.table("train"), []
+        bare = [n for n, record in enumerate(train.records) if self.task.target not in record]
+        if bare:
+            table = spread(train.subset(bare), to_label.ROWS)
+            outputs = self.scored(network, table).outputs
+            known = spread(self.judged("train"), to_label.COMPARED)
+            doubt = self.task.doubt(outputs)
+            for row in to_label.ranked(
+                doubt, *(self.embeddings(network, t) for t in (table, known))
+            ):
+                words = self.task.words({name: each[row] for name, each in outputs.items()})
+                rows.append(
+                    [table.records[row]["id"], round(float(doubt[row]), 4), "; ".join(words)]
+                )
+        spreadsheet.write(path, ["id", "doubt", "answer"], rows)
+        return len(rows)
+
+    def checked(self) -> Checked:
+        """Return the suspects that the file under the model's `checked` has cleared."""
+        if "checked" not in self.context.inputs:
+            return Checked()
+        with self.context.opened("checked") as path:
+            return Checked.read(path, [record["id"] for record in self.table("train").records])
 
     # Export
 
-    def _spread(self, table: Table, count: int, row_bytes: int) -> Table:
-        return table.subset(sheets.spread(len(table), min(count, rows_that_fit(row_bytes))))
-
-    def _export_rows(self, table: Table, count: int) -> tuple[Table, NamedArrays]:
-        """Return up to `count` evenly spread rows, and the exported network's inputs for them."""
-        if not self.takes_pictures:
-            table = self._spread(table, count, 4 * table.bytes // len(table))
-            return table, self.arrays(table, len(table))
-        table = self._spread(table, count, 12 * self.resizing().size ** 2)
-        images = to_unit(torch.from_numpy(self.pictures(table)))
-        return table, {"image": images.contiguous().numpy()}
+    @property
+    def _gate_rows(self) -> GateRows:
+        return GateRows(self, takes_bytes=self._takes_bytes)
 
     def quality(self) -> Quality:
-        table, photos = self.held_out, None
-        if self.settings.export.input == "photo":
-            table, photos = self._whole_photos()
-        table, inputs = self._export_rows(table, len(table))
-        return self.task.quality(table.column(self.task.target), inputs, photos)
+        return self._gate_rows.quality()
 
-    def _whole_photos(self) -> tuple[Table, list[Array]]:
-        """Return as many held-out rows as fit the memory budget, and their uncropped photos."""
-        size = self.resizing().size
-        table = self._spread(self.held_out, len(self.held_out), 12 * size**2)
-        table = table.subset(np.random.default_rng(0).permutation(len(table)).tolist())
-        photos, room = [], _WHOLE_PHOTO_BYTES
-        for photo in self.photos.whole(table.records, 4 * size):
-            photos.append(photo)
-            if (room := room - photo.nbytes) < 0:
-                break
-        return table.subset(range(len(photos))), photos
+    @property
+    def _takes_bytes(self) -> bool:
+        return self.settings.export.input in pictures.BYTE_KINDS
+
+    def _front(self) -> Front | None:
+        how, kind = self.resizing(), self.settings.export.input
+        if kind == "photo":
+            return Pad(how.size) if how.fit == "pad" else Resize(how.size, how.resample)
+        return Pixels(how.size) if kind == "pixels" else None
 
     def preprocessing(self) -> dict[str, Any]:
-        how, takes_photos = self.resizing(), self.settings.export.input == "photo"
-        if takes_photos and not (self.takes_pictures and how.fit != "crop"):
+        how, kind = self.resizing(), self.settings.export.input
+        if self._takes_bytes and not (self.takes_pictures and how.fit != "crop"):
             raise UserError(
-                f"models.{self.context.name}: `input: photo` needs `fit: squash`, and a network that takes "
+                f"models.{self.context.name}: `input: {kind}` needs `fit: squash`, and a network that takes "
                 "plain images. Leave `inputs` as it is, and normalise inside the network."
             )
-        if takes_photos:
-            fit = {"fit": how.fit} if how.fit == "pad" else {}
-            return {
-                "kind": "photo",
-                **fit,
-                "background": how.background,
-                "layout": "NHWC, RGB, uint8",
-            }
+        if self._takes_bytes:
+            resizing: dict[str, Any] = {"fit": how.fit} if how.fit == "pad" else {}
+            if kind == "pixels":
+                resizing = {"fit": how.fit, "size": how.size, "resample": "bilinear"}
+            layout = {"background": how.background, "layout": "NHWC, RGB, uint8"}
+            return {"kind": kind, **resizing, **layout}
         if self.takes_pictures:
             return image_preprocessing(how.fit, how.size, how.background, how.resample)
         return {"kind": "arrays"}
 
     def deployable(self, network: NetworkT) -> Deployable:
         module, how = self.on_images(network) if self.takes_pictures else network, self.resizing()
-        takes_photos = self.settings.export.input == "photo"
         foreign = {"network", "pretrained", "backbone", "recipe"} & self.context.inputs.keys()
 
         @functools.cache
         def calibration() -> NamedArrays:
-            return self._export_rows(self.table("train"), 256)[1]
+            return self._gate_rows.inputs(self.table("train"), 256)[1]
 
-        inputs = self._export_rows(self.held_out, 8)[1]
-        resize = Pad(how.size) if how.fit == "pad" else Resize(how.size, how.resample)
+        inputs = self._gate_rows.inputs(self.held_out, 8)[1]
         attends = Pass(
             module.eval(), *(torch.from_numpy(rows[:1]) for rows in inputs.values())
         ).attends
@@ -227,12 +237,13 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
             inputs=inputs,
             outputs=self.task.outputs,
             metadata={"preprocessing": self.preprocessing(), **self.task.about},
-            opencv="if it can" if foreign or takes_photos else True,
-            resize=resize if takes_photos else None,
+            opencv="if it can" if foreign or self._takes_bytes else True,
+            front=self._front(),
             comparison=self.task.comparison,
             # Attention's activations have outliers that fixed int8 ranges would cut off.
             calibration=None if attends else calibration,
             quality=functools.cache(self.quality),
             training_quality=self.training_quality,
+            held_out=self._gate_rows.held_out,
             lowered=lambda kind: for_inference(module, how.size),
         )

@@ -1,6 +1,6 @@
 import dataclasses
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,8 +11,8 @@ from trainmake.artifact import files
 from trainmake.config.models import Phase
 from trainmake.errors import UserError
 from trainmake.export.comparison import allowed_difference
+from trainmake.export.deployable import Deployable, Lowering
 from trainmake.export.judging import differences
-from trainmake.export.deployable import Deployable
 from trainmake.recipes.base import Recipe
 from trainmake.recipes.pixtral import attention
 from trainmake.recipes.pixtral.network import Sizes, VisionEncoder, WithAttention
@@ -81,8 +81,8 @@ class Pixtral(Recipe[PixtralSettings, Phase, VisionEncoder]):
     def deployable(self, network: VisionEncoder) -> Deployable:
         settings = self.settings
 
-        def lowered(kind: Literal["onnx", "pte"]) -> nn.Module:
-            if kind == "onnx":
+        def lowered(kind: Lowering) -> nn.Module:
+            if kind != "pte":
                 return WithAttention(network, attention.blocked(settings.query_block))
             if settings.attention == "blocked":
                 return WithAttention(network, attention.blocked_in_turn(settings.query_block))

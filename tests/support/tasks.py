@@ -1,0 +1,76 @@
+"""A small model of each task, named `m`, that has learnt its drawn data."""
+
+import numpy as np
+from PIL import Image
+
+from support.networks import save_timm
+from support.work import CLASSIFIER, DETECTOR, PHOTOS, SPLAT
+from trainmake.datasets.boxes.demo import Scene, write_voc
+
+COLOURS = {"=red": (230, 30, 30), "blue": (30, 60, 240)}
+EXPORT = {"formats": ["onnx", "int8.onnx"], "input": "photo", "int8_max_loss": 0.05}
+
+
+def scene(number, size=None):
+    """A square of each colour, on a grainy grey."""
+    random = np.random.default_rng(number)
+    width, height = size or [(120, 90), (90, 120)][number % 2]
+    pixels, boxes = random.integers(110, 140, (height, width, 3), np.uint8), []
+    for half, name in zip(random.permutation(2), COLOURS, strict=True):
+        side = int(random.uniform(0.17, 0.3) * max(width, height))
+        left, top = (
+            int(half * width // 2 + random.integers(width // 2 - side)),
+            int(random.integers(height - side)),
+        )
+        pixels[top : top + side, left : left + side] = COLOURS[name]
+        boxes.append((name, left, top, left + side, top + side))
+    return Scene(f"{number}.jpg", Image.fromarray(pixels), boxes)
+
+
+def configure_detector(work, dataset=(), **models):
+    things = {"kind": "voc", "path": "data", "val_fraction": 0.25, **dict(dataset)}
+    models = {
+        name: DETECTOR | {"steps": 200, "export": EXPORT} | more
+        for name, more in ({"m": {}} | models).items()
+    }
+    return work.configure(edition=3, datasets={"things": things}, models=models)
+
+
+def configure_classifier(work, **settings):
+    model = CLASSIFIER | {"export": {"formats": ["onnx", "int8.onnx"], "input": "photo"}} | settings
+    return work.configure(
+        datasets={"photos": PHOTOS["photos"] | {"test_fraction": 0.2}}, models={"m": model}
+    )
+
+
+def _detection(work):
+    (work.folder / "data").mkdir()
+    scenes = list(map(scene, range(48)))
+    scenes[:4] = [each._replace(boxes=each.boxes[:1]) for each in scenes[:4]]
+    write_voc(work.folder / "data", scenes)
+    save_timm("test_resnet", work.folder / "tiny")
+    configure_detector(work)
+
+
+def _regression(work):
+    (folder := work.folder / "data").mkdir()
+    for level in range(0, 240, 6):
+        Image.new("RGB", (24, 20), (level, 90, 90)).save(folder / f"{level}.png")
+    rows = "".join(f"{level}.png,{level}\n" for level in range(0, 240, 6))
+    (folder / "labels.csv").write_text(f"file,red\n{rows}")
+    data = {"kind": "images", "path": "data", "manifest": "labels.csv", "val_fraction": 0.25}
+    export = {"formats": ["onnx", "int8.onnx"], "input": "pixels", "int8_max_loss": 0.1}
+    model = CLASSIFIER | {"recipe": "regressor", "data": "data", "export": export}
+    work.configure(
+        edition=3,
+        datasets={"data": data | {"columns": {"file": "file", "value": "red"}}},
+        models={"m": model},
+    )
+
+
+CONFIGURED = {
+    "classification": lambda work: configure_classifier(work.photos(60)),
+    "regression": _regression,
+    "detection": _detection,
+    "generation": lambda work: work.photos().configure(datasets=PHOTOS, models={"m": SPLAT}),
+}
