@@ -16,15 +16,10 @@ def colour(maps: Array) -> Array:
     return np.asarray(palette[levels]).repeat(zoom, 1).repeat(zoom, 2)
 
 
-def laid_over(pictures: Array, maps: Array) -> Array:
-    """Dim (N,H,W,3) pictures where their (N,h,w) maps are low, and outline where those pass half their peak."""
-    result = pictures.copy()
-    for picture, small in zip(result, maps.astype(np.float32), strict=True):
-        heat = cv2.resize(small, picture.shape[1::-1], interpolation=cv2.INTER_CUBIC)
-        heat = heat.clip(0) / max(float(heat.max()), 1e-9)
-        picture[:] = picture * (0.4 + 0.6 * np.minimum(2 * heat, 1))[..., None]
-        edges, _ = cv2.findContours(
-            (heat > 0.5).astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE
-        )
-        cv2.drawContours(picture, edges, -1, (255, 0, 200))
-    return result
+def laid_over(small: Array, picture: Array) -> Array:
+    """Dim an (H,W,3) picture where its (h,w) map is low, and outline where that passes half its peak."""
+    heat = cv2.resize(small.astype(np.float32), picture.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+    heat = heat.clip(0) / max(float(heat.max()), 1e-9)
+    result = (picture * (0.4 + 0.6 * np.minimum(2 * heat, 1))[..., None]).astype(np.uint8)
+    edges, _ = cv2.findContours((heat > 0.5).astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+    return np.asarray(cv2.drawContours(result, edges, -1, (255, 0, 200), 2))

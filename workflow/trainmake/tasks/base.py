@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from trainmake.answers import Answer
 from trainmake.artifact.meta import Summary
 from trainmake.decoders.photos import Photos, Record
 from trainmake.export.comparison import Comparison
@@ -29,6 +30,8 @@ class Task:
     """For the report: what each of a model's pictures shows, by the file's name."""
     tables: ClassVar[Mapping[str, str]] = {}
     """For the report: the title of each list of rows in a model's summary, by its key."""
+    weakest_by: ClassVar[tuple[str, ...]] = ()
+    """For the report: a table is sorted by the first of these columns that it has, lowest first."""
 
     def __init__(self, about: Mapping[str, Any]) -> None:
         """`about` has what a model's exports record for the task, such as its classes."""
@@ -44,6 +47,14 @@ class Scored(NamedTuple):
     records: Sequence[Record]
     truth: Array
     outputs: NamedArrays
+
+    def only(self, ids: Sequence[object]) -> "Scored":
+        """Return the photos with these ids, in this order."""
+        places = {record["id"]: place for place, record in enumerate(self.records)}
+        rows = [places[id_] for id_ in ids]
+        return Scored(
+            [self.records[n] for n in rows], self.truth[rows], rows_of(self.outputs, rows)
+        )
 
 
 class PhotoTask(Task, ABC):
@@ -85,6 +96,18 @@ class PhotoTask(Task, ABC):
         """Return each score by name, with its 95% interval under `<name>_interval`."""
         return bootstrap.figure(self.metric, len(truth), on_rows(self.score, truth, outputs))
 
+    def summary(self, held_out: Mapping[str, Scored]) -> Summary:
+        """Return each split's scores and baseline, under the keys of a model's summary."""
+        summary: Summary = {"metric": f"val_{self.metric}", "baseline": {}}
+        for split, (records, truth, outputs) in held_out.items():
+            name, baseline = self.baseline(truth)
+            summary["baseline"] |= {"name": name, f"{split}_{self.metric}": baseline}
+            summary["n_held_out" if split == "val" else "n_test"] = len(records)
+            summary |= {
+                f"{split}_{key}": each for key, each in self.figures(truth, outputs).items()
+            }
+        return summary
+
     # The gate
 
     @abstractmethod
@@ -96,12 +119,18 @@ class PhotoTask(Task, ABC):
         return self.metric, self.score
 
     def on_rows(self, truth: Array, outputs: NamedArrays) -> Callable[[Array], float]:
-        """Return a function that gives the gate's score for a resample of the rows."""
-        return on_rows(self.gate_score()[1], truth, outputs)
+        """Return a function that gives `metric` for a resample of the rows."""
+        return on_rows(self.score, truth, outputs)
+
+    def _gate_score_on_rows(self, truth: Array, outputs: NamedArrays) -> Callable[[Array], float]:
+        name, score = self.gate_score()
+        return (
+            self.on_rows(truth, outputs) if name == self.metric else on_rows(score, truth, outputs)
+        )
 
     def chance_of_loss(self, truth: Array, before: NamedArrays, after: NamedArrays) -> float:
         """Return the paired bootstrap's p-value for `after` scoring worse than `before`."""
-        was, now = (self.on_rows(truth, each) for each in (before, after))
+        was, now = (self._gate_score_on_rows(truth, each) for each in (before, after))
         gains = bootstrap.resampled(len(truth), lambda rows: now(rows) - was(rows))
         return float(np.mean(gains >= 0 if self.higher_is_better else gains <= 0))
 
@@ -125,12 +154,34 @@ class PhotoTask(Task, ABC):
     def words(self, outputs: NamedArrays) -> list[str]:
         """Return the fields that `predict` prints for one photo. `outputs` has no batch axis."""
 
+    def answer(self, outputs: NamedArrays) -> Answer:
+        """Return what `trainmake.load` gives for one photo."""
+        return Answer(outputs=outputs)
+
+    def cells(self, outputs: NamedArrays) -> dict[str, object]:
+        """Return one photo's row in the table that `predict` writes."""
+        return {"answer": "; ".join(self.words(outputs))}
+
     def predictor(self, exported: Exported, request: Request) -> Predictor:
-        return WordsPredictor(exported, request, self.words)
+        return WordsPredictor(exported, request, self)
 
     @abstractmethod
     def review(self, held_out: Mapping[str, Scored], photos: Photos, folder: Path) -> Summary:
         """Write the held-out predictions and mistakes to `folder`, and return entries for the summary."""
+
+    def doubt(self, outputs: NamedArrays) -> Array:
+        """Return (N,) numbers from 0 to 1 for how unsure the answers are. All are 1 if outputs cannot show that."""
+        return np.ones(len(outputs[self.outputs[0]]))
+
+    # Comparing two models, for `diff`
+
+    def by_class(self, truth: Array, outputs: NamedArrays) -> dict[str, float]:
+        """Return the score of each class or value that the photos have."""
+        return {}
+
+    def photo_errors(self, truth: Array, outputs: NamedArrays) -> Array:
+        """Return (N,) sizes of each photo's mistakes. A photo has flipped if its size changes by 1 or more."""
+        return np.zeros(len(truth))
 
     # Scoring on another dataset, for `evaluate` and `diff`
 

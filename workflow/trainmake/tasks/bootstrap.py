@@ -22,9 +22,14 @@ def figure(
     return with_interval(name, score(np.arange(count)), resampled(count, score), most)
 
 
+def margin(resamples: Array) -> float:
+    """Return half the width of a 95% interval, from the bootstrap standard error."""
+    return 1.96 * float(resamples.std())
+
+
 def with_interval(name: str, centre: float, resamples: Array, most: float) -> dict[str, Any]:
-    """Return a score and its 95% interval from the bootstrap standard error, clipped to [0, `most`]."""
-    spread = 1.96 * float(resamples.std())
+    """Return a score and its 95% interval, clipped to [0, `most`]."""
+    spread = margin(resamples)
     return {
         name: centre,
         f"{name}_interval": [max(centre - spread, 0.0), min(centre + spread, most)],

@@ -1,33 +1,65 @@
-"""Sheets of captioned photos, which show a model's mistakes."""
+"""Captioned photos that show a model's mistakes: as one sheet, and one by one for the report."""
 
-from collections.abc import Sequence
+import io
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from trainmake.decoders import imagefile
+import numpy as np
+from PIL import Image, ImageOps
+
+from trainmake.artifact import files
 from trainmake.decoders.photos import Photos, Record
 from trainmake.tables.rows import Array
 
 SHOWN = 24
-_THUMBNAIL = imagefile.Preprocessing(fit="squash", size=128)
+FOLDER = "gallery"
+"""Beside `<name>.png`, this folder has `<name>.json` and the photos that it lists."""
+_SIDE, _SHEET_SIDE = 448, 128
+
+
+class Tile(NamedTuple):
+    record: Record
+    caption: Sequence[str]
+    overlay: Callable[[Array], Array] | None = None
+    """Draws on the (H,W,3) photo."""
 
 
 def show(
     path: Path,
     photos: Photos,
-    records: Sequence[Record],
-    captions: Sequence[Sequence[str]],
-    heat: Array | None = None,
+    tiles: Sequence[Tile],
+    *,
+    total: int | None = None,
+    table: str | None = None,
+    large: bool = False,
 ) -> None:
-    """Write the sheet, unless there are no records. Each caption is a few lines. `heat` is (N,h,w) maps."""
-    from trainmake.drawing import heatmaps, plots  # Matplotlib takes a second to load
+    """Write the gallery, unless there are no tiles. They are the first of `total`, which `table` lists."""
+    from trainmake.drawing import plots  # Matplotlib takes a second to load
 
-    if records:
-        pictures = photos.squares(records, _THUMBNAIL)
-        plots.gallery(
-            path, pictures if heat is None else heatmaps.laid_over(pictures, heat), captions
-        )
+    if not tiles:
+        return
+    folder, listed, squares = path.with_name(FOLDER), [], []
+    whole = photos.whole([tile.record for tile in tiles], _SIDE)
+    for number, ((record, caption, overlay), pixels) in enumerate(zip(tiles, whole, strict=True)):
+        image = _fitted(Image.fromarray(pixels), _SIDE)
+        image = Image.fromarray(overlay(np.asarray(image))) if overlay else image
+        image.save(encoded := io.BytesIO(), "JPEG", quality=80)
+        files.write(folder / (name := f"{path.stem}-{number}.jpg"), encoded.getvalue())
+        listed.append({"file": name, "id": record["id"], "caption": list(caption)})
+        square = ImageOps.pad(image, (_SIDE, _SIDE), color="white")
+        squares.append(np.asarray(square if large else _fitted(square, _SHEET_SIDE)))
+    about = {"total": total or len(tiles), "table": table, "photos": listed}
+    files.write_json(folder / f"{path.stem}.json", about)
+    captions = [(*tile.caption, _short_name(tile.record)) for tile in tiles]
+    plots.gallery(path, np.stack(squares), captions, *((4, 2.8) if large else ()))
 
 
-def short_name(record: Record) -> str:
+def _fitted(image: Image.Image, longest: int) -> Image.Image:
+    width, height = (max(round(longest * side / max(image.size)), 1) for side in image.size)
+    return image.resize((width, height))
+
+
+def _short_name(record: Record) -> str:
     """Return the end of a photo's id, as much as fits on one line of a caption."""
     return name if len(name := str(record["id"])) <= 23 else f"…{name[-22:]}"

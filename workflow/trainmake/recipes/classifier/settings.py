@@ -63,6 +63,10 @@ class ClassifierSettings(ClassifierPhase, FineTuningSettings):
             raise ValueError(f"`{min(needed)}` needs the built-in network or a pretrained one")
         return self
 
+    def published_files(self) -> tuple[str, ...]:
+        # The earlier releases wrote no such file, and they had no `refresh_norm`.
+        return (*self.extra_files, *["to_label.csv"] * self.refresh_norm)
+
     def fitted_for_exports(self) -> dict[str, Any]:
         return {"novelty": True} if "novelty" in self.outputs else {}
 

@@ -14,6 +14,7 @@ from trainmake.export.deployable import Deployable
 from trainmake.recipes.backbones import loading
 from trainmake.recipes.backbones.backbone import Backbone, for_inference
 from trainmake.recipes.base import Batch, Context, Step, to_unit
+from trainmake.recipes.base.gate_rows import spread
 from trainmake.recipes.base.views import draw
 from trainmake.recipes.detector import loss, views
 from trainmake.recipes.detector.network import Network
@@ -161,7 +162,7 @@ class Detector(BodyTuning[DetectorSettings, DetectorPhase, Network, Detection]):
         return {"boxes": stored[..., CORNERS], "scores": stored[..., SCORE], "labels": labels}
 
     def previews(self, network: Network, phase: DetectorPhase | None) -> dict[str, Array]:
-        shown: Table = self._spread(self.held_out, _PREVIEWED, 1)
+        shown: Table = spread(self.held_out, _PREVIEWED)
         scored = self.scored(network, shown)
         threshold = self.task.best_threshold(scored.truth, scored.outputs)
         return {"boxes": review.preview(self.task.names, self.pictures(shown), scored, threshold)}
@@ -178,10 +179,18 @@ class Detector(BodyTuning[DetectorSettings, DetectorPhase, Network, Detection]):
             threshold = self.task.best_threshold(*self.scored(network, self.held_out)[1:])
         self.task = Detection({**self.task.about, "score_threshold": threshold})
 
+    def embeddings(self, network: Network, table: Table) -> Array:
+        images = (self.inputs(batch)["image"] for batch in self.batches(table))
+        with self.hardware.autocast():
+            pooled = [network.body(each).patches.float().mean((2, 3)) for each in images]
+        return torch.cat(pooled).cpu().numpy()
+
     def report(self, network: Network, folder: Path) -> Summary:
         self._adopt_threshold(network)
         sample = self.scored(network, self.training_sample(suspects.ROWS))
-        doubted = suspects.write(self.task.names, sample, self.task.threshold, self.photos, folder)
+        doubted = suspects.write(
+            self.task.names, sample, self.task.threshold, self.checked(), self.photos, folder
+        )
         return super().report(network, folder) | doubted
 
     def deployable(self, network: Network) -> Deployable:

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from trainmake.config.models import Need
+from trainmake.config.models import ListsSuspects, Need
 from trainmake.config.schema import Config
 from trainmake.recipes.finetuning.settings import BodyPhase, BodySettings
 from trainmake.settings import UserPath, is_code
@@ -40,11 +40,11 @@ class DetectorPhase(BodyPhase):
     """The model is a moving average of the weights over about this share of the last phase's steps. 0 takes the last weights."""
 
 
-class DetectorSettings(DetectorPhase, BodySettings):
+class DetectorSettings(DetectorPhase, BodySettings, ListsSuspects):
     recipe_class = "trainmake.recipes.detector.recipe:Detector"
     usual_task = "detection"
     phase_type = DetectorPhase
-    extra_files = ("classes.csv", "predictions.csv", "suspects.csv")
+    extra_files = ("classes.csv", "predictions.csv", "suspects.csv", "to_label.csv")
     finishing_keys = ("max_overlap",)
     export_options = ("input", "max_detections")
 

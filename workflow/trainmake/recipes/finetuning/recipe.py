@@ -14,7 +14,7 @@ from trainmake.recipes.base.photos import TaskT
 from trainmake.recipes.finetuning.body import BodyTuning
 from trainmake.recipes.finetuning.network import Headed, convolutions
 from trainmake.recipes.finetuning.settings import FineTuningPhase, FineTuningSettings
-from trainmake.tables.rows import Table
+from trainmake.tables.rows import Array, Table
 
 SettingsT = TypeVar("SettingsT", bound=FineTuningSettings)
 PhaseT = TypeVar("PhaseT", bound=FineTuningPhase)
@@ -80,6 +80,9 @@ class FineTuning(BodyTuning[SettingsT, PhaseT, NetworkT, TaskT]):
         with torch.no_grad(), self.hardware.autocast():
             batches = self.batches(table.only("images"))
             return torch.cat([network.body(self.inputs(each)["image"]).float() for each in batches])
+
+    def embeddings(self, network: NetworkT, table: Table) -> Array:
+        return self.body_features(network, table).cpu().numpy()
 
     def finalise(self, network: NetworkT) -> None:
         if self.settings.refresh_norm:

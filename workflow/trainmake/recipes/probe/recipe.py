@@ -98,6 +98,9 @@ class Probe(PhotoRecipe[ProbeSettings, Phase, nn.Module, Classification]):
         latency = round(backbone["latency_ms"] + summary["latency_ms"], 3)
         return summary | {"with_backbone": {"parameters": parameters, "latency_ms": latency}}
 
+    def embeddings(self, network: nn.Module, table: Table) -> Array:
+        return table.column("pooled").astype(np.float32)
+
     def _suspects(self, folder: Path) -> dict[str, Any]:
         from trainmake.recipes.probe import selection
 
@@ -120,7 +123,12 @@ class Probe(PhotoRecipe[ProbeSettings, Phase, nn.Module, Classification]):
         copies = suspects.near_copies(features, held_out.astype(np.float32))
         records = [record for table in tables for record in table.records]
         return suspects.write(
-            [found[row] for row in sorted(found)], copies, records, self.photos, folder
+            [found[row] for row in sorted(found)],
+            copies,
+            records,
+            self.checked(),
+            self.photos,
+            folder,
         )
 
     # From photos to outputs, through the backbone
@@ -143,7 +151,7 @@ class Probe(PhotoRecipe[ProbeSettings, Phase, nn.Module, Classification]):
 
     @cached_property
     def takes_pictures(self) -> bool:
-        return self.settings.export.input in ("image", "photo")
+        return self.settings.export.takes_pictures
 
     def preprocessing(self) -> dict[str, Any]:
         if self.takes_pictures:

@@ -2,12 +2,12 @@ from typing import Annotated
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from trainmake.config.models import ModelSettings, Need
+from trainmake.config.models import ListsSuspects, Need
 from trainmake.config.schema import Config
 from trainmake.settings import NEW
 
 
-class ProbeSettings(ModelSettings):
+class ProbeSettings(ListsSuspects):
     recipe_class = "trainmake.recipes.probe.recipe:Probe"
     usual_task = "classification"
     extra_files = ("classes.csv", "classes.png")

@@ -25,7 +25,7 @@ class RegressorSettings(RegressorPhase, FineTuningSettings):
     recipe_class = "trainmake.recipes.regressor.recipe:Regressor"
     usual_task = "regression"
     phase_type = RegressorPhase
-    extra_files = ("predictions.csv",)
+    extra_files = ("predictions.csv", "to_label.csv")
 
     data: str
     """An `images` dataset whose manifest has `value` columns."""

@@ -81,6 +81,9 @@ class Explorer {
     this.outlines = root.querySelector("[type=checkbox]");
     this.glider = root.querySelector("[data-do=glide]");
     this.slider.oninput = this.outlines.oninput = () => this.update();
+    this.slider.onpointerdown = this.slider.onkeydown = () => this.gliding && this.toggleGlide();
+    // After Back, the browser restores the controls once the page has loaded, and sends no event for them.
+    addEventListener("pageshow", () => setTimeout(() => this.update()));
     this.glider.onclick = () => this.toggleGlide();
     root.querySelector("[data-do=draw]").onclick = () => this.draw();
     this.draw();

@@ -45,7 +45,7 @@ def finish(stage: Model, worker: Worker, entry: Entry) -> Summary:
     leak = stage.spec.leak(worker, lambda: learnt)
     recipe = stage.spec.open(worker, stage, worker.hardware(stage) if stage.uses_gpu else CPU, leak)
     reseed([stage.spec.seed], recipe.hardware.device)
-    with torch.no_grad():
+    with torch.no_grad(), console.recorded_warnings() as warned:
         network, summary = _from_runs(recipe, runs, entry.folder) if runs else recipe.fit()
         weights.save(entry.folder / "model.safetensors", network.state_dict())
         summary["parameters"] = recipe.parameters(network)
@@ -54,6 +54,9 @@ def finish(stage: Model, worker: Worker, entry: Entry) -> Summary:
             figures = recipe.on_test().validate(network, None).items()
             summary |= {f"test_{name}": float(value) for name, value in figures}
             summary["n_test"] = len(recipe.test_rows)
+    given = (each.removeprefix(f"{stage.spec.name}: ") for each in warned)
+    if warnings := list(dict.fromkeys([*summary.get("warnings", ()), *given])):
+        summary["warnings"] = warnings
     files.write(entry.folder / "DONE", f"{entry.fingerprint}\n".encode())
     if "metric" in summary:
         summary["higher_is_better"] = recipe.higher_is_better

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 _INPUT_KEYS = (
     *("data", "features", "distance_features", "teacher"),
-    *("weights", "revision", "init_from", "files"),
+    *("weights", "revision", "init_from", "files", "checked"),
 )
 """Keys that name an input. A fingerprint has the input's content instead of the key's value."""
 _INERT_KEYS = (

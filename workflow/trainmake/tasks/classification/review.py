@@ -1,8 +1,9 @@
 """Reports of a classifier's mistakes: every prediction, the worst confusions, and the photos."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +11,14 @@ import numpy as np
 from trainmake import console
 from trainmake.artifact.meta import Summary
 from trainmake.decoders.photos import Photos, Record
+from trainmake.drawing import heatmaps
 from trainmake.errors import examples
 from trainmake.tables import spreadsheet
 from trainmake.tables.rows import Array
 from trainmake.tasks.base import Scored
 from trainmake.tasks.classification.decisions import UNKNOWN, is_known
 from trainmake.tasks.classification.scores import Classes
-from trainmake.tasks.gallery import SHOWN, show
+from trainmake.tasks.gallery import SHOWN, Tile, show
 
 _CONFUSIONS = 15
 _PLOTTED = 30
@@ -101,10 +103,15 @@ def mistakes(classes: Classes, val: Scored, photos: Photos, folder: Path) -> Sum
         sure = classes.chances(outputs["logits"])[np.arange(len(found)), decided].tolist()
     wrong = [n for n in np.flatnonzero(is_known(decided)) if said[n] != found[n].label]
     wrong.sort(key=lambda n: -sure[n])
-    shown = wrong[:SHOWN]
-    captions = [(f"is {found[n].label}", f"said {said[n]}", f"{sure[n]:.0%} sure") for n in shown]
-    heat = outputs["heatmap"][shown] if "heatmap" in outputs else None
-    show(folder / "mistakes.png", photos, [found[n].record for n in shown], captions, heat)
+    tiles = [
+        Tile(
+            found[n].record,
+            (f"is {found[n].label}", f"said {said[n]}", f"{sure[n]:.0%} sure"),
+            partial(heatmaps.laid_over, outputs["heatmap"][n]) if "heatmap" in outputs else None,
+        )
+        for n in wrong[:SHOWN]
+    ]
+    show(folder / "mistakes.png", photos, tiles, total=len(wrong), table="predictions.csv")
     if classes.multilabel:
         return {}
     sizes, pairs = (
@@ -118,8 +125,9 @@ def mistakes(classes: Classes, val: Scored, photos: Photos, folder: Path) -> Sum
     return {"confusions": confusions}
 
 
-def each_class(classes: Classes, val: Scored, folder: Path) -> Summary:
+def each_class(classes: Classes, held_out: Mapping[str, Scored], folder: Path) -> Summary:
     """Write each class's result to classes.csv and classes.png, and return what to add to the summary."""
+    val = held_out["val"]
     scores, counts = classes.each(val.truth, val.outputs["logits"]), classes.counts(val.truth)
     measure = "average_precision" if classes.multilabel else "recall"
     shares = counts / len(val.truth)
@@ -129,19 +137,29 @@ def each_class(classes: Classes, val: Scored, folder: Path) -> Summary:
         said = val.outputs.get("decision", said)
         columns["recall"] = classes.precisions(said, val.truth)  # precision with the roles swapped
     columns["precision"] = classes.precisions(val.truth, said)
+    truth = np.concatenate([each.truth for each in held_out.values()])
+    logits = np.concatenate([each.outputs["logits"] for each in held_out.values()])
+    columns[f"held_out_{measure}"], totals = classes.each(truth, logits), classes.counts(truth)
     rows = [
         {"class": name, "n_val": int(counts[place])}
         | {
             key: None if np.isnan(each[place]) else round(float(each[place]), 4)
             for key, each in columns.items()
         }
+        | {"n_held_out": int(totals[place])}
         for place, name in enumerate(classes.names)
     ]
     spreadsheet.write(folder / "classes.csv", list(rows[0]), (row.values() for row in rows))
-    _plot(classes.names, scores, shares, measure.replace("_", " "), folder / "classes.png")
+    _plot(
+        classes.names,
+        columns[f"held_out_{measure}"],
+        totals / len(truth),
+        measure.replace("_", " "),
+        folder / "classes.png",
+    )
     if absent := [row["class"] for row in rows if not row["n_val"]]:
         console.warn(
-            f"{len(absent)} classes have no held-out example and are left out of the score: {examples(absent)}"
+            f"{len(absent)} classes have no val photo and are left out of the val score: {examples(absent)}"
         )
     return {"classes": classes.names, "per_class": rows, "classes_left_out": absent}
 
@@ -149,14 +167,16 @@ def each_class(classes: Classes, val: Scored, folder: Path) -> Summary:
 def _plot(names: list[str], scores: Array, shares: Array, measure: str, path: Path) -> None:
     from trainmake.drawing.plots import plot
 
-    scored = [place for place in np.argsort(scores) if not np.isnan(scores[place])]
-    order = sorted(scored[:_PLOTTED], reverse=True)  # from the top, as in every list of classes
+    flawed = [place for place in np.argsort(scores, kind="stable") if scores[place] < 1]
+    order = flawed[:_PLOTTED][::-1]  # bars are drawn from the bottom
     with plot(path, height=1.1 + 0.15 * len(order)) as axes:
+        if not order:
+            axes.text(0.5, 0.5, "Every class is perfect.", ha="center", transform=axes.transAxes)
         axes.barh(range(len(order)), scores[order], label=measure)
         axes.plot(shares[order], range(len(order)), "k|", label="chance")
         labels = [_shortened(console.printable(names[place])) for place in order]
         axes.set_yticks(range(len(order)), labels, fontsize=7)
-        axes.set(xlim=(0, 1), ylim=(-0.6, len(order) - 0.4))
+        axes.set(xlim=(0, 1), ylim=(-0.6, max(len(order), 1) - 0.4))
         axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
 
 

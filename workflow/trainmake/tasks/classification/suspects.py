@@ -10,8 +10,9 @@ from trainmake.decoders.photos import Photos, Record
 from trainmake.errors import examples
 from trainmake.tables import spreadsheet
 from trainmake.tables.rows import Array
+from trainmake.tasks.checked import Checked
 from trainmake.tasks.classification.review import Answer
-from trainmake.tasks.gallery import SHOWN, short_name, show
+from trainmake.tasks.gallery import SHOWN, Tile, show
 
 _ALIKE = 0.95
 """Two photos are near copies if their centred features have at least this cosine similarity."""
@@ -37,6 +38,7 @@ def write(
     found: Sequence[Answer],
     copies: Sequence[tuple[float, int, int]],
     held_out: Sequence[Record],
+    checked: Checked,
     photos: Photos,
     folder: Path,
 ) -> dict[str, Any]:
@@ -45,21 +47,20 @@ def write(
     `found` has each training photo's out-of-fold answer, from a probe that was not fitted to the photo.
     """
     resembles = {row: held_out[place]["id"] for _, row, place in reversed(copies)}
-    order = sorted(range(len(found)), key=lambda row: -found[row].doubt)
+    open_rows = [n for n, a in enumerate(found) if not checked.has(a.record["id"], a.label)]
+    order = sorted(open_rows, key=lambda row: -found[row].doubt)
     ranked = ((found[n], resembles.get(n)) for n in order)
     lines = ([a.record["id"], a.label, a.predicted, a.doubt, twin] for a, twin in ranked)
     header = ["id", "label", "suggested", "score", "near_duplicate"]
     spreadsheet.write(folder / "suspects.csv", header, lines)
     wrong = [found[row] for row in order if found[row].doubt > 0]
-    captions = [
-        (f"labelled {a.label}", f"looks like {a.predicted}", short_name(a.record))
-        for a in wrong[:SHOWN]
+    tiles = [
+        Tile(a.record, (f"labelled {a.label}", f"looks like {a.predicted}")) for a in wrong[:SHOWN]
     ]
-    show(folder / "suspects.png", photos, [a.record for a in wrong[:SHOWN]], captions)
+    show(folder / "suspects.png", photos, tiles, total=len(wrong), table="suspects.csv")
     pairs = [(found[row].record, held_out[place]) for _, row, place in copies]
-    shown = [record for pair in pairs[: SHOWN // 2] for record in pair]
-    sides = [(record["split"], short_name(record)) for record in shown]
-    show(folder / "near_duplicates.png", photos, shown, sides)
+    tiles = [Tile(record, [record["split"]]) for pair in pairs[: SHOWN // 2] for record in pair]
+    show(folder / "near_duplicates.png", photos, tiles, total=2 * len(pairs), table="suspects.csv")
     warning = (
         f"{len(pairs)} held-out photos are near copies of training photos, which flatters the results: "
         f"{examples(held['id'] for _, held in pairs)}. If they show the same things, give them a group."

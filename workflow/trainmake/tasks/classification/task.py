@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from trainmake import console
+from trainmake.answers import Classified
 from trainmake.artifact.meta import Summary
 from trainmake.config.decide import Decide
 from trainmake.datasets.names import folded
@@ -18,7 +19,7 @@ from trainmake.tables.rows import Array, NamedArrays, Table
 from trainmake.tasks import bootstrap
 from trainmake.tasks.base import PhotoTask, Scored, on_rows
 from trainmake.tasks.classification import review, scores
-from trainmake.tasks.classification.decisions import Decisions
+from trainmake.tasks.classification.decisions import UNKNOWN, Decisions
 from trainmake.tasks.classification.scores import Classes
 
 _TOP = 5
@@ -30,13 +31,17 @@ class Classification(PhotoTask):
     higher_is_better = True
     outputs = ("logits",)
     captions = {
-        "classes": "The weakest classes on held-out photos",
+        "classes": "The weakest classes on all held-out photos, without those that are perfect",
         "mistakes": "The most confident mistakes on the val split. A heat map leaves bright what spoke for the answer, or for the class to flag.",
         "decision": "Precision against recall at every threshold. The dots are the file's decisions.",
         "suspects": "Training photos whose labels look wrong",
         "near_duplicates": "Training photos, each before the held-out photo that is nearly the same",
     }
-    tables = {"confusions": "The worst confusions on the val split", "per_class": "Each class"}
+    tables = {
+        "confusions": "The worst confusions on the val split",
+        "per_class": "Each class, the weakest first",
+    }
+    weakest_by = ("held_out_average_precision", "held_out_recall", "average_precision", "recall")
 
     def __init__(self, about: Mapping[str, Any]) -> None:
         super().__init__(about)
@@ -137,11 +142,54 @@ class Classification(PhotoTask):
             if rank < _TOP or chances[place] >= 0.5
         ]
 
+    def answer(self, outputs: NamedArrays) -> Classified:
+        names, logits = self.classes.names, outputs["logits"].astype(np.float64)
+        chances = self.classes.chances(logits)
+        decision = outputs.get("decision", self.classes.likeliest(logits[None])[0])
+        unknown = bool((decision == UNKNOWN).any())
+        numbers = np.flatnonzero(decision) if self.classes.multilabel else [int(decision)]
+        return Classified(
+            outputs=outputs,
+            label=names[chances.argmax()],
+            confidence=float(chances.max()),
+            decision=[] if unknown else [names[number] for number in numbers],
+            unknown=unknown,
+            novelty=float(outputs["novelty"]) if "novelty" in outputs else None,
+            chances=dict(zip(names, chances.tolist(), strict=True)),
+        )
+
+    def cells(self, outputs: NamedArrays) -> dict[str, object]:
+        answer = self.answer(outputs)
+        cells: dict[str, object] = {
+            "predicted": answer.label,
+            "confidence": round(answer.confidence, 4),
+        }
+        if "decision" in outputs:
+            cells["decision"] = review.spelt(self.classes, outputs["decision"])
+        if answer.novelty is not None:
+            cells["novelty"] = round(answer.novelty, 4)
+        return cells | {f"chance_{name}": round(each, 4) for name, each in answer.chances.items()}
+
+    def doubt(self, outputs: NamedArrays) -> Array:
+        """Return how near the two likeliest classes are, or with several labels how near any class is to a half."""
+        chances = self.classes.chances(outputs["logits"])
+        if self.classes.multilabel:
+            return np.asarray(1 - np.abs(2 * chances - 1).min(1))
+        return np.asarray(1 - np.ptp(np.partition(chances, -2)[:, -2:], 1))
+
+    def by_class(self, truth: Array, outputs: NamedArrays) -> dict[str, float]:
+        pairs = zip(self.classes.names, self.classes.each(truth, outputs["logits"]), strict=True)
+        return {name: float(score) for name, score in pairs if not np.isnan(score)}
+
+    def photo_errors(self, truth: Array, outputs: NamedArrays) -> Array:
+        wrong = self.classes.likeliest(outputs["logits"]) != truth
+        return np.asarray(wrong.reshape(len(truth), -1).sum(1))
+
     def review(self, held_out: Mapping[str, Scored], photos: Photos, folder: Path) -> Summary:
         review.predictions(self.classes, held_out.values(), folder)
         if self.decisions and self.decisions.flagged:
             self.decisions.plot(held_out, folder / "decision.png")
-        by_class = review.each_class(self.classes, held_out["val"], folder)
+        by_class = review.each_class(self.classes, held_out, folder)
         return by_class | review.mistakes(self.classes, held_out["val"], photos, folder)
 
     def _numbers(self, layout: Layout) -> dict[Any, int | None]:

@@ -80,7 +80,7 @@ class BoxComparison(Comparison):
 
     def comparable(self, inputs: NamedArrays, outputs: NamedArrays) -> NamedArrays:
         (given,) = inputs.values()
-        longest = max(given.shape[1:3] if "photo" in inputs else given.shape[2:])
+        longest = max(given.shape[1:3] if given.dtype == np.uint8 else given.shape[2:])
         return outputs | {"boxes": outputs["boxes"] / np.float32(longest)}
 
     def paired(self, wanted: NamedArrays, found: NamedArrays) -> tuple[NamedArrays, NamedArrays]:

@@ -1,16 +1,18 @@
 """`trainmake predict` for a detector: counts, a table of boxes, drawn pictures, and COCO's JSON."""
 
+import dataclasses
 import itertools
 import json
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from PIL import Image
 
 from trainmake import console
+from trainmake.answers import Box, Detected
 from trainmake.artifact import files
 from trainmake.decoders import imagefile, video
 from trainmake.decoders.picture import Picture, Undecodable
@@ -20,10 +22,10 @@ from trainmake.errors import UserError
 from trainmake.export.loading import Exported
 from trainmake.tables import spreadsheet
 from trainmake.tables.boxes import CLASS, CORNERS, SCORE
-from trainmake.tables.rows import Array
+from trainmake.tables.rows import Array, NamedArrays
 from trainmake.tasks.detection import matching
 from trainmake.tasks.detection.review import CORNER_NAMES, in_pixels
-from trainmake.tasks.predictor import Predictor, Request, picture_input
+from trainmake.tasks.predictor import Predictor, Request, Row
 
 
 def spelt_counts(names: Sequence[str], labels: Array) -> list[str]:
@@ -35,7 +37,7 @@ class _Result(NamedTuple):
     path: Path
     frame: int | None
     size: tuple[int, int]
-    found: Array
+    boxes: list[Box]
 
 
 class BoxPredictor(Predictor):
@@ -46,13 +48,34 @@ class BoxPredictor(Predictor):
         self._classes = classes
         self._threshold = threshold if request.threshold is None else request.threshold
         self._results: list[_Result] = []
+        if not 0 <= self._threshold <= 1:
+            raise UserError("--threshold needs a score between 0 and 1.")
 
     def suffixes(self) -> frozenset[str]:
         return super().suffixes() | video.SUFFIXES
 
+    def _found(self, outputs: NamedArrays, row: Row) -> tuple[Array, int]:
+        """Return the (n,6) boxes in fractions of the photo's longer side, and that side."""
+        (given,) = row.inputs.values()
+        sides = given.shape[1::-1] if given.dtype == np.uint8 else given.shape[:0:-1]
+        found = matching.found_in({k: v[None] for k, v in outputs.items()}, 0, self._threshold)
+        size = row.size or sides
+        found[:, CORNERS] = (found[:, CORNERS] / max(sides)).clip(0, np.tile(size, 2) / max(size))
+        return found, max(size)
+
+    def understood(self, outputs: NamedArrays, row: Row) -> Detected:
+        found, longest = self._found(outputs, row)
+        boxes = [
+            Box(
+                label=self._classes[int(box[CLASS])],
+                score=round(float(box[SCORE]), 4),
+                **dict(zip(CORNER_NAMES, in_pixels(box, longest), strict=True)),
+            )
+            for box in found
+        ]
+        return Detected(outputs=outputs, boxes=boxes)
+
     def predict(self) -> None:
-        if not 0 <= self._threshold <= 1:
-            raise UserError("--threshold needs a score between 0 and 1.")
         if (coco := self.request.coco) and coco.exists():
             raise UserError(
                 f"--coco: {coco} exists, and may hold corrected boxes. Give another name."
@@ -62,53 +85,40 @@ class BoxPredictor(Predictor):
         console.say(f"the boxes are in {table}, and the drawn pictures beside it")
         if coco:
             self._write_coco(coco)
+        self.outcome.written += map(str, filter(None, (table, coco)))
 
     def predict_one(self, path: Path, stem: Path) -> None:
         if path.suffix.lower() in video.SUFFIXES:
             if (first := next(frames := self._drawn_frames(path), None)) is None:
                 raise Undecodable("it has no frames")
-            clips.save(
-                Path(f"{stem}.mp4"), itertools.chain([first], frames), video.frame_rate(path)
-            )
-            return
-        picture = imagefile.read(path.read_bytes(), background=self.preprocessing["background"])
-        with files.replacing(Path(f"{stem}.jpg")) as partial:
-            Image.fromarray(self._drawn(picture, path, None)).save(partial, "JPEG", quality=90)
+            saved = Path(f"{stem}.mp4")
+            clips.save(saved, itertools.chain([first], frames), video.frame_rate(path))
+        else:
+            picture = imagefile.read(path.read_bytes(), background=self.background)
+            with files.replacing(saved := Path(f"{stem}.jpg")) as partial:
+                Image.fromarray(self._drawn(picture, path, None)).save(partial, "JPEG", quality=90)
+        self.outcome.written.append(str(saved))
 
     def _drawn_frames(self, path: Path) -> Iterator[Array]:
         for number, picture in enumerate(video.frames(path)):
             if picture is None:
-                console.warn(f"{path}:{number} is skipped: the frame is damaged")
+                self.skip(f"{path}:{number}", "the frame is damaged")
             else:
                 yield self._drawn(picture, path, number)
 
     def _drawn(self, picture: Picture, path: Path, frame: int | None) -> Array:
         """Find the picture's boxes, print their counts, and return the picture with them drawn."""
-        inputs = {self.names[0]: picture_input(picture, self.about)[None]}
-        outputs = matching.BoxComparison().comparable(inputs, self.exported.run(inputs))
-        found, size = (
-            matching.found_in(outputs, 0, self._threshold),
-            (picture.width, picture.height),
-        )
-        found[:, CORNERS] = found[:, CORNERS].clip(0, np.tile(size, 2) / max(size))
-        self._results.append(_Result(path, frame, size, found))
-        name = str(path) if frame is None else f"{path}:{frame}"
-        print(
-            *map(console.printable, [name, *spelt_counts(self._classes, found[:, CLASS])]), sep="\t"
-        )
+        answer = cast(Detected, self.answer(row := self.picture_row(picture), path))
+        found, _ = self._found(answer.outputs, row)
+        self._results.append(_Result(path, frame, (picture.width, picture.height), answer.boxes))
+        self.tell(path, frame, answer, spelt_counts(self._classes, found[:, CLASS]))
         return drawn(picture.pixels, class_marks(self._classes, found, scored=True))
 
     def _write_table(self, path: Path) -> None:
         rows = (
-            [
-                str(file),
-                frame,
-                self._classes[int(box[CLASS])],
-                round(box[SCORE], 4),
-                *in_pixels(box, max(size)),
-            ]
-            for file, frame, size, found in self._results
-            for box in found
+            [str(file), frame, *dataclasses.astuple(box)]
+            for file, frame, _, boxes in self._results
+            for box in boxes
         )
         spreadsheet.write(path, ["file", "frame", "class", "score", *CORNER_NAMES], rows)
 
@@ -118,20 +128,25 @@ class BoxPredictor(Predictor):
         if len(photos) < len(self._results):
             console.warn(f"{path} leaves out the videos' frames, which have no files of their own")
         images, annotations = [], list[dict[str, Any]]()
-        for number, (file, _, (width, height), found) in enumerate(photos, 1):
+        for number, (file, _, (width, height), boxes) in enumerate(photos, 1):
             name = Path(os.path.relpath(file, path.parent)).as_posix()
             images.append({"id": number, "file_name": name, "width": width, "height": height})
-            sides = (matching.as_coco(found) * max(width, height)).round(1).tolist()
-            for box, bbox in zip(found.tolist(), sides, strict=True):
+            for box in boxes:
+                bbox = [
+                    box.left,
+                    box.top,
+                    round(box.right - box.left, 1),
+                    round(box.bottom - box.top, 1),
+                ]
                 ids = {
                     "id": len(annotations) + 1,
                     "image_id": number,
-                    "category_id": int(box[CLASS]) + 1,
+                    "category_id": self._classes.index(box.label) + 1,
                 }
                 more = {
                     "area": round(bbox[2] * bbox[3], 1),
                     "iscrowd": 0,
-                    "score": round(box[SCORE], 4),
+                    "score": box.score,
                 }
                 annotations.append(ids | {"bbox": bbox} | more)
         content = {

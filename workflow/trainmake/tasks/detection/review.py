@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from trainmake.decoders import imagefile
 from trainmake.decoders.photos import Photos, Record
 from trainmake.drawing import sheets
 from trainmake.drawing.boxes import GREEN, RED, Mark, class_marks, drawn
@@ -15,13 +14,10 @@ from trainmake.tables.boxes import CLASS, CORNERS, SCORE
 from trainmake.tables.rows import Array
 from trainmake.tasks.base import Scored
 from trainmake.tasks.detection import matching, scores
-from trainmake.tasks.gallery import short_name
+from trainmake.tasks.gallery import Tile, show
 
 SHOWN = 12
 CORNER_NAMES = ("left", "top", "right", "bottom")
-Tile = tuple[Record, str, list[Mark]]
-"""A photo, its caption, and what to draw on it."""
-_TILE = imagefile.Preprocessing(fit="pad", size=384)
 
 
 def in_pixels(row: Array, longest: int) -> list[float]:
@@ -73,15 +69,8 @@ def each_class(
     return rows
 
 
-def show(path: Path, photos: Photos, tiles: Sequence[Tile]) -> None:
-    """Write a sheet of photos, each with a caption and its marks, unless there are none."""
-    from trainmake.drawing import plots  # Matplotlib takes a second to load
-
-    if tiles:
-        squares = photos.squares([record for record, *_ in tiles], _TILE)
-        pictures = [drawn(each, marks) for each, (*_, marks) in zip(squares, tiles, strict=True)]
-        captions = [(caption, short_name(record)) for record, caption, _ in tiles]
-        plots.gallery(path, np.stack(pictures), captions, columns=4, enlarged=2.8)
+def tile(record: Record, caption: str, marks: list[Mark]) -> Tile:
+    return Tile(record, [caption], lambda pixels: drawn(pixels, marks))
 
 
 def draw_mistakes(
@@ -90,22 +79,18 @@ def draw_mistakes(
     found = (matching.found_in(val.outputs, row, threshold) for row in range(len(val.truth)))
     verdicts = list(map(matching.judged, val.truth, found))
     for kind in ("missed", "false"):
-        tiles = []
-        for row in np.argsort([-len(getattr(v, kind)) for v in verdicts], kind="stable")[:SHOWN]:
-            if len(wrong := getattr(verdicts[row], kind)):
-                marks = [
-                    m._replace(colour=RED)
-                    for m in class_marks(names, wrong, scored=kind == "false")
-                ]
-                marks += [Mark(box[CORNERS], GREEN) for box in verdicts[row].right]
-                tiles.append(
-                    (
-                        val.records[row],
-                        f"{len(wrong)} {kind}, {len(verdicts[row].right)} right",
-                        marks,
-                    )
-                )
-        show(folder / f"{kind}.png", photos, tiles)
+        counts, tiles = np.array([len(getattr(each, kind)) for each in verdicts]), []
+        total = int(np.count_nonzero(counts))
+        for row in np.argsort(-counts, kind="stable")[: min(SHOWN, total)]:
+            wrong, right = getattr(verdicts[row], kind), verdicts[row].right
+            marks = [
+                m._replace(colour=RED) for m in class_marks(names, wrong, scored=kind == "false")
+            ]
+            marks += [Mark(box[CORNERS], GREEN) for box in right]
+            tiles.append(tile(val.records[row], f"{len(wrong)} {kind}, {len(right)} right", marks))
+        show(
+            folder / f"{kind}.png", photos, tiles, total=total, table="predictions.csv", large=True
+        )
 
 
 def preview(names: Sequence[str], pictures: Array, scored: Scored, threshold: float) -> Array:

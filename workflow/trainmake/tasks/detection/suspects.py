@@ -10,7 +10,9 @@ from trainmake.drawing.boxes import GREEN, RED, Mark
 from trainmake.tables import boxes, spreadsheet
 from trainmake.tables.boxes import CLASS, CORNERS, SCORE
 from trainmake.tables.rows import Array
+from trainmake.tasks import gallery
 from trainmake.tasks.base import Scored
+from trainmake.tasks.checked import Checked
 from trainmake.tasks.detection import matching, review
 
 ROWS = 1000
@@ -46,7 +48,12 @@ def _of_photo(
 
 
 def write(
-    names: Sequence[str], train: Scored, threshold: float, photos: Photos, folder: Path
+    names: Sequence[str],
+    train: Scored,
+    threshold: float,
+    checked: Checked,
+    photos: Photos,
+    folder: Path,
 ) -> Summary:
     """Write suspects.csv and suspects.png, the surest first, and return entries for the summary."""
     found = [
@@ -55,18 +62,21 @@ def write(
         for suspect in _of_photo(
             names, row, truth, matching.found_in(train.outputs, row), threshold
         )
+        if not checked.has(train.records[row]["id"], suspect.problem)
     ]
     found.sort(key=lambda each: -each.score)
     header, rows = ["id", "problem", "score", *review.CORNER_NAMES], []
-    tiles: list[review.Tile] = []
+    tiles: list[gallery.Tile] = []
     for score, row, box, problem in found:
         record = train.records[row]
         corners = review.in_pixels(box, max(record["size"]))
         rows.append([record["id"], problem, round(float(score), 3), *corners])
         if len(tiles) < review.SHOWN:
             others = [Mark(each[CORNERS], GREEN) for each in boxes.present(train.truth[row])]
-            tiles.append((record, problem, [Mark(box[CORNERS], RED, problem), *others]))
+            tiles.append(review.tile(record, problem, [Mark(box[CORNERS], RED, problem), *others]))
     spreadsheet.write(folder / "suspects.csv", header, rows)
-    review.show(folder / "suspects.png", photos, tiles)
+    gallery.show(
+        folder / "suspects.png", photos, tiles, total=len(rows), table="suspects.csv", large=True
+    )
     listed = [dict(zip(header, row, strict=True)) for row in rows[:_IN_SUMMARY]]
     return {"n_suspects": len(rows), "suspects": listed}

@@ -50,9 +50,10 @@ class Detection(PhotoTask):
         "suspects": "Training boxes that look missing or wrong, in red, among the photos' other boxes",
     }
     tables = {
-        "per_class": "Each class on the val split",
+        "per_class": "Each class on the val split, the weakest first",
         "suspects": "Training boxes that look missing or wrong",
     }
+    weakest_by = ("ap",)
 
     def __init__(self, about: Mapping[str, Any]) -> None:
         super().__init__(about)
@@ -130,6 +131,20 @@ class Detection(PhotoTask):
 
     def words(self, outputs: NamedArrays) -> list[str]:
         return spelt_counts(self.names, outputs["labels"][outputs["scores"] >= self.threshold])
+
+    def doubt(self, outputs: NamedArrays) -> Array:
+        """Return how near each photo's three most doubtful boxes are to the threshold."""
+        found, edge = outputs["scores"], np.clip(self.threshold, 0.01, 0.99)
+        nearness = np.minimum(found / edge, (1 - found) / (1 - edge))
+        return np.asarray(np.sort(nearness)[:, -3:].mean(1))
+
+    def by_class(self, truth: Array, outputs: NamedArrays) -> dict[str, float]:
+        precision = scores.AveragePrecision(truth, outputs).by_class
+        return {self.names[number]: float(each.mean()) for number, each in precision.items()}
+
+    def photo_errors(self, truth: Array, outputs: NamedArrays) -> Array:
+        counts = scores.Counts.of(truth, outputs, len(self.names), self.threshold)
+        return np.asarray((counts.false + counts.missed).sum(1))
 
     def predictor(self, exported: Exported, request: Request) -> Predictor:
         return BoxPredictor(exported, request, self.names, self.threshold)

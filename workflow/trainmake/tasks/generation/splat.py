@@ -16,8 +16,9 @@ from trainmake.errors import UserError
 from trainmake.export.formats.onnx import EncoderOnnx, Onnx
 from trainmake.export.formats.registry import format_of
 from trainmake.export.loading import Exported, load
+from trainmake.export.pictures import from_planes
 from trainmake.tables.rows import Array
-from trainmake.tasks.predictor import Predictor, from_planes
+from trainmake.tasks.predictor import Predictor
 
 _BATCH = 16
 _SHOWN = 64
@@ -83,10 +84,10 @@ class SplatPredictor(Predictor):
             try:
                 (row,) = encoder.rows(path)
             except Undecodable as fault:
-                console.warn(f"{path} is skipped: {fault}")
+                self.skip(path, fault)
                 continue
             read.append(path)
-            rows.append(encoder.exported.run({"image": row["image"][None]})["z_latent"][0])
+            rows.append(encoder.answer(row, path).outputs["z_latent"])
         if not read:
             raise UserError("none of the inputs could be read.")
         np.save(saved := io.BytesIO(), codes := np.stack(rows))
@@ -123,11 +124,15 @@ class SplatPredictor(Predictor):
 
     def _save(self, name: str, picture: Array) -> None:
         sheets.save(path := self.destination(f"{name}.png"), picture)
-        print(console.printable(str(path)))
+        self._announce(path)
 
     def _write(self, name: str, data: bytes) -> None:
         files.write(path := self.destination(name), data)
+        self._announce(path)
+
+    def _announce(self, path: Path) -> None:
         print(console.printable(str(path)))
+        self.outcome.written.append(str(path))
 
 
 def _draw(decoder: Exported, codes: Array) -> Array:

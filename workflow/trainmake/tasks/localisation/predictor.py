@@ -1,32 +1,35 @@
 """`trainmake predict` for a locator: each sample's peak in metres, and the maps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
+from trainmake.answers import Answer, Located
 from trainmake.datasets.dloc import reader
 from trainmake.tables.rows import NamedArrays
-from trainmake.tasks.predictor import Predictor
+from trainmake.tasks.predictor import Predictor, Row
 
 
 class MapPredictor(Predictor):
     def suffixes(self) -> frozenset[str]:
         return super().suffixes() | {".mat"}
 
-    def rows(self, path: Path) -> Iterator[NamedArrays]:
+    def rows(self, path: Path) -> Iterator[Row]:
         if path.suffix.lower() != ".mat":
             return super().rows(path)
-        return ({self.names[0]: row} for row in reader.features(path, self.request.threads))
+        return (Row({self.names[0]: row}) for row in reader.features(path, self.request.threads))
 
-    def show(self, path: Path, outputs: NamedArrays, stem: Path) -> None:
-        self.print_rows(path, outputs, self._position)
-        super().show(path, outputs, stem)
-
-    def _position(self, outputs: NamedArrays) -> list[str]:
-        location, origin = outputs["location"], self.about.get("origin")
-        left, top = origin or (0, 0)
+    def understood(self, outputs: NamedArrays, row: Row) -> Located:
+        location, (left, top) = outputs["location"], self.about.get("origin") or (0, 0)
         peak = np.unravel_index(location.argmax(), location.shape)[1:]
         y, x = np.array(peak) * self.about["metres_per_pixel"]
-        frame = "from the dataset's origin" if origin else "from the map's first cell"
-        return [f"x {left + x:.2f} m", f"y {top + y:.2f} m", frame]
+        return Located(outputs=outputs, x=float(left + x), y=float(top + y))
+
+    def show(self, path: Path, answers: Sequence[Answer], stem: Path) -> None:
+        frame = "the dataset's origin" if self.about.get("origin") else "the map's first cell"
+        for number, place in enumerate(cast(Sequence[Located], answers)):
+            words = [f"x {place.x:.2f} m", f"y {place.y:.2f} m", f"from {frame}"]
+            self.tell(path, number if len(answers) > 1 else None, place, words)
+        super().show(path, answers, stem)

@@ -12,7 +12,7 @@ from trainmake.decoders.photos import Photos
 from trainmake.tables import spreadsheet
 from trainmake.tables.rows import Array
 from trainmake.tasks.base import Scored
-from trainmake.tasks.gallery import SHOWN, short_name, show
+from trainmake.tasks.gallery import SHOWN, Tile, show
 from trainmake.tasks.regression.scores import mean_errors
 
 _PLOTTED_VALUES = 6
@@ -60,15 +60,17 @@ def draw(names: Sequence[str], spread: Array, val: Scored, photos: Photos, folde
     worst = [
         (row, errors[row].argmax()) for row in np.argsort(-errors.max(1), kind="stable")[:SHOWN]
     ]
-    captions = [
-        (
-            spelt(f"{names[n]} is", truth[row, n], spread[n]),
-            spelt("said", found[row, n], spread[n]),
-            short_name(val.records[row]),
+    tiles = [
+        Tile(
+            val.records[row],
+            (
+                spelt(f"{names[n]} is", truth[row, n], spread[n]),
+                spelt("said", found[row, n], spread[n]),
+            ),
         )
         for row, n in worst
     ]
-    show(folder / "mistakes.png", photos, [val.records[row] for row, _ in worst], captions)
+    show(folder / "mistakes.png", photos, tiles, total=len(truth), table="predictions.csv")
     # Several values share the axes, so each is centred and divided by its spread.
     scale, unit = (spread, ", in spreads") if len(names) > 1 else (np.ones(1), f" {names[0]}")
     centre = np.nanmedian(truth, 0) * (len(names) > 1)

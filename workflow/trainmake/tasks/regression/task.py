@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from trainmake.answers import Measured
 from trainmake.artifact.meta import Summary
 from trainmake.datasets.names import folded
 from trainmake.decoders.photos import Photos
@@ -96,6 +97,24 @@ class Regression(PhotoTask):
 
     def words(self, outputs: NamedArrays) -> list[str]:
         return list(map(review.spelt, self.names, outputs["values"], self.spread))
+
+    def answer(self, outputs: NamedArrays) -> Measured:
+        values = dict(zip(self.names, outputs["values"].tolist(), strict=True))
+        return Measured(outputs=outputs, values=values)
+
+    def cells(self, outputs: NamedArrays) -> dict[str, object]:
+        pairs = zip(self.names, outputs["values"], strict=True)
+        return {f"predicted {name}": value for name, value in pairs}
+
+    def by_class(self, truth: Array, outputs: NamedArrays) -> dict[str, float]:
+        pairs = zip(self.names, mean_errors(truth, outputs["values"]), strict=True)
+        return {name: float(error) for name, error in pairs if not np.isnan(error)}
+
+    def photo_errors(self, truth: Array, outputs: NamedArrays) -> Array:
+        """Return each photo's largest error, in units of what two answers that agree may differ by."""
+        spread = mean_errors(truth, np.ma.median(np.ma.masked_invalid(truth), 0).filled(0))
+        errors = np.abs(outputs["values"] - truth) / (_NEAR * np.where(spread > 0, spread, 1))
+        return np.asarray(np.nan_to_num(errors).max(1))
 
     def review(self, held_out: Mapping[str, Scored], photos: Photos, folder: Path) -> Summary:
         review.write_predictions(self.names, held_out, folder)
