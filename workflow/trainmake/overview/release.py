@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trainmake import console
 from trainmake.artifact import tags
@@ -29,6 +29,11 @@ from trainmake.tables.changes import described
 from trainmake.tables.index import Contents, Item, file_of
 from trainmake.tables.learnt import Learnt
 from trainmake.userfiles import listing, recorded
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from trainmake.recipes.base import Recipe
 
 
 def _meta(node: lineage.Node) -> Meta:
@@ -189,17 +194,15 @@ class Release:
             found.update(changes(first, second, "export"))
         return sorted(found)
 
-    def validate(self, ids: Collection[object], threads: int) -> dict[str, float]:
-        """Return the recipe's metrics on the val rows with these `ids`, from the release's own caches."""
-        import torch
-
+    def judge(self, threads: int) -> tuple[Callable[[Collection[object]], "Recipe"], "nn.Module"]:
+        """Return a function that gives the recipe on the val rows with some ids, and the finished network."""
         from trainmake.compute.hardware import CPU
 
         spec = ModelSpec.of(graph := self.graph(self.exports[0]), self.name)
         inputs = {key: self._result(node) for key, node in _inputs(self._export).items()}
         recipe = spec.with_inputs(Worker.of(graph.plan, threads, publishes=False), inputs, CPU)
-        recipe = type(recipe)(dataclasses.replace(recipe.context, judged_ids=ids))
-        if not recipe.judged("val"):
-            raise UserError("none of them can be scored")
-        with torch.no_grad():
-            return recipe.validate(recipe.finished_network(), None)
+
+        def on_rows(ids: Collection[object]) -> "Recipe":
+            return type(recipe)(dataclasses.replace(recipe.context, judged_ids=set(ids)))
+
+        return on_rows, recipe.finished_network()

@@ -127,6 +127,8 @@ def _about(node: Node) -> str:
     settings = [
         f"{key} {meta.settings[key]}" for key in shown if meta.settings.get(key) is not None
     ]
+    named = ("architecture", "int8_method")
+    settings += [f"{key} {meta.summary[key]}" for key in named if key in meta.summary]
     return ", ".join(
         [f"{meta.stage} {meta.fingerprint[:12]}", *settings, str(meta.run.get("finished", ""))[:10]]
     )
@@ -173,3 +175,19 @@ def verify(root: Node, store: Store, *, data: bool) -> tuple[int, list[str]]:
             for line in files.read_lines(folder / recorded.LIST):
                 check(place / line["name"], line["sha256"])
     return len(hashes), list(dict.fromkeys(problems))
+
+
+def architectures(root: Node) -> list[str]:
+    """Return the published networks that a result's own model is built on, without those of its teachers."""
+    found, waiting = [], [root]
+    while waiting:
+        if (meta := (node := waiting.pop()).meta) is None or meta.stage == "teacher":
+            continue
+        if name := meta.summary.get("architecture") or meta.settings.get("hub"):
+            found.append(name)
+        # A probe is built on the backbone of its features, and other models only learn from one.
+        is_taught = meta.stage != "features" and "data" in meta.inputs
+        waiting += (
+            p for p in node.parents if not (is_taught and p.meta and p.meta.stage == "features")
+        )
+    return list(dict.fromkeys(found))

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePath
 from typing import Any, Literal
 
+from trainmake.artifact import files
 from trainmake.artifact.digest import value_hash
 from trainmake.artifact.meta import InputFacts, Meta, Summary
 from trainmake.artifact.store import Entry, Store
@@ -26,6 +27,13 @@ Role = Literal["weights", "code", "hub", "file"]
 """What a reference names: weights or a run id, `file.py:name`, a folder or a Hugging Face name, or any path."""
 
 
+def _architecture(config: Path) -> dict[str, str]:
+    """Return the summary's entry that names a timm or transformers network, if `config` describes one."""
+    about = files.read_json(config) if config.is_file() else None
+    name = isinstance(about, dict) and (about.get("architecture") or about.get("model_type"))
+    return {"architecture": str(name)} if name else {}
+
+
 class _Source(FileStage):
     kind = "source"
     pattern = PathPattern("sources/{source}/meta.json")
@@ -34,6 +42,7 @@ class _Source(FileStage):
     mem_mb = 1000
 
     _hashes: dict[str, str]
+    _network: dict[str, str]
 
     def __init__(self, graph: Graph, name: str, place: str, settings: dict[str, Any]) -> None:
         label = re.sub(r"[^A-Za-z0-9_-]+", "-", PurePath(name).name)[:40]
@@ -60,12 +69,13 @@ class _Source(FileStage):
     ) -> Meta:
         present = [stat for stat in found.files if stat[1] >= 0]
         self._hashes = Hashes(worker.store, root, worker.threads).of(present)
+        self._network = _architecture(root / "config.json")
         data = InputFacts(path=path, fingerprint=value_hash(self._hashes), files=self._hashes)
         return Meta.begin(self.kind, self.version, settings, {"data": data})
 
     def build(self, worker: Worker, entry: Entry) -> Summary:
         recorded.write_list(entry, self._hashes)
-        return {"n_files": len(self._hashes)}
+        return {"n_files": len(self._hashes), **self._network}
 
 
 class Source(_Source):

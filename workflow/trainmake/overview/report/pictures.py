@@ -14,17 +14,17 @@ _NAMED_CURVES = 6
 _WIDEST = 2400
 
 
-def embedded(png: bytes, most: int) -> str:
-    """Encode a PNG as a data URL of about `most` bytes or fewer, losing detail only if it is too large."""
-    kind, data, picture = "png", png, None
+def embedded(encoded: bytes, most: int, kind: str = "png") -> str:
+    """Encode a picture of this `kind` as a data URL of about `most` bytes or fewer, losing detail only if it is too large."""
+    data, picture = encoded, None
     while 4 * len(data) > 3 * most and (picture is None or min(picture.size) > 100):
         if picture is None:
-            picture = Image.open(io.BytesIO(png)).convert("RGB")
+            picture = Image.open(io.BytesIO(encoded)).convert("RGB")
         else:
             picture = picture.resize((picture.width * 4 // 5, picture.height * 4 // 5))
         picture.thumbnail((_WIDEST, _WIDEST))
-        picture.save(encoded := io.BytesIO(), "WEBP")
-        kind, data = "webp", encoded.getvalue()
+        picture.save(smaller := io.BytesIO(), "WEBP")
+        kind, data = "webp", smaller.getvalue()
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 

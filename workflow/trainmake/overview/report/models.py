@@ -1,0 +1,137 @@
+"""What the report shows of a model and of its files."""
+
+from pathlib import Path
+from typing import Any
+
+from trainmake import older_releases
+from trainmake.artifact import files
+from trainmake.artifact.meta import Summary
+from trainmake.export.formats.registry import formats_for
+from trainmake.overview import shipping
+from trainmake.overview.progress import Progress
+from trainmake.overview.report.pictures import curves, embedded
+from trainmake.pipeline import lineage
+from trainmake.pipeline.graph import State
+from trainmake.stages.export import Export
+from trainmake.stages.model import verdict
+from trainmake.stages.model.stage import Model
+from trainmake.tasks import gallery
+from trainmake.tasks.base import Task
+from trainmake.tasks.registry import task_named
+
+_PICTURE_BYTES = 2_800_000
+"""The size budget for all of the models' pictures together."""
+_LEAST_PHOTO_BYTES = 2500
+"""A gallery whose photos would each get less than this is shown as one sheet."""
+_TABLE_ROWS = 5000
+"""The row budget for all of the models' tables together."""
+
+
+def model(state: State, name: str, among: int) -> dict[str, Any]:
+    """Gather what the report shows of one model. `among` is the number of models on the page."""
+    graph, settings = state.graph, state.graph.config.models[name]
+    stage, task = graph.job(Model, name), task_named(settings.task_name(graph.config))
+    training = Progress.of(stage, state)
+    done, live = state.current(stage), files.read_json(stage.path / "live" / "run.json") or {}
+    summary = done.summary if done else {}
+    pictures = [stage.path / file for file in done.files if "/" not in file] if done else []
+    if not done and live.get("run") in {run.id for run in training.runs}:
+        pictures = sorted(stage.path.glob("live/*"))
+    pictures = [path for path in pictures if path.suffix == ".png"]
+    metric = summary.get("metric") if done else next(iter(training.latest()), None)
+    wanted = dict.fromkeys(("loss", metric))
+    keys = [key for key in wanted if key and any(key in row for row in training.history)]
+    each = _PICTURE_BYTES // among // max(len(keys) + len(pictures), 1)
+    stages = (graph.job(Export, name, kind) for kind in formats_for(settings))
+    exports = [
+        _export(state, export, summary)
+        for export in stages
+        if export.output.exists() or export.format.name in settings.export.formats
+    ]
+    made = [export for export in exports if export["meta"] and not export["is_part"]]
+    traced = lineage.trace(stage.path, state.store) if done else None
+    return {
+        "name": name,
+        # Count a probe's backbone too, since the probe needs it. A teacher is counted the same way.
+        "parameters": summary.get("with_backbone", summary).get("parameters"),
+        "recipe": settings.recipe,
+        "networks": lineage.architectures(traced) if traced else [],
+        "dataset": settings.dataset(graph.config),
+        "folder": stage.path,
+        "summary": summary if done else None,
+        "warnings": [*verdict.cautions(summary), *summary.get("warnings", ())],
+        "distances": list(verdict.distances(summary)),
+        "decisions": list(verdict.decisions(summary)),
+        "problem": state.problem(stage),
+        "metric": metric,
+        "merit": _merit(summary),
+        "training": training,
+        "curves": [embedded(curves({name: training.history}, key), each) for key in keys],
+        "pictures": [_picture(path, task, each) for path in pictures],
+        "tables": {
+            title: _weakest_first(summary[key], task)
+            for key, title in task.tables.items()
+            if summary.get(key)
+        },
+        "table_rows": max(_TABLE_ROWS // among, 10),
+        "exports": exports,
+        # Every file has passed the same checks, so the smallest one that the config lists is to ship.
+        "shipped": min(made, key=lambda e: (not e["is_listed"], e["bytes"]), default=None),
+        "lineage": "\n".join(lineage.tree(traced)) if traced and not made else None,
+        "figures": settings.figures,
+        "explorer": None,
+    }
+
+
+def _merit(summary: Summary) -> float:
+    """Return the val score, with the sign that makes higher better."""
+    if "metric" not in summary:
+        return 0
+    if "kernel_distance" in summary:  # a generator is judged by its samples
+        return -summary["kernel_distance"]["samples"]
+    return summary[summary["metric"]] * (1 if older_releases.higher_is_better(summary) else -1)
+
+
+def _export(state: State, stage: Export, model: Summary) -> dict[str, Any]:
+    meta = state.current(stage)
+    about = {
+        "file": stage.target,
+        "path": stage.path,
+        "meta": meta,
+        "problem": state.problem(stage),
+    }
+    if meta is None:
+        return about
+    runtime, latency = shipping.timing(meta.summary)
+    return about | {
+        "is_part": bool(stage.format.part),
+        "is_listed": stage in state.graph.listed,
+        "bytes": meta.files[stage.target].bytes,
+        "runtime": runtime,
+        "latency_ms": latency,
+        "score": None if stage.format.part else shipping.score(meta.summary, model),
+        "agreement": shipping.agreement(meta.summary),
+        "remarks": [*stage.remarks(meta.summary), *meta.summary.get("warnings", ())],
+        "lineage": "\n".join(lineage.tree(lineage.trace(stage.path, state.store))),
+    }
+
+
+def _picture(path: Path, task: type[Task], most: int) -> dict[str, Any]:
+    """Return a picture as a gallery of single photos if it has one, and otherwise whole."""
+    caption, folder = (
+        task.captions.get(path.stem, path.stem.replace("_", " ")),
+        path.with_name(gallery.FOLDER),
+    )
+    listed = files.read_json(folder / f"{path.stem}.json")
+    if not listed or (each := most // len(listed["photos"])) < _LEAST_PHOTO_BYTES:
+        return {"caption": caption, "source": embedded(path.read_bytes(), most)}
+    photos = [
+        photo | {"source": embedded((folder / photo["file"]).read_bytes(), each, "jpeg")}
+        for photo in listed["photos"]
+    ]
+    return listed | {"caption": caption, "photos": photos}
+
+
+def _weakest_first(rows: list[dict[str, Any]], task: type[Task]) -> list[dict[str, Any]]:
+    key = next((key for key in task.weakest_by if key in rows[0]), None)
+    return sorted(rows, key=lambda row: (row[key] is None, row[key] or 0)) if key else rows

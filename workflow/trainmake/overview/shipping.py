@@ -1,0 +1,67 @@
+"""An exported file in the words of the person who receives it, for the report and for a bundle's card."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from trainmake import console
+from trainmake.artifact.meta import Summary
+
+_MEANINGS = {
+    "accuracy": "the share of photos that get the right class",
+    "map": "the mean average precision in telling which classes a photo has, from 0 to 1",
+    "mae": "the mean error, in the values' own units",
+    "box_map": "COCO's score for finding boxes and fitting them closely, from 0 to 1",
+    "psnr": "how near a picture is to the true one, in decibels",
+    "median_error_m": "the typical distance from the true place, in metres",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score:
+    name: str
+    meaning: str | None
+    value: float
+    interval: list[float] | None
+    split: str
+    count: int | None
+    baseline: float | None
+    baseline_name: str | None
+    is_own: bool
+    """Whether the file itself was scored, and not the model before its export."""
+
+
+def score(export: Summary, model: Summary) -> Score | None:
+    """Return the main score, from the test split if there is one."""
+    if "metric" not in (summary := export.get("scores", model)):
+        return None
+    metric = summary["metric"].removeprefix("val_")
+    split = "test" if f"test_{metric}" in summary else "val"
+    key, baseline = f"{split}_{metric}", summary.get("baseline", {})
+    return Score(
+        name=console.figure_name(metric).replace("_", " "),
+        meaning=_MEANINGS.get(metric),
+        value=summary[key],
+        interval=summary.get(f"{key}_interval"),
+        split=split,
+        count=summary.get("n_test" if split == "test" else "n_held_out"),
+        baseline=baseline.get(key),
+        baseline_name=baseline.get("name"),
+        is_own="scores" in export,
+    )
+
+
+def timing(export: Summary) -> tuple[str, float]:
+    """Return the file's usual runtime, and the milliseconds that one input takes there."""
+    runtime, parity = next(iter(export["parity"].items()))
+    return runtime, parity["latency_ms"]
+
+
+def agreement(export: Summary) -> str:
+    """Say how near the file's answers are to those of the trained model."""
+    counts: dict[str, Any] | None = export.get("from_files") or export.get("from_rows")
+    if counts:
+        return f"the same answer on {counts['agree']:,} of {counts['photos']:,} val photos"
+    if quality := export.get("quality"):
+        name = console.figure_name(quality["measure"]).replace("_", " ")
+        return f"{name} {quality['int8']:.4g}, where the model has {quality['fp32']:.4g}"
+    return "the same numbers, but for rounding"
