@@ -1,0 +1,56 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+
+
+@pytest.mark.parametrize("task", ["classification", "regression", "detection", "generation"])
+def test_a_bundles_test_can_be_repeated_from_its_files_alone(exported, command, task):
+    work = exported(task)
+    command("bundle", "results/m.int8.onnx", "out")
+    expected = json.loads(Path("out/test/expected.json").read_text())
+    inputs, outputs = (
+        {
+            e["name"]: np.fromfile(f"out/test/{e['file']}", e["type"]).reshape(e["shape"])
+            for e in expected[key]
+        }
+        for key in ("inputs", "outputs")
+    )
+    found = onnxruntime.InferenceSession("out/m.int8.onnx").run(list(outputs), inputs)
+    for got, wanted in zip(found, outputs.values(), strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-4)
+    card = Path("out/README.md").read_text()
+    assert all(f"| {name} |" in card for name in (*inputs, *outputs))
+    assert "that it never trained on" in card
+    assert str(work.folder) not in card + Path("out/model.json").read_text()
+    labels = {"classification": "day\nnight\n", "regression": "red\n", "detection": "=red\nblue\n"}
+    assert [each.read_text() for each in Path("out").glob("labels.txt")] == [labels.get(task)] * (
+        task in labels
+    )
+
+
+def test_a_bundle_replaces_an_earlier_one_and_nothing_else(exported, command):
+    exported("classification")
+    Path("mine").mkdir()
+    Path("mine/README.md").write_text("my notes")
+    assert "has its own README.md" in command("bundle", "results/m.onnx", "mine", ok=False)
+    assert [each.name for each in Path("mine").iterdir()] == ["README.md"]
+    command("bundle", "results/m.onnx", "out")
+    Path("out/notes.txt").touch()
+    command("bundle", "results/m.int8.onnx", "out")
+    assert [Path("out", name).exists() for name in ("m.onnx", "m.int8.onnx", "notes.txt")] == [
+        False,
+        True,
+        True,
+    ]
+
+
+def test_a_file_without_its_record_has_no_scores_and_its_name_stays_text(exported, command):
+    exported("classification")
+    shutil.copy("results/m.onnx", "<b>[x](y).onnx")
+    shutil.copy("results/m.int8.onnx.meta.json", "<b>[x](y).onnx.meta.json")
+    assert "the card has no scores" in command("bundle", "<b>[x](y).onnx", "out")
+    assert Path("out/README.md").read_text().startswith("# \\<b\\>\\[x\\](y).onnx\n")

@@ -1,0 +1,196 @@
+"""A bundle's page, in a real browser."""
+
+import functools
+import http.server
+import shutil
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import trainmake
+from support.tasks import configure_detector, scene
+from support.work import photo, unavailable
+
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("browser")]
+PAGE = Path(trainmake.__file__).with_name("bundle") / "page"
+
+
+class Quiet(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *words):
+        pass
+
+
+@pytest.fixture
+def serve(browser, built, command):
+    """A function that bundles a file, and returns its page once that has loaded or failed."""
+    if not shutil.which("npm"):
+        unavailable("npm is not installed")
+
+    def install(folder):
+        shutil.copy(PAGE / "package.json", folder.folder)
+        folder.run(["npm", "install", "--no-audit", "--ignore-scripts"])
+
+    runtime = built("npm", install).folder / "node_modules"
+    server = http.server.ThreadingHTTPServer(
+        ("127.0.0.1", 0), functools.partial(Quiet, directory="out")
+    )
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    context, problems = browser.new_context(viewport={"width": 390, "height": 800}), []
+    context.on("weberror", lambda error: problems.append(error.error))
+
+    def opened(file, without=None):
+        shutil.rmtree("out", ignore_errors=True)
+        command("bundle", f"results/{file}", "out")
+        Path("out/node_modules").symlink_to(runtime)
+        if without:
+            Path("out", without).unlink()
+        (page := context.new_page()).goto(f"http://127.0.0.1:{server.server_port}/")
+        page.wait_for_selector("#status:not([data-state=loading])")
+        return page
+
+    with server:
+        yield opened
+        context.close()
+        server.shutdown()
+    assert problems == []
+
+
+def answered(page, path):
+    """Choose the file, and return the rows of the answer."""
+    page.set_input_files("input", path)
+    page.wait_for_selector(f"#status:not([data-state=working]):has-text('{Path(path).name}')")
+    return [row.split() for row in page.locator("#answer li").all_inner_texts()]
+
+
+def test_the_page_survives_bad_files_cancels_races_and_large_photos(exported, serve):
+    exported("classification")
+    page, model = serve("m.int8.onnx"), trainmake.load("results/m.int8.onnx")
+    day, night = (photo(Path(f"{time}.jpg"), 77, time, (640, 480)) for time in ("day", "night"))
+    label, share = answered(page, day)[0]
+    assert (label, float(share[:-1]) / 100) == (
+        "day",
+        pytest.approx(model(day).confidence, abs=0.01),
+    )
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+    page.set_input_files("input", [])
+    assert page.inner_text("#answer li").startswith("day")
+    assert page.is_visible("canvas")
+
+    Path("<b>notes.jpg").write_text("no picture")
+    assert answered(page, "<b>notes.jpg") == []
+    assert "<b>notes.jpg: it is not a picture" in page.inner_text("#status")
+    assert not page.is_visible("canvas")
+
+    Image.open(day).resize((4032, 3024)).save(large := Path("large.jpg"))
+    page.evaluate("""() => {
+        window.longest = 0;
+        new PerformanceObserver((found) => {
+            for (const task of found.getEntries()) longest = Math.max(longest, task.duration);
+        }).observe({ type: "longtask" });
+        // A busy machine stretches every task, so count the pixels that the page's own thread touches.
+        window.read = 0;
+        for (const kind of [CanvasRenderingContext2D, OffscreenCanvasRenderingContext2D]) {
+            const original = kind.prototype.getImageData;
+            kind.prototype.getImageData = function (...box) { read += box[2] * box[3]; return original.apply(this, box); };
+        }
+    }""")
+    assert answered(page, large)[0][0] == "day"
+    assert (page.evaluate("read"), len(page.workers)) == (0, 1)
+    print("the longest freeze in ms:", page.evaluate("longest"))
+
+    page.evaluate("""() => {
+        window.shown = [];
+        new MutationObserver(() => shown.push(answer.firstChild?.firstChild.textContent)).observe(answer, { childList: true });
+    }""")
+    files = [[path.name, [*path.read_bytes()]] for path in (large, night)]
+    page.evaluate(
+        """(files) => {
+        const input = document.querySelector("input");
+        for (const [name, bytes] of files) {
+            const chosen = new DataTransfer();
+            chosen.items.add(new File([Uint8Array.from(bytes)], name));
+            input.files = chosen.files;
+            input.dispatchEvent(new Event("change"));
+        }
+    }""",
+        files,
+    )
+    page.wait_for_selector("#status[data-state=done]:has-text('night.jpg')")
+    assert answered(page, night)[0][0] == "night"  # any late reply has come by now
+    assert set(page.evaluate("shown")) - {None} == {"night"}
+
+
+def test_the_camera_gives_answers_until_a_photo_is_chosen_and_a_refusal_is_explained(
+    exported, serve
+):
+    exported("classification")
+    page = serve("m.onnx")
+    page.context.grant_permissions([])
+    page.click("#camera")
+    page.wait_for_selector("#status[data-state=error]:has-text('The camera cannot be used')")
+    page.context.grant_permissions(["camera"])
+    page.click("#camera")
+    page.wait_for_selector("#status[data-state=live]")
+    assert page.locator("#answer li").count() == 2
+    assert answered(page, photo(Path("night.jpg"), 77, "night"))[0][0] == "night"
+    assert page.inner_text("#camera") == "Use the camera"
+
+
+@pytest.mark.parametrize(
+    ("without", "said"),
+    [
+        ("m.onnx", "m.onnx is missing"),
+        ("model.json", "model.json is missing"),
+        ("node_modules", "npm install"),
+    ],
+)
+def test_the_page_says_what_is_missing(exported, serve, without, said):
+    exported("classification")
+    page = serve("m.onnx", without)
+    assert said in page.inner_text("#status[data-state=error]")
+    assert page.is_disabled("input")
+
+
+def test_the_page_resizes_for_a_regressor(exported, serve):
+    exported("regression")
+    Image.new("RGB", (300, 200), (200, 90, 90)).save("red.png")
+    ((name, value),) = answered(serve("m.onnx"), "red.png")
+    wanted = trainmake.load("results/m.onnx")("red.png").values
+    assert {name: float(value)} == pytest.approx(wanted, abs=0.1)
+
+
+@pytest.mark.parametrize("kind", ["photo", "image"])
+def test_the_page_draws_a_detectors_boxes_on_their_things(exported, serve, kind):
+    configure_detector(exported("detection"), m={"export": {"input": kind}}).build("m.onnx")
+    scene(100, (600, 450)).image.save("scene.png")
+    page, wanted = serve("m.onnx"), trainmake.load("results/m.onnx")("scene.png")
+    page.evaluate(
+        "() => { window.drawn = []; CanvasRenderingContext2D.prototype.strokeRect = (...box) => drawn.push(box); }"
+    )
+    _, *rows = answered(page, "scene.png")
+    assert {name: int(count) for name, count in rows} == wanted.counts != {}
+    box = wanted.boxes[0]
+    found = (
+        np.array(page.evaluate("drawn.at(-1)"))
+        * 600
+        / page.evaluate("document.querySelector('canvas').width")
+    )
+    assert found == pytest.approx(
+        [box.left, box.top, box.right - box.left, box.bottom - box.top], abs=12
+    )
+
+
+def test_the_page_draws_a_generators_pictures(exported, serve):
+    exported("generation")
+    page = serve("m.onnx")
+    page.wait_for_selector("#status[data-state=done]")
+    assert (page.is_visible("canvas"), page.is_visible("#camera")) == (True, False)
+    first = page.evaluate("document.querySelector('canvas').toDataURL()")
+    page.click("#draw")
+    page.wait_for_function(
+        "(first) => document.querySelector('canvas').toDataURL() !== first", arg=first
+    )

@@ -1,0 +1,1 @@
+"""A folder that hands one export to the developer of an app."""

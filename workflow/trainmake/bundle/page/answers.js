@@ -1,0 +1,92 @@
+// How each task's outputs are drawn on the picture, and listed beside it.
+const DRAWN_SIDE = 1024;
+const LISTED = 5;
+
+const percent = (share) => `${(100 * share).toFixed(1)}%`;
+const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
+
+function item(name, figure = "", share = null) {
+  const row = element("li");
+  row.append(element("span", { textContent: name }), " ", element("span", { textContent: figure }));
+  if (share !== null) row.append(element("progress", { value: share, ariaHidden: "true" }));
+  return row;
+}
+
+// Write `text` on a coloured strip whose bottom left corner is as near to (x, y) as fits.
+function tag(pen, text, x, y, height, colour, ink) {
+  pen.font = `600 ${0.68 * height}px system-ui, sans-serif`;
+  const margin = height / 4, width = Math.min(pen.measureText(text).width + 2 * margin, pen.canvas.width);
+  const [left, top] = [Math.min(x, pen.canvas.width - width), Math.max(y - height, 0)];
+  pen.fillStyle = colour;
+  pen.fillRect(left, top, width, height);
+  Object.assign(pen, { fillStyle: ink, textBaseline: "middle" }).fillText(text, left + margin, top + 0.53 * height, width - 2 * margin);
+}
+
+// How many of the canvas's pixels make one on the screen, so that text stays legible on a phone.
+function unit({ canvas }) {
+  return Math.max(canvas.width / canvas.parentElement.clientWidth, canvas.height / (0.7 * innerHeight));
+}
+
+const headline = (pen, text) => tag(pen, text, 0, pen.canvas.height, 34 * unit(pen), "rgb(0 0 0 / 0.72)", "white");
+
+function classification({ classes, activation }, { logits, decision }, pen) {
+  const several = activation === "sigmoid", largest = logits.values.reduce((a, b) => Math.max(a, b));
+  const odds = logits.values.map((each) => Math.exp(each - largest)), total = odds.reduce((a, b) => a + b);
+  const chances = several ? logits.values.map((each) => 1 / (1 + Math.exp(-each))) : odds.map((each) => each / total);
+  const order = [...chances.keys()].sort((a, b) => chances[b] - chances[a]);
+  const isChosen = (place) => (decision ? decision.values[place] === 1 : chances[place] > 0.5);
+  const chosen = several ? order.filter(isChosen) : [decision ? decision.values[0] : order[0]];
+  const unknown = decision?.values.includes(-1);
+  const verdict = unknown ? "Unlike anything that it knows" : chosen.map((place) => classes[place]).join(", ") || "None of its classes";
+  headline(pen, decision || several ? verdict : `${verdict} ${percent(chances[order[0]])}`);
+  const rows = order.slice(0, Math.max(LISTED, chosen.length)).map((place) => item(classes[place], percent(chances[place]), chances[place]));
+  return decision ? [item(`Decision: ${verdict}`), ...rows] : rows;
+}
+
+function regression({ values: names, spread }, { values }, pen) {
+  const decimals = (place) => Math.min(Math.max(2 - Math.floor(Math.log10(spread[place])), 0), 20);
+  const figures = values.values.map((value, place) => value.toFixed(decimals(place)));
+  headline(pen, names.slice(0, 2).map((name, place) => `${name}: ${figures[place]}`).join(", "));
+  return names.map((name, place) => item(name, figures[place]));
+}
+
+function detection({ classes, score_threshold }, { boxes, scores, labels }, pen, scale) {
+  const kept = [...scores.values.keys()].filter((row) => scores.values[row] > 0 && scores.values[row] >= score_threshold);
+  const counts = new Map(), pixel = unit(pen);
+  for (const row of kept.reverse()) {
+    const label = labels.values[row], colour = `hsl(${54 + 222.5 * label} 100% 66%)`;
+    const [left, top, right, bottom] = boxes.values.slice(4 * row, 4 * row + 4).map((each) => each * scale);
+    Object.assign(pen, { strokeStyle: colour, lineWidth: 2 * pixel }).strokeRect(left, top, right - left, bottom - top);
+    tag(pen, `${classes[label]} ${Math.round(100 * scores.values[row])}%`, left, top, 15 * pixel, colour, "black");
+    counts.set(label, (counts.get(label) ?? 0) + 1);
+  }
+  const rows = [...counts].sort((a, b) => b[1] - a[1]).map(([label, count]) => item(classes[label], count));
+  return [kept.length ? item("Found in all", kept.length) : item("Nothing was found"), ...rows];
+}
+
+function generation(model, { rendered_image: { values, dims } }, pen) {
+  const [height, width] = dims.slice(2), count = width * height, small = new OffscreenCanvas(width, height);
+  const rgba = Uint8ClampedArray.from({ length: 4 * count }, (_, at) => (at % 4 === 3 ? 255 : 255 * values[(at % 4) * count + (at >> 2)]));
+  small.getContext("2d").putImageData(new ImageData(rgba, width), 0, 0);
+  pen.drawImage(small, 0, 0, pen.canvas.width, pen.canvas.height);
+  return [item("A generated picture", `${width} × ${height}`)];
+}
+
+const TASKS = {
+  classification: { title: "What is in this photo?", draw: classification },
+  regression: { title: "Measure a photo", draw: regression },
+  detection: { title: "Find and count things in a photo", draw: detection },
+  generation: { title: "Draw a new picture", draw: generation },
+};
+
+export const titleOf = (model) => TASKS[model.task].title;
+
+// Draw the picture and its answer on `canvas`, and return the items of the list beside it.
+export function show(model, { photo, outputs, scale }, canvas) {
+  const { width, height } = photo ?? { width: 1, height: 1 }, zoom = DRAWN_SIDE / Math.max(width, height);
+  [canvas.width, canvas.height] = [width, height].map((side) => Math.max(Math.round(zoom * side), 1));
+  const pen = canvas.getContext("2d");
+  if (photo) pen.drawImage(photo, 0, 0, canvas.width, canvas.height);
+  photo?.close();
+  return TASKS[model.task].draw(model, outputs, pen, scale * zoom);
+}

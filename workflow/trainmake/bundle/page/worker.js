@@ -1,0 +1,107 @@
+// Loads the model, turns photos into its input as model.json describes, and runs it.
+const RUNTIME = "./node_modules/onnxruntime-web/dist/ort.wasm.min.mjs";
+// A larger photo is shrunk first. That saves memory, and is still far larger than what a network sees.
+const LONGEST_SIDE = 2048;
+
+// Run one step, and put a sentence in the place of its failure.
+async function explained(sentence, step) {
+  try {
+    return await step();
+  } catch (cause) {
+    throw new Error(sentence, { cause });
+  }
+}
+
+function fetched(name, read) {
+  return explained(`The file ${name} is missing or damaged. It belongs beside this page.`, async () => {
+    const response = await fetch(encodeURIComponent(name), { cache: "no-cache" });
+    if (!response.ok) throw new Error(response.statusText);
+    return read(response);
+  });
+}
+
+async function load() {
+  const model = await fetched("model.json", (response) => response.json());
+  const bytes = await fetched(model.file, (response) => response.arrayBuffer());
+  const ort = await explained("ONNX Runtime is missing. Run “npm install” in this page's folder.", () => import(RUNTIME));
+  const session = await explained(`The file ${model.file} is damaged, or this browser cannot run it.`, () => ort.InferenceSession.create(bytes));
+  return { model, ort, session };
+}
+
+function filled(width, height, colour) {
+  const pen = new OffscreenCanvas(width, height).getContext("2d", { willReadFrequently: true });
+  Object.assign(pen, { fillStyle: colour, imageSmoothingQuality: "high" }).fillRect(0, 0, width, height);
+  return pen;
+}
+
+async function upright(source, background) {
+  const bitmap = await explained("it is not a picture that this browser can read. Try a JPEG or a PNG.", () => createImageBitmap(source));
+  const scale = Math.min(LONGEST_SIDE / Math.max(bitmap.width, bitmap.height), 1);
+  const [width, height] = [bitmap.width, bitmap.height].map((side) => Math.max(Math.round(scale * side), 1));
+  const pen = filled(width, height, background);
+  pen.drawImage(bitmap, 0, 0, width, height);
+  bitmap.close();
+  return pen.canvas;
+}
+
+function squared(photo, { fit, size }) {
+  const { width, height } = photo, pen = filled(size, size, "black");
+  const side = fit === "crop" ? Math.min(width, height) : Math.max(width, height);
+  const [across, down] = fit === "squash" ? [size, size] : [(size * width) / side, (size * height) / side];
+  const [left, top] = fit === "crop" ? [(size - across) / 2, (size - down) / 2] : [0, 0];
+  pen.drawImage(photo, left, top, across, down);
+  return pen.canvas;
+}
+
+// Return a tensor's type, values and shape.
+function inputFor(photo, how) {
+  const canvas = how.kind === "photo" ? photo : squared(photo, how), { width, height } = canvas;
+  const rgba = canvas.getContext("2d").getImageData(0, 0, width, height).data, count = width * height;
+  const inPlanes = how.kind === "image", values = new (inPlanes ? Float32Array : Uint8Array)(3 * count);
+  for (let pixel = 0; pixel < count; pixel++) {
+    for (let colour = 0; colour < 3; colour++) {
+      if (inPlanes) values[colour * count + pixel] = rgba[4 * pixel + colour] / 255;
+      else values[3 * pixel + colour] = rgba[4 * pixel + colour];
+    }
+  }
+  return inPlanes ? ["float32", values, [1, 3, height, width]] : ["uint8", values, [1, height, width, 3]];
+}
+
+function randomCode(length) {
+  const normal = () => Math.sqrt(-2 * Math.log(1 - Math.random())) * Math.cos(2 * Math.PI * Math.random());
+  return ["float32", Float32Array.from({ length }, normal), [1, length]];
+}
+
+async function answer({ model, ort, session }, source) {
+  const how = model.preprocessing, [[name, shape]] = Object.entries(model.input_shapes);
+  const photo = source && (await upright(source, how.background));
+  const input = new ort.Tensor(...(photo ? inputFor(photo, how) : randomCode(shape[0])));
+  const start = performance.now(), found = await session.run({ [name]: input });
+  const outputs = Object.entries(found).map(([key, { data, dims }]) => [key, { values: Array.from(data, Number), dims }]);
+  return {
+    milliseconds: performance.now() - start,
+    outputs: Object.fromEntries(outputs),
+    // The photo's pixels for each of the input's, which turns a box into the photo's pixels.
+    scale: photo && how.size ? Math.max(photo.width, photo.height) / how.size : 1,
+    photo: photo?.transferToImageBitmap(),
+  };
+}
+
+const loading = load();
+let newest = 0;
+let queue = loading.then(({ model }) => postMessage({ model }), (fault) => postMessage({ fatal: fault.message }));
+
+onmessage = ({ data: { ticket, source } }) => {
+  newest = ticket;
+  queue = queue.then(async () => {
+    try {
+      if (ticket !== newest) return;
+      const result = await answer(await loading, source);
+      postMessage({ ticket, ...result }, result.photo ? [result.photo] : []);
+    } catch (fault) {
+      postMessage({ ticket, error: fault.message ?? String(fault) });
+    } finally {
+      source?.close?.();
+    }
+  });
+};
