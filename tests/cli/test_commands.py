@@ -9,7 +9,7 @@ from PIL import Image
 from support.work import CHAIN, PHOTOS, SPLAT, STORE, flip_byte, run_export, trained
 from trainmake.errors import UserError
 from trainmake.export.loading import Exported
-from trainmake.tasks.predictor import Predictor, Request
+from trainmake.tasks.predictor import Predictor, Request, Row
 from trainmake.train import run
 
 
@@ -168,7 +168,7 @@ def test_a_missing_argument_is_not_blamed_on_the_config(work, command):
 
 def test_predict_gives_photos_of_one_name_their_own_files(monkeypatch):
     saved = []
-    monkeypatch.setattr(Predictor, "rows", lambda self, path: [{"x": np.zeros(1)}])
+    monkeypatch.setattr(Predictor, "rows", lambda self, path: [Row({"x": np.zeros(1)})])
     monkeypatch.setattr(
         Predictor, "show", lambda self, path, outputs, stem: saved.append(stem.name)
     )

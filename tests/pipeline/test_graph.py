@@ -119,7 +119,9 @@ def test_every_setting_reaches_a_fingerprint_unless_it_is_known_to_change_no_byt
     before, tried, effective = described(full), set(), set()
     for section in ("datasets", "features", "models", "teachers"):
         for name, entry in full[section].items():
-            values = entry | (entry["export"] if name in ("splat", "classifier", "detector") else {})
+            values = entry | (
+                entry["export"] if name in ("splat", "classifier", "detector") else {}
+            )
             for key, value in values.items():
                 # Some keys exclude each other, so two entries share the work of trying them.
                 owner = (

@@ -3,12 +3,27 @@
 import statistics
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from trainmake.cli.tables import print_table
 from trainmake.errors import examples
 from trainmake.tables.index import SPLITS, Contents
 
 _NAMED = 5
+
+
+def contents_facts(contents: Contents) -> dict[str, Any]:
+    counts, classes = contents.class_counts(), contents.layout.get("classes", ())
+    items = Counter(item["split"] for item in contents.items)
+    return {
+        "items": {split: items[split] for split in SPLITS},
+        "classes": {
+            c["name"]: {split: counts[c["id"]][split] for split in SPLITS} for c in classes
+        },
+        "values": contents.layout.get("values", []),
+        "ignored": {reason: len(names) for reason, names in contents.ignored.items()},
+        "unusable_boxes": contents.unusable_boxes,
+    }
 
 
 def print_contents(contents: Contents, hidden: int) -> None:

@@ -8,7 +8,8 @@ from pathlib import Path
 from trainmake import console
 from trainmake.artifact.store import Results
 from trainmake.cli.options import graph_of
-from trainmake.cli.scoring import Labelled, photo_task, scored
+from trainmake.cli.result import Result
+from trainmake.cli.scoring import Labelled, evaluated, photo_task
 from trainmake.cli.tables import print_records
 from trainmake.config import editions, layers
 from trainmake.datasets.base import PictureDataset
@@ -28,7 +29,7 @@ from trainmake.tasks.registry import task_of
 from trainmake.userfiles import listing
 
 
-def run(arguments: Namespace) -> None:
+def run(arguments: Namespace) -> Result:
     exports = [load(path, arguments.threads) for path in arguments.files]
     tasks = list(map(_task, exports))
     if len({task.target for task in tasks}) > 1:
@@ -39,8 +40,13 @@ def run(arguments: Namespace) -> None:
         if caution := own.caution():
             console.warn(f"{exported.path}: {caution}")
     data = _chosen(_index(arguments, tasks), arguments.split, tasks[0], learnt)
-    print_records([scored(*each, data) for each in zip(exports, tasks, strict=True)])
+    found = [evaluated(*each, data) for each in zip(exports, tasks, strict=True)]
+    print_records([each.row() for each in found])
     print("The ranges are 95% intervals.")
+    splits = sorted({item["split"] for item in data.items})
+    return Result(
+        {"data": str(data.root), "splits": splits, "files": [each.facts for each in found]}
+    )
 
 
 def _task(exported: Exported) -> PhotoTask:

@@ -1,6 +1,7 @@
 """The command line, and the one place where a failure becomes a message."""
 
 import argparse
+import contextlib
 import importlib
 import io
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from trainmake import __version__, console, layout
+from trainmake.cli.result import Result, as_json
 from trainmake.compute import forkserver, threads
 from trainmake.errors import Abandoned, Stopped, explain
 from trainmake.tables.index import SPLITS
@@ -23,6 +25,7 @@ BENCHMARKS = (
 _READ_THE_CONFIG = (
     *("check", "status", "snapshot", "report", "evaluate", "gc", "tag", "diff", "push", "pull"),
 )
+_GIVE_JSON = ("check", "status", "evaluate", "diff", "predict")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -31,7 +34,7 @@ def parser() -> argparse.ArgumentParser:
         description="Look after a trainmake work folder. `snakemake` does the building.",
     )
     top.add_argument("--version", action="version", version=f"trainmake {__version__}")
-    top.set_defaults(threads=threads.available())
+    top.set_defaults(threads=threads.available(), json=False)
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, purpose: str = "") -> Callable[..., object]:
@@ -40,6 +43,8 @@ def parser() -> argparse.ArgumentParser:
         add = commands.add_parser(name, **shown).add_argument
         if name in _READ_THE_CONFIG:
             add("--configfile", type=Path, help="a file to merge over the config, as for snakemake")
+        if name in _GIVE_JSON:
+            add("--json", action="store_true", help="print only JSON on standard output")
         return add
 
     add = command("init", "make a work folder in which plain `snakemake` works")
@@ -58,7 +63,12 @@ def parser() -> argparse.ArgumentParser:
     add = command("check", "validate the config and the data, and estimate disk, memory and time")
     add("models", nargs="*", metavar="MODEL")
 
-    command("status", "show each model's progress, what is stale and why, and the stored runs")
+    add = command(
+        "status", "show each model's progress, what is stale and why, and the stored runs"
+    )
+    add(
+        "--fail-if-stale", action="store_true", help="exit with 3 if a result is stale or not built"
+    )
 
     add = command("snapshot", "export the best weights so far of an unfinished run")
     add("model", metavar="MODEL")
@@ -70,7 +80,10 @@ def parser() -> argparse.ArgumentParser:
     add("model", type=Path, metavar="MODEL_FILE")
     add("inputs", type=Path, nargs="*", metavar="INPUT")
     add(
-        "--out", type=Path, default="results/predictions", help="the folder for pictures and arrays"
+        "--out",
+        type=Path,
+        default="results/predictions",
+        help="the folder for tables, pictures and arrays",
     )
     add("--samples", type=int, default=64, help="how many samples to draw")
     add("--seed", type=int, default=0, help="the seed of those samples")
@@ -105,6 +118,13 @@ def parser() -> argparse.ArgumentParser:
     add = command("diff", "say what changed between two tags, or a tag and now")
     add("old", metavar="TAG")
     add("new", nargs="?", default="now", metavar="TAG")
+    add("--fail-if-worse", action="store_true", help="exit with 3 if a model is measurably worse")
+
+    add = command(
+        "bundle", "write a folder to hand over: an export, its card, a test and a web page"
+    )
+    add("file", type=Path, metavar="FILE")
+    add("folder", type=Path, metavar="DIR")
 
     add = command("push", "copy finished work and the tags to the remote")
     add("tags", nargs="*", metavar="TAG", help="copy only these tags")
@@ -157,6 +177,17 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
+def _run(arguments: argparse.Namespace) -> int:
+    """Run the command. With `--json`, what it prints for people goes to standard error."""
+    with contextlib.redirect_stdout(sys.stderr) if arguments.json else contextlib.nullcontext():
+        result = importlib.import_module(f"trainmake.cli.{arguments.command}").run(arguments)
+    if not isinstance(result, Result):
+        return result or 0
+    if arguments.json:
+        print(as_json(result.facts))
+    return result.status
+
+
 def main(words: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a class's name may not fit the locale
@@ -168,7 +199,7 @@ def main(words: Sequence[str] | None = None) -> int:
             status = forkserver.hand_over(arguments.forkserver, sys.argv[1:])
             if status is not None:
                 return status
-        return importlib.import_module(f"trainmake.cli.{arguments.command}").run(arguments) or 0
+        return _run(arguments)
     except (Stopped, KeyboardInterrupt) as stop:
         console.say(f"{str(stop) or 'stopped'}; the same command continues from here")
         return 75
@@ -186,4 +217,6 @@ def main(words: Sequence[str] | None = None) -> int:
             console.error(str(blamed), blamed.excerpt)
         else:
             console.write_lines(*lines)
+        if arguments.json:
+            print(as_json({"error": explain(fault) or str(usercode.blame(fault) or lines[-1])}))
         return 1

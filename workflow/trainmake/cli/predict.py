@@ -1,14 +1,16 @@
 """`trainmake predict`: run an export in its real runtime, with the preprocessing that it records."""
 
 from argparse import Namespace
-from dataclasses import fields
+from dataclasses import asdict, fields
 
+from trainmake.cli.result import Result
 from trainmake.export.loading import load
 from trainmake.tasks.predictor import Request
 from trainmake.tasks.registry import task_of
 
 
-def run(arguments: Namespace) -> None:
+def run(arguments: Namespace) -> Result:
     exported = load(arguments.model, arguments.threads)
     request = Request(**{field.name: getattr(arguments, field.name) for field in fields(Request)})
-    task_of(exported.about).predictor(exported, request).predict()
+    (predictor := task_of(exported.about).predictor(exported, request)).predict()
+    return Result({"model": str(exported.path), **asdict(predictor.outcome)})

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,10 @@ from trainmake import console
 from trainmake.decoders import loader
 from trainmake.errors import UserError
 from trainmake.export.loading import Exported
+from trainmake.export.pictures import least_side, picture_input
 from trainmake.tables.index import Item, Layout
 from trainmake.tables.rows import concatenated
-from trainmake.tasks.base import PhotoTask
-from trainmake.tasks.predictor import least_side, picture_input
+from trainmake.tasks.base import PhotoTask, Scored
 from trainmake.tasks.registry import task_of
 
 
@@ -30,8 +31,45 @@ def photo_task(about: Mapping[str, Any]) -> PhotoTask | None:
     return task if isinstance(task, PhotoTask) and takes_pictures else None
 
 
-def scored(exported: Exported, task: PhotoTask, data: Labelled) -> dict[str, str]:
-    """Score an export, and return its table row: size, scores with their intervals, and speed."""
+@dataclass(frozen=True)
+class Evaluation:
+    path: Path
+    task: PhotoTask
+    scored: Scored
+    latency_ms: float
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        records, truth, outputs = self.scored
+        baseline, score = self.task.baseline(truth)
+        return {
+            "file": str(self.path),
+            "bytes": self.path.stat().st_size,
+            "photos": len(records),
+            "metric": self.task.metric,
+            "scores": self.task.figures(truth, outputs),
+            "baseline": {"name": baseline, self.task.metric: score},
+            "latency_ms": round(self.latency_ms, 3),
+        }
+
+    def row(self) -> dict[str, str]:
+        """Return the table row: size, scores with their intervals, and speed."""
+        facts, figures, baseline = self.facts, self.facts["scores"], self.facts["baseline"]
+        row = {
+            "file": facts["file"],
+            "size": console.size(facts["bytes"]),
+            "photos": str(facts["photos"]),
+        }
+        for key in (key for key in figures if not key.endswith("_interval")):
+            value, low, high = map(_spelt, (figures[key], *figures[f"{key}_interval"]))
+            row[console.figure_name(key).replace("_", " ")] = f"{value} ({low} to {high})"
+        return row | {
+            "baseline": f"{_spelt(baseline[self.task.metric])} ({baseline['name']})",
+            "a photo takes": f"{self.latency_ms:.1f} ms",
+        }
+
+
+def evaluated(exported: Exported, task: PhotoTask, data: Labelled) -> Evaluation:
     path, about, (name,) = exported.path, exported.about, exported.about["input_shapes"]
     items, truth = task.matched(data.items, data.layout, path)
     pictures = loader.pictures(
@@ -50,16 +88,9 @@ def scored(exported: Exported, task: PhotoTask, data: Labelled) -> dict[str, str
             found[place] = task.comparison.comparable(inputs, outputs)
     if not found:
         raise UserError(f"--data: none of the photos in {data.root} could be read.")
-    figures = task.figures(truth := truth[list(found)], concatenated(list(found.values())))
-    row = {"file": str(path), "size": console.size(path.stat().st_size), "photos": str(len(found))}
-    for key in (key for key in figures if not key.endswith("_interval")):
-        value, low, high = map(_spelt, (figures[key], *figures[f"{key}_interval"]))
-        row[console.figure_name(key).replace("_", " ")] = f"{value} ({low} to {high})"
-    baseline, score = task.baseline(truth)
-    return row | {
-        "baseline": f"{_spelt(score)} ({baseline})",
-        "a photo takes": f"{1000 * seconds / len(found):.1f} ms",
-    }
+    records = [items[place] for place in found]
+    result = Scored(records, truth[list(found)], concatenated(list(found.values())))
+    return Evaluation(path, task, result, 1000 * seconds / len(found))
 
 
 def _spelt(value: float) -> str:

@@ -3,14 +3,16 @@
 import contextlib
 from argparse import Namespace
 from collections.abc import Iterator
+from typing import Any
 
 from trainmake import console
 from trainmake.cli import gc
 from trainmake.cli.options import graph_of
+from trainmake.cli.result import CONDITION_MET, Result
 from trainmake.cli.tables import print_records, print_table
 from trainmake.errors import UserError
 from trainmake.overview.progress import Progress
-from trainmake.overview.ranking import rankings
+from trainmake.overview.ranking import exports_of, rankings
 from trainmake.pipeline.changes import what_changed
 from trainmake.pipeline.graph import State
 from trainmake.pipeline.worker import Worker
@@ -20,40 +22,77 @@ from trainmake.stages.model.training import Training
 from trainmake.tables import changes
 from trainmake.train.run import Run, runs
 
+_LEFT_OVER = "stale: nothing in the config makes it now"
 
-def run(arguments: Namespace) -> None:
+
+def run(arguments: Namespace) -> Result:
     state = State(graph := graph_of(arguments))
-    if state.store.is_claimed():
+    if is_running := state.store.is_claimed():
         print("snakemake is running in this folder.\n")
     models = {name: graph.job(Model, name) for name in graph.config.models}
-    progress = {model: Progress.of(model, state) for model in models.values()}
+    progress = {name: Progress.of(model, state) for name, model in models.items()}
+    about = {name: _model_facts(models[name], each, state) for name, each in progress.items()}
     print_table(
         ["model", "state", "step", "metric", "time left"],
-        [_model_row(model, each, state) for model, each in progress.items()],
+        [_model_row(name, facts) for name, facts in about.items()],
     )
-    for ranking in rankings(state):
+    for ranking in (ranked := rankings(state)):
         print(f"{ranking.recipe} models on {ranking.dataset}, best first:")
         print_records(ranking.rows())
-    print_table(["dataset", "since it was indexed"], list(_new_data(state, arguments.threads)))
-    print_table(["not up to date", "why"], list(_problems(state)))
+    new_data = list(_new_data(state, arguments.threads))
+    print_table(["dataset", "since it was indexed"], new_data)
+    problems, leftovers = list(_problems(state)), list(_leftovers(state))
+    print_table(["not up to date", "why"], problems + [[path, _LEFT_OVER] for path in leftovers])
     in_use = {run.id for each in progress.values() for run in each.runs}
     stored = [_run_row(run, run.id in in_use, models, state) for run in runs(state.store)]
     print_table(["run", "model", "step", ""], sorted(stored, key=lambda row: row[1]))
     if advice := gc.advice(graph, arguments.threads):
         print(advice)
+    # A bare `snakemake` rebuilds only what the config lists, so nothing else may fail a pipeline.
+    listed = {str(stage.path) for stage in graph.listed}
+    is_stale = any(path in listed for path, _ in problems)
+    facts = {
+        "up_to_date": not is_stale,
+        "running": is_running,
+        "models": about,
+        "rankings": [[each.name for each in ranking.places] for ranking in ranked],
+        "changed_data": dict(map(tuple, new_data)),
+        "stale": dict(map(tuple, problems)),
+        "left_over": leftovers,
+        "runs": [
+            {"id": id_, "model": model, "current": id_ in in_use} for id_, model, *_ in stored
+        ],
+    }
+    return Result(facts, CONDITION_MET if arguments.fail_if_stale and is_stale else 0)
 
 
-def _model_row(model: Model, progress: Progress, state: State) -> list[str]:
-    figures = progress.latest()
-    if (done := state.current(model)) and (metric := done.summary.get("metric")):
-        figures = {metric: done.summary[metric]}
-    counts = progress.steps and progress.condition != "stale"
+def _model_facts(model: Model, progress: Progress, state: State) -> dict[str, Any]:
+    summary = done.summary if (done := state.current(model)) else {}
+    scores = {key: each for key, each in summary.items() if key.startswith(("val_", "test_"))}
+    exports = exports_of(state, model.spec.name).items()
+    return {
+        "state": progress.condition,
+        "step": progress.step,
+        "steps": progress.steps,
+        "seconds_left": progress.seconds_left,
+        "metric": summary.get("metric"),
+        "scores": scores or progress.latest(),
+        "exports": {
+            file: {"bytes": meta.files[file].bytes, "scores": meta.summary.get("scores")}
+            for file, meta in exports
+        },
+    }
+
+
+def _model_row(name: str, facts: dict[str, Any]) -> list[str]:
+    scores, left = facts["scores"], facts["seconds_left"]
+    shown = [facts["metric"]] if facts["metric"] else list(scores)
     return [
-        model.spec.name,
-        progress.condition,
-        f"{progress.step}/{progress.steps}" if counts else "",
-        ", ".join(f"{console.figure_name(key)} {value:.4g}" for key, value in figures.items()),
-        "" if progress.seconds_left is None else console.duration(progress.seconds_left),
+        name,
+        facts["state"],
+        f"{facts['step']}/{facts['steps']}" if facts["steps"] and facts["state"] != "stale" else "",
+        ", ".join(f"{console.figure_name(key)} {scores[key]:.4g}" for key in shown),
+        "" if left is None else console.duration(left),
     ]
 
 
@@ -75,8 +114,10 @@ def _problems(state: State) -> Iterator[list[str]]:
     for stage in dict.fromkeys([*state.graph.listed, *filter(None, published.values())]):
         if not isinstance(stage, Training) and (problem := state.problem(stage)):
             yield [str(stage.path), problem]
-    for path in (path for path, stage in published.items() if stage is None):
-        yield [str(path)[: -len(".meta.json")], "stale: nothing in the config makes it now"]
+
+
+def _leftovers(state: State) -> Iterator[str]:
+    return (str(path)[: -len(".meta.json")] for path, stage in state.graph.published() if not stage)
 
 
 def _run_row(run: Run, in_use: bool, models: dict[str, Model], state: State) -> list[str]:

@@ -93,6 +93,18 @@ def read(
         raise Undecodable(f"damaged image: {fault}") from None
 
 
+def of_image(image: Image.Image, background: str) -> Picture:
+    """Make an image that a program has opened upright and sRGB, as `read` does."""
+    try:
+        image.load()
+    except OSError as fault:
+        raise Undecodable(f"damaged image: {fault}") from None
+    upright = colour.to_srgb(image, background, tiff.no_data(getattr(image, "tag_v2", {})))
+    if turn := _TURNS.get(_orientation(image)):
+        upright = upright.transpose(turn[0])
+    return Picture(np.asarray(upright), *upright.size)
+
+
 def _unended(data: bytes, at_least: int | None, max_pixels: int) -> Picture | None:
     """Decode a JPEG that lacks only its end marker. Return None if pixels are missing too."""
     try:

@@ -1,0 +1,138 @@
+"""Scoring two releases of a model on the same held-out items, for `diff`."""
+
+import itertools
+from dataclasses import dataclass
+from pathlib import Path
+
+from trainmake import console
+from trainmake.cli.scoring import Labelled, evaluated, photo_task
+from trainmake.errors import UserError
+from trainmake.export.loading import load
+from trainmake.overview.release import Release
+from trainmake.tables import changes
+from trainmake.tables.index import TARGETS, Item
+from trainmake.tasks import pairing
+from trainmake.tasks.base import PhotoTask, Scored
+from trainmake.tasks.pairing import Change
+
+_GROUPS = 20
+"""A model that is not scored photo by photo is scored on this many groups of the items."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    heading: str
+    """Says which items were scored."""
+    count: int
+    rows: list[dict[str, str]]
+    """Each side's scores, for a table."""
+    changes: dict[str, Change]
+    """By the name of the export."""
+
+
+def compared(old: Release, new: Release, threads: int) -> Comparison:
+    if not (items := _unseen(old, new)):
+        raise UserError("no held-out item is new to both.")
+    if files := _exports_for_photos(old, new):
+        return _on_files(files, new, items, threads)
+    return _on_caches(old, new, items, threads)
+
+
+def _unseen(old: Release, new: Release) -> list[Item]:
+    """Return the newer model's held-out items whose content and group neither model trained on."""
+    items = new.contents.items
+    pairs = zip(items, (old.learnt | new.learnt).among(items), strict=True)
+    return [item for item, was in pairs if item["split"] != "train" and item["sha256"] and not was]
+
+
+def _exports_for_photos(old: Release, new: Release) -> dict[Path, PhotoTask]:
+    """Return each export that both have, old before new, with its task, or {} if any cannot take photos."""
+    theirs = {path.name: path for path in old.exports}
+    paths = [each for p in new.exports if p.name in theirs for each in (theirs[p.name], p)]
+    tasks = {path: task for path in paths if (task := photo_task(new.metadata(path)))}
+    return tasks if len(tasks) == len(paths) else {}
+
+
+def _on_files(
+    tasks: dict[Path, PhotoTask], new: Release, items: list[Item], threads: int
+) -> Comparison:
+    layout, target = new.contents.layout, list(tasks.values())[-1].target
+    if len({task.metric for task in tasks.values()}) > 1:
+        raise UserError("they answer different questions.")
+    labelled = [item for item in items if target in item]
+    known = zip(*(task.known(labelled, layout) for task in tasks.values()), strict=True)
+    if not (kept := list(itertools.compress(labelled, map(all, known)))):
+        raise UserError("no held-out photo has an answer that both can give.")
+    data = Labelled(new.folder_of(kept), kept, layout)
+    found = [evaluated(load(path, threads), task, data) for path, task in tasks.items()]
+    count = len(labelled) - len(kept)
+    others = f", leaving out {count} whose answers one does not know" if count else ""
+    return Comparison(
+        heading=f"On {len(kept)} held-out photos that neither trained on{others}",
+        count=len(kept),
+        rows=[each.row() for each in found],
+        changes={
+            after.path.name: pairing.of_photos(
+                (before.task, before.scored), (after.task, after.scored)
+            )
+            for before, after in zip(found[::2], found[1::2], strict=True)
+        },
+    )
+
+
+def _shared_val_ids(old: Release, items: list[Item]) -> list[tuple[object, object]]:
+    """Return the old and the new id of each item that is in both val splits with the same targets."""
+    theirs = {
+        changes.content_of(item): item for item in old.contents.items if item["split"] == "val"
+    }
+    pairs = {
+        content: (theirs[content]["id"], item["id"])
+        for item in items
+        if item["split"] == "val"
+        and (content := changes.content_of(item)) in theirs
+        and all(theirs[content].get(key) == item.get(key) for key in TARGETS)
+    }
+    return list(pairs.values())
+
+
+def _on_caches(old: Release, new: Release, items: list[Item], threads: int) -> Comparison:
+    """Score each side's network on its own cached rows."""
+    import torch
+
+    from trainmake.recipes.base import PhotoRecipe
+
+    if not (pairs := _shared_val_ids(old, items)):
+        raise UserError("no item is in the val split of both.")
+    judges = [release.judge(threads) for release in (old, new)]
+    for side, (on_rows, _) in enumerate(judges):
+        usable = {row["id"] for row in on_rows([p[side] for p in pairs]).judged("val").records}
+        pairs = [pair for pair in pairs if pair[side] in usable]
+    if not pairs:
+        raise UserError("no item that both held out can be scored.")
+    rows, metrics = [], set()
+    photos, groups = list[tuple[PhotoTask, Scored]](), list[list[float]]()
+    for release, (on_rows, network), ids in zip(
+        (old, new), judges, zip(*pairs, strict=True), strict=True
+    ):
+        recipe, path = on_rows(ids), release.exports[0]
+        metrics.add(metric := recipe.metric)
+        with torch.no_grad():
+            figures = recipe.validate(network, None)
+            if isinstance(recipe, PhotoRecipe):
+                photos.append((recipe.task, recipe.scored(network, recipe.held_out).only(ids)))
+            else:
+                parts = (on_rows(ids[n::_GROUPS]) for n in range(min(_GROUPS, len(ids))))
+                groups.append(
+                    [figures[metric], *(p.validate(network, None)[metric] for p in parts)]
+                )
+        named = {"file": str(path), "size": console.size(path.stat().st_size)}
+        rows.append(named | {name: f"{value:.4g}" for name, value in figures.items()})
+    if len(metrics) > 1 or (photos and groups):
+        raise UserError("they answer different questions.")
+    if photos:
+        change = pairing.of_photos(*photos)
+    else:
+        before, after = ([*map(float, scores)] for scores in groups)
+        change = pairing.of_groups(metric, before, after, higher_is_better=recipe.higher_is_better)
+    heading = f"On {len(pairs)} held-out items that neither trained on"
+    return Comparison(heading=heading, count=len(pairs), rows=rows, changes={path.name: change})

@@ -1,0 +1,87 @@
+"""`trainmake.load`: an exported file as a Python callable."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, overload
+
+import numpy as np
+from PIL import Image
+
+from trainmake.answers import Answer
+from trainmake.compute.threads import available
+from trainmake.decoders import imagefile
+from trainmake.decoders.picture import Undecodable
+from trainmake.errors import UserError
+from trainmake.export import loading
+from trainmake.tables.rows import Array
+from trainmake.tasks.predictor import Request, Row
+from trainmake.tasks.registry import task_of
+from trainmake.userfiles import listing
+
+Input = str | os.PathLike[str] | Image.Image | Array | Mapping[str, Array]
+
+
+def load(
+    file: str | os.PathLike[str], *, threshold: float | None = None, threads: int | None = None
+) -> "Model":
+    """Open an export in its runtime. `threshold` replaces a detector's own score threshold."""
+    threads = threads or available()
+    return Model(loading.load(Path(file), threads), Request(threads=threads, threshold=threshold))
+
+
+class Model:
+    """Gives an `Answer` for an input, or a list of answers for a list of inputs."""
+
+    def __init__(self, exported: loading.Exported, request: Request) -> None:
+        self.path = exported.path
+        self.metadata: dict[str, Any] = exported.about
+        self._predictor = task_of(exported.about).predictor(exported, request)
+
+    def __repr__(self) -> str:
+        return f"trainmake.load({str(self.path)!r})"
+
+    @overload
+    def __call__(self, given: Input) -> Answer: ...
+    @overload
+    def __call__(self, given: list[Any] | tuple[Any, ...]) -> list[Answer]: ...
+    def __call__(self, given: Input | list[Any] | tuple[Any, ...]) -> Answer | list[Answer]:
+        if isinstance(given, list | tuple):
+            return list(map(self._answer, given))
+        return self._answer(given)
+
+    def _answer(self, given: Input) -> Answer:
+        name = str(given) if isinstance(given, str | os.PathLike) else "the input"
+        try:
+            rows = self._rows(given, name)
+        except Undecodable as fault:
+            raise UserError(f"{name} cannot be read: {fault}.") from None
+        if len(rows) != 1:
+            raise UserError(f"{name} has {len(rows)} rows. Give them as a list, one in each item.")
+        return self._predictor.answer(rows[0], name)
+
+    def _rows(self, given: object, name: str) -> list[Row]:
+        predictor = self._predictor
+        if isinstance(given, str | os.PathLike):
+            if (path := listing.require(os.fspath(given), "the input")).is_dir():
+                raise UserError(f"{path} is a folder. Give a list of its files.")
+            return list(predictor.rows(path))
+        if isinstance(given, np.ndarray) and predictor.takes_pictures and _is_picture(given):
+            given = Image.fromarray(given)
+        if isinstance(given, Image.Image) and predictor.takes_pictures:
+            return [predictor.picture_row(imagefile.of_image(given, predictor.background))]
+        if isinstance(given, np.ndarray | Mapping):
+            return list(predictor.array_rows(given, name))
+        pictures = "a PIL image, " * predictor.takes_pictures
+        raise UserError(
+            f"{self.path} takes a path, {pictures}an array or a dictionary of arrays, and not {type(given).__name__}."
+        )
+
+
+def _is_picture(array: Array) -> bool:
+    return (
+        array.dtype == np.uint8
+        and array.ndim > 1
+        and array.shape[2:] in ((), (3,), (4,))
+        and array.size > 0
+    )
