@@ -1,5 +1,6 @@
 """Converting a network with litert-torch, and quantising the result with LiteRT's own quantiser."""
 
+import copy
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -42,7 +43,12 @@ def convert(model: Deployable, path: Path) -> None:
     import litert_torch
 
     example = model.front.example() if model.front else model.real_rows(1)
-    body = _Quantisable(model.written("tflite")).to(memory_format=torch.contiguous_format)
+    body = _Quantisable(copy.deepcopy(model.written("tflite")))
+    body.to(memory_format=torch.contiguous_format)
+    for buffer in (each for each in body.buffers() if each.dtype == torch.uint8):
+        buffer.data = (
+            buffer.int()
+        )  # the converter fails on an unsigned constant, even an unused one
     module = _Signed(Whole(model.front, body, model.after), [*example], model.outputs).eval()
     given = {name: torch.from_numpy(rows) for name, rows in example.items()}
     litert_torch.convert(module, sample_kwargs=given).export(str(path))

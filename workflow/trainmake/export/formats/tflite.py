@@ -40,6 +40,10 @@ class Tflite(Format):
         if not (in_float := path.with_name("float.tflite")).exists():
             litert.convert(model, in_float)
         whole = flatbuffer_utils.read_model_from_bytearray(self._content(in_float, model))
+        for graph in whole.subgraphs:
+            # The converter names each inner tensor after its whole module path, which adds up to a tenth of a file.
+            for number in set(range(len(graph.tensors))) - {*graph.inputs, *graph.outputs}:
+                graph.tensors[number].name = str(number).encode()
         text = np.frombuffer(json.dumps(metadata).encode(), np.uint8)
         entry = schema.MetadataT(name=_METADATA_NAME, buffer=len(whole.buffers))
         whole.metadata = [*(whole.metadata or ()), entry]

@@ -40,11 +40,13 @@ def suppressed(
     cells, classes = map(int, chances.shape[1:])
     scores, places = chances.flatten(1).topk(tried := min(candidates, cells * classes))
     cell = places.div(classes, rounding_mode="trunc")
+    # LiteRT multiplies by a rounded reciprocal, which can fall just short of a whole number.
+    cell = cell + (places - cell * classes >= classes).long()
     corners, labels = _rows(corners, cell), places - cell * classes
     shared, united = overlaps(corners, corners)
     rivals = ((shared > max_overlap * united) & (labels[:, :, None] == labels[:, None])).float()
-    kept = torch.ones_like(scores)
-    rank = kept.cumsum(1)  # from a constant, the exporter would store the whole triangle below
+    kept = (scores >= 0).float()  # from constant ones, an exporter would store the triangle below
+    rank = kept.cumsum(1)
     beats = rivals * (rank[:, :, None] < rank[:, None]).float()
     for _ in range(_ROUNDS):
         kept = (1 - (kept[:, None] @ beats)[:, 0]).relu()
