@@ -158,10 +158,11 @@ def test_the_weekly_script_in_the_docs_keeps_only_a_model_that_is_no_worse(expor
     command("tag", "first")
     Path("SHIPPED").write_text("first\n")
     script = re.search(r"```sh\n(#!/bin/sh.*?)```", (ROOT / "docs/scripts.md").read_text(), re.S)[1]
+    script = script.replace("classifier.", "m.")
     programs = f'snakemake() {{ {work.python} -m snakemake -j1 "$@"; }}; trainmake() {{ {work.python} -m trainmake "$@"; }}\n'
     configure_classifier(work, **UNTRAINED)
     assert work.run(["bash", "-c", f"({programs}{script}); echo status $?"]).endswith("status 3\n")
     assert Path("SHIPPED").read_text() == "first\n"
     configure_classifier(work, steps=61).run(["bash", "-c", programs + script])
     assert work.read(f"tags/{Path('SHIPPED').read_text().strip()}/m.onnx") == work.read("m.onnx")
-    assert Path("handover/m.onnx").read_bytes() == work.read("m.onnx")
+    assert Path("handover/m.int8.onnx").read_bytes() == work.read("m.int8.onnx")

@@ -131,7 +131,7 @@ class Export(Stage):
         remarks = self.format.remarks(summary)
         if self.spec.settings.export.input != self._config.models[self.spec.name].export.input:
             remarks.append(
-                f"a .{self.format.name} has fixed shapes, so it takes `pixels`, and the app must resize each photo itself"
+                "this format has fixed shapes, so the file takes pixels, and the app must resize each photo itself"
             )
         return remarks
 
