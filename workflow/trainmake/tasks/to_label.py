@@ -1,6 +1,6 @@
 """Ranking unlabelled photos by how much a label for each would teach.
 
-A photo is worth the doubt of the photos that resemble it, less what labelled photos and those ranked
+A photo is worth the photos that resemble it, doubtful ones more, less what labelled photos and those ranked
 before it already cover. That prefers a typical photo of a doubtful kind to an odd one, and no kind twice.
 """
 
@@ -21,7 +21,7 @@ _NEIGHBOUR = 5
 
 def ranked(doubt: Array, unlabelled: Array, labelled: Array) -> list[int]:
     """Return the rows of the (N,D) `unlabelled` features, the most worth labelling first."""
-    order = np.argsort(-doubt, kind="stable")
+    order = np.lexsort([np.random.default_rng(0).random(len(doubt)), -doubt])
     pool, rest = order[:COMPARED], order[COMPARED:]
     centre = unlabelled.mean(0)
     ours, theirs = (_directions(rows - centre) for rows in (unlabelled[pool], labelled))
@@ -29,7 +29,8 @@ def ranked(doubt: Array, unlabelled: Array, labelled: Array) -> list[int]:
     neighbour = min(_NEIGHBOUR, len(pool) - 1)
     reach = max(float(np.median(np.partition(distances, neighbour)[:, neighbour])), 1e-3)
     covered = np.exp(((ours @ theirs.T).max(1) - 1) / reach)
-    chosen = _most_covering(np.exp(-distances / reach), covered, doubt[pool].astype(np.float32))
+    # A model can be sure of a kind that it has never seen, so doubt only doubles a photo's weight.
+    chosen = _most_covering(np.exp(-distances / reach), covered, np.float32(1 + doubt[pool]))
     return [*pool[list(chosen)].tolist(), *rest.tolist()]
 
 
