@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> Result:
     new_data = list(_new_data(state, arguments.threads))
     print_table(["dataset", "since it was indexed"], new_data)
     problems, leftovers = list(_problems(state)), list(_leftovers(state))
-    print_table(["not up to date", "why"], problems + [[path, _LEFT_OVER] for path in leftovers])
+    print_table(["not up to date", "why"], problems + [(path, _LEFT_OVER) for path in leftovers])
     in_use = {run.id for each in progress.values() for run in each.runs}
     stored = [_run_row(run, run.id in in_use, models, state) for run in runs(state.store)]
     print_table(["run", "model", "step", ""], sorted(stored, key=lambda row: row[1]))
@@ -56,8 +56,8 @@ def run(arguments: Namespace) -> Result:
         "running": is_running,
         "models": about,
         "rankings": [[each.name for each in ranking.places] for ranking in ranked],
-        "changed_data": dict(map(tuple, new_data)),
-        "stale": dict(map(tuple, problems)),
+        "changed_data": dict(new_data),
+        "stale": dict(problems),
         "left_over": leftovers,
         "runs": [
             {"id": id_, "model": model, "current": id_ in in_use} for id_, model, *_ in stored
@@ -96,7 +96,7 @@ def _model_row(name: str, facts: dict[str, Any]) -> list[str]:
     ]
 
 
-def _new_data(state: State, threads: int) -> Iterator[list[str]]:
+def _new_data(state: State, threads: int) -> Iterator[tuple[str, str]]:
     """Yield a row for each dataset that changed since indexing. The next run reuses the new hashes."""
     for index in Index.listed(state.graph):
         assert isinstance(index, Index)
@@ -105,15 +105,15 @@ def _new_data(state: State, threads: int) -> Iterator[list[str]]:
                 worker = Worker.of(state.graph.plan, threads, publishes=False)
                 before = contents_of(worker.result(index))
                 index.examine(worker)
-                yield [index.name, changes.described(before, index.contents) or "the same items"]
+                yield index.name, changes.described(before, index.contents) or "the same items"
 
 
-def _problems(state: State) -> Iterator[list[str]]:
+def _problems(state: State) -> Iterator[tuple[str, str]]:
     """Yield the path and problem of each result, in the config or in results/, that is not up to date."""
     published = dict(state.graph.published())
     for stage in dict.fromkeys([*state.graph.listed, *filter(None, published.values())]):
         if not isinstance(stage, Training) and (problem := state.problem(stage)):
-            yield [str(stage.path), problem]
+            yield str(stage.path), problem
 
 
 def _leftovers(state: State) -> Iterator[str]:

@@ -51,16 +51,16 @@ def of_photos(old: tuple[PhotoTask, Scored], new: tuple[PhotoTask, Scored]) -> C
     """Compare by a paired bootstrap. Each side has the same photos, with targets in its own encoding."""
     task, records, sign = new[0], new[1].records, 1 if new[0].higher_is_better else -1
     sides = [(each, scored.truth, scored.outputs) for each, scored in (old, new)]
-    before, after = (each.score(*given) for each, *given in sides)
-    was, now = (each.on_rows(*given) for each, *given in sides)
+    before, after = (each.score(truth, outputs) for each, truth, outputs in sides)
+    was, now = (each.on_rows(truth, outputs) for each, truth, outputs in sides)
     spread = bootstrap.margin(bootstrap.resampled(len(records), lambda rows: now(rows) - was(rows)))
-    earlier, later = (each.by_class(*given) for each, *given in sides)
+    earlier, later = (each.by_class(truth, outputs) for each, truth, outputs in sides)
     classes: list[dict[str, Any]] = [
         {"class": name, "old": earlier[name], "new": score, "change": score - earlier[name]}
         for name, score in later.items()
         if name in earlier
     ]
-    growth = -np.subtract(*(each.photo_errors(*given) for each, *given in sides))
+    growth = -np.subtract(*(each.photo_errors(truth, outputs) for each, truth, outputs in sides))
     order = np.argsort(-np.abs(growth), kind="stable")
     return Change(
         metric=task.metric,
