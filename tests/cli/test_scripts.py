@@ -82,7 +82,7 @@ def test_a_paired_verdict_sees_a_small_change_among_very_different_groups(
 ):
     old = 100.0 * np.arange(20)
     new = old + gain + np.resize([0.5, -0.5], 20)
-    sides = ([each.mean(), *each] for each in (old, new))
+    sides = (pairing.Grouped(each.mean(), each) for each in (old, new))
     assert pairing.of_groups("x", *sides, higher_is_better=higher_is_better).verdict == verdict
 
 
@@ -136,8 +136,12 @@ def test_a_file_under_a_required_score_is_refused(exported):
     ):
         work.build("m.onnx")
     assert "m.onnx" in work.stale()
-    with pytest.raises(UserError, match="names recall, and its val scores are: accuracy"):
-        configure_classifier(work, export={"require": {"recall": 0.9}}).build("m.onnx")
+    with pytest.raises(UserError, match="names map, and its val scores are: accuracy"):
+        configure_classifier(work, export={"require": {"map": 0.9}}).build("m.onnx")
+    with pytest.raises(UserError, match="only a model with `decide` has the `recall`"):
+        configure_classifier(work, export={"require": {"recall": 0.9}}).graph()
+    with pytest.raises(UserError, match="needs a share from 0 to 1"):
+        configure_classifier(work, export={"require": {"accuracy": 80}}).graph()
     with pytest.raises(UserError, match=r"no score 'acuracy'\. Did you mean 'accuracy'"):
         configure_classifier(work, export={"require": {"acuracy": 0.9}}).graph()
 
@@ -166,3 +170,18 @@ def test_the_weekly_script_in_the_docs_keeps_only_a_model_that_is_no_worse(expor
     configure_classifier(work, steps=61).run(["bash", "-c", programs + script])
     assert work.read(f"tags/{Path('SHIPPED').read_text().strip()}/m.onnx") == work.read("m.onnx")
     assert Path("handover/m.int8.onnx").read_bytes() == work.read("m.int8.onnx")
+
+
+def test_a_snapshot_is_not_held_to_the_required_scores(work, command):
+    work.photos().splat(chunk_steps=7, export={"require": {"psnr": 90}}).build(
+        "models/splat/chunks/7"
+    )
+    command("snapshot", "splat")
+    assert len(list(work.results.glob("snapshots/*.onnx"))) == 1
+
+
+def test_scores_that_are_not_numbers_give_no_verdict():
+    with pytest.raises(UserError, match="not a number"):
+        pairing.of_groups(
+            "x", pairing.Grouped(1, [1, 1]), pairing.Grouped(9, [9, np.nan]), higher_is_better=False
+        )

@@ -14,7 +14,7 @@ from trainmake.errors import nearest
 from trainmake.export.formats.registry import formats_for
 from trainmake.recipes.registry import RECIPES, settings_of
 from trainmake.settings import Settings
-from trainmake.tasks.registry import TASKS
+from trainmake.tasks.registry import SHARES, TASKS
 
 S = TypeVar("S", bound=Settings)
 
@@ -160,6 +160,12 @@ def _check_names(config: Config) -> None:
         except ValueError as problem:
             raise fault(f"models.{name}", str(problem)) from None
         scores = TASKS[model.task_name(config)].scores
+        for score, bound in model.export.require.items():
+            if score in SHARES and not 0 <= bound <= 1:
+                raise fault(
+                    f"models.{name}.export.require.{score}",
+                    "needs a share from 0 to 1, such as 0.8.",
+                )
         for score in (each for each in model.export.require if scores and each not in scores):
             raise fault(
                 f"models.{name}.export.require",

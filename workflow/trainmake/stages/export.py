@@ -135,12 +135,14 @@ class Export(Stage):
             )
         return remarks
 
-    def _requirements(self, model: Summary) -> Requirements:
+    def _requirements(self, recipe: Recipe) -> Requirements | None:
+        if not (bounds := self.settings.get("require")):
+            return None
+        model = recipe.context.inputs["model"].meta.summary
         directions = TASKS[self.spec.task].scores
         if not directions and "metric" in model:
             name = model["metric"].removeprefix("val_")
             directions = {name: older_releases.higher_is_better(model)}
-        bounds = self.settings.get("require", {})
         return Requirements(bounds=bounds, higher_is_better=directions, model=model)
 
     def build(self, worker: Worker, entry: Entry) -> Summary:
@@ -170,7 +172,7 @@ class Export(Stage):
             }
             if self.spec.task != older_releases.implied_task(metadata | gate.model.metadata):
                 metadata["task"] = self.spec.task
-            required = self._requirements(recipe.context.inputs["model"].meta.summary)
+            required = self._requirements(recipe)
             return gate.export(entry.folder / f"model.{self.format.name}", metadata, required)
 
     def network(self, recipe: Recipe) -> nn.Module:

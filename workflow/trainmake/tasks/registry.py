@@ -58,6 +58,19 @@ TASKS: dict[str | None, Registered] = {
     "generation": Registered("trainmake.tasks.generation.task:Generation", scores=_scores("psnr")),
     "encoding": Registered("trainmake.tasks.encoding.task:Encoding"),
 }
+SHARES = frozenset(
+    (
+        "accuracy",
+        "balanced_accuracy",
+        "map",
+        "box_map",
+        "box_map50",
+        "precision",
+        "recall",
+        "unknown",
+    )
+)
+"""The scores that lie between 0 and 1."""
 
 
 def task_named(name: str | None) -> type["Task"]:

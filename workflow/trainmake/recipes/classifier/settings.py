@@ -67,6 +67,15 @@ class ClassifierSettings(ClassifierPhase, FineTuningSettings):
         # The earlier releases wrote no such file, and they had no `refresh_norm`.
         return (*self.extra_files, *["to_label.csv"] * self.refresh_norm)
 
+    @model_validator(mode="after")
+    def _required_decisions_are_made(self) -> Self:
+        needed = {"precision", "recall", "cost", "unknown"}.intersection(self.export.require)
+        if needed and not self.decide:
+            raise ValueError(
+                f"only a model with `decide` has the `{min(needed)}` that `export.require` names"
+            )
+        return self
+
     def fitted_for_exports(self) -> dict[str, Any]:
         return {"novelty": True} if "novelty" in self.outputs else {}
 
