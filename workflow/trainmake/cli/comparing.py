@@ -1,19 +1,21 @@
 """Scoring two releases of a model on the same held-out items, for `diff`."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from trainmake import console
 from trainmake.cli.scoring import Labelled, evaluated, photo_task
 from trainmake.errors import UserError
 from trainmake.export.loading import load
-from trainmake.overview.release import Release
+from trainmake.overview.release import Judge, Release
 from trainmake.tables import changes
 from trainmake.tables.index import TARGETS, Item
 from trainmake.tasks import pairing
 from trainmake.tasks.base import PhotoTask, Scored
-from trainmake.tasks.pairing import Change
+from trainmake.tasks.pairing import Change, Grouped
 
 _GROUPS = 20
 """A model that is not scored photo by photo is scored on this many groups of the items."""
@@ -95,44 +97,60 @@ def _shared_val_ids(old: Release, items: list[Item]) -> list[tuple[object, objec
     return list(pairs.values())
 
 
-def _on_caches(old: Release, new: Release, items: list[Item], threads: int) -> Comparison:
-    """Score each side's network on its own cached rows."""
+class _Side(NamedTuple):
+    """One release's results on its own cached rows."""
+
+    metric: str
+    higher_is_better: bool
+    row: dict[str, str]
+    photos: tuple[PhotoTask, Scored] | None
+    groups: Grouped | None
+    """The scores of a model that has no `photos`."""
+
+
+def _side(release: Release, judge: Judge, ids: Sequence[object]) -> _Side:
     import torch
 
     from trainmake.recipes.base import PhotoRecipe
 
+    (on_rows, network), path = judge, release.exports[0]
+    recipe, photos, groups = on_rows(ids), None, None
+    with torch.no_grad():
+        figures = recipe.validate(network, None)
+        if isinstance(recipe, PhotoRecipe):
+            photos = recipe.task, recipe.scored(network, recipe.held_out).only(ids)
+        else:
+            parts = (on_rows(ids[n::_GROUPS]) for n in range(min(_GROUPS, len(ids))))
+            scores = [float(part.validate(network, None)[recipe.metric]) for part in parts]
+            groups = Grouped(float(figures[recipe.metric]), scores)
+    row = {"file": str(path), "size": console.size(path.stat().st_size)}
+    row |= {name: f"{value:.4g}" for name, value in figures.items()}
+    return _Side(recipe.metric, recipe.higher_is_better, row, photos, groups)
+
+
+def _change(old: _Side, new: _Side) -> Change:
+    if old.metric == new.metric and old.photos and new.photos:
+        return pairing.of_photos(old.photos, new.photos)
+    if old.metric == new.metric and old.groups and new.groups:
+        return pairing.of_groups(
+            new.metric, old.groups, new.groups, higher_is_better=new.higher_is_better
+        )
+    raise UserError("they answer different questions.")
+
+
+def _on_caches(old: Release, new: Release, items: list[Item], threads: int) -> Comparison:
     if not (pairs := _shared_val_ids(old, items)):
         raise UserError("no item is in the val split of both.")
     judges = [release.judge(threads) for release in (old, new)]
-    for side, (on_rows, _) in enumerate(judges):
-        usable = {row["id"] for row in on_rows([p[side] for p in pairs]).judged("val").records}
-        pairs = [pair for pair in pairs if pair[side] in usable]
+    for place, (on_rows, _) in enumerate(judges):
+        usable = {row["id"] for row in on_rows([p[place] for p in pairs]).judged("val").records}
+        pairs = [pair for pair in pairs if pair[place] in usable]
     if not pairs:
         raise UserError("no item that both held out can be scored.")
-    rows, metrics = [], set()
-    photos, groups = list[tuple[PhotoTask, Scored]](), list[list[float]]()
-    for release, (on_rows, network), ids in zip(
-        (old, new), judges, zip(*pairs, strict=True), strict=True
-    ):
-        recipe, path = on_rows(ids), release.exports[0]
-        metrics.add(metric := recipe.metric)
-        with torch.no_grad():
-            figures = recipe.validate(network, None)
-            if isinstance(recipe, PhotoRecipe):
-                photos.append((recipe.task, recipe.scored(network, recipe.held_out).only(ids)))
-            else:
-                parts = (on_rows(ids[n::_GROUPS]) for n in range(min(_GROUPS, len(ids))))
-                groups.append(
-                    [figures[metric], *(p.validate(network, None)[metric] for p in parts)]
-                )
-        named = {"file": str(path), "size": console.size(path.stat().st_size)}
-        rows.append(named | {name: f"{value:.4g}" for name, value in figures.items()})
-    if len(metrics) > 1 or (photos and groups):
-        raise UserError("they answer different questions.")
-    if photos:
-        change = pairing.of_photos(*photos)
-    else:
-        before, after = ([*map(float, scores)] for scores in groups)
-        change = pairing.of_groups(metric, before, after, higher_is_better=recipe.higher_is_better)
-    heading = f"On {len(pairs)} held-out items that neither trained on"
-    return Comparison(heading=heading, count=len(pairs), rows=rows, changes={path.name: change})
+    sides = list(map(_side, (old, new), judges, zip(*pairs, strict=True)))
+    return Comparison(
+        heading=f"On {len(pairs)} held-out items that neither trained on",
+        count=len(pairs),
+        rows=[side.row for side in sides],
+        changes={new.exports[0].name: _change(*sides)},
+    )

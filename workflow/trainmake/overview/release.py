@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from trainmake import console
 from trainmake.artifact import tags
@@ -34,6 +34,12 @@ if TYPE_CHECKING:
     from torch import nn
 
     from trainmake.recipes.base import Recipe
+
+
+class Judge(NamedTuple):
+    on_rows: Callable[[Collection[object]], "Recipe"]
+    """Gives the recipe with only the val rows that have these ids."""
+    network: "nn.Module"
 
 
 def _meta(node: lineage.Node) -> Meta:
@@ -194,8 +200,7 @@ class Release:
             found.update(changes(first, second, "export"))
         return sorted(found)
 
-    def judge(self, threads: int) -> tuple[Callable[[Collection[object]], "Recipe"], "nn.Module"]:
-        """Return a function that gives the recipe on the val rows with some ids, and the finished network."""
+    def judge(self, threads: int) -> Judge:
         from trainmake.compute.hardware import CPU
 
         spec = ModelSpec.of(graph := self.graph(self.exports[0]), self.name)
@@ -205,4 +210,4 @@ class Release:
         def on_rows(ids: Collection[object]) -> "Recipe":
             return type(recipe)(dataclasses.replace(recipe.context, judged_ids=set(ids)))
 
-        return on_rows, recipe.finished_network()
+        return Judge(on_rows, recipe.finished_network())

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import scipy
 
+from trainmake.errors import UserError
 from trainmake.tasks import bootstrap
 from trainmake.tasks.base import PhotoTask, Scored
 
@@ -26,6 +27,10 @@ class Change:
     worsened: list[object] = field(default_factory=list)
     improved: list[object] = field(default_factory=list)
     """The ids of the photos that flipped, the largest change first."""
+
+    def __post_init__(self) -> None:
+        if np.isnan(self.interval).any():
+            raise UserError(f"on some of the items, one side's {self.metric} is not a number.")
 
     @property
     def verdict(self) -> Verdict:
@@ -74,18 +79,23 @@ def of_photos(old: tuple[PhotoTask, Scored], new: tuple[PhotoTask, Scored]) -> C
     )
 
 
-def of_groups(
-    metric: str, old: Sequence[float], new: Sequence[float], *, higher_is_better: bool
-) -> Change:
-    """Compare by a paired t-test. Each side has its score on all the items, and then on each group of them."""
-    gains, spread = np.subtract(new[1:], old[1:]), np.inf
+class Grouped(NamedTuple):
+    """A model's score on all the items, and on each group of them."""
+
+    whole: float
+    groups: Sequence[float]
+
+
+def of_groups(metric: str, old: Grouped, new: Grouped, *, higher_is_better: bool) -> Change:
+    """Compare by a paired t-test over the groups."""
+    gains, spread = np.subtract(new.groups, old.groups), np.inf
     if len(gains) > 1:
         spread = float(scipy.stats.t.ppf(0.975, len(gains) - 1) * scipy.stats.sem(gains))
-    change = new[0] - old[0]
+    change = new.whole - old.whole
     return Change(
         metric=metric,
         higher_is_better=higher_is_better,
-        old=old[0],
-        new=new[0],
+        old=old.whole,
+        new=new.whole,
         interval=(change - spread, change + spread),
     )
