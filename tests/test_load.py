@@ -60,6 +60,8 @@ def test_a_detector_gives_boxes_in_the_photos_pixels(exported):
     for name, *corners in wanted:
         box = next(each for each in answer.boxes if each.label == name)
         assert [box.left, box.top, box.right, box.bottom] == pytest.approx(corners, abs=36)
+    floats = trainmake.load("results/m.onnx", threshold=0.05)(np.asarray(image, np.float32))
+    assert floats.boxes == answer.boxes
     assert sum(answer.counts.values()) == len(answer.boxes)
     assert trainmake.load("results/m.onnx", threshold=1)(image).boxes == []
 

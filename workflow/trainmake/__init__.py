@@ -14,6 +14,8 @@ _HOMES = {"UserError": "trainmake.errors", "load": "trainmake.loaded"}
 
 def __getattr__(name: str) -> object:
     """Import the public names on first use, since planning must not load what they need."""
+    if name == "answers":
+        return importlib.import_module("trainmake.answers")
     if name not in _HOMES:
         raise AttributeError(f"module 'trainmake' has no attribute '{name}'")
     return getattr(importlib.import_module(_HOMES[name]), name)

@@ -68,6 +68,7 @@ class Predictor:
         self.names: list[str] = list(about["input_shapes"])
         self.preprocessing: dict[str, Any] = about["preprocessing"]
         self.background: str = self.preprocessing.get("background", "white")
+        self.takes_bytes = self.preprocessing["kind"] in pictures.BYTE_KINDS
         self.outcome = Outcome()
 
     # From users' files to inputs
@@ -89,14 +90,14 @@ class Predictor:
 
     def rows(self, path: Path) -> Iterator[Row]:
         if self.takes_pictures and path.suffix.lower() not in _ARRAY_SUFFIXES:
-            side = pictures.least_side(self.about)
-            return iter(
-                [self.picture_row(imagefile.read(path.read_bytes(), side, self.background))]
-            )
+            return iter([self.picture_row(self.picture(path))])
         try:
             return self.array_rows(np.load(path, mmap_mode="r"), path)
         except (ValueError, EOFError):
             raise self._no_arrays(path) from None
+
+    def picture(self, path: Path) -> Picture:
+        return imagefile.read(path.read_bytes(), pictures.least_side(self.about), self.background)
 
     def picture_row(self, picture: Picture) -> Row:
         inputs = {self.names[0]: pictures.picture_input(picture, self.about)}
@@ -139,7 +140,6 @@ class Predictor:
 
     def batched(self, inputs: NamedArrays, origin: object) -> NamedArrays:
         """Check one row against the file's shapes, and return it as the runtime takes it."""
-        takes_bytes = self.preprocessing["kind"] in pictures.BYTE_KINDS
         for name, shape in self.about["input_shapes"].items():
             sides = zip(inputs[name].shape, shape, strict=False)
             if inputs[name].ndim != len(shape) or any(
@@ -148,9 +148,9 @@ class Predictor:
                 raise UserError(
                     f"{origin}: the model's {name} has shape {tuple(shape)}, and this one {inputs[name].shape}."
                 )
-            if takes_bytes and not np.array_equal(inputs[name], inputs[name].astype(np.uint8)):
+            if self.takes_bytes and not np.array_equal(inputs[name], inputs[name].astype(np.uint8)):
                 raise UserError(f"{origin}: the model's {name} needs whole numbers from 0 to 255.")
-        dtype = np.uint8 if takes_bytes else np.float32
+        dtype = np.uint8 if self.takes_bytes else np.float32
         return {name: np.ascontiguousarray(values[None], dtype) for name, values in inputs.items()}
 
     # The command

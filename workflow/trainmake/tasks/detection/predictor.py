@@ -14,7 +14,7 @@ from PIL import Image
 from trainmake import console
 from trainmake.answers import Box, Detected
 from trainmake.artifact import files
-from trainmake.decoders import imagefile, video
+from trainmake.decoders import video
 from trainmake.decoders.picture import Picture, Undecodable
 from trainmake.drawing import clips
 from trainmake.drawing.boxes import class_marks, drawn
@@ -57,7 +57,7 @@ class BoxPredictor(Predictor):
     def _found(self, outputs: NamedArrays, row: Row) -> tuple[Array, int]:
         """Return the (n,6) boxes in fractions of the photo's longer side, and that side."""
         (given,) = row.inputs.values()
-        sides = given.shape[1::-1] if given.dtype == np.uint8 else given.shape[:0:-1]
+        sides = given.shape[1::-1] if self.takes_bytes else given.shape[:0:-1]
         found = matching.found_in({k: v[None] for k, v in outputs.items()}, 0, self._threshold)
         size = row.size or sides
         found[:, CORNERS] = (found[:, CORNERS] / max(sides)).clip(0, np.tile(size, 2) / max(size))
@@ -94,7 +94,7 @@ class BoxPredictor(Predictor):
             saved = Path(f"{stem}.mp4")
             clips.save(saved, itertools.chain([first], frames), video.frame_rate(path))
         else:
-            picture = imagefile.read(path.read_bytes(), background=self.background)
+            picture = self.picture(path)
             with files.replacing(saved := Path(f"{stem}.jpg")) as partial:
                 Image.fromarray(self._drawn(picture, path, None)).save(partial, "JPEG", quality=90)
         self.outcome.written.append(str(saved))
