@@ -95,6 +95,8 @@ EDITIONS: dict[int, list[Change]] = {
             only_if=names_published_network,
         ),
         Change("models.classifier", {"relative_lr": True}, only_if=_leaves_the_rate_open),
+        Change("models.classifier", {"to_label": True}),
+        Change("models.probe", {"to_label": True}),
     ],
 }
 """What each edition changes from the one before."""

@@ -260,6 +260,16 @@ class TrainedSettings(Phase, ModelSettings):
         return self
 
 
+class MayListUnlabelled(ModelSettings):
+    """A recipe whose finished models have no to_label.csv if an earlier release made them."""
+
+    to_label: Annotated[bool, NEW] = False
+    """Make [to_label.csv](labelling.md) a target. A model that an earlier release finished is then finished again, without training."""
+
+    def published_files(self) -> tuple[str, ...]:
+        return (*super().published_files(), *["to_label.csv"] * self.to_label)
+
+
 class ListsSuspects(ModelSettings):
     checked: Annotated[UserPath | None, NEW] = None
     """A file with the rows of suspects.csv that you have [looked at and found right](labelling.md#checking-suspect-labels). They are not listed again."""

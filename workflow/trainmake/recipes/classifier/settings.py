@@ -4,7 +4,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from trainmake.config.augmentation import ViewSettings
 from trainmake.config.decide import Decide
-from trainmake.config.models import Need
+from trainmake.config.models import MayListUnlabelled, Need
 from trainmake.config.schema import Config
 from trainmake.recipes.finetuning.settings import FineTuningPhase, FineTuningSettings
 from trainmake.settings import NEW, is_code
@@ -23,12 +23,12 @@ class ClassifierPhase(FineTuningPhase):
     """The weight of the regression onto `features`."""
 
 
-class ClassifierSettings(ClassifierPhase, FineTuningSettings):
+class ClassifierSettings(ClassifierPhase, FineTuningSettings, MayListUnlabelled):
     recipe_class = "trainmake.recipes.classifier.recipe:Classifier"
     usual_task = "classification"
     phase_type = ClassifierPhase
     extra_files = ("classes.csv", "classes.png", "predictions.csv")
-    finishing_keys = ("calibrate", "decide", *FineTuningSettings.finishing_keys)
+    finishing_keys = ("calibrate", "decide", "to_label", *FineTuningSettings.finishing_keys)
     export_options = ("input", "outputs")
 
     teacher: str | None = None
@@ -62,10 +62,6 @@ class ClassifierSettings(ClassifierPhase, FineTuningSettings):
         if needed and self.has_own_body:
             raise ValueError(f"`{min(needed)}` needs the built-in network or a pretrained one")
         return self
-
-    def published_files(self) -> tuple[str, ...]:
-        # The earlier releases wrote no such file, and they had no `refresh_norm`.
-        return (*self.extra_files, *["to_label.csv"] * self.refresh_norm)
 
     @model_validator(mode="after")
     def _required_decisions_are_made(self) -> Self:

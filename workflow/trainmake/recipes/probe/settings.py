@@ -2,12 +2,12 @@ from typing import Annotated
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from trainmake.config.models import ListsSuspects, Need
+from trainmake.config.models import ListsSuspects, MayListUnlabelled, Need
 from trainmake.config.schema import Config
 from trainmake.settings import NEW
 
 
-class ProbeSettings(ListsSuspects):
+class ProbeSettings(ListsSuspects, MayListUnlabelled):
     recipe_class = "trainmake.recipes.probe.recipe:Probe"
     usual_task = "classification"
     extra_files = ("classes.csv", "classes.png")
@@ -26,7 +26,7 @@ class ProbeSettings(ListsSuspects):
 
     def published_files(self) -> tuple[str, ...]:
         # The first release wrote neither file, and only a calibrated probe is sure to be newer.
-        return (*self.extra_files, *("predictions.csv", "suspects.csv") * self.calibrate)
+        return (*super().published_files(), *("predictions.csv", "suspects.csv") * self.calibrate)
 
     def image_needs(self, config: Config) -> dict[str, Need]:
         return config.features[self.features].backbone_needs()
