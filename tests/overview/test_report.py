@@ -7,6 +7,7 @@ import yaml
 from support.networks import save_timm
 from support.work import CHAIN, CLASSIFIER, PHOTOS, SPLAT, photo, run_export
 from trainmake import console
+from trainmake.overview import shipping
 
 pytestmark = pytest.mark.slow
 
@@ -84,10 +85,10 @@ def test_the_first_screen_has_the_file_to_ship_and_its_own_test_score(
     config = yaml.safe_load(Path("config.yaml").read_text())
     others = {
         "later": CLASSIFIER | {"steps": 7},
-        "probe": CHAIN["models"]["probe"] | {"export": []},
+        "probe": CHAIN["models"]["probe"],
     }
     work.configure(**config | {"features": CHAIN["features"], "models": others | config["models"]})
-    work.build("models/probe")
+    work.build("probe.onnx")
     command("report")
     page = browser.new_page(viewport={"width": width, "height": 700})
     page.goto((work.results / "report.html").as_uri())
@@ -143,3 +144,10 @@ def test_mistakes_are_counted_and_enlarge_and_the_weakest_class_comes_first(work
     assert table.locator("td:nth-child(2)").all_inner_texts() == counts
     table.get_by_role("button", name="class").dblclick()
     assert names.all_inner_texts() == ["night", "day", "<i>rare"]
+
+
+@pytest.mark.parametrize(
+    ("value", "text"), [(1234.4, "1,234"), (0.84615, "0.846"), (1.0, "1"), (2e-5, "0.00002")]
+)
+def test_a_headline_figure_has_no_exponent(value, text):
+    assert shipping.plain(value) == text

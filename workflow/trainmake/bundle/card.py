@@ -55,6 +55,7 @@ def text(exported: Exported, test: Sample, *, has_page: bool) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    templates.filters["plain"] = shipping.plain
     sha256 = file_hash(exported.path)
     if (record := _record(exported, sha256)) is None:
         console.warn(

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from trainmake import console
 from trainmake.artifact.meta import Summary
 
@@ -50,6 +52,13 @@ def score(export: Summary, model: Summary) -> Score | None:
     )
 
 
+def plain(value: float) -> str:
+    """Round to three significant digits, or to a whole number, and never give an exponent."""
+    if abs(value) >= 100:
+        return f"{value:,.0f}"
+    return np.format_float_positional(value, 3, unique=False, fractional=False, trim="-")
+
+
 def timing(export: Summary) -> tuple[str, float]:
     """Return the file's usual runtime, and the milliseconds that one input takes there."""
     runtime, parity = next(iter(export["parity"].items()))
@@ -59,7 +68,8 @@ def timing(export: Summary) -> tuple[str, float]:
 def agreement(export: Summary) -> str:
     """Say how near the file's answers are to those of the trained model."""
     counts: dict[str, Any] | None = export.get("from_files") or export.get("from_rows")
-    if counts:
+    # An fp32 file that takes pixels differs on photos only by the app's resizing.
+    if counts and ("quality" in export or "pixels" not in export["metadata"]["input_shapes"]):
         return f"the same answer on {counts['agree']:,} of {counts['photos']:,} val photos"
     if quality := export.get("quality"):
         name = console.figure_name(quality["measure"]).replace("_", " ")

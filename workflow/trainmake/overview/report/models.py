@@ -12,7 +12,7 @@ from trainmake.overview.progress import Progress
 from trainmake.overview.report.pictures import curves, embedded
 from trainmake.pipeline import lineage
 from trainmake.pipeline.graph import State
-from trainmake.stages.export import Export
+from trainmake.stages.export import Export, needs_backbone
 from trainmake.stages.model import verdict
 from trainmake.stages.model.stage import Model
 from trainmake.tasks import gallery
@@ -64,6 +64,7 @@ def model(state: State, name: str, among: int) -> dict[str, Any]:
         "decisions": list(verdict.decisions(summary)),
         "problem": state.problem(stage),
         "metric": metric,
+        "teaches": any(getattr(m, "teacher", None) == name for m in graph.config.models.values()),
         "merit": _merit(summary),
         "training": training,
         "curves": [embedded(curves({name: training.history}, key), each) for key in keys],
@@ -105,6 +106,7 @@ def _export(state: State, stage: Export, model: Summary) -> dict[str, Any]:
     runtime, latency = shipping.timing(meta.summary)
     return about | {
         "is_part": bool(stage.format.part),
+        "needs_backbone": needs_backbone(meta.summary),
         "is_listed": stage in state.graph.listed,
         "bytes": meta.files[stage.target].bytes,
         "runtime": runtime,

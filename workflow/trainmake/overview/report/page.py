@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 
 from trainmake import __version__, console
+from trainmake.overview import shipping
 from trainmake.overview.ranking import Ranking, rankings
 from trainmake.overview.report import diagram
 from trainmake.overview.report.datasets import dataset
@@ -35,6 +36,7 @@ def render(state: State) -> str:
         "size": console.size,
         "duration": console.duration,
         "figure": _figure,
+        "plain": shipping.plain,
         "figure_name": console.figure_name,
         "printable": lambda value: console.printable(str(value)),
     }
@@ -45,7 +47,9 @@ def render(state: State) -> str:
     names = sorted(order, key=lambda name: (order[name], places.get(name, 0)))
     models = {name: model(state, name, len(names)) for name in names}
     # Models with a file come first, and those that are not finished last.
-    names.sort(key=lambda name: (not models[name]["shipped"], not models[name]["summary"]))
+    to_ship = _to_ship(list(models.values()))
+    first = {each["name"] for each in to_ship}
+    names.sort(key=lambda n: (n not in first, not models[n]["shipped"], not models[n]["summary"]))
     models = {name: models[name] for name in names}
     _add_explorers(state, [models[name] for name in sorted(names, key=lambda n: places.get(n, 0))])
     return templates.get_template("page.html").render(
@@ -54,7 +58,7 @@ def render(state: State) -> str:
         diagram=diagram.layout(state),
         datasets=[dataset(state, name) for name in graph.config.datasets],
         models=list(models.values()),
-        shipping=_to_ship(list(models.values())),
+        shipping=to_ship,
         leading=[each for name, each in models.items() if places.get(name, 0) < 3],
         scripts=dict.fromkeys(m["script"] for m in models.values() if m["explorer"]),
         rankings=[(ranking, _together(ranking, models)) for ranking in ranked],
@@ -62,13 +66,20 @@ def render(state: State) -> str:
 
 
 def _to_ship(models: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Return, for each question that is asked of a dataset, the model with a file that is best on val."""
+    """Return, for each question that is asked of a dataset, the model with a file that is best on val.
+
+    A file that needs a backbone beside it, and then a teacher's, is chosen only if there is no other.
+    """
     rivals = defaultdict(list)
     for each in (each for each in models if each["shipped"]):
         rivals[each["dataset"] or each["name"], each["metric"], bool(each["distances"])].append(
             each
         )
-    return [max(some, key=lambda each: each["merit"]) for some in rivals.values()]
+
+    def fitness(each: dict[str, Any]) -> tuple[bool, bool, float]:
+        return not each["shipped"]["needs_backbone"], not each["teaches"], each["merit"]
+
+    return [max(some, key=fitness) for some in rivals.values()]
 
 
 def _add_explorers(state: State, models: list[dict[str, Any]]) -> None:

@@ -11,10 +11,10 @@ for (const button of document.querySelectorAll(".gallery button")) {
   };
 }
 
-// A cell's number, with a size in bytes so that kB sort before MB. NaN if it starts with no number.
+// A cell's number, with a size in bytes so that kB sort before MB. NaN if it is no number.
 function amount(text) {
   const prefix = text.match(/ ([kMG])B$/)?.[1];
-  return parseFloat(text.replaceAll(",", "")) * 1000 ** (1 + "kMG".indexOf(prefix));
+  return Number(text.replaceAll(",", "").replace(/ (ms|[kMG]?B)$/, "")) * 1000 ** (1 + "kMG".indexOf(prefix));
 }
 
 for (const heading of document.querySelectorAll(".sortable th")) {
