@@ -46,6 +46,8 @@ def test_a_bundle_replaces_an_earlier_one_and_nothing_else(exported, command):
         True,
         True,
     ]
+    Path("out/page.css").write_text("my style")
+    assert "has its own page.css" in command("bundle", "results/m.onnx", "out", ok=False)
 
 
 def test_a_file_without_its_record_has_no_scores_and_its_name_stays_text(exported, command):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from trainmake import console, older_releases
 from trainmake.artifact import files
+from trainmake.artifact.digest import bytes_hash, file_hash
 from trainmake.bundle import card, sample
 from trainmake.errors import UserError, examples
 from trainmake.export import pictures
@@ -40,27 +41,34 @@ def _contents(exported: Exported, threads: int) -> dict[str, bytes]:
     contents |= {f"test/{name}": data for name, data in test.files.items()}
     if has_page:
         contents |= {each.name: each.read_bytes() for each in sorted(_PAGE.iterdir())}
-    # This file comes first, so that the same command can finish a bundle that was cut short.
-    described = {"file": path.name, **about, "task": task, "bundle": [_DESCRIPTION, *contents]}
-    return {_DESCRIPTION: json.dumps(described, indent=2).encode()} | contents
+    hashes = {name: bytes_hash(data) for name, data in contents.items()}
+    described = {"file": path.name, **about, "task": task, "bundle": hashes}
+    return contents | {_DESCRIPTION: json.dumps(described, indent=2).encode()}
 
 
-def _earlier_files(folder: Path) -> list[str]:
-    """Return the files of the bundle that is in the folder, if there is one."""
+def _untouched(folder: Path) -> set[str]:
+    """Return the files of an earlier bundle in the folder that nobody has edited."""
     about = files.read_json(folder / _DESCRIPTION)
-    listed = about.get("bundle", []) if isinstance(about, dict) else []
-    return [name for name in listed if (folder / name).resolve().is_relative_to(folder.resolve())]
+    if not isinstance(about, dict) or not isinstance(hashes := about.get("bundle"), dict):
+        return set()
+    inside = (name for name in hashes if (folder / name).resolve().is_relative_to(folder.resolve()))
+    there = (name for name in inside if (folder / name).is_file())
+    return {_DESCRIPTION, *(name for name in there if file_hash(folder / name) == hashes[name])}
 
 
 def write(exported: Exported, folder: Path, threads: int) -> list[str]:
     """Write the bundle, in place of any earlier one, and return the names at its top."""
-    contents, earlier = _contents(exported, threads), _earlier_files(folder)
-    if taken := [name for name in contents if name not in earlier and (folder / name).exists()]:
+    contents, earlier = _contents(exported, threads), _untouched(folder)
+    # A file that is already right may be from a bundle that was cut short.
+    differing = (
+        n for n in contents if (folder / n).exists() and (folder / n).read_bytes() != contents[n]
+    )
+    if taken := [name for name in differing if name not in earlier]:
         raise UserError(
-            f"{folder} has its own {examples(taken)}. Give a new folder for the bundle."
+            f"{folder} has its own {examples(taken)}, which the bundle would replace. Move that away, or give a new folder."
         )
-    for name in set(earlier) - contents.keys():
-        (folder / name).unlink(missing_ok=True)
+    for name in earlier - contents.keys():
+        (folder / name).unlink()
     for name, data in contents.items():
         files.write(folder / name, data)
     return list(dict.fromkeys(name.partition("/")[0] for name in contents))

@@ -88,6 +88,7 @@ function loaded(description) {
   document.title = document.querySelector("h1").textContent = titleOf(model);
   document.querySelector("#about").textContent = `${model.file} runs on this device. Nothing is uploaded.`;
   if (model.preprocessing.kind === "latent") {
+    stopCamera();
     input.parentElement.hidden = cameraButton.hidden = true;
     drawButton.hidden = false;
     ask("a new picture", null);
