@@ -86,21 +86,18 @@ def test_the_page_survives_bad_files_cancels_races_and_large_photos(exported, se
     assert not page.is_visible("canvas")
 
     Image.open(day).resize((4032, 3024)).save(large := Path("large.jpg"))
-    page.evaluate("""() => {
-        window.longest = 0;
-        new PerformanceObserver((found) => {
-            for (const task of found.getEntries()) longest = Math.max(longest, task.duration);
-        }).observe({ type: "longtask" });
-        // A busy machine stretches every task, so count the pixels that the page's own thread touches.
-        window.read = 0;
-        for (const kind of [CanvasRenderingContext2D, OffscreenCanvasRenderingContext2D]) {
-            const original = kind.prototype.getImageData;
-            kind.prototype.getImageData = function (...box) { read += box[2] * box[3]; return original.apply(this, box); };
-        }
-    }""")
-    assert answered(page, large)[0][0] == "day"
-    assert (page.evaluate("read"), len(page.workers)) == (0, 1)
-    print("the longest freeze in ms:", page.evaluate("longest"))
+    # The processor time of the page's own thread bounds any freeze, and a busy machine does not stretch it.
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
+    page.set_input_files("input", large)
+    page.wait_for_function(
+        "() => document.querySelector('#status').dataset.state === 'done'", polling=200
+    )
+    metrics = {
+        each["name"]: each["value"] for each in devtools.send("Performance.getMetrics")["metrics"]
+    }
+    assert 0 < metrics["TaskDuration"] < 0.2
+    assert page.inner_text("#answer li").startswith("day")
 
     page.evaluate("""() => {
         window.shown = [];
