@@ -107,8 +107,8 @@ function answered({ error, milliseconds, ...result }) {
   list.replaceChildren(...show(model, result, canvas));
   canvas.hidden = false;
   hint.hidden = true;
+  if (!camera) return say("done", `The model took ${Math.max(Math.round(milliseconds), 1)} ms for ${latest.name}.`);
   // A screen reader would announce each change, so the camera's line stays the same.
-  if (!camera) return say("done", `This is the answer for ${latest.name}. The model took ${Math.max(Math.round(milliseconds), 1)} ms.`);
   if (status.dataset.state !== "live") say("live", "The camera is on.");
   const running = camera;
   requestAnimationFrame(() => camera === running && nextFrame().catch((fault) => cameraFailed(running, fault.message)));

@@ -59,6 +59,7 @@ def model(state: State, name: str, among: int) -> dict[str, Any]:
         "dataset": settings.dataset(graph.config),
         "folder": stage.path,
         "summary": summary if done else None,
+        "cautions": list(verdict.cautions(summary)),
         "warnings": [*verdict.cautions(summary), *summary.get("warnings", ())],
         "distances": list(verdict.distances(summary)),
         "decisions": list(verdict.decisions(summary)),
