@@ -57,8 +57,9 @@ def test_edition_3s_classifier_defaults_are_for_published_networks_and_leave_a_g
         models = {"m": {"recipe": "classifier", "data": "photos"} | settings}
         return validate(CONFIG | {"edition": edition, "models": models}).models["m"]
 
-    assert classifier(3) == classifier(2)
-    assert classifier(3, network="net.py:make") == classifier(2, network="net.py:make")
+    assert classifier(3) == classifier(2, to_label=True)
+    own = {"network": "net.py:make"}
+    assert classifier(3, **own) == classifier(2, to_label=True, **own)
     rates = ({}, {"lr": 1e-3}, {"phases": [{"lr": 1e-3}]})
     found = [classifier(3, network="timm/a", **each) for each in rates]
     assert [(each.probe_start, each.relative_lr) for each in found] == [

@@ -40,14 +40,14 @@ def test_a_category_with_no_positive_is_named_and_left_out(tmp_path):
     target, logits = np.array([[1, 0], [0, 0], [1, 0]]), np.array([[3, 0], [2, 0], [1, 0]])
     classes = scores.Classes(["$cat", "dog"], multilabel=True)
     assert classes.score(target, logits) == pytest.approx((1 + 2 / 3) / 2)
-    summary = review.each_class(classes, Scored([], target, {"logits": logits}), tmp_path)
+    summary = review.each_class(classes, {"val": Scored([], target, {"logits": logits})}, tmp_path)
     assert summary["classes_left_out"] == ["dog"]
 
 
 def test_each_class_has_its_recall_and_its_precision(tmp_path):
     classes, label = scores.Classes(["a", "b", "c"], multilabel=False), np.array([0, 0, 0, 1, 2])
     scored = Scored([], label, {"logits": np.eye(3)[[0, 0, 1, 1, 1]]})
-    rows = review.each_class(classes, scored, tmp_path)["per_class"]
+    rows = review.each_class(classes, {"val": scored}, tmp_path)["per_class"]
     assert [(row["recall"], row["precision"]) for row in rows] == [
         (0.6667, 1),
         (1, 0.3333),

@@ -20,8 +20,9 @@ def table(path):
 
 
 def clusters(count, each):
-    noise = np.random.default_rng(0).normal(0, 0.05, (count * each, count))
-    return np.eye(count).repeat(each, 0) + noise
+    """With this many features, the clusters are about equally tight."""
+    noise = np.random.default_rng(0).normal(0, 0.02, (count * each, 64))
+    return np.eye(count, 64).repeat(each, 0) + noise
 
 
 def test_one_photo_of_each_unlabelled_kind_comes_before_a_second_of_any():
@@ -30,9 +31,10 @@ def test_one_photo_of_each_unlabelled_kind_comes_before_a_second_of_any():
     assert sorted(row // 20 for row in order[:4]) == [1, 2, 3, 4]
 
 
-def test_a_doubtful_kind_comes_before_a_sure_one():
-    features, doubt = clusters(4, 20), np.repeat([0.1, 0.1, 0.9, 0.1], 20)
-    assert to_label.ranked(doubt, features, features[:20])[0] // 20 == 2
+@pytest.mark.parametrize("doubtful", [1, 2, 3])
+def test_a_doubtful_kind_comes_before_a_sure_one(doubtful):
+    features, doubt = clusters(4, 20), np.where(np.arange(80) // 20 == doubtful, 0.9, 0.1)
+    assert to_label.ranked(doubt, features, features[:20])[0] // 20 == doubtful
 
 
 @given(st.integers(1, 30), st.integers(1, 12), st.booleans())

@@ -48,7 +48,7 @@ def test_a_toy_task_is_trained_exported_run_evaluated_and_reported(work, workflo
     said = work.trainmake(
         "predict", "results/m.onnx", "photos/day/0000.jpg", "photos/night/0001.jpg"
     )
-    assert [line.split("\t")[1] for line in said.splitlines()] == ["is day", "is not day"]
+    assert [line.split("\t")[1] for line in said.splitlines()[:2]] == ["is day", "is not day"]
     table = work.trainmake("evaluate", "results/m.onnx", "--data", "photos")
     assert all(words in table for words in ("brier", f"{summary['val_brier']:.2f}", "(its share)"))
     assert "The photos that the spotter got most wrong" in work.read("report.html").decode()
