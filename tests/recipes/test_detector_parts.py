@@ -45,6 +45,17 @@ def test_a_box_stays_on_its_object_in_every_view(seed):
         assert moved[0] < 0 or (moved[3:5] - moved[1:3]).min() * 48 < 1.5
 
 
+@pytest.mark.parametrize(
+    ("corners", "counts"),
+    [((0.1, 0.1, 0.51, 0.2), True), ((0.4, 0.1, 0.6, 0.2), False), ((0.1, 0.1, 1, 1), True)],
+    ids=["nearly whole", "cut in half", "larger than the view"],
+)
+def test_a_box_that_a_view_cuts_counts_only_if_no_view_could_hold_it(corners, counts):
+    top_left_quarter = torch.tensor([[0.5, 0, -0.5, 0, 0.5, -0.5, 1, 1, 1]])
+    moved = views.moved(torch.tensor([[[0, *corners, 0]]]), top_left_quarter)
+    assert (moved[0, 0, 5] == 0) == counts
+
+
 def test_views_lie_on_a_rare_class_more_often():
     torch.manual_seed(0)
     boxes = torch.tensor(

@@ -17,8 +17,13 @@ _ON_AN_OBJECT = 0.7
 _MOST_STRETCH = math.log(1.1)
 _OVERHANG = 0.2
 """A view may reach past the photo's edge by this share of its half side, as the padded square does."""
-_LEAST_SHOWN = 0.3
-"""A box with less of its area in the view is neither to be found nor a false alarm."""
+_LEAST_SHOWN = 0.8
+"""A box with less of its area in the view is neither to be found nor a false alarm.
+
+Otherwise the views' edges would teach that slivers count, whatever the labels say of a photo's own edges.
+"""
+_ENOUGH_OF_A_VIEW = 0.25
+"""A box that covers this share of the view counts however it is cut, since no view may hold it whole."""
 
 
 def choose(
@@ -59,7 +64,6 @@ def moved(boxes: Tensor, views: Tensor) -> Tensor:
     shown = whole.clamp(0, 1)
     area, whole_area = ((each[..., 2:] - each[..., :2]).prod(2) for each in (shown, whole))
     classes = torch.where(area > 0, boxes[..., CLASS], PADDING)
-    standing = torch.where(
-        area < _LEAST_SHOWN * whole_area, Standing.DIFFICULT, boxes[..., STANDING]
-    )
+    is_cut = area < (_LEAST_SHOWN * whole_area).clamp(max=_ENOUGH_OF_A_VIEW)
+    standing = torch.where(is_cut, Standing.DIFFICULT, boxes[..., STANDING])
     return torch.cat([classes[..., None], shown, standing[..., None]], 2)
