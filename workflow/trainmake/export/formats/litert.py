@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 from trainmake.export.deployable import Deployable, Whole, named_outputs
 from trainmake.export.front import Pixels
 from trainmake.export.int8.methods import Method
-from trainmake.tables.rows import in_batches
+from trainmake.tables.rows import NamedArrays, in_batches
 
 _SIGNATURE = "serving_default"
 _SMALL = 4096
@@ -63,7 +64,7 @@ def quantised(in_float: Path, model: Deployable, method: Method) -> bytearray:
         quantiser.add_static_config(scope, names.ALL_SUPPORTED, 8, 8)
         rows = model.calibration()
         rows = model.front.giving(rows) if isinstance(model.front, Pixels) else rows
-        ranges = quantiser.calibrate({_SIGNATURE: in_batches(rows, 1)}, num_threads=1)
+        ranges = _ranges(in_float, quantiser.get_quantization_recipe(), rows)
     else:
         in_integers, precision = method is Method.DYNAMIC, qtyping.ComputePrecision
         weights = qtyping.TensorQuantizationConfig(
@@ -79,3 +80,14 @@ def quantised(in_float: Path, model: Deployable, method: Method) -> bytearray:
             quantiser.update_quantization_recipe(scope, operator, config)
     result = quantiser.quantize(ranges, enable_progress_bar=False, enable_progress_report=False)
     return bytearray(result.quantized_model)
+
+
+def _ranges(in_float: Path, recipe: Any, rows: NamedArrays) -> Any:
+    """Return each tensor's range over all the rows. The default, a moving average, would clip half of them."""
+    from ai_edge_quantizer import calibrator, recipe_manager
+    from ai_edge_quantizer.utils import qsv_utils
+
+    (manager := recipe_manager.RecipeManager()).load_quantization_recipe(recipe)
+    measuring = calibrator.Calibrator(str(in_float), 1, qsv_update_func=qsv_utils.min_max_update)
+    measuring.calibrate({_SIGNATURE: in_batches(rows, 1)}, manager)
+    return measuring.get_model_qsvs()
