@@ -9,6 +9,7 @@ from trainmake.recipes.splat import recipe
 from trainmake.recipes.splat.components import Components
 from trainmake.recipes.splat.loss import detail, moved
 from trainmake.recipes.splat.network import Autoencoder
+from trainmake.recipes.splat.prior import fit_prior
 from trainmake.recipes.splat.settings import ConstantQ
 from trainmake.recipes.splat.start import start_from_components, start_from_probabilistic_pca
 
@@ -83,6 +84,14 @@ def test_photos_that_are_all_alike_give_finite_weights(count, start):
     start(model, pixels)
     assert all(value.isfinite().all() for value in model.state_dict().values())
     assert psnr(model.eval()(to_unit(pixels))[0], to_unit(pixels)) > 30
+
+
+@torch.no_grad()
+def test_after_a_start_from_few_photos_new_photos_have_codes_of_a_usual_size():
+    torch.manual_seed(0)
+    start_from_probabilistic_pca(model := Autoencoder(32, 64, None, 16), pixels := photos(26, 32))
+    fit_prior(model.eval(), [to_unit(pixels)], stretch=True)
+    assert model.enc(to_unit(photos(8, 32, seed=1)))[0].norm(dim=1).max() < 60
 
 
 def test_only_a_bounded_sample_is_read_and_the_summary_has_pca(work, monkeypatch):

@@ -27,6 +27,8 @@ _GRID = 32
 _ARRANGING_STEPS = 60
 _NOISE_SHARE = 0.5
 """Probabilistic PCA's noise variance, as a share of the variance along the weakest component."""
+_FLAT = 1e-3
+"""The photos do not vary along a component with a deviation as small as this."""
 _FEWEST_BROAD = 128
 """The fewest packets that draw the components before any is set aside for detail."""
 
@@ -52,8 +54,10 @@ def start_from_probabilistic_pca(model: Autoencoder, pixels: Tensor) -> None:
     `pixels` are (N,S,S,3) uint8 photos in random order.
     """
     found = Components.fit(pixels)
-    deviations = found.deviations.clamp_min(1e-3)
-    noise = _NOISE_SHARE * (deviations[-1] / deviations).square()
+    deviations = found.deviations.clamp_min(_FLAT)
+    # Few photos span few axes. Noise as weak as an empty one's would let new photos' codes grow without bound.
+    weakest = deviations[max(int((deviations > _FLAT).sum()) - 1, 0)]
+    noise = _NOISE_SHARE * (weakest / deviations).square().clamp_max(1)
     signal, unused = (1 - noise).sqrt(), (0, LATENT - len(deviations))
     codes = torch.cat([found.codes(to_unit(part)) for part in blocks(pixels)]) / deviations * signal
     _start_filters(model.enc, to_unit(blocks(pixels)[0]))
