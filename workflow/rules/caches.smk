@@ -1,20 +1,52 @@
-from trainmake.stages.images import Images
+from trainmake.stages.images import Images, ImageShard
 from trainmake.stages.index import Index
+from trainmake.stages.joined import JoinedImages
 from trainmake.stages.samples import Samples
 
 
-# Decode each picture once, at one fit and size.
+# Decode one shard of the pictures.
+use rule index as image_shard with:
+    input:
+        planner.inputs(ImageShard, reads=Index),
+    output:
+        planner.outputs(ImageShard),
+    log:
+        "results/logs/images/{dataset}/{fit}{size}-{shard}-of-{shards}.log",
+    wildcard_constraints:
+        **planner.constraints(ImageShard),
+    resources:
+        **planner.resources(ImageShard),
+
+
+# Decode each picture that no shard has, once, at one fit and size.
 use rule index as images with:
     input:
         planner.inputs(Images, reads=Index),
     output:
-        planner.outputs(Images, "images.npy", "rows.jsonl", "skipped.jsonl", "sheet.png"),
+        planner.outputs(
+            Images, *planner.arrays("images.npy"), "rows.jsonl", "skipped.jsonl", "sheet.png"
+        ),
     log:
         "results/logs/images/{dataset}/{fit}{size}.log",
     wildcard_constraints:
         **planner.constraints(Images),
     resources:
         **planner.resources(Images),
+
+
+# Join a cache's packs into one array, for scripts that ask for it.
+use rule index as images_array with:
+    input:
+        planner.inputs(JoinedImages, reads=Images),
+    output:
+        planner.outputs(JoinedImages),
+    log:
+        "results/logs/images/{dataset}/{fit}{size}-joined.log",
+    wildcard_constraints:
+        **planner.constraints(JoinedImages),
+    threads: 1
+    resources:
+        **planner.resources(JoinedImages),
 
 
 # Read an array dataset once into row-major files.

@@ -1,4 +1,5 @@
 from trainmake.stages.features.stage import Features, FeatureShard
+from trainmake.stages.joined import JoinedFeatures
 
 
 # Run the backbone on one shard of a split.
@@ -16,12 +17,14 @@ use rule index as feature_shard with:
         **planner.resources(FeatureShard),
 
 
-# Run the backbone on the rows that no shard has computed, and join all the rows.
+# Run the backbone on the rows that no shard has computed, and finish the cache.
 use rule index as features with:
     input:
         planner.inputs(Features),
     output:
-        planner.outputs(Features, "pooled.npy", "img_ids.json", "rows.jsonl", "skipped.jsonl"),
+        planner.outputs(
+            Features, *planner.arrays("pooled.npy"), "img_ids.json", "rows.jsonl", "skipped.jsonl"
+        ),
     log:
         "results/logs/features/{features}/{split}.log",
     wildcard_constraints:
@@ -29,3 +32,18 @@ use rule index as features with:
     threads: planner.threads(Features)
     resources:
         **planner.resources(Features),
+
+
+# Join a cache's packs into one array, for scripts that ask for it.
+use rule index as features_array with:
+    input:
+        planner.inputs(JoinedFeatures, reads=Features),
+    output:
+        planner.outputs(JoinedFeatures),
+    log:
+        "results/logs/features/{features}/{split}-joined.log",
+    wildcard_constraints:
+        **planner.constraints(JoinedFeatures),
+    threads: 1
+    resources:
+        **planner.resources(JoinedFeatures),

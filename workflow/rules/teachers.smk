@@ -1,3 +1,4 @@
+from trainmake.stages.joined import JoinedTeacher
 from trainmake.stages.model.stage import Model
 from trainmake.stages.teacher.stage import Teacher, TeacherShard
 from trainmake.stages.tensor import Tensor
@@ -18,12 +19,12 @@ use rule index as teacher_shard with:
         **planner.resources(TeacherShard),
 
 
-# Run a model on the rows that no shard has computed, and join all the rows.
+# Run a model on the rows that no shard has computed, and finish the cache.
 use rule index as teacher with:
     input:
         planner.inputs(Teacher, reads=Model),
     output:
-        planner.outputs(Teacher, "outputs.npy", "rows.jsonl"),
+        planner.outputs(Teacher, *planner.arrays("outputs.npy"), "rows.jsonl"),
     log:
         "results/logs/teachers/{model}/{split}.log",
     wildcard_constraints:
@@ -31,6 +32,21 @@ use rule index as teacher with:
     threads: planner.threads(Teacher)
     resources:
         **planner.resources(Teacher),
+
+
+# Join a cache's packs into one array, for scripts that ask for it.
+use rule index as teacher_array with:
+    input:
+        planner.inputs(JoinedTeacher, reads=Teacher),
+    output:
+        planner.outputs(JoinedTeacher),
+    log:
+        "results/logs/teachers/{model}/{split}-joined.log",
+    wildcard_constraints:
+        **planner.constraints(JoinedTeacher),
+    threads: 1
+    resources:
+        **planner.resources(JoinedTeacher),
 
 
 # Save the outputs as one tensor, for scripts that use torch.load.
@@ -51,7 +67,7 @@ use rule index as teacher_tensor with:
 rule teacher_outputs:
     """Build every teacher's outputs. This rule has no wildcards, so that `--until` can name it."""
     input:
-        planner.listed(Teacher, "outputs.npy", "rows.jsonl"),
+        planner.listed(Teacher, *planner.arrays("outputs.npy"), "rows.jsonl"),
     output:
         "results/teachers/DONE",
     log:

@@ -4,8 +4,9 @@ from trainmake.overview.report.job import Report
 from trainmake.pipeline.job import Job
 from trainmake.stages.export import Export
 from trainmake.stages.features.stage import Features, FeatureShard
-from trainmake.stages.images import Images
+from trainmake.stages.images import Images, ImageShard
 from trainmake.stages.index import Index
+from trainmake.stages.joined import JoinedFeatures, JoinedImages, JoinedTeacher
 from trainmake.stages.model.stage import Chunk, Model
 from trainmake.stages.samples import Samples
 from trainmake.stages.source import Download, Source
@@ -17,13 +18,17 @@ KINDS: tuple[type[Job], ...] = (
     Source,
     Download,
     Images,
+    ImageShard,
+    JoinedImages,
     Samples,
     Features,
     FeatureShard,
+    JoinedFeatures,
     Chunk,
     Model,
     Teacher,
     TeacherShard,
+    JoinedTeacher,
     Tensor,
     Export,
     Report,

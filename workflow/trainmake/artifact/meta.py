@@ -13,9 +13,13 @@ from pydantic import BaseModel, ValidationError
 from trainmake import __version__
 from trainmake.artifact import files
 from trainmake.artifact.digest import file_hash, value_hash
+from trainmake.artifact.packs import PackName, hash_of
 from trainmake.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
+"""The newest format: that of a cache in packs, and of a tag that comes from one."""
+FIRST_FORMAT = 1
+"""The format of everything else, which every release can therefore read."""
 Summary = dict[str, Any]
 """The `summary` of a meta.json."""
 _LIBRARIES = ("numpy", "torch", "PIL", "cv2", "onnx", "transformers", "sklearn", "h5py")
@@ -51,7 +55,7 @@ class InputFacts(BaseModel):
 
 
 class Meta(BaseModel):
-    format: int = FORMAT
+    format: int = FIRST_FORMAT
     stage: str
     version: int
     fingerprint: str
@@ -61,8 +65,15 @@ class Meta(BaseModel):
     stamp: str | None = None
     """For a published index or source: a digest of its files' names, sizes and times."""
     files: dict[str, FileFacts] = {}
+    packs: dict[PackName, int] | None = None
+    """The size of each pack that holds a cache's rows. Unlike `files`, these depend on the store's history."""
     summary: Summary = {}
     run: dict[str, Any] = {}
+
+    @property
+    def pack_files(self) -> dict[str, FileFacts]:
+        sizes = (self.packs or {}).items()
+        return {name: FileFacts(sha256=hash_of(name), bytes=size) for name, size in sizes}
 
     def write(self, path: Path) -> None:
         files.write_json(path, self.model_dump(exclude_none=True))

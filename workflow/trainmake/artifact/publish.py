@@ -30,6 +30,9 @@ def publish(entry: Entry, meta: Meta, meta_path: Path) -> None:
             (folder / name).unlink(missing_ok=True)
         files.write_json(folder / _NAMES, list(meta.files))
         for name in meta.files:
+            (folder / f"{name}.meta.json").unlink(
+                missing_ok=True
+            )  # it was once a result of its own
             _place(entry.folder / name, folder / name)
     else:
         ((stored, facts),) = meta.files.items()
@@ -73,6 +76,15 @@ class Result:
                 checked.set(seen)
         return intact
 
+    def damaged_packs(self) -> list[str]:
+        return self.store.packs.damaged(self.meta.packs or ())
+
+    def packs(self) -> list[Path]:
+        """Return the paths of a cache's packs, sorted by name."""
+        if damaged := self.damaged_packs():
+            raise _damaged(self.store.packs.root / damaged[0])
+        return [self.store.packs.root / name for name in sorted(self.meta.packs or ())]
+
     def file(self, name: str) -> Path:
         """Return the path of a result file, first restoring the file from the store if it is damaged."""
         if not self.is_intact(name):
@@ -88,7 +100,7 @@ class Result:
     def copy_to_store(self) -> None:
         """Make a store entry of a published result, if that is intact. The caller holds the entry's lock."""
         folder = self.store.entry(self.meta.fingerprint).folder
-        if all(map(self.is_intact, self.meta.files)):
+        if all(map(self.is_intact, self.meta.files)) and not self.damaged_packs():
             for name in self.meta.files:
                 _place(self.folder / name, folder / name)
             self.meta.model_copy(update={"stamp": None}).write(folder / "meta.json")
@@ -96,6 +108,10 @@ class Result:
     def _restore(self, name: str) -> None:
         path, stored = self.folder / name, self.store.entry(self.meta.fingerprint).folder / name
         if not self.meta.files[name].matches(stored):
-            raise UserError(f"{path} is damaged. Run the same command again to rebuild it.")
+            raise _damaged(path)
         console.warn(f"{path} was changed or removed; restoring it from the store")
         _place(stored, path)
+
+
+def _damaged(path: Path) -> UserError:
+    return UserError(f"{path} is damaged. Run the same command again to rebuild it.")

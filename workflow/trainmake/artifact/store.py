@@ -11,7 +11,8 @@ from typing import Any
 from trainmake import console
 from trainmake.artifact import files, locks
 from trainmake.artifact.digest import value_hash
-from trainmake.artifact.meta import FileFacts, Meta
+from trainmake.artifact.meta import FORMAT, FileFacts, Meta
+from trainmake.artifact.packs import Packs
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,10 @@ class Store:
     def entries(self) -> list["Entry"]:
         names = sorted(path.name for path in self.root.glob("*"))
         return [self.entry(name) for name in names if re.fullmatch("[0-9a-f]{24}", name)]
+
+    @property
+    def packs(self) -> Packs:
+        return Packs(self.root / "packs")
 
     def pin(self, *key: object) -> "Pin":
         return Pin(self, value_hash(key))
@@ -71,6 +76,7 @@ class Store:
 
 
 _RUN, _RUNNING = "run", "running"
+_PACKS = "packs.json"
 
 
 @dataclass(frozen=True)
@@ -111,9 +117,21 @@ class Entry:
     def shard_locks(self) -> list[Path]:
         return sorted(self.store.lock_folder.glob(f"{self.fingerprint}.*"))
 
-    def damaged(self, meta: Meta) -> list[str]:
-        """Return the names of the files that do not match their hashes in `meta`. No lock is needed."""
-        return [name for name, facts in meta.files.items() if not facts.matches(self.folder / name)]
+    def name_packs(self, sizes: Mapping[str, int]) -> None:
+        """Say which packs the unfinished entry will have, so that `gc` leaves them."""
+        files.write_json(self.work / _PACKS, sizes)
+
+    def packs(self) -> dict[str, int]:
+        """Return the size of each pack that the entry has, or will have once it is finished."""
+        return (meta.packs if (meta := self.meta()) else files.read_json(self.work / _PACKS)) or {}
+
+    def damaged(self, meta: Meta) -> list[Path]:
+        """Return the files and packs that do not match their hashes in `meta`. No lock is needed."""
+        own = {self.folder / name: facts for name, facts in meta.files.items()}
+        packs = [
+            self.store.packs.root / name for name in self.store.packs.damaged(meta.packs or ())
+        ]
+        return [path for path, facts in own.items() if not facts.matches(path)] + packs
 
     def intact(self) -> Meta | None:
         """Return the record if the entry is finished and every hash matches. No lock is needed."""
@@ -123,10 +141,12 @@ class Entry:
         """Like `intact`, but mark a damaged entry as unfinished. The caller holds the entry's lock."""
         if (meta := self.meta()) is None or not (damaged := self.damaged(meta)):
             return meta
+        if meta.packs:
+            self.name_packs(meta.packs)
         (self.folder / "meta.json").unlink()
-        for name in damaged:
-            console.warn(f"{self.folder / name} is damaged; building it again")
-            (self.folder / name).unlink(missing_ok=True)
+        for path in damaged:
+            console.warn(f"{path} is damaged; building it again")
+            path.unlink(missing_ok=True)
         return None
 
     def finish(
@@ -149,6 +169,8 @@ class Entry:
         meta = wanted.model_copy(
             update={"files": found, "summary": dict(summary), "run": dict(run)}
         )
+        if packs := files.read_json(self.work / _PACKS):
+            meta = meta.model_copy(update={"packs": packs, "format": FORMAT})
         meta.write(self.folder / "meta.json")
         if not keep_work:
             shutil.rmtree(self.work, ignore_errors=True)

@@ -59,16 +59,31 @@ class Transfer:
         places = {name: waiting / str(number) for number, name in enumerate(listed)}
         for name, facts in listed.items():
             if not facts.matches(places[name]):
-                try:
-                    self.remote.get(facts, places[name], name)
-                except Unsound as fault:
-                    if fault.digest:
-                        self._damaged(fault.digest).set(True)
-                    raise
-                self.moved += facts.bytes
+                self._get(facts, places[name], name)
         for name, place in places.items():
             files.link(place, folder / name)
         shutil.rmtree(waiting)
+
+    def _get(self, facts: FileFacts, target: Path, title: str) -> None:
+        try:
+            self.remote.get(facts, target, title)
+        except Unsound as fault:
+            if fault.digest:
+                self._damaged(fault.digest).set(True)
+            raise
+        self.moved += facts.bytes
+
+    def _fetch_packs(self, entry: Entry, listed: Files) -> None:
+        """Download the packs that the store lacks. If one is unsound, a build still finds all the others."""
+        entry.name_packs({name: facts.bytes for name, facts in listed.items()})
+        faults = []
+        for name in self.store.packs.damaged(listed):
+            try:
+                self._get(listed[name], self.store.packs.root / name, f"packs/{name}")
+            except Unsound as fault:
+                faults.append(fault)
+        if faults:
+            raise faults[0]
 
     def meta(self, fingerprint: str) -> Meta | None:
         """Return the record of the remote's finished entry, or None if there is no such entry."""
@@ -95,16 +110,11 @@ class Transfer:
         except Unsound:
             theirs = None
         if recheck:
-            self.recheck(
-                {
-                    facts.sha256: facts
-                    for each in (meta, theirs or meta)
-                    for facts in each.files.values()
-                }
-            )
+            self.recheck(_objects(meta) | _objects(theirs or meta))
         # A record without a checksum may have lost a letter of a file's name.
-        if theirs and self.has_all(theirs.files) and not _is_renamed(theirs.files, meta.files):
+        if theirs and self.has_all(_objects(theirs)) and not _is_renamed(theirs.files, meta.files):
             return False
+        self.send_files(self.store.packs.root, meta.pack_files)
         self.send_files(entry.folder, meta.files)
         self.remote.write(f"entries/{entry.fingerprint}", meta.model_dump(exclude_none=True))
         return True
@@ -114,10 +124,17 @@ class Transfer:
         if meta := self.meta(entry.fingerprint):
             if lacking := [name for name in required if name not in meta.files]:
                 raise Unsound(f"entries/{entry.fingerprint}.json on the remote lacks {lacking[0]}")
+            if meta.packs:
+                self._fetch_packs(entry, meta.pack_files)
             self.fetch_files(meta.files, entry.folder, entry.work / "arriving")
             meta.write(entry.folder / "meta.json")
             shutil.rmtree(entry.work)
         return meta
+
+
+def _objects(meta: Meta) -> dict[str, FileFacts]:
+    """Return an entry's files and packs by their hashes."""
+    return {facts.sha256: facts for facts in (*meta.files.values(), *meta.pack_files.values())}
 
 
 def _is_renamed(theirs: Files, ours: Files) -> bool:

@@ -1,167 +1,161 @@
-"""Computes rows in blocks that survive a kill, then joins the blocks into `.npy` files.
+"""Computes the rows that are nowhere on the disk, a block at a time, and then finishes the cache.
 
-Each block is a file of its own, so shards on different machines never write to one page. A block's
-status file is written after its data and holds its checksums, so neither is flushed: a block that a
-power cut spoils is computed again. Joining moves the blocks one by one, so the disk holds each
-row about once. A block whose rows are all in an older cache is copied from there while joining.
+Each block becomes a pack of its own, so a kill loses little, and shards on different machines never
+write to one file.
 """
 
-import functools
-import io
-import json
-import os
-import zlib
+import itertools
+import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
 from trainmake import console
 from trainmake.artifact import files, locks
-from trainmake.artifact.publish import Result
 from trainmake.artifact.store import Entry
-from trainmake.cache.reuse import KEYS, ReusableRows, Verdict
+from trainmake.cache import joining, older_blocks, packing
+from trainmake.cache.pack import Kept
+from trainmake.cache.reuse import Found
 from trainmake.cache.spec import RowSpec
 from trainmake.compute import signals
+from trainmake.compute.pool import forked_map
 from trainmake.errors import UserError, examples
 from trainmake.tables.index import TARGETS
-from trainmake.tables.rows import Column, Outcome, RowFile, Table
+from trainmake.tables.rows import Outcome
 
-_HEADER_BYTES = 128
 _RECORDED = ("id", "split", *TARGETS, "size", "group")
+_BLOCKS_FOR_A_PROCESS = 8
+"""With fewer blocks than this for each process, some processes would be idle for much of the time."""
+_Batches = list[tuple[range, list[str]]]
+"""The batches that a block lacks, each with its items' keys."""
 
 
 class RowCache:
     def __init__(self, entry: Entry, spec: RowSpec) -> None:
         self.entry, self.spec = entry, spec
-        self._blocks = entry.work / "blocks"
-        self._keys = functools.cache(spec.keys)
-
-    def _status(self, number: int) -> Any:
-        return files.read_json(self._blocks / f"{number}.json")
-
-    def _data(self, number: int) -> Path:
-        return self._blocks / f"{number}.rows"
-
-    def _joined(self, array: str) -> Path:
-        return self.entry.folder / f"{array}.npy"
 
     def fill(self, shard: int = 0, shards: int = 1) -> None:
-        """Compute this shard's missing blocks."""
-        self._fill(range(shard, len(self.spec.blocks), shards), joins=False)
+        """Compute the rows that this shard's blocks lack."""
+        self._fill(range(shard, len(self.spec.blocks), shards), finishes=False)
 
-    def _fill(self, mine: range, *, joins: bool) -> dict[int, ReusableRows]:
-        """Compute missing blocks. With `joins`, skip and return those that an older cache has in full."""
+    def _fill(self, mine: range, *, finishes: bool) -> tuple[Found, list[str], int]:
+        """Return where the blocks' items are, their keys, and how many of them a killed join has copied."""
+        entry, spec = self.entry, self.spec
+        keys = {number: spec.keys(number) for number in mine}
+        found = Found(entry, spec, listed := list(itertools.chain.from_iterable(keys.values())))
+        found.folder.mkdir(parents=True, exist_ok=True)
+        older_blocks.migrate(entry, spec, found, mine)
+        if joined := joining.already_joined(entry, spec):
+            found.add(joined)
+        found.search()
+        missing = [self._lacking(n, keys[n], found) for n in mine if not found.has(keys[n])]
+        count = sum(len(batch) for block in missing for batch, _ in block)
+        done, rows = len(joined.items) if joined else 0, count
+        if finishes and not spec.packed:
+            rows += sum(not found.is_new(place.source) for place in found.places.values()) - done
+            rows += min(len(listed) - done, joining.STEP_BYTES // spec.item_bytes + 1)
+        room = rows * spec.item_bytes + (spec.scratch_bytes if count else 0)
+        files.require_room(found.folder, room, spec.title)
+        if count:
+            with (
+                console.Progress(spec.title, len(listed), "rows", len(listed) - count) as progress,
+                signals.deferred(),
+            ):
+                for path, items in self._computed(missing, found, progress.advance):
+                    found.add_pack(path, items)
+                    signals.check()
+        if listed:
+            console.detail(f"{spec.title}: computed {count} rows, reused {len(listed) - count}")
+        return found, listed, done
+
+    def _lacking(self, number: int, keys: list[str], found: Found) -> _Batches:
+        first = (block := self.spec.blocks[number]).start
+        batches = ((b, keys[b.start - first : b.stop - first]) for b in self.spec.batches(block))
+        return [(batch, own) for batch, own in batches if not found.has(own)]
+
+    def _computed(
+        self, missing: list[_Batches], found: Found, advance: Callable[[int], None]
+    ) -> Iterator[tuple[Path, list[Kept]]]:
+        """Compute and save each block's missing batches, and yield the packs."""
         spec = self.spec
-        missing = [number for number in mine if self._status(number) is None]
-        if not missing:
-            return {}
-        self._blocks.mkdir(parents=True, exist_ok=True)
-        items = sum(len(spec.blocks[number]) for number in missing)
-        room = (items + len(spec.blocks[0])) * spec.item_bytes + spec.scratch_bytes
-        files.require_room(self._blocks, room, spec.title)
-        reusable = ReusableRows(
-            self.entry.store, spec, (key for n in missing for key in self._keys(n))
+
+        def saved(
+            block: _Batches, outcomes: Iterator[Outcome], advance: Callable[[int], None]
+        ) -> tuple[Path, list[Kept]]:
+            rows = []
+            for _, keys in block:
+                rows += [self._row(key, next(outcomes)) for key in keys]
+                advance(len(keys))
+            spec.confirm()
+            return found.save(rows)
+
+        def saved_alone(number: int) -> tuple[Path, list[Kept]]:
+            assert spec.compute_alone is not None
+            outcomes = spec.compute_alone([batch for batch, _ in missing[number]])
+            return saved(missing[number], outcomes, lambda count: None)
+
+        batches = [batch for block in missing for batch, _ in block]
+        enough = _BLOCKS_FOR_A_PROCESS * spec.processes * len(spec.batches(spec.blocks[0]))
+        # Only Linux can safely fork a process that has loaded the decoders.
+        if (
+            spec.compute_alone
+            and spec.processes > 1
+            and len(batches) >= enough
+            and sys.platform == "linux"
+        ):
+            for path, items in forked_map(saved_alone, range(len(missing)), spec.processes):
+                if spec.packed:
+                    files.sync(path)  # while the others compute, so that little is left for the end
+                advance(len(items))
+                yield path, items
+        else:
+            outcomes = spec.compute(batches)
+            yield from (saved(block, outcomes, advance) for block in missing)
+
+    def _row(self, key: str, outcome: Outcome) -> tuple[Kept, bytes]:
+        parts = (
+            np.asarray(outcome.values[name], dtype).reshape(shape).tobytes()
+            for name, (shape, dtype) in self.spec.arrays.items()
         )
-        copied = {
-            n: reusable for n in missing if joins and reusable and reusable.has(self._keys(n))
-        }
-        missing = [number for number in missing if number not in copied]
-        new = [
-            batch
-            for number in missing
-            for batch in spec.batches(spec.blocks[number])
-            if not (reusable and reusable.has(self._batch_keys(number, batch)))
-        ]
-        computed, is_new = spec.compute(new) if new else iter(()), {batch.start for batch in new}
-        total, left = (sum(len(spec.blocks[n]) for n in each) for each in (mine, missing))
-        with (
-            console.Progress(spec.title, total, "rows", total - left) as progress,
-            signals.deferred(),
-        ):
-            for number in missing:
-                signals.check()
-                outcomes: list[Outcome] = []
-                for batch in spec.batches(spec.blocks[number]):
-                    outcomes += (
-                        [next(computed) for _ in batch]
-                        if batch.start in is_new
-                        else map(reusable.outcome, self._batch_keys(number, batch))
-                    )
-                    progress.advance(len(batch))
-                spec.confirm()
-                self._save(number, outcomes)
-        count = sum(map(len, new))
-        console.detail(f"{spec.title}: computed {count} rows, reused {total - count}")
-        return copied
-
-    def _batch_keys(self, number: int, batch: range) -> list[str]:
-        first = self.spec.blocks[number].start
-        return self._keys(number)[batch.start - first : batch.stop - first]
-
-    def _save(self, number: int, outcomes: Sequence[Outcome]) -> None:
-        checks = {}
-        with (
-            files.replacing(self._data(number), flush=False) as temporary,
-            temporary.open("wb") as file,
-        ):
-            for name, (shape, dtype) in self.spec.arrays.items():
-                checks[name] = 0
-                for outcome in outcomes:
-                    if outcome.reason is None:
-                        row = np.ascontiguousarray(outcome.values[name], dtype).reshape(shape)
-                        checks[name] = zlib.crc32(row.data, checks[name])
-                        file.write(row.data)
-        status = {"crc32": checks, "items": [[each.reason, each.notes] for each in outcomes]}
-        with files.replacing(self._blocks / f"{number}.json", flush=False) as temporary:
-            temporary.write_text(json.dumps(status))
+        return Kept(key, outcome.reason, outcome.notes), b"" if outcome.reason else b"".join(parts)
 
     def build(self) -> dict[str, Any]:
-        """Compute whatever is missing, write the arrays and their lists, and return the counts."""
-        self.entry.folder.mkdir(parents=True, exist_ok=True)
-        for lock in self.entry.shard_locks():
-            with locks.hold(lock, self.spec.title):
+        """Compute whatever is missing, write the cache's files, and return the counts."""
+        entry, spec = self.entry, self.spec
+        for lock in entry.shard_locks():
+            with locks.hold(lock, spec.title):
                 pass  # a shard of a run that was killed may still be writing
-        folder, spec, numbers = self.entry.folder, self.spec, range(len(self.spec.blocks))
-        for _ in range(3):
-            copied = self._fill(numbers, joins=True)
-            verdicts = [each for number in numbers for each in self._verdicts(number, copied)]
-            items = list(zip(spec.records, verdicts, strict=True))
-            skipped = [
-                {"id": record["id"], "reason": reason} for record, (reason, _) in items if reason
-            ]
-            self._check_skipped(skipped)
-            if self._join(len(items) - len(skipped), copied):
-                break
+        found, keys, joined = self._fill(range(len(spec.blocks)), finishes=True)
+        places = [found.places[key] for key in keys]
+        counts = self._write_lists([place.item for place in places])
+        if spec.packed:
+            packing.finish(entry, spec, found, keys)
         else:
-            raise UserError(
-                f"{spec.title}: rows keep changing after they are written. Check the disk."
-            )
+            joining.join(entry, spec, found, places, joined)
+        return counts
+
+    def _write_lists(self, items: Sequence[Kept]) -> dict[str, Any]:
+        """Write which items have a row and which were skipped, and return their counts."""
+        spec, folder = self.spec, self.entry.folder
+        pairs = list(zip(spec.records, items, strict=True))
+        skipped = [{"id": each["id"], "reason": item.reason} for each, item in pairs if item.reason]
+        self._check_skipped(skipped)
         kept = (
             {key: record[key] for key in _RECORDED if key in record}
-            for record, (reason, _) in items
-            if not reason
+            for record, item in pairs
+            if not item.reason
         )
         files.write_lines(folder / "rows.jsonl", kept)
         files.write_lines(folder / "skipped.jsonl", skipped)
-        if spec.family:
-            keys = (key for number in numbers for key in self._keys(number))
-            lines = ([key, *verdict] for key, verdict in zip(keys, verdicts, strict=True))
-            files.write_lines(folder / KEYS, lines)
-        counts = Counter(note for _, notes in verdicts for note in notes)
+        counts = Counter(note for item in items for note in item.notes)
         for note in (note for note in spec.cautions if counts[note]):
-            ids = [record["id"] for record, (_, notes) in items if note in notes]
+            ids = [record["id"] for record, item in pairs if note in item.notes]
             console.warn(f"{spec.title}: {len(ids)} {spec.cautions[note]}: {examples(ids)}")
         noted = {f"n_{note}": count for note, count in counts.items()}
         return {"n_rows": len(items) - len(skipped), "n_skipped": len(skipped), **noted}
-
-    def _verdicts(self, number: int, copied: Mapping[int, ReusableRows]) -> list[Verdict]:
-        if number in copied:
-            return list(map(copied[number].verdict, self._keys(number)))
-        return [(reason, tuple(notes)) for reason, notes in self._status(number)["items"]]
 
     def _check_skipped(self, skipped: list[dict[str, Any]]) -> None:
         if not skipped:
@@ -176,66 +170,3 @@ class RowCache:
                 f"{problem}. Mend or remove them, or raise `max_skipped` ({self.spec.max_skipped})."
             )
         console.warn(f"{problem}. They are listed in skipped.jsonl.")
-
-    def _join(self, rows: int, copied: Mapping[int, ReusableRows]) -> bool:
-        """Write the arrays. If a block was damaged, mark it as missing and return False."""
-        sound, row = True, 0
-        with ExitStack() as stack:
-            joined: dict[str, BinaryIO] = {}
-            for name, (shape, dtype) in self.spec.arrays.items():
-                self._joined(name).touch()
-                joined[name] = stack.enter_context(self._joined(name).open("r+b"))
-                joined[name].write(_header((rows, *shape), dtype))
-                joined[name].truncate(_HEADER_BYTES + rows * self.spec.row_bytes(name))
-            for number in range(len(self.spec.blocks)):
-                for name, file in joined.items():
-                    file.seek(_HEADER_BYTES + row * self.spec.row_bytes(name))
-                count = sum(reason is None for reason, _ in self._verdicts(number, copied))
-                if number in copied:
-                    for name, file in joined.items():
-                        file.write(copied[number].data(name, self._keys(number)))
-                elif not self._move(number, count, joined):
-                    console.warn(
-                        f"{self.spec.title}: block {number} is damaged; computing it again"
-                    )
-                    (self._blocks / f"{number}.json").unlink()
-                    sound = False
-                self._data(number).unlink(missing_ok=True)
-                row += count
-            _flush(joined.values())
-        return sound
-
-    def _move(self, number: int, count: int, joined: Mapping[str, BinaryIO]) -> bool:
-        """Copy a block into the arrays, unless a killed join already has. Return whether its CRCs match."""
-        checks, path = self._status(number)["crc32"], self._data(number)
-        moved = not path.exists()
-        with io.BytesIO() if moved else path.open("rb") as block:
-            for name, file in joined.items():
-                data = (file if moved else block).read(count * self.spec.row_bytes(name))
-                if zlib.crc32(data) != checks[name]:
-                    return False
-                if not moved:
-                    file.write(data)
-        _flush(joined.values())
-        return True
-
-
-def _flush(opened: Iterable[BinaryIO]) -> None:
-    for file in opened:
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def _header(shape: tuple[int, ...], dtype: str) -> bytes:
-    text = repr({"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape})
-    length = (_HEADER_BYTES - 10).to_bytes(2, "little")
-    return b"\x93NUMPY\x01\x00" + length + text.encode().ljust(_HEADER_BYTES - 11) + b"\n"
-
-
-def open_table(cache: Result, *arrays: str) -> Table:
-    """Open a finished cache as a table of the named arrays, or of all its arrays."""
-    names = arrays or [
-        name.removesuffix(".npy") for name in cache.meta.files if name.endswith(".npy")
-    ]
-    columns = {name: Column.whole(RowFile.npy(cache.file(f"{name}.npy"))) for name in names}
-    return Table(list(cache.lines("rows.jsonl")), columns)

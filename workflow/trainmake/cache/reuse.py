@@ -1,83 +1,134 @@
-"""Row reuse: finding rows in older caches, so that adding one photo costs one decode."""
+"""Finding rows that are already on the disk, so that a kill or a new photo costs only what is missing."""
 
-import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from trainmake import __version__
 from trainmake.artifact import files
-from trainmake.artifact.store import Entry, Store
+from trainmake.artifact.digest import file_hash, value_hash
+from trainmake.artifact.store import Entry
+from trainmake.cache import arrays, pack
+from trainmake.cache.pack import Kept, Source
 from trainmake.cache.spec import RowSpec
-from trainmake.tables.rows import Outcome, RowFile
-
-KEYS = "keys.jsonl"
-"""A file with one line for each item: its key, the reason why it was skipped or null, and its notes."""
-Verdict = tuple[str | None, tuple[str, ...]]
-"""Why an item is skipped (None if it is kept), and the item's notes."""
 
 
-class _Stored(NamedTuple):
-    arrays: dict[str, RowFile]
+class Place(NamedTuple):
+    source: Source
     row: int
-    reason: str | None
-    notes: tuple[str, ...]
+    item: Kept
 
 
-class ReusableRows:
-    def __init__(self, store: Store, spec: RowSpec, wanted: Iterable[str]) -> None:
-        self._found: dict[str, _Stored] = {}
-        metas = [(entry, entry.meta()) for entry in store.entries()] if spec.family else []
-        family = [
-            (meta, entry) for entry, meta in metas if meta and meta.run.get("family") == spec.family
+class Run(NamedTuple):
+    """Rows that follow each other in one source."""
+
+    source: Source
+    first: int
+    rows: int
+
+
+def runs(places: Iterable[Place], most: int | None = None) -> Iterator[Run]:
+    """Yield the places that have a row, in order, as runs of up to `most` rows."""
+    source, first, count = None, 0, 0
+    for place in (place for place in places if place.item.reason is None):
+        if place.source is not source or place.row != first + count or count == most:
+            if source:
+                yield Run(source, first, count)
+            source, first, count = place.source, place.row, 0
+        count += 1
+    if source:
+        yield Run(source, first, count)
+
+
+class Found:
+    """The place of each wanted item that has been found so far, by its key."""
+
+    def __init__(self, entry: Entry, spec: RowSpec, keys: Iterable[str]) -> None:
+        self._entry, self._spec = entry, spec
+        self._missing = set(keys)
+        self.places: dict[str, Place] = {}
+        self.family = value_hash(spec.family or entry.fingerprint)
+        """The folder among the store's packs whose rows this cache can use."""
+        self.folder = entry.work / "packs"
+        """Where the cache's new packs are until it is finished."""
+
+    def has(self, keys: Iterable[str]) -> bool:
+        return self._missing.isdisjoint(keys)
+
+    def is_new(self, source: Source) -> bool:
+        return source.path is not None and source.path.parent == self.folder
+
+    def add(self, source: Source) -> None:
+        row = 0
+        for item in source.items:
+            if item.key in self._missing and (item.reason is None or source.trusts_skips):
+                self._missing.remove(item.key)
+                self.places[item.key] = Place(source, row, item)
+            row += item.reason is None
+
+    def save(self, rows: Iterable[tuple[Kept, bytes]]) -> tuple[Path, list[Kept]]:
+        """Write a new pack. Any process may do so, and the one that builds the cache then calls `add_pack`."""
+        return pack.write(self.folder, rows, digests=self._spec.packed)
+
+    def add_pack(self, path: Path, items: list[Kept]) -> None:
+        self.add(Source.pack(path, items, self._spec.item_bytes))
+
+    def gather(self, keys: Sequence[str]) -> None:
+        """Copy some items into one new pack, which becomes their place."""
+        places = [self.places[key] for key in keys]
+        data, size = (
+            b"".join(run.source.span(*run[1:]) for run in runs(places)),
+            self._spec.item_bytes,
+        )
+        rows = (data[start : start + size] for start in range(0, len(data), size))
+        self._missing.update(keys)
+        self.add_pack(*self.save((p.item, b"" if p.item.reason else next(rows)) for p in places))
+
+    def search(self) -> None:
+        """Look in the packs that have most to give, and then in older caches' arrays."""
+        if not self._missing:
+            return
+        shared = self._entry.store.packs
+        names = set(shared.listed(self.family))
+        paths = [shared.root / name for name in sorted(names.difference(shared.damaged(names)))]
+        paths = [
+            path for path in (*paths, *sorted(self.folder.glob("*"))) if path.suffix == ".pack"
         ]
-        missing = set(wanted) if family else set()
+        sources = filter(None, (pack.opened(path, self._spec.item_bytes) for path in paths))
+        for source in sorted(sources, key=self._worth, reverse=True):
+            if not self.has(item.key for item in source.items) and self._is_sound(source):
+                self.add(source)
+        for source in self._older_arrays():
+            self.add(source)
+
+    def _worth(self, source: Source) -> tuple[bool, int]:
+        wanted = sum(item.key in self._missing for item in source.items)
+        return is_mostly_used(source, wanted), wanted
+
+    def _is_sound(self, source: Source) -> bool:
+        """Check a new pack, which a power cut may have spoilt. The store has checked its own."""
+        assert source.path is not None
+        return not self.is_new(source) or file_hash(source.path) == source.path.stem
+
+    def _older_arrays(self) -> Iterator[Source]:
+        """Yield the finished caches of the family that have a missing item in their `.npy` files."""
+        entries = self._entry.store.entries() if self._spec.family else []
+        family = [
+            (meta, entry)
+            for entry in entries
+            if (meta := entry.meta()) and meta.run.get("family") == self._spec.family
+        ]
         for meta, entry in sorted(family, key=lambda pair: pair[0].run["finished"], reverse=True):
-            if not missing:
-                break
-            ours = meta.run["versions"]["trainmake"] == __version__
+            if not self._missing or arrays.KEYS not in meta.files:
+                continue
             try:
-                self._found |= (found := _stored_rows(entry, spec, missing, with_skipped=ours))
-                missing.difference_update(found)
+                items = arrays.listed(files.read_lines(entry.folder / arrays.KEYS))
+                if not self.has(item.key for item in items) and entry.intact():
+                    is_ours = meta.run["versions"]["trainmake"] == __version__
+                    yield Source(items, arrays.reader(entry.folder, self._spec), is_ours)
             except (FileNotFoundError, ValueError):
                 continue  # the entry is damaged or being removed, so its rows are computed instead
 
-    def has(self, keys: Iterable[str]) -> bool:
-        return all(key in self._found for key in keys)
 
-    def __bool__(self) -> bool:
-        return bool(self._found)
-
-    def verdict(self, key: str) -> Verdict:
-        return self._found[key][2:]
-
-    def outcome(self, key: str) -> Outcome:
-        arrays, row, reason, notes = self._found[key]
-        values = {} if reason else {name: array[[row]][0] for name, array in arrays.items()}
-        return Outcome(values, reason, notes)
-
-    def data(self, array: str, keys: Sequence[str]) -> bytes:
-        """Return the bytes of the rows of `array` for `keys`. Adjacent rows are read in one call."""
-        found = (stored for key in keys if (stored := self._found[key]).reason is None)
-        places = ((stored.arrays[array], stored.row - place) for place, stored in enumerate(found))
-        parts, done = [], 0
-        for (file, shift), run in itertools.groupby(places):
-            parts.append(file.span(done + shift, count := len(list(run))))
-            done += count
-        return b"".join(parts)
-
-
-def _stored_rows(
-    entry: Entry, spec: RowSpec, keys: set[str], *, with_skipped: bool
-) -> dict[str, _Stored]:
-    """Return the entry's rows for `keys`. Without `with_skipped`, skipped items are left to be tried again."""
-    lines = files.read_lines(entry.folder / KEYS)
-    if keys.isdisjoint(line[0] for line in lines) or not entry.intact():
-        return {}
-    # Once open, the files outlive a `gc` of their entry.
-    arrays = {name: RowFile.npy(entry.folder / f"{name}.npy") for name in spec.arrays}
-    found, row = {}, 0
-    for key, reason, notes in files.read_lines(entry.folder / KEYS):
-        if key in keys and (with_skipped or reason is None):
-            found[key] = _Stored(arrays, row, reason, tuple(notes))
-        row += reason is None
-    return found
+def is_mostly_used(source: Source, used: int) -> bool:
+    return 2 * used >= len(source.items)

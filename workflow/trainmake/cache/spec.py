@@ -23,6 +23,11 @@ class RowSpec:
     """Each array's row shape and dtype."""
     compute: Callable[[Sequence[range]], Iterator[Outcome]]
     """Yields an outcome for each item of the given batches, in order. Called only if rows are missing."""
+    compute_alone: Callable[[Sequence[range]], Iterator[Outcome]] | None = None
+    """The same on one thread. With it, `processes` processes share the blocks if there are many."""
+    processes: int = 1
+    packed: bool = False
+    """Whether the finished cache stays in packs. Otherwise they are joined into `.npy` files."""
     batch: int = 1
     """How many items are always computed together, since their values may depend on each other."""
     block_items: int = 256

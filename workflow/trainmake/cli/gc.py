@@ -1,11 +1,13 @@
-"""`trainmake gc`: free the store entries that no current target needs."""
+"""`trainmake gc`: free the store entries that no current target needs, and the packs that only they name."""
 
 import contextlib
 import time
 from argparse import Namespace
+from collections.abc import Collection
 
 from trainmake import console
-from trainmake.artifact.store import Entry, Store
+from trainmake.artifact.meta import Meta
+from trainmake.artifact.store import Entry
 from trainmake.cli.options import graph_of
 from trainmake.cli.tables import print_table
 from trainmake.errors import UserError
@@ -24,7 +26,7 @@ def run(arguments: Namespace) -> None:
     graph = graph_of(arguments)
     store = graph.results.store
     if not arguments.yes:
-        _list(store, _kept(graph, arguments.threads), arguments.runs)
+        _list(graph, _kept(graph, arguments.threads), arguments.runs)
         print(
             "Nothing was removed. `--yes` removes them, and a trained run only if its id is given."
         )
@@ -34,13 +36,15 @@ def run(arguments: Namespace) -> None:
             raise UserError(
                 "a run or one of its jobs is working in this folder, so nothing was removed. Try again when it has ended."
             )
-        going = _list(store, _kept(graph, arguments.threads), arguments.runs)
+        going = _list(graph, _kept(graph, arguments.threads), arguments.runs)
         sizes = {entry: _bytes(entry) for entry in going}
         removed = [size for entry, size in sizes.items() if entry.remove()]
+        store.packs.remove(packs := _spare_packs(graph, ()))
         for path in (*SCRATCH.glob("plans/*"), *SCRATCH.glob("listings/*")):
             if time.time() - path.stat().st_mtime > _OLD_PLAN_SECONDS:
                 path.unlink()
-    print(f"Removed {len(removed)} entries and freed {console.size(sum(removed))}.")
+    freed = console.size(sum(removed) + sum(packs.values()))
+    print(f"Removed {len(removed)} entries and freed {freed}.")
 
 
 def advice(graph: Graph, threads: int) -> str | None:
@@ -48,9 +52,10 @@ def advice(graph: Graph, threads: int) -> str | None:
     store = graph.results.store
     with contextlib.suppress(UserError, OSError):  # a job may be changing the store
         sizes = {entry: _bytes(entry) for entry in store.entries() if not _is_run(entry)}
-        if sum(sizes.values()) >= _MUCH_BYTES:
+        if sum(sizes.values()) + sum(_spare_packs(graph, sizes).values()) >= _MUCH_BYTES:
             kept = _kept(graph, threads, quietly=True)
-            spare = sum(size for entry, size in sizes.items() if entry.fingerprint not in kept)
+            going = {entry: size for entry, size in sizes.items() if entry.fingerprint not in kept}
+            spare = sum(going.values()) + sum(_spare_packs(graph, going).values())
             if spare >= _MUCH_BYTES:
                 return f"`trainmake gc --yes` would free {console.size(spare)}."
     return None
@@ -83,8 +88,19 @@ def _bytes(entry: Entry) -> int:
     return sum(status.st_size for status in files if status.st_nlink == 1)
 
 
-def _list(store: Store, kept: set[str], run_ids: list[str]) -> list[Entry]:
+def _spare_packs(graph: Graph, going: Collection[Entry]) -> dict[str, int]:
+    """Return the size of each pack that nothing names once the entries `going` are gone."""
+    store = graph.results.store
+    published = (meta for path, _ in graph.published() if (meta := Meta.read(path)))
+    named = {name for meta in published for name in meta.packs or ()}
+    named.update(name for entry in store.entries() if entry not in going for name in entry.packs())
+    spare = (name for name in store.packs.listed() if name not in named)
+    return {name: (store.packs.root / name).stat().st_size for name in spare}
+
+
+def _list(graph: Graph, kept: set[str], run_ids: list[str]) -> list[Entry]:
     """Print the entries that are not needed, and return those that may be removed."""
+    store = graph.results.store
     named = [training.find(store, run_id) for run_id in run_ids]
     if used := [run.id for run in named if run.entry.fingerprint in kept]:
         raise UserError(
@@ -99,6 +115,9 @@ def _list(store: Store, kept: set[str], run_ids: list[str]) -> list[Entry]:
         if about := run.about():
             what = f"trained run of {about['model']}"
         rows.append([run.id, what, console.size(_bytes(entry)), "stays unless named" * stays])
+    if packs := _spare_packs(graph, going):
+        rows.append(["", f"{len(packs)} packs", console.size(sum(packs.values())), ""])
     print_table(["entry", "what", "size", ""], rows)
-    print(f"{len(going)} entries ({console.size(sum(map(_bytes, going)))}) are not needed.")
+    size = sum(map(_bytes, going)) + sum(packs.values())
+    print(f"{len(going)} entries ({console.size(size)}) are not needed.")
     return going

@@ -14,7 +14,7 @@ from trainmake.settings import is_code
 @dataclass(frozen=True)
 class Change:
     group: str
-    """`datasets.<kind>`, `models.<recipe>`, `features` or `teachers`."""
+    """`datasets.<kind>`, `models.<recipe>`, `features`, `teachers`, or `config` for the top level."""
     defaults: Mapping[str, Any]
     only_with: Mapping[str, Any] = field(default_factory=dict)
     """Apply the defaults only to an entry with these values, for which the defaults were tuned."""
@@ -58,7 +58,9 @@ EDITIONS: dict[int, list[Change]] = {
         ),
     ],
     3: [
+        Change("config", {"packs": True}),
         Change("datasets.coco", {"boxes": True}),
+        Change("datasets.images", {"quick_resize": True}),
         Change("models.splat", {"init": "ppca"}),
         Change(
             "models.splat",

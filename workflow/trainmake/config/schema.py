@@ -31,6 +31,8 @@ class Config(Edition):
     """Use only deterministic CUDA kernels, so that a resumed run gives the same bytes there too."""
     remote: Annotated[UserPath | None, NEW] = None
     """A folder, `s3://bucket/prefix` or any other fsspec URL that [work is shared](sharing.md) through."""
+    packs: Annotated[bool, NEW] = False
+    """Keep images, features and teachers' outputs in [packs](caches.md), so that a new photo adds only its own row."""
     datasets: dict[Name, SerializeAsAny[Dataset]] = {}
     """Datasets by name."""
     features: dict[Name, FeatureSettings] = {}

@@ -73,12 +73,17 @@ class PictureDataset(Dataset):
     test_folder: Annotated[bool, NEW] = False
     """Take a `test/` that lies beside `val/` as the test split. Otherwise it is ignored."""
 
+    quick_resize: Annotated[bool, NEW] = False
+    """Shrink a photo of under twice the image cache's size in two steps, which takes half the time and gives nearly the same pixels."""
+    shards: Annotated[int, NEW] = Field(1, ge=1, le=1000)
+    """The number of separate jobs that share each of its image caches."""
+
     def decoding(self) -> dict[str, Any]:
         """Return the settings that go into the fingerprint of any cache that decodes the pictures."""
         return self.fingerprinted(["background", "max_pixels"])
 
     def index_settings(self) -> dict[str, Any]:
-        later = (*self.decoding(), "max_skipped")
+        later = (*self.decoding(), "max_skipped", "quick_resize", "shards")
         return {key: value for key, value in super().index_settings().items() if key not in later}
 
 

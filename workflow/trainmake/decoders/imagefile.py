@@ -8,7 +8,7 @@ import io
 import math
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
 
@@ -56,6 +56,12 @@ class Preprocessing:
     resample: Literal["area", "bicubic"] = "area"
     background: str = "white"
     max_pixels: int = MOST_PIXELS
+    quick_resize: bool = False
+
+    @classmethod
+    def of_cache(cls, settings: Mapping[str, Any]) -> "Preprocessing":
+        """Build the settings from those of an image cache."""
+        return cls(**{f.name: settings[f.name] for f in fields(cls) if f.name in settings})
 
     @classmethod
     def of(cls, recorded: Mapping[str, Any]) -> "Preprocessing":
@@ -225,6 +231,9 @@ def _resized(picture: Picture, how: Preprocessing) -> Pixels:
         return np.asarray(image.resize((how.size, how.size), Image.Resampling.BICUBIC, box))
     if picture.scale == 1 and how.fit != "pad":
         crop = picture.pixels[top : top + height, left : left + width]
+        if how.quick_resize and how.size < min(width, height) <= max(width, height) < 2 * how.size:
+            # OpenCV averages squares of four pixels far faster than it averages any other area.
+            crop = np.asarray(cv2.resize(crop, (2 * how.size, 2 * how.size)), np.uint8)
         return np.asarray(
             cv2.resize(crop, (how.size, how.size), interpolation=cv2.INTER_AREA), np.uint8
         )

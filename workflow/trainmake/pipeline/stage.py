@@ -114,7 +114,8 @@ class Stage(Job, Definition["Stage"]):
 
     def estimate(self, trial: Trial, rehearsed: Meta) -> Cost:
         """Estimate the stage's cost on the whole dataset, from its rehearsal on the sample."""
-        sizes = (file.bytes for name, file in rehearsed.files.items() if not name.endswith(".png"))
+        written = rehearsed.files | rehearsed.pack_files
+        sizes = (file.bytes for name, file in written.items() if not name.endswith(".png"))
         return Cost(seconds=1, bytes=sum(sizes))
 
     def box(self) -> tuple[str, str]:

@@ -43,7 +43,7 @@ def validate(raw: Mapping[str, Any]) -> Config:
             str(name): readers[section](entry, f"{section}.{name}", edition)
             for name, entry in entries.items()
         }
-    config = parse(Config, values, "")
+    config = parse(Config, editions.defaults(edition, "config", values) | values, "")
     if not config.datasets and not config.models:
         raise fault(
             "models", "the config lists no datasets and no models, so there is nothing to build."

@@ -149,6 +149,10 @@ class Planner:
         """Return a rule's outputs. `names` are the files in the result's folder that can be targets."""
         return _with_companions(self.graph.results.root / kind.pattern.text, names)
 
+    def arrays(self, *names: str) -> tuple[str, ...]:
+        """Return the arrays that a cache's own rule writes. In packs, each array has a rule of its own."""
+        return () if self.graph.config.packs else names
+
     def listed(self, kind: type[Stage], *names: str) -> list[str]:
         """Return the files of every stage of a kind that the config asks for."""
         stages = [stage for stage in self._listed if isinstance(stage, kind)]
@@ -186,6 +190,9 @@ class Planner:
         if job.is_fresh(self._state):
             return
         self._snakemake.force(str(job.output))
+        for each in job.before(self.graph):
+            if isinstance(each, Stage) and self._state.lacks_packs(each):
+                self._snakemake.force(str(each.output))
         # With --keep-going the job itself fails, and the other targets are built.
         if not self._snakemake.keeps_going:
             library = None if self._snakemake.uses_conda else job.missing_library()

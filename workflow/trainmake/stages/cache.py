@@ -2,12 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 from trainmake.artifact import files, locks
 from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.store import Entry
 from trainmake.cache.builder import RowCache
+from trainmake.cache.packing import ARRAYS
 from trainmake.cache.spec import RowSpec
 from trainmake.errors import UserError
 from trainmake.pipeline.graph import Graph
@@ -52,18 +53,41 @@ class CacheStage(Stage):
         return rows * row.seconds
 
 
-class SplitCache(CacheStage):
-    """A cache that runs a network over one split, and that several jobs may share."""
+class GrowingCache(CacheStage):
+    """A cache that may be kept in packs, and that several jobs may share."""
+
+    array: ClassVar[str]
+    """The name of its main array."""
+    runs_a_network: ClassVar[bool] = False
+    shard_kind: ClassVar[type["Shard"]]
+    shards: int
+
+    def divide(self, graph: Graph, shards: int) -> None:
+        """Take the number of shards and the config's `packs`. The constructor calls this last."""
+        self._graph = graph
+        self.shards = shards
+        self.uses_gpu = self.runs_a_network and shards == 1  # with shards, it only lists their rows
+        self.packed = graph.config.packs
+        if self.packed:
+            self.settings["packs"] = True
+            self.content = (ARRAYS, *(name for name in self.content if not name.endswith(".npy")))
+
+    def before(self, graph: Graph) -> Sequence[Job]:
+        numbers = range(self.shards) if self.shards > 1 else ()
+        return [*self.upstream, *(graph.job(self.shard_kind, self, number) for number in numbers)]
+
+
+def of_rows(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a cache's settings without the one that says how its rows are kept."""
+    return {key: value for key, value in settings.items() if key != "packs"}
+
+
+class SplitCache(GrowingCache):
+    """A cache that runs a network over one split."""
 
     minutes = 240
     slow_imports = ("torch",)
-    shards: int
-    shard_kind: ClassVar[type["Shard"]]
-
-    def divide(self, graph: Graph, shards: int) -> None:
-        self._graph = graph
-        self.shards = shards
-        self.uses_gpu = shards == 1  # with shards, this job only joins their rows
+    runs_a_network = True
 
     @classmethod
     def needed(
@@ -100,24 +124,19 @@ class SplitCache(CacheStage):
         if rider := self._rider():
             rider.perform(worker)
 
-    def before(self, graph: Graph) -> Sequence[Job]:
-        numbers = range(self.shards) if self.shards > 1 else ()
-        return [*self.upstream, *(graph.job(self.shard_kind, self, number) for number in numbers)]
-
 
 class Shard(Part):
     """A job for one share of a cache's blocks. Its wildcards are the cache's, then `shard` and `shards`."""
 
-    cache_kind: ClassVar[type[SplitCache]]
-    minutes = 240
-    slow_imports = ("torch",)
-    uses_gpu = True
-    stage: SplitCache
+    cache_kind: ClassVar[type[GrowingCache]]
+    stage: GrowingCache
 
     def __init_subclass__(cls) -> None:
         cls.cache_kind.shard_kind = cls
+        cls.minutes, cls.slow_imports = cls.cache_kind.minutes, cls.cache_kind.slow_imports
+        cls.uses_gpu = cls.cache_kind.runs_a_network
 
-    def __init__(self, graph: Graph, stage: SplitCache, number: int) -> None:
+    def __init__(self, graph: Graph, stage: GrowingCache, number: int) -> None:
         super().__init__(graph, **stage.wildcards, shard=number, shards=stage.shards)
         self.stage = self.whole = stage
         self.number = number
@@ -129,8 +148,8 @@ class Shard(Part):
 
     @classmethod
     def at(cls, graph: Graph, wildcards: Mapping[str, str]) -> Job:
-        *arguments, number, count = wildcards.values()
-        stage = graph.job(cls.cache_kind, *arguments)
+        *others, (_, number), (_, count) = wildcards.items()
+        stage = cast(GrowingCache, cls.cache_kind.at(graph, dict(others)))
         if not int(number) < int(count) == stage.shards:
             raise UserError(
                 f"{stage.path} has {stage.shards} shards, from 0, and none is {number}-of-{count}."

@@ -3,10 +3,12 @@
 import itertools
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from trainmake.artifact.digest import value_hash
 from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.store import Entry
+from trainmake.cache.reading import just_built
 from trainmake.cache.spec import RowSpec
 from trainmake.compute.pool import shared_out
 from trainmake.datasets.base import PictureDataset
@@ -16,18 +18,19 @@ from trainmake.pipeline.paths import PathPattern
 from trainmake.pipeline.trial import Cost, Trial
 from trainmake.pipeline.worker import Worker
 from trainmake.settings import Fit
-from trainmake.stages.cache import CacheStage
+from trainmake.stages.cache import GrowingCache, Shard, of_rows
 from trainmake.stages.index import Index, datasets_of
 from trainmake.tables.index import Item
-from trainmake.tables.rows import Outcome, RowFile
+from trainmake.tables.rows import Outcome
 
 _TASK_ITEMS = 32
 
 
-class Images(CacheStage):
+class Images(GrowingCache):
     kind = "images"
     pattern = PathPattern("images/{dataset}/{fit}{size}/meta.json")
     content = ("images.npy", "rows.jsonl", "layout.json")
+    array = "images"
     mem_mb = 4000
 
     def __init__(self, graph: Graph, dataset: str, fit: Fit, size: int) -> None:
@@ -36,8 +39,10 @@ class Images(CacheStage):
         pictures = self.index.dataset
         assert isinstance(pictures, PictureDataset)
         self.settings = {"fit": fit, "size": size, **pictures.decoding()}
+        self.settings |= pictures.fingerprinted(["quick_resize"])
         self._size = size
         self._max_skipped = pictures.max_skipped
+        self.divide(graph, pictures.shards)
 
     @classmethod
     def choices(cls, graph: Graph) -> dict[str, str]:
@@ -51,29 +56,31 @@ class Images(CacheStage):
     def box(self) -> tuple[str, str]:
         return f"images {self.path.name}", self.index.name
 
-    def _decoded(self, worker: Worker, items: Sequence[Item]) -> Iterator[Outcome]:
+    def _decoded(self, items: Sequence[Item], threads: int) -> Iterator[Outcome]:
         from trainmake.decoders import imagefile, loader
 
         # One video frame a task, since frames are held at full size while they wait for a thread.
-        most = 1 if any("row" in item for item in items) else _TASK_ITEMS
-        tasks = shared_out(items, worker.threads, most)
-        how = imagefile.Preprocessing(**self.settings)
-        return itertools.chain.from_iterable(
-            loader.decoded(self.index.root(), tasks, how, worker.threads)
-        )
+        tasks = shared_out(items, threads, 1 if _has_frames(items) else _TASK_ITEMS)
+        how = imagefile.Preprocessing.of_cache(self.settings)
+        return itertools.chain.from_iterable(loader.decoded(self.index.root(), tasks, how, threads))
 
     def rows(self, worker: Worker, entry: Entry) -> RowSpec:
         from trainmake.decoders import loader
 
+        def compute(threads: int, batches: Sequence[range]) -> Iterator[Outcome]:
+            return self._decoded([items[batch.start] for batch in batches], threads)
+
         items = list(worker.result(self.index).lines("items.jsonl"))
-        worker.facts["family"] = value_hash([self.kind, self.version, self.settings])
+        worker.facts["family"] = value_hash([self.kind, self.version, of_rows(self.settings)])
         return RowSpec(
             title=self.target,
             records=items,
-            arrays={"images": ((self._size, self._size, 3), "uint8")},
-            compute=lambda batches: self._decoded(
-                worker, [items[batch.start] for batch in batches]
-            ),
+            arrays={self.array: ((self._size, self._size, 3), "uint8")},
+            compute=partial(compute, worker.threads),
+            # A video is decoded from its start, so each process would decode all of it.
+            compute_alone=None if _has_frames(items) else partial(compute, 1),
+            processes=worker.threads,
+            packed=self.packed,
             family=worker.facts["family"],
             content=lambda position: loader.content(items[position]),
             cautions=loader.CAUTIONS,
@@ -85,7 +92,7 @@ class Images(CacheStage):
 
         duplicates = worker.result(self.index).meta.summary["n_duplicates"]
         summary = {"n_small": 0, "n_duplicates": duplicates, **super().build(worker, entry)}
-        images, stride = RowFile.npy(entry.folder / "images.npy"), -(-self._size // 128)
+        images, stride = just_built(entry, self.array), -(-self._size // 128)
         shown = images[sheets.spread(images.shape[0], 96)][:, ::stride, ::stride]
         sheets.save(entry.folder / "sheet.png", sheets.grid(shown, 12))
         return summary
@@ -93,5 +100,14 @@ class Images(CacheStage):
     def seconds(self, trial: Trial, rehearsed: Meta, rows: int, row: Cost) -> float:
         items = trial.worker.result(self.index).lines("items.jsonl")
         photos, start = [item for item in items if "row" not in item], time.perf_counter()
-        list(self._decoded(trial.worker, photos))
+        list(self._decoded(photos, trial.worker.threads))
         return 1 + rows * (time.perf_counter() - start) / max(len(photos), 1)
+
+
+class ImageShard(Shard):
+    pattern = PathPattern("images/{dataset}/{fit}{size}/shards/{shard}-of-{shards}.json")
+    cache_kind = Images
+
+
+def _has_frames(items: Sequence[Item]) -> bool:
+    return any("row" in item for item in items)

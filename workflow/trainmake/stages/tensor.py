@@ -13,6 +13,7 @@ from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.paths import PathPattern
 from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.worker import Worker
+from trainmake.stages.joined import JoinedTeacher
 from trainmake.stages.teacher.stage import Teacher
 
 
@@ -24,7 +25,8 @@ class Tensor(Stage):
 
     def __init__(self, graph: Graph, name: str, split: str) -> None:
         super().__init__(graph, model=name, split=split)
-        self.inputs["outputs"] = graph.job(Teacher, name, split)
+        teacher = graph.job(Teacher, name, split)
+        self.inputs["outputs"] = graph.job(JoinedTeacher, teacher) if teacher.packed else teacher
 
     @classmethod
     def choices(cls, graph: Graph) -> dict[str, str]:

@@ -7,10 +7,11 @@ memory limit, and would add up to the whole file.
 import math
 import os
 import weakref
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol, SupportsInt
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -45,11 +46,40 @@ class Outcome:
     notes: tuple[str, ...] = ()
 
 
-class RowFile:
-    def __init__(self, path: Path, shape: Sequence[int], dtype: DTypeLike, offset: int = 0) -> None:
-        self.path, self._offset = path, offset
+Spot = tuple[int, Path, int, int]
+"""A row's place among those asked for, its file, that file's open descriptor, and the row's offset."""
+
+
+class StoredRows(ABC):
+    """An array whose rows are on the disk."""
+
+    def __init__(self, shape: Sequence[int], dtype: DTypeLike) -> None:
         self.shape, self.dtype = tuple(shape), np.dtype(dtype)
         self.row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
+
+    @abstractmethod
+    def _spots(self, rows: Array) -> Iterator[Spot]:
+        """Yield where each of the rows is, in any order."""
+
+    def __getitem__(self, rows: Positions) -> Array:
+        values = np.empty((len(rows), *self.shape[1:]), self.dtype)
+        flat = values.reshape(len(rows), math.prod(self.shape[1:]))
+        for place, path, descriptor, start in self._spots(np.asarray(rows, np.int64)):
+            if os.preadv(descriptor, [flat[place].data], start) != self.row_bytes:
+                raise UserError(f"{path} ends before row {rows[place]}.")
+        return values
+
+    def expect(self, rows: Positions) -> None:
+        """Have the kernel start reading rows that the next step will need."""
+        if hasattr(os, "posix_fadvise"):
+            for *_, descriptor, start in self._spots(np.asarray(rows, np.int64)):
+                os.posix_fadvise(descriptor, start, self.row_bytes, os.POSIX_FADV_WILLNEED)
+
+
+class RowFile(StoredRows):
+    def __init__(self, path: Path, shape: Sequence[int], dtype: DTypeLike, offset: int = 0) -> None:
+        super().__init__(shape, dtype)
+        self.path, self._offset = path, offset
         self._descriptor = os.open(path, os.O_RDONLY)
         weakref.finalize(self, os.close, self._descriptor)
 
@@ -58,33 +88,17 @@ class RowFile:
         header = np.load(path, mmap_mode="r")
         return cls(path, header.shape, header.dtype, path.stat().st_size - header.nbytes)
 
-    def _start(self, row: SupportsInt) -> int:
-        return self._offset + int(row) * self.row_bytes
-
-    def __getitem__(self, rows: Positions) -> Array:
-        values = np.empty((len(rows), *self.shape[1:]), self.dtype)
-        for row, buffer in zip(
-            rows, values.reshape(len(rows), math.prod(self.shape[1:])), strict=True
-        ):
-            if os.preadv(self._descriptor, [buffer.data], self._start(row)) != self.row_bytes:
-                raise UserError(f"{self.path} ends before row {row}.")
-        return values
+    def _spots(self, rows: Array) -> Iterator[Spot]:
+        starts = enumerate((self._offset + rows * self.row_bytes).tolist())
+        return ((place, self.path, self._descriptor, start) for place, start in starts)
 
     def span(self, first: int, count: int) -> bytes:
         """Return the raw bytes of `count` rows, starting at row `first`."""
         size = count * self.row_bytes
-        data = os.pread(self._descriptor, size, self._start(first))
+        data = os.pread(self._descriptor, size, self._offset + first * self.row_bytes)
         if len(data) != size:
             raise UserError(f"{self.path} ends before row {first + count - 1}.")
         return data
-
-    def expect(self, rows: Positions) -> None:
-        """Have the kernel start reading rows that the next step will need."""
-        if hasattr(os, "posix_fadvise"):
-            for row in rows:
-                os.posix_fadvise(
-                    self._descriptor, self._start(row), self.row_bytes, os.POSIX_FADV_WILLNEED
-                )
 
 
 class Rows(Protocol):
@@ -135,7 +149,7 @@ class Table:
 
     def expect(self, positions: Positions) -> None:
         for column in self.columns.values():
-            if isinstance(column.array, RowFile):
+            if isinstance(column.array, StoredRows):
                 column.array.expect(column.rows[positions])
 
     def subset(self, positions: Sequence[int]) -> "Table":

@@ -10,7 +10,7 @@ from PIL import Image
 
 from trainmake.artifact import files
 from trainmake.artifact.publish import Result
-from trainmake.cache.builder import open_table
+from trainmake.cache.reading import open_table
 from trainmake.drawing import sheets
 from trainmake.overview.report.pictures import embedded
 from trainmake.pipeline.graph import State
@@ -29,7 +29,9 @@ def dataset(state: State, name: str) -> dict[str, Any]:
     caches = [s for s in graph.listed if s.inputs.get("index") is index and state.current(s)]
     lists = filter(Path.exists, (stage.path / "skipped.jsonl" for stage in caches))
     skipped = {line["id"]: line["reason"] for path in lists for line in files.read_lines(path)}
-    images = [stage for stage in caches if isinstance(stage, Images)]
+    images = [
+        stage for stage in caches if isinstance(stage, Images) and not state.lacks_packs(stage)
+    ]
     largest = max(images, key=lambda stage: stage.settings["size"], default=None)
     sheet = next((path for stage in caches if (path := stage.path / "sheet.png").exists()), None)
     meta = state.current(index)

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from trainmake import console
 from trainmake.artifact.publish import Result
-from trainmake.cache.builder import open_table
+from trainmake.cache.reading import open_table
 from trainmake.compute.hardware import Hardware
 from trainmake.config.models import ModelSettings
 from trainmake.datasets.base import Dataset

@@ -89,7 +89,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
 
     def resizing(self) -> imagefile.Preprocessing:
         """Return the preprocessing that turns a photo into the network's square input."""
-        return imagefile.Preprocessing(**self.context.inputs["data"].meta.settings)
+        return imagefile.Preprocessing.of_cache(self.context.inputs["data"].meta.settings)
 
     def pictures(self, table: Table) -> Array:
         """Return the preprocessed photos of the table's rows, as (N,S,S,3)."""

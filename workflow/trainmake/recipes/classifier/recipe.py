@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from trainmake.artifact.meta import Summary
+from trainmake.cache.reading import shapes
 from trainmake.errors import UserError
 from trainmake.export.deployable import Deployable
 from trainmake.recipes.backbones.backbone import for_inference
@@ -49,7 +50,7 @@ class Classifier(FineTuning[ClassifierSettings, ClassifierPhase, Network, Classi
 
     def build(self, state: State | None) -> Network:
         names, stored = self.task.classes.names, self.context.inputs.get("features_train")
-        shape = stored.meta.files["pooled.npy"].shape if stored else None
+        shape = shapes(stored)["pooled"] if stored else None
         network = Network(*self.body(len(names), "classes"), names, shape[1] if shape else None)
         network.make_room_for(state or {})
         return network.to(memory_format=self.hardware.layout)

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from trainmake import console
+from trainmake.cache.reading import shapes
 from trainmake.config.caches import Pool
 from trainmake.config.models import Phase
 from trainmake.decoders import imagefile
@@ -51,7 +52,7 @@ class Probe(PhotoRecipe[ProbeSettings, Phase, nn.Module, Classification]):
         return {"features": batch["pooled"].float()}
 
     def build(self, state: State | None) -> nn.Module:
-        shape = self.context.inputs["features_train"].meta.files["pooled.npy"].shape or []
+        shape = shapes(self.context.inputs["features_train"])["pooled"]
         return nn.Linear(shape[1], len(self.task.classes.names))
 
     @cached_property

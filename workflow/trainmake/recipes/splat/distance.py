@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from trainmake import console
-from trainmake.cache.builder import open_table
+from trainmake.cache.reading import open_table
 from trainmake.decoders import imagefile
 from trainmake.decoders.picture import Picture
 from trainmake.drawing import sheets

@@ -14,6 +14,7 @@ from trainmake.cache.spec import RowSpec
 from trainmake.decoders import loader
 from trainmake.errors import UserError
 from trainmake.pipeline.worker import Worker
+from trainmake.stages.cache import of_rows
 from trainmake.tables.index import Item
 from trainmake.tables.rows import Array, Outcome
 from trainmake.userfiles import recorded
@@ -35,7 +36,7 @@ class Extraction:
         wanted = worker.wanted(stage)
         network = {name: read.files for name, read in wanted.inputs.items() if name != "index"}
         self.family = worker.facts["family"] = value_hash(
-            [stage.kind, stage.version, {**wanted.settings, "split": None}, network]
+            [stage.kind, stage.version, of_rows(wanted.settings) | {"split": None}, network]
         )
 
     @functools.cached_property
@@ -131,6 +132,7 @@ class Extraction:
             records=self.items,
             arrays={"pooled": ((self.about()["width"],), "float16")},
             compute=self.compute,
+            packed=self.stage.packed,
             batch=1 if self.independent else self.stage.settings["batch"],
             block_items=32,
             family=self.family,

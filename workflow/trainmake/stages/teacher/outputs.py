@@ -14,7 +14,7 @@ from trainmake.compute import hardware, threads
 from trainmake.errors import UserError
 from trainmake.pipeline.worker import Worker
 from trainmake.recipes.base import PhotoRecipe
-from trainmake.stages.cache import CacheStage
+from trainmake.stages.cache import CacheStage, of_rows
 from trainmake.stages.teacher.stored_views import Views
 from trainmake.tables.rows import Array, Outcome
 from trainmake.train.batches import to_batch
@@ -48,6 +48,7 @@ class Outputs:
             records=self.table.records,
             arrays=arrays | (self.views.arrays() if self.views else {}),
             compute=self._compute,
+            packed=self.stage.packed,
             batch=1 if self.independent else self.settings["batch"],
             block_items=16 if self.views else 64,
             family=self._family() if self.independent else None,
@@ -59,13 +60,13 @@ class Outputs:
         """Return a hash of everything that the outputs depend on, except the input rows themselves."""
         stage, wanted = self.stage, self.worker.wanted(self.stage)
         inputs = {
-            name: [stage.inputs[name].settings, read.files.get("layout.json")]
+            name: [of_rows(stage.inputs[name].settings), read.files.get("layout.json")]
             if isinstance(stage.inputs[name], CacheStage)
             else read.files
             for name, read in wanted.inputs.items()
             if stage.inputs[name] is not stage.index
         }
-        settings = {**wanted.settings, "split": None}
+        settings = of_rows(wanted.settings) | {"split": None}
         self.worker.facts["family"] = family = value_hash(
             [stage.kind, stage.version, settings, inputs]
         )
