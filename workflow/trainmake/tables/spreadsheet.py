@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -20,19 +21,17 @@ def from_text(cell: str) -> str:
     return cell.removeprefix("'")
 
 
-def _encoded(rows: Iterable[Iterable[object]]) -> bytes:
-    lines = []
-    for row in rows:
-        # The writer quotes a carriage return only if its own line ending has one.
-        csv.writer(line := io.StringIO(), lineterminator="\r\n").writerow(map(as_text, row))
-        lines.append(f"{line.getvalue()[:-2]}\n")
-    return "".join(lines).encode(errors="backslashreplace")
+def _encoded(row: Iterable[object]) -> bytes:
+    # The writer quotes a carriage return only if its own line ending has one.
+    csv.writer(line := io.StringIO(), lineterminator="\r\n").writerow(map(as_text, row))
+    return f"{line.getvalue()[:-2]}\n".encode(errors="backslashreplace")
 
 
 def write(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    files.write(path, _encoded((header, *rows)))
+    with files.replacing(path) as temporary, temporary.open("wb") as file:
+        file.writelines(map(_encoded, itertools.chain([header], rows)))
 
 
 def append(path: Path, row: Iterable[object]) -> None:
     with path.open("ab") as file:
-        file.write(_encoded([row]))
+        file.write(_encoded(row))

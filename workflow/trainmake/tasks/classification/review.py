@@ -37,7 +37,7 @@ class Answer:
 
 
 def answers(classes: Classes, scored: Scored) -> list[Answer]:
-    chances, found = classes.chances(scored.outputs["logits"]), []
+    chances, found = classes.each_rows_chances(scored.outputs["logits"]), []
     for record, truth, row in zip(scored.records, scored.truth, chances, strict=True):
         if classes.multilabel:
             given, said = (
@@ -68,7 +68,7 @@ def predictions(classes: Classes, splits: Iterable[Scored], folder: Path) -> Non
     extras = [name for name in ("decision", "novelty") if name in splits[0].outputs]
 
     def rows(scored: Scored) -> Iterator[list[object]]:
-        chances = classes.chances(scored.outputs["logits"].astype(np.float64)).round(4)
+        chances = classes.each_rows_chances(scored.outputs["logits"], np.float64)
         for number, answer in enumerate(answers(classes, scored)):
             more = [
                 spelt(classes, value) if name == "decision" else round(float(value), 4)
@@ -81,7 +81,7 @@ def predictions(classes: Classes, splits: Iterable[Scored], folder: Path) -> Non
                 answer.record["split"],
                 *said,
                 *more,
-                *chances[number].tolist(),
+                *next(chances).round(4).tolist(),
             ]
 
     header = ["id", "split", "label", "predicted", "confidence", *extras]
@@ -100,7 +100,8 @@ def mistakes(classes: Classes, val: Scored, photos: Photos, folder: Path) -> Sum
     decided = outputs.get("decision", classes.likeliest(outputs["logits"]))
     said, sure = [spelt(classes, each) for each in decided], [each.confidence for each in found]
     if not classes.multilabel:
-        sure = classes.chances(outputs["logits"])[np.arange(len(found)), decided].tolist()
+        chances = classes.each_rows_chances(outputs["logits"])
+        sure = [float(row[number]) for row, number in zip(chances, decided, strict=True)]
     wrong = [n for n in np.flatnonzero(is_known(decided)) if said[n] != found[n].label]
     wrong.sort(key=lambda n: -sure[n])
     tiles = [
@@ -138,8 +139,8 @@ def each_class(classes: Classes, held_out: Mapping[str, Scored], folder: Path) -
         columns["recall"] = classes.precisions(said, val.truth)  # precision with the roles swapped
     columns["precision"] = classes.precisions(val.truth, said)
     truth = np.concatenate([each.truth for each in held_out.values()])
-    logits = np.concatenate([each.outputs["logits"] for each in held_out.values()])
-    columns[f"held_out_{measure}"], totals = classes.each(truth, logits), classes.counts(truth)
+    splits = [(each.truth, each.outputs["logits"]) for each in held_out.values()]
+    columns[f"held_out_{measure}"], totals = classes.each_of_all(splits), classes.counts(truth)
     rows = [
         {"class": name, "n_val": int(counts[place])}
         | {

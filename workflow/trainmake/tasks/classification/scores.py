@@ -1,11 +1,14 @@
 """A classifier's scores. `label` is (N,) class numbers, or (N,classes) of zeros and ones."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy
 
+from trainmake.tables.blocks import blocks, by_blocks
 from trainmake.tables.rows import Array
 from trainmake.tasks import bootstrap
 
@@ -20,9 +23,13 @@ class Classes:
     def chances(self, logits: Array) -> Array:
         return scipy.special.expit(logits) if self.multilabel else scipy.special.softmax(logits, -1)
 
+    def each_rows_chances(self, logits: Array, dtype: type | None = None) -> Iterator[Array]:
+        for rows in blocks(logits):
+            yield from self.chances(np.asarray(logits[rows], dtype))
+
     def likeliest(self, logits: Array) -> Array:
         """Return the labels that the logits favour, in the form of `label`."""
-        return np.asarray(logits > 0 if self.multilabel else logits.argmax(1))
+        return by_blocks(lambda rows: rows > 0 if self.multilabel else rows.argmax(1), logits)
 
     def precisions(self, label: Array, said: Array) -> Array:
         """Return the share of the rows said to have each class that do have it. NaN if there are none."""
@@ -38,20 +45,26 @@ class Classes:
 
     def each(self, label: Array, logits: Array) -> Array:
         """Return each class's average precision if multilabel, else its recall. NaN if it has no rows."""
+        return self.each_of_all([(label, logits)])
+
+    def each_of_all(self, splits: Sequence[tuple[Array, Array]]) -> Array:
+        """Return `each` for several splits together, given the label and the logits of each."""
+        label = np.concatenate([label for label, _ in splits])
+        if not self.multilabel:
+            said = np.concatenate([self.likeliest(logits) for _, logits in splits])
+            return self.precisions(said, label)  # recall is precision with the roles swapped
+        from sklearn.metrics import average_precision_score  # slow to import
+
         scores = np.full(len(self.names), np.nan)
         for place in np.flatnonzero(self.counts(label)):
-            if self.multilabel:
-                from sklearn.metrics import average_precision_score  # slow to import
-
-                scores[place] = average_precision_score(label[:, place] > 0, logits[:, place])
-            else:
-                scores[place] = np.mean(logits[label == place].argmax(1) == place)
+            column = np.concatenate([logits[:, place] for _, logits in splits])
+            scores[place] = average_precision_score(label[:, place] > 0, column)
         return scores
 
     def score(self, label: Array, logits: Array) -> float:
         if self.multilabel:
             return float(np.nanmean(self.each(label, logits))) if label.any() else 0.0
-        return float(np.mean(logits.argmax(1) == label))
+        return float(np.mean(self.likeliest(logits) == label))
 
 
 def share(name: str, marks: Array) -> dict[str, Any]:
@@ -68,7 +81,8 @@ def balanced(label: Array, right: Array) -> float:
 
 def accuracies(label: Array, logits: Array) -> dict[str, Any]:
     """Return the scores of a single-label classifier, each with its 95% interval."""
-    right, confidence = logits.argmax(1) == label, scipy.special.softmax(logits, 1).max(1)
+    right = by_blocks(lambda rows: rows.argmax(1), logits) == label
+    confidence = by_blocks(lambda rows: scipy.special.softmax(rows, 1).max(1), logits)
 
     def calibration_error(rows: Array) -> float:
         """The mean gap between confidence and accuracy, over bins of equal width."""
@@ -87,17 +101,18 @@ def accuracies(label: Array, logits: Array) -> dict[str, Any]:
 def calibration(label: Array, logits: Array, *, multilabel: bool) -> float:
     """Return the factor on the logits that maximises the labels' likelihood (temperature scaling)."""
     # Label smoothing keeps the fitted factor finite when no photo is wrong.
-    smoothing, logits = 1 / (len(label) + 2), logits.astype(np.float64)
+    smoothing = 1 / (len(label) + 2)
+
+    def losses(factor: float, rows: Array, truth: Array) -> Array:
+        scaled = rows.astype(np.float64) * factor
+        if multilabel:
+            target = truth * (1 - 2 * smoothing) + smoothing
+            return np.asarray((np.logaddexp(0, scaled) - target * scaled).mean(1))
+        chances = scipy.special.log_softmax(scaled, 1)
+        own = chances[np.arange(len(truth)), truth]
+        return np.asarray(-(1 - smoothing) * own - smoothing * chances.mean(1))
 
     def loss(logarithm: float) -> float:
-        scaled = logits * np.exp(logarithm)
-        if multilabel:
-            target = label * (1 - 2 * smoothing) + smoothing
-            return float(np.mean(np.logaddexp(0, scaled) - target * scaled))
-        chances = scipy.special.log_softmax(scaled, 1)
-        return -float(
-            (1 - smoothing) * chances[np.arange(len(label)), label].mean()
-            + smoothing * chances.mean()
-        )
+        return float(by_blocks(partial(losses, np.exp(logarithm)), logits, label).mean())
 
     return float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=(-3, 3), method="bounded").x))

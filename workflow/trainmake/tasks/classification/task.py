@@ -14,6 +14,7 @@ from trainmake.datasets.names import folded
 from trainmake.decoders.photos import Photos
 from trainmake.errors import UserError, examples
 from trainmake.tables import targets
+from trainmake.tables.blocks import by_blocks
 from trainmake.tables.index import Contents, Item, Layout, labels_of
 from trainmake.tables.rows import Array, NamedArrays, Table
 from trainmake.tasks import bootstrap
@@ -172,7 +173,10 @@ class Classification(PhotoTask):
 
     def doubt(self, outputs: NamedArrays) -> Array:
         """Return how near the two likeliest classes are, or with several labels how near any class is to a half."""
-        chances = self.classes.chances(outputs["logits"])
+        return by_blocks(self._doubt, outputs["logits"])
+
+    def _doubt(self, logits: Array) -> Array:
+        chances = self.classes.chances(logits)
         if self.classes.multilabel:
             return np.asarray(1 - np.abs(2 * chances - 1).min(1))
         return np.asarray(1 - np.ptp(np.partition(chances, -2)[:, -2:], 1))
