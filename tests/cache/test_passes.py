@@ -1,10 +1,15 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from support.networks import save_transformers
 from support.work import PHOTOS, POOLED, computed, photo
 from trainmake.cache import passes
+from trainmake.cache.reading import open_table
+from trainmake.pipeline.worker import Worker
+from trainmake.stages.features.stage import Features
 
 SPLITS = ("train", "val")
 
@@ -76,3 +81,35 @@ def test_every_pass_on_one_device_has_one_size(device, sizes):
 
     assert passes.independently(doubled, [1, 2, 3], 8, device) == [2, 4, 6]
     assert seen == sizes
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_in_padded_passes_a_rows_bytes_depend_on_neither_its_neighbours_nor_the_threads(
+    work, precision
+):
+    def pooled(threads):
+        shutil.rmtree(work.results, ignore_errors=True)
+        work.build("index/photos", stage().inputs["backbone"].target)
+        stage().run(Worker.of(work.graph().plan, threads))
+        table = open_table(Worker.of(work.graph().plan, 1).result(stage()))
+        return {
+            r["id"]: row.tobytes()
+            for r, row in zip(table.records, table.column("pooled"), strict=True)
+        }
+
+    def stage():
+        return work.graph().job(Features, "f", "train")
+
+    save_transformers("dinov2")
+    features = {"f": {"data": "photos", "backbone": "./model", "resolution": 40, "batch": 4}}
+    work.photos(30).configure(edition=3, precision=precision, datasets=PHOTOS, features=features)
+    assert stage().settings["padded_passes"]
+    before = pooled(1)
+    Path("photos", min(before)).unlink()
+    assert pooled(3) == {id_: row for id_, row in before.items() if id_ != min(before)}
+
+
+def test_a_pass_in_which_a_rows_place_matters_is_found_out():
+    rows = list(np.eye(3))
+    assert passes.ignores_places(lambda some: np.stack(some) * 2, rows)
+    assert not passes.ignores_places(lambda some: np.stack(some) * [[1], [1], [1 + 1e-9]], rows)

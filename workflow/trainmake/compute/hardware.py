@@ -1,6 +1,8 @@
 """The device and precision of a job. Only jobs probe for them: a login node has no GPU."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -171,3 +173,14 @@ def activate(hardware: Hardware, *, deterministic: bool) -> None:
     torch.cuda.set_device(hardware.device.index or 0)
     torch.backends.cudnn.allow_tf32 = False  # else fp32 convolutions keep only 10 bits
     torch.backends.cudnn.benchmark = not deterministic
+
+
+@contextlib.contextmanager
+def one_thread_each() -> Iterator[None]:
+    """Keep each of torch's operators on the thread that calls it, for threads that start inside the block."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -30,6 +30,8 @@ class FeatureSettings(Settings):
     """Images in a forward pass."""
     independent_rows: Annotated[bool, NEW] = False
     """Make each row depend on its own picture alone, so that adding or moving items recomputes no other row. A CPU then ignores `batch`."""
+    padded_passes: Annotated[bool, NEW] = False
+    """With `independent_rows` on a CPU, give each thread whole batches, which is faster. The backbone must allow several threads to run it at once."""
     shards: int = Field(1, ge=1, le=1000)
     """The number of separate jobs that share each split."""
 

@@ -26,6 +26,10 @@ def names_published_network(entry: Mapping[str, Any]) -> bool:
     return bool((network := entry.get("network")) and not is_code(str(network)))
 
 
+def _has_a_librarys_backbone(entry: Mapping[str, Any]) -> bool:
+    return not (is_code(str(entry.get("backbone"))) or entry.get("trust_remote_code"))
+
+
 def _leaves_the_rate_open(entry: Mapping[str, Any]) -> bool:
     phases = entry.get("phases")
     parts = [entry, *(phases if isinstance(phases, list) else ())]
@@ -59,6 +63,7 @@ EDITIONS: dict[int, list[Change]] = {
     ],
     3: [
         Change("config", {"packs": True}),
+        Change("features", {"padded_passes": True}, only_if=_has_a_librarys_backbone),
         Change("datasets.coco", {"boxes": True}),
         Change("datasets.images", {"quick_resize": True}),
         Change("models.splat", {"init": "ppca"}),

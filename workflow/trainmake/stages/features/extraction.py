@@ -1,16 +1,19 @@
 """The backbone run once over a split, on batches that threads decode."""
 
-import functools
+import itertools
 import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from trainmake import console
 from trainmake.artifact.digest import value_hash
 from trainmake.cache import passes
 from trainmake.cache.spec import RowSpec
+from trainmake.compute.pool import ordered_map
 from trainmake.decoders import loader
 from trainmake.errors import UserError
 from trainmake.pipeline.worker import Worker
@@ -23,6 +26,8 @@ if TYPE_CHECKING:
     from trainmake.compute.hardware import Hardware
     from trainmake.recipes.backbones.backbone import Backbone
     from trainmake.stages.features.stage import Features
+
+_Pooling = Callable[[list[Array]], Iterable[Array]]
 
 
 class Extraction:
@@ -39,12 +44,12 @@ class Extraction:
             [stage.kind, stage.version, of_rows(wanted.settings) | {"split": None}, network]
         )
 
-    @functools.cached_property
+    @cached_property
     def items(self) -> list[Item]:
         everything = self.inputs["index"].lines("items.jsonl")
         return [item for item in everything if item["split"] == self.stage.settings["split"]]
 
-    @functools.cached_property
+    @cached_property
     def loaded(self) -> tuple["Backbone", "Hardware"]:
         from trainmake.compute import threads
         from trainmake.recipes.backbones import loading
@@ -64,8 +69,8 @@ class Extraction:
             cpu_kernels.enable(backbone.module, hardware.precision)
         return backbone.to(hardware.device), hardware
 
-    def _pooled(self, pictures: list[Array]) -> Array:
-        """Return (B,D) float16 features for B pictures of (S,S,3) uint8."""
+    def _pooled(self, pictures: list[Array], *, rounded: bool = True) -> Array:
+        """Return (B,D) features, `rounded` to float16, for B pictures of (S,S,3) uint8."""
         import torch
 
         from trainmake.recipes.base import to_unit
@@ -75,7 +80,8 @@ class Extraction:
         with torch.inference_mode():
             with hardware.autocast():
                 tokens = backbone(to_unit(to_batch({"images": pixels}, hardware.device)["images"]))
-            return tokens.pooled(self.stage.settings.get("pool", "max")).half().cpu().numpy()
+            pooled = tokens.pooled(self.stage.settings.get("pool", "max"))
+            return (pooled.half() if rounded else pooled.float()).cpu().numpy()
 
     def about(self) -> dict[str, Any]:
         """Return the backbone's facts. They are saved, so a job with no rows to compute need not load it."""
@@ -99,32 +105,49 @@ class Extraction:
         return dict(about)
 
     def compute(self, batches: Sequence[range]) -> Iterator[Outcome]:
+        from trainmake.compute import hardware
         from trainmake.recipes.backbones import loading
 
-        hardware, how = self.loaded[1], loading.resizing(self.stage.settings)
-        size = self.stage.settings["batch"]
+        settings, device, threads = (
+            self.stage.settings,
+            self.loaded[1].device.type,
+            self.worker.threads,
+        )
+        size, how = settings["batch"], loading.resizing(settings)
         positions = passes.regrouped(batches, size) if self.independent else batches
         groups = ([self.items[position] for position in group] for group in positions)
-        for outcomes in loader.decoded(
-            self.stage.index.root(),
-            groups,
-            how,
-            self.worker.threads,
-            in_turns=hardware.device.type == "cpu",
-        ):
-            pixels = [outcome.values["images"] for outcome in outcomes if outcome.reason is None]
-            pooled: Iterable[Array] = []
-            if pixels and self.independent:
-                pooled = passes.independently(self._pooled, pixels, size, hardware.device.type)
-            elif pixels:
-                pooled = self._pooled(pixels)
-            if not all(np.isfinite(vector).all() for vector in pooled):
-                raise UserError(
-                    f"{self.stage.target}: the backbone gives values that are not finite. Check its weights, or set `precision: fp32`."
-                )
-            vectors = iter(pooled)
-            for each in outcomes:
-                yield each if each.reason else Outcome({"pooled": next(vectors)}, notes=each.notes)
+        decoded = partial(loader.decoded, self.stage.index.root(), groups, how, threads)
+        if self.independent and device == "cpu" and settings.get("padded_passes"):
+            with hardware.one_thread_each():
+                run = partial(self._outcomes, self._on_one_thread())
+                yield from itertools.chain.from_iterable(ordered_map(run, decoded(), threads))
+        else:
+            alone = partial(passes.independently, self._pooled, batch=size, device=device)
+            for outcomes in decoded(in_turns=device == "cpu"):
+                yield from self._outcomes(alone if self.independent else self._pooled, outcomes)
+
+    def _on_one_thread(self) -> _Pooling:
+        """Return the fastest pooling that keeps rows independent on this machine."""
+        size, side = self.stage.settings["batch"], self.stage.settings["resolution"]
+        noise = np.random.default_rng(0).integers(0, 256, (size, side, side, 3), np.uint8)
+        # Rounding to float16 would hide nearly every difference.
+        if passes.ignores_places(partial(self._pooled, rounded=False), list(noise)):
+            return partial(passes.padded, self._pooled, batch=size)
+        console.detail(f"{self.stage.target}: each row gets a pass of its own on this processor")
+        return partial(passes.independently, self._pooled, batch=size, device="cpu")
+
+    def _outcomes(self, pooling: _Pooling, decoded: list[Outcome]) -> list[Outcome]:
+        pixels = [each.values["images"] for each in decoded if each.reason is None]
+        pooled = list(pooling(pixels)) if pixels else []
+        if not all(np.isfinite(vector).all() for vector in pooled):
+            raise UserError(
+                f"{self.stage.target}: the backbone gives values that are not finite. Check its weights, or set `precision: fp32`."
+            )
+        vectors = iter(pooled)
+        return [
+            each if each.reason else Outcome({"pooled": next(vectors)}, notes=each.notes)
+            for each in decoded
+        ]
 
     def rows(self) -> RowSpec:
         return RowSpec(
