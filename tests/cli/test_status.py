@@ -66,3 +66,11 @@ def test_status_says_when_gc_would_free_much(splats, command):
     assert size in command("gc")  # with the other run's model and export
     command("gc", "--yes")
     assert "gc" not in command("status")
+
+
+def test_a_large_datasets_changes_are_told_from_its_listing(splats, command, monkeypatch):
+    monkeypatch.setattr("trainmake.cli.status._MOST_READ_AGAIN", 10)
+    Path("photos/day/0000.jpg").rename("photos/day/new.jpg")
+    for name in ("0001", "0003"):
+        Path(f"photos/night/{name}.jpg").touch()
+    assert "1 file added, 2 files changed or touched, 1 file removed" in command("status")

@@ -16,6 +16,7 @@ from trainmake.pipeline import workfolders
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.plan import SCRATCH, Plan
 from trainmake.pipeline.retention import needed_fingerprints
+from trainmake.pipeline.stage import FileStage
 from trainmake.train import run as training
 
 _OLD_PLAN_SECONDS = 7 * 86400
@@ -50,6 +51,8 @@ def run(arguments: Namespace) -> None:
 def advice(graph: Graph, threads: int) -> str | None:
     """Return a hint for `status` if `gc` could free much space."""
     store = graph.results.store
+    if any(isinstance(each, FileStage) and not each.known(store) for each in graph.listed):
+        return None  # telling what is needed would mean indexing the changed files
     with contextlib.suppress(UserError, OSError):  # a job may be changing the store
         sizes = {entry: _bytes(entry) for entry in store.entries() if not _is_run(entry)}
         if sum(sizes.values()) + sum(_spare_packs(graph, sizes).values()) >= _MUCH_BYTES:

@@ -23,6 +23,8 @@ from trainmake.tables import changes
 from trainmake.train.run import Run, runs
 
 _LEFT_OVER = "stale: nothing in the config makes it now"
+_MOST_READ_AGAIN = 50_000
+"""For a dataset with more items, only the names, sizes and times of the files are compared."""
 
 
 def run(arguments: Namespace) -> Result:
@@ -102,10 +104,19 @@ def _new_data(state: State, threads: int) -> Iterator[tuple[str, str]]:
         assert isinstance(index, Index)
         if state.published(index) and not state.current(index) and index.is_at_hand(state.store):
             with contextlib.suppress(UserError, OSError):
-                worker = Worker.of(state.graph.plan, threads, publishes=False)
-                before = contents_of(worker.result(index))
-                index.examine(worker)
-                yield index.name, changes.described(before, index.contents) or "the same items"
+                yield (
+                    index.name,
+                    _changes(index, Worker.of(state.graph.plan, threads, publishes=False)),
+                )
+
+
+def _changes(index: Index, worker: Worker) -> str:
+    result = worker.result(index)
+    if result.meta.summary["n_items"] > _MOST_READ_AGAIN and (stats := index.files_then_and_now()):
+        return changes.of_files(*stats) or "the same files"
+    before = contents_of(result)
+    index.examine(worker)
+    return changes.described(before, index.contents) or "the same items"
 
 
 def _problems(state: State) -> Iterator[tuple[str, str]]:

@@ -27,7 +27,7 @@ from trainmake.pipeline.worker import Worker
 from trainmake.tables.index import SPLITS, TARGETS, Contents
 from trainmake.tasks.registry import TASKS, task_named
 from trainmake.userfiles import listing, recorded
-from trainmake.userfiles.listing import Listing
+from trainmake.userfiles.listing import Listing, Stat
 
 if TYPE_CHECKING:
     from trainmake.tasks.base import PhotoTask
@@ -109,6 +109,11 @@ class Index(FileStage):
         if self._last_listing.exists():
             return files.read_json(self._last_listing)
         return older_releases.frozen_listing(self._old_pin, is_published=self.path.is_dir())
+
+    def files_then_and_now(self) -> tuple[list[Stat], list[Stat]] | None:
+        """Return the files that the index was last built from and those there now, if both are known."""
+        saved = files.read_json(self._last_listing)
+        return (saved["files"], self._watch.listing().files) if saved and self._watch else None
 
     def is_at_hand(self, store: Store) -> bool:
         if self._watch:

@@ -1,7 +1,7 @@
 """How one index of a dataset differs from another, in a few words."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from trainmake.errors import examples
@@ -60,3 +60,15 @@ def described(old: Contents, new: Contents) -> str:
         if names:
             parts.append(f"{what} class{'es' * (len(names) > 1)} {examples(sorted(names))}")
     return ", ".join(parts)
+
+
+def of_files(old: Sequence[Sequence[Any]], new: Sequence[Sequence[Any]]) -> str:
+    """The same for two lists of files, each a name and then what changes when the file does."""
+    before, counts = {stat[0]: stat for stat in old}, {"added": 0, "changed or touched": 0}
+    for stat in new:
+        if (was := before.pop(stat[0], None)) is None:
+            counts["added"] += 1
+        elif tuple(was) != tuple(stat):
+            counts["changed or touched"] += 1
+    counts["removed"] = len(before)
+    return ", ".join(f"{n:,} file{'s' * (n > 1)} {what}" for what, n in counts.items() if n)
