@@ -40,10 +40,13 @@ class Rates:
         unit: str,
         *,
         warm_up: bool = True,
+        before: Callable[[str], None] = lambda side: None,
     ) -> None:
+        """`before` is given a side's name before each of its turns, and is not timed."""
         self.unit, self.rates = unit, {name: list[float]() for name in sides}
         for number in range(-warm_up, rounds):
             for name, work in sides.items():
+                before(name)
                 start = time.perf_counter()
                 items = work()
                 if number >= 0:

@@ -92,11 +92,15 @@ class Workspace:
         return Line(f"its peak memory at ten times the {rows}", [more / less], detail=detail)
 
 
+def snakemake_command(*words: str) -> list[str]:
+    command = [sys.executable, "-m", "snakemake", "-s", str(layout.WORKFLOW)]
+    return [*command, f"-j{threads.available()}", *words]
+
+
 def snakemake(*words: str) -> float:
     """Run Snakemake in the current folder, and return the seconds that it took."""
-    command = [sys.executable, "-m", "snakemake", "-s", str(layout.WORKFLOW)]
     start = time.perf_counter()
-    subprocess.run([*command, f"-j{threads.available()}", *words], check=True, capture_output=True)
+    subprocess.run(snakemake_command(*words), check=True, capture_output=True)
     return time.perf_counter() - start
 
 
@@ -126,4 +130,8 @@ def wait_for(result: Tensor) -> None:
 def fill_afresh(spec: RowSpec) -> int:
     """Build the whole row cache with no row reuse, and return its number of rows."""
     shutil.rmtree(SPARE_ENTRY.folder, ignore_errors=True)
-    return int(RowCache(SPARE_ENTRY, dataclasses.replace(spec, family=None)).build()["n_rows"])
+    return int(
+        RowCache(SPARE_ENTRY, dataclasses.replace(spec, family=None, packed=False)).build()[
+            "n_rows"
+        ]
+    )
