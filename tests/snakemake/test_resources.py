@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from trainmake.snakemake.resources import one_gpu_request
+from trainmake.snakemake.resources import scheduled
 
 utils = pytest.importorskip("snakemake_executor_plugin_slurm.utils")
 
@@ -26,10 +26,14 @@ class Asked(dict):
         ({"cards": 0, "gpu": 0, "gpu_model": "a100"}, ""),
         ({"cards": 0, "gpu": 0, "gres": "gpu:1"}, ""),
         ({"cards": 0, "gpu": 1, "gpu_model": "a100"}, "--gpus=a100:1"),
+        ({"nodes": 2, "cards": 8, "gpu": 8}, "--gres=gpu:4"),
+        ({"nodes": 2, "cards": 2, "gpu": 2, "gpu_model": "a100"}, "--gres=gpu:a100:1"),
+        ({"nodes": 2, "cards": 2, "gpu": 2, "gres": "gpu:h100:1"}, "--gres=gpu:h100:1"),
+        ({"nodes": 2, "cards": 0, "gpu": 0}, ""),
     ],
 )
 def test_cards_are_asked_for_once_and_only_by_jobs_that_can_use_them(asked, flags):
-    job = SimpleNamespace(resources=Asked(one_gpu_request(asked)))
+    job = SimpleNamespace(resources=Asked(scheduled(asked)))
     assert utils.set_gres_string(job).strip() == flags
 
 

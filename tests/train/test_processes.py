@@ -160,3 +160,12 @@ def test_random_kills_change_no_byte_of_a_run_in_two_processes(work):
     work.is_cold = False
     work.snakemake(output)
     assert finished(work) == undisturbed
+
+
+@pytest.mark.slow
+def test_processes_share_validation_and_give_the_score_of_the_saved_network(work):
+    plain(work, recipe="plain.py:Sharing", nodes=2).snakemake("results/models/m/chunks/6.json")
+    summary = work.build("models/m")["summary"]
+    counts = [len(Path(f"validated-{rank}.txt").read_text()) for rank in (0, 1)]
+    assert (sum(counts), max(counts) - min(counts) <= 2) == (summary["n_held_out"], True)
+    assert summary["phases"][0]["best"] == summary["val_loss"]

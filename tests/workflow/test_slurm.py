@@ -1,4 +1,4 @@
-"""The SLURM profile on a real one-node cluster."""
+"""The SLURM profile on a real cluster, whose two nodes are both this machine."""
 
 import os
 import re
@@ -8,6 +8,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+import psutil
 import pytest
 import yaml
 
@@ -24,9 +25,8 @@ def cluster():
     script = ROOT / "scripts/local-slurm"
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         try:
-            subprocess.run(
-                [script, "start", folder], check=True, env={**os.environ, "SLURM_TEST_CPUS": "2"}
-            )
+            sizes = {"SLURM_TEST_NODES": "2", "SLURM_TEST_CPUS": "2"}
+            subprocess.run([script, "start", folder], check=True, env=os.environ | sizes)
             yield Path(folder)
         finally:
             subprocess.run([script, "stop", folder], check=True)
@@ -108,10 +108,62 @@ def test_a_job_that_is_preempted_and_cancelled_is_submitted_again(work, cluster)
     work.env["STEP_SECONDS"] = "0.5"
     run = work.cold().start("results/models/m/chunks/300.json", *on_cluster(work, cluster))
     wait_until(Path("steps.txt").exists, run)
-    work.run(["sbatch", "--partition=urgent", "--cpus-per-task=2", "--wait", "--wrap=true"])
+    work.run(["sbatch", "--partition=urgent", "--nodes=2", "--exclusive", "--wait", "--wrap=true"])
     assert "PREEMPTED" in work.run(["squeue", "--states=all", "--format=%T"])
     assert run.wait(240) == 0
     assert Path("steps.txt").read_text().split() == list(map(str, range(300)))
+
+
+def on_nodes(work, cluster, **settings):
+    """Start training on two nodes, and return the run once it has taken some steps."""
+    model = WATCHED | {"nodes": 2, "val_steps": 4, "save_seconds": 0.1} | settings
+    work.photos(60).configure(datasets=PHOTOS, models={"m": model}).own_file("watched.py")
+    work.build("images/photos/crop8")
+    work.env |= {"STEP_SECONDS": "0.5", "GLOO_SOCKET_IFNAME": "lo"}
+    run = work.cold().start("results/models/m/chunks/300.json", *on_cluster(work, cluster))
+    wait_until(lambda: Path("steps.txt").exists() and "6" in Path("steps.txt").read_text(), run)
+    return run
+
+
+def test_two_nodes_learn_what_two_processes_do_although_one_is_lost(work, cluster, tmp_path):
+    run = on_nodes(work, cluster)
+    assert work.run(["squeue", "--noheader", "--format=%N"]).strip() == "node[1-2]"
+    job = work.run(["squeue", "--noheader", "--format=%i"]).strip()
+    second = [
+        each
+        for each in psutil.process_iter(["environ"])
+        if {("SLURM_JOB_ID", job), ("SLURMD_NODENAME", "node2")}
+        <= (each.info["environ"] or {}).items()
+        and each.info["environ"].get("SLURM_SUBMIT_DIR") == str(work.folder)
+    ]
+    assert len(second) == 2  # its launcher, and the process that trains
+    for each in second:
+        each.kill()
+    assert run.wait(240) == 0
+    work.build("models/m")
+
+    alone = Work(tmp_path / "alone").photos(60)
+    alone.own_file("watched.py")
+    alone.configure(datasets=PHOTOS, models={"m": WATCHED | {"processes": 2, "val_steps": 4}})
+    alone.snakemake("results/models/m/DONE")
+    for name in ("model.safetensors", "metrics.csv"):
+        assert work.read(f"models/m/{name}") == alone.read(f"models/m/{name}")
+
+
+def test_nodes_save_on_a_signal_and_the_run_continues_on_fewer(work, cluster):
+    (profile := Path("profiles/slurm/config.yaml")).write_text(
+        profile.read_text().replace("retries: 1000", "retries: 0")
+    )
+    run = on_nodes(work, cluster, save_seconds=600)
+    work.run(["scancel", "--signal=USR1", work.run(["squeue", "-ho", "%i"]).strip()])
+    assert run.wait(120) != 0
+    shared = len(Path("steps.txt").read_text().split()) // 2
+    del work.env["STEP_SECONDS"]
+    work.configure(datasets=PHOTOS, models={"m": WATCHED | {"val_steps": 4}}).build("models/m")
+    assert work.meta("models/m")["summary"]["phases"][0]["divisions"] == [
+        {"from_step": 0, "processes": 2, "accumulate": 1},
+        {"from_step": shared, "processes": 1, "accumulate": 1},
+    ]
 
 
 def test_a_failure_that_would_repeat_is_submitted_once(work, cluster):

@@ -36,3 +36,23 @@ class Plain(Recipe):
         batch = self.sample(self.held_out, 4)
         error = self.predict(network, batch) - to_unit(batch["images"])
         return {"loss": float(error.square().mean())}
+
+
+class Sharing(Plain):
+    """It has BatchNorm, whose statistics differ between processes, and notes the rows that it validates."""
+
+    eval_batch = 2
+    shares_validation = True
+
+    def build(self, state):
+        return torch.nn.Sequential(torch.nn.Conv2d(3, 3, 1), torch.nn.BatchNorm2d(3))
+
+    def validate(self, network, phase):
+        def errors(batch):
+            with Path(f"validated-{os.environ.get('RANK')}.txt").open("a") as file:
+                file.write("." * len(batch["images"]))
+            return (
+                (self.predict(network, batch) - to_unit(batch["images"])).square().mean((1, 2, 3))
+            )
+
+        return {"loss": float(torch.cat(list(self.over_batches(self.held_out, errors))).mean())}

@@ -22,15 +22,24 @@ def run(arguments: Namespace) -> int:
     store, processes = Results().store, arguments.processes
     with cards.claimed(store, arguments.cards, processes):
         if processes > 1:
-            words = ["job", arguments.plan, arguments.output, "--log", arguments.log]
-            words += ["--threads", max(arguments.threads // processes, 1)]
-            words += [f"--{flag}" for flag in ("gpu", "brief") if getattr(arguments, flag)]
-            return launch.run(words, processes)
+            return _launch(arguments)
         console.log_to(arguments.log, brief=arguments.brief)
         with retries.noted(store, arguments.output):
             worker, job = _opened(arguments)
             job.perform(worker)
     return 0
+
+
+def _launch(arguments: Namespace) -> int:
+    """Start the job's processes. For several nodes, first start this same command on each of them."""
+    words = ["job", arguments.plan, arguments.output, "--log", arguments.log]
+    words += [f"--{flag}" for flag in ("gpu", "brief") if getattr(arguments, flag)]
+    nodes, here = arguments.nodes, arguments.processes // arguments.nodes
+    if nodes > 1 and arguments.port is None:
+        words += ["--threads", arguments.threads, "--processes", arguments.processes]
+        return launch.on_nodes([*words, "--nodes", nodes], nodes)
+    words += ["--threads", max(arguments.threads // here, 1)]
+    return launch.run(words, here, nodes, arguments.port)
 
 
 def _opened(arguments: Namespace) -> tuple[Worker, Job]:

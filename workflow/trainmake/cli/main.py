@@ -20,7 +20,7 @@ from trainmake.userfiles import usercode
 BENCHMARKS = (
     *("splat", "quality", "onnx", "images", "growth", "classifier", "busy", "features"),
     *("teacher", "frames", "pixtral", "start", "chunks", "processes", "mat", "manifest"),
-    *("detector", "boxes"),
+    *("detector", "boxes", "passes", "classes", "disk", "million"),
 )
 _READ_THE_CONFIG = (
     *("check", "status", "snapshot", "report", "evaluate", "gc", "tag", "diff", "push", "pull"),
@@ -162,6 +162,8 @@ def parser() -> argparse.ArgumentParser:
     add("--gpu", action="store_true")
     add("--brief", action="store_true")
     add("--processes", type=int, default=1)
+    add("--nodes", type=int, default=1)
+    add("--port", type=int)
     add("--cards", nargs="+", default=[])
     add("--forkserver")
 

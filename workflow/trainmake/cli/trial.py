@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> None:
         if isinstance(model, TrainedSettings):
             one_step = model.phase_values()[0] | {"steps": 1}
             raw["models"][name] |= {"phases": [one_step], "init_from": None, "compile": False}
-            raw["models"][name] |= {"processes": 1, "accumulate": 1}
+            raw["models"][name] |= {"nodes": 1, "processes": 1, "accumulate": 1}
     for name, places in files.read_json(arguments.scratch / "indexes.json").items():
         meta, dataset = Meta.read(Path(places["index"], "meta.json")), raw["datasets"][name]
         assert meta is not None

@@ -1,14 +1,16 @@
 """The processes that train one model together, and what they tell each other.
 
-The first process is the leader: it alone holds locks and writes files. The others only take steps.
+The first process is the leader: it alone holds locks and writes files. The others take steps and validate.
 """
 
 import contextlib
+import itertools
+import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, distributed, nn
@@ -16,8 +18,11 @@ from torch import Tensor, distributed, nn
 from trainmake.compute import signals
 from trainmake.errors import Abandoned
 
+A = TypeVar("A")
+B = TypeVar("B")
 _PATIENCE = timedelta(days=7)
-"""Long, since the others wait while the leader validates or awaits a lock. A death is noticed at once."""
+"""Long, since the others wait while the leader saves or awaits a lock. A death is noticed at once."""
+_PLACES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
 _LOST = re.compile("Connection (closed|reset) by peer|Broken pipe")
 
 
@@ -25,6 +30,9 @@ _LOST = re.compile("Connection (closed|reset) by peer|Broken pipe")
 class Team:
     rank: int = 0
     size: int = 1
+    rank_here: int = 0
+    size_here: int = 1
+    """The same two among the processes on this machine."""
     _tensors: Any = None
     """The NCCL group for tensors on CUDA. Control messages use gloo, so that they never stall a GPU."""
 
@@ -69,6 +77,24 @@ class Team:
             gradient_as_bucket_view=True,
         )
 
+    def adopt_buffers(self, module: nn.Module) -> None:
+        """Give every process the leader's buffers, such as BatchNorm's statistics, as the next step would."""
+        for buffer in module.buffers() if self.size > 1 else ():
+            distributed.broadcast(whole := buffer.contiguous(), 0, group=self._tensors)
+            if not buffer.is_contiguous() and not torch.equal(buffer, whole):
+                buffer.copy_(whole)
+
+    def mapped(self, function: Callable[[A], B], values: Sequence[A]) -> Iterator[B]:
+        """Yield `function` of each value, in order. The processes take turns, and each gets every result."""
+        if self.size == 1:
+            yield from map(function, values)
+            return
+        for start in range(0, len(values), self.size):
+            some = values[start : start + self.size]
+            results: list[Any] = [None] * self.size
+            distributed.all_gather_object(results, [*map(function, some[self.rank :][:1])])
+            yield from itertools.chain.from_iterable(results)
+
     def summed(self, scalars: Mapping[str, Tensor]) -> dict[str, Tensor]:
         if self.size == 1:
             return dict(scalars)
@@ -81,7 +107,7 @@ def joined() -> Iterator[Team]:
     """Join the process group that torchrun has started, and yield the team."""
     try:
         distributed.init_process_group("gloo", timeout=_PATIENCE)
-        team = Team(distributed.get_rank(), distributed.get_world_size())
+        team = Team(*(int(os.environ[name]) for name in _PLACES))
         yield team
         if team.leads:
             team.announce(-1)

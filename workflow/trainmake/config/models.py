@@ -221,10 +221,16 @@ class TrainedSettings(Phase, ModelSettings):
     """Recompute activations in the backward pass, to save memory."""
     processes: Annotated[int, NEW] = Field(1, ge=1, le=64)
     """Processes that share each batch, each on a card of its own or on a share of the cores."""
+    nodes: Annotated[int, NEW] = Field(1, ge=1, le=256)
+    """[Machines](cluster.md#one-model-on-several-nodes) that each run that many processes, under SLURM. Anywhere else they all run on one."""
     accumulate: Annotated[int, NEW] = Field(1, ge=1, le=4096)
     """Split each process's share of a batch into this many passes, to save memory."""
     residence: Annotated[Literal["auto", "device", "host", "disk"], NEW] = "auto"
     """Where the training rows are kept once they have been read. It does not change the result."""
+
+    @property
+    def all_processes(self) -> int:
+        return self.nodes * self.processes
 
     @field_validator("compile", mode="before")
     @classmethod

@@ -32,6 +32,8 @@ class Job(ABC):
     """Whether the job asks a scheduler for a GPU when the config names CUDA."""
     processes = 1
     """How many processes the job runs as. The first calls `run`, and the others call `assist`."""
+    nodes = 1
+    """How many of a cluster's machines those processes are spread over."""
 
     def __init__(self, graph: Graph, **wildcards: object) -> None:
         self.wildcards = wildcards

@@ -83,10 +83,10 @@ def _model(entry: Any, key: str, edition: int) -> Settings:
     if isinstance(model, TrainedSettings):
         for number, phase in enumerate(model.phase_values()):
             rows = parse(model.phase_type, phase, f"{key}.phases.{number}").batch
-            if (pieces := model.processes * model.accumulate) > max(rows // 2, 1):
+            if (pieces := model.all_processes * model.accumulate) > max(rows // 2, 1):
                 raise fault(
                     f"{key}.batch",
-                    f"is {rows}, and must give two rows to each of {pieces} pieces (`processes` times `accumulate`).",
+                    f"is {rows}, and must give two rows to each of {pieces} pieces (`nodes` times `processes` times `accumulate`).",
                 )
     return model
 

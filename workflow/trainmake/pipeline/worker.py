@@ -74,7 +74,7 @@ class Worker:
     def hardware(self, stage: Definition) -> "Hardware":
         from trainmake.compute import hardware
 
-        rank = self.team.rank if self.team else 0
+        rank = self.team.rank_here if self.team else 0
         if "precision" in stage.settings:
             pin = Resolver(self.store).hardware_pin(stage)
             precision = stage.settings["precision"]

@@ -25,7 +25,7 @@ from trainmake.snakemake import retries
 from trainmake.snakemake.display import Display
 from trainmake.snakemake.forks import Forks
 from trainmake.snakemake.internals import Internals
-from trainmake.snakemake.resources import Resources, one_gpu_request
+from trainmake.snakemake.resources import Resources, scheduled
 
 _PLAN_VARIABLE = "TRAINMAKE_PLAN"
 _SHARED_FOLDER = (
@@ -103,7 +103,7 @@ class Planner:
 
     def rules_are_defined(self) -> None:
         self._snakemake.claim_rules()
-        self._snakemake.amend_resources(one_gpu_request)
+        self._snakemake.amend_resources(scheduled)
         self._snakemake.around_run(self._start, self._finish)
 
     def _start(self) -> None:
@@ -211,11 +211,16 @@ class Planner:
         def of_job(amount: Callable[[Job], int]) -> Callable[[Named], int]:
             return lambda wildcards: amount(self._job(kind, wildcards))
 
+        def memory(job: Job) -> int:
+            return (
+                job.mem_mb * self._retries.memory_factor(job.series) // self._resources.nodes(job)
+            )
+
         return {
             "local_jobs": of_job(self._resources.local_jobs),
-            "mem_mb": of_job(lambda job: job.mem_mb * self._retries.memory_factor(job.series)),
+            "mem_mb": of_job(memory),
             "runtime": kind.minutes,
-            "nodes": 1,  # or SLURM could spread a job's cards over several nodes
+            "nodes": of_job(self._resources.nodes),  # even 1, or SLURM could spread the cards
             "gpu": of_job(self._resources.gpu),
             "cards": of_job(self._resources.cards),
         }

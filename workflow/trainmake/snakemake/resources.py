@@ -33,6 +33,9 @@ class Resources:
     def _is_local(self) -> bool:
         return self._snakemake.runs_jobs_here and not self._snakemake.is_cluster_job
 
+    def nodes(self, job: Job) -> int:
+        return 1 if self._is_local else job.nodes
+
     def cards(self, job: Job) -> int:
         """Return how many cards the job can use."""
         return job.processes if job.uses_gpu and self._device not in ("cpu", "mps") else 0
@@ -55,7 +58,7 @@ class Resources:
 
     def threads(self, job: Job | None) -> int:
         if not self._is_local:
-            return _CLUSTER_THREADS * (job.processes if job else 1)
+            return _CLUSTER_THREADS * (job.processes // job.nodes if job else 1)
         if job and self._shares_cards(job):
             return max(self._snakemake.cores * job.processes // len(self._cards), 1)
         return self._snakemake.cores
@@ -63,6 +66,7 @@ class Resources:
     def options(self, job: Job, asked: dict[str, Any]) -> list[str]:
         """Return the flags that tell `trainmake job` which processes and cards it was given."""
         words = ["--processes", str(job.processes)] if job.processes > 1 else []
+        words += ["--nodes", str(job.nodes)] if self.nodes(job) > 1 else []
         if self._shares_cards(job):
             return [*words, "--cards", *self._cards]
         scheduled = not self._is_local and (asked.get("gpu") or _gres_has_gpu(asked))
@@ -85,3 +89,18 @@ def one_gpu_request(asked: dict[str, Any]) -> dict[str, Any]:
     else:
         return asked | ({"gpu": asked.get("gpu") or asked["cards"]} if "gpu_model" in asked else {})
     return {name: value for name, value in asked.items() if name not in unwanted}
+
+
+def scheduled(asked: dict[str, Any]) -> dict[str, Any]:
+    """Return a job's resources in the form that the SLURM plugin needs."""
+    asked = one_gpu_request(asked)
+    if not isinstance(nodes := asked.get("nodes"), int) or nodes == 1 or "mpi" in asked:
+        return asked
+    # With `mpi` the plugin leaves `srun` to the job. `--gpus` is a total, and `gres` is for each node.
+    asked |= {"mpi": "srun", "tasks": nodes, "tasks_per_gpu": 0}
+    if count := asked.pop("gpu", 0):
+        cards = ":".join(
+            map(str, filter(None, ["gpu", asked.pop("gpu_model", ""), count // nodes]))
+        )
+        asked["gres"] = ",".join(filter(None, [asked.get("gres"), cards]))
+    return asked

@@ -47,7 +47,9 @@ def _uses_graphs(settings: TrainedSettings, device: torch.device) -> bool:
 
     A graph reuses its buffers, so graphs are used only for steps that make one plain pass.
     """
-    plain = settings.processes == settings.accumulate == 1 and not settings.activation_checkpointing
+    plain = (
+        settings.all_processes == settings.accumulate == 1 and not settings.activation_checkpointing
+    )
     return device.type == "cuda" and plain
 
 

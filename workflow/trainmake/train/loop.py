@@ -70,15 +70,12 @@ class Trainer(Replica):
         assignment, state = self.assignment, self.state
         for name, value in self.learn().items():
             state.sums[name] = state.sums[name] + value if name in state.sums else value
-        validating = (
-            state.step % assignment.phase.val_steps == 0 or state.step == assignment.phase.steps
-        )
-        row = self._log(validating) if validating or state.step % _LOG_STEPS == 0 else None
+        row = self._log() if self.is_validating or state.step % _LOG_STEPS == 0 else None
         if time.monotonic() - self._saved_at >= assignment.settings.save_seconds:
             self._save()
         return row
 
-    def _log(self, validating: bool) -> dict[str, float]:
+    def _log(self) -> dict[str, float]:
         assignment, state = self.assignment, self.state
         step = assignment.first_step + state.step
         count = step - (state.history[-1]["step"] if state.history else assignment.first_step)
@@ -87,7 +84,7 @@ class Trainer(Replica):
         row |= {name: float(total) / count for name, total in state.sums.items()}
         if not all(map(math.isfinite, row.values())):
             self._diverged()
-        figures, previews = self._validate() if validating else ({}, {})
+        figures, previews = self._validate() if self.is_validating else ({}, {})
         state.sums = {}
         state.history.append(row := row | figures)
         self._live.add(row, previews)
@@ -95,11 +92,9 @@ class Trainer(Replica):
 
     def _validate(self) -> tuple[dict[str, float], dict[str, Array]]:
         assignment, state, recipe = self.assignment, self.state, self.recipe
-        self.network.eval()
-        with torch.no_grad(), self.kernels.set_aside():
-            metrics = recipe.validate(self.network, assignment.phase)
+        metrics = self.metrics()
+        with self.evaluating():
             previews = recipe.previews(self.network, assignment.phase)
-        self.network.train()
         value, sign = float(metrics[recipe.metric]), 1 if recipe.higher_is_better else -1
         if math.isnan(value):
             self._diverged()

@@ -79,7 +79,7 @@ class Replica:
         division = Division(rows, team.rank, team.size, self.assignment.settings.accumulate)
         if division.pieces > max(rows // 2, 1):
             raise UserError(
-                f"{name}: a batch of {rows} rows cannot give two to each of {division.pieces} pieces. Lower `processes` or `accumulate`."
+                f"{name}: a batch of {rows} rows cannot give two to each of {division.pieces} pieces. Lower `nodes`, `processes` or `accumulate`."
             )
         return division
 
@@ -95,13 +95,33 @@ class Replica:
             console.log(f"{len(self.batches.table)} training rows ({self.batches.residence})")
         return terms
 
+    @property
+    def is_validating(self) -> bool:
+        """Whether a validation follows the step that was just taken."""
+        phase = self.assignment.phase
+        return self.state.step % phase.val_steps == 0 or self.state.step == phase.steps
+
+    @contextlib.contextmanager
+    def evaluating(self) -> Iterator[None]:
+        self.network.eval()
+        with torch.no_grad(), self.kernels.set_aside():
+            yield
+        self.network.train()
+
+    def metrics(self) -> dict[str, float]:
+        """Validate the leader's network, together with the other processes if the recipe can."""
+        team = self.assignment.team if self.recipe.shares_validation else Team()
+        team.adopt_buffers(self.network)
+        with self.evaluating(), self.recipe.shared_among(team):
+            return self.recipe.validate(self.network, self.assignment.phase)
+
     def _residence(self) -> Residence:
         """Choose where to cache the rows, now that the first step has shown how much memory a step takes."""
         if (wanted := self.assignment.settings.residence) != "auto":
             return wanted
         if not (spare := self.recipe.hardware.spare_bytes()):
             return "disk"  # on a CPU, the page cache is as fast as a copy in memory
-        free = memory.free() // self.assignment.team.size
+        free = memory.free() // self.assignment.team.size_here
         return choose_residence(
             self.batches.table.bytes, 0 if self._crowded.exists() else spare, free
         )
@@ -124,3 +144,5 @@ class Replica:
         with self.on_full_card():
             while self.assignment.team.goes_on():
                 self.learn()
+                if self.is_validating and self.recipe.shares_validation:
+                    self.metrics()

@@ -1,6 +1,7 @@
 """What the trainer asks of a recipe."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Generic, Protocol
 
@@ -8,6 +9,7 @@ from torch import Tensor, nn, optim
 from typing_extensions import TypeVar
 
 from trainmake.compute.hardware import Hardware
+from trainmake.compute.team import Team
 from trainmake.config.models import Phase
 from trainmake.tables.rows import Array, Table
 
@@ -26,6 +28,7 @@ class Trainable(Protocol):
     hardware: Hardware
     metric: str
     higher_is_better: bool
+    shares_validation: bool
 
     def training_rows(self, phase: Phase) -> Table: ...
 
@@ -38,6 +41,8 @@ class Trainable(Protocol):
     def loss(self, network: nn.Module, batch: Batch, step: Step) -> dict[str, Tensor]: ...
 
     def compiles_faster_on_cpu(self, phase: Phase) -> bool: ...
+
+    def shared_among(self, team: Team) -> AbstractContextManager[None]: ...
 
     def validate(self, network: nn.Module, phase: Phase) -> dict[str, float]: ...
 

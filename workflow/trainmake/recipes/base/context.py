@@ -3,16 +3,17 @@
 import dataclasses
 import random
 from collections.abc import Callable, Container, Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from trainmake import console
 from trainmake.artifact.publish import Result
 from trainmake.cache.reading import open_table
 from trainmake.compute.hardware import Hardware
+from trainmake.compute.team import Team
 from trainmake.config.models import ModelSettings
 from trainmake.datasets.base import Dataset
 from trainmake.decoders.photos import Photos
@@ -23,6 +24,7 @@ from trainmake.tasks.base import Task
 from trainmake.train.batches import in_order, to_batch
 from trainmake.train.trainable import Batch
 
+T = TypeVar("T")
 _JUDGED_BYTES = 256 << 20
 
 
@@ -61,6 +63,7 @@ class Reader:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.hardware = context.hardware
+        self._team = Team()
 
     @cached_property
     def rows(self) -> Table:
@@ -120,6 +123,27 @@ class Reader:
 
     def batches(self, table: Table) -> Iterator[Batch]:
         return in_order(table, self.eval_batch, self.hardware.device)
+
+    def over_batches(self, table: Table, function: Callable[[Batch], T]) -> Iterator[T]:
+        """Yield `function` of each of the table's batches, in order. Its results must be off the GPU.
+
+        While several processes validate together, each of them computes only some of the results.
+        """
+
+        def of_batch(start: int) -> T:
+            rows = range(start, min(start + self.eval_batch, len(table)))
+            return function(to_batch(table.take(rows), self.hardware.device))
+
+        return self._team.mapped(of_batch, range(0, len(table), self.eval_batch))
+
+    @contextmanager
+    def shared_among(self, team: Team) -> Iterator[None]:
+        """Share `over_batches` inside the block, which every process of the team must run."""
+        self._team = team
+        try:
+            yield
+        finally:
+            self._team = Team()
 
     def sample(self, table: Table, count: int) -> Batch:
         """Return a batch of up to `count` rows, spread evenly over the table."""

@@ -30,7 +30,8 @@ from trainmake.recipes.base.context import Context
 from trainmake.recipes.base.gate_rows import GateRows, spread
 from trainmake.recipes.base.recipe import NetworkT, Recipe, SettingsT, image_preprocessing, to_unit
 from trainmake.tables import spreadsheet, targets
-from trainmake.tables.rows import Array, NamedArrays, Table, concatenated
+from trainmake.tables.blocks import collected
+from trainmake.tables.rows import Array, NamedArrays, Table
 from trainmake.tasks import to_label
 from trainmake.tasks.base import PhotoTask, Scored
 from trainmake.tasks.checked import Checked
@@ -40,6 +41,7 @@ TaskT = TypeVar("TaskT", bound=PhotoTask, default=PhotoTask)
 
 
 class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT, NetworkT, TaskT]):
+    shares_validation = True
     teacher_is_rival = False
     """Whether a teacher's stored outputs answer the same task, and are scored beside the model's."""
 
@@ -122,10 +124,11 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         return table
 
     def scored(self, network: NetworkT, table: Table) -> Scored:
-        found = (self.named_predictions(network, batch).items() for batch in self.batches(table))
-        outputs = concatenated(
-            [{name: each.cpu().numpy() for name, each in part} for part in found]
-        )
+        def run(batch: Batch) -> NamedArrays:
+            found = self.named_predictions(network, batch)
+            return {name: each.cpu().numpy() for name, each in found.items()}
+
+        outputs = collected(self.over_batches(table, run), len(table))
         return Scored(table.records, table.column(self.task.target), outputs)
 
     def validate(self, network: NetworkT, phase: PhaseT | None) -> dict[str, float]:

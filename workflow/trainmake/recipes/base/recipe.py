@@ -63,6 +63,8 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
     """Which checkpoint becomes the model. `average` needs an `averaged_share`."""
     output: str | tuple[str, ...] = "output"
     """The name of the export's output, or a name for each tensor that the network returns."""
+    shares_validation: bool = False
+    """Whether every process calls `validate`, in which `over_batches` then shares out the work."""
     input_columns: tuple[str, ...] = ()
     """The columns that `inputs` reads. Naming them saves loading the others."""
 

@@ -22,7 +22,8 @@ from trainmake.recipes.classifier.network import Network, for_other_classes
 from trainmake.recipes.classifier.settings import ClassifierPhase, ClassifierSettings
 from trainmake.recipes.finetuning.recipe import FineTuning
 from trainmake.tables import targets
-from trainmake.tables.rows import Table, concatenated
+from trainmake.tables.blocks import collected, slices
+from trainmake.tables.rows import Array, NamedArrays, Table
 from trainmake.tasks.base import Scored
 from trainmake.tasks.classification.decisions import NEVER
 from trainmake.tasks.classification.task import Classification
@@ -177,15 +178,16 @@ class Classifier(FineTuning[ClassifierSettings, ClassifierPhase, Network, Classi
             "heatmap": not self.settings.has_own_body,
         }
         names = tuple(name for name in gives if gives[name])
-        (parts, answers), found = self._answers(network, names), []
-        for batch in self.batches(table.only("images")):
+        parts, answers = self._answers(network, names)
+
+        def run(batch: Batch) -> NamedArrays:
             with self.hardware.autocast():
                 inner = parts(self.inputs(batch)["image"])
             outputs = answers(*(each.float() for each in inner))
-            found.append(
-                {name: each.cpu().numpy() for name, each in zip(names, outputs, strict=True)}
-            )
-        return Scored(table.records, table.column("label"), concatenated(found))
+            return {name: each.cpu().numpy() for name, each in zip(names, outputs, strict=True)}
+
+        found = collected(self.over_batches(table.only("images"), run), len(table))
+        return Scored(table.records, table.column("label"), found)
 
     def _rule(self, network: Network) -> dict[str, Any]:
         """Describe the decision: its goal, each threshold as a chance, and the limit on novelty."""
@@ -227,10 +229,13 @@ class Classifier(FineTuning[ClassifierSettings, ClassifierPhase, Network, Classi
             self.body_features(published, self.held_out).cpu().numpy(),
             self.held_out.column("label"),
         )
-        return max(
-            self.task.score(truth, {"logits": held_out @ weight.T + bias})
-            for weight, bias in probes
-        )
+
+        def score(weight: Array, bias: Array) -> float:
+            some = (held_out[rows] for rows in slices(len(held_out), len(bias)))
+            logits = ({"logits": rows @ weight.T + bias} for rows in some)
+            return self.task.score(truth, collected(logits, len(held_out)))
+
+        return max(score(*each) for each in probes)
 
     def deployable(self, network: Network) -> Deployable:
         model, outputs = super().deployable(network), self.settings.outputs

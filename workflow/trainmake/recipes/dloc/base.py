@@ -21,6 +21,7 @@ from trainmake.train.trainable import PhaseT
 class MapRecipe(Recipe[SettingsT, PhaseT]):
     metric, output = Localisation.metric, Localisation.outputs
     input_columns = ("features",)
+    shares_validation = True
     eval_batch = 8
 
     def __init__(self, context: Context) -> None:
@@ -33,10 +34,11 @@ class MapRecipe(Recipe[SettingsT, PhaseT]):
 
     def errors(self, locate: Callable[[Batch], Tensor]) -> Array:
         """Return each held-out sample's error in metres. `locate` gives a batch's location maps."""
-        pairs = ((locate(batch), batch["location"]) for batch in self.batches(self.held_out))
-        return np.concatenate(
-            [self.task.errors(a.cpu().numpy(), b.cpu().numpy()) for a, b in pairs]
-        )
+
+        def errors(batch: Batch) -> Array:
+            return self.task.errors(locate(batch).cpu().numpy(), batch["location"].cpu().numpy())
+
+        return np.concatenate(list(self.over_batches(self.held_out, errors)))
 
     def validate(self, network: nn.Module, phase: PhaseT | None) -> dict[str, float]:
         return self.task.figures(self.errors(lambda batch: self.predict(network, batch)))

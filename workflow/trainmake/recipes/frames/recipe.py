@@ -49,6 +49,7 @@ class FrameGenerator(Recipe[FramesSettings, FramesPhase]):
     output = "frame"
     input_columns = ("hint", "state")
     eval_batch = 4
+    shares_validation = True
 
     def build(self, state: State | None) -> nn.Module:
         train = self.table("train").only("state")
@@ -76,8 +77,8 @@ class FrameGenerator(Recipe[FramesSettings, FramesPhase]):
     def _psnr(
         self, draw: Callable[[Tensor, Tensor], Tensor], table: Table, phase: FramesPhase | None
     ) -> float:
-        scores = [psnr(*self._draw(draw, batch, phase)) for batch in self.batches(table)]
-        return float(torch.cat(scores).mean())
+        scores = self.over_batches(table, lambda batch: psnr(*self._draw(draw, batch, phase)).cpu())
+        return float(torch.cat(list(scores)).mean())
 
     def validate(self, network: nn.Module, phase: FramesPhase | None) -> dict[str, float]:
         return {

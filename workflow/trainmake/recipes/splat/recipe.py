@@ -52,6 +52,7 @@ def _normal(count: int) -> Array:
 class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
     metric, higher_is_better = Generation.metric, Generation.higher_is_better
     keeps = "last"
+    shares_validation = True
 
     def build(self, state: State | None) -> Autoencoder:
         settings, place = self.settings, f"models.{self.context.name}"
@@ -177,11 +178,10 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         return bool(values >= 2_000_000 and torch.backends.cpu.get_cpu_capability() == "AVX512")
 
     def held_out_psnr(self, draw: Callable[[Batch], Tensor]) -> float:
-        errors = [
-            (draw(batch) - to_unit(batch["images"])).square().mean((1, 2, 3))
-            for batch in self.batches(self.held_out)
-        ]
-        return _psnr(float(torch.cat(errors).mean()))
+        def errors(batch: Batch) -> Tensor:
+            return (draw(batch) - to_unit(batch["images"])).square().mean((1, 2, 3)).cpu()
+
+        return _psnr(float(torch.cat(list(self.over_batches(self.held_out, errors))).mean()))
 
     def validate(self, network: Autoencoder, phase: SplatPhase | None) -> dict[str, float]:
         return {"psnr": self.held_out_psnr(lambda batch: self.predict(network, batch))}

@@ -101,7 +101,7 @@ def estimate(stage: Model, trial: Trial, rehearsed: Meta, size: float) -> Cost:
         first = stage.phases[0]
         recipe = stage.spec.open(trial.worker, first, trial.worker.hardware(first))
         assert isinstance(settings, TrainedSettings)
-        pieces = settings.processes * settings.accumulate
+        pieces = settings.all_processes * settings.accumulate
         seconds += phase.steps * _step_seconds(recipe, phase, trial.count(dataset, "train"), pieces)
         seconds += math.ceil(phase.steps / phase.val_steps) * validation
     # A phase keeps 10 copies of the weights: two checkpoints of four, the last and the best.

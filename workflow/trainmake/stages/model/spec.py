@@ -33,7 +33,7 @@ _INPUT_KEYS = (
 """Keys that name an input. A fingerprint has the input's content instead of the key's value."""
 _INERT_KEYS = (
     *("export", "phases", "chunk_steps", "save_seconds", "activation_checkpointing"),
-    *("residence", "processes", "accumulate"),
+    *("residence", "nodes", "processes", "accumulate"),
 )
 """Keys left out of the fingerprinted settings: other stages hold them, or they only suit the machine."""
 

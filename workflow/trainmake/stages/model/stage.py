@@ -139,7 +139,8 @@ class Chunk(Part):
             raise UserError(f"nothing in the config makes {self.output}.")
         self.stage = phase
         self.step = step
-        self.processes = phase.model.processes
+        self.processes = phase.model.all_processes
+        self.nodes = phase.model.nodes
         self.mem_mb = model.spec.settings.memory_mb * self.processes
 
     @classmethod
