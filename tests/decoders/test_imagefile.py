@@ -10,6 +10,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
+from support.work import photo
 from trainmake.datasets.folders.demo import landscape
 from trainmake.decoders import area, imagefile
 from trainmake.decoders.picture import Undecodable
@@ -273,3 +274,18 @@ def test_a_picture_that_ends_up_flat_is_noted():
         assert imagefile.prepare(encoded(image, "TIFF"), HOW)[1] == notes
     declared = encoded(Image.fromarray(stray), "TIFF", tiffinfo={42113: "-9999"})
     assert gap(pixels(declared)[:-1], pixels(encoded(Image.fromarray(ramp), "TIFF"))[:-1]) == 0
+
+
+@pytest.mark.parametrize(("size", "is_quick"), [(96, True), (80, False), (200, False)])
+def test_the_quick_resize_gives_nearly_the_same_pixels_and_only_where_it_cannot_alias(
+    tmp_path, size, is_quick
+):
+    data = photo(tmp_path / "a.png", size=(178, 218)).read_bytes()
+    plain, quick = (
+        imagefile.prepare(data, imagefile.Preprocessing(fit="crop", size=size, quick_resize=each))[
+            0
+        ]
+        for each in (False, True)
+    )
+    assert (error := np.square(plain - quick.astype(float)).mean()) < 255**2 / 10**4.8
+    assert (error > 0) == is_quick

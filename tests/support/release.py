@@ -21,7 +21,7 @@ from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.plan import Plan
 
 CONFIG = {
-    "edition": 2,
+    "edition": 3,
     "datasets": PHOTOS | {"screens": {"kind": "frames", "path": "screens", "val_fraction": 0.2}},
     "features": {"pooled": POOLED},
     "models": {

@@ -21,8 +21,9 @@ from support.work import DETECTOR, POOLED, Work
 
 EVERY_STAGE = {
     "edition": 2,
+    "packs": True,
     "datasets": {
-        "photos": {"kind": "images", "demo_items": 1200},
+        "photos": {"kind": "images", "demo_items": 1200, "shards": 2},
         "screens": {"kind": "frames", "demo_items": 300},
         "things": {"kind": "yolo", "demo_items": 60},
     },

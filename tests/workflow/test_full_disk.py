@@ -70,14 +70,14 @@ def test_each_kind_of_write_fails_clearly_and_the_run_continues(small_disk, monk
 
         return wrapped
 
-    from trainmake.cache.builder import RowCache
+    from trainmake.cache import joining
     from trainmake.datasets.dloc import demo as wifi
 
     def kind_of(path):
         return ".store" in path.parts, re.sub(r"[0-9a-f]{16,}|\d+", "", path.name)
 
     monkeypatch.setattr(files, "replacing", filling(files.replacing, kind_of))
-    for owner, name in ((RowCache, "_join"), (Gate, "_write"), (Gate, "_run"), (wifi, "save_v73")):
+    for owner, name in ((joining, "_append"), (Gate, "_write"), (Gate, "_run"), (wifi, "save_v73")):
         monkeypatch.setattr(
             owner, name, filling(getattr(owner, name), lambda *args, name=name: name)
         )

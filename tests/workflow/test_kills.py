@@ -13,10 +13,12 @@ from support.work import CLASSIFIER, FILES, PHOTOS, POOLED, SPLAT, Work, compute
 pytestmark = pytest.mark.slow
 
 
-def kill_when(work, moment, *words, number=signal.SIGKILL):
+def kill_when(work, moment, *words, number=signal.SIGKILL, after=0):
     """`moment` is a condition, or a pattern for the file whose rename the job is held before."""
     plain, paused = work.env, work.folder / "paused"
-    work.env = plain if callable(moment) else plain | {"PAUSE_BEFORE": moment}
+    work.env = (
+        plain if callable(moment) else plain | {"PAUSE_BEFORE": moment, "PAUSE_AFTER": str(after)}
+    )
     if work.is_cold:
         (work.folder / "hooks").mkdir(exist_ok=True)
         shutil.copy(FILES / "pause.py", work.folder / "hooks/sitecustomize.py")
@@ -37,7 +39,7 @@ def test_kills_during_caching_training_and_export_change_no_byte(work, tmp_path)
     undisturbed = Work(tmp_path / "undisturbed").configure(**config)
     undisturbed.build("splat.onnx")
     work.configure(**config | {"models": {"splat": SPLAT | {"save_seconds": 0}}})
-    kill_when(work, r"blocks/1\.json", "results/splat.onnx")
+    kill_when(work, r"\.pack$", "results/splat.onnx", after=1)
     assert not (work.results / "images/photos/crop16/meta.json").exists()
     assert computed(kill_when(work.cold(), "step-00000008-", "results/splat.onnx")) == 600 - 256
     work.is_cold = False
@@ -98,7 +100,7 @@ def test_killed_features_and_teacher_outputs_compute_only_their_missing_blocks(w
         ("features/pooled/train/pooled.npy", "models/p"),
         ("teachers/p/train/outputs.npy", "index/photos"),
     ):
-        kill_when(work, r"blocks/2\.json", f"results/{target}")
+        kill_when(work, r"\.pack$", f"results/{target}", after=2)
         assert computed(work.snakemake(f"results/{target}")) == rows - 2 * (
             32 if "pooled" in target else 64
         )
@@ -158,7 +160,7 @@ def test_kills_during_views_and_a_classifiers_training_change_no_byte(work, tmp_
         each.photos(60).configure(**config).own_file("backbone.py")
     undisturbed.build("models/c")
     work.build("models/probe", "images/photos/squash16")
-    kill_when(work, r"blocks/1\.json", "results/teachers/probe/train/outputs.npy")
+    kill_when(work, r"\.pack$", "results/teachers/probe/train/outputs.npy", after=1)
     kill_when(work, "step-00000008-", "results/models/c/DONE")
     work.snakemake("results/models/c/DONE")
     assert "continuing from step 7" in work.read("logs/train/c/12.log").decode()

@@ -1,17 +1,23 @@
 """As sitecustomize.py, this stops a job just before the rename that PAUSE_BEFORE matches.
 
+With PAUSE_AFTER, it first lets that many such renames pass.
 Every file is renamed into place, so a test can kill a job at an exact moment, with no race.
 """
 
+import itertools
 import os
 import re
 import sys
 import time
 from pathlib import Path
 
+_matches = itertools.count()
+
 
 def pause(event, arguments):
     if event == "os.rename" and any(re.search(moment, str(path)) for path in arguments[:2]):
+        if next(_matches) < int(os.environ.get("PAUSE_AFTER", 0)):
+            return
         Path("paused").touch()
         time.sleep(600)
 
