@@ -20,8 +20,12 @@ ARRAYS = (
     "images/photos/squash16/images",
     "features/pooled/train/pooled",
     "teachers/probe/val/outputs",
+    "teachers/probe/train/view_outputs",
 )
-CONFIG = CHAIN | {"models": CHAIN["models"] | {"probe": CHAIN["models"]["probe"] | {"export": []}}}
+CONFIG = CHAIN | {
+    "teachers": {"probe": {"views": 2}},
+    "models": CHAIN["models"] | {"probe": CHAIN["models"]["probe"] | {"export": []}},
+}
 CACHES = ("images/photos/squash16", "features/pooled/train")
 
 
@@ -62,7 +66,7 @@ def test_each_array_is_still_a_target_with_the_bytes_that_it_has_without_packs(p
     packed.trainmake("verify", f"results/{targets[0]}")
     packed.configure(**CONFIG, edition=3, packs=False)
     assert rows_computed(packed, capfd, *CACHES) == 0
-    packed.build(*CACHES, targets[-1])
+    packed.build(*CACHES, "teachers/probe/train", targets[-1])
     assert list(map(packed.read, targets)) == joined
     assert packed.meta(CACHES[0])["format"] == 1
     assert not list(packed.results.rglob("*.npy.meta.json"))

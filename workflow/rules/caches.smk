@@ -41,7 +41,7 @@ use rule index as images_array with:
     output:
         planner.outputs(JoinedImages),
     log:
-        "results/logs/images/{dataset}/{fit}{size}-joined.log",
+        "results/logs/images/{dataset}/{fit}{size}-{array}.log",
     wildcard_constraints:
         **planner.constraints(JoinedImages),
     threads: 1

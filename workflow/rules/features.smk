@@ -41,7 +41,7 @@ use rule index as features_array with:
     output:
         planner.outputs(JoinedFeatures),
     log:
-        "results/logs/features/{features}/{split}-joined.log",
+        "results/logs/features/{features}/{split}-{array}.log",
     wildcard_constraints:
         **planner.constraints(JoinedFeatures),
     threads: 1

@@ -41,7 +41,7 @@ use rule index as teacher_array with:
     output:
         planner.outputs(JoinedTeacher),
     log:
-        "results/logs/teachers/{model}/{split}-joined.log",
+        "results/logs/teachers/{model}/{split}-{array}.log",
     wildcard_constraints:
         **planner.constraints(JoinedTeacher),
     threads: 1

@@ -56,8 +56,6 @@ class CacheStage(Stage):
 class GrowingCache(CacheStage):
     """A cache that may be kept in packs, and that several jobs may share."""
 
-    array: ClassVar[str]
-    """The name of its main array."""
     runs_a_network: ClassVar[bool] = False
     shard_kind: ClassVar[type["Shard"]]
     shards: int

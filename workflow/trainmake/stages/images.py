@@ -30,7 +30,6 @@ class Images(GrowingCache):
     kind = "images"
     pattern = PathPattern("images/{dataset}/{fit}{size}/meta.json")
     content = ("images.npy", "rows.jsonl", "layout.json")
-    array = "images"
     mem_mb = 4000
 
     def __init__(self, graph: Graph, dataset: str, fit: Fit, size: int) -> None:
@@ -75,7 +74,7 @@ class Images(GrowingCache):
         return RowSpec(
             title=self.target,
             records=items,
-            arrays={self.array: ((self._size, self._size, 3), "uint8")},
+            arrays={"images": ((self._size, self._size, 3), "uint8")},
             compute=partial(compute, worker.threads),
             # A video is decoded from its start, so each process would decode all of it.
             compute_alone=None if _has_frames(items) else partial(compute, 1),
@@ -92,7 +91,7 @@ class Images(GrowingCache):
 
         duplicates = worker.result(self.index).meta.summary["n_duplicates"]
         summary = {"n_small": 0, "n_duplicates": duplicates, **super().build(worker, entry)}
-        images, stride = just_built(entry, self.array), -(-self._size // 128)
+        images, stride = just_built(entry, "images"), -(-self._size // 128)
         shown = images[sheets.spread(images.shape[0], 96)][:, ::stride, ::stride]
         sheets.save(entry.folder / "sheet.png", sheets.grid(shown, 12))
         return summary

@@ -1,13 +1,14 @@
 """The `.npy` file of a cache that is kept in packs, for scripts and rules that ask for it."""
 
 from collections.abc import Mapping
-from typing import ClassVar, cast
+from typing import ClassVar
 
 from trainmake.artifact import files
 from trainmake.artifact.meta import Summary
 from trainmake.artifact.store import Entry
 from trainmake.cache import arrays
-from trainmake.cache.reading import open_array
+from trainmake.cache.reading import open_array, shapes
+from trainmake.errors import UserError, nearest
 from trainmake.pipeline.fetcher import Fetcher
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.job import Job
@@ -23,7 +24,7 @@ _STEP_BYTES = 16 << 20
 
 
 class Joined(Stage):
-    """A subclass for each kind of cache. Its wildcards are the cache's."""
+    """A subclass for each kind of cache. Its wildcards are the cache's, and then `array`."""
 
     kind = "joined"
     cache_kind: ClassVar[type[GrowingCache]]
@@ -31,28 +32,35 @@ class Joined(Stage):
 
     def __init_subclass__(cls) -> None:
         folder = cls.cache_kind.pattern.text.removesuffix("meta.json")
-        cls.pattern = PathPattern(f"{folder}{cls.cache_kind.array}.npy.meta.json")
+        cls.pattern = PathPattern(folder + "{array}.npy.meta.json")
 
-    def __init__(self, graph: Graph, cache: GrowingCache) -> None:
-        super().__init__(graph, **cache.wildcards)
+    def __init__(self, graph: Graph, cache: GrowingCache, array: str) -> None:
+        super().__init__(graph, **cache.wildcards, array=array)
         self.inputs["cache"] = cache
-        self.content = (f"{cache.array}.npy",)
+        self.settings = {"array": array}
+        self.content = (f"{array}.npy",)
 
     @classmethod
     def choices(cls, graph: Graph) -> dict[str, str]:
         """Without packs there are none, since the cache's own rule writes the file."""
-        choices = graph.choices(cls.cache_kind)
-        return choices if graph.config.packs else dict.fromkeys(choices, one_of(()))
+        names = (name[:-4] for name in cls.cache_kind.content if name.endswith(".npy"))
+        return graph.choices(cls.cache_kind) | {
+            "array": one_of(names if graph.config.packs else ())
+        }
 
     @classmethod
     def at(cls, graph: Graph, wildcards: Mapping[str, str]) -> Job:
-        return graph.job(cls, cast(GrowingCache, cls.cache_kind.at(graph, wildcards)))
+        *others, (_, array) = wildcards.items()
+        return graph.job(cls, cls.cache_kind.at(graph, dict(others)), array)
 
     def fetch(self, fetcher: Fetcher, entry: Entry) -> bool:
         return False  # its rows are already here
 
     def build(self, worker: Worker, entry: Entry) -> Summary:
-        rows = open_array(worker.inputs(self)["cache"], self.cache_kind.array)
+        cache, array = worker.inputs(self)["cache"], self.settings["array"]
+        if array not in shapes(cache):
+            raise UserError(f"{cache.folder} has no {array}. {nearest(array, shapes(cache))}")
+        rows = open_array(cache, array)
         everything, step = range(rows.shape[0]), max(_STEP_BYTES // rows.row_bytes, 1)
         files.sweep(entry.folder)
         files.require_room(entry.folder, len(everything) * rows.row_bytes, self.target)

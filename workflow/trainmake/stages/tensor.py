@@ -26,7 +26,9 @@ class Tensor(Stage):
     def __init__(self, graph: Graph, name: str, split: str) -> None:
         super().__init__(graph, model=name, split=split)
         teacher = graph.job(Teacher, name, split)
-        self.inputs["outputs"] = graph.job(JoinedTeacher, teacher) if teacher.packed else teacher
+        self.inputs["outputs"] = (
+            graph.job(JoinedTeacher, teacher, "outputs") if teacher.packed else teacher
+        )
 
     @classmethod
     def choices(cls, graph: Graph) -> dict[str, str]:

@@ -25,7 +25,6 @@ class Features(SplitCache):
     kind = "features"
     pattern = PathPattern("features/{features}/{split}/meta.json")
     content = ("pooled.npy", "rows.jsonl", "layout.json")
-    array = "pooled"
     mem_mb = 8000
 
     def __init__(self, graph: Graph, name: str, split: str) -> None:

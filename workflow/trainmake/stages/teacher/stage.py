@@ -24,7 +24,6 @@ class Teacher(SplitCache):
     kind = "teacher"
     pattern = PathPattern("teachers/{model}/{split}/meta.json")
     content = ("outputs.npy", "rows.jsonl", "views.npy", "view_outputs.npy", "view_classes.npy")
-    array = "outputs"
 
     def __init__(self, graph: Graph, name: str, split: str) -> None:
         super().__init__(graph, model=name, split=split)
