@@ -7,6 +7,7 @@ import signal
 import zlib
 from collections import namedtuple
 from datetime import UTC, datetime
+from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
@@ -17,6 +18,7 @@ from hypothesis import strategies as st
 from support.work import STORE, flip_byte
 from trainmake.artifact import files
 from trainmake.artifact.meta import Meta, run_facts
+from trainmake.artifact.packs import ARRAYS
 from trainmake.artifact.publish import Result
 from trainmake.cache import arrays, joining, packing
 from trainmake.cache.builder import RowCache
@@ -69,7 +71,7 @@ def assert_whole(count, batch=1, skipped=()):
     assert [row["id"] for row in files.read_lines(ENTRY.folder / "rows.jsonl")] == kept
 
 
-def finished(pictures, *, packed=True, bad=(), sharded=False, version=0):
+def finished(pictures, *, packed=True, bad=(), sharded=False, version=0, **more):
     """Build the cache of some pictures, which are numbers. Return it, and the pictures that were computed."""
     asked = []
 
@@ -88,6 +90,7 @@ def finished(pictures, *, packed=True, bad=(), sharded=False, version=0):
         family="family",
         packed=packed,
         content=lambda place: str(pictures[place]),
+        **more,
     )
     wanted = Meta.begin("test", version, {"pictures": list(pictures), "packs": packed}, {})
     entry = STORE.entry(wanted.fingerprint)
@@ -146,7 +149,7 @@ def test_no_row_is_computed_twice_and_history_leaves_no_trace_in_the_files(
 
 def test_the_digest_follows_the_rows_and_their_order(work):
     orders = ([1, 2, 3], [1, 3, 2], [1, 2, 5])
-    assert len({finished(each)[0].json(packing.ARRAYS)["digest"] for each in orders}) == 3
+    assert len({finished(each)[0].json(ARRAYS)["digest"] for each in orders}) == 3
 
 
 def test_a_grown_cache_names_the_old_packs_and_writes_only_its_new_rows(work):
@@ -211,6 +214,45 @@ def test_a_kill_at_any_moment_of_finishing_computes_nothing_again(work, monkeypa
     assert 8 < syncs < 99
 
 
+@pytest.mark.parametrize(
+    "spoil", [lambda path: flip_byte(path, 130), lambda path: os.truncate(path, 140)]
+)
+def test_a_killed_join_whose_array_was_damaged_starts_again(work, monkeypatch, spoil):
+    monkeypatch.setattr(joining, "STEP_BYTES", 60)
+    with monkeypatch.context() as patch:
+        patch.setattr("pathlib.Path.unlink", _dying_at_a_pack(Path.unlink))
+        with pytest.raises(Killed):
+            cache(20).build()
+    spoil(ENTRY.folder / "a.npy")
+    cache(20).build()
+    assert_whole(20)
+
+
+def _dying_at_a_pack(unlink):
+    def dying(path, **options):
+        if path.suffix == ".pack":
+            raise Killed
+        unlink(path, **options)
+
+    return dying
+
+
+@IN_BOTH_FORMS
+def test_an_unfinished_caches_rows_serve_the_cache_of_a_changed_dataset(work, packed):
+    with pytest.raises(UserError, match="unusable"):
+        finished(range(20), packed=packed, bad=range(15), max_skipped=0.2)
+    assert finished(range(15, 22), packed=packed)[1] == [20, 21]
+
+
+def test_a_row_that_decayed_unnoticed_is_not_copied_into_a_new_pack(work):
+    (path,) = (each for each in finished(range(4))[0].packs() if each.suffix == ".pack")
+    flip_byte(path, 3)
+    STORE.packs.damaged([f"{path.parent.name}/{path.name}"], trusted=True)
+    with pytest.raises(UserError, match="is damaged"):
+        finished([0])
+    assert finished([0])[1] == [0]
+
+
 def test_joining_frees_each_pack_once_it_is_copied(work, monkeypatch):
     monkeypatch.setattr(joining, "STEP_BYTES", 60)
     cache(20).fill()
@@ -223,7 +265,7 @@ def test_joining_frees_each_pack_once_it_is_copied(work, monkeypatch):
 
 
 def work_packs():
-    return sorted((ENTRY.work / "packs").glob("*.pack"), key=lambda path: path.read_bytes()[0])
+    return sorted((ENTRY.work / "packs").glob("*/*.pack"), key=lambda path: path.read_bytes()[0])
 
 
 @pytest.mark.parametrize(
@@ -288,7 +330,7 @@ def test_a_process_that_fails_ends_the_job_and_the_earlier_blocks_stay(work, fau
     with pytest.raises(error):
         cache(200, compute_alone=alone, processes=2).build()
     cache(200, asked=(asked := [])).build()
-    assert 90 <= min(asked) <= 120
+    assert {0, 108, 120, 125} & set(asked) == {120, 125}
 
 
 @IN_BOTH_FORMS

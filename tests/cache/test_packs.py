@@ -48,8 +48,14 @@ def rows_computed(work, capfd, *targets):
     return computed(capfd.readouterr().err)
 
 
+def packs_of(work, cache):
+    """The smallest first."""
+    sizes = STORE.entry(work.meta(cache)["fingerprint"]).packs()
+    return [STORE.packs.root / n for n in sorted(sizes, key=sizes.get) if n.endswith(".pack")]
+
+
 def pack_of(work, cache):
-    return next(STORE.packs.root / n for n in work.meta(cache)["packs"] if n.endswith(".pack"))
+    return packs_of(work, cache)[0]
 
 
 def colleague(work, name="colleague"):
@@ -94,8 +100,7 @@ def test_a_colleague_fetches_packs_and_computes_only_the_rows_of_a_damaged_one(
     packed.build(*CACHES)
     command("push")
     assert rows_computed(colleague(packed), capfd, *CACHES) == 0
-    sizes = {n: size for n, size in packed.meta(CACHES[0])["packs"].items() if n.endswith(".pack")}
-    flip_byte(tmp_path / "remote/objects" / Path(min(sizes, key=sizes.get)).stem)
+    flip_byte(tmp_path / "remote/objects" / pack_of(packed, CACHES[0]).stem)
     assert rows_computed(other := colleague(packed, "third"), capfd, CACHES[0]) == 1
     assert other.meta(CACHES[0])["files"] == packed.meta(CACHES[0])["files"]
 
@@ -132,8 +137,20 @@ def test_gc_frees_dead_rows_and_keeps_those_of_a_tag_and_of_an_unlisted_cache(pa
 def test_without_the_store_results_stay_current_and_rows_are_made_again_when_needed(packed):
     shutil.rmtree(STORE.root)
     assert packed.stale() == []
-    output = packed.snakemake(f"results/{ARRAYS[0]}.npy")
-    assert (computed(output), trained(output), packed.stale()) == (40, False, [])
+    output = packed.snakemake("results/student.onnx", "results/teachers/probe/val/outputs.npy")
+    rows = sum(
+        packed.meta(f"{each}/val")["summary"]["n_rows"]
+        for each in ("teachers/probe", "features/pooled")
+    )
+    assert (computed(output) >= rows, trained(output), packed.stale()) == (True, False, [])
+
+
+def test_an_array_goes_when_its_cache_changes(packed):
+    packed.build(array := f"{ARRAYS[0]}.npy", CACHES[0])
+    assert (packed.results / array).exists()
+    photo(Path("photos/day/0000a.jpg"), 100)
+    packed.build(CACHES[0])
+    assert not list(packed.results.glob(f"{array}*"))
 
 
 @pytest.mark.slow

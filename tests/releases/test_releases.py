@@ -45,7 +45,10 @@ def test_it_opens_and_verifies(old):
     old.trainmake("verify", "results/student.onnx")
     assert "night" in old.trainmake("predict", "results/student.onnx", "photos/day/0000.jpg")
     old.trainmake("snapshot", "frames")
-    packs = [STORE.packs.root / name for name in old.meta("features/pooled/train").get("packs", ())]
+    packs = [
+        STORE.packs.root / name
+        for name in STORE.entry(old.meta("features/pooled/train")["fingerprint"]).packs()
+    ]
     flip_byte(rows := next(iter(packs), old.results / "features/pooled/train/pooled.npy"))
     assert rows.name in old.trainmake("verify", "results/student.onnx", ok=False)
 

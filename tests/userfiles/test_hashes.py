@@ -126,7 +126,7 @@ def test_a_file_that_changes_while_it_is_read_stops_the_job(
     replacing_after(monkeypatch, owner, name, lambda: DRAW[kind](24))
     with pytest.raises(UserError, match=CHANGED):
         work.build(target)
-    assert not list(work.results.glob(".store/*/work/packs/*.pack"))
+    assert not list(work.results.glob(".store/*/work/packs/*/*.pack"))
     found = work.build(target)["files"]
     shutil.rmtree(work.results)
     assert work.build(target)["files"] == found

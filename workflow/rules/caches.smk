@@ -1,6 +1,6 @@
 from trainmake.stages.images import Images, ImageShard
 from trainmake.stages.index import Index
-from trainmake.stages.joined import JoinedImages
+from trainmake.stages.array_file import ImagesArray
 from trainmake.stages.samples import Samples
 
 
@@ -37,16 +37,16 @@ use rule index as images with:
 # Join a cache's packs into one array, for scripts that ask for it.
 use rule index as images_array with:
     input:
-        planner.inputs(JoinedImages, reads=Images),
+        planner.inputs(ImagesArray, reads=Images),
     output:
-        planner.outputs(JoinedImages),
+        planner.outputs(ImagesArray),
     log:
         "results/logs/images/{dataset}/{fit}{size}-{array}.log",
     wildcard_constraints:
-        **planner.constraints(JoinedImages),
+        **planner.constraints(ImagesArray),
     threads: 1
     resources:
-        **planner.resources(JoinedImages),
+        **planner.resources(ImagesArray),
 
 
 # Read an array dataset once into row-major files.

@@ -1,5 +1,5 @@
 from trainmake.stages.features.stage import Features, FeatureShard
-from trainmake.stages.joined import JoinedFeatures
+from trainmake.stages.array_file import FeaturesArray
 
 
 # Run the backbone on one shard of a split.
@@ -37,13 +37,13 @@ use rule index as features with:
 # Join a cache's packs into one array, for scripts that ask for it.
 use rule index as features_array with:
     input:
-        planner.inputs(JoinedFeatures, reads=Features),
+        planner.inputs(FeaturesArray, reads=Features),
     output:
-        planner.outputs(JoinedFeatures),
+        planner.outputs(FeaturesArray),
     log:
         "results/logs/features/{features}/{split}-{array}.log",
     wildcard_constraints:
-        **planner.constraints(JoinedFeatures),
+        **planner.constraints(FeaturesArray),
     threads: 1
     resources:
-        **planner.resources(JoinedFeatures),
+        **planner.resources(FeaturesArray),

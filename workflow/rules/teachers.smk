@@ -1,4 +1,4 @@
-from trainmake.stages.joined import JoinedTeacher
+from trainmake.stages.array_file import TeacherArray
 from trainmake.stages.model.stage import Model
 from trainmake.stages.teacher.stage import Teacher, TeacherShard
 from trainmake.stages.tensor import Tensor
@@ -37,16 +37,16 @@ use rule index as teacher with:
 # Join a cache's packs into one array, for scripts that ask for it.
 use rule index as teacher_array with:
     input:
-        planner.inputs(JoinedTeacher, reads=Teacher),
+        planner.inputs(TeacherArray, reads=Teacher),
     output:
-        planner.outputs(JoinedTeacher),
+        planner.outputs(TeacherArray),
     log:
         "results/logs/teachers/{model}/{split}-{array}.log",
     wildcard_constraints:
-        **planner.constraints(JoinedTeacher),
+        **planner.constraints(TeacherArray),
     threads: 1
     resources:
-        **planner.resources(JoinedTeacher),
+        **planner.resources(TeacherArray),
 
 
 # Save the outputs as one tensor, for scripts that use torch.load.

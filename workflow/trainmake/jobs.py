@@ -2,11 +2,11 @@
 
 from trainmake.overview.report.job import Report
 from trainmake.pipeline.job import Job
+from trainmake.stages.array_file import FeaturesArray, ImagesArray, TeacherArray
 from trainmake.stages.export import Export
 from trainmake.stages.features.stage import Features, FeatureShard
 from trainmake.stages.images import Images, ImageShard
 from trainmake.stages.index import Index
-from trainmake.stages.joined import JoinedFeatures, JoinedImages, JoinedTeacher
 from trainmake.stages.model.stage import Chunk, Model
 from trainmake.stages.samples import Samples
 from trainmake.stages.source import Download, Source
@@ -19,16 +19,16 @@ KINDS: tuple[type[Job], ...] = (
     Download,
     Images,
     ImageShard,
-    JoinedImages,
+    ImagesArray,
     Samples,
     Features,
     FeatureShard,
-    JoinedFeatures,
+    FeaturesArray,
     Chunk,
     Model,
     Teacher,
     TeacherShard,
-    JoinedTeacher,
+    TeacherArray,
     Tensor,
     Export,
     Report,

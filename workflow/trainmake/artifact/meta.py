@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from trainmake import __version__
 from trainmake.artifact import files
 from trainmake.artifact.digest import file_hash, value_hash
-from trainmake.artifact.packs import PackName, hash_of
+from trainmake.artifact.packs import ARRAYS, PackName, hash_of
 from trainmake.errors import UserError
 
 FORMAT = 2
@@ -66,9 +66,13 @@ class Meta(BaseModel):
     """For a published index or source: a digest of its files' names, sizes and times."""
     files: dict[str, FileFacts] = {}
     packs: dict[PackName, int] | None = None
-    """The size of each pack that holds a cache's rows. Unlike `files`, these depend on the store's history."""
+    """In the store, the size of each pack that holds a cache's rows. These depend on the store's history."""
     summary: Summary = {}
     run: dict[str, Any] = {}
+
+    @property
+    def is_packed(self) -> bool:
+        return ARRAYS in self.files and self.format > FIRST_FORMAT
 
     @property
     def pack_files(self) -> dict[str, FileFacts]:

@@ -18,6 +18,8 @@ from trainmake.artifact import files
 from trainmake.artifact.digest import file_hash
 
 PackName = Annotated[str, Field(pattern=r"^[0-9a-f]{24}/[0-9a-f]{64}\.(pack|places)$")]
+ARRAYS = "arrays.json"
+"""In a cache's folder, its arrays' shapes and dtypes and a digest of its rows. Fingerprints hold this file's hash."""
 _CHECKED = "checked.json"
 
 
@@ -52,6 +54,11 @@ class Packs:
                 ):  # it only saves time, and the disk may be read-only
                     files.write_json(record, checked)
         return found
+
+    def doubt(self, path: Path) -> None:
+        """Have a pack hashed again, since a failing disk changes neither its size nor its times."""
+        with contextlib.suppress(OSError):
+            path.with_name(_CHECKED).unlink()
 
     def _seen(self, name: str) -> list[int] | None:
         try:

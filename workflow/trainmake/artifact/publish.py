@@ -28,18 +28,24 @@ def publish(entry: Entry, meta: Meta, meta_path: Path) -> None:
         # Snakemake removes declared outputs only; an earlier result's previews would linger.
         for name in published_names(folder) - set(meta.files):
             (folder / name).unlink(missing_ok=True)
+        _remove_other_arrays(folder, meta)
         files.write_json(folder / _NAMES, list(meta.files))
         for name in meta.files:
-            (folder / f"{name}.meta.json").unlink(
-                missing_ok=True
-            )  # it was once a result of its own
             _place(entry.folder / name, folder / name)
     else:
         ((stored, facts),) = meta.files.items()
         name = meta_path.name.removesuffix(".meta.json")
         _place(entry.folder / stored, folder / name)
         meta = meta.model_copy(update={"files": {name: facts}})
-    meta.write(meta_path)
+    meta.model_copy(update={"packs": None}).write(meta_path)
+
+
+def _remove_other_arrays(folder: Path, cache: Meta) -> None:
+    """Remove `.npy` files made from an earlier cache, which a script would pair with this one's ids."""
+    for path in folder.glob("*.npy.meta.json"):
+        if not (meta := Meta.read(path)) or meta.inputs["cache"].fingerprint != cache.fingerprint:
+            path.with_name(path.name.removesuffix(".meta.json")).unlink(missing_ok=True)
+            path.unlink()
 
 
 def published_names(folder: Path) -> set[str]:
@@ -77,13 +83,22 @@ class Result:
         return intact
 
     def damaged_packs(self) -> list[str]:
-        return self.store.packs.damaged(self.meta.packs or ())
+        entry = self.store.entry(self.meta.fingerprint)
+        return (
+            self.store.packs.damaged(entry.packs()) if self.meta.is_packed and entry.meta() else []
+        )
+
+    @property
+    def lacks_packs(self) -> bool:
+        """Whether this is a cache whose rows went with its store entry."""
+        return self.meta.is_packed and not self.store.entry(self.meta.fingerprint).meta()
 
     def packs(self) -> list[Path]:
         """Return the paths of a cache's packs, sorted by name."""
-        if damaged := self.damaged_packs():
-            raise _damaged(self.store.packs.root / damaged[0])
-        return [self.store.packs.root / name for name in sorted(self.meta.packs or ())]
+        if self.lacks_packs or self.damaged_packs():
+            raise _damaged(self.folder)
+        names = sorted(self.store.entry(self.meta.fingerprint).packs())
+        return [self.store.packs.root / name for name in names]
 
     def file(self, name: str) -> Path:
         """Return the path of a result file, first restoring the file from the store if it is damaged."""
@@ -100,7 +115,7 @@ class Result:
     def copy_to_store(self) -> None:
         """Make a store entry of a published result, if that is intact. The caller holds the entry's lock."""
         folder = self.store.entry(self.meta.fingerprint).folder
-        if all(map(self.is_intact, self.meta.files)) and not self.damaged_packs():
+        if all(map(self.is_intact, self.meta.files)) and not self.meta.is_packed:
             for name in self.meta.files:
                 _place(self.folder / name, folder / name)
             self.meta.model_copy(update={"stamp": None}).write(folder / "meta.json")

@@ -41,19 +41,20 @@ class RowCache:
         """Compute the rows that this shard's blocks lack."""
         self._fill(range(shard, len(self.spec.blocks), shards), finishes=False)
 
-    def _fill(self, mine: range, *, finishes: bool) -> tuple[Found, list[str], int]:
-        """Return where the blocks' items are, their keys, and how many of them a killed join has copied."""
+    def _fill(self, mine: range, *, finishes: bool) -> tuple[Found, list[str], joining.Begun]:
+        """Return where the blocks' items are, their keys, and those that a killed join has copied."""
         entry, spec = self.entry, self.spec
         keys = {number: spec.keys(number) for number in mine}
         found = Found(entry, spec, listed := list(itertools.chain.from_iterable(keys.values())))
         found.folder.mkdir(parents=True, exist_ok=True)
         older_blocks.migrate(entry, spec, found, mine)
-        if joined := joining.already_joined(entry, spec):
-            found.add(joined)
+        begun = joining.Begun.of(entry, spec)
+        if begun.source:
+            found.add(begun.source)
         found.search()
         missing = [self._lacking(n, keys[n], found) for n in mine if not found.has(keys[n])]
         count = sum(len(batch) for block in missing for batch, _ in block)
-        done, rows = len(joined.items) if joined else 0, count
+        done, rows = begun.count, count
         if finishes and not spec.packed:
             rows += sum(not found.is_new(place.source) for place in found.places.values()) - done
             rows += min(len(listed) - done, joining.STEP_BYTES // spec.item_bytes + 1)
@@ -69,7 +70,7 @@ class RowCache:
                     signals.check()
         if listed:
             console.detail(f"{spec.title}: computed {count} rows, reused {len(listed) - count}")
-        return found, listed, done
+        return found, listed, begun
 
     def _lacking(self, number: int, keys: list[str], found: Found) -> _Batches:
         first = (block := self.spec.blocks[number]).start
@@ -128,13 +129,13 @@ class RowCache:
         for lock in entry.shard_locks():
             with locks.hold(lock, spec.title):
                 pass  # a shard of a run that was killed may still be writing
-        found, keys, joined = self._fill(range(len(spec.blocks)), finishes=True)
+        found, keys, begun = self._fill(range(len(spec.blocks)), finishes=True)
         places = [found.places[key] for key in keys]
         counts = self._write_lists([place.item for place in places])
         if spec.packed:
             packing.finish(entry, spec, found, keys)
         else:
-            joining.join(entry, spec, found, places, joined)
+            joining.join(entry, spec, found, places, begun)
         return counts
 
     def _write_lists(self, items: Sequence[Kept]) -> dict[str, Any]:

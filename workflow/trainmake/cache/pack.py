@@ -55,6 +55,10 @@ class Source:
         return cls(items, span, version == __version__, path)
 
 
+def digest_of(row: bytes) -> str:
+    return bytes_hash(row)[:16]
+
+
 def write(
     folder: Path, rows: Iterable[tuple[Kept, bytes]], *, digests: bool
 ) -> tuple[Path, list[Kept]]:
@@ -62,7 +66,7 @@ def write(
     items, parts, whole = [], [], hashlib.sha256()
     for item, row in rows:
         if digests and item.digest is None and item.reason is None:
-            item = item._replace(digest=bytes_hash(row)[:16])
+            item = item._replace(digest=digest_of(row))
         items.append(item)
         parts.append(row)
     listed = zlib.compress(json.dumps({"version": __version__, "items": items}).encode(), 1)

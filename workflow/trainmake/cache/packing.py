@@ -12,13 +12,12 @@ import numpy as np
 
 from trainmake.artifact import files
 from trainmake.artifact.digest import bytes_hash
+from trainmake.artifact.packs import ARRAYS
 from trainmake.artifact.store import Entry
 from trainmake.cache.pack import Source
 from trainmake.cache.reuse import Found, is_mostly_used, runs
 from trainmake.cache.spec import RowSpec
 
-ARRAYS = "arrays.json"
-"""The shape and dtype of each array, and a digest of all the rows. Fingerprints hold this file's hash."""
 _SMALL_BYTES = 1 << 20
 _MOST_SMALL = 16
 _GATHERED_BYTES = 8 << 20

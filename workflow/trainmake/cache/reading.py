@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from trainmake.artifact import files
+from trainmake.artifact.packs import ARRAYS
 from trainmake.artifact.publish import Result
 from trainmake.artifact.store import Entry
-from trainmake.cache.packing import ARRAYS
 from trainmake.tables.rows import Array, Column, RowFile, Spot, StoredRows, Table
 
 
@@ -42,7 +42,7 @@ class PackedRows(StoredRows):
 
 
 def open_array(cache: Result, name: str) -> StoredRows:
-    if cache.meta.packs:
+    if cache.meta.is_packed:
         return PackedRows(cache.json(ARRAYS), cache.packs(), name)
     return RowFile.npy(cache.file(f"{name}.npy"))
 
@@ -57,7 +57,7 @@ def just_built(entry: Entry, name: str) -> StoredRows:
 
 def shapes(cache: Result) -> dict[str, list[int]]:
     """Return the shape of each of a finished cache's arrays, without opening any."""
-    if cache.meta.packs:
+    if cache.meta.is_packed:
         return {name: each["shape"] for name, each in cache.json(ARRAYS)["arrays"].items()}
     return {name.removesuffix(".npy"): f.shape for name, f in cache.meta.files.items() if f.shape}
 

@@ -1,5 +1,6 @@
 """Finding rows that are already on the disk, so that a kill or a new photo costs only what is missing."""
 
+import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from trainmake.artifact.store import Entry
 from trainmake.cache import arrays, pack
 from trainmake.cache.pack import Kept, Source
 from trainmake.cache.spec import RowSpec
+from trainmake.errors import UserError
 
 
 class Place(NamedTuple):
@@ -49,7 +51,7 @@ class Found:
         self.places: dict[str, Place] = {}
         self.family = value_hash(spec.family or entry.fingerprint)
         """The folder among the store's packs whose rows this cache can use."""
-        self.folder = entry.work / "packs"
+        self.folder = entry.work / "packs" / self.family
         """Where the cache's new packs are until it is finished."""
 
     def has(self, keys: Iterable[str]) -> bool:
@@ -82,22 +84,38 @@ class Found:
         )
         rows = (data[start : start + size] for start in range(0, len(data), size))
         self._missing.update(keys)
-        self.add_pack(*self.save((p.item, b"" if p.item.reason else next(rows)) for p in places))
+        self.add_pack(
+            *self.save(self._checked(p, b"" if p.item.reason else next(rows)) for p in places)
+        )
+
+    def _checked(self, place: Place, row: bytes) -> tuple[Kept, bytes]:
+        """Refuse a row that has decayed since its pack was hashed, which a new pack would vouch for."""
+        if place.source.path and place.item.digest not in (None, pack.digest_of(row)):
+            self._entry.store.packs.doubt(place.source.path)
+            raise UserError(
+                f"{place.source.path} is damaged. Run the same command again to rebuild it."
+            )
+        return place.item, row
 
     def search(self) -> None:
         """Look in the packs that have most to give, and then in older caches' arrays."""
         if not self._missing:
             return
-        shared = self._entry.store.packs
-        names = set(shared.listed(self.family))
-        paths = [shared.root / name for name in sorted(names.difference(shared.damaged(names)))]
-        paths = [
-            path for path in (*paths, *sorted(self.folder.glob("*"))) if path.suffix == ".pack"
+        store = self._entry.store
+        names = set(store.packs.listed(self.family))
+        sound = [
+            store.packs.root / name for name in sorted(names.difference(store.packs.damaged(names)))
         ]
+        unfinished = sorted(store.root.glob(f"*/work/packs/{self.family}/*.pack"))
+        paths = [path for path in (*sound, *unfinished) if path.suffix == ".pack"]
         sources = filter(None, (pack.opened(path, self._spec.item_bytes) for path in paths))
         for source in sorted(sources, key=self._worth, reverse=True):
-            if not self.has(item.key for item in source.items) and self._is_sound(source):
+            if self.has(item.key for item in source.items):
+                continue
+            if source.path and source.path.is_relative_to(store.packs.root):
                 self.add(source)
+            elif own := self._taken(source):
+                self.add(own)
         for source in self._older_arrays():
             self.add(source)
 
@@ -105,10 +123,16 @@ class Found:
         wanted = sum(item.key in self._missing for item in source.items)
         return is_mostly_used(source, wanted), wanted
 
-    def _is_sound(self, source: Source) -> bool:
-        """Check a new pack, which a power cut may have spoilt. The store has checked its own."""
+    def _taken(self, source: Source) -> Source | None:
+        """Make an unfinished cache's pack this one's own, unless a power cut has spoilt it or it has gone."""
         assert source.path is not None
-        return not self.is_new(source) or file_hash(source.path) == source.path.stem
+        own = self.folder / source.path.name
+        with contextlib.suppress(FileNotFoundError):
+            if file_hash(source.path) == own.stem:
+                if source.path != own:
+                    files.link(source.path, own)
+                return pack.opened(own, self._spec.item_bytes)
+        return None
 
     def _older_arrays(self) -> Iterator[Source]:
         """Yield the finished caches of the family that have a missing item in their `.npy` files."""

@@ -6,8 +6,7 @@ from argparse import Namespace
 from collections.abc import Collection
 
 from trainmake import console
-from trainmake.artifact.meta import Meta
-from trainmake.artifact.store import Entry
+from trainmake.artifact.store import Entry, Store
 from trainmake.cli.options import graph_of
 from trainmake.cli.tables import print_table
 from trainmake.errors import UserError
@@ -27,7 +26,7 @@ def run(arguments: Namespace) -> None:
     graph = graph_of(arguments)
     store = graph.results.store
     if not arguments.yes:
-        _list(graph, _kept(graph, arguments.threads), arguments.runs)
+        _list(store, _kept(graph, arguments.threads), arguments.runs)
         print(
             "Nothing was removed. `--yes` removes them, and a trained run only if its id is given."
         )
@@ -37,10 +36,10 @@ def run(arguments: Namespace) -> None:
             raise UserError(
                 "a run or one of its jobs is working in this folder, so nothing was removed. Try again when it has ended."
             )
-        going = _list(graph, _kept(graph, arguments.threads), arguments.runs)
+        going = _list(store, _kept(graph, arguments.threads), arguments.runs)
         sizes = {entry: _bytes(entry) for entry in going}
         removed = [size for entry, size in sizes.items() if entry.remove()]
-        store.packs.remove(packs := _spare_packs(graph, ()))
+        store.packs.remove(packs := _spare_packs(store, ()))
         for path in (*SCRATCH.glob("plans/*"), *SCRATCH.glob("listings/*")):
             if time.time() - path.stat().st_mtime > _OLD_PLAN_SECONDS:
                 path.unlink()
@@ -55,10 +54,10 @@ def advice(graph: Graph, threads: int) -> str | None:
         return None  # telling what is needed would mean indexing the changed files
     with contextlib.suppress(UserError, OSError):  # a job may be changing the store
         sizes = {entry: _bytes(entry) for entry in store.entries() if not _is_run(entry)}
-        if sum(sizes.values()) + sum(_spare_packs(graph, sizes).values()) >= _MUCH_BYTES:
+        if sum(sizes.values()) + sum(_spare_packs(store, sizes).values()) >= _MUCH_BYTES:
             kept = _kept(graph, threads, quietly=True)
             going = {entry: size for entry, size in sizes.items() if entry.fingerprint not in kept}
-            spare = sum(going.values()) + sum(_spare_packs(graph, going).values())
+            spare = sum(going.values()) + sum(_spare_packs(store, going).values())
             if spare >= _MUCH_BYTES:
                 return f"`trainmake gc --yes` would free {console.size(spare)}."
     return None
@@ -91,19 +90,15 @@ def _bytes(entry: Entry) -> int:
     return sum(status.st_size for status in files if status.st_nlink == 1)
 
 
-def _spare_packs(graph: Graph, going: Collection[Entry]) -> dict[str, int]:
+def _spare_packs(store: Store, going: Collection[Entry]) -> dict[str, int]:
     """Return the size of each pack that nothing names once the entries `going` are gone."""
-    store = graph.results.store
-    published = (meta for path, _ in graph.published() if (meta := Meta.read(path)))
-    named = {name for meta in published for name in meta.packs or ()}
-    named.update(name for entry in store.entries() if entry not in going for name in entry.packs())
+    named = {name for entry in store.entries() if entry not in going for name in entry.packs()}
     spare = (name for name in store.packs.listed() if name not in named)
     return {name: (store.packs.root / name).stat().st_size for name in spare}
 
 
-def _list(graph: Graph, kept: set[str], run_ids: list[str]) -> list[Entry]:
+def _list(store: Store, kept: set[str], run_ids: list[str]) -> list[Entry]:
     """Print the entries that are not needed, and return those that may be removed."""
-    store = graph.results.store
     named = [training.find(store, run_id) for run_id in run_ids]
     if used := [run.id for run in named if run.entry.fingerprint in kept]:
         raise UserError(
@@ -118,7 +113,7 @@ def _list(graph: Graph, kept: set[str], run_ids: list[str]) -> list[Entry]:
         if about := run.about():
             what = f"trained run of {about['model']}"
         rows.append([run.id, what, console.size(_bytes(entry)), "stays unless named" * stays])
-    if packs := _spare_packs(graph, going):
+    if packs := _spare_packs(store, going):
         rows.append(["", f"{len(packs)} packs", console.size(sum(packs.values())), ""])
     print_table(["entry", "what", "size", ""], rows)
     size = sum(map(_bytes, going)) + sum(packs.values())

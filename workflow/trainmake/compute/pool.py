@@ -1,22 +1,19 @@
-"""Pools of threads and processes that return results in order, and run only a little ahead of their consumer."""
+"""Mapping a function on threads or processes that run only a little ahead of their consumer."""
 
+import contextlib
 import gc
 import multiprocessing
-import os
-import signal
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from typing import Any, TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from typing import Any, TypeVar, cast
 
 from trainmake.compute import signals
 
 A = TypeVar("A")
 B = TypeVar("B")
-_adopted: Callable[[Any], Any]
-"""In a forked process, the function that it applies."""
 
 
 def shared_out(values: Sequence[A], threads: int, most: int) -> Iterator[Sequence[A]]:
@@ -34,59 +31,64 @@ def ordered_map(
     on every core, since a consumer thread that had to share its core would hold up the rest.
     """
     pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[B]] = deque()
     try:
-        yield from _in_order(pool, function, values, threads, in_turns=in_turns)
+        for value in values:
+            pending.append(pool.submit(function, value))
+            if in_turns and len(pending) == threads:
+                yield from [pending.popleft().result() for _ in range(threads)]
+            elif len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def forked_map(function: Callable[[A], B], values: Iterable[A], processes: int) -> Iterator[B]:
-    """Like `ordered_map`, but in forks of this process. They end at once when it stops or dies."""
-    lifeline = os.pipe()
-    context = multiprocessing.get_context("fork")
-    pool = ProcessPoolExecutor(processes, context, _adopt, (function, *lifeline))
+def forked_map(function: Callable[[A], B], values: Sequence[A], processes: int) -> Iterator[B]:
+    """Map `function` in forks of this process, in any order. If this one dies, they end after their task.
+
+    Each has a pipe of its own. The standard pools share one, and can hang when a process is killed.
+    """
+    context, forks = multiprocessing.get_context("fork"), dict[Connection, BaseProcess]()
     try:
-        yield from _in_order(pool, _apply, values, processes)
-    except BrokenProcessPool:
-        raise MemoryError("a process was killed, as the kernel does for lack of memory") from None
+        for number in range(processes):
+            ours, theirs = context.Pipe(duplex=False)
+            share = (function, values[number::processes], theirs, [*forks, ours])
+            (fork := context.Process(target=_work, args=share)).start()
+            forks[ours] = fork
+            theirs.close()
+        while forks:
+            for pipe in cast(list[Connection], wait(list(forks))):
+                try:
+                    result, fault = pipe.recv()
+                except (EOFError, OSError):
+                    (fork := forks.pop(pipe)).join()
+                    if fork.exitcode:
+                        raise MemoryError("a process was killed, most often for memory") from None
+                    continue
+                if fault:
+                    raise fault
+                yield result
     finally:
-        for end in lifeline:
-            os.close(end)
-        pool.shutdown(cancel_futures=True)
+        for fork in forks.values():
+            fork.kill()
+            fork.join()
 
 
-def _adopt(function: Callable[[Any], Any], listening: int, holding: int) -> None:
-    global _adopted
-    _adopted = function
+def _work(
+    function: Callable[[Any], Any],
+    values: Sequence[Any],
+    pipe: Connection,
+    others: list[Connection],
+) -> None:
     gc.freeze()  # a collection would copy all the parent's objects
     signals.install(lambda number: None)  # the parent decides when to stop
-    os.close(holding)
-
-    def end_with_parent() -> None:
-        os.read(listening, 1)
-        os.kill(os.getpid(), signal.SIGKILL)
-
-    threading.Thread(target=end_with_parent, daemon=True).start()
-
-
-def _apply(value: Any) -> Any:
-    return _adopted(value)
-
-
-def _in_order(
-    pool: Executor,
-    function: Callable[[A], B],
-    values: Iterable[A],
-    size: int,
-    *,
-    in_turns: bool = False,
-) -> Iterator[B]:
-    pending: deque[Future[B]] = deque()
-    for value in values:
-        pending.append(pool.submit(function, value))
-        if in_turns and len(pending) == size:
-            yield from [pending.popleft().result() for _ in range(size)]
-        elif len(pending) > 2 * size:
-            yield pending.popleft().result()
-    while pending:
-        yield pending.popleft().result()
+    for other in others:
+        other.close()
+    with contextlib.suppress(BrokenPipeError):
+        for value in values:
+            try:
+                pipe.send((function(value), None))
+            except Exception as fault:
+                pipe.send((None, fault))

@@ -4,6 +4,7 @@ The first process is the leader: it alone holds locks and writes files. The othe
 """
 
 import contextlib
+import errno
 import itertools
 import os
 import re
@@ -54,6 +55,11 @@ class Team:
         """In a process other than the leader, yield each announced phase until the leader's job ends."""
         while (phase := self._highest(-1)[0]) >= 0:
             yield phase
+
+    def require_same(self, step: int) -> None:
+        """Raise unless every process has loaded the checkpoint of one step. A retry may well succeed."""
+        if self._highest(step, -step) != [step, -step]:
+            raise OSError(errno.ESTALE, "the nodes do not yet see the same checkpoints")
 
     def goes_on(self, *, done: bool = False) -> bool:
         """Whether the team takes another step. All stop once any process is done or has had a signal."""

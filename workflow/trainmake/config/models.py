@@ -222,7 +222,7 @@ class TrainedSettings(Phase, ModelSettings):
     processes: Annotated[int, NEW] = Field(1, ge=1, le=64)
     """Processes that share each batch, each on a card of its own or on a share of the cores."""
     nodes: Annotated[int, NEW] = Field(1, ge=1, le=256)
-    """[Machines](cluster.md#one-model-on-several-nodes) that each run that many processes, under SLURM. Anywhere else they all run on one."""
+    """[Machines](cluster.md#one-model-on-several-nodes) that each run that many processes, under SLURM. Outside a cluster they all run on one."""
     accumulate: Annotated[int, NEW] = Field(1, ge=1, le=4096)
     """Split each process's share of a batch into this many passes, to save memory."""
     residence: Annotated[Literal["auto", "device", "host", "disk"], NEW] = "auto"

@@ -58,6 +58,9 @@ class Definition(Generic[StageT]):
 
         return visit(self)
 
+    def make_readable(self, worker: Any) -> None:
+        """Bring back any part of the published result that only the store had, before a job reads it."""
+
     def published(self) -> Meta | None:
         return Meta.read(self.output)
 

@@ -48,14 +48,7 @@ class Judge:
 
     def _damaged(self, stage: Definition, meta: Meta) -> list[str]:
         result = Result(stage.output.parent, meta, self.store)
-        # If the store was deleted, so were the packs. They are made again only for a job that reads them.
-        packs = result.damaged_packs() if self.store.entry(meta.fingerprint).folder.exists() else []
-        return [name for name in meta.files if not result.is_intact(name)] + packs
-
-    def lacks_packs(self, stage: Definition) -> bool:
-        """Whether a cache is current, although its rows cannot be read."""
-        meta = self.current(stage)
-        return bool(meta and Result(stage.output.parent, meta, self.store).damaged_packs())
+        return [name for name in meta.files if not result.is_intact(name)] + result.damaged_packs()
 
     def wanted(self, stage: Definition) -> Meta | None:
         """Return the meta.json that a run would produce, or None if the store cannot yet tell."""

@@ -8,6 +8,7 @@ from trainmake import console
 from trainmake.artifact import files, tags
 from trainmake.artifact.digest import file_hash
 from trainmake.artifact.meta import InputFacts, Meta
+from trainmake.artifact.packs import hash_of
 from trainmake.artifact.store import Store
 from trainmake.errors import UserError
 from trainmake.userfiles import recorded
@@ -92,9 +93,7 @@ class _Tracer:
         if meta is None or meta.fingerprint != read.fingerprint:
             record = self.store.entry(read.fingerprint).folder / "meta.json"
             label, meta = f"{label} (an earlier one, in the store)", Meta.read(record)
-        if then := self.kept.get(read.fingerprint):
-            # A cache that was mended since then has the same rows in other packs.
-            meta = then.model_copy(update={"packs": (meta or then).packs})
+        meta = self.kept.get(read.fingerprint, meta)
         return Node(label, read.fingerprint, record, meta, read.files)
 
 
@@ -162,8 +161,9 @@ def verify(root: Node, store: Store, *, data: bool) -> tuple[int, list[str]]:
             problems.append(f"{node.meta_path} does not match its fingerprint")
         folder, entry = node.meta_path.parent, store.entry(meta.fingerprint)
         sound = [check(folder / name, facts.sha256) for name, facts in meta.files.items()]
-        for name, facts in meta.pack_files.items():
-            check(store.packs.root / name, facts.sha256)
+        for name in entry.packs():
+            if not check(store.packs.root / name, hash_of(name)):
+                store.packs.doubt(store.packs.root / name)
         for name, digest in node.read.items():
             check(folder / name, digest)
         for name, facts in (stored.files if (stored := entry.meta()) else {}).items():

@@ -29,9 +29,12 @@ def with_starts(records: Mapping[str, Meta], store: Store) -> set[str]:
 
 
 def needed_fingerprints(graph: Graph, threads: int, *, all_published: bool = False) -> set[str]:
-    """Return the fingerprints that the config or any tag needs."""
+    """Return the fingerprints that the config, any tag or a published cache needs."""
     tagged = with_starts(tags.lineages(graph.results), graph.results.store)
-    return tagged | needed_by_config(graph, threads, all_published=all_published)
+    # Unlike any other result, a published cache in packs has its rows only in the store.
+    published = filter(None, (Meta.read(path) for path, _ in graph.published()))
+    packed = {meta.fingerprint for meta in published if meta.is_packed}
+    return tagged | packed | needed_by_config(graph, threads, all_published=all_published)
 
 
 def needed_by_config(graph: Graph, threads: int, *, all_published: bool = False) -> set[str]:

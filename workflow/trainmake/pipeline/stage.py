@@ -114,9 +114,9 @@ class Stage(Job, Definition["Stage"]):
 
     def estimate(self, trial: Trial, rehearsed: Meta) -> Cost:
         """Estimate the stage's cost on the whole dataset, from its rehearsal on the sample."""
-        written = rehearsed.files | rehearsed.pack_files
-        sizes = (file.bytes for name, file in written.items() if not name.endswith(".png"))
-        return Cost(seconds=1, bytes=sum(sizes))
+        sizes = (file.bytes for name, file in rehearsed.files.items() if not name.endswith(".png"))
+        packs = trial.worker.store.entry(rehearsed.fingerprint).packs()
+        return Cost(seconds=1, bytes=sum(sizes) + sum(packs.values()))
 
     def box(self) -> tuple[str, str]:
         """Return a label and a name for the report's diagram. Stages that agree in both share a box."""

@@ -52,6 +52,17 @@ class Worker:
             publishes=publishes,
         )
 
+    def aside(self) -> "Worker":
+        """Return a worker for another stage's result, which this job builds in the store alone."""
+        return Worker(
+            results=self.results,
+            threads=self.threads,
+            device=self.device,
+            deterministic=self.deterministic,
+            fetcher=self.fetcher,
+            publishes=False,
+        )
+
     @property
     def store(self) -> Store:
         return self.results.store
@@ -69,6 +80,8 @@ class Worker:
         return Result(stage.output.parent, meta, self.store)
 
     def inputs(self, stage: Definition) -> dict[str, Result]:
+        for parent in stage.inputs.values():
+            parent.make_readable(self)
         return {name: self.result(parent) for name, parent in stage.inputs.items()}
 
     def hardware(self, stage: Definition) -> "Hardware":

@@ -190,9 +190,6 @@ class Planner:
         if job.is_fresh(self._state):
             return
         self._snakemake.force(str(job.output))
-        for each in job.before(self.graph):
-            if isinstance(each, Stage) and self._state.lacks_packs(each):
-                self._snakemake.force(str(each.output))
         # With --keep-going the job itself fails, and the other targets are built.
         if not self._snakemake.keeps_going:
             library = None if self._snakemake.uses_conda else job.missing_library()

@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Self, cast
 
 from trainmake.artifact import files, locks
 from trainmake.artifact.meta import Meta, Summary
+from trainmake.artifact.packs import ARRAYS
 from trainmake.artifact.store import Entry
 from trainmake.cache.builder import RowCache
-from trainmake.cache.packing import ARRAYS
 from trainmake.cache.spec import RowSpec
 from trainmake.errors import UserError
 from trainmake.pipeline.graph import Graph
@@ -73,6 +73,20 @@ class GrowingCache(CacheStage):
     def before(self, graph: Graph) -> Sequence[Job]:
         numbers = range(self.shards) if self.shards > 1 else ()
         return [*self.upstream, *(graph.job(self.shard_kind, self, number) for number in numbers)]
+
+    def make_readable(self, worker: Worker) -> None:
+        """Compute the packs again if the store was deleted. Publishing them would rerun every later job."""
+        if (result := worker.result(self)).lacks_packs:
+            own = worker.aside()
+            found = self.produce(own, own.wanted(self))
+            if (found.fingerprint, found.files[ARRAYS]) != (
+                result.meta.fingerprint,
+                result.meta.files[ARRAYS],
+            ):
+                raise UserError(
+                    f"the store has lost the rows of {self.path}, and this machine computes other values. "
+                    "Restore the store, or remove that folder to build it and its models again."
+                )
 
 
 def of_rows(settings: Mapping[str, Any]) -> dict[str, Any]:

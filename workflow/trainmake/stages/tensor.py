@@ -13,7 +13,7 @@ from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.paths import PathPattern
 from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.worker import Worker
-from trainmake.stages.joined import JoinedTeacher
+from trainmake.stages.array_file import TeacherArray
 from trainmake.stages.teacher.stage import Teacher
 
 
@@ -27,7 +27,7 @@ class Tensor(Stage):
         super().__init__(graph, model=name, split=split)
         teacher = graph.job(Teacher, name, split)
         self.inputs["outputs"] = (
-            graph.job(JoinedTeacher, teacher, "outputs") if teacher.packed else teacher
+            graph.job(TeacherArray, teacher, "outputs") if teacher.packed else teacher
         )
 
     @classmethod

@@ -62,6 +62,7 @@ class Replica:
         self.kernels.apply(settings, recipe, assignment.phase, self.network)
         if team.leads:
             team.announce(assignment.number)
+        team.require_same(self.state.step)
         self.stepper = Stepper(
             recipe, self.network, assignment.phase, seed, self.batches.division, team
         )

@@ -29,9 +29,7 @@ def dataset(state: State, name: str) -> dict[str, Any]:
     caches = [s for s in graph.listed if s.inputs.get("index") is index and state.current(s)]
     lists = filter(Path.exists, (stage.path / "skipped.jsonl" for stage in caches))
     skipped = {line["id"]: line["reason"] for path in lists for line in files.read_lines(path)}
-    images = [
-        stage for stage in caches if isinstance(stage, Images) and not state.lacks_packs(stage)
-    ]
+    images = [stage for stage in caches if isinstance(stage, Images) and _has_rows(state, stage)]
     largest = max(images, key=lambda stage: stage.settings["size"], default=None)
     sheet = next((path for stage in caches if (path := stage.path / "sheet.png").exists()), None)
     meta = state.current(index)
@@ -45,6 +43,12 @@ def dataset(state: State, name: str) -> dict[str, Any]:
         "photos": _photos(state, largest) if largest else [],
         "sheet": embedded(sheet.read_bytes(), _SHEET_BYTES) if sheet and not largest else None,
     }
+
+
+def _has_rows(state: State, cache: Stage) -> bool:
+    return (meta := state.current(cache)) is not None and not Result(
+        cache.path, meta, state.store
+    ).lacks_packs
 
 
 def _photos(state: State, cache: Stage) -> list[dict[str, str]]:

@@ -23,10 +23,10 @@ from trainmake.stages.teacher.stage import Teacher
 _STEP_BYTES = 16 << 20
 
 
-class Joined(Stage):
+class ArrayFile(Stage):
     """A subclass for each kind of cache. Its wildcards are the cache's, and then `array`."""
 
-    kind = "joined"
+    kind = "array"
     cache_kind: ClassVar[type[GrowingCache]]
     takes_turn = False
 
@@ -75,13 +75,13 @@ class Joined(Stage):
         return {"n_rows": len(everything)}
 
 
-class JoinedImages(Joined):
+class ImagesArray(ArrayFile):
     cache_kind = Images
 
 
-class JoinedFeatures(Joined):
+class FeaturesArray(ArrayFile):
     cache_kind = Features
 
 
-class JoinedTeacher(Joined):
+class TeacherArray(ArrayFile):
     cache_kind = Teacher
