@@ -1,5 +1,6 @@
 """Each file is hashed once, and a hash always stands for the bytes that were parsed."""
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from support.work import PHOTOS, Work, photo
+from support.work import PHOTOS, STORE, Work, photo
 from trainmake.datasets.coco import demo as objects
 from trainmake.datasets.dloc import demo as wifi
 from trainmake.datasets.dloc import reader as dloc
@@ -19,6 +20,8 @@ from trainmake.errors import UserError
 from trainmake.recipes.splat.network import Autoencoder
 from trainmake.train import weights
 from trainmake.userfiles import hashes
+from trainmake.userfiles.hashes import Hashes
+from trainmake.userfiles.listing import scan
 
 CHANGED = "changed after it was indexed"
 
@@ -154,3 +157,12 @@ def test_work_folders_that_share_a_store_keep_their_own_listings_and_hashes(work
     photo(Path("photos/new.jpg"))
     work.configure(datasets=PHOTOS).build("index/photos")
     assert len(hashed) == 4 + 6 + 1
+
+
+def test_forks_hash_many_files_and_remember_them(work, monkeypatch):
+    monkeypatch.setattr("trainmake.userfiles.hashes._MANY", 10)
+    stats = scan(root := work.photos().folder / "photos").files
+    wanted = {name: hashlib.sha256((root / name).read_bytes()).hexdigest() for name, *_ in stats}
+    assert Hashes(STORE, root, 2).of(stats) == wanted
+    monkeypatch.setattr("trainmake.userfiles.hashes.file_hash", None)
+    assert Hashes(STORE, root, 2).of(stats) == wanted

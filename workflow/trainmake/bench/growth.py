@@ -44,7 +44,8 @@ def _first(options: Options) -> Iterator[Line]:
         return _FACES
 
     draw_many(faces := Path("faces"), range(_FACES), 178, 218)
-    sides = {"3": partial(ours, 3), "2": partial(ours, 2), "plain": partial(plain_cache, faces)}
+    sides = {each: partial(ours, int(each)) for each in "32"}
+    sides["plain"] = partial(plain_cache, faces)
     rates = Rates(sides, options.rounds, "images", warm_up=False, before=clear)
     what = f"indexing and caching {_FACES:,} JPEGs of 178x218, start-up included, against cv2"
     yield from (rates.ratio(f"{what}: edition {each}", "plain", each) for each in "32")

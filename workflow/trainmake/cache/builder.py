@@ -5,7 +5,6 @@ write to one file.
 """
 
 import itertools
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -21,7 +20,7 @@ from trainmake.cache.pack import Kept
 from trainmake.cache.reuse import Found
 from trainmake.cache.spec import RowSpec
 from trainmake.compute import signals
-from trainmake.compute.pool import forked_map
+from trainmake.compute.pool import CAN_FORK, forked_map
 from trainmake.errors import UserError, examples
 from trainmake.tables.index import TARGETS
 from trainmake.tables.rows import Outcome
@@ -100,13 +99,7 @@ class RowCache:
 
         batches = [batch for block in missing for batch, _ in block]
         enough = _BLOCKS_FOR_A_PROCESS * spec.processes * len(spec.batches(spec.blocks[0]))
-        # Only Linux can safely fork a process that has loaded the decoders.
-        if (
-            spec.compute_alone
-            and spec.processes > 1
-            and len(batches) >= enough
-            and sys.platform == "linux"
-        ):
+        if spec.compute_alone and spec.processes > 1 and len(batches) >= enough and CAN_FORK:
             for path, items in forked_map(saved_alone, range(len(missing)), spec.processes):
                 if spec.packed:
                     files.sync(path)  # while the others compute, so that little is left for the end

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import multiprocessing
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,9 +12,12 @@ from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar, cast
 
 from trainmake.compute import signals
+from trainmake.compute.threads import keep_freed_memory
 
 A = TypeVar("A")
 B = TypeVar("B")
+CAN_FORK = sys.platform == "linux"
+"""Only Linux can safely fork a process that has loaded native libraries."""
 
 
 def shared_out(values: Sequence[A], threads: int, most: int) -> Iterator[Sequence[A]]:
@@ -55,8 +59,8 @@ def forked_map(function: Callable[[A], B], values: Sequence[A], processes: int) 
         for number in range(processes):
             ours, theirs = context.Pipe(duplex=False)
             share = (function, values[number::processes], theirs, [*forks, ours])
-            (fork := context.Process(target=_work, args=share)).start()
-            forks[ours] = fork
+            (started := context.Process(target=_work, args=share)).start()
+            forks[ours] = started
             theirs.close()
         while forks:
             for pipe in cast(list[Connection], wait(list(forks))):
@@ -83,6 +87,7 @@ def _work(
     others: list[Connection],
 ) -> None:
     gc.freeze()  # a collection would copy all the parent's objects
+    keep_freed_memory()
     signals.install(lambda number: None)  # the parent decides when to stop
     for other in others:
         other.close()

@@ -50,8 +50,8 @@ def masks_among(names: Sequence[str], files: DatasetFiles) -> set[str]:
 
 def _namesakes(names: Iterable[str]) -> Iterable[dict[str, str]]:
     """For each pair of extensions, map each lossless file to the photo that has the same path but for that."""
-    by_stem = defaultdict(list)
-    for name in names:
+    by_stem, names = defaultdict(list), list(names)
+    for name in names if any(name.lower().endswith(_LOSSLESS) for name in names) else ():
         by_stem[splitext(name)[0]].append(name)
     pairs: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for alike in by_stem.values():

@@ -175,6 +175,8 @@ def _plain_jpeg(opened: Image.Image, data: bytes, scale: int) -> Pixels | None:
 
 
 def _orientation(image: Image.Image) -> int:
+    if image.format == "JPEG" and not image.info.keys() & {"exif", "xmp"}:
+        return 1  # asking Pillow would add a tenth to the time of a small photo
     try:
         return int(image.getexif().get(0x0112, 1))
     except (ValueError, TypeError, SyntaxError, OSError):
@@ -211,10 +213,17 @@ def square(picture: Picture, how: Preprocessing) -> tuple[Pixels, tuple[str, ...
     """Return the (S,S,3) pixels, and notes such as `flat` or `small` for the summary to count."""
     pixels = _resized(picture, how)
     notes = picture.notes
-    if not notes and how.size > 1 and cv2.meanStdDev(pixels)[1].max() < 0.5:
+    if not notes and how.size > 1 and _is_flat(pixels):
         notes = ("flat",)
     filling = (max if how.fit == "pad" else min)(picture.width, picture.height)
     return pixels, notes + (("small",) if filling < how.size else ())
+
+
+def _is_flat(pixels: Pixels) -> bool:
+    """Whether no channel's deviation reaches a half. A ninth of the rows can only triple it, so try those first."""
+    return bool(
+        cv2.meanStdDev(pixels[::9])[1].max() < 1.5 and cv2.meanStdDev(pixels)[1].max() < 0.5
+    )
 
 
 def _resized(picture: Picture, how: Preprocessing) -> Pixels:

@@ -11,9 +11,11 @@ from trainmake import console
 from trainmake.artifact import files
 from trainmake.artifact.digest import file_hash, value_hash
 from trainmake.artifact.store import Store
-from trainmake.compute.pool import ordered_map, shared_out
+from trainmake.compute.pool import CAN_FORK, forked_map, ordered_map, shared_out
 from trainmake.errors import UserError
 from trainmake.userfiles.listing import Stat, stat_of
+
+_MANY = 5000
 
 
 def changed(path: Path) -> UserError:
@@ -117,12 +119,14 @@ class Hashes:
                 for stat in stats
             ]
 
-        parts = shared_out(missing, self._threads, 64)
+        parts = list(shared_out(missing, self._threads, 64))
+        # On many small files, threads would mostly wait for each other.
+        forks = CAN_FORK and self._threads > 1 and len(missing) >= _MANY
         with (
             self._journal.open("a") as journal,
             console.Progress("hashing", len(missing), "files") as progress,
         ):
-            for hashed in ordered_map(hash_some, parts, self._threads):
+            for hashed in (forked_map if forks else ordered_map)(hash_some, parts, self._threads):
                 for stat, digest, unchanged in hashed:
                     self._known[stat] = digest
                     if unchanged:  # a file that changed while being hashed is not recorded
