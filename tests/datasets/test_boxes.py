@@ -194,7 +194,7 @@ def test_an_edit_to_a_box_decodes_no_photo_again(work, capfd):
     capfd.readouterr()
     after = work.build("images/d/pad32")["files"]
     assert "computed 0 rows, reused 12" in "".join(capfd.readouterr())
-    assert before["images.npy"] == after["images.npy"]
+    assert before["arrays.json"] == after["arrays.json"]
     assert work.lines("images/d/pad32/rows.jsonl")[3]["boxes"] == [[1, 72, 54, 120, 90, 0]]
 
 

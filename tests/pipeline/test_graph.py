@@ -15,7 +15,7 @@ from trainmake.pipeline.validation import validate
 NAMES = st.from_regex(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,8}", fullmatch=True)
 EVERYTHING = {
     "datasets": {
-        "photos": {"kind": "images"},
+        "photos": {"kind": "images", "shards": 2},
         "objects": {"kind": "coco"},
         "wifi": {"kind": "dloc"},
         "screens": {"kind": "frames"},
@@ -66,13 +66,15 @@ def test_a_pattern_parses_what_it_prints(model, ending):
 
 
 def test_every_job_is_found_again_from_its_output_alone(work):
-    graph = graph_of(EVERYTHING)
+    graph = graph_of(config := EVERYTHING | {"packs": True})
     jobs, seen = [stage for stage in graph.listed if type(stage) in KINDS] + graph.optional(), set()
+    for array in ("images/photos/crop8/images", "features/pooled/val/pooled"):
+        jobs.append(graph.find(f"results/{array}.npy.meta.json"))
     while jobs:
         if (job := jobs.pop()) not in seen:
             seen.add(job)
             jobs += job.before(graph)
-            found = graph_of(EVERYTHING).find(job.output)
+            found = graph_of(config).find(job.output)
             assert (type(found), found.output) == (type(job), job.output)
     assert {type(job) for job in seen} == set(KINDS[:-1])
     for path in (
@@ -147,7 +149,7 @@ def test_every_setting_reaches_a_fingerprint_unless_it_is_known_to_change_no_byt
             "classifier.revision",
             "own.revision",
         ),
-        *("chunk_steps", "save_seconds", "activation_checkpointing"),
+        *("nodes", "chunk_steps", "save_seconds", "activation_checkpointing"),
         *("residence", "processes", "accumulate"),
         "encoder.seed",  # its weights are given
     }

@@ -1,7 +1,7 @@
 """As sitecustomize.py, this stops a job just before the rename that PAUSE_BEFORE matches.
 
-With PAUSE_AFTER, it first lets that many such renames pass.
 Every file is renamed into place, so a test can kill a job at an exact moment, with no race.
+PAUSE_AFTER is the number of such renames that pass first.
 """
 
 import itertools

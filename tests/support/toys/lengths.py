@@ -25,7 +25,7 @@ class Lengths(CacheStage):
     def rows(self, worker, entry):
         import numpy as np
 
-        from trainmake.cache.builder import open_table
+        from trainmake.cache.reading import open_table
         from trainmake.cache.spec import RowSpec
         from trainmake.tables.rows import Outcome
 
