@@ -67,7 +67,7 @@ def test_predict_applies_the_recorded_preprocessing_away_from_the_work_folder(
     assert [line.split("\t")[1] for line in lines[2:]] == wanted
     assert lines[1].endswith("shipped.onnx.csv too")
     assert lines[0] == "warning: photos/day/broken.jpg is skipped: empty file"
-    assert "not an .onnx or .pte that trainmake exported" in command(
+    assert "not an .onnx, .pte or .tflite that trainmake exported" in command(
         "predict", "config.yaml", ok=False
     )
 
