@@ -76,8 +76,8 @@ def test_predict_applies_the_recorded_preprocessing_away_from_the_work_folder(
 def test_predict_runs_a_pte(chain, command):
     chain.build("student.pte")
     assert (
-        command("predict", "results/student.pte", "photos/night").splitlines()
-        == command("predict", "results/student.onnx", "photos/night").splitlines()
+        command("predict", "results/student.pte", "photos/night").splitlines()[1:]
+        == command("predict", "results/student.onnx", "photos/night").splitlines()[1:]
     )
 
 

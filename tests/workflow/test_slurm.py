@@ -83,12 +83,13 @@ def test_two_processes_come_back_with_more_memory_and_after_their_time_limit(
         each.build("images/photos/crop8")
     undisturbed.snakemake("results/models/m/DONE")
     # The recipe dies as the kernel would kill it at 8000 MB, and then dawdles until the signal.
+    # SLURM may send that 30 s early, and a busy machine needs the rest to start two processes.
     work.env |= {"NEEDS_MB": "9000", "STEP_SECONDS": "0.5"}
     output = submit(
         work.cold(),
         cluster,
         "results/models/m/chunks/300.json",
-        train={"runtime": 2, "slurm_extra": "'--signal=USR1@70'"},
+        train={"runtime": 2, "slurm_extra": "'--signal=USR1@45'"},
     )
     assert output.count("Trying to restart job") >= 2
     assert re.findall(r"step=300\n.*mem_mb=(\d+)", output) == ["16000"]
