@@ -77,6 +77,7 @@ def test_the_probe_on_coco_reaches_its_map_from_features_that_match_transformers
     model = transformers.AutoModel.from_pretrained("facebook/dinov2-small")
     for split, count in (("train", 257), ("val", 206)):
         ids = json.loads(work.read(f"features/pooled/{split}/img_ids.json"))
+        work.build(f"features/pooled/{split}/pooled.npy")
         pooled = np.load(f"results/features/pooled/{split}/pooled.npy")
         assert (ids, pooled.shape, pooled.dtype) == (sorted(ids), (count, 384), np.float16)
         for number, row in zip(ids[::-8], pooled[::-8], strict=True):
@@ -104,7 +105,7 @@ def test_the_shipped_config_builds_its_teachers_alone_and_then_the_rest(work):
             if word != "-j1"
         ]
     )
-    assert len(list(work.results.glob("teachers/*/*/outputs.npy"))) == 5
+    assert len(list(work.results.glob("teachers/*/*/arrays.json"))) == 5
     assert {path.name for path in work.results.glob("models/*")} == {"presence", "locator"}
 
     work.env["HF_HUB_OFFLINE"] = "1"
