@@ -77,7 +77,7 @@ def test_each_kind_of_write_fails_clearly_and_the_run_continues(small_disk, monk
         return ".store" in path.parts, re.sub(r"[0-9a-f]{16,}|\d+", "", path.name)
 
     monkeypatch.setattr(files, "replacing", filling(files.replacing, kind_of))
-    for owner, name in ((joining, "_append"), (Gate, "_write"), (Gate, "_run"), (wifi, "save_v73")):
+    for owner, name in ((joining, "_append"), (Gate, "write"), (Gate, "run"), (wifi, "save_v73")):
         monkeypatch.setattr(
             owner, name, filling(getattr(owner, name), lambda *args, name=name: name)
         )
