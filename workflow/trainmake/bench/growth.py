@@ -39,7 +39,7 @@ def _first(options: Options) -> Iterator[Line]:
         Path("plain.npy").unlink(missing_ok=True)
         os.sync()
 
-    def ours(edition: int) -> float:
+    def ours(edition: int) -> int:
         cache("faces", 96, edition)
         return _FACES
 
