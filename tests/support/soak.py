@@ -18,6 +18,7 @@ import psutil
 
 from support.networks import save_timm
 from support.work import DETECTOR, POOLED, Work
+from trainmake.compute import threads
 
 EVERY_STAGE = {
     "edition": 2,
@@ -150,6 +151,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--longest", type=float, default=6.0, help="most seconds before a kill")
     arguments = parser.parse_args()
+    threads.limit(1)  # or the runs that start with torch imported would compute on every core
     print("working in", scratch := Path(tempfile.mkdtemp(prefix="trainmake-soak-")), flush=True)
     for column in zip(*soak(scratch, EVERY_STAGE, **vars(arguments)), strict=True):
         print(dict(Counter(column)))
