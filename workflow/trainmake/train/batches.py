@@ -55,9 +55,12 @@ def _send(values: torch.Tensor, device: torch.device) -> torch.Tensor:
     return values.to(device)
 
 
+def batch_at(table: Table, start: int, size: int, device: torch.device) -> Batch:
+    return to_batch(table.take(np.arange(start, min(start + size, len(table)))), device)
+
+
 def in_order(table: Table, size: int, device: torch.device) -> Iterator[Batch]:
-    for start in range(0, len(table), size):
-        yield to_batch(table.take(np.arange(start, min(start + size, len(table)))), device)
+    return (batch_at(table, start, size, device) for start in range(0, len(table), size))
 
 
 class Batches:

@@ -21,7 +21,7 @@ from trainmake.drawing import sheets
 from trainmake.tables.rows import Table
 from trainmake.tables.targets import with_targets
 from trainmake.tasks.base import Task
-from trainmake.train.batches import in_order, to_batch
+from trainmake.train.batches import batch_at, in_order, to_batch
 from trainmake.train.trainable import Batch
 
 T = TypeVar("T")
@@ -131,8 +131,7 @@ class Reader:
         """
 
         def of_batch(start: int) -> T:
-            rows = range(start, min(start + self.eval_batch, len(table)))
-            return function(to_batch(table.take(rows), self.hardware.device))
+            return function(batch_at(table, start, self.eval_batch, self.hardware.device))
 
         return self._team.mapped(of_batch, range(0, len(table), self.eval_batch))
 
