@@ -29,7 +29,7 @@ class FeatureSettings(Settings):
     batch: PositiveInt = 8
     """Images in a forward pass."""
     independent_rows: Annotated[bool, NEW] = False
-    """Make each row depend on its own picture alone, so that adding or moving items recomputes no other row. A CPU then ignores `batch`."""
+    """Make each row depend on its own picture alone, so that adding or moving items recomputes no other row. Without `padded_passes`, a CPU then ignores `batch`."""
     padded_passes: Annotated[bool, NEW] = False
     """With `independent_rows` on a CPU, give each thread whole batches, which is faster. The backbone must allow several threads to run it at once."""
     shards: int = Field(1, ge=1, le=1000)
