@@ -1,6 +1,7 @@
 from trainmake.stages.images import Images, ImageShard
 from trainmake.stages.index import Index
 from trainmake.stages.array_file import ImagesArray
+from trainmake.stages.masks import Masks
 from trainmake.stages.samples import Samples
 
 
@@ -47,6 +48,20 @@ use rule index as images_array with:
     threads: 1
     resources:
         **planner.resources(ImagesArray),
+
+
+# Read each photo's mask once, at one size.
+use rule index as masks with:
+    input:
+        planner.inputs(Masks, reads=Index),
+    output:
+        planner.outputs(Masks, "rows.jsonl"),
+    log:
+        "results/logs/masks/{dataset}/{size}.log",
+    wildcard_constraints:
+        **planner.constraints(Masks),
+    resources:
+        **planner.resources(Masks),
 
 
 # Read an array dataset once into row-major files.

@@ -65,6 +65,14 @@ class Detected(Answer):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
+class Segmented(Answer):
+    mask: NDArray[np.uint8] = field(repr=False)
+    """(H,W) at the upright photo's own size. Each pixel is a place in the file's `classes`."""
+    areas: dict[str, int]
+    """Each class's number of pixels, in that order."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Located(Answer):
     """A place in metres, from the dataset's origin, or from the map's first cell if it has none."""
 

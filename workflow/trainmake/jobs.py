@@ -7,6 +7,7 @@ from trainmake.stages.export import Export
 from trainmake.stages.features.stage import Features, FeatureShard
 from trainmake.stages.images import Images, ImageShard
 from trainmake.stages.index import Index
+from trainmake.stages.masks import Masks
 from trainmake.stages.model.stage import Chunk, Model
 from trainmake.stages.samples import Samples
 from trainmake.stages.source import Download, Source
@@ -20,6 +21,7 @@ KINDS: tuple[type[Job], ...] = (
     Images,
     ImageShard,
     ImagesArray,
+    Masks,
     Samples,
     Features,
     FeatureShard,

@@ -15,14 +15,14 @@ from trainmake.export.loading import Exported
 
 _DESCRIPTION = "model.json"
 _PAGE = Path(__file__).with_name("page")
-_PAGE_TASKS = ("classification", "regression", "detection")
+_PAGE_TASKS = ("classification", "regression", "detection", "segmentation")
 """The tasks on photos that `page/answers.js` can show."""
 
 
 def _has_page(exported: Exported, task: str | None) -> bool:
     kind = exported.about["preprocessing"]["kind"]
     can_show = kind == "latent" or (kind in pictures.KINDS and task in _PAGE_TASKS)
-    return can_show and isinstance(format_of(exported.path), Onnx)
+    return can_show and "tile" not in exported.about and isinstance(format_of(exported.path), Onnx)
 
 
 def _contents(exported: Exported, threads: int) -> dict[str, bytes]:

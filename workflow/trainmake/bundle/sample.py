@@ -11,7 +11,7 @@ from trainmake.datasets.folders.demo import landscape
 from trainmake.decoders import imagefile
 from trainmake.export.loading import Exported
 from trainmake.tables.rows import Array
-from trainmake.tasks.predictor import Request, Row
+from trainmake.tasks.predictor import Predictor, Request, Row
 from trainmake.tasks.registry import task_of
 
 _WIDTH, _HEIGHT = 320, 240
@@ -31,7 +31,7 @@ def of(exported: Exported, threads: int) -> Sample:
     if predictor.takes_pictures:
         landscape(random, "day", _WIDTH, _HEIGHT).save(png := io.BytesIO(), "PNG")
         contents["photo.png"] = png.getvalue()
-        row = predictor.picture_row(imagefile.read(png.getvalue()))
+        row = Predictor.picture_row(predictor, imagefile.read(png.getvalue()))  # never in tiles
     else:
         shapes = exported.about["input_shapes"].items()
         row = Row({name: random.standard_normal(shape) for name, shape in shapes})

@@ -22,10 +22,8 @@ from trainmake.cache.spec import RowSpec
 from trainmake.compute import signals
 from trainmake.compute.pool import CAN_FORK, forked_map
 from trainmake.errors import UserError, examples
-from trainmake.tables.index import TARGETS
 from trainmake.tables.rows import Outcome
 
-_RECORDED = ("id", "split", *TARGETS, "size", "group")
 _BLOCKS_FOR_A_PROCESS = 8
 """With fewer blocks than this for each process, some processes would be idle for much of the time."""
 _Batches = list[tuple[range, list[str]]]
@@ -138,7 +136,7 @@ class RowCache:
         skipped = [{"id": each["id"], "reason": item.reason} for each, item in pairs if item.reason]
         self._check_skipped(skipped)
         kept = (
-            {key: record[key] for key in _RECORDED if key in record}
+            {key: record[key] for key in spec.recorded if key in record}
             for record, item in pairs
             if not item.reason
         )

@@ -28,6 +28,8 @@ class RowSpec:
     processes: int = 1
     packed: bool = False
     """Whether the finished cache stays in packs. Otherwise they are joined into `.npy` files."""
+    recorded: Sequence[str] = ("id", "split", "label", "values", "boxes", "size", "group")
+    """The keys of a record that rows.jsonl keeps."""
     batch: int = 1
     """How many items are always computed together, since their values may depend on each other."""
     block_items: int = 256

@@ -5,18 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from trainmake import console
 from trainmake.cli.tables import print_table
-from trainmake.decoders import imagefile, loader
-from trainmake.drawing import sheets
-from trainmake.drawing.boxes import class_marks, drawn
+from trainmake.drawing import boxes as drawing
 from trainmake.tables import boxes
-from trainmake.tables.index import SPLITS, Contents
+from trainmake.tables.index import SPLITS, Contents, Item
+from trainmake.tables.rows import Array
 
 _SIZES = {"small": 0.05, "medium": 0.15, "large": np.inf}
 """The greatest side of each size of box, as a share of the photo's longer side. They are COCO's at 640 px."""
-_LISTED, _DRAWN = 50, 12
-_TILE = imagefile.Preprocessing(fit="pad", size=400)
+_LISTED = 50
 
 
 def print_counts(contents: Contents) -> None:
@@ -40,24 +37,6 @@ def print_counts(contents: Contents) -> None:
         print(f"There are {more} more. The index's unusable_boxes.txt lists all.")
 
 
-def draw_some(contents: Contents, root: Path, path: Path, threads: int) -> None:
-    """Draw the boxes of some photos, first of those whose orientation was guessed."""
-    having, guessed = (
-        [item for item in contents.items if item.get("boxes")],
-        set(contents.worth_a_look),
-    )
-    chosen = [item for item in having if item["id"] in guessed][: _DRAWN // 2]
-    others = [item for item in having if item not in chosen]
-    chosen += [others[place] for place in sheets.spread(len(others), _DRAWN - len(chosen))]
+def drawn(contents: Contents, root: Path, item: Item, square: Array) -> Array:
     names = [each["name"] for each in contents.layout["classes"]]
-    outcomes = loader.decoded(root, ([item] for item in chosen), _TILE, threads)
-    tiles = [
-        drawn(outcome.values["images"], class_marks(names, boxes.of_record(item)))
-        for item, (outcome,) in zip(chosen, outcomes, strict=True)
-        if not outcome.reason
-    ]
-    if tiles:
-        sheets.save(path, sheets.grid(np.stack(tiles), 4))
-        console.say(
-            f"{path} shows the boxes of {len(tiles)} photos. See that they lie on their objects"
-        )
+    return drawing.drawn(square, drawing.class_marks(names, boxes.of_record(item)))

@@ -5,12 +5,15 @@ import shutil
 import subprocess
 import tempfile
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from trainmake import console, layout
 from trainmake.artifact import files, publish
-from trainmake.cli import boxes
+from trainmake.cli import boxes, masks
 from trainmake.cli.contents import contents_facts, print_contents
 from trainmake.cli.options import graph_of
 from trainmake.cli.result import Result
@@ -23,8 +26,11 @@ from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.index import Index
 from trainmake.stages.model.stage import Model
+from trainmake.tables.index import Contents, Item
+from trainmake.tables.rows import Array
 
-_DECODED = 5000
+_DECODED, _DRAWN = 5000, 12
+_SQUARE = imagefile.Preprocessing(fit="pad", size=400)
 
 
 def run(arguments: Namespace) -> Result:
@@ -42,8 +48,7 @@ def run(arguments: Namespace) -> Result:
         for name in (name for name in config.datasets if name in wanted):
             try:
                 worker = Worker.of(graph.plan, arguments.threads, publishes=False)
-                indexes[name] = _check_dataset(worker, graph, name, models)
-                datasets[name] = contents_facts(graph.job(Index, name).contents)
+                indexes[name], datasets[name] = _check_dataset(worker, graph, name, models)
             except UserError as fault:
                 datasets[name] = _reported(str(fault))
         sound = (
@@ -65,15 +70,21 @@ def _reported(message: str) -> dict[str, Any]:
     return {"error": message}
 
 
-def _check_dataset(worker: Worker, graph: Graph, name: str, models: list[str]) -> dict[str, str]:
-    """Index and check a dataset, print its contents, and return the paths of its index and data."""
+def _check_dataset(
+    worker: Worker, graph: Graph, name: str, models: list[str]
+) -> tuple[dict[str, str], dict[str, Any]]:
+    """Index and check a dataset, and print its contents. Return the paths of its index and data, and its facts."""
     index = graph.job(Index, name)
     index.describe(meta := index.identify(worker))
     print_contents(index.contents, index.hidden)
-    if index.contents.layout.get("has_boxes"):
-        boxes.print_counts(index.contents)
-        picture = graph.results.root / "check" / f"{name}-boxes.png"
-        boxes.draw_some(index.contents, index.root(), picture, worker.threads)
+    contents, stem = index.contents, graph.results.root / "check" / name
+    facts, tasks = contents_facts(contents), set(index.tasks.values())
+    if contents.layout.get("has_boxes") and tasks != {"segmentation"}:
+        boxes.print_counts(contents)
+        _draw_some(index, "boxes", boxes.drawn, Path(f"{stem}-boxes.png"), worker.threads)
+    if contents.layout.get("mask_classes") and tasks != {"detection"}:
+        facts["pixel_shares"] = masks.shares(contents, index.root(), worker.threads)
+        _draw_some(index, "mask", masks.drawn, Path(f"{stem}-masks.png"), worker.threads)
     result = publish.Result(worker.store.entry(meta.fingerprint).folder, meta, worker.store)
     for model in (model for model in models if model in index.tasks):
         advice = graph.config.models[model].data_advice(index.contents.items)
@@ -81,7 +92,34 @@ def _check_dataset(worker: Worker, graph: Graph, name: str, models: list[str]) -
             console.warn(f"{model}: {warning}")
     if isinstance(index.dataset, PictureDataset):
         _check_pictures(index, index.dataset, result, worker.threads)
-    return {"index": str(result.folder), "data": str(index.root())}
+    return {"index": str(result.folder), "data": str(index.root())}, facts
+
+
+def _draw_some(
+    index: Index,
+    target: str,
+    drawn: Callable[[Contents, Path, Item, Array], Array],
+    path: Path,
+    threads: int,
+) -> None:
+    """Draw the targets of some photos, first of those whose orientation was guessed."""
+    contents, root, guessed = index.contents, index.root(), set(index.contents.worth_a_look)
+    having = [item for item in contents.items if item.get(target)]
+    chosen = [item for item in having if item["id"] in guessed][: _DRAWN // 2]
+    others = [item for item in having if item not in chosen]
+    chosen += [others[place] for place in sheets.spread(len(others), _DRAWN - len(chosen))]
+    outcomes = loader.decoded(root, ([item] for item in chosen), _SQUARE, threads)
+    squares = [
+        drawn(contents, root, item, outcome.values["images"])
+        for item, (outcome,) in zip(chosen, outcomes, strict=True)
+        if not outcome.reason
+    ]
+    if squares:
+        sheets.save(path, sheets.grid(np.stack(squares), 4))
+        what = path.stem.rpartition("-")[2]
+        console.say(
+            f"{path} shows the {what} of {len(squares)} photos. See that they lie on their objects"
+        )
 
 
 def _check_pictures(

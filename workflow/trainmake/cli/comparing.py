@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trainmake import console
-from trainmake.cli.scoring import Labelled, evaluated, photo_task
+from trainmake.cli.scoring import evaluated, photo_task
 from trainmake.errors import UserError
 from trainmake.export.loading import load
 from trainmake.overview.release import Judge, Release
-from trainmake.tables import changes
-from trainmake.tables.index import TARGETS, Item
+from trainmake.tables.index import TARGETS, Item, content_of
 from trainmake.tasks import pairing
-from trainmake.tasks.base import PhotoTask, Scored
+from trainmake.tasks.base import Labelled, PhotoTask, Scored
 from trainmake.tasks.pairing import Change, Grouped
 
 _GROUPS = 20
@@ -84,14 +83,12 @@ def _on_files(
 
 def _shared_val_ids(old: Release, items: list[Item]) -> list[tuple[object, object]]:
     """Return the old and the new id of each item that is in both val splits with the same targets."""
-    theirs = {
-        changes.content_of(item): item for item in old.contents.items if item["split"] == "val"
-    }
+    theirs = {content_of(item): item for item in old.contents.items if item["split"] == "val"}
     pairs = {
         content: (theirs[content]["id"], item["id"])
         for item in items
         if item["split"] == "val"
-        and (content := changes.content_of(item)) in theirs
+        and (content := content_of(item)) in theirs
         and all(theirs[content].get(key) == item.get(key) for key in TARGETS)
     }
     return list(pairs.values())

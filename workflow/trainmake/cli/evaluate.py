@@ -4,12 +4,13 @@ import itertools
 import tempfile
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 from trainmake import console
 from trainmake.artifact.store import Results
 from trainmake.cli.options import graph_of
 from trainmake.cli.result import Result
-from trainmake.cli.scoring import Labelled, evaluated, photo_task
+from trainmake.cli.scoring import evaluated, photo_task
 from trainmake.cli.tables import print_records
 from trainmake.config import editions, layers
 from trainmake.datasets.base import PictureDataset
@@ -24,7 +25,7 @@ from trainmake.pipeline.validation import validate
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.index import Index
 from trainmake.tables.learnt import Learnt
-from trainmake.tasks.base import PhotoTask
+from trainmake.tasks.base import Labelled, PhotoTask
 from trainmake.tasks.registry import task_of
 from trainmake.userfiles import listing
 
@@ -84,7 +85,7 @@ def _index(arguments: Namespace, tasks: list[PhotoTask]) -> Index:
     indexes, faults = [], []
     for reading in readings:
         try:
-            indexes.append(_folder(name, reading, arguments.threads))
+            indexes.append(_folder(name, reading | tasks[0].dataset_settings(), arguments.threads))
         except UserError as fault:
             faults.append(fault)
     if faults and not any(map(known, indexes)):
@@ -92,7 +93,7 @@ def _index(arguments: Namespace, tasks: list[PhotoTask]) -> Index:
     return max(indexes, key=known)
 
 
-def _folder(path: str, reading: dict[str, str], threads: int) -> Index:
+def _folder(path: str, reading: dict[str, Any], threads: int) -> Index:
     dataset = {"path": path, "val_fraction": 0, **reading}
     config = validate({"edition": max(editions.EDITIONS), "datasets": {"data": dataset}})
     with tempfile.TemporaryDirectory() as scratch:

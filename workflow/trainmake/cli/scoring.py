@@ -12,17 +12,9 @@ from trainmake.decoders import loader
 from trainmake.errors import UserError
 from trainmake.export.loading import Exported
 from trainmake.export.pictures import least_side, picture_input
-from trainmake.tables.index import Item, Layout
 from trainmake.tables.rows import concatenated
-from trainmake.tasks.base import PhotoTask, Scored
+from trainmake.tasks.base import Labelled, PhotoTask, Scored
 from trainmake.tasks.registry import task_of
-
-
-@dataclass(frozen=True)
-class Labelled:
-    root: Path
-    items: list[Item]
-    layout: Layout
 
 
 def photo_task(about: Mapping[str, Any]) -> PhotoTask | None:
@@ -71,7 +63,7 @@ class Evaluation:
 
 def evaluated(exported: Exported, task: PhotoTask, data: Labelled) -> Evaluation:
     path, about, (name,) = exported.path, exported.about, exported.about["input_shapes"]
-    items, truth = task.matched(data.items, data.layout, path)
+    items, truth = task.matched(data, path)
     pictures = loader.pictures(
         data.root, items, least_side(about), about["preprocessing"]["background"]
     )

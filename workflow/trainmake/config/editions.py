@@ -65,7 +65,7 @@ EDITIONS: dict[int, list[Change]] = {
         Change("config", {"packs": True}),
         Change("features", {"padded_passes": True}, only_if=_has_a_librarys_backbone),
         Change("datasets.coco", {"boxes": True}),
-        Change("datasets.images", {"quick_resize": True}),
+        Change("datasets.images", {"quick_resize": True, "masks": "auto"}),
         Change("models.splat", {"init": "ppca"}),
         Change(
             "models.splat",

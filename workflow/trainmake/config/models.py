@@ -87,7 +87,7 @@ class ModelSettings(Settings):
     """For the report: a `module:function` that returns a finished model's interactive HTML and script."""
 
     recipe: str
-    """`splat`, `probe`, `classifier`, `regressor`, `detector`, `distill`, `dloc`, `frames`, `pixtral`, or `file.py:Class`."""
+    """`splat`, `probe`, `classifier`, `regressor`, `detector`, `segmenter`, `distill`, `dloc`, `frames`, `pixtral`, or `file.py:Class`."""
     export: ExportSettings = ExportSettings()
     """A list of formats, or a mapping of the export settings."""
     seed: Annotated[int | None, NEW] = Field(None, ge=0, lt=2**63)

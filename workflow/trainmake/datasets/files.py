@@ -21,7 +21,7 @@ class DatasetFiles:
         self.listing = listing
         self.present = {stat[0]: stat for stat in listing.files if stat[1] >= 0}
         """Each listed file's size and times by its name, without dangling links."""
-        self.store = store
+        self.store, self.threads = store, threads
         self.hashed: dict[str, str] = {}
         """The SHA-256 of every file that the reader has used so far, by its name."""
         self._hashes = Hashes(store, root, threads)

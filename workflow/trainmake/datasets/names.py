@@ -29,6 +29,13 @@ def folded(text: str) -> str:
     return text.lower() if text.isascii() else unicodedata.normalize("NFC", text.casefold())
 
 
+def places_among(ours: Sequence[str], theirs: Iterable[str], missing: int) -> list[int]:
+    """Return the place in `ours` of each of `theirs`. An exact name matches before another spelling."""
+    exact = {name: place for place, name in enumerate(ours)}
+    loose = {folded(name): place for name, place in exact.items()}
+    return [exact.get(name, loose.get(folded(name), missing)) for name in theirs]
+
+
 def matcher(patterns: Sequence[str]) -> Callable[[str], object]:
     """Return a test of whether a path, or a folder above it, equals or glob-matches any pattern."""
     cleaned = [pattern.replace("\\", "/").removeprefix("./").rstrip("/") for pattern in patterns]

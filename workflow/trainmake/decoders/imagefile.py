@@ -106,7 +106,7 @@ def of_image(image: Image.Image, background: str) -> Picture:
     except OSError as fault:
         raise Undecodable(f"damaged image: {fault}") from None
     upright = colour.to_srgb(image, background, tiff.no_data(getattr(image, "tag_v2", {})))
-    if turn := _TURNS.get(_orientation(image)):
+    if turn := _TURNS.get(orientation(image)):
         upright = upright.transpose(turn[0])
     return Picture(np.asarray(upright), *upright.size)
 
@@ -120,17 +120,27 @@ def _unended(data: bytes, at_least: int | None, max_pixels: int) -> Picture | No
     return first if np.array_equal(first.pixels, second.pixels) else None
 
 
+def opened_image(data: bytes, max_pixels: int | None) -> Image.Image:
+    """Read only the header."""
+    opened = Image.open(io.BytesIO(data), formats=_FORMATS)
+    if max_pixels:
+        refuse_huge(*opened.size, max_pixels)
+    return opened
+
+
+def has_16_bits(unloaded: Image.Image) -> bool:
+    tiles = getattr(unloaded, "tile", ())
+    return unloaded.format in ("PNG", "TIFF") and any(";16" in str(tile.args) for tile in tiles)
+
+
 def _read(data: bytes, at_least: int | None, background: str, max_pixels: int) -> Picture:
     try:
-        opened = Image.open(io.BytesIO(data), formats=_FORMATS)
+        opened = opened_image(data, max_pixels)
     except UnidentifiedImageError:
         if data.startswith(tiff.MAGIC):
             return tiff.read_floats(data, background, max_pixels)
         raise Undecodable("not an image") from None
-    width, height = opened.size
-    refuse_huge(width, height, max_pixels)
-    deep = any(";16" in str(tile.args) for tile in opened.tile) and opened.format in ("PNG", "TIFF")
-    scale = 1
+    (width, height), deep, scale = opened.size, has_16_bits(opened), 1
     if at_least and (draft := opened.draft(None, (at_least, at_least))):
         scale = round(width / draft[1][2])
     if (
@@ -151,9 +161,9 @@ def _read(data: bytes, at_least: int | None, background: str, max_pixels: int) -
     elif colour.is_deep(opened) and colour.is_flattened(np.asarray(image)):
         notes = ("flat",)
     origin = (0.0, 0.0)
-    if turn := _TURNS.get(orientation := _orientation(opened)):
+    if turn := _TURNS.get(number := orientation(opened)):
         image = image.transpose(turn[0])
-        if is_sideways(orientation):
+        if is_sideways(number):
             width, height = height, width
         origin = (
             turn[1] * (image.width - width / scale),
@@ -165,7 +175,7 @@ def _read(data: bytes, at_least: int | None, background: str, max_pixels: int) -
 def _plain_jpeg(opened: Image.Image, data: bytes, scale: int) -> Pixels | None:
     """Decode an upright sRGB JPEG with OpenCV, a fifth faster than Pillow. Return None for others."""
     profile = opened.info.get("icc_profile")
-    if opened.mode != "RGB" or _orientation(opened) != 1 or colour.transform(profile, "RGB"):
+    if opened.mode != "RGB" or orientation(opened) != 1 or colour.transform(profile, "RGB"):
         return None
     flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
     if scale > 1:
@@ -174,7 +184,7 @@ def _plain_jpeg(opened: Image.Image, data: bytes, scale: int) -> Pixels | None:
     return None if pixels is None else np.asarray(pixels, np.uint8)
 
 
-def _orientation(image: Image.Image) -> int:
+def orientation(image: Image.Image) -> int:
     if image.format == "JPEG" and not image.info.keys() & {"exif", "xmp"}:
         return 1  # asking Pillow would add a tenth to the time of a small photo
     try:
@@ -194,7 +204,7 @@ def header(path: Path) -> tuple[int, int, int]:
             return picture.width, picture.height, 1
         tags = getattr(opened, "tag_v2", {})  # Pillow gives a TIFF's size as upright
         width, height = tags.get(256, opened.width), tags.get(257, opened.height)
-        return width, height, turn if (turn := _orientation(opened)) in _TURNS else 1
+        return width, height, turn if (turn := orientation(opened)) in _TURNS else 1
 
 
 def upright_corners(corners: Array, orientation: int) -> Array:
@@ -203,6 +213,15 @@ def upright_corners(corners: Array, orientation: int) -> Array:
         return corners
     points = corners.reshape(-1, 2, 2)[..., :: -1 if is_sideways(orientation) else 1]
     return np.sort(np.where(_TURNS[orientation][1:], 1 - points, points), 1).reshape(-1, 4)
+
+
+def turned(stored: Array, orientation: int) -> Array:
+    """Turn (H,W) values as `read` turns the picture."""
+    if orientation not in _TURNS:
+        return stored
+    _, across, down = _TURNS[orientation]
+    values = stored.T if is_sideways(orientation) else stored
+    return values[:: -1 if down else 1, :: -1 if across else 1]
 
 
 def is_sideways(orientation: int) -> bool:

@@ -8,7 +8,7 @@ from trainmake.compute.pool import ordered_map
 from trainmake.decoders import imagefile
 from trainmake.decoders.picture import Picture, Undecodable
 from trainmake.decoders.video import Video
-from trainmake.tables.index import Item, file_of
+from trainmake.tables.index import Item, content_of, file_of
 from trainmake.tables.rows import Outcome
 from trainmake.userfiles.hashes import Guard, changed
 
@@ -40,7 +40,7 @@ def decoded(
         pixels, notes = imagefile.square(found, how)
         return Outcome({"images": pixels}, notes=notes)
 
-    tasks = _with_frames(root, groups)
+    tasks = _with_parts(root, groups, how.background, how.max_pixels)
     return ordered_map(
         lambda some: [one(*each) for each in some], tasks, threads, in_turns=in_turns
     )
@@ -54,7 +54,7 @@ def pictures(
     max_pixels: int = imagefile.MOST_PIXELS,
 ) -> Iterator[Picture | Undecodable]:
     """Yield each item's uncropped picture, or the error that prevents decoding it."""
-    for ((item, frame),) in _with_frames(root, ([item] for item in items)):
+    for ((item, frame),) in _with_parts(root, ([item] for item in items), background, max_pixels):
         yield frame or _read(root, item, at_least, background, max_pixels)
 
 
@@ -64,7 +64,7 @@ def _read(
     if item["sha256"] is None:
         return Undecodable(f"missing file or dangling link: {root / file_of(item)}")
     try:
-        data = read_checked(root, item)
+        data = read_checked(root, file_of(item), item["sha256"])
         return imagefile.read(data, at_least=at_least, background=background, max_pixels=max_pixels)
     except Undecodable as fault:
         return fault
@@ -72,23 +72,45 @@ def _read(
 
 def content(item: Item) -> str:
     """Return a key for all that an item's pixels depend on, so that caches can reuse rows."""
-    name = f"{item['sha256'] or ascii(file_of(item))}:{item.get('row')}"
+    name = f"{item['sha256'] or ascii(file_of(item))}:{content_of(item)[1]}"
     return f"{name}:{item['reading']}" if "reading" in item else name
 
 
-def read_checked(root: Path, item: Item) -> bytes:
-    path = root / file_of(item)
+def read_checked(root: Path, name: str, sha256: str | None) -> bytes:
+    path = root / name
     try:
         data = path.read_bytes()
     except FileNotFoundError:
         raise changed(path) from None
-    if bytes_hash(data) != item["sha256"]:
+    if bytes_hash(data) != sha256:
         raise changed(path)
     return data
 
 
+def shares_its_file(item: Item) -> bool:
+    """Whether the item is a video's frame or a photo's tile. Those are decoded in order, and not on threads."""
+    return "row" in item or "window" in item
+
+
+def _with_parts(
+    root: Path, groups: Iterable[Sequence[Item]], background: str, max_pixels: int
+) -> Iterator[list[_Task]]:
+    """Pair each item with its picture, if it shares its file."""
+    name, whole = None, None
+    for tasks in _with_frames(root, groups):
+        for place, (item, _) in enumerate(tasks):
+            if "window" in item:
+                if whole is None or name != file_of(item):
+                    name, whole = file_of(item), _read(root, item, None, background, max_pixels)
+                tasks[place] = (
+                    item,
+                    whole.part(item["window"]) if isinstance(whole, Picture) else whole,
+                )
+        yield tasks
+
+
 def _with_frames(root: Path, groups: Iterable[Sequence[Item]]) -> Iterator[list[_Task]]:
-    """Pair each item with its video frame, if any. Videos decode in order, so not on the thread pool."""
+    """Pair each item with its video frame, if any."""
     video: Video | None = None
     try:
         for group in groups:

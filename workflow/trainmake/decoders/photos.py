@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from trainmake.compute.pool import shared_out
-from trainmake.decoders import imagefile, loader
+from trainmake.compute.pool import ordered_map, shared_out
+from trainmake.decoders import imagefile, loader, masks
 from trainmake.errors import UserError
 from trainmake.tables.index import Item
 from trainmake.tables.rows import Array
@@ -52,6 +52,10 @@ class Photos:
             if isinstance(picture, Exception):
                 raise _unreadable(item, picture)
             yield picture.pixels
+
+    def masks(self, records: Sequence[Record]) -> Iterator[Array]:
+        """Yield each (H,W) mask at its photo's own size."""
+        return ordered_map(partial(masks.read, self.root()), self._items(records), self.threads)
 
 
 def _unreadable(item: Item, reason: object) -> UserError:

@@ -1,5 +1,6 @@
 """A decoded picture, whichever kind of file it came from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +23,11 @@ class Picture:
     origin: tuple[float, float] = (0.0, 0.0)
     """Where the full-size picture's corner lies in `pixels`."""
     notes: tuple[str, ...] = ()
+
+    def part(self, window: Sequence[int]) -> "Picture":
+        """Return what lies between a left, top, right and bottom. The picture must have its full size."""
+        left, top, right, bottom = window
+        return Picture(self.pixels[top:bottom, left:right].copy(), right - left, bottom - top)
 
 
 def refuse_huge(width: int, height: int, max_pixels: int) -> None:

@@ -8,6 +8,7 @@ from trainmake.bench.workspace import SMALL_SPLAT, Workspace
 from trainmake.config.editions import EDITIONS
 
 STEPS = 4
+_DENSE = {"data": "things", "network": "./timm", "image_size": 128, "train_size": 96, "batch": 8}
 MODELS: dict[str, dict[str, Any]] = {
     "splat": SMALL_SPLAT,
     "probe": {"recipe": "probe", "features": "pooled"},
@@ -17,14 +18,8 @@ MODELS: dict[str, dict[str, Any]] = {
         "network": "./resnet",
         "image_size": 96,
     },
-    "detector": {
-        "recipe": "detector",
-        "data": "things",
-        "network": "./timm",
-        "image_size": 128,
-        "train_size": 96,
-        "batch": 8,
-    },
+    "detector": {"recipe": "detector", **_DENSE},
+    "segmenter": {"recipe": "segmenter", **_DENSE},
     "student": {"recipe": "distill", "teacher": "probe", "image_size": 64},
     "dloc": {"recipe": "dloc", "data": "wifi", "width": 8, "batch": 16},
     "dloc_student": {"recipe": "distill", "teacher": "dloc", "width": 8, "batch": 16},
@@ -42,7 +37,7 @@ def workspace(case: str, device: str, precision: str, **settings: Any) -> Worksp
     }
     if case in ("probe", "classifier", "student") and not Path("resnet").exists():
         _write_networks()
-    if case == "detector" and not Path("timm").exists():
+    if case in ("detector", "segmenter") and not Path("timm").exists():
         _write_timm("resnet10t", Path("timm"))
     return Workspace(
         edition=max(EDITIONS),
@@ -51,7 +46,7 @@ def workspace(case: str, device: str, precision: str, **settings: Any) -> Worksp
         deterministic=settings.pop("deterministic", False),
         datasets={
             "photos": {"kind": "images", "demo_items": 160},
-            "things": {"kind": "voc", "demo_items": 60},
+            "things": {"kind": "labelme", "demo_items": 60},
             "wifi": {"kind": "dloc", "demo_items": 48},
             "screens": {"kind": "frames", "demo_items": 40},
         },

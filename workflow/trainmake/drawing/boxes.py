@@ -1,4 +1,4 @@
-"""Boxes drawn over photos."""
+"""Boxes and classes' names, drawn over photos."""
 
 import colorsys
 import functools
@@ -26,30 +26,53 @@ class Mark(NamedTuple):
     """A mark without text is drawn thin."""
 
 
+def class_colour(number: int) -> Colour:
+    hue = (0.15 + _GOLDEN_TURN * number) % 1
+    return tuple(round(255 * each) for each in colorsys.hsv_to_rgb(hue, 0.7, 1))
+
+
 def class_marks(names: Sequence[str], rows: Array, *, scored: bool = False) -> list[Mark]:
     """Return a mark for each of (n,6) boxes, with its class's colour and name, and its score if `scored`."""
-    marks = []
-    for row in rows.tolist():
-        hue = (0.15 + _GOLDEN_TURN * row[CLASS]) % 1
-        colour = tuple(round(255 * each) for each in colorsys.hsv_to_rgb(hue, 0.7, 1))
-        marks.append(
-            Mark(row[CORNERS], colour, names[int(row[CLASS])] + f" {row[SCORE]:.2f}" * scored)
-        )
-    return marks
+    return [
+        Mark(row[CORNERS], class_colour(number), names[number] + f" {row[SCORE]:.2f}" * scored)
+        for row in rows.tolist()
+        for number in [int(row[CLASS])]
+    ]
 
 
 def drawn(pixels: Array, marks: Iterable[Mark]) -> Array:
     """Return a copy of an (H,W,3) picture with the marks on it, the first on top."""
     image = Image.fromarray(pixels)
     pen, longest = ImageDraw.Draw(image), max(image.size)
-    font, thin = _font(max(longest // 56, 9)), max(round(longest / 640), 1)
+    thin = max(round(longest / 640), 1)
     for corners, colour, text in reversed(list(marks)):
         left, top, right, bottom = (each * longest for each in corners)
         box = left, top, max(right - 1, left), max(bottom - 1, top)
         pen.rectangle(box, outline=colour, width=thin * (2 if text else 1))
-        if text := console.printable(text)[:40]:
-            _, _, width, height = pen.textbbox((0, 0), text, font)
-            x, y = max(min(left, image.width - width - 2), 0), max(top - height - 1, 0)
-            pen.rectangle((x, y, x + width + 1, y + height), colour)
-            pen.text((x + 1, y - 1), text, "black", font)
+        if text:
+            image.paste(
+                tag := _tag(text, colour, longest),
+                (
+                    max(min(round(left), image.width - tag.width), 0),
+                    max(round(top) - tag.height, 0),
+                ),
+            )
     return np.asarray(image)
+
+
+def with_key(pixels: Array, lines: Iterable[tuple[str, Colour]]) -> Array:
+    """Return a copy of a picture with each text on its colour, from the top left corner down."""
+    image, top = Image.fromarray(pixels), 0
+    for text, colour in lines:
+        image.paste(tag := _tag(text, colour, max(image.size)), (0, top))
+        top += tag.height
+    return np.asarray(image)
+
+
+def _tag(text: str, colour: Colour, longest: int) -> Image.Image:
+    """Return the text on its colour, at a size that suits a picture with that longer side."""
+    text, font = console.printable(text)[:40], _font(max(longest // 56, 9))
+    _, _, width, height = map(round, font.getbbox(text))
+    tag = Image.new("RGB", (width + 2, height + 1), colour)
+    ImageDraw.Draw(tag).text((1, -1), text, "black", font)
+    return tag

@@ -21,6 +21,10 @@ class Comparison:
         """Return a run's outputs in a form that does not depend on the size of its input."""
         return outputs
 
+    def row_shape(self, rows: Array, *, any_size: bool) -> list[int | None]:
+        """Return the shape in the file of one of these rows. `any_size` is whether the file's input has that."""
+        return list(rows.shape[1:])
+
     def paired(self, wanted: NamedArrays, found: NamedArrays) -> tuple[NamedArrays, NamedArrays]:
         """Return the two runs' outputs so that numbers in the same place should be equal."""
         return wanted, found

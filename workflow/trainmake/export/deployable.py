@@ -79,7 +79,7 @@ class Deployable:
     after: nn.Module | None = None
     """A module from the network's outputs to the file's. Like `front`, it always computes in float.
 
-    If `front` pads, this module's last argument is the photo's size.
+    Its last arguments are what `front` passes on, if anything.
     """
     comparison: Comparison = field(default_factory=Comparison)
     random: Callable[[np.random.Generator, int], NamedArrays] | None = None

@@ -4,7 +4,8 @@ Resizing is matrix products whose weights follow from the photo's size, so it ne
 that every runtime has, and matches the caches' pixels. ONNX's Resize has no area filter.
 """
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import ClassVar, Literal
 
 import numpy as np
 import torch
@@ -22,7 +23,8 @@ class Front(nn.Module):
     """The name of the file's input."""
     resizes = True
     """Whether the picture may have any size."""
-    pads = False
+    passes_on: ClassVar[Mapping[str, str]] = {}
+    """What it also returns, for the file's last module: each tensor's name, and that of its first axis."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -74,7 +76,7 @@ class Resize(Front):
             weights = torch.where(far < 1, near, ((2.5 - 0.5 * far) * far - 4) * far + 2)
         return weights / weights.sum(1, keepdim=True)
 
-    def forward(self, photo: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+    def forward(self, photo: Tensor) -> Tensor | tuple[Tensor, ...]:
         planes = photo.permute(0, 3, 1, 2).float()
         down, across = self._weights(planes[0, 0, :, 0]), self._weights(planes[0, 0, 0])
         narrowed = (planes @ across.t() / 255).clamp(0, 1)  # as Pillow clips between its passes
@@ -84,10 +86,10 @@ class Resize(Front):
 class Pad(Resize):
     """Scales a photo into the top left corner of a black square, and also returns its (1,2) width and height.
 
-    A detector's square is large, so each new pixel is summed from only the few old ones that it covers.
+    Such a square is large, so each new pixel is summed from only the few old ones that it covers.
     """
 
-    pads = True
+    passes_on: ClassVar[Mapping[str, str]] = {"size": "batch"}
 
     def __init__(self, size: int) -> None:
         super().__init__(size, "area")
@@ -103,7 +105,7 @@ class Pad(Resize):
         touched = pixels.index_select(0, torch.minimum(old, length - 1).long().flatten())
         return (weights[:, None] @ touched.reshape(self.size, taps, -1)).reshape(self.size, -1).t()
 
-    def forward(self, photo: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, photo: Tensor) -> tuple[Tensor, ...]:
         sides = photo.shape[1], photo.shape[2]
         # Sums keep the sides as values in the file.
         height, width = (torch.ones(side).sum() for side in sides)
@@ -115,3 +117,15 @@ class Pad(Resize):
         columns = self._rows_averaged(photo.float().reshape(sides[0], -1), height, scale, taps)
         image = self._rows_averaged(columns.reshape(sides[1], -1), width, scale, taps)
         return (image / 255).reshape(1, 3, self.size, self.size), torch.stack([width, height])[None]
+
+
+class PadAndLocate(Pad):
+    """Returns, in place of the size, the square's row under each of the photo's (H,), and its columns (W,)."""
+
+    passes_on: ClassVar[Mapping[str, str]] = {"rows": "height", "columns": "width"}
+
+    def forward(self, photo: Tensor) -> tuple[Tensor, ...]:
+        image, size = super().forward(photo)
+        step = self.size / size.amax(1)
+        centres = (torch.arange(photo.shape[axis], dtype=torch.float32) + 0.5 for axis in (1, 2))
+        return image, *((each * step).clamp(max=self.size - 1).long() for each in centres)

@@ -51,9 +51,12 @@ class Gate(Candidate):
         eager_ms = (
             runner.latency_ms(lambda: self.eager(first)) if seconds[0] < 2 else 1000 * seconds[0]
         )
-        any_size = model.front and model.front.resizes
+        any_size = bool(model.front and model.front.resizes)
         shapes = {name: list(rows.shape[1:]) for name, rows in first.items()}
-        outputs = {name: list(rows.shape[1:]) for name, rows in wanted[0].items()}
+        outputs = {
+            name: model.comparison.row_shape(rows, any_size=any_size)
+            for name, rows in wanted[0].items()
+        }
         described = {
             **metadata,
             **model.metadata,

@@ -85,7 +85,7 @@ def int8(
     quality = quality or _by_likeness(wanted)
     limit = quality.max_loss if max_loss is None else max_loss
     rows = len(next(iter(wanted.values())))
-    if not all(np.isfinite(each).all() for each in found.values()):
+    if not all(np.isfinite(each).all() for each in found.values() if each.dtype.kind == "f"):
         return {}, "in int8 its outputs are not finite"
     before, after = quality.score(wanted), quality.score(found)
     figures = {"measure": quality.name, "fp32": before, "int8": after}

@@ -13,6 +13,7 @@ _MEANINGS = {
     "map": "the mean average precision in telling which classes a photo has, from 0 to 1",
     "mae": "the mean error, in the values' own units",
     "box_map": "COCO's score for finding boxes and fitting them closely, from 0 to 1",
+    "miou": "how far the found pixels of a class and the true ones coincide, from 0 to 1, averaged over the classes",
     "psnr": "how near a picture is to the true one, in decibels",
     "median_error_m": "the typical distance from the true place, in metres",
 }

@@ -10,6 +10,7 @@ from trainmake.recipes.frames.settings import FramesSettings
 from trainmake.recipes.pixtral.settings import PixtralSettings
 from trainmake.recipes.probe.settings import ProbeSettings
 from trainmake.recipes.regressor.settings import RegressorSettings
+from trainmake.recipes.segmenter.settings import SegmenterSettings
 from trainmake.recipes.splat.settings import SplatSettings
 from trainmake.settings import is_code
 
@@ -19,6 +20,7 @@ RECIPES: dict[str, type[ModelSettings]] = {
     "classifier": ClassifierSettings,
     "regressor": RegressorSettings,
     "detector": DetectorSettings,
+    "segmenter": SegmenterSettings,
     "distill": DistillSettings,
     "dloc": DLocSettings,
     "frames": FramesSettings,

@@ -58,8 +58,8 @@ class Images(GrowingCache):
     def _decoded(self, items: Sequence[Item], threads: int) -> Iterator[Outcome]:
         from trainmake.decoders import imagefile, loader
 
-        # One video frame a task, since frames are held at full size while they wait for a thread.
-        tasks = shared_out(items, threads, 1 if _has_frames(items) else _TASK_ITEMS)
+        # One frame or tile a task, since those are held at full size while they wait for a thread.
+        tasks = shared_out(items, threads, 1 if _share_files(items) else _TASK_ITEMS)
         how = imagefile.Preprocessing.of_cache(self.settings)
         return itertools.chain.from_iterable(loader.decoded(self.index.root(), tasks, how, threads))
 
@@ -76,8 +76,8 @@ class Images(GrowingCache):
             records=items,
             arrays={"images": ((self._size, self._size, 3), "uint8")},
             compute=partial(compute, worker.threads),
-            # A video is decoded from its start, so each process would decode all of it.
-            compute_alone=None if _has_frames(items) else partial(compute, 1),
+            # Each process would decode all of a video, or of a photo with tiles.
+            compute_alone=None if _share_files(items) else partial(compute, 1),
             processes=worker.threads,
             packed=self.packed,
             family=worker.facts["family"],
@@ -108,5 +108,7 @@ class ImageShard(Shard):
     cache_kind = Images
 
 
-def _has_frames(items: Sequence[Item]) -> bool:
-    return any("row" in item for item in items)
+def _share_files(items: Sequence[Item]) -> bool:
+    from trainmake.decoders import loader
+
+    return any(map(loader.shares_its_file, items))

@@ -135,15 +135,19 @@ class Index(FileStage):
         if split not in self.dataset.split_names():
             raise UserError(f"{self._key} has no {split} split. Set `test_fraction` to make one.")
 
+    def objection(self, result: Result, task_name: str | None) -> str | None:
+        """Return why a model of that task on photos cannot use the dataset, or None if it can."""
+        task, summary = _photo_tasks()[task_name], result.meta.summary
+        # An index from before the task existed has no verdict on it in its summary.
+        key = f"no_{task.noun}"
+        return summary[key] if key in summary else task.objection(contents_of(result))
+
     def require_targets(self, result: Result, model: str) -> list[str]:
         """Raise if the model cannot be trained and evaluated on this dataset, or else return advice."""
         if (task := _photo_tasks().get(self.tasks[model])) is None:
             return []
-        key, summary = f"no_{task.noun}", result.meta.summary
-        # An index from before the task existed has no verdict on it in its summary.
-        reason = summary[key] if key in summary else task.objection(contents_of(result))
         advice = task.advice(result.json("layout.json"))
-        if reason:
+        if reason := self.objection(result, self.tasks[model]):
             raise UserError(
                 f"{self._key} cannot serve models.{model}: {' '.join([reason, *advice])}"
             )

@@ -31,7 +31,7 @@ def collected(parts: Iterable[NamedArrays], count: int) -> NamedArrays:
 
 def _empty(count: int, like: Array) -> Array:
     shape = (count, *like.shape[1:])
-    if (size := math.prod(shape) * like.itemsize) <= _MOST_IN_MEMORY:
+    if (size := math.prod(shape) * like.itemsize) <= _MOST_IN_MEMORY or like.dtype.hasobject:
         return np.empty(shape, like.dtype)
     with tempfile.TemporaryFile() as file:
         # Writing takes the space now. A full disk would otherwise kill the job with SIGBUS.

@@ -5,27 +5,22 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from trainmake.errors import examples
-from trainmake.tables.index import Contents, Item, labels_of
-
-Content = tuple[str | None, int | None]
-
-
-def content_of(item: Item) -> Content:
-    """Return a key for the item's content, which stays the same if its file is moved or renamed."""
-    return item["sha256"], item.get("row")
+from trainmake.tables import masks
+from trainmake.tables.index import Contents, content_of, labels_of
 
 
 def _names(contents: Contents) -> dict[Any, str]:
     return {each["id"]: each["name"] for each in contents.layout.get("classes", ())}
 
 
-def _by_content(contents: Contents) -> dict[Content, list[tuple[list[str], str, str]]]:
+def _by_content(contents: Contents) -> dict[object, list[tuple[list[str], str, str]]]:
     """Map each content key to the labels, split and id of every item with that content."""
     names, found = _names(contents), defaultdict(list)
     order = list(names.values())
     for item in (item for item in contents.items if item["sha256"]):
         labels = [*sorted(names[id_] for id_ in labels_of(item)), *map(str, item.get("values", ()))]
         labels += sorted(str([order[int(box[0])], *box[1:]]) for box in item.get("boxes", ()))
+        labels += [masks.digest(item)] if "mask" in item else []
         found[content_of(item)].append((labels, item["split"], str(item["id"])))
     return found
 
@@ -55,7 +50,9 @@ def described(old: Contents, new: Contents) -> str:
         counts["in another split"] += splits - labels
         counts["renamed"] += any_way - splits
     parts = [f"{count:,} {what}" for what, count in counts.items() if count]
-    had, has = (set(_names(each).values()) for each in (old, new))
+    had, has = (
+        {*_names(each).values(), *each.layout.get("mask_classes", ())} for each in (old, new)
+    )
     for what, names in (("new", has - had), ("dropped", had - has)):
         if names:
             parts.append(f"{what} class{'es' * (len(names) > 1)} {examples(sorted(names))}")

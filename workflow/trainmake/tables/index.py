@@ -9,10 +9,10 @@ from trainmake.errors import examples
 
 SPLITS = ("train", "val", "test")
 """Nothing is trained, chosen or calibrated on the test split."""
-TARGETS = ("label", "values", "boxes")
+TARGETS = ("label", "values", "boxes", "mask")
 """The keys of an item that hold the true answers of a task."""
 Layout = dict[str, Any]
-"""What later stages need beside the items: `classes`, the names of `values`, or the shapes of `arrays`."""
+"""What later stages need beside the items: `classes`, `mask_classes`, the names of `values`, or the shapes of `arrays`."""
 
 
 class Item(TypedDict):
@@ -26,12 +26,16 @@ class Item(TypedDict):
     """A number for each of the layout's `values`, or None where one is missing."""
     boxes: NotRequired[list[list[float]]]
     """Each box as its class's place in the layout, left, top, right, bottom and `Standing`, in upright pixels."""
+    mask: NotRequired[dict[str, Any]]
+    """A `file` with its `sha256` and the class of each of its `values`, or `shapes` in a `frame`. Either may need a `turn`."""
     size: NotRequired[list[int]]
-    """In a dataset with boxes, the upright photo's width and height."""
+    """In a dataset with boxes or masks, the upright photo's width and height."""
     file: NotRequired[str]
     """The path of the item's file, if it differs from the id."""
     row: NotRequired[int]
     """The item's position in its file: a video's frame number, or an array's row."""
+    window: NotRequired[list[int]]
+    """For a tile, its left, top, right and bottom in the upright photo."""
     group: NotRequired[str]
     """Items with the same group stay in one split."""
     reading: NotRequired[int]
@@ -53,10 +57,12 @@ class Contents:
     """Why the labels are ambiguous. This stops a classifier, but not a model that ignores labels."""
     box_doubt: str | None = None
     """Why the boxes are ambiguous. This stops only a detector."""
+    mask_doubt: str | None = None
+    """Why the masks cannot be used. This stops only a segmenter."""
     unusable_boxes: list[str] = field(default_factory=list)
     """Each annotation that became no box, with its place and the reason."""
     worth_a_look: list[object] = field(default_factory=list)
-    """The ids of the photos whose boxes were placed by a guess, which `check` draws first."""
+    """The ids of the photos whose boxes or masks were placed by a guess, which `check` draws first."""
 
     def question(self, doubt: str | None) -> None:
         """Record a doubt about the labels, unless an earlier one stands."""
@@ -76,7 +82,7 @@ class Contents:
 
     def summary(self) -> dict[str, Any]:
         splits = Counter(item["split"] for item in self.items)
-        content = [(item["sha256"], item.get("row")) for item in self.items if item["sha256"]]
+        content = [content_of(item) for item in self.items if item["sha256"]]
         counts = self.class_counts()
         names = {each["id"]: each["name"] for each in self.layout.get("classes", ())}
         warnings = list(self.warnings)
@@ -95,6 +101,11 @@ class Contents:
             "n_duplicates": len(content) - len(set(content)),
             "warnings": warnings,
         }
+
+
+def content_of(item: Item) -> tuple[str | None, object]:
+    """Return a key for the item's content, which stays the same if its file is moved or renamed."""
+    return item["sha256"], tuple(item["window"]) if "window" in item else item.get("row")
 
 
 def file_of(item: Item) -> str:

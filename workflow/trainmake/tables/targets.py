@@ -42,15 +42,17 @@ class MultiHot:
 def with_targets(table: Table, layout: Mapping[str, Any]) -> Table:
     """Add a column for each kind of target that the dataset has. A missing value is NaN.
 
-    With `boxes` comes `extent` (N,2), each photo's width and height as fractions of its longer side.
+    With boxes or masks comes `extent` (N,2), each photo's width and height as fractions of its longer side.
     """
     if names := layout.get("values"):
         rows = [record.get("values", [None] * len(names)) for record in table.records]
         table = table.add(values=np.array(rows, np.float32).reshape(-1, len(names)))
     if layout.get("has_boxes"):
+        table = table.add(boxes=boxes.Padded(table.records))
+    if layout.get("has_boxes") or layout.get("mask_classes"):
         sizes = np.array([each.get("size", [1, 1]) for each in table.records], np.float32)
         extent = (sizes := sizes.reshape(-1, 2)) / sizes.max(1, keepdims=True)
-        table = table.add(boxes=boxes.Padded(table.records), extent=extent)
+        table = table.add(extent=extent)
     return _with_labels(table, layout) if layout.get("classes") else table
 
 

@@ -57,6 +57,14 @@ class Scored(NamedTuple):
         )
 
 
+class Labelled(NamedTuple):
+    """Some of a dataset's items, which have targets."""
+
+    root: Path
+    items: list[Item]
+    layout: Layout
+
+
 class PhotoTask(Task, ABC):
     """A task that predicts a target from a photo, where the dataset has the true targets."""
 
@@ -185,14 +193,16 @@ class PhotoTask(Task, ABC):
 
     # Scoring on another dataset, for `evaluate` and `diff`
 
+    def dataset_settings(self) -> dict[str, Any]:
+        """Return the settings with which a bare folder must be read for this model."""
+        return {}
+
     @abstractmethod
     def known(self, items: Sequence[Item], layout: Layout) -> list[bool]:
         """Return, for each item, whether it has a target that the model's classes or values can express."""
 
     @abstractmethod
-    def matched(
-        self, items: Sequence[Item], layout: Layout, file: Path
-    ) -> tuple[list[Item], Array]:
+    def matched(self, data: Labelled, file: Path) -> tuple[list[Item], Array]:
         """Return the items that the model in `file` can be scored on, and their targets in its encoding."""
 
 

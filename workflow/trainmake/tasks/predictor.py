@@ -47,6 +47,8 @@ class Row(NamedTuple):
     """Without the batch axis."""
     size: tuple[int, int] | None = None
     """The width and height of the photo that the inputs were made from, if there is one."""
+    uncut: Picture | None = None
+    """In place of inputs, a photo that is to be cut into tiles."""
 
 
 @dataclass

@@ -51,6 +51,12 @@ TASKS: dict[str | None, Registered] = {
         takes_own_recipes=False,
         scores=_scores("box_map box_map50 precision recall", "count_error"),
     ),
+    "segmentation": Registered(
+        "trainmake.tasks.segmentation.task:Segmentation",
+        on_photos=True,
+        takes_own_recipes=False,
+        scores=_scores("miou pixel_accuracy"),
+    ),
     "localisation": Registered(
         "trainmake.tasks.localisation.task:Localisation",
         scores=_scores(lower="median_error_m p90_error_m"),
@@ -59,15 +65,8 @@ TASKS: dict[str | None, Registered] = {
     "encoding": Registered("trainmake.tasks.encoding.task:Encoding"),
 }
 SHARES = frozenset(
-    (
-        "accuracy",
-        "balanced_accuracy",
-        "map",
-        "box_map",
-        "box_map50",
-        "precision",
-        "recall",
-        "unknown",
+    _scores(
+        "accuracy balanced_accuracy map box_map box_map50 miou pixel_accuracy precision recall unknown"
     )
 )
 """The scores that lie between 0 and 1."""

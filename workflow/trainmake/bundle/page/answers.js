@@ -3,6 +3,7 @@ const DRAWN_SIDE = 1024;
 const LISTED = 5;
 
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
+const hue = (label) => (54 + 222.5 * label) % 360;
 const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
 function item(name, figure = "", share = null) {
@@ -54,7 +55,7 @@ function detection({ classes, score_threshold }, { boxes, scores, labels }, pen,
   const kept = [...scores.values.keys()].filter((row) => scores.values[row] > 0 && scores.values[row] >= score_threshold);
   const counts = new Map(), pixel = unit(pen);
   for (const row of kept.reverse()) {
-    const label = labels.values[row], colour = `hsl(${54 + 222.5 * label} 100% 66%)`;
+    const label = labels.values[row], colour = `hsl(${hue(label)} 100% 66%)`;
     const [left, top, right, bottom] = boxes.values.slice(4 * row, 4 * row + 4).map((each) => each * scale);
     Object.assign(pen, { strokeStyle: colour, lineWidth: 2 * pixel }).strokeRect(left, top, right - left, bottom - top);
     tag(pen, `${classes[label]} ${Math.round(100 * scores.values[row])}%`, left, top, 15 * pixel, colour, "black");
@@ -62,6 +63,34 @@ function detection({ classes, score_threshold }, { boxes, scores, labels }, pen,
   }
   const rows = [...counts].sort((a, b) => b[1] - a[1]).map(([label, count]) => item(classes[label], count));
   return [kept.length ? item("Found in all", kept.length) : item("Nothing was found"), ...rows];
+}
+
+function segmentation({ classes }, { mask: { values, dims } }, pen) {
+  // A mask stands for the photo by its longer side, so that of a padded square is cut to the photo's corner.
+  const { width, height } = pen.canvas, step = Math.max(dims[1], dims[2]) / Math.max(width, height);
+  const under = (place, side) => Math.min(Math.floor((place + 0.5) * step), side - 1);
+  const at = (x, y) => values[under(y, dims[1]) * dims[2] + under(x, dims[2])];
+  const colours = classes.map((name, label) => (name === "background" ? null : rgb(pen, `hsl(${hue(label)} 100% 66%)`)));
+  const picture = pen.getImageData(0, 0, width, height), areas = classes.map(() => 0);
+  for (let y = 0; y < height; y++) {
+    for (let x = 0; x < width; x++) {
+      const label = at(x, y), tint = label === at(x + 2, y) && label === at(x, y + 2) ? 0.45 : 1, start = 4 * (y * width + x);
+      areas[label]++;
+      colours[label]?.forEach((level, channel) => (picture.data[start + channel] += tint * (level - picture.data[start + channel])));
+    }
+  }
+  pen.putImageData(picture, 0, 0);
+  return [...areas.keys()].filter((label) => areas[label]).sort((a, b) => areas[b] - areas[a]).map((label) => {
+    const share = areas[label] / (width * height), row = item(classes[label], percent(share), share);
+    row.style.borderLeft = `0.6em solid ${colours[label] ? `rgb(${colours[label]})` : "transparent"}`;
+    row.style.paddingLeft = "0.5em";
+    return row;
+  });
+}
+
+// A canvas reads any colour back as #rrggbb.
+function rgb(pen, colour) {
+  return Object.assign(pen, { fillStyle: colour }).fillStyle.match(/\w\w/g).map((digits) => parseInt(digits, 16));
 }
 
 function generation(model, { rendered_image: { values, dims } }, pen) {
@@ -76,6 +105,7 @@ const TASKS = {
   classification: { title: "What is in this photo?", draw: classification },
   regression: { title: "Measure a photo", draw: regression },
   detection: { title: "Find and count things in a photo", draw: detection },
+  segmentation: { title: "Outline what is in a photo", draw: segmentation },
   generation: { title: "Draw a new picture", draw: generation },
 };
 

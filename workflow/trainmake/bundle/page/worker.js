@@ -77,7 +77,7 @@ async function answer({ model, ort, session }, source) {
   const photo = source && (await upright(source, how.background));
   const input = new ort.Tensor(...(photo ? inputFor(photo, how) : randomCode(shape[0])));
   const start = performance.now(), found = await session.run({ [name]: input });
-  const outputs = Object.entries(found).map(([key, { data, dims }]) => [key, { values: Array.from(data, Number), dims }]);
+  const outputs = Object.entries(found).map(([key, { data, dims }]) => [key, { values: data instanceof Uint8Array ? data : Array.from(data, Number), dims }]);
   return {
     milliseconds: performance.now() - start,
     outputs: Object.fromEntries(outputs),

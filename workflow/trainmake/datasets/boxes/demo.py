@@ -76,12 +76,18 @@ def write_yolo(root: Path, drawn: Iterable[Scene]) -> None:
         _save(root, scene, ".txt", "".join(rows))
 
 
+def _outline(name: str, left: int, top: int, right: int, bottom: int) -> dict[str, object]:
+    x, y = (left + right) / 2, (top + bottom) / 2
+    if name in ("ball", "ring"):
+        return {"shape_type": "circle", "points": [[x, y], [right, y]]}
+    if name == "tree":
+        return {"shape_type": "polygon", "points": [[left, bottom], [right, bottom], [x, top]]}
+    return {"shape_type": "rectangle", "points": [[left, top], [right, bottom]]}
+
+
 def write_labelme(root: Path, drawn: Iterable[Scene]) -> None:
     for scene in drawn:
-        shapes = [
-            {"label": name, "shape_type": "rectangle", "points": [corners[:2], corners[2:]]}
-            for name, *corners in scene.boxes
-        ]
+        shapes = [{"label": box[0], **_outline(*box)} for box in scene.boxes]
         size = {"imageWidth": scene.image.width, "imageHeight": scene.image.height}
         _save(root, scene, ".json", json.dumps({"shapes": shapes, "imagePath": scene.name} | size))
 

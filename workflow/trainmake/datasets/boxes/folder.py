@@ -12,6 +12,7 @@ from trainmake.datasets.boxes.settings import AnnotatedPhotos, BoxSettings
 from trainmake.datasets.boxes.sheet import Sheet
 from trainmake.datasets.files import DatasetFiles, as_text
 from trainmake.datasets.finding import as_path
+from trainmake.datasets.masks import tiling
 from trainmake.datasets.names import class_layout, folded, merge_spellings
 from trainmake.datasets.splitting import UNSPLIT, split_in, split_named
 from trainmake.decoders import imagefile
@@ -188,6 +189,7 @@ class Folder:
         contents.ignore("they belong to no photo", (n for n in files.present if n not in seen))
         splitting.assign(contents, self.settings, files.key)
         review.of_splits(contents)
+        tiling.cut(contents, files, self.settings.tile)
         return contents
 
     def _warn_of_strays(self) -> None:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from trainmake.datasets.boxes.settings import BoxSettings
-from trainmake.datasets.boxes.sheet import Sheet
+from trainmake.datasets.boxes.sheet import Sheet, has_shape
 from trainmake.datasets.files import DatasetFiles
+from trainmake.datasets.masks.outlining import Outliner
 from trainmake.decoders import imagefile
 from trainmake.decoders.picture import Undecodable
 from trainmake.errors import examples
@@ -69,10 +70,12 @@ def place(
     files: DatasetFiles,
     settings: BoxSettings,
 ) -> None:
-    """Give each item its `size`, and its `boxes` if it has a sheet. The layout must have its classes."""
+    """Give each item its `size`, and if it has a sheet its `boxes` and perhaps its `mask`. The layout must have its classes."""
     boxes = [box for sheet in sheets if sheet and not sheet.in_fractions for box in sheet.boxes]
     if 2 * sum(0 < max(box.corners) <= 1 for box in boxes) > len(boxes):
-        contents.box_doubt = "most of its boxes lie between 0 and 1, so they seem to be fractions, and this form takes pixels. Export them again."
+        contents.box_doubt = contents.mask_doubt = (
+            "most of its boxes lie between 0 and 1, so they seem to be fractions, and this form takes pixels. Export them again."
+        )
     photos = []
     for item, sheet in zip(contents.items, sheets, strict=True):
         if item["sha256"]:
@@ -83,8 +86,14 @@ def place(
         fits[0].is_stored for each in photos if each.turn > 1 and len(fits := each.fitting()) == 1
     }
     placer = _Placer(contents, settings, fitted.pop() if len(fitted) == 1 else None)
+    has_outlines = any(any(box.outline or ()) for sheet in sheets if sheet for box in sheet.boxes)
+    outliner = Outliner(contents) if has_outlines else None
     for photo in photos:
-        placer.place(photo)
+        frame = placer.place(photo)
+        if outliner and photo.sheet:
+            outliner.add(photo.item, photo.sheet, frame.size, photo.turn if frame.is_stored else 1)
+    if outliner:
+        outliner.finish()
     contents.layout["has_boxes"] = True
     for key, names in placer.remarks.items():
         contents.warnings.append(f"{len(names)} {_REMARKS[key]}: {examples(names)}")
@@ -105,21 +114,21 @@ class _Placer:
         self._numbers: Mapping[object, int] = {c["id"]: n for n, c in enumerate(classes)}
         self.remarks: dict[str, list[str]] = defaultdict(list)
 
-    def place(self, photo: _Photo) -> None:
-        item, sheet = photo.item, photo.sheet
-        item["size"] = list(map(int, photo.frames()[0].size))
+    def place(self, photo: _Photo) -> _Frame:
+        """Return the picture that the photo's annotations were drawn on."""
+        item, sheet, frame = photo.item, photo.sheet, photo.frames()[0]
+        item["size"] = list(map(int, frame.size))
         if sheet is None:
-            return
+            return frame
         item["boxes"] = []
         if sheet.boxes:
-            corners, frame = (
-                np.array([box.corners for box in sheet.boxes]),
-                self._frame(photo, sheet.size),
-            )
+            frame = self._frame(photo, sheet.size)
+            corners = np.array([box.corners for box in sheet.boxes])
             corners = corners if sheet.in_fractions else corners / np.tile(frame.size, 2)
             corners = imagefile.upright_corners(corners, photo.turn if frame.is_stored else 1)
             self._keep(item, sheet, corners * np.tile(item["size"], 2))
         self._contents.unusable_boxes += sheet.unusable
+        return frame
 
     def _frame(self, photo: _Photo, recorded: Size | None) -> _Frame:
         """Choose the upright or the stored picture: by its boxes' fit, the other photos', or the recorded size."""
@@ -128,7 +137,7 @@ class _Placer:
             frames = [frames[self._drawn_on == "stored"]]
         # A turned photo's recorded size may be of either picture.
         if recorded and not any(math.dist(recorded, each.size) < _SLACK for each in photo.frames()):
-            scaled = [f._replace(size=recorded) for f in frames if _has_shape(f.size, recorded)]
+            scaled = [f._replace(size=recorded) for f in frames if has_shape(f.size, recorded)]
             is_scaled = bool(scaled) and photo.fits(recorded)
             self.remarks["scaled" if is_scaled else "other size"].append(name)
             frames = scaled if is_scaled else frames
@@ -137,7 +146,7 @@ class _Placer:
         if len(frames := [each for each in frames if photo.fits(each.size)] or frames) > 1:
             self._contents.worth_a_look.append(photo.item["id"])
         frames = [each for each in frames if each.is_stored == self._usually_stored] or frames
-        frames = [each for each in frames if recorded and _has_shape(each.size, recorded)] or frames
+        frames = [each for each in frames if recorded and has_shape(each.size, recorded)] or frames
         if len(frames) > 1 or frames[0].is_stored:
             self.remarks["guessed" if len(frames) > 1 else "stored"].append(name)
         return frames[0]
@@ -161,7 +170,3 @@ class _Placer:
 def _has_area(corners: Sequence[float]) -> bool:
     left, top, right, bottom = corners
     return right > left and bottom > top
-
-
-def _has_shape(size: Size, other: Size) -> bool:
-    return math.isclose(size[0] * other[1], size[1] * other[0], rel_tol=0.02)

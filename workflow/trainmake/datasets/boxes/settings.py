@@ -1,19 +1,18 @@
 from collections.abc import Iterable
 from pathlib import Path
 from posixpath import dirname
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar
 
 from trainmake.datasets.base import PictureDataset
 from trainmake.datasets.files import inside
+from trainmake.datasets.masks.settings import DrawnOnPhotos
 from trainmake.datasets.splitting import Fractions, split_in
-from trainmake.settings import NEW, Settings, UserPath
+from trainmake.settings import NEW, UserPath
 
 
-class BoxSettings(Settings):
-    drawn_on: Annotated[Literal["auto", "upright", "stored"], NEW] = "auto"
-    """For photos with an EXIF orientation, whether the boxes were drawn on the upright picture or on the stored pixels. `auto` [looks for evidence](boxes.md#turned-and-resized-photos)."""
+class BoxSettings(DrawnOnPhotos):
     unlabelled: Annotated[UserPath | None, NEW] = None
-    """A folder inside `path` whose photos have no boxes yet. Only a detector with a `teacher` learns from them."""
+    """A folder inside `path` whose photos have no boxes or outlines yet. Only a detector with a `teacher` learns from them."""
 
     def unlabelled_folder(self, root: Path) -> str | None:
         return self.unlabelled and inside(root, self.unlabelled)

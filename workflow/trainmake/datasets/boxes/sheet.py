@@ -5,12 +5,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from trainmake.decoders.outlines import Part
 from trainmake.errors import UserError
 from trainmake.tables.boxes import Standing
 
 MOST_BOXES = 10_000
 """The limit on one photo's boxes."""
 Corners = tuple[float, float, float, float]
+Outline = Sequence[Part | None]
+"""None stands for a part that cannot be drawn, such as a polygon of two points."""
 
 
 class Box(NamedTuple):
@@ -19,6 +22,7 @@ class Box(NamedTuple):
     corners: Corners
     standing: Standing
     place: int
+    outline: Outline | None = None
 
 
 @dataclass
@@ -33,6 +37,8 @@ class Sheet:
     photo: str = ""
     """The name that the file gives its photo, if any."""
     boxes: list[Box] = field(default_factory=list)
+    unscored: list[Part | None] = field(default_factory=list)
+    """Outlines of the regions that a mask leaves out."""
     unusable: list[str] = field(default_factory=list)
 
     def where(self, place: int) -> str:
@@ -47,13 +53,14 @@ class Sheet:
         corners: Corners | None,
         place: int,
         standing: Standing = Standing.ORDINARY,
+        outline: Outline | None = None,
     ) -> None:
         if label == "":
             self.reject(place, "it has no class")
         elif corners is None:
             self.reject(place, "its corners are missing, or are no numbers")
         else:
-            self.boxes.append(Box(label, corners, standing, place))
+            self.boxes.append(Box(label, corners, standing, place, outline))
 
 
 def refuse_too_many(count: int, file: object) -> None:
@@ -78,6 +85,11 @@ def extent(coordinates: Sequence[float] | None) -> Corners | None:
         return None
     across, down = coordinates[0::2], coordinates[1::2]
     return min(across), min(down), max(across), max(down)
+
+
+def has_shape(size: Sequence[float], other: Sequence[float]) -> bool:
+    """Whether one picture could be the other at another scale, allowing for rounding."""
+    return math.isclose(size[0] * other[1], size[1] * other[0], rel_tol=0.02)
 
 
 def recorded_size(width: Any, height: Any) -> tuple[float, float] | None:

@@ -22,7 +22,7 @@ _REQUIRED = {
 
 def parse(data: bytes, path: Path) -> COCO:
     try:
-        content = json.loads(data, object_hook=_without_outline)
+        content = json.loads(data, object_hook=_compact)
     except (ValueError, RecursionError) as fault:
         raise UserError(f"{path} is not valid JSON: {fault}") from None
     if not isinstance(content, dict):
@@ -55,10 +55,10 @@ def parse(data: bytes, path: Path) -> COCO:
     return coco
 
 
-def _without_outline(record: dict[str, Any]) -> dict[str, Any]:
-    """Keep only the corners of an annotation's shapes, whose polygons are most of a large file."""
+def _compact(record: dict[str, Any]) -> dict[str, Any]:
+    """Pack an annotation's shapes as soon as they are parsed, since polygons are most of a large file."""
     if "bbox" in record or "segmentation" in record:
-        record["corners"] = boxes.corners(record)
+        record["corners"], record["outline"] = boxes.shapes(record)
         shapes = [record.pop(key, None) for key in ("bbox", "segmentation")]
         record["has_shape"] = any(shapes)
     return record
@@ -108,7 +108,8 @@ def _records(content: dict[str, Any], section: str, path: Path) -> list[dict[str
         elif section == "images":
             values["size"] = record.get("width"), record.get("height")
         else:
-            values["corners"] = record.get("corners") if record.get("has_shape") else None
+            for key in ("corners", "outline"):
+                values[key] = record.get(key) if record.get("has_shape") else None
             values["iscrowd"] = record.get("iscrowd") in (1, "1")
         cleaned.append(values)
     return cleaned

@@ -1,35 +1,38 @@
-"""The boxes of COCO annotations."""
+"""The boxes and outlines of COCO annotations."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 from pycocotools import mask
 
 from trainmake.datasets.boxes.sheet import (
     Corners,
+    Outline,
     Sheet,
     extent,
     numbers,
     recorded_size,
     refuse_too_many,
 )
+from trainmake.decoders import outlines
 from trainmake.tables.boxes import Standing
 
-_LONGEST_SIDE = 65_535
 
-
-def corners(annotation: Mapping[str, Any]) -> Corners | None:
-    """Return an annotation's `bbox`, or the extent of its `segmentation` if that has no area."""
-    given = annotation.get("bbox")
+def shapes(annotation: Mapping[str, Any]) -> tuple[Corners | None, Outline | None]:
+    """Return an annotation's `bbox` and `segmentation`. A box with no area is replaced by the outline's extent."""
+    given, shape = annotation.get("bbox"), annotation.get("segmentation")
     box = _from_sides(numbers(given) if isinstance(given, list) else None)
-    if box and box[2] > box[0] and box[3] > box[1]:
-        return box
-    shape = annotation.get("segmentation")
+    has_area = box and box[2] > box[0] and box[3] > box[1]
+    if not shape or shape == [[]]:
+        return box, None
     if isinstance(shape, list):
-        polygons = shape if all(isinstance(each, list) for each in shape) else [shape]
-        return extent(numbers(n for polygon in polygons for n in polygon)) or box
-    return _from_sides(_around_mask(shape)) or box
+        listed = shape if all(isinstance(each, list) for each in shape) else [shape]
+        polygons = list(map(numbers, listed))
+        around = None if has_area else extent(numbers(n for each in listed for n in each))
+        return around or box, tuple(map(outlines.polygon, polygons))
+    runs = outlines.run_lengths(shape)
+    around = _from_sides(mask.toBbox(runs).tolist()) if runs and not has_area else None
+    return around or box, (runs,)
 
 
 def _from_sides(values: Sequence[float] | None) -> Corners | None:
@@ -37,21 +40,6 @@ def _from_sides(values: Sequence[float] | None) -> Corners | None:
         return None
     left, top, width, height = values
     return extent([left, top, left + width, top + height])
-
-
-def _around_mask(encoded: Any) -> list[float] | None:
-    """Return the left, top, width and height of a run-length mask, or None if it is no such mask."""
-    try:
-        height, width = map(int, encoded["size"])
-        if not 0 < min(height, width) <= max(height, width) <= _LONGEST_SIDE:
-            return None
-        runs = {"size": [height, width], "counts": encoded["counts"]}
-        is_packed = isinstance(runs["counts"], str)
-        return list(
-            np.ravel(mask.toBbox(runs if is_packed else mask.frPyObjects(runs, height, width)))
-        )
-    except (TypeError, ValueError, KeyError, OverflowError):
-        return None
 
 
 def sheet(
@@ -62,7 +50,7 @@ def sheet(
     found = Sheet(file, "annotations[{}]", recorded_size(*image["size"]))
     for each in annotations:
         standing = Standing.CROWD if crowds and each["iscrowd"] else Standing.ORDINARY
-        found.add(each["category_id"], each["corners"], each["id"], standing)
+        found.add(each["category_id"], each["corners"], each["id"], standing, each["outline"])
     return found
 
 

@@ -13,6 +13,7 @@ from trainmake.datasets.boxes.folder import unlabelled_photos
 from trainmake.datasets.coco import annotations, boxes, layout
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.finding import Finder, as_path, uncontested
+from trainmake.datasets.masks import tiling
 from trainmake.errors import UserError, examples
 from trainmake.tables.index import Contents, Item, file_of, labels_of
 
@@ -72,6 +73,7 @@ def index(files: DatasetFiles, settings: "Coco") -> Contents:
         )
     splitting.assign(contents, settings, files.key)
     review.of_splits(contents)
+    tiling.cut(contents, files, settings.tile)
     return contents
 
 

@@ -7,7 +7,8 @@ from trainmake.datasets import media, review, splitting
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.folders import labelling, unread
 from trainmake.datasets.manifest import reader as manifest
-from trainmake.datasets.masks import masks_among
+from trainmake.datasets.masks import reader as mask_files
+from trainmake.datasets.masks import tiling
 from trainmake.datasets.names import class_layout, matcher
 from trainmake.errors import UserError, examples
 from trainmake.tables.index import Contents, file_of, labels_of
@@ -19,18 +20,23 @@ if TYPE_CHECKING:
 def index(files: DatasetFiles, settings: "ImageFolder") -> Contents:
     contents = Contents([], class_layout([], multilabel=False))
     names = _media(files, settings, contents)
-    if lists := settings.manifests(files.root):
+    lists = settings.manifests(files.root)
+    # A manifest says which files are photos, so only a named folder gives it masks.
+    is_sought = not lists or settings.mask_folder(files.root)
+    masks = mask_files.among(names, files, settings) if is_sought else set()
+    names = [name for name in names if name not in masks]
+    if lists:
         others = contents.ignored
         contents = manifest.read(lists, names, files, settings, matcher(settings.ignore))
         for reason, ignored in others.items():
             contents.ignore(reason, (name for name in ignored if name not in lists.values()))
     else:
-        if masks := masks_among(names, files):
+        if masks and not settings.masks:
             contents.ignore("they are masks", found := sorted(masks))
             contents.warnings.append(
                 f"{len(found)} files are the masks of photos beside them, and are ignored: {examples(found)}"
             )
-        labelling.read([name for name in names if name not in masks], files, settings, contents)
+        labelling.read(names, files, settings, contents)
     if settings.group_pattern:
         _group(contents, re.compile(settings.group_pattern), files.key)
     media.examine(contents, files, settings.frame_stride)
@@ -38,16 +44,21 @@ def index(files: DatasetFiles, settings: "ImageFolder") -> Contents:
     if lists and all(name.isdecimal() for name in classes):
         classes.sort(key=int)  # so that class 10 is the model's output 10
     contents.layout |= class_layout(classes, multilabel=contents.layout["multilabel"])
+    if masks and settings.masks:
+        reader = mask_files.MaskReader(contents, files, settings, settings.max_pixels)
+        reader.read(names, sorted(masks))
     splitting.assign(contents, settings, files.key)
     unread.notice_tables(contents, names, files, settings)
     review.of_classes(contents, settings)
     review.of_splits(contents)
+    tiling.cut(contents, files, settings.tile)
     return contents
 
 
 def _media(files: DatasetFiles, settings: "ImageFolder", contents: Contents) -> list[str]:
     is_ignored, names = matcher(settings.ignore), []
-    for stat in files.listing.files:
+    maps = settings.label_maps(files.root) if settings.masks else ()
+    for stat in (stat for stat in files.listing.files if stat[0] not in maps):
         if is_ignored(name := stat[0]):
             contents.ignore("`ignore` names them", [name])
         elif media.is_media(files.root, stat):

@@ -8,12 +8,13 @@ from pydantic import PositiveInt, field_validator, model_validator
 from trainmake.datasets.base import PictureDataset, Split
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.manifest.settings import Capturing, LabelSettings
+from trainmake.datasets.masks.settings import AUTO, MaskFiles
 from trainmake.datasets.splitting import Fractions, split_in
 from trainmake.settings import NEW, UserPath
 from trainmake.tables.index import Contents
 
 
-class ImageFolder(LabelSettings, Fractions, PictureDataset):
+class ImageFolder(MaskFiles, LabelSettings, Fractions, PictureDataset):
     frame_stride: PositiveInt = 10
     """Take one frame in this many from a video."""
     splits: Annotated[dict[Split, list[UserPath]] | None, NEW] = None
@@ -41,6 +42,10 @@ class ImageFolder(LabelSettings, Fractions, PictureDataset):
             raise ValueError("with a `manifest`, the splits come from it and not from `splits`")
         if self.manifest and self.path is None:
             raise ValueError("a `manifest` needs `path`, the folder of its photos")
+        if self.masks not in (None, AUTO) and self.path is None:
+            raise ValueError("`masks` needs `path`, the folder of their photos")
+        if self.masks is None and (self.mask_classes or self.mask_ignore):
+            raise ValueError("`mask_classes` and `mask_ignore` need `masks`, the masks' folder")
         return self
 
     def has_test(self) -> bool:
@@ -56,7 +61,8 @@ class ImageFolder(LabelSettings, Fractions, PictureDataset):
         return "test" in map(split_in, folders)
 
     def scanned(self, root: Path) -> Iterable[str]:
-        return ["", *(name for name in self.manifests(root).values() if name.startswith("../"))]
+        named = [*self.manifests(root).values(), self.mask_folder(root), *self.label_maps(root)]
+        return ["", *(name for name in named if name and name.startswith("../"))]
 
     def index(self, files: DatasetFiles) -> Contents:
         from trainmake.datasets.folders import reader

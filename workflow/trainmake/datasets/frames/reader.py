@@ -84,7 +84,7 @@ def rows(
     frames = RowFile(root / "frames.mem", (len(states), *arrays["frame"]["shape"]), np.uint8)
 
     def one(item: Item) -> Outcome:
-        hint = _hint(read_checked(root, item), root / item["file"])
+        hint = _hint(read_checked(root, item["file"], item["sha256"]), root / item["file"])
         if list(hint.shape) != arrays["hint"]["shape"]:
             raise UserError(
                 f"{root / item['file']} is {hint.shape[:2]}, and the first hint is {tuple(arrays['hint']['shape'][:2])}."

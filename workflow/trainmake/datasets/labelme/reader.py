@@ -1,5 +1,6 @@
-"""Reading a folder of LabelMe's files. Every shape with an area gives a box."""
+"""Reading a folder of LabelMe's files. Every shape with an area gives a box and an outline."""
 
+import base64
 import json
 import math
 from collections import Counter, defaultdict
@@ -16,11 +17,16 @@ from trainmake.datasets.boxes.sheet import (
     refuse_too_many,
 )
 from trainmake.datasets.files import DatasetFiles, as_text
+from trainmake.decoders import maskfile, outlines
+from trainmake.decoders.imagefile import MOST_PIXELS
+from trainmake.decoders.outlines import Part
+from trainmake.decoders.picture import Undecodable
 from trainmake.errors import UserError
 from trainmake.tables.boxes import Standing
 from trainmake.tables.index import Contents
 
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
+_CIRCLE_POINTS = 96
 
 
 def index(files: DatasetFiles, settings: AnnotatedPhotos) -> Contents:
@@ -44,32 +50,57 @@ def _sheet(content: dict[str, Any], file: str, unread: Counter[str]) -> Sheet:
     refuse_too_many(len(content["shapes"]), file)
     size = recorded_size(content.get("imageWidth"), content.get("imageHeight"))
     sheet = Sheet(file, "shapes[{}]", size, photo=str(content.get("imagePath") or ""))
-    objects: dict[tuple[str, str], list[tuple[int, Corners]]] = defaultdict(list)
+    objects: dict[tuple[str, str], list[tuple[int, Corners, Part | None]]] = defaultdict(list)
     for place, shape in enumerate(content["shapes"]):
         shape = shape if isinstance(shape, dict) else {}
         label = "" if shape.get("label") is None else str(shape["label"]).strip()
         if (kind := str(shape.get("shape_type") or "polygon")) in _WITHOUT_AREA:
             unread[f"of the type {kind}"] += 1
-        elif label == "__ignore__":
-            unread[f"labelled {label}"] += 1
-        elif (corners := _corners(kind, shape.get("points"))) is None:
+            continue
+        coordinates = _coordinates(kind, shape.get("points"))
+        if not coordinates or (corners := extent(coordinates)) is None:
             sheet.add(label, None, place)
+        elif label == "__ignore__":
+            sheet.unscored.append(_outline(kind, shape, coordinates, corners))
         else:
             group = shape.get("group_id")
             key = f"shape {place}" if group is None else f"group {group}"
-            objects[label, key].append((place, corners))
+            objects[label, key].append(
+                (place, corners, _outline(kind, shape, coordinates, corners))
+            )
     for (label, _), parts in objects.items():
-        first, corners = parts[0][0], extent([n for _, each in parts for n in each])
-        is_difficult = content["shapes"][first].get("difficult") is True
-        sheet.add(label, corners, first, Standing.DIFFICULT if is_difficult else Standing.ORDINARY)
+        places, boxes, outline = zip(*parts, strict=True)
+        is_difficult = content["shapes"][places[0]].get("difficult") is True
+        standing = Standing.DIFFICULT if is_difficult else Standing.ORDINARY
+        sheet.add(label, extent([n for box in boxes for n in box]), places[0], standing, outline)
     return sheet
 
 
-def _corners(kind: str, points: Any) -> Corners | None:
+def _coordinates(kind: str, points: Any) -> list[float] | None:
+    """Return x0, y0, x1, y1 and so on. A circle, given by its centre and a point on it, becomes a polygon."""
     if not isinstance(points, list) or any(not isinstance(p, list) or len(p) != 2 for p in points):
         return None
     coordinates = numbers(n for point in points for n in point)
     if kind == "circle" and coordinates and len(points) == 2:
         (x, y), radius = coordinates[:2], math.dist(coordinates[:2], coordinates[2:])
-        return x - radius, y - radius, x + radius, y + radius
-    return extent(coordinates)
+        angles = (math.tau * n / _CIRCLE_POINTS for n in range(_CIRCLE_POINTS))
+        return [n for a in angles for n in (x + radius * math.cos(a), y + radius * math.sin(a))]
+    return coordinates
+
+
+def _outline(
+    kind: str, shape: dict[str, Any], coordinates: list[float], corners: Corners
+) -> Part | None:
+    if kind == "rectangle":
+        return outlines.rectangle(*corners)
+    if kind != "mask":
+        return outlines.polygon(coordinates)
+    try:
+        values = maskfile.read(base64.b64decode(str(shape.get("mask"))), MOST_PIXELS).values
+    except (ValueError, Undecodable):
+        return None
+    # The second point is the mask's last pixel, and not the edge after it.
+    left, top, right, bottom = map(math.floor, corners)
+    return outlines.region(values % maskfile.COLOUR > 0) | {
+        "box": [left, top, right + 1, bottom + 1]
+    }

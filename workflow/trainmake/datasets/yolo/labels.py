@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 
-from trainmake.datasets.boxes.sheet import Corners, Sheet, extent, numbers, refuse_too_many
+from trainmake.datasets.boxes.sheet import Corners, Outline, Sheet, extent, numbers, refuse_too_many
+from trainmake.decoders import outlines
 
 _FAR_OUTSIDE = 2
 
@@ -30,14 +31,15 @@ class Parser:
                 continue
             if max(values[1:5]) > _FAR_OUTSIDE:
                 self.unusual["pixels"].append(sheet.where(line))
-            if corners := self._corners(values[1:], sheet.where(line)):
-                sheet.add(int(values[0]), corners, line)
+            corners, outline = self._shapes(values[1:], sheet.where(line))
+            if corners:
+                sheet.add(int(values[0]), corners, line, outline=outline)
             else:
                 sheet.reject(line, f"its {len(values) - 1} numbers are neither a box nor a polygon")
                 self.unusual["odd"].append(sheet.where(line))
         return sheet
 
-    def _corners(self, values: list[float], where: str) -> Corners | None:
+    def _shapes(self, values: list[float], where: str) -> tuple[Corners | None, Outline | None]:
         count, flags = len(values), values[6::3]
         # A tracker adds an object's number after the score. No polygon's point lies that far out.
         is_scored = count == 5 or (
@@ -47,9 +49,9 @@ class Parser:
             if is_scored:
                 self.unusual["score"].append(where)
             x, y, width, height = values[:4]
-            return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+            return (x - width / 2, y - height / 2, x + width / 2, y + height / 2), None
         has_keypoints = count % 3 == 1 and 2 in flags and set(flags) <= {0, 1, 2}
-        return None if has_keypoints else extent(values)
+        return None if has_keypoints else extent(values), [outlines.polygon(values)]
 
 
 def _fields(row: str) -> list[str]:

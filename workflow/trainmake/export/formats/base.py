@@ -33,8 +33,9 @@ class Runtime:
         return self.load.__name__
 
 
-def output_shapes(metadata: Mapping[str, Any]) -> dict[str, list[int]]:
-    """Return the shape of a row of each output. A file with one output has only `output_shape`."""
+def output_shapes(metadata: Mapping[str, Any]) -> dict[str, list[int | None]]:
+    """Return the shape of a row of each output, with None for a side that follows the photo's."""
+    # A file with one output has only `output_shape`.
     return metadata.get("output_shapes") or {metadata["output"]: metadata["output_shape"]}
 
 

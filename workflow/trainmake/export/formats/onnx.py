@@ -10,14 +10,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
-
 from trainmake import older_releases
 from trainmake.config.models import ExportSettings
 from trainmake.export import runner
 from trainmake.export.formats.base import Format, Int8Format, Runtime, output_shapes
 from trainmake.export.int8.methods import Method
-from trainmake.tables.rows import NamedArrays
+from trainmake.tables.rows import NamedArrays, rows_of
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -49,27 +47,14 @@ class Onnx(Format):
             module, example, [*inner] or model.outputs, dynamic_batch=model.dynamic_batch
         )
         graph = self._converted(graph, model, path.parent)
-        # `front` and `after` are joined on to the quantised network, so that they compute in float.
-        pads = model.front and model.front.pads
-        size = {"size": np.ones((len(next(iter(example.values()))), 2), np.float32)} if pads else {}
-        if model.after:
-            back = _traced(model.after, inner | size, model.outputs, dynamic_batch=True)
-            graph = _joined(graph, _prefixed(back, "after/", graph))
-        if model.front:
-            sides = {"photo": {1: "height", 2: "width"}} if model.front.resizes else None
-            front = _traced(
-                model.front,
-                model.front.example(),
-                ["resized", *(f"photo_{n}" for n in size)],
-                axes=sides,
-            )
-            graph = _joined(_prefixed(front, "resize/", graph), graph)
+        graph = _between_ends(graph, model, inner)
         self._pack(graph)
         # The exporter leaves sizes after a reshape symbolic; viewers read them to size their buffers.
         for output, shape in zip(graph.graph.output, output_shapes(metadata).values(), strict=True):
             batch, *dimensions = output.type.tensor_type.shape.dim or [None]
             for dimension, side in zip(dimensions, shape, strict=False):
-                dimension.dim_value = side
+                if side is not None:
+                    dimension.dim_value = side
             if batch and model.front:
                 batch.dim_value = 1
         properties = {
@@ -135,6 +120,27 @@ def _value(key: str, text: str) -> Any:
         return text  # a property that a user's recipe or another tool added
 
 
+def _between_ends(network: ModelProto, model: Deployable, inner: NamedArrays) -> ModelProto:
+    """Join `front` and `after` on to a network that may be quantised, so that they compute in float."""
+    import torch
+
+    passed, axes = NamedArrays(), dict[str, dict[int, str]]()
+    if (front := model.front) and front.passes_on:
+        _, *found = front(*map(torch.from_numpy, front.example().values()))
+        passed = {name: each.numpy() for name, each in zip(front.passes_on, found, strict=True)}
+        axes = {name: {0: axis} for name, axis in front.passes_on.items()}
+        inner = rows_of(inner, slice(1))
+    if model.after:
+        back = _traced(model.after, inner | passed, model.outputs, dynamic_batch=True, axes=axes)
+        network = _joined(network, _prefixed(back, "after/", network))
+    if not front:
+        return network
+    sides = {"photo": {1: "height", 2: "width"}} if front.resizes else None
+    names = ["resized", *(f"photo_{name}" for name in passed)]
+    first = _traced(front, front.example(), names, axes=sides)
+    return _joined(_prefixed(first, "resize/", network), network)
+
+
 def _traced(
     module: nn.Module,
     example: NamedArrays,
@@ -158,7 +164,7 @@ def _traced(
             opset_version=17,
             input_names=list(example),
             output_names=list(outputs),
-            dynamic_axes=batches if dynamic_batch else axes,
+            dynamic_axes=batches | (axes or {}) if dynamic_batch else axes,
         )
     return onnx.load_from_string(written.getvalue())
 

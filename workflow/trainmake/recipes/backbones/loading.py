@@ -90,7 +90,7 @@ def from_folder(
             backbone = timm_models.load(folder, size, stages, pyramid=pyramid)
         elif pyramid:
             raise UserError(
-                f"a detector needs one of timm's networks, and {folder} has another kind."
+                f"a detector or a segmenter needs one of timm's networks, and {folder} has another kind."
             )
         else:
             from trainmake.recipes.backbones import transformers_models

@@ -81,7 +81,9 @@ class Reader:
         A batch has one tensor for each of the table's columns.
         """
         inputs, split = self.context.inputs, self.context.judged_on if split == "val" else split
-        tables = [self.rows.split(split)] if "data" in inputs else []
+        # The first table's records are kept, and only those of the masks say which rows have one.
+        tables = [open_table(inputs["masks"]).split(split)] if "masks" in inputs else []
+        tables += [self.rows.split(split)] if "data" in inputs else []
         caches = (f"{kind}_{split}" for kind in ("features", "teacher"))
         tables += (open_table(inputs[key]) for key in caches if key in inputs)
         table = reduce(Table.join, tables)

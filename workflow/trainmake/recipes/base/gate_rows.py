@@ -69,7 +69,7 @@ class GateRows:
         if self._takes_bytes:
             table, photos = self._whole_photos(table)
         table, inputs = self.inputs(table, len(table))
-        return task.quality(table.column(task.target), inputs, photos)
+        return task.quality(self._recipe.true_targets(table), inputs, photos)
 
     def _one_by_one(self, table: Table) -> Iterator[Array | NamedArrays]:
         if self._takes_bytes:
@@ -82,7 +82,8 @@ class GateRows:
 
         def scores(found: Mapping[str, NamedArrays]) -> Summary:
             truth = {
-                split: (table.records, table.column(task.target)) for split, table in tables.items()
+                split: (table.records, self._recipe.true_targets(table))
+                for split, table in tables.items()
             }
             return task.summary({split: Scored(*truth[split], found[split]) for split in tables})
 

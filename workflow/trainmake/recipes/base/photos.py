@@ -123,13 +123,21 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
             )
         return table
 
-    def scored(self, network: NetworkT, table: Table) -> Scored:
+    def true_targets(self, table: Table) -> Array:
+        """Return the rows' true targets, as the task's scores take them."""
+        return table.column(self.task.target)
+
+    def found_for(self, network: NetworkT, table: Table) -> NamedArrays:
+        """Return the network's outputs for the rows, as the task's scores take them."""
+
         def run(batch: Batch) -> NamedArrays:
             found = self.named_predictions(network, batch)
             return {name: each.cpu().numpy() for name, each in found.items()}
 
-        outputs = collected(self.over_batches(table, run), len(table))
-        return Scored(table.records, table.column(self.task.target), outputs)
+        return collected(self.over_batches(table, run), len(table))
+
+    def scored(self, network: NetworkT, table: Table) -> Scored:
+        return Scored(table.records, self.true_targets(table), self.found_for(network, table))
 
     def validate(self, network: NetworkT, phase: PhaseT | None) -> dict[str, float]:
         _, truth, outputs = self.scored(network, self.held_out)
@@ -159,7 +167,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
 
     def embeddings(self, network: NetworkT, table: Table) -> Array:
         """Return (N,D) vectors that are near each other for photos that the network finds alike."""
-        return self.scored(network, table).outputs[self.task.outputs[0]].reshape(len(table), -1)
+        return self.found_for(network, table)[self.task.outputs[0]].reshape(len(table), -1)
 
     def _write_to_label(self, network: NetworkT, path: Path) -> int:
         """Rank the unlabelled training photos, and return how many are listed."""
@@ -167,7 +175,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         bare = [n for n, record in enumerate(train.records) if self.task.target not in record]
         if bare:
             table = spread(train.subset(bare), to_label.ROWS)
-            outputs = self.scored(network, table).outputs
+            outputs = self.found_for(network, table)
             known = spread(self.judged("train"), to_label.COMPARED)
             doubt = self.task.doubt(outputs)
             for row in to_label.ranked(
@@ -200,7 +208,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
     def _takes_bytes(self) -> bool:
         return self.settings.export.input in pictures.BYTE_KINDS
 
-    def _front(self) -> Front | None:
+    def front(self) -> Front | None:
         how, kind = self.resizing(), self.settings.export.input
         if kind == "photo":
             return Pad(how.size) if how.fit == "pad" else Resize(how.size, how.resample)
@@ -241,7 +249,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
             outputs=self.task.outputs,
             metadata={"preprocessing": self.preprocessing(), **self.task.about},
             opencv="if it can" if foreign or self._takes_bytes else True,
-            front=self._front(),
+            front=self.front(),
             comparison=self.task.comparison,
             # Attention's activations have outliers that fixed int8 ranges would cut off.
             calibration=None if attends else calibration,

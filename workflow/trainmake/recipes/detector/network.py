@@ -1,17 +1,14 @@
-"""The detector's network: a trunk that is worth quantising, and a small head that stays in float."""
+"""The detector's head, in which each cell of each map gives one box."""
 
-import json
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from trainmake.recipes.backbones.backbone import Backbone
-from trainmake.recipes.finetuning.network import Bodied
-from trainmake.train.weights import State
+from trainmake.recipes.dense.network import DenseNetwork, Pyramid
 
 _FIRST_CHANCE = 0.01
 _FIRST_REACH = 2.0
@@ -34,31 +31,6 @@ class Cells(NamedTuple):
     def chances(self) -> Tensor:
         """Return the (B,P,classes) scores."""
         return self.presence.sigmoid()[..., None] * self.logits.softmax(2)
-
-
-def _layer(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
-
-
-class Pyramid(nn.Module):
-    """Gives each of a backbone's maps what the coarser ones know, and brings all to one width."""
-
-    def __init__(self, channels: Sequence[int], width: int) -> None:
-        super().__init__()
-        self.narrowing = nn.ModuleList(_layer(each, width, 1) for each in channels)
-        self.mixing = nn.ModuleList(_layer(width, width, 3).append(nn.ReLU()) for _ in channels)
-        self.towers = nn.ModuleList(_layer(width, width, 3).append(nn.ReLU()) for _ in channels)
-
-    def forward(self, maps: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        found, coarser = [], None
-        for level in reversed(range(len(maps))):
-            mixed = self.narrowing[level](maps[level])
-            if coarser is not None:
-                mixed = mixed + F.interpolate(coarser, [int(n) for n in mixed.shape[2:]])
-            coarser = self.mixing[level](mixed)
-            found.append(self.towers[level](coarser))
-        return tuple(found)
 
 
 class Head(nn.Module):
@@ -93,45 +65,12 @@ def _grid(side: int, device: torch.device) -> Tensor:
     return torch.stack([across, down, torch.full_like(down, 1 / side)], 2).reshape(-1, 3)
 
 
-class Trunk(nn.Module):
-    """From (B,3,S,S) images in [0,1] to the pyramid's maps."""
-
-    def __init__(self, body: nn.Module, pyramid: Pyramid) -> None:
-        super().__init__()
-        self.body, self.pyramid = body, pyramid
-
-    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        tokens = self.body(images)
-        return self.pyramid([*tokens.earlier, tokens.patches])
-
-
-class Network(Trunk, Bodied):
+class Network(DenseNetwork):
     threshold: Tensor
-    class_names: Tensor
 
     def __init__(
         self, body: Backbone, channels: Sequence[int], width: int, classes: Sequence[str]
     ) -> None:
-        super().__init__(body, Pyramid(channels, width))
+        super().__init__(body, Pyramid(channels, width, towers=len(channels)), classes)
         self.head = Head(width, len(classes))
         self.register_buffer("threshold", torch.zeros(()))
-        names = list(json.dumps(list(classes)).encode())
-        self.register_buffer("class_names", torch.tensor(names, dtype=torch.uint8))
-
-    def trunk(self) -> Trunk:
-        return Trunk(self.body, self.pyramid)
-
-    def adapted(self, state: State) -> State:
-        """Fit an earlier detector's weights to this one's classes. Those that both have keep their rows."""
-        if "class_names" not in state or "head.classes.bias" not in state:
-            return state
-        earlier, ours = (
-            json.loads(bytes(s["class_names"].tolist())) for s in (state, self.state_dict())
-        )
-        adapted = state | {"class_names": self.class_names}
-        for key, fresh in self.head.classes.state_dict(prefix="head.classes.").items():
-            if state[key].shape[1:] == fresh.shape[1:]:
-                pairs = zip(ours, fresh, strict=True)
-                rows = [state[key][earlier.index(n)] if n in earlier else row for n, row in pairs]
-                adapted[key] = torch.stack(rows)
-        return adapted

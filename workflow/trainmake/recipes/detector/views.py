@@ -1,22 +1,10 @@
-"""Views that show a part of a photo at about its usual scale, and the boxes as those views see them.
-
-A step's cost follows its pixels, so small views that often lie on an object teach more in the same time.
-"""
-
-import math
+"""Boxes as the training views see them."""
 
 import torch
 from torch import Tensor
 
-from trainmake.recipes.detector.settings import DetectorPhase
 from trainmake.tables.boxes import CLASS, CORNERS, PADDING, STANDING, Standing
 
-NUMBERS = 10
-_ON_AN_OBJECT = 0.7
-"""The share of views that are placed on one of the photo's boxes."""
-_MOST_STRETCH = math.log(1.1)
-_OVERHANG = 0.2
-"""A view may reach past the photo's edge by this share of its half side, as the padded square does."""
 _LEAST_SHOWN = 0.8
 """A box with less of its area in the view is neither to be found nor a false alarm.
 
@@ -24,36 +12,6 @@ Otherwise the views' edges would teach that slivers count, whatever the labels s
 """
 _ENOUGH_OF_A_VIEW = 0.25
 """A box that covers this share of the view counts however it is cut, since no view may hold it whole."""
-
-
-def choose(
-    uniform: Tensor,
-    boxes: Tensor,
-    class_weights: Tensor,
-    extent: Tensor,
-    share: float,
-    phase: DetectorPhase,
-) -> Tensor:
-    """Turn (B,10) uniform numbers into (B,9) views, which unzoomed show `share` of the square's side."""
-    zoom, stretch, mirror, aimed, which = uniform[:, :5].unbind(1)
-    place, colours = uniform[:, 5:7], uniform[:, 7:]
-    stretch = (2 * stretch - 1) * _MOST_STRETCH
-    spread = (2 * zoom[:, None] - 1) * math.log(phase.zoom) + torch.stack([stretch, -stretch], 1)
-    half = share / 2 * spread.exp()
-    labels = boxes[..., CLASS].long()
-    so_far = (class_weights[labels] * (labels >= 0)).cumsum(1)
-    place_in_list = (so_far < which[:, None] * so_far[:, -1:]).sum(1)
-    picked = boxes[torch.arange(len(boxes), device=boxes.device), place_in_list, CORNERS]
-    room = (half - (picked[:, 2:] - picked[:, :2]) / 2).abs()
-    on_object = (picked[:, :2] + picked[:, 2:]) / 2 + (2 * place - 1) * room
-    is_aimed = (aimed < _ON_AN_OBJECT) & (labels[:, 0] >= 0)
-    centre = torch.where(is_aimed[:, None], on_object, place * extent)
-    near, far = half * (1 - _OVERHANG), extent - half * (1 - _OVERHANG)
-    centre = centre.clamp(torch.minimum(near, far), torch.maximum(near, far))
-    (width, height), (x, y) = (2 * half).unbind(1), (2 * centre - 1).unbind(1)
-    across, zero = torch.where(mirror < 0.5 * phase.flips, -width, width), torch.zeros_like(x)
-    geometry = torch.stack([across, zero, x, zero, height, y], 1)
-    return torch.cat([geometry, 1 + (2 * colours - 1) * phase.colour_jitter], 1)
 
 
 def moved(boxes: Tensor, views: Tensor) -> Tensor:
@@ -67,3 +25,9 @@ def moved(boxes: Tensor, views: Tensor) -> Tensor:
     is_cut = area < (_LEAST_SHOWN * whole_area).clamp(max=_ENOUGH_OF_A_VIEW)
     standing = torch.where(is_cut, Standing.DIFFICULT, boxes[..., STANDING])
     return torch.cat([classes[..., None], shown, standing[..., None]], 2)
+
+
+def targets(boxes: Tensor, class_weights: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the (B,M,4) corners for views to aim at, and their (B,M) weights."""
+    labels = boxes[..., CLASS].long()
+    return boxes[..., CORNERS], class_weights[labels] * (labels >= 0)

@@ -18,7 +18,7 @@ from trainmake.tables.blocks import by_blocks
 from trainmake.tables.index import Contents, Item, Layout, labels_of
 from trainmake.tables.rows import Array, NamedArrays, Table
 from trainmake.tasks import bootstrap
-from trainmake.tasks.base import PhotoTask, Scored, on_rows
+from trainmake.tasks.base import Labelled, PhotoTask, Scored, on_rows
 from trainmake.tasks.classification import review, scores
 from trainmake.tasks.classification.decisions import UNKNOWN, Decisions
 from trainmake.tasks.classification.scores import Classes
@@ -207,9 +207,8 @@ class Classification(PhotoTask):
         numbers = self._numbers(layout)
         return ["label" in item and None not in map(numbers.get, labels_of(item)) for item in items]
 
-    def matched(
-        self, items: Sequence[Item], layout: Layout, file: Path
-    ) -> tuple[list[Item], Array]:
+    def matched(self, data: Labelled, file: Path) -> tuple[list[Item], Array]:
+        _, items, layout = data
         names, multilabel = self.classes.names, self.classes.multilabel
         if multilabel != layout["multilabel"]:
             raise UserError(

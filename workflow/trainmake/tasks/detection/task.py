@@ -9,7 +9,7 @@ import numpy as np
 
 from trainmake import console
 from trainmake.artifact.meta import Summary
-from trainmake.datasets.names import folded
+from trainmake.datasets.names import places_among
 from trainmake.decoders.photos import Photos
 from trainmake.errors import UserError, examples
 from trainmake.export.loading import Exported
@@ -18,7 +18,7 @@ from trainmake.tables.boxes import CLASS, PADDING, SCORE, STANDING, Standing
 from trainmake.tables.index import Contents, Item, Layout
 from trainmake.tables.rows import Array, NamedArrays, Table
 from trainmake.tasks import bootstrap
-from trainmake.tasks.base import PhotoTask, Scored
+from trainmake.tasks.base import Labelled, PhotoTask, Scored
 from trainmake.tasks.detection import matching, review, scores
 from trainmake.tasks.detection.predictor import BoxPredictor, spelt_counts
 from trainmake.tasks.predictor import Predictor, Request
@@ -156,11 +156,9 @@ class Detection(PhotoTask):
         return {"classes": self.names, "score_threshold": self.threshold, "per_class": rows}
 
     def _numbers(self, layout: Layout) -> Array:
-        """Return the model's number for each of a dataset's classes, or `PADDING`. Exact names match first."""
-        exact = {name: number for number, name in enumerate(self.names)}
-        loose = {folded(name): number for name, number in exact.items()}
+        """Return the model's number for each of a dataset's classes, or `PADDING`."""
         theirs = (each["name"] for each in layout.get("classes", ()))
-        return np.array([exact.get(name, loose.get(folded(name), PADDING)) for name in theirs], int)
+        return np.array(places_among(self.names, theirs, PADDING), int)
 
     def known(self, items: Sequence[Item], layout: Layout) -> list[bool]:
         numbers = self._numbers(layout)
@@ -169,9 +167,8 @@ class Detection(PhotoTask):
             for item in items
         ]
 
-    def matched(
-        self, items: Sequence[Item], layout: Layout, file: Path
-    ) -> tuple[list[Item], Array]:
+    def matched(self, data: Labelled, file: Path) -> tuple[list[Item], Array]:
+        _, items, layout = data
         truth, numbers = boxes.Padded(items)[np.arange(len(items))], self._numbers(layout)
         is_box = truth[..., CLASS] >= 0
         used = Counter(theirs := truth[is_box, CLASS].astype(int).tolist())

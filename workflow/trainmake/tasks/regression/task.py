@@ -12,7 +12,7 @@ from trainmake.errors import UserError, examples
 from trainmake.tables.index import Contents, Item, Layout
 from trainmake.tables.rows import Array, NamedArrays, Table
 from trainmake.tasks import bootstrap
-from trainmake.tasks.base import PhotoTask, Scored, on_rows
+from trainmake.tasks.base import Labelled, PhotoTask, Scored, on_rows
 from trainmake.tasks.regression import review
 from trainmake.tasks.regression.scores import mean_errors
 
@@ -134,9 +134,8 @@ class Regression(PhotoTask):
         places = self._places(layout) or []
         return ["values" in i and any(i["values"][n] is not None for n in places) for i in items]
 
-    def matched(
-        self, items: Sequence[Item], layout: Layout, file: Path
-    ) -> tuple[list[Item], Array]:
+    def matched(self, data: Labelled, file: Path) -> tuple[list[Item], Array]:
+        _, items, layout = data
         if (places := self._places(layout)) is None:
             raise UserError(
                 f"{file} gives {examples(self.names)}, and the data has {examples(layout['values'])}."

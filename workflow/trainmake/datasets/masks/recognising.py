@@ -1,4 +1,4 @@
-"""Detecting segmentation masks among the photos, so that they are not read as photos."""
+"""Telling masks from the photos that they lie among."""
 
 import itertools
 import re

@@ -1,0 +1,15 @@
+# A segmenter of under 5 MB from photos with mask files, or with polygons in COCO, YOLO or LabelMe form.
+# `trainmake use DIR` points it at yours, and sets the kind.
+edition: 3
+
+datasets:
+  photos: {kind: labelme, path: null}
+
+models:
+  segmenter:
+    recipe: segmenter
+    data: photos
+    network: timm/efficientnet_lite0.ra_in1k
+    image_size: 384
+    steps: 3000
+    export: {formats: [onnx, int8.onnx], input: photo, max_size_mb: 5}

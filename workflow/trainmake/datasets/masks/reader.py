@@ -1,0 +1,171 @@
+"""Giving the photos of a folder their mask files."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from trainmake.compute.pool import ordered_map
+from trainmake.datasets.boxes.sheet import has_shape
+from trainmake.datasets.files import DatasetFiles, as_text
+from trainmake.datasets.masks import legend, pairing, survey
+from trainmake.datasets.masks.legend import Legend, Unclear
+from trainmake.datasets.masks.recognising import masks_among
+from trainmake.datasets.masks.settings import MaskFiles
+from trainmake.datasets.masks.survey import Survey
+from trainmake.decoders import imagefile, maskfile
+from trainmake.decoders.picture import Undecodable
+from trainmake.errors import UserError, examples
+from trainmake.tables.index import Contents, Item, file_of
+
+_REMARKS = {
+    "orphan": "masks have no photo",
+    "bare": "photos have no mask, so they count as unlabelled",
+    "unreadable": "masks cannot be read, so their photos count as unlabelled",
+    "other shape": "masks have another shape than their photos, which count as unlabelled",
+    "resized": "masks have their photo's shape at another size, and are resized by nearest neighbour",
+    "stored": "masks seem to have been drawn on the stored pixels of photos with an EXIF orientation, and are turned with them",
+    "guessed": "photos have an EXIF orientation, and nothing shows which way up their masks were drawn. They are taken as "
+    "upright. Look at the picture that `trainmake check` draws, and set `drawn_on` to `upright` or `stored`",
+}
+
+
+def among(names: Sequence[str], files: DatasetFiles, settings: MaskFiles) -> set[str]:
+    """Return those of a dataset's pictures that are masks."""
+    if (folder := settings.mask_folder(files.root)) is None:
+        return masks_among(names, files)
+    if folder == ".":
+        found = masks_among(names, files) or pairing.named_as_masks(names)
+    else:
+        found = {name for name in names if name.startswith(f"{folder}/")}
+    if not found:
+        raise UserError(
+            f"{files.key}.masks: there are no masks in {settings.masks}, which is relative to the work folder or to {files.root}."
+        )
+    if len(found) == len(names):
+        raise UserError(f"{files.key}: there are no photos in {files.root}, only masks.")
+    return found
+
+
+class _Pair(NamedTuple):
+    item: Item
+    file: str
+    survey: Survey
+    turn: int
+    """The photo's EXIF orientation."""
+
+    def ways(self) -> list[int]:
+        """Return the turns that would give the mask its photo's shape: none, the photo's own, or both."""
+        size = self.survey.size
+        turns = dict.fromkeys((1, self.turn))
+        sides = {turn: size[::-1] if imagefile.is_sideways(turn) else size for turn in turns}
+        return [turn for turn in turns if has_shape(sides[turn], self.item["size"])]
+
+
+class MaskReader:
+    def __init__(
+        self, contents: Contents, files: DatasetFiles, settings: MaskFiles, max_pixels: int
+    ) -> None:
+        self._contents, self._files, self._settings = contents, files, settings
+        self._max_pixels = max_pixels
+        self._remarks: dict[str, list[str]] = defaultdict(list)
+
+    def read(self, photos: Sequence[str], masks: Sequence[str]) -> None:
+        """Give each item its `size`, and its `mask` if it has one. `photos` has those of no item too."""
+        contents = self._contents
+        try:
+            self._give(self._placed(self._surveyed(self._paired(photos, masks))))
+        except Unclear as fault:
+            contents.mask_doubt = str(fault)
+        for key in (key for key in _REMARKS if self._remarks[key]):
+            names = self._remarks[key]
+            contents.warnings.append(f"{len(names)} {_REMARKS[key]}: {examples(names)}")
+
+    def _paired(self, photos: Sequence[str], masks: Sequence[str]) -> dict[str, str]:
+        """Return each photo's mask."""
+        found, of_photo = pairing.candidates(photos, masks), defaultdict(list)
+        if not found:
+            raise Unclear(
+                f"no mask has a photo's name. The masks are {examples(masks)}, and the photos {examples(photos)}."
+            )
+        for mask, (photo, *others) in found.items():
+            if others:
+                raise Unclear(
+                    f"{mask} could be the mask of any of {examples(found[mask])}. Keep one of those photos, or rename the others."
+                )
+            of_photo[photo].append(mask)
+        paired = {}
+        for photo, fitting in of_photo.items():
+            paired[photo], *others = pairing.nearest_masks(photo, fitting)
+            if others:
+                raise Unclear(
+                    f"both {paired[photo]} and {others[0]} could be the mask of {photo}. Leave one kind out with `ignore`."
+                )
+        self._remarks["orphan"] = sorted(set(masks).difference(paired.values()))
+        return paired
+
+    def _surveyed(self, masks: dict[str, str]) -> list[_Pair]:
+        files, wanted = self._files, []
+        for item in (each for each in self._contents.items if each["sha256"] and "row" not in each):
+            # The caches will report a file that is no picture as skipped.
+            with contextlib.suppress(Undecodable), files.opened(file_of(item)) as path:
+                width, height, turn = imagefile.header(path)
+                item["size"] = [height, width] if imagefile.is_sideways(turn) else [width, height]
+                if (name := masks.get(file_of(item))) and name in files.present:
+                    wanted.append((item, name, turn))
+                else:
+                    self._remarks["bare"].append(file_of(item))
+
+        def look(name: str) -> Survey | Undecodable:
+            try:
+                raw = maskfile.read(files.read(name), self._max_pixels)
+            except Undecodable as fault:
+                return fault
+            return survey.of(raw, exact=self._settings.exact_masks)
+
+        pairs, names = [], [name for _, name, _ in wanted]
+        files.hash(names)
+        for (item, name, turn), found in zip(
+            wanted, ordered_map(look, names, files.threads), strict=True
+        ):
+            if isinstance(found, Survey):
+                pairs.append(_Pair(item, name, found, turn))
+            else:
+                self._remarks["unreadable"].append(f"{name} ({found})")
+        return pairs
+
+    def _placed(self, pairs: list[_Pair]) -> list[_Pair]:
+        """Return the masks that fit their photos, each with the turn that it needs."""
+        drawn_on, placed = self._settings.drawn_on, []
+        shown = {ways[0] > 1 for each in pairs if each.turn > 1 and len(ways := each.ways()) == 1}
+        is_stored = shown == {True} if drawn_on == "auto" else drawn_on == "stored"
+        for pair in pairs:
+            if not (ways := pair.ways()):
+                sizes = ("{}x{}".format(*size) for size in (pair.survey.size, pair.item["size"]))
+                self._remarks["other shape"].append("{} ({}, and not {})".format(pair.file, *sizes))
+                continue
+            placed.append(pair._replace(turn=(turn := ways[-1 if is_stored else 0])))
+            if sorted(pair.survey.size) != sorted(pair.item["size"]):
+                self._remarks["resized"].append(pair.file)
+            if drawn_on == "auto" and len(ways) > 1:
+                self._contents.worth_a_look.append(pair.item["id"])
+            if drawn_on == "auto" and (turn > 1 or (len(ways) > 1 and len(shown) != 1)):
+                self._remarks["stored" if turn > 1 else "guessed"].append(pair.file)
+        if not placed:
+            unusable = self._remarks["unreadable"] + self._remarks["other shape"]
+            raise Unclear(f"none of its masks can be used: {examples(unusable)}.")
+        return placed
+
+    def _give(self, pairs: list[_Pair]) -> None:
+        contents, files = self._contents, self._files
+        maps = [name for name in self._settings.label_maps(files.root) if name in files.present]
+        listed = legend.label_map(as_text(files.read(maps[0]))) if maps else []
+        key = Legend({pair.file: pair.survey for pair in pairs}, self._settings, listed)
+        for item, name, _, turn in pairs:
+            item["mask"] = {"file": name, "sha256": files.hashed[name], "values": key.table(name)}
+            if turn > 1:
+                item["mask"]["turn"] = turn
+        contents.layout["mask_classes"] = key.names
+        contents.notes += [f"{len(pairs)} photos have masks, such as {pairs[0].file}", *key.notes]
+        contents.notes += [f"{name} names the masks' classes" for name in maps[:1]]
+        contents.warnings += key.warnings

@@ -1,0 +1,75 @@
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, field_validator
+
+from trainmake.datasets.files import inside
+from trainmake.settings import NEW, Settings, UserPath
+from trainmake.userfiles.listing import user_path
+
+AUTO = "auto"
+LABEL_MAPS = ("labelmap.txt", "class_names.txt")
+"""The files in which CVAT and LabelMe name the masks' values."""
+
+
+def _value(text: str) -> str:
+    """Return an id as its digits, and a colour as `#rrggbb`."""
+    if re.fullmatch(r"\d{1,5}|#[0-9a-fA-F]{6}", text):
+        return text.lower()
+    levels = re.fullmatch(r"\(?(\d{1,3}), *(\d{1,3}), *(\d{1,3})\)?", text)
+    if not levels or max(map(int, levels.groups())) > 255:
+        raise ValueError(f'{text} is neither an id, such as 3, nor a colour, such as "#ff0000"')
+    return "#" + bytes(map(int, levels.groups())).hex()
+
+
+Value = Annotated[str, AfterValidator(_value)]
+
+
+class DrawnOnPhotos(Settings):
+    """What every dataset with boxes or masks has."""
+
+    drawn_on: Annotated[Literal["auto", "upright", "stored"], NEW] = "auto"
+    """For photos with an EXIF orientation, whether the boxes or masks were drawn on the upright picture or on the stored pixels. `auto` [looks for evidence](boxes.md#turned-and-resized-photos)."""
+    tile: Annotated[int | None, NEW] = Field(None, ge=32)
+    """For a segmenter, [cut each photo](masks.md#very-large-photos) and its mask into squares of this many pixels a side."""
+
+
+class MaskFiles(DrawnOnPhotos):
+    masks: Annotated[UserPath | None, NEW] = None
+    """The folder of the photos' [masks](masks.md#mask-files), relative to the work folder or to `path`. `auto` takes the files inside `path` that look like masks."""
+    mask_classes: Annotated[dict[Value, str], NEW] = {}
+    """The class of each of the masks' ids or colours, as in `{0: sky, 1: road}` or `{"#ff0000": car}`. A list names the ids from 0 on."""
+    mask_ignore: Annotated[list[Value] | None, NEW] = None
+    """The ids or colours whose pixels are neither learnt nor scored. 255 beside small ids is ignored too, unless this is `[]` or `mask_classes` names it."""
+    exact_masks: Annotated[bool, NEW] = False
+    """Take a thin band between two classes as a class of its own, and not as the trace of smooth resizing."""
+
+    @field_validator(
+        "mask_classes", mode="before", json_schema_input_type=dict[str, str] | list[str]
+    )
+    @classmethod
+    def _by_place(cls, value: Any) -> Any:
+        return dict(enumerate(value)) if isinstance(value, list) else value
+
+    @field_validator(
+        "mask_ignore", mode="before", json_schema_input_type=int | str | list[int | str] | None
+    )
+    @classmethod
+    def _as_list(cls, value: Any) -> Any:
+        return value if value is None or isinstance(value, list) else [value]
+
+    def mask_folder(self, root: Path) -> str | None:
+        """Return the folder that `masks` names, relative to `root`."""
+        if self.masks in (None, AUTO):
+            return None
+        given = user_path(str(self.masks))
+        is_inside = (root / given).is_dir() and not given.is_absolute()
+        return inside(root, str(given if is_inside or not given.is_dir() else given.resolve()))
+
+    def label_maps(self, root: Path) -> list[str]:
+        """Return the places of a file that names the masks' values, the likeliest first."""
+        folder = self.mask_folder(root) or "."
+        places = (folder, f"{folder}/..", ".") if folder != "." else (".",)
+        return [os.path.normpath(f"{place}/{name}") for place in places for name in LABEL_MAPS]

@@ -1,0 +1,120 @@
+"""What one mask file holds, and whether compression or smooth resizing has blurred its values."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from trainmake.decoders import maskfile
+from trainmake.tables.rows import Array
+
+NOISE = 32
+"""Blurred values that differ by less than this, in every channel, cannot be told apart."""
+_LINES = 256
+_THIN = 2
+"""A run of up to this many pixels, whose value lies between its neighbours', is a step of a ramp."""
+_MANY_FAINT = 32
+_LEAST_LEVEL, _LEAST_RIVAL = 16, 0.005
+"""The flat pixels that make a level of a blurred file, and the share that makes a nearby value a class too."""
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Counts of the places where neighbouring pixels differ."""
+
+    total: int = 0
+    steps: int = 0
+    jumps: int = 0
+    """The edges that skip a value, with no step beside them."""
+
+    def __add__(self, other: "Edges") -> "Edges":
+        return Edges(self.total + other.total, self.steps + other.steps, self.jumps + other.jumps)
+
+    @property
+    def are_ramps(self) -> bool:
+        """Whether steps are too common to be the slivers that hand-drawn masks have."""
+        return 3 * self.steps > self.jumps and 20 * self.steps > self.total
+
+
+@dataclass(frozen=True)
+class Survey:
+    size: tuple[int, int]
+    counts: dict[int, int]
+    """The pixels of each value. In a blurred file, only the levels of its flat areas count."""
+    brightest: int
+    edges: Edges
+    palette: dict[int, int]
+    """The colour of each id that is used, if the file has a palette."""
+    has_spare_colours: bool
+    is_blurred: bool
+    has_close_levels: bool
+    """Whether it is blurred, and has classes that the blur has mixed up."""
+
+
+def of(raw: maskfile.Raw, *, exact: bool) -> Survey:
+    found, lengths = maskfile.runs(raw.values)
+    distinct, places = np.unique(found, return_inverse=True)
+    counts = dict(
+        zip(distinct.tolist(), np.bincount(places, lengths).astype(int).tolist(), strict=True)
+    )
+    palette = {id_: raw.palette[id_] for id_ in counts if id_ < len(raw.palette)}
+    if all((maskfile.channels(colour) == id_).all() for id_, colour in palette.items()):
+        palette = {}  # a grey picture in a format that always has a palette
+    edges, is_blurred, has_close_levels = Edges(), raw.is_lossy, False
+    if not (is_blurred or palette or exact):
+        faint = np.setdiff1d(distinct, raw.values[_is_flat(raw.values, 3, 0)])
+        edges, faint_steps = _edges(raw.values, faint)
+        is_blurred = len(faint) > _MANY_FAINT or 4 * faint_steps > edges.total > 0
+    if is_blurred:
+        counts, has_close_levels = _levels(raw.values), _has_close_levels(raw.values)
+    return Survey(
+        size=(raw.values.shape[1], len(raw.values)),
+        counts=counts,
+        brightest=int(maskfile.channels(distinct).max()),
+        edges=Edges() if is_blurred else edges,
+        palette=palette,
+        has_spare_colours=bool({*raw.palette} - {*palette.values(), maskfile.COLOUR}),
+        is_blurred=is_blurred,
+        has_close_levels=has_close_levels,
+    )
+
+
+def _is_flat(values: Array, side: int, tolerance: int) -> Array:
+    """Return (H,W) booleans: whether the square around a pixel varies by no more than `tolerance`."""
+    planes = maskfile.channels(values) if tolerance else values % maskfile.COLOUR
+    square = np.ones((side, side), np.uint8)
+    spread = cv2.morphologyEx(planes.astype(np.float32), cv2.MORPH_GRADIENT, square)
+    return np.asarray((spread.max(2) if tolerance else spread) <= tolerance)
+
+
+def _edges(values: Array, faint: Array) -> tuple[Edges, int]:
+    """Count along some rows and columns. Also return the steps whose values are `faint`."""
+    edges, faint_steps = Edges(), 0
+    for lines in (values, values.T):
+        found, lengths = maskfile.runs(lines[:: len(lines) // _LINES + 1])
+        rises = np.diff(maskfile.channels(found).mean(1))
+        is_step = (rises[:-1] * rises[1:] > 0) & (lengths[1:-1] <= _THIN)
+        padded = np.pad(is_step, 1)[: len(found)]
+        is_jump = (np.abs(rises) > 1) & ~padded[:-1] & ~padded[1:]
+        edges += Edges(len(rises), int(is_step.sum()), int(is_jump.sum()))
+        faint_steps += int(np.isin(found[1:-1][is_step], faint).sum())
+    return edges, faint_steps
+
+
+def _levels(values: Array) -> dict[int, int]:
+    """Gather the values of the flat areas around the commonest ones."""
+    found, counts = np.unique(values[_is_flat(values, 5, NOISE // 2)], return_counts=True)
+    levels = {}
+    while len(found):
+        is_near = maskfile.nearest(found, [level := int(found[counts.argmax()])])[1] < NOISE
+        if (count := int(counts[is_near].sum())) >= _LEAST_LEVEL:
+            levels[level] = count
+        found, counts = found[~is_near], counts[~is_near]
+    return levels
+
+
+def _has_close_levels(values: Array) -> bool:
+    found, counts = np.unique(values[_is_flat(values, 5, 0)], return_counts=True)
+    planes = maskfile.channels(found[counts > _LEAST_RIVAL * values.size])
+    greys = planes[(planes == planes[:, :1]).all(1), 0]
+    return bool((np.diff(np.sort(greys)) < NOISE).any())

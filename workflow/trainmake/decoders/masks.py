@@ -1,0 +1,20 @@
+"""An item's mask, upright and at its photo's size, from a file or from outlines. Every mask enters through here."""
+
+from pathlib import Path
+
+from trainmake.decoders import imagefile, loader, maskfile, outlines
+from trainmake.tables.index import Item
+from trainmake.tables.masks import stretched
+from trainmake.tables.rows import Array
+
+
+def read(root: Path, item: Item) -> Array:
+    given, (width, height) = item["mask"], item["size"]
+    turn = given.get("turn", 1)
+    if "file" in given:
+        data = loader.read_checked(root, given["file"], given["sha256"])
+        pixels = maskfile.classified(maskfile.read(data, None).values, given["values"])
+    else:
+        sides = (width, height) if imagefile.is_sideways(turn) else (height, width)
+        pixels = outlines.painted(given["shapes"], given.get("frame", sides[::-1]), *sides)
+    return stretched(imagefile.turned(pixels, turn), height, width)

@@ -1,0 +1,85 @@
+"""A trunk that is worth quantising, under a small head that stays in float."""
+
+import json
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from trainmake.recipes.finetuning.network import Bodied
+from trainmake.train.weights import State
+
+_CLASS_ROWS = ("head.classes.weight", "head.classes.bias")
+
+
+def _layer(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
+
+
+class Pyramid(nn.Module):
+    """Gives each of a backbone's maps what the coarser ones know, and brings all to one width."""
+
+    def __init__(
+        self, channels: Sequence[int], width: int, *, towers: int, enlarging: str = "nearest"
+    ) -> None:
+        """The finest `towers` levels get one more layer each, and are returned, the coarsest first."""
+        super().__init__()
+        self.narrowing = nn.ModuleList(_layer(each, width, 1) for each in channels)
+        self.mixing = nn.ModuleList(_layer(width, width, 3).append(nn.ReLU()) for _ in channels)
+        self.towers = nn.ModuleList(
+            _layer(width, width, 3).append(nn.ReLU()) for _ in range(towers)
+        )
+        self.enlarging = enlarging
+
+    def forward(self, maps: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        found, coarser = [], None
+        for level in reversed(range(len(maps))):
+            mixed = self.narrowing[level](maps[level])
+            if coarser is not None:
+                sides = [int(n) for n in mixed.shape[2:]]
+                mixed = mixed + F.interpolate(coarser, sides, mode=self.enlarging)
+            coarser = self.mixing[level](mixed)
+            if level < len(self.towers):
+                found.append(self.towers[level](coarser))
+        return tuple(found)
+
+
+class Trunk(nn.Module):
+    """From (B,3,S,S) images in [0,1] to the pyramid's maps."""
+
+    def __init__(self, body: nn.Module, pyramid: Pyramid) -> None:
+        super().__init__()
+        self.body, self.pyramid = body, pyramid
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        tokens = self.body(images)
+        return self.pyramid([*tokens.earlier, tokens.patches])
+
+
+class DenseNetwork(Trunk, Bodied):
+    """A subclass adds a `head`, whose layer `classes` has a row of weights for each class."""
+
+    class_names: Tensor
+
+    def __init__(self, body: nn.Module, pyramid: Pyramid, classes: Sequence[str]) -> None:
+        super().__init__(body, pyramid)
+        names = list(json.dumps(list(classes)).encode())
+        self.register_buffer("class_names", torch.tensor(names, dtype=torch.uint8))
+
+    def trunk(self) -> Trunk:
+        return Trunk(self.body, self.pyramid)
+
+    def adapted(self, state: State) -> State:
+        """Fit an earlier model's weights to this one's classes. Those that both have keep their rows."""
+        if not state.keys() >= {"class_names", *_CLASS_ROWS}:
+            return state
+        own = self.state_dict()
+        earlier, ours = (json.loads(bytes(each["class_names"].tolist())) for each in (state, own))
+        adapted = state | {"class_names": self.class_names}
+        for key in (key for key in _CLASS_ROWS if state[key].shape[1:] == own[key].shape[1:]):
+            pairs = zip(ours, own[key], strict=True)
+            rows = [state[key][earlier.index(n)] if n in earlier else row for n, row in pairs]
+            adapted[key] = torch.stack(rows)
+        return adapted

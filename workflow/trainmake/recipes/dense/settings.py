@@ -1,0 +1,58 @@
+from typing import ClassVar, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from trainmake.config.models import Need, Phase
+from trainmake.config.schema import Config
+from trainmake.recipes.finetuning.settings import BodyPhase, BodySettings
+from trainmake.settings import UserPath, is_code
+
+LARGEST = 2048
+
+
+class DensePhase(BodyPhase):
+    steps: int = Field(1500, ge=1, le=100_000_000)
+    """Optimiser steps."""
+    batch: PositiveInt = 16
+    """Views in a step."""
+    lr: PositiveFloat = 3e-4
+    """The pretrained layers' learning rate at the start of the cosine."""
+    head_lr_scale: PositiveFloat = 14.0
+    """The new layers learn at this multiple of the rate."""
+    relative_lr: bool = True
+    """Multiply the pretrained layers' rate by ten times the typical size of their weights, so that one `lr` suits every network."""
+    val_steps: PositiveInt = 500
+    """Validate and draw previews this often, and at the end of each phase."""
+    train_size: int = Field(224, ge=32, le=LARGEST, multiple_of=32)
+    """The side of the training views. A view is a part of a photo at about the scale of `image_size`, so a smaller one is cheaper."""
+    zoom: float = Field(1.5, ge=1, le=8)
+    """Enlarge or shrink each view by up to this factor."""
+    flips: bool = True
+    """Mirror half of the views."""
+    colour_jitter: float = Field(0.3, ge=0, lt=1)
+    """Scale each view's brightness, contrast and saturation by up to this share."""
+    average: float = Field(0.1, ge=0, le=1)
+    """The model is a moving average of the weights over about this share of the last phase's steps. 0 takes the last weights."""
+
+
+class DenseSettings(DensePhase, BodySettings):
+    phase_type: ClassVar[type[Phase]] = DensePhase
+
+    data: str
+    network: UserPath = "timm/efficientnet_lite0.ra_in1k"
+    """A timm network, by its Hugging Face name or folder."""
+    image_size: int = Field(416, ge=32, le=LARGEST, multiple_of=32)
+    """Photos are scaled so that their longer side has this many pixels."""
+    width: int = Field(64, ge=8, le=512)
+    """The channels of the feature pyramid and of the head."""
+
+    @model_validator(mode="after")
+    def _is_published(self) -> Self:
+        if is_code(self.network):
+            raise ValueError(
+                f"a {self.recipe}'s `network` must be one of timm's, and not a factory"
+            )
+        return self
+
+    def needs(self, config: Config) -> dict[str, Need]:
+        return {"data": Need("images", self.data, "pad", self.image_size)} | self.pretrained_needs()

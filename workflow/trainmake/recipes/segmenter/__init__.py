@@ -1,0 +1,1 @@
+"""The `segmenter` recipe: from photos with masks to a class for each pixel."""

@@ -1,0 +1,97 @@
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trainmake.drawing import sheets
+from trainmake.drawing.masks import on_square
+from trainmake.export.front import Front, PadAndLocate
+from trainmake.recipes.backbones.backbone import Backbone
+from trainmake.recipes.base import Batch, Step
+from trainmake.recipes.base.gate_rows import spread
+from trainmake.recipes.dense.recipe import PREVIEWED, DenseTuning
+from trainmake.recipes.dense.settings import DensePhase
+from trainmake.recipes.segmenter import loss
+from trainmake.recipes.segmenter.network import FinalMask, Network
+from trainmake.recipes.segmenter.settings import SegmenterSettings
+from trainmake.tables import masks
+from trainmake.tables.blocks import collected
+from trainmake.tables.rows import Array, NamedArrays, Table
+from trainmake.tasks.segmentation.task import Segmentation
+
+_COUNTED_ROWS = 500
+_RAREST = 1e-3
+"""No class counts as rarer than this share of the commonest one."""
+_LOSS_POWER = 0.25
+"""A pixel's weight in the cross-entropy is this power of its class's rarity."""
+
+
+class Segmenter(DenseTuning[SegmenterSettings, Network, Segmentation]):
+    def on_backbone(self, body: Backbone, channels: list[int]) -> Network:
+        return Network(body, channels, self.settings.width, self.task.names)
+
+    def after_trunk(self, network: Network) -> FinalMask:
+        return FinalMask(network.head, self.settings.image_size)
+
+    def front(self) -> Front | None:
+        takes_photo = self.settings.export.input == "photo"
+        return PadAndLocate(self.settings.image_size) if takes_photo else super().front()
+
+    # Training
+
+    def training_rows(self, phase: DensePhase) -> Table:
+        return super().training_rows(phase).only("images", "masks", "extent")
+
+    @cached_property
+    def _rarity(self) -> Tensor:
+        """(classes,): how many times fewer pixels each class has than the commonest."""
+        table = spread(self.judged("train"), _COUNTED_ROWS).only("masks")
+        areas = sum(masks.areas(table.take([row])["masks"]) for row in range(len(table)))
+        counts = np.asarray(areas)[: len(self.task.names)] + 1
+        rarity = 1 / np.maximum(counts / counts.max(), _RAREST)
+        return torch.tensor(rarity, dtype=torch.float32, device=self.hardware.device)
+
+    def loss(self, network: Network, batch: Batch, step: Step[DensePhase]) -> dict[str, Tensor]:
+        targets = loss.targets(batch["masks"], self._rarity)
+        (maps,), views = self.maps_of_views(network, batch, step.phase, targets)
+        # Half of a view's side is still several times finer than the maps, at a quarter of the cost.
+        side = self.view_side(network, step.phase) // 2
+        true = loss.moved(batch["masks"], views, side)
+        return loss.terms(network.head(maps, side), true, self._rarity**_LOSS_POWER)
+
+    # Masks
+
+    def named_predictions(self, network: Network, batch: Batch) -> dict[str, Tensor]:
+        return {"mask": self.after_trunk(network)(*self.maps(network, batch))}
+
+    def found_for(self, network: Network, table: Table) -> NamedArrays:
+        """Return the masks without their padding, and as `doubt` each one's mean chance of another class."""
+        size = self.settings.image_size
+
+        def run(batch: Batch) -> NamedArrays:
+            logits = network.head(*self.maps(network, batch), size)
+            sides = (batch["extent"] * size).round().clamp(min=1).long().tolist()
+            shown = (each[:, :h, :w] for each, (w, h) in zip(logits, sides, strict=True))
+            best = [each.softmax(0).max(0) for each in shown]
+            return {
+                "mask": masks.column(each.indices.cpu().numpy() for each in best),
+                "doubt": np.array([1 - float(each.values.mean()) for each in best]),
+            }
+
+        return collected(self.over_batches(table.only(*self.input_columns), run), len(table))
+
+    def true_targets(self, table: Table) -> Array:
+        return masks.column(self.photos.masks(table.records))
+
+    def validate(self, network: Network, phase: DensePhase | None) -> dict[str, float]:
+        """Score at the cache's size, so that training reads none of the user's files."""
+        cached = self.held_out.only("masks")
+        truth = masks.column(cached.take([row])["masks"][0] for row in range(len(cached)))
+        return {self.metric: self.task.score(truth, self.found_for(network, self.held_out))}
+
+    def previews(self, network: Network, phase: DensePhase | None) -> dict[str, Array]:
+        shown = spread(self.held_out, PREVIEWED)
+        pairs = zip(self.pictures(shown), self.found_for(network, shown)["mask"], strict=True)
+        drawn = [on_square(square, mask.pixels(), self.task.names) for square, mask in pairs]
+        return {"masks": sheets.grid(np.stack(drawn), 4)}

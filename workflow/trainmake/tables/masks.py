@@ -1,0 +1,101 @@
+"""Masks as arrays. A pixel is a class's place in the layout's `mask_classes`, or `IGNORED`.
+
+A mask of any size stands for its photo by its longer side, as boxes do. So a square that has the
+photo in its top left corner is a mask of that photo too.
+"""
+
+import math
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from trainmake.artifact.digest import value_hash
+from trainmake.tables.rows import Array
+
+IGNORED = 255
+"""A pixel that is neither learnt nor scored. The classes' numbers are all below it."""
+BACKGROUND = "background"
+Window = tuple[int, int, int, int]
+"""The left, top, right and bottom of a part of a photo."""
+
+
+class Mask:
+    """An (H,W) mask, compressed, so that a whole split of large photos fits in memory."""
+
+    def __init__(self, pixels: Array) -> None:
+        self.height, self.width = pixels.shape
+        self._data = zlib.compress(pixels.astype(np.uint8).tobytes(), 1)
+
+    def pixels(self) -> Array:
+        return np.frombuffer(zlib.decompress(self._data), np.uint8).reshape(self.height, self.width)
+
+
+def column(masks: Iterable[Array]) -> Array:
+    """Return (N,) `Mask`s, which may differ in size."""
+    return np.array(list(map(Mask, masks)), object)
+
+
+def _sampled(pixels: Array, height: int, width: int, down: float, across: float) -> Array:
+    """Take for each new pixel the old one under its centre. `down` and `across` are the old pixels in a new one."""
+    rows, columns = (
+        ((np.arange(count) + 0.5) * step).astype(np.intp)
+        for count, step in ((height, down), (width, across))
+    )
+    return pixels.take(columns, 1, mode="clip").take(rows, 0, mode="clip")
+
+
+def stretched(pixels: Array, height: int, width: int) -> Array:
+    """Resize all of a mask to these sides."""
+    if pixels.shape == (height, width):
+        return pixels
+    return _sampled(pixels, height, width, len(pixels) / height, pixels.shape[1] / width)
+
+
+def fitted(pixels: Array, height: int, width: int) -> Array:
+    """Resize a mask to its photo's sides, leaving out any padding."""
+    if pixels.shape == (height, width):
+        return pixels
+    step = max(pixels.shape) / max(height, width)
+    return _sampled(pixels, height, width, step, step)
+
+
+def sides_in(size: int, sides: Sequence[int]) -> list[int]:
+    """Return a photo's sides once it is scaled into a square of that size."""
+    return [max(round(size * side / max(sides)), 1) for side in sides]
+
+
+def squared(pixels: Array, size: int) -> Array:
+    """Scale a mask into the top left corner of a square of ignored pixels."""
+    height, width = sides_in(size, pixels.shape)
+    padding = (0, size - height), (0, size - width)
+    return np.pad(fitted(pixels, height, width), padding, constant_values=IGNORED)
+
+
+def areas(pixels: Array) -> Array:
+    """Return (256,) counts of a mask's values."""
+    counts = np.zeros(IGNORED + 1, np.int64)
+    for part in np.array_split(pixels, pixels.size // (1 << 22) + 1):  # `bincount` widens its input
+        counts += np.bincount(part.ravel(), minlength=len(counts))
+    return counts
+
+
+def tiles(width: int, height: int, side: int) -> list[Window]:
+    """Cover a photo with the fewest squares of that side, evenly spaced. They overlap where they must."""
+
+    def starts(length: int) -> list[int]:
+        spaced = np.linspace(0, max(length - side, 0), math.ceil(length / side))
+        return spaced.round().astype(int).tolist()
+
+    return [
+        (left, top, min(left + side, width), min(top + side, height))
+        for top in starts(height)
+        for left in starts(width)
+    ]
+
+
+def digest(item: Mapping[str, Any]) -> str:
+    """Return a key for an item's mask, which a new name for its file does not change."""
+    content = {key: value for key, value in item["mask"].items() if key != "file"}
+    return value_hash([content, item["size"]])[:24]

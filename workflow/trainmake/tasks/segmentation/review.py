@@ -1,0 +1,74 @@
+"""Reports of a segmenter's results: each photo's and each class's figures, and the worst photos."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trainmake.decoders.photos import Photos
+from trainmake.drawing.masks import overlaid
+from trainmake.tables import spreadsheet
+from trainmake.tables.masks import Mask
+from trainmake.tables.rows import Array
+from trainmake.tasks.base import Scored
+from trainmake.tasks.gallery import Tile, show
+from trainmake.tasks.segmentation.scores import Counts, side_by_side
+
+_SHOWN = 12
+
+
+def write_predictions(
+    names: Sequence[str], held_out: Mapping[str, Scored], counts: Mapping[str, Counts], folder: Path
+) -> None:
+    rows = []
+    for split, each in counts.items():
+        wrong, missed, false = each.wrong_shares(), each.true - each.right, each.found - each.right
+        for row, record in enumerate(held_out[split].records):
+            worst = (names[of[row].argmax()] * bool(wrong[row]) for of in (missed, false))
+            figures = round(float(wrong[row]), 4), round(each.miou([row]), 4)
+            rows.append([record["id"], split, *figures, *worst])
+    header = ["id", "split", "wrong_share", "miou", "most_missed", "most_false"]
+    spreadsheet.write(folder / "predictions.csv", header, rows)
+
+
+def each_class(
+    names: Sequence[str], counts: Counts, baseline: Counts, folder: Path
+) -> list[dict[str, Any]]:
+    (right, true, found), ious, rival = (
+        (each.sum(0) for each in counts),
+        counts.ious(),
+        baseline.ious(),
+    )
+    rows = [
+        {
+            "class": name,
+            "n_val": int(np.count_nonzero(counts.true[:, n])),
+            "pixel_share": float(true[n] / max(true.sum(), 1)),
+            "iou": float(ious[n]) if true[n] else None,
+            "baseline_iou": float(rival[n]) if true[n] else None,
+            "precision": float(right[n] / found[n]) if found[n] else None,
+            "recall": float(right[n] / true[n]) if true[n] else None,
+        }
+        for n, name in enumerate(names)
+    ]
+    spreadsheet.write(folder / "classes.csv", list(rows[0]), (row.values() for row in rows))
+    return rows
+
+
+def _both(names: Sequence[str], truth: Mask, found: Mask, pixels: Array) -> Array:
+    """Draw the true mask, and the model's to its right or below it."""
+    drawn = [overlaid(pixels, each, names) for each in side_by_side(truth, found)]
+    return np.concatenate(drawn, int(truth.height > truth.width))
+
+
+def draw_worst(
+    names: Sequence[str], val: Scored, counts: Counts, photos: Photos, folder: Path
+) -> None:
+    wrong, tiles = counts.wrong_shares(), []
+    total = int(np.count_nonzero(wrong))
+    for row in np.argsort(-wrong, kind="stable")[: min(_SHOWN, total)]:
+        both = partial(_both, names, val.truth[row], val.outputs["mask"][row])
+        tiles.append(Tile(val.records[row], [f"{wrong[row]:.1%} of its pixels are wrong"], both))
+    show(folder / "worst.png", photos, tiles, total=total, table="predictions.csv", large=True)

@@ -1,0 +1,161 @@
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from trainmake import console
+from trainmake.artifact.meta import Summary
+from trainmake.datasets.names import places_among
+from trainmake.decoders import masks as mask_reader
+from trainmake.decoders.photos import Photos
+from trainmake.drawing.sheets import spread
+from trainmake.errors import UserError, examples
+from trainmake.export.loading import Exported
+from trainmake.tables import masks
+from trainmake.tables.index import Contents, Item, Layout
+from trainmake.tables.masks import IGNORED, Mask
+from trainmake.tables.rows import Array, NamedArrays, Table
+from trainmake.tasks import bootstrap
+from trainmake.tasks.base import Labelled, PhotoTask, Scored
+from trainmake.tasks.predictor import Predictor, Request
+from trainmake.tasks.segmentation import comparison, review, scores
+from trainmake.tasks.segmentation.predictor import MaskPredictor, spelt_shares
+from trainmake.tasks.segmentation.scores import Counts
+
+_BASELINE_ROWS = 500
+_LEAST_AGREEING = 0.95
+"""Two runs agree on a photo if this share of its pixels do."""
+_FLIP = 0.05
+"""For `diff`, a photo has flipped if its share of wrong pixels changes by this much."""
+
+
+class Segmentation(PhotoTask):
+    """A class for each pixel. `truth` and the output are (N,) `Mask`s, and the true ones have their photos' sizes.
+
+    `about` has the `classes`, the baseline's grid under `commonest`, and any `tile`.
+    """
+
+    noun = "segmenter"
+    target = "mask"
+    metric = "miou"
+    higher_is_better = True
+    outputs = ("mask",)
+    comparison = comparison.MaskComparison()
+    captions = {
+        "masks": "The model's masks on some val photos",
+        "worst": "The val photos with the most wrong pixels. Each has its true mask first, and then the model's.",
+    }
+    tables = {"per_class": "Each class on the val split, the weakest first"}
+    weakest_by = ("iou",)
+
+    def __init__(self, about: Mapping[str, Any]) -> None:
+        super().__init__(about)
+        self.names: list[str] = about["classes"]
+
+    @classmethod
+    def objection(cls, contents: Contents) -> str | None:
+        if contents.mask_doubt:
+            return contents.mask_doubt
+        if "mask_classes" not in contents.layout:
+            return (
+                "a segmenter needs masks. Name their folder under `masks` in an `images` dataset, or give polygons in a "
+                "`coco`, `yolo` or `labelme` one. Before edition 3, a `coco` dataset also needs `boxes: true`."
+            )
+        if len(names := contents.layout["mask_classes"]) < 2:
+            return f"its masks have fewer than two classes ({examples(names)}), so there is nothing to learn."
+        splits = {item["split"] for item in contents.items if "mask" in item}
+        if "train" not in splits:
+            return "no training photo has a mask, so there is nothing to learn."
+        if "val" not in splits:
+            return "no photo with a mask is held out, so a segmenter cannot be judged. Add photos, or raise `val_fraction`."
+        return None
+
+    @classmethod
+    def metadata(cls, layout: Layout, train: Callable[[], Table]) -> dict[str, Any]:
+        names, table, coarse = layout["mask_classes"], train().only("masks"), []
+        for row in spread(len(table), _BASELINE_ROWS):
+            (square,), size = table.take([row])["masks"], table.records[row]["size"]
+            width, height = masks.sides_in(len(square), size)
+            coarse.append(masks.stretched(square[:height, :width], scores.COARSE, scores.COARSE))
+        about = {"classes": names, "commonest": scores.commonest(coarse, len(names)).tolist()}
+        return about | {key: layout[key] for key in layout.keys() & {"tile"}}
+
+    def _counts(self, truth: Array, outputs: NamedArrays) -> Counts:
+        return Counts.of(truth, outputs["mask"], len(self.names))
+
+    def score(self, truth: Array, outputs: NamedArrays) -> float:
+        return self._counts(truth, outputs).miou()
+
+    def _baseline_counts(self, truth: Array) -> Counts:
+        grid = np.array(self.about["commonest"], np.uint8)
+        guesses = masks.column(masks.stretched(grid, each.height, each.width) for each in truth)
+        return Counts.of(truth, guesses, len(self.names))
+
+    def baseline(self, truth: Array) -> tuple[str, float]:
+        return "the commonest class at each pixel", self._baseline_counts(truth).miou()
+
+    def figures(self, truth: Array, outputs: NamedArrays) -> dict[str, Any]:
+        counts = self._counts(truth, outputs)
+        both = {"miou": counts.miou, "pixel_accuracy": counts.pixel_accuracy}
+        figures = (bootstrap.figure(name, len(truth), score, 1) for name, score in both.items())
+        return functools.reduce(dict.__or__, figures)
+
+    def on_rows(self, truth: Array, outputs: NamedArrays) -> Callable[[Array], float]:
+        return self._counts(truth, outputs).miou
+
+    def agree(self, wanted: NamedArrays, found: NamedArrays) -> Array:
+        shares = map(comparison.agreeing_share, wanted["mask"], found["mask"])
+        return np.fromiter(shares, float) >= _LEAST_AGREEING
+
+    def words(self, outputs: NamedArrays) -> list[str]:
+        return spelt_shares(self.names, masks.areas(cast(Mask, outputs["mask"]).pixels()))
+
+    def doubt(self, outputs: NamedArrays) -> Array:
+        return outputs["doubt"]
+
+    def by_class(self, truth: Array, outputs: NamedArrays) -> dict[str, float]:
+        ious = self._counts(truth, outputs).ious()
+        return {self.names[n]: float(ious[n]) for n in np.flatnonzero(~np.isnan(ious))}
+
+    def photo_errors(self, truth: Array, outputs: NamedArrays) -> Array:
+        return self._counts(truth, outputs).wrong_shares() / _FLIP
+
+    def predictor(self, exported: Exported, request: Request) -> Predictor:
+        return MaskPredictor(exported, request)
+
+    def review(self, held_out: Mapping[str, Scored], photos: Photos, folder: Path) -> Summary:
+        counts = {split: self._counts(each.truth, each.outputs) for split, each in held_out.items()}
+        review.write_predictions(self.names, held_out, counts, folder)
+        review.draw_worst(self.names, val := held_out["val"], counts["val"], photos, folder)
+        rows = review.each_class(
+            self.names, counts["val"], self._baseline_counts(val.truth), folder
+        )
+        return {"classes": self.names, "per_class": rows}
+
+    def dataset_settings(self) -> dict[str, Any]:
+        return {"tile": self.about["tile"]} if "tile" in self.about else {}
+
+    def _numbers(self, layout: Layout) -> list[int]:
+        """Return the model's number for each of a dataset's classes, or `IGNORED`."""
+        return places_among(self.names, layout.get("mask_classes", ()), IGNORED)
+
+    def known(self, items: Sequence[Item], layout: Layout) -> list[bool]:
+        shares_a_class = any(number != IGNORED for number in self._numbers(layout))
+        return [shares_a_class and "mask" in item for item in items]
+
+    def matched(self, data: Labelled, file: Path) -> tuple[list[Item], Array]:
+        numbers, theirs = self._numbers(data.layout), data.layout["mask_classes"]
+        unknown = [name for name, number in zip(theirs, numbers, strict=True) if number == IGNORED]
+        if set(theirs) - {masks.BACKGROUND} <= set(unknown):
+            raise UserError(
+                f"{file} knows none of the data's classes ({examples(unknown)}). It has {examples(self.names)}. "
+                "List the data in the config, and name its classes with `mask_classes`."
+            )
+        if unknown:
+            console.warn(
+                f"{file} does not know {len(unknown)} of the classes, whose pixels are left out: {examples(unknown)}"
+            )
+        table = np.array(numbers + [IGNORED] * (IGNORED + 1 - len(numbers)), np.uint8)
+        return data.items, masks.column(table[mask_reader.read(data.root, i)] for i in data.items)
