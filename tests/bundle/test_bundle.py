@@ -7,7 +7,9 @@ import onnxruntime
 import pytest
 
 
-@pytest.mark.parametrize("task", ["classification", "regression", "detection", "generation"])
+@pytest.mark.parametrize(
+    "task", ["classification", "regression", "detection", "segmentation", "generation"]
+)
 def test_a_bundles_test_can_be_repeated_from_its_files_alone(exported, command, task):
     work = exported(task)
     command("bundle", "results/m.int8.onnx", "out")
@@ -27,6 +29,7 @@ def test_a_bundles_test_can_be_repeated_from_its_files_alone(exported, command, 
     assert "that it never trained on" in card
     assert str(work.folder) not in card + Path("out/model.json").read_text()
     labels = {"classification": "day\nnight\n", "regression": "red\n", "detection": "=red\nblue\n"}
+    labels["segmentation"] = "background\n=red\nblue\n"
     assert [each.read_text() for each in Path("out").glob("labels.txt")] == [labels.get(task)] * (
         task in labels
     )

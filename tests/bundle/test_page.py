@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import trainmake
-from support.tasks import configure_detector, scene
+from support.tasks import configure_detector, configure_segmenter, scene
 from support.work import photo, unavailable
 
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("browser")]
@@ -179,6 +179,25 @@ def test_the_page_draws_a_detectors_boxes_on_their_things(exported, serve, kind)
     assert found == pytest.approx(
         [box.left, box.top, box.right - box.left, box.bottom - box.top], abs=12
     )
+
+
+@pytest.mark.parametrize("kind", ["photo", "pixels"])
+def test_the_page_tints_a_segmenters_classes_and_lists_their_shares(exported, serve, kind):
+    configure_segmenter(exported("segmentation"), export={"input": kind}).build("m.onnx")
+    _, image, boxes = scene(100, (1024, 768))
+    image.save("scene.png")
+    page, wanted = serve("m.onnx"), trainmake.load("results/m.onnx")("scene.png")
+    shares = {name: float(share[:-1]) / 100 for name, share in answered(page, "scene.png")}
+    areas = {name: pixels / wanted.mask.size for name, pixels in wanted.areas.items()}
+    assert shares == pytest.approx(areas, abs=0.01)
+    read = "([x, y]) => [...document.querySelector('canvas').getContext('2d').getImageData(x, y, 1, 1).data]"
+    _, left, top, right, bottom = boxes[0]
+    inside, outside = (
+        ((left + right) // 2, (top + bottom) // 2),
+        (512, int(wanted.mask[:, 512].argmin())),
+    )
+    tinted = [tuple(page.evaluate(read, at)[:3]) != image.getpixel(at) for at in (inside, outside)]
+    assert tinted == [True, False]
 
 
 def test_the_page_draws_a_generators_pictures(exported, serve):

@@ -25,7 +25,16 @@ def test_every_case_passes_on_this_machine(work):
     work.env["HF_HUB_OFFLINE"] = "1"
     assert "All passed" in work.trainmake("doctor")
     cases = found()["cases"]
-    for name in ("splat", "classifier", "detector", "student", "dloc", "dloc_student", "frames"):
+    for name in (
+        "splat",
+        "classifier",
+        "detector",
+        "segmenter",
+        "student",
+        "dloc",
+        "dloc_student",
+        "frames",
+    ):
         assert cases[name]["passed"] == ["values", "resume", "export"]
         assert min(cases[name]["rows_per_second"], cases[name]["peak_memory_mb"]) > 0
 

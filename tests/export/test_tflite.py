@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 import trainmake
-from support.tasks import scene
+from support.tasks import outlined, scene
 from support.work import ROOT, photo, unavailable
 from trainmake.config.models import ExportSettings
 from trainmake.errors import UserError
@@ -85,6 +85,15 @@ def test_a_detector_gives_final_boxes_here_and_on_arm(exported):
         if "int8" in file.name:
             (there,) = on_arm(file, inputs_for(file, [image]))
             assert there["scores"][0, :2] == pytest.approx(answer.outputs["scores"][:2], abs=0.05)
+
+
+def test_a_segmenter_gives_its_mask_here_and_on_arm(exported):
+    exported("segmentation").build("m.int8.tflite")
+    (image, wanted), file = outlined(100, (600, 450)), Path("results/m.int8.tflite")
+    answer = trainmake.load(file)(image)
+    assert np.mean(answer.mask == wanted) > 0.96
+    (there,) = on_arm(file, inputs_for(file, [image]))
+    assert np.mean(there["mask"] == answer.outputs["mask"]) > 0.99
 
 
 def test_a_regressor_keeps_its_units(exported):

@@ -39,6 +39,7 @@ EVERYTHING = {
         },
         "other": {"recipe": "splat", "data": "listed"},
         "detector": {"recipe": "detector", "data": "objects"},
+        "segmenter": {"recipe": "segmenter", "data": "objects"},
         "locator": {"recipe": "dloc", "data": "wifi"},
         "frames": {"recipe": "frames", "data": "screens", "phases": [{}, {}]},
         "encoder": {"recipe": "pixtral", "weights": "some/one"},

@@ -14,9 +14,11 @@ from trainmake.decoders.picture import Picture
 from trainmake.export.front import Pad
 from trainmake.recipes.backbones import loading
 from trainmake.recipes.base.views import draw
+from trainmake.recipes.dense.settings import DensePhase
+from trainmake.recipes.dense.views import NUMBERS, choose
 from trainmake.recipes.detector import loss, suppression, views
 from trainmake.recipes.detector.network import Head
-from trainmake.recipes.detector.settings import DetectorPhase, DetectorSettings
+from trainmake.recipes.detector.settings import DetectorSettings
 from trainmake.recipes.finetuning.folding import Folded
 from trainmake.train import recompute
 
@@ -35,8 +37,8 @@ def test_a_box_stays_on_its_object_in_every_view(seed):
     image = torch.zeros(1, 3, 96, 96)
     image[..., top : top + height, left : left + width] = 1
     box = torch.tensor([[[0, left, top, left + width, top + height, 0]]]) / 96
-    phase, extent = DetectorPhase(zoom=2, colour_jitter=0), torch.tensor([[1, 0.75]])
-    view = views.choose(torch.rand(1, views.NUMBERS), box, torch.ones(1), extent, 0.5, phase)
+    phase, extent = DensePhase(zoom=2, colour_jitter=0), torch.tensor([[1, 0.75]])
+    view = choose(torch.rand(1, NUMBERS), *views.targets(box, torch.ones(1)), extent, 0.5, phase)
     shown, (moved,) = draw(image, view, 48, outside="zeros")[0, 0] > 0.5, views.moved(box, view)[0]
     if shown.any():
         assert moved[0] == 0
@@ -61,8 +63,8 @@ def test_views_lie_on_a_rare_class_more_often():
     boxes = torch.tensor(
         [[0, 0.1, 0.1, 0.2, 0.2, 0], [1, 0.8, 0.8, 0.9, 0.9, 0], [-1, 0, 0, 1, 1, 0]]
     ).expand(400, 3, 6)
-    uniform, weights = torch.rand(400, views.NUMBERS), torch.tensor([1.0, 4.0])
-    chosen = views.choose(uniform, boxes, weights, torch.ones(400, 2), 0.25, DetectorPhase())
+    uniform, weights = torch.rand(400, NUMBERS), torch.tensor([1.0, 4.0])
+    chosen = choose(uniform, *views.targets(boxes, weights), torch.ones(400, 2), 0.25, DensePhase())
     common, rare, _ = (views.moved(boxes, chosen)[..., 0] >= 0).sum(0)
     assert rare > 2.5 * common > 100
 

@@ -1,7 +1,7 @@
 """Every built-in trained recipe, tiny, and with each option that changes what a step does."""
 
 from support.networks import save_timm
-from support.work import CLASSIFIER, DETECTOR, PHOTOS, POOLED, SPLAT
+from support.work import CLASSIFIER, DETECTOR, PHOTOS, POOLED, SEGMENTER, SPLAT
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.model.stage import Model
 
@@ -27,6 +27,7 @@ MODELS = {
     "classifier": CLASSIFIER | FEW,
     "taught": CLASSIFIER | FEW | {"teacher": "probe", "features": "pooled"},
     "detector": DETECTOR | FEW | {"image_size": 64, "frozen_norm": True, "lr": 0.001},
+    "segmenter": SEGMENTER | FEW | {"image_size": 64, "frozen_norm": True, "lr": 0.001},
     "dloc": {"recipe": "dloc", "data": "wifi", "width": 2, "steps": 2, "batch": 2},
     "longer_dloc": {"recipe": "dloc", "data": "wifi", "width": 2} | FEW,
     "locator": {"recipe": "distill", "teacher": "dloc", "width": 2} | FEW,
@@ -34,7 +35,7 @@ MODELS = {
 }
 DATASETS = PHOTOS | {
     "wifi": {"kind": "dloc", "train": ["a.mat"], "val": ["c.mat"], "demo_items": 12},
-    "things": {"kind": "voc", "demo_items": 12, "val_fraction": 0.3},
+    "things": {"kind": "labelme", "demo_items": 12, "val_fraction": 0.3},
     "screens": {"kind": "frames", "demo_items": 12},
 }
 
@@ -47,6 +48,7 @@ TRAINED = [
     "classifier",
     "taught",
     "detector",
+    "segmenter",
     "longer_dloc",
     "locator",
     "frames",

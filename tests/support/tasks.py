@@ -4,11 +4,17 @@ import numpy as np
 from PIL import Image
 
 from support.networks import save_timm
-from support.work import CLASSIFIER, DETECTOR, PHOTOS, SPLAT
+from support.work import CLASSIFIER, DETECTOR, PHOTOS, SEGMENTER, SPLAT
 from trainmake.datasets.boxes.demo import Scene, write_voc
 
 COLOURS = {"=red": (230, 30, 30), "blue": (30, 60, 240)}
 EXPORT = {"formats": ["onnx", "int8.onnx"], "input": "photo", "int8_max_loss": 0.05}
+VALUES = {
+    "kind": "images",
+    "manifest": "labels.csv",
+    "columns": {"file": "file", "value": "red"},
+    "val_fraction": 0.25,
+}
 
 
 def scene(number, size=None):
@@ -36,6 +42,31 @@ def configure_detector(work, dataset=(), **models):
     return work.configure(edition=3, datasets={"things": things}, models=models)
 
 
+def outlined(number, size=None):
+    """That scene's picture and its mask."""
+    _, image, boxes = scene(number, size)
+    mask = np.zeros(image.size[::-1], np.uint8)
+    for name, left, top, right, bottom in boxes:
+        mask[top:bottom, left:right] = 1 + list(COLOURS).index(name)
+    return image, mask
+
+
+def write_masks(folder, numbers):
+    folder.mkdir(parents=True)
+    for number in numbers:
+        image, mask = outlined(number)
+        image.save(folder / f"{number}.jpg", quality=90)
+        Image.fromarray(mask).save(folder / f"{number}_mask.png")
+
+
+def configure_segmenter(work, dataset=(), **settings):
+    things = {"kind": "images", "path": "data", "mask_classes": ["background", *COLOURS]}
+    model = SEGMENTER | {"steps": 60, "export": EXPORT} | settings
+    return work.configure(
+        edition=3, datasets={"things": things | dict(dataset)}, models={"m": model}
+    )
+
+
 def configure_classifier(work, **settings):
     model = CLASSIFIER | {"export": {"formats": ["onnx", "int8.onnx"], "input": "photo"}} | settings
     return work.configure(
@@ -52,18 +83,29 @@ def _detection(work):
     configure_detector(work)
 
 
-def _regression(work):
-    (folder := work.folder / "data").mkdir()
+def _segmentation(work):
+    write_masks(work.folder / "data/train", range(20))
+    write_masks(work.folder / "data/val", range(20, 28))
+    scene(50).image.save(work.folder / "data/train/bare.jpg")
+    save_timm("test_resnet", work.folder / "tiny")
+    configure_segmenter(work)
+
+
+def write_values(folder):
+    folder.mkdir()
     for level in range(0, 240, 6):
         Image.new("RGB", (24, 20), (level, 90, 90)).save(folder / f"{level}.png")
     rows = "".join(f"{level}.png,{level}\n" for level in range(0, 240, 6))
     (folder / "labels.csv").write_text(f"file,red\n{rows}")
-    data = {"kind": "images", "path": "data", "manifest": "labels.csv", "val_fraction": 0.25}
+
+
+def _regression(work):
+    write_values(work.folder / "data")
     export = {"formats": ["onnx", "int8.onnx"], "input": "pixels", "int8_max_loss": 0.1}
     model = CLASSIFIER | {"recipe": "regressor", "data": "data", "export": export}
     work.configure(
         edition=3,
-        datasets={"data": data | {"columns": {"file": "file", "value": "red"}}},
+        datasets={"data": VALUES | {"path": "data"}},
         models={"m": model},
     )
 
@@ -72,5 +114,6 @@ CONFIGURED = {
     "classification": lambda work: configure_classifier(work.photos(60)),
     "regression": _regression,
     "detection": _detection,
+    "segmentation": _segmentation,
     "generation": lambda work: work.photos().configure(datasets=PHOTOS, models={"m": SPLAT}),
 }

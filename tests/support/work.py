@@ -66,6 +66,7 @@ DETECTOR = {
     "batch": 8,
 }
 """It needs `save_timm("test_resnet", "tiny")`."""
+SEGMENTER = DETECTOR | {"recipe": "segmenter", "width": 16, "lr": 0.01}
 CHAIN = {
     "datasets": PHOTOS,
     "features": {"pooled": POOLED},

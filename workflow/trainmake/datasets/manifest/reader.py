@@ -15,7 +15,7 @@ from trainmake.datasets.manifest.header import plain
 from trainmake.datasets.manifest.settings import LabelSettings
 from trainmake.datasets.manifest.table import Cell, Row
 from trainmake.datasets.manifest.understanding import understand
-from trainmake.datasets.masks import masks_among
+from trainmake.datasets.masks.recognising import masks_among
 from trainmake.datasets.names import class_layout, folded, merge_spellings
 from trainmake.datasets.splitting import UNSPLIT, split_in, split_named
 from trainmake.errors import UserError, examples, nearest
