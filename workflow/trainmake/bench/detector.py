@@ -1,42 +1,17 @@
 """`examples/detector.yaml`, beside a plain torchvision detector that trains for as long."""
 
-import time
 from collections.abc import Iterator
 from typing import cast
 
-import torch
-
-from trainmake.bench import fcos
+from trainmake.bench import fcos, plain_loop
 from trainmake.bench.timing import Line, Options
-from trainmake.bench.workspace import Workspace, example
-from trainmake.config.editions import EDITIONS
-from trainmake.datasets.recognising import kind_of
 from trainmake.recipes.detector.recipe import Detector
-from trainmake.stages.model.stage import Model
 from trainmake.tasks.detection.scores import AveragePrecision
-
-_DEMO_STEPS = 100
 
 
 def measure(options: Options) -> Iterator[Line]:
-    settings, dataset = example("detector", "detector"), {"kind": "voc"}
-    if options.images:
-        dataset = {"kind": kind_of(options.images), "path": str(options.images)}
-    else:
-        settings["steps"] = _DEMO_STEPS
-    space = Workspace(
-        edition=max(EDITIONS),
-        precision=options.precision,
-        datasets={"photos": dataset},
-        models={"detector": settings},
-    )
-    # The first optimiser triggers seconds of imports, which must not count against the first run.
-    torch.optim.Adam([torch.zeros(1)])
-    training, start = space.training("detector"), time.perf_counter()
-    training.run(space.worker)
-    seconds = time.perf_counter() - start
-    summary = space.build(stage := space.graph.job(Model, "detector")).meta.summary
-    recipe = cast(Detector, stage.spec.open(space.worker, stage, space.worker.hardware(stage)))
+    opened, summary, seconds = plain_loop.trained_example("detector", options)
+    recipe = cast(Detector, opened)
     plain, steps = fcos.trained(recipe, seconds)
     for split, table in recipe.held_out_splits().items():
         theirs = AveragePrecision(table.column("boxes"), fcos.outputs(plain, recipe, table)).mean()

@@ -1,9 +1,6 @@
 """The plain detector to compare with: torchvision's FCOS on the same backbone, trained on whole photos."""
 
-import math
-import time
 from collections import OrderedDict
-from typing import cast
 
 import numpy as np
 import torch
@@ -12,14 +9,14 @@ from torchvision.models.detection import FCOS
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.ops import FeaturePyramidNetwork
 
+from trainmake.bench import plain_loop
 from trainmake.recipes.backbones.backbone import Backbone
 from trainmake.recipes.base import Batch, to_unit
 from trainmake.recipes.detector.recipe import Detector
 from trainmake.tables.boxes import CLASS, CORNERS
 from trainmake.tables.rows import NamedArrays, Table, concatenated
-from trainmake.train.batches import to_batch
 
-_BATCH, _RATE, _WARMUP = 4, 1e-3, 0.05
+_RATES = 1e-3, 1e-3
 _DETECTIONS = 100
 
 
@@ -37,13 +34,10 @@ class _Features(nn.Module):
 
 def _built(recipe: Detector) -> nn.Module:
     """Return FCOS with the recipe's backbone, size and width. At its own 256 channels it takes 20 MB."""
-    ours, size = recipe.network(), recipe.settings.image_size
-    channels = [
-        cast(nn.Conv2d, next(each.children())).in_channels for each in ours.pyramid.narrowing
-    ]
+    (body, channels), size = plain_loop.backbone_of(recipe), recipe.settings.image_size
     strides = tuple((8 << level,) for level in range(len(channels)))
     return FCOS(
-        _Features(cast(Backbone, ours.body), channels, recipe.settings.width),
+        _Features(body, channels, recipe.settings.width),
         len(recipe.task.names),
         min_size=size,
         max_size=size,
@@ -63,34 +57,20 @@ def _photos(batch: Batch) -> list[Tensor]:
 
 
 def trained(recipe: Detector, seconds: float) -> tuple[nn.Module, int]:
-    """Train for that long, with mirroring, frozen norms and a cosine. Return the network and its steps."""
-    torch.manual_seed(0)
-    network, table, random = _built(recipe), recipe.judged("train"), np.random.default_rng(0)
-    optimizer, size = torch.optim.AdamW(network.parameters(), _RATE), recipe.settings.image_size
-    network.train().get_submodule("backbone.body").eval()
-    start, steps = time.perf_counter(), 0
-    while (done := (time.perf_counter() - start) / seconds) < 1 or not steps:
-        batch = to_batch(
-            table.take(random.integers(len(table), size=_BATCH)), recipe.hardware.device
-        )
+    """Return the network and its steps."""
+
+    def loss(batch: Batch, mirrored: bool) -> Tensor:
         photos, targets = _photos(batch), []
         for number, rows in enumerate(batch["boxes"]):
-            corners = (rows := rows[rows[:, CLASS] >= 0])[:, CORNERS] * size
-            if random.random() < 0.5:
+            corners = (rows := rows[rows[:, CLASS] >= 0])[:, CORNERS] * recipe.settings.image_size
+            if mirrored:
                 photos[number] = photos[number].flip(2)
                 corners[:, [0, 2]] = photos[number].shape[2] - corners[:, [2, 0]]
             targets.append({"boxes": corners, "labels": rows[:, CLASS].long()})
-        optimizer.param_groups[0]["lr"] = _RATE * min(
-            done / _WARMUP, (1 + math.cos(math.pi * done)) / 2
-        )
-        optimizer.zero_grad()
-        with recipe.hardware.autocast():
-            loss = torch.stack(list(network(photos, targets).values())).sum()
-        loss.backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 5)
-        optimizer.step()
-        steps += 1
-    return network.eval(), steps
+        return torch.stack(list(network(photos, targets).values())).sum()
+
+    network = _built(recipe)
+    return network, plain_loop.train(recipe, network, loss, _RATES, seconds)
 
 
 @torch.no_grad()

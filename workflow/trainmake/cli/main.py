@@ -20,7 +20,7 @@ from trainmake.userfiles import usercode
 BENCHMARKS = (
     *("splat", "quality", "onnx", "images", "growth", "classifier", "busy", "features"),
     *("teacher", "frames", "pixtral", "start", "chunks", "processes", "mat", "manifest"),
-    *("detector", "boxes", "passes", "classes", "disk", "million"),
+    *("detector", "segmenter", "boxes", "passes", "classes", "disk", "million"),
 )
 _READ_THE_CONFIG = (
     *("check", "status", "snapshot", "report", "evaluate", "gc", "tag", "diff", "push", "pull"),
@@ -140,7 +140,7 @@ def parser() -> argparse.ArgumentParser:
     add(
         "--images",
         type=Path,
-        help="photos for `quality`, or with boxes for `detector`; drawn ones by default",
+        help="photos for `quality`, with boxes for `detector`, or with masks for `segmenter`; drawn ones by default",
     )
     add("--python", type=Path, help="another environment's Python, whose OpenCV `onnx` times too")
     add("--out", type=Path, default="results/bench", help="the folder for the table and the JSON")
