@@ -12,7 +12,6 @@ from support.boxes import picture, text
 from support.datasets import noise
 from support.masks import COLOURS, SIZE, Masked, blocks, coloured, grey, pairs, paletted, save
 from trainmake.cache.reading import open_table
-from trainmake.errors import UserError
 from trainmake.pipeline.worker import Worker
 
 IDS = blocks(0, 1, 2, 3)
@@ -109,6 +108,8 @@ def test_a_palette_that_an_optimiser_has_reordered_is_read_by_its_colours(work):
 def test_colours_beside_ids_need_a_link_which_vocs_palette_can_be(work):
     pairs(grey(IDS), coloured(IDS, VOC))
     assert Masked(work).are(IDS, IDS)
+    pairs(*[coloured(blocks(0, 2, 1), [*VOC[:1], (224, 224, 192), VOC[1]])] * 2)
+    assert Masked(work).are(*[blocks(0, 1, 255)] * 2)
     pairs(grey(IDS), coloured(IDS))
     assert "1.png has the colour #14c8f0" in Masked(work).objection
 
@@ -255,8 +256,84 @@ def test_two_masks_for_a_photo_stop_only_a_segmenter_and_a_wrong_folder_is_named
     pairs(grey(IDS))
     save("masks/0.bmp", grey(IDS))
     assert "could be the mask of 0.jpg" in Masked(work).objection
-    with pytest.raises(UserError, match="there are no masks in data/maks"):
-        Masked(work, masks="data/maks")
+    assert "there are no masks in data/maks" in Masked(work, masks="data/maks").objection
+
+
+def test_a_mask_whose_photo_is_gone_goes_to_no_namesake_in_another_folder(work):
+    for name in ("a/1", "a/2", "b/1", "train/3"):
+        picture(f"photos/{name}.jpg", SIZE)
+    for name in ("a/1", "b/1", "b/2", "val/3"):
+        save(f"masks/{name}.png", grey(IDS))
+    found = Masked(work, splits={})
+    assert (list(found.by_file), "2 masks have no photo" in found.warnings) == (
+        ["a/1.jpg", "b/1.jpg"],
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("photo", "masks"),
+    [
+        ("JPEGImages/{}.jpg", ["SegmentationClass/{}.png", "SegmentationObject/{}.png"]),
+        ("train/{}.jpg", ["train_masks/{}_mask.gif"]),
+        ("train/{}.png", ["train_labels/{}_L.png"]),
+        ("train/{}.png", ["trainannot/{}.png"]),
+    ],
+)
+def test_well_known_downloads_need_no_setting(work, photo, masks):
+    for number in range(3):
+        noise(photo.format(number))
+        for place, mask in enumerate(masks):
+            save(mask.format(number), grey(np.full((12, 12), number + place)))
+    found = Masked(work, path="data", masks="auto")
+    assert (len(found.items), [each[0, 0] for each in found.masks]) == (3, [0, 1, 2])
+
+
+def test_roboflows_table_names_the_ids(work):
+    picture("train/a.jpg", SIZE)
+    save("train/a_mask.png", grey(blocks(0, 2)))
+    text("train/_classes.csv", "Pixel Value, Class\n0, background\n1, cat\n2, dog\n")
+    found = Masked(work, path="data", masks="data")
+    assert (found.names, found.are(blocks(0, 2))) == (["background", "cat", "dog"], True)
+
+
+@pytest.mark.parametrize("suffix", ["gif", "bmp", "tif", "pgm"])
+def test_ids_survive_formats_that_renumber_or_scale_them(work, suffix):
+    pairs(grey(blocks(0, 1)), grey(blocks(0, 2)), suffix=suffix)
+    if suffix == "pgm":
+        Path("data/masks/1.pgm").write_bytes(b"P5 96 64 2 " + grey(blocks(0, 2)).tobytes())
+    assert Masked(work, mask_classes=["grass", "cat", "dog"]).are(blocks(0, 1), blocks(0, 2))
+
+
+def test_strokes_on_a_transparent_layer_keep_their_colour_and_an_empty_layer_is_background(work):
+    def layer(colour, shape):
+        (image := Image.new("RGBA", SIZE, colour)).putalpha(grey(255 * shape))
+        return image
+
+    pairs(layer("lime", blocks(0, 1)), layer("red", blocks(0, 1)), layer("white", blocks(0)))
+    assert Masked(work).are(blocks(0, 1), blocks(0, 2), blocks(0))
+
+
+def test_white_is_not_ignored_where_it_is_a_colour_or_a_files_only_shape(work):
+    pairs(
+        coloured(blocks(0, 1, 2), [(0, 0, 0), (255, 0, 0), (255, 255, 255)]), grey(blocks(0, 255))
+    )
+    assert Masked(work).are(blocks(0, 1, 2), blocks(0, 2))
+    pairs(grey(blocks(0, 1)), grey(blocks(0, 255)).convert("1"))
+    assert Masked(work).are(blocks(0, 1), blocks(0, 1))
+    pairs(grey(IDS))
+    assert "1.png shows a white shape" in Masked(work).objection
+
+
+def test_a_thin_class_with_a_named_colour_survives(work):
+    names = {"#000000": "ground", "#800000": "wall", "#ffff00": "cell"}
+    (rim := blocks(0, 1))[7:31, 5:26] = 2
+    pairs(coloured(rim, [(0, 0, 0), (128, 0, 0), (255, 255, 0)]))
+    assert Masked(work, mask_classes=names).are(rim)
+    Path("data/masks/0.png").unlink()
+    (line := blocks(0))[20:23] = 1
+    pairs(coloured(line, [(0, 0, 0), (255, 0, 0)]), suffix="jpg", quality=95)
+    assert Masked(work, mask_classes={"#ff0000": "crack", "#000000": "wall"}).are(line)
 
 
 def test_an_edited_mask_is_read_again_and_no_photo_is(work, capfd):

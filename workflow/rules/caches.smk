@@ -51,7 +51,7 @@ use rule index as images_array with:
 
 
 # Read each photo's mask once, at one size.
-use rule index as masks with:
+use rule index as mask_cache with:
     input:
         planner.inputs(Masks, reads=Index),
     output:

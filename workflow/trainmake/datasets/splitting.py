@@ -8,6 +8,7 @@ split, the held-out copy is dropped.
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from posixpath import dirname
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -40,6 +41,11 @@ def split_in(name: str) -> str | None:
     """Like `split_named`, but also for a name with one split among its words, such as `cars_train`."""
     found = {split for word in re.findall(r"[^\W_]+", name) if (split := split_named(word))}
     return split_named(name) or (found.pop() if len(found) == 1 else None)
+
+
+def has_test_folder(names: Iterable[str]) -> bool:
+    folders = {part for path in set(map(dirname, names)) for part in path.split("/")}
+    return "test" in map(split_in, folders)
 
 
 class Fractions(Settings):

@@ -15,6 +15,9 @@ from trainmake.decoders.picture import Undecodable
 from trainmake.tables.rows import Array
 
 COLOUR = 1 << 24
+SMALL = 32
+"""Ids under this are too near each other to have been chosen as shades of grey."""
+_FEW_GREYS = 8
 _LOSSY = ("JPEG", "MPO", "AVIF", "HEIF")
 
 
@@ -24,6 +27,8 @@ class Raw(NamedTuple):
     palette: list[int]
     """The colour of each id, if the file has a palette."""
     is_lossy: bool
+    has_two_tones: bool
+    """Whether the file could hold nothing but black and white."""
 
 
 def colours(rgb: Array) -> Array:
@@ -38,48 +43,69 @@ def channels(values: Array | Sequence[int] | int) -> Array:
     return np.where(column >= COLOUR, column >> np.array([16, 8, 0], np.int32) & 255, column)
 
 
+def is_colour(value: int) -> bool:
+    return value >= COLOUR
+
+
 def spelt(value: int) -> str:
-    return f"#{value - COLOUR:06x}" if value >= COLOUR else str(value)
+    return f"#{value - COLOUR:06x}" if is_colour(value) else str(value)
 
 
 def read(data: bytes, max_pixels: int | None) -> Raw:
     try:
         image = imagefile.opened_image(data, max_pixels)
-        is_deep_colour = image.mode in ("RGB", "RGBA") and imagefile.has_16_bits(image)
-        image.load()
-        # Pillow would keep only the high bytes, and so lose small ids.
-        stored = _deep(data) if is_deep_colour else _stored(image)
+        stored = _stored(image, data)
     except (MemoryError, Undecodable):
         raise
     except Exception as fault:  # the bytes are in memory, so this is no I/O fault
         raise Undecodable(f"damaged image: {fault}") from None
-    listed = image.getpalette() if image.mode in ("P", "PA") else None
+    values = imagefile.turned(_values(stored), imagefile.orientation(image))
+    palette = np.reshape((image.mode in ("P", "PA") and image.getpalette()) or [], (-1, 3))
     is_lossy = image.format in _LOSSY or (image.format == "WEBP" and b"VP8L" not in data[:64])
-    return Raw(
-        imagefile.turned(_values(stored), imagefile.orientation(image)),
-        colours(np.reshape(listed or [], (-1, 3))).tolist(),
-        is_lossy,
+    if not _are_levels(palette):
+        return Raw(values, colours(palette).tolist(), is_lossy, image.mode == "1")
+    levels = palette[:, 0].astype(np.int32)
+    return Raw(levels.take(values, mode="clip"), [], is_lossy, {*levels} <= {0, 255})
+
+
+def _are_levels(palette: Array) -> bool:
+    """Whether a palette only stores a grey picture, as in any GIF, whose encoder may have renumbered the greys."""
+    if not len(palette) or (palette != palette[:, :1]).any():
+        return False
+    levels = set(palette[:, 0].tolist())
+    return len(levels) > _FEW_GREYS or (
+        len(levels) > 1 and all(n < SMALL or n == 255 for n in levels)
     )
 
 
-def _deep(data: bytes) -> Array:
-    planes = np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED))
-    is_grey = planes.ndim == 3 and (planes[..., :3] == planes[..., :1]).all()
-    return planes[..., 0] if is_grey else planes[..., 2::-1] >> 8
-
-
-def _stored(image: Image.Image) -> Array:
-    """Return (H,W) ids or (H,W,3) colours. A shape that only the transparency shows is read from that."""
+def _stored(image: Image.Image, data: bytes) -> Array:
+    """Return (H,W) ids or (H,W,3) colours."""
+    if image.mode in ("RGB", "RGBA") and imagefile.has_16_bits(image):
+        # Pillow would keep only the high bytes, and so lose small ids.
+        deep = np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED))
+        return deep[..., 0] if (deep[..., :3] == deep[..., :1]).all() else deep[..., 2::-1] >> 8
+    if image.format == "PPM" and image.mode == "L":
+        return np.asarray(
+            cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+        )  # unscaled
     if image.mode in ("LA", "RGBA"):
-        planes = np.asarray(image)
-        shown, alpha = planes[..., :-1], planes[..., -1]
-        if (shown == shown[0, 0]).all() and alpha.min() < alpha.max():
-            return alpha
-        return shown if image.mode == "RGBA" else shown[..., 0]
+        shown = _unless_transparent(np.asarray(image))
+        return shown if shown.shape[2] == 3 else shown[..., 0]
     if image.mode == "PA":
         return np.asarray(image)[..., 0]
     is_plain = image.mode != "1" and len(image.getbands()) == 1
     return np.asarray(image if is_plain else image.convert("L" if image.mode == "1" else "RGB"))
+
+
+def _unless_transparent(planes: Array) -> Array:
+    """Read strokes on a transparent layer. Where all is black or white, the shape is in the alpha alone."""
+    shown, alpha = planes[..., :-1], planes[..., -1:]
+    is_plain = (shown == shown[0, 0]).all()
+    if alpha.min() == 255 or not (is_plain or alpha.any()):
+        return shown
+    if is_plain and set(shown[0, 0].tolist()) in ({0}, {255}):
+        return alpha
+    return np.asarray(shown * (alpha > alpha.max() // 2))
 
 
 def _values(stored: Array) -> Array:

@@ -1,5 +1,6 @@
 """A decoded picture, whichever kind of file it came from."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -33,3 +34,8 @@ class Picture:
 def refuse_huge(width: int, height: int, max_pixels: int) -> None:
     if width * height > max_pixels:
         raise Undecodable(f"{width}x{height} is more than max_pixels ({max_pixels})")
+
+
+def has_shape(size: Sequence[float], other: Sequence[float]) -> bool:
+    """Whether one picture could be the other at another scale, allowing for rounding."""
+    return math.isclose(size[0] * other[1], size[1] * other[0], rel_tol=0.02)

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trainmake.datasets.boxes.outlining import Outliner
 from trainmake.datasets.boxes.settings import BoxSettings
-from trainmake.datasets.boxes.sheet import Sheet, has_shape
+from trainmake.datasets.boxes.sheet import Sheet
 from trainmake.datasets.files import DatasetFiles
-from trainmake.datasets.masks.outlining import Outliner
 from trainmake.decoders import imagefile
-from trainmake.decoders.picture import Undecodable
+from trainmake.decoders.picture import Undecodable, has_shape
 from trainmake.errors import examples
 from trainmake.tables.index import Contents, Item, file_of
 from trainmake.tables.rows import Array

@@ -1,12 +1,11 @@
 from collections.abc import Iterable
 from pathlib import Path
-from posixpath import dirname
 from typing import Annotated, ClassVar
 
 from trainmake.datasets.base import PictureDataset
 from trainmake.datasets.files import inside
 from trainmake.datasets.masks.settings import DrawnOnPhotos
-from trainmake.datasets.splitting import Fractions, split_in
+from trainmake.datasets.splitting import Fractions, has_test_folder
 from trainmake.settings import NEW, UserPath
 
 
@@ -32,9 +31,8 @@ class AnnotatedPhotos(BoxSettings, Fractions, PictureDataset):
 
     def may_name_a_test_split(self, names: Iterable[str]) -> bool:
         names = list(names)
-        folders = {part for path in set(map(dirname, names)) for part in path.split("/")}
         is_listed = any(name.lower().endswith(self.list_suffixes) for name in names)
-        return bool(self.test_fraction) or is_listed or "test" in map(split_in, folders)
+        return bool(self.test_fraction) or is_listed or has_test_folder(names)
 
     def draw_demo(self, root: Path) -> None:
         from trainmake.datasets.boxes import demo

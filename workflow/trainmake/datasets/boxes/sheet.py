@@ -87,11 +87,6 @@ def extent(coordinates: Sequence[float] | None) -> Corners | None:
     return min(across), min(down), max(across), max(down)
 
 
-def has_shape(size: Sequence[float], other: Sequence[float]) -> bool:
-    """Whether one picture could be the other at another scale, allowing for rounding."""
-    return math.isclose(size[0] * other[1], size[1] * other[0], rel_tol=0.02)
-
-
 def recorded_size(width: Any, height: Any) -> tuple[float, float] | None:
     """Return a photo's recorded size, or None for the zeros and blanks that some tools write."""
     sides = numbers([width, height])

@@ -22,19 +22,20 @@ def index(files: DatasetFiles, settings: "ImageFolder") -> Contents:
     names = _media(files, settings, contents)
     lists = settings.manifests(files.root)
     # A manifest says which files are photos, so only a named folder gives it masks.
-    is_sought = not lists or settings.mask_folder(files.root)
-    masks = mask_files.among(names, files, settings) if is_sought else set()
-    names = [name for name in names if name not in masks]
+    masks: list[str] = []
+    if not lists or settings.mask_folder(files.root):
+        names, masks = mask_files.set_apart(names, files, settings, contents)
     if lists:
-        others = contents.ignored
+        earlier, others = contents, contents.ignored
         contents = manifest.read(lists, names, files, settings, matcher(settings.ignore))
+        contents.mask_doubt = earlier.mask_doubt
         for reason, ignored in others.items():
             contents.ignore(reason, (name for name in ignored if name not in lists.values()))
     else:
         if masks and not settings.masks:
-            contents.ignore("they are masks", found := sorted(masks))
+            contents.ignore("they are masks", masks)
             contents.warnings.append(
-                f"{len(found)} files are the masks of photos beside them, and are ignored: {examples(found)}"
+                f"{len(masks)} files are the masks of photos beside them, and are ignored: {examples(masks)}"
             )
         labelling.read(names, files, settings, contents)
     if settings.group_pattern:
@@ -46,7 +47,7 @@ def index(files: DatasetFiles, settings: "ImageFolder") -> Contents:
     contents.layout |= class_layout(classes, multilabel=contents.layout["multilabel"])
     if masks and settings.masks:
         reader = mask_files.MaskReader(contents, files, settings, settings.max_pixels)
-        reader.read(names, sorted(masks))
+        reader.read(names, masks)
     splitting.assign(contents, settings, files.key)
     unread.notice_tables(contents, names, files, settings)
     review.of_classes(contents, settings)
@@ -57,8 +58,7 @@ def index(files: DatasetFiles, settings: "ImageFolder") -> Contents:
 
 def _media(files: DatasetFiles, settings: "ImageFolder", contents: Contents) -> list[str]:
     is_ignored, names = matcher(settings.ignore), []
-    maps = settings.label_maps(files.root) if settings.masks else ()
-    for stat in (stat for stat in files.listing.files if stat[0] not in maps):
+    for stat in files.listing.files:
         if is_ignored(name := stat[0]):
             contents.ignore("`ignore` names them", [name])
         elif media.is_media(files.root, stat):

@@ -1,6 +1,5 @@
 from collections.abc import Iterable
 from pathlib import Path
-from posixpath import dirname
 from typing import Annotated, Any, Self
 
 from pydantic import PositiveInt, field_validator, model_validator
@@ -9,7 +8,7 @@ from trainmake.datasets.base import PictureDataset, Split
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.manifest.settings import Capturing, LabelSettings
 from trainmake.datasets.masks.settings import AUTO, MaskFiles
-from trainmake.datasets.splitting import Fractions, split_in
+from trainmake.datasets.splitting import Fractions, has_test_folder
 from trainmake.settings import NEW, UserPath
 from trainmake.tables.index import Contents
 
@@ -57,8 +56,7 @@ class ImageFolder(MaskFiles, LabelSettings, Fractions, PictureDataset):
             return bool(self.test_fraction) or "test" in self.manifest
         if self.test_fraction or self.manifest or "test" in (self.splits or {}):
             return True
-        folders = {part for path in set(map(dirname, names)) for part in path.split("/")}
-        return "test" in map(split_in, folders)
+        return has_test_folder(names)
 
     def scanned(self, root: Path) -> Iterable[str]:
         named = [*self.manifests(root).values(), self.mask_folder(root), *self.label_maps(root)]

@@ -1,42 +1,28 @@
-"""Deciding, from all of a dataset's mask files, which class each of their values stands for."""
+"""Deciding, from all of a dataset's mask files, which class each of their values stands for.
 
-import re
+A file's value **shows** itself, its palette's colour or, if the file is blurred, the nearest level.
+What is shown **means** an id wherever anything links the two, and a meaning has a class.
+"""
+
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from trainmake.datasets.masks.settings import MaskFiles
+from trainmake.datasets.masks.naming import Naming
 from trainmake.datasets.masks.survey import NOISE, Edges, Survey
-from trainmake.decoders.maskfile import COLOUR, channels, colours, nearest, spelt
+from trainmake.decoders.maskfile import COLOUR, channels, colours, is_colour, nearest, spelt
 from trainmake.errors import examples
 from trainmake.tables.masks import BACKGROUND, IGNORED
 
 _BLACK = COLOUR
 _WHITE, _DEEP_WHITE = 255, 65535
+_VOC_VOID = COLOUR + 0xE0E0C0
 _EXPORT_AGAIN = "Export the masks again as PNG, and resize them only by nearest neighbour."
 
 
 class Unclear(Exception):
     """The masks' classes cannot be told."""
-
-
-def parsed(value: str) -> int:
-    return COLOUR + int(value[1:], 16) if value.startswith("#") else int(value)
-
-
-def label_map(text: str) -> list[tuple[str, int | None]]:
-    """Return the name and any colour of each id. CVAT writes `name:r,g,b::`, and LabelMe only names."""
-    lines = [line for each in text.splitlines() if (line := each.strip()) and line[0] != "#"]
-    found = (
-        re.match(r"(.*?)(?::\s*(\d{1,3}),\s*(\d{1,3}),\s*(\d{1,3})\s*(?::.*)?|:*)$", n)
-        for n in lines
-    )
-    return [
-        (each[1].strip(), int(colours(np.array(each.groups()[1:], int))) if each[2] else None)
-        for each in found
-        if each
-    ]
 
 
 def _voc_ids() -> dict[int, int]:
@@ -50,149 +36,139 @@ def _is_grey(value: int) -> bool:
     return not np.ptp(channels(value))
 
 
-class Legend:
-    def __init__(
-        self,
-        surveys: Mapping[str, Survey],
-        settings: MaskFiles,
-        listed: list[tuple[str, int | None]],
-    ) -> None:
-        """`surveys` are by their files' names, and `listed` is the dataset's label map."""
-        self._surveys, self.notes, self.warnings = surveys, list[str](), list[str]()
-        named = {parsed(key): name for key, name in settings.mask_classes.items()}
-        named = named or {id_: name for id_, (name, _) in enumerate(listed)}
-        ignored = list(map(parsed, settings.mask_ignore or ()))
-        self._ids = {colour: id_ for id_, (_, colour) in enumerate(listed) if colour}
-        """The id that a colour stands for."""
-        given = [*named, *ignored, *self._ids]
-        self._shown = self._read_palettes(given)
-        """What each value of each sharp file shows: itself, or its colour in the palette."""
-        sharp = {value for shown in self._shown.values() for value in shown.values()}
-        self._levels = self._read_blurred([*given, *sorted(sharp)])
-        """The values that a blurred file's pixels are taken to."""
-        used = sharp | set(self._levels)
-        self._link(used, set(given))
-        self._number(
-            set(map(self._meaning, used)),
-            {self._meaning(value): name for value, name in named.items()},
-            set(map(self._meaning, ignored)),
-            ignores_white=settings.mask_ignore != [],
+def _is_bright_colour(value: int) -> bool:
+    return is_colour(value) and value != _BLACK
+
+
+def _palette_ids(surveys: Iterable[Survey], given: list[int]) -> dict[int, int] | None:
+    """Return the id of each colour in the palettes, or None if their colours count and not their indices.
+
+    Those count if they are named, or if an optimiser has reordered them.
+    """
+    having = [each for each in surveys if each.palette]
+    pairs = {pair for each in having for pair in each.palette.items()}
+    ids, shades = (Counter(pair[side] for pair in pairs) for side in (0, 1))
+    is_trimmed = not any(each.has_spare_colours for each in having)
+    is_reordered = len(pairs) > len(ids) and (is_trimmed or len(pairs) > len(shades))
+    is_named = any(_is_bright_colour(value) and value in shades for value in given)
+    are_distinct = all(len({*each.palette.values()}) == len(each.palette) for each in having)
+    if are_distinct and (is_reordered or is_named):
+        return None
+    return {shade: id_ for id_, shade in pairs if shades[shade] == 1}
+
+
+def _refuse_blurred_ids(surveys: Mapping[str, Survey], given: list[int]) -> None:
+    advice = f"{_EXPORT_AGAIN} If their thin bands are classes, set `exact_masks: true`."
+    edges = sum((each.edges for each in surveys.values()), Edges())
+    if edges.are_ramps and not any(map(_is_bright_colour, given)):
+        worst = max(surveys, key=lambda name: surveys[name].edges.steps)
+        raise Unclear(
+            f"its masks, such as {worst}, seem to have been resized smoothly, which puts false ids along their edges. {advice}"
         )
+    blurred = ((name, each) for name, each in surveys.items() if each.is_blurred)
+    if mixed := [n for n, each in blurred if each.has_close_levels or 0 < each.brightest < NOISE]:
+        raise Unclear(
+            f"{len(mixed)} masks have small ids, and were saved as JPEG or resized smoothly, so their classes "
+            f"cannot be recovered: {examples(mixed)}. {advice}"
+        )
+
+
+def _levels(blurred: list[Survey], given: list[int], sharp: set[int]) -> list[int]:
+    """Return the values that the blurred files had before they were blurred."""
+    counts = sum((Counter(each.counts) for each in blurred), Counter[int]())
+    brightest = max(each.brightest for each in blurred)
+    ends = [0, _DEEP_WHITE if brightest > _WHITE else _WHITE]
+    is_grey = all(each.is_grey for each in blurred)
+    if is_grey and 2 * brightest > ends[1] and (nearest([0, *counts], ends)[1] < NOISE).all():
+        return ends
+    # A thin or small class has no flat area, so a named colour counts even if none shows it.
+    levels = set(filter(is_colour, given))
+    known = [value for value in dict.fromkeys([*given, *sorted(sharp), 0]) if not 0 < value < NOISE]
+    for level, _ in counts.most_common():
+        (place,), (distance,) = nearest([level], known)
+        levels.add(level := known[place] if distance < NOISE else level)
+        known.append(level)
+    return sorted(levels) or [0]
+
+
+def _meanings(used: set[int], naming: Naming, palette_ids: dict[int, int]) -> dict[int, int]:
+    """Return the values that stand for another: colours that have an id, and greys that are colours."""
+    ids, given = {_DEEP_WHITE: _WHITE} | palette_ids | naming.ids, set(naming.values)
+    greys = {value: value & 255 for value in used | given if is_colour(value) and _is_grey(value)}
+    if all(map(_is_grey, used)) and not any(map(_is_bright_colour, given - greys.keys())):
+        return greys | ids
+    ids.setdefault(_BLACK, 0)
+    loose, voc = set(filter(is_colour, used)) - ids.keys(), _voc_ids()
+    has_ids = any(0 < ids.get(value, value) < COLOUR for value in used | given)
+    is_voc = loose <= voc.keys() and (has_ids or _VOC_VOID in loose)
+    if is_voc and not any(map(_is_bright_colour, given)):
+        return voc | ids
+    # An optimiser saves a mask that happens to have only greys without its channels.
+    lone = {level: ids.get(grey, grey) for grey, level in greys.items() if level not in given}
+    return {level: meaning for level, meaning in lone.items() if level} | ids
+
+
+class Legend:
+    def __init__(self, surveys: Mapping[str, Survey], naming: Naming) -> None:
+        """`surveys` are by their files' names."""
+        self._surveys, self.notes, self.warnings = surveys, list[str](), list[str]()
+        _refuse_blurred_ids(surveys, naming.values)
+        palette_ids = _palette_ids(surveys.values(), naming.values)
+        self._shown = {
+            name: {v: each.palette.get(v, v) if palette_ids is None else v for v in each.counts}
+            for name, each in surveys.items()
+            if not each.is_blurred
+        }
+        self._add_blurred(naming.values)
+        self._meanings = _meanings(self._all_shown(), naming, palette_ids or {})
+        named = {self._meaning(value): name for value, name in naming.names.items()}
+        ignored = set(map(self._meaning, naming.ignored))
+        self._number(named, ignored, may_ignore_white=naming.may_ignore_white)
 
     def table(self, file: str) -> list[list[int]]:
         """Return the class of each of a file's values."""
-        shown = self._shown.get(file) or {level: level for level in self._levels}
-        return [[value, self._numbers[self._meaning(seen)]] for value, seen in shown.items()]
+        shown = self._shown[file].items()
+        return [[value, self._numbers[self._meaning(seen)]] for value, seen in shown]
 
-    def _meaning(self, value: int) -> int:
-        value = self._ids.get(value, value)
-        return _WHITE if value == _DEEP_WHITE else value
+    def _all_shown(self) -> set[int]:
+        return {value for shown in self._shown.values() for value in shown.values()}
 
-    def _having(self, value: int) -> str:
-        files = (n for n, seen in self._shown.items() if value in map(self._meaning, seen.values()))
-        return next(files, None) or next(n for n in self._surveys if n not in self._shown)
+    def _meaning(self, shown: int) -> int:
+        return self._meanings.get(shown, shown)
 
-    def _read_palettes(self, given: Iterable[int]) -> dict[str, dict[int, int]]:
-        """Take palettes' indices as ids, unless their colours are named, or an optimiser has reordered them."""
-        having = [each for each in self._surveys.values() if each.palette]
-        pairs = {pair for each in having for pair in each.palette.items()}
-        ids, shades = (Counter(pair[side] for pair in pairs) for side in (0, 1))
-        is_trimmed = not any(each.has_spare_colours for each in having)
-        is_shared = any(len({*each.palette.values()}) < len(each.palette) for each in having)
-        is_reordered = len(pairs) > len(ids) and (is_trimmed or len(pairs) > len(shades))
-        is_named = any(value > _BLACK and value in shades for value in given)
-        by_colour = not is_shared and (is_reordered or is_named)
-        if not by_colour:
-            self._ids = {shade: id_ for id_, shade in pairs if shades[shade] == 1} | self._ids
-        return {
-            name: {v: each.palette.get(v, v) if by_colour else v for v in each.counts}
-            for name, each in self._surveys.items()
-            if not each.is_blurred
-        }
+    def _having(self, *meanings: int) -> list[str]:
+        files = self._shown.items()
+        return [name for name, seen in files if {*map(self._meaning, seen.values())} >= {*meanings}]
 
-    def _read_blurred(self, known: list[int]) -> list[int]:
-        blurred = {name: each for name, each in self._surveys.items() if each.is_blurred}
-        if sum((each.edges for each in self._surveys.values()), Edges()).are_ramps:
-            worst = max(self._surveys, key=lambda name: self._surveys[name].edges.steps)
-            raise Unclear(
-                f"its masks, such as {worst}, seem to have been resized smoothly, which puts false ids along their edges. "
-                f"{_EXPORT_AGAIN} If those thin bands are a class, set `exact_masks: true`."
+    def _add_blurred(self, given: list[int]) -> None:
+        if blurred := {name: each for name, each in self._surveys.items() if each.is_blurred}:
+            levels = _levels(list(blurred.values()), given, self._all_shown())
+            self._shown |= {name: {level: level for level in levels} for name in blurred}
+            outcome = "are cut at the middle" if len(levels) == 2 else "go to the nearest class's"
+            self.warnings.append(
+                f"{len(blurred)} masks were saved as JPEG or resized smoothly, so their values {outcome}: {examples(blurred)}"
             )
-        if not blurred:
-            return []
-        if mixed := [
-            n for n, each in blurred.items() if each.has_close_levels or 0 < each.brightest < NOISE
-        ]:
-            raise Unclear(
-                f"{len(mixed)} masks have small ids, and were saved as JPEG or resized smoothly, so their classes "
-                f"cannot be recovered: {examples(mixed)}. {_EXPORT_AGAIN} If their thin bands are classes, set `exact_masks: true`."
-            )
-        counts = sum((Counter(each.counts) for each in blurred.values()), Counter[int]())
-        brightest = max(each.brightest for each in blurred.values())
-        white = _DEEP_WHITE if brightest > _WHITE else _WHITE
-        is_two_valued = 2 * brightest > white and bool(
-            (nearest([0, *counts], [0, white])[1] < NOISE).all()
-        )
-        outcome = "are cut at the middle" if is_two_valued else "go to the nearest class's"
-        self.warnings.append(
-            f"{len(blurred)} masks were saved as JPEG or resized smoothly, so their values {outcome}: {examples(blurred)}"
-        )
-        if is_two_valued:
-            return [0, white]
-        # A sharp file's small ids are no levels that a blurred one could show.
-        levels = [value for value in dict.fromkeys([*known, *self._ids]) if not 0 < value < NOISE]
-        used = []
-        for level, _ in counts.most_common():
-            places, distances = nearest([level], [*levels, 0])
-            used.append([*levels, 0][places[0]] if distances[0] < NOISE else level)
-            levels.append(used[-1])
-        return sorted(set(used)) or [0]
 
-    def _link(self, used: set[int], given: set[int]) -> None:
-        """Give ids to the colours that have none, where the dataset has ids too."""
-        loose = {value for value in used if value >= COLOUR} - self._ids.keys()
-        if all(map(_is_grey, used)):
-            greys = (value for value in used | given if value >= COLOUR and _is_grey(value))
-            self._ids = {value: value & 255 for value in greys} | self._ids
-            return
-        self._ids.setdefault(_BLACK, 0)
-        loose -= {_BLACK}
-        has_ids = any(0 < self._meaning(value) < COLOUR for value in used | given)
-        if loose - given and has_ids and not any(value > _BLACK for value in given):
-            if loose <= (voc := _voc_ids()).keys():
-                self._ids = voc | self._ids
-            elif not any(value > _BLACK for value in self._ids):
-                odd = min(loose - voc.keys())
-                raise Unclear(
-                    f"{self._having(odd)} has the colour {spelt(odd)}, while other masks or `mask_classes` have ids, and nothing "
-                    f'says which colour is which. Name the colours too, as in `mask_classes: {{"{spelt(odd)}": road, 1: road}}`.'
-                )
-
-    def _number(
-        self, used: set[int], named: dict[int, str], ignored: set[int], *, ignores_white: bool
-    ) -> None:
+    def _number(self, named: dict[int, str], ignored: set[int], *, may_ignore_white: bool) -> None:
         """Set `names`, and the class's number for each meaning."""
-        alias, others = {}, used - ignored - {0, _WHITE}
-        if _WHITE in used - ignored - named.keys():
-            things = named.keys() - ignored - {0}
-            if not others and len(things) == 1:
-                alias[_WHITE] = min(things)
-            elif not others and not named:
+        used = set(map(self._meaning, self._all_shown())) - ignored
+        same_as_white = None
+        if _WHITE in used - named.keys():
+            others, things = used - {0, _WHITE}, named.keys() - ignored - {0}
+            if not others and not named:
                 named = {0: BACKGROUND, _WHITE: "object"}
                 self.notes.append("the masks have only 0 and 255, which are two classes")
-            elif ignores_white and (named or min(others) < NOISE):
-                ignored = ignored | {_WHITE}
-                self.notes.append("255 in the masks marks pixels to ignore")
-                self._doubt_white(others)
-        unnamed = sorted(used - ignored - named.keys() - alias.keys())
-        if named and (unknown := [value for value in unnamed if value]):
-            raise Unclear(
-                f"{self._having(unknown[0])} has {spelt(unknown[0])}, which is no class. The masks' values without a name are "
-                f"{examples(map(spelt, unknown), 8)}. Add them to `mask_classes` or the label map, or to `mask_ignore`."
-            )
+            elif not others and len(things) == 1:
+                same_as_white = min(things)
+            elif may_ignore_white and (named or min(others) < NOISE):
+                same_as_white = self._white_beside(others)
+                ignored = ignored | ({_WHITE} if same_as_white is None else set())
+        unnamed = sorted(used - ignored - named.keys() - ({_WHITE} if same_as_white else set()))
+        self._refuse_unknown([value for value in unnamed if value], named)
         names = {value: spelt(value) if value else BACKGROUND for value in unnamed} | named
         names = {value: name for value, name in names.items() if value not in ignored}
-        order = sorted(names, key=lambda value: value if value < COLOUR else COLOUR)
+        # Colours come after ids, and keep the order in which they were named.
+        order = sorted(names, key=lambda value: min(value, COLOUR))
         self.names = list(dict.fromkeys(names[value] for value in order))
         if len(self.names) > IGNORED:
             raise Unclear(
@@ -200,13 +176,37 @@ class Legend:
                 "If they number the objects, export masks of classes."
             )
         self._numbers = {value: self.names.index(name) for value, name in names.items()}
-        self._numbers |= {value: self._numbers[other] for value, other in alias.items()}
         self._numbers |= dict.fromkeys(ignored, IGNORED)
+        if same_as_white:
+            self._numbers[_WHITE] = self._numbers[same_as_white]
 
-    def _doubt_white(self, others: set[int]) -> None:
-        files = [set(map(self._meaning, each.values())) for each in self._shown.values()]
-        if len(others) == 1 and not any(_WHITE in each and others <= each for each in files):
+    def _white_beside(self, others: set[int]) -> int | None:
+        """Return the id that 255 stands for too, or None if it marks pixels to ignore."""
+        is_apart = len(others) == 1 and not self._having(_WHITE, *others)
+        white = ((name, self._surveys[name]) for name in self._having(_WHITE))
+        if shapes := [name for name, each in white if each.has_two_tones or each.is_blurred]:
+            if is_apart:
+                return min(others)
+            raise Unclear(
+                f"{shapes[0]} shows a white shape, and other masks have ids, beside which 255 would be ignored. "
+                "Name 255 in `mask_classes`, or list it under `mask_ignore`."
+            )
+        self.notes.append("255 in the masks marks pixels to ignore")
+        if is_apart:
             self.warnings.append(
                 f"no mask has both {spelt(other := min(others))} and 255, so they may be one class. If so, set "
                 f"`mask_classes: {{0: {BACKGROUND}, {spelt(other)}: object, 255: object}}`"
+            )
+        return None
+
+    def _refuse_unknown(self, unnamed: list[int], named: Mapping[int, str]) -> None:
+        if named and unnamed:
+            raise Unclear(
+                f"{self._having(unnamed[0])[0]} has {spelt(unnamed[0])}, which is no class. The masks' values without a name "
+                f"are {examples(map(spelt, unnamed), 8)}. Add them to `mask_classes` or the label map, or to `mask_ignore`."
+            )
+        if (odd := next(filter(is_colour, unnamed), None)) and not is_colour(unnamed[0]):
+            raise Unclear(
+                f"{self._having(odd)[0]} has the colour {spelt(odd)}, while other masks have ids, and nothing says which "
+                f'colour is which. Name both, as in `mask_classes: {{"{spelt(odd)}": road, {unnamed[0]}: road}}`.'
             )

@@ -1,20 +1,23 @@
 """Giving the photos of a folder their mask files."""
 
 import contextlib
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from trainmake import console
 from trainmake.compute.pool import ordered_map
-from trainmake.datasets.boxes.sheet import has_shape
 from trainmake.datasets.files import DatasetFiles, as_text
-from trainmake.datasets.masks import legend, pairing, survey
+from trainmake.datasets.masks import survey
 from trainmake.datasets.masks.legend import Legend, Unclear
-from trainmake.datasets.masks.recognising import masks_among
+from trainmake.datasets.masks.naming import Naming
+from trainmake.datasets.masks.pairing import Pairing
+from trainmake.datasets.masks.recognising import masks_among, named_as_masks
 from trainmake.datasets.masks.settings import MaskFiles
 from trainmake.datasets.masks.survey import Survey
 from trainmake.decoders import imagefile, maskfile
-from trainmake.decoders.picture import Undecodable
+from trainmake.decoders.picture import Undecodable, has_shape
 from trainmake.errors import UserError, examples
 from trainmake.tables.index import Contents, Item, file_of
 
@@ -30,21 +33,32 @@ _REMARKS = {
 }
 
 
-def among(names: Sequence[str], files: DatasetFiles, settings: MaskFiles) -> set[str]:
-    """Return those of a dataset's pictures that are masks."""
-    if (folder := settings.mask_folder(files.root)) is None:
-        return masks_among(names, files)
-    if folder == ".":
-        found = masks_among(names, files) or pairing.named_as_masks(names)
+_COMPANIONS = re.compile(r"(?:^|/)(?:segmentationobject\w*|\w*visuali[sz]ation)/", re.I)
+"""VOC and LabelMe keep masks of objects, and previews, in these folders."""
+
+
+def set_apart(
+    names: Sequence[str], files: DatasetFiles, settings: MaskFiles, contents: Contents
+) -> tuple[list[str], list[str]]:
+    """Divide a dataset's pictures into photos and masks."""
+    folder = settings.mask_folder(files.root)
+    if settings.masks is None:
+        masks = masks_among(names, files)
+    elif folder in (None, "."):
+        masks = named_as_masks(names, files, is_certain=folder == ".")
     else:
-        found = {name for name in names if name.startswith(f"{folder}/")}
-    if not found:
-        raise UserError(
-            f"{files.key}.masks: there are no masks in {settings.masks}, which is relative to the work folder or to {files.root}."
-        )
-    if len(found) == len(names):
+        masks = {name for name in names if name.startswith(f"{folder}/")}
+    if folder and not masks:
+        contents.mask_doubt = f"there are no masks in {settings.masks}, which is relative to the work folder or to {files.root}."
+        contents.warnings.append(contents.mask_doubt[:-1])
+    if settings.masks and masks:
+        companions = {name for name in set(names) - masks if _COMPANIONS.search(name)}
+        companions |= {name for name in masks if _COMPANIONS.search(name) and folder in (None, ".")}
+        contents.ignore("they are masks of objects, or previews", sorted(companions))
+        names = [name for name in names if name not in companions]
+    if not (photos := [name for name in names if name not in masks]):
         raise UserError(f"{files.key}: there are no photos in {files.root}, only masks.")
-    return found
+    return photos, [name for name in names if name in masks]
 
 
 class _Pair(NamedTuple):
@@ -83,10 +97,11 @@ class MaskReader:
 
     def _paired(self, photos: Sequence[str], masks: Sequence[str]) -> dict[str, str]:
         """Return each photo's mask."""
-        found, of_photo = pairing.candidates(photos, masks), defaultdict(list)
-        if not found:
+        pairing, of_photo = Pairing(photos, masks), defaultdict(list)
+        if not (found := pairing.photos_of):
             raise Unclear(
-                f"no mask has a photo's name. The masks are {examples(masks)}, and the photos {examples(photos)}."
+                f"no mask has a photo's name. The masks are {examples(masks)}, and the photos {examples(photos)}. "
+                "If each photo has several kinds of mask, leave all but one out with `ignore`."
             )
         for mask, (photo, *others) in found.items():
             if others:
@@ -96,7 +111,7 @@ class MaskReader:
             of_photo[photo].append(mask)
         paired = {}
         for photo, fitting in of_photo.items():
-            paired[photo], *others = pairing.nearest_masks(photo, fitting)
+            paired[photo], *others = pairing.nearest(photo, fitting)
             if others:
                 raise Unclear(
                     f"both {paired[photo]} and {others[0]} could be the mask of {photo}. Leave one kind out with `ignore`."
@@ -125,13 +140,14 @@ class MaskReader:
 
         pairs, names = [], [name for _, name, _ in wanted]
         files.hash(names)
-        for (item, name, turn), found in zip(
-            wanted, ordered_map(look, names, files.threads), strict=True
-        ):
-            if isinstance(found, Survey):
-                pairs.append(_Pair(item, name, found, turn))
-            else:
-                self._remarks["unreadable"].append(f"{name} ({found})")
+        with console.Progress("reading masks", len(names), "masks") as progress:
+            surveys = ordered_map(look, names, files.threads)
+            for (item, name, turn), found in zip(wanted, surveys, strict=True):
+                progress.advance()
+                if isinstance(found, Survey):
+                    pairs.append(_Pair(item, name, found, turn))
+                else:
+                    self._remarks["unreadable"].append(f"{name} ({found})")
         return pairs
 
     def _placed(self, pairs: list[_Pair]) -> list[_Pair]:
@@ -159,13 +175,20 @@ class MaskReader:
     def _give(self, pairs: list[_Pair]) -> None:
         contents, files = self._contents, self._files
         maps = [name for name in self._settings.label_maps(files.root) if name in files.present]
-        listed = legend.label_map(as_text(files.read(maps[0]))) if maps else []
-        key = Legend({pair.file: pair.survey for pair in pairs}, self._settings, listed)
+        file, text = (maps[0], as_text(files.read(maps[0]))) if maps else ("", "")
+        for ignored in contents.ignored.values():
+            ignored[:] = (name for name in ignored if name != file)
+        contents.ignored = {reason: names for reason, names in contents.ignored.items() if names}
+        naming = Naming.of(self._settings, file, text)
+        key = Legend({pair.file: pair.survey for pair in pairs}, naming)
         for item, name, _, turn in pairs:
             item["mask"] = {"file": name, "sha256": files.hashed[name], "values": key.table(name)}
             if turn > 1:
                 item["mask"]["turn"] = turn
         contents.layout["mask_classes"] = key.names
-        contents.notes += [f"{len(pairs)} photos have masks, such as {pairs[0].file}", *key.notes]
+        contents.notes += [
+            f"{len(pairs)} photos have masks, such as {pairs[0].file} for {pairs[0].item['id']}",
+            *key.notes,
+        ]
         contents.notes += [f"{name} names the masks' classes" for name in maps[:1]]
         contents.warnings += key.warnings

@@ -1,14 +1,16 @@
 """Telling masks from the photos that they lie among."""
 
+import functools
 import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from posixpath import splitext
+from posixpath import dirname, splitext
 
 import numpy as np
 
 from trainmake.datasets.files import DatasetFiles
+from trainmake.datasets.masks.pairing import Pairing, has_mask_word
 from trainmake.datasets.names import MASK_WORDS
 from trainmake.decoders import imagefile
 from trainmake.decoders.picture import Undecodable
@@ -36,16 +38,38 @@ def masks_among(names: Sequence[str], files: DatasetFiles) -> set[str]:
             if _PHOTO_FOLDER.sub("", photo) in photos:
                 by_word[word[1]].append(name)
 
-    def are_flat(alike: Sequence[str], read: Callable[[str], bytes]) -> bool:
-        sample = [alike[place] for place in sheets.spread(len(alike), _SAMPLE)]
-        return 2 * sum(_has_few_colours(read(name)) for name in sample) > len(sample)
-
-    masks = {name for alike in by_word.values() if are_flat(alike, files.read) for name in alike}
+    masks = {name for alike in by_word.values() if _are_flat(alike, files.read) for name in alike}
     for pairs in _namesakes(name for name in names if name in files.present):
         # A JPEG's flat copy in another format is a second photo, if the JPEG is flat too.
-        if are_flat(list(pairs), files.peek) and not are_flat(list(pairs.values()), files.peek):
+        if _are_flat(list(pairs), files.peek) and not _are_flat(list(pairs.values()), files.peek):
             masks.update(pairs)
     return masks
+
+
+def named_as_masks(names: Sequence[str], files: DatasetFiles, *, is_certain: bool) -> set[str]:
+    """Return `masks_among`, and the files that pair with a photo under looser names, as in train_labels/.
+
+    If it `is_certain` that there are masks, a name may be enough.
+    """
+    found, present = masks_among(names, files), [name for name in names if name in files.present]
+    is_worded = functools.cache(has_mask_word)
+    worded = {
+        name for name in present if is_worded(dirname(name)) or (is_certain and has_mask_word(name))
+    }
+    photos = [name for name in present if name not in worded and name not in found]
+    if photos and (others := sorted(worded - found)):
+        paired = list(Pairing(photos, others).photos_of)
+        if paired and (_are_flat(paired, files.read) or (is_certain and not found)):
+            found |= worded
+    if is_certain and not found:
+        twins = (pair for pairs in _namesakes(present) for pair in pairs.items())
+        found = {mask for mask, photo in twins if not photo.lower().endswith(_LOSSLESS)}
+    return found
+
+
+def _are_flat(alike: Sequence[str], read: Callable[[str], bytes]) -> bool:
+    sample = [alike[place] for place in sheets.spread(len(alike), _SAMPLE)]
+    return 2 * sum(_has_few_colours(read(name)) for name in sample) > len(sample)
 
 
 def _namesakes(names: Iterable[str]) -> Iterable[dict[str, str]]:

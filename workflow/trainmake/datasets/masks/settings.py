@@ -10,8 +10,8 @@ from trainmake.settings import NEW, Settings, UserPath
 from trainmake.userfiles.listing import user_path
 
 AUTO = "auto"
-LABEL_MAPS = ("labelmap.txt", "class_names.txt")
-"""The files in which CVAT and LabelMe name the masks' values."""
+LABEL_MAPS = ("labelmap.txt", "class_names.txt", "_classes.csv")
+"""The files in which CVAT, LabelMe and Roboflow name the masks' values."""
 
 
 def _value(text: str) -> str:
@@ -71,5 +71,5 @@ class MaskFiles(DrawnOnPhotos):
     def label_maps(self, root: Path) -> list[str]:
         """Return the places of a file that names the masks' values, the likeliest first."""
         folder = self.mask_folder(root) or "."
-        places = (folder, f"{folder}/..", ".") if folder != "." else (".",)
+        places = (folder, f"{folder}/..", ".") if folder != "." else (".", "train")
         return [os.path.normpath(f"{place}/{name}") for place in places for name in LABEL_MAPS]

@@ -8,12 +8,13 @@ import numpy as np
 from trainmake.decoders import maskfile
 from trainmake.tables.rows import Array
 
-NOISE = 32
+NOISE = maskfile.SMALL
 """Blurred values that differ by less than this, in every channel, cannot be told apart."""
-_LINES = 256
+_LINES, _BAND, _MOST_PIXELS = 256, 32, 1 << 20
 _THIN = 2
 """A run of up to this many pixels, whose value lies between its neighbours', is a step of a ramp."""
-_MANY_FAINT = 32
+_SEVERAL_FAINT, _MANY_FAINT = 3, 32
+"""A value is faint if it fills no 3×3 square. A thin class gives one, and a blur more."""
 _LEAST_LEVEL, _LEAST_RIVAL = 16, 0.005
 """The flat pixels that make a level of a blurred file, and the share that makes a nearby value a class too."""
 
@@ -42,6 +43,8 @@ class Survey:
     counts: dict[int, int]
     """The pixels of each value. In a blurred file, only the levels of its flat areas count."""
     brightest: int
+    is_grey: bool
+    has_two_tones: bool
     edges: Edges
     palette: dict[int, int]
     """The colour of each id that is used, if the file has a palette."""
@@ -58,25 +61,35 @@ def of(raw: maskfile.Raw, *, exact: bool) -> Survey:
         zip(distinct.tolist(), np.bincount(places, lengths).astype(int).tolist(), strict=True)
     )
     palette = {id_: raw.palette[id_] for id_ in counts if id_ < len(raw.palette)}
-    if all((maskfile.channels(colour) == id_).all() for id_, colour in palette.items()):
-        palette = {}  # a grey picture in a format that always has a palette
     edges, is_blurred, has_close_levels = Edges(), raw.is_lossy, False
+    sample, planes = _bands(raw.values), maskfile.channels(distinct)
     if not (is_blurred or palette or exact):
-        faint = np.setdiff1d(distinct, raw.values[_is_flat(raw.values, 3, 0)])
+        faint = np.setdiff1d(
+            maskfile.runs(sample)[0], maskfile.runs(np.where(_is_flat(sample, 3, 0), sample, -1))[0]
+        )
         edges, faint_steps = _edges(raw.values, faint)
-        is_blurred = len(faint) > _MANY_FAINT or 4 * faint_steps > edges.total > 0
+        has_ramps = len(faint) >= _SEVERAL_FAINT and 4 * faint_steps > edges.total
+        is_blurred = has_ramps or len(faint) > _MANY_FAINT
     if is_blurred:
-        counts, has_close_levels = _levels(raw.values), _has_close_levels(raw.values)
+        counts, has_close_levels = _levels(sample), _has_close_levels(sample)
     return Survey(
         size=(raw.values.shape[1], len(raw.values)),
         counts=counts,
-        brightest=int(maskfile.channels(distinct).max()),
+        brightest=int(planes.max()),
+        is_grey=bool(np.ptp(planes, 1).max() < NOISE),
+        has_two_tones=raw.has_two_tones,
         edges=Edges() if is_blurred else edges,
         palette=palette,
         has_spare_colours=bool({*raw.palette} - {*palette.values(), maskfile.COLOUR}),
         is_blurred=is_blurred,
         has_close_levels=has_close_levels,
     )
+
+
+def _bands(values: Array) -> Array:
+    """Return evenly spaced bands of rows, which are all of a mask of usual size."""
+    step = values.size // _MOST_PIXELS + 1
+    return np.asarray(values[np.arange(len(values)) // _BAND % step == 0])
 
 
 def _is_flat(values: Array, side: int, tolerance: int) -> Array:

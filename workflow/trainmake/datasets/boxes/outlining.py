@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from trainmake.datasets.boxes.sheet import Sheet, has_shape
+from trainmake.datasets.boxes.sheet import Sheet
 from trainmake.datasets.names import folded
 from trainmake.decoders import outlines
 from trainmake.decoders.outlines import Part
+from trainmake.decoders.picture import has_shape
 from trainmake.errors import examples
 from trainmake.tables.index import Contents, Item
 from trainmake.tables.masks import BACKGROUND, IGNORED
