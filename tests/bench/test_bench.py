@@ -10,8 +10,9 @@ import torch
 import transformers
 
 from support.networks import save_timm
-from support.work import DETECTOR, POOLED, errors
-from trainmake.bench import detector, quality, splat, timing
+from support.tasks import write_masks
+from support.work import DETECTOR, POOLED, SEGMENTER, errors
+from trainmake.bench import plain_loop, quality, splat, timing
 from trainmake.bench.dense import DenseAutoencoder, DenseViewer
 from trainmake.recipes.splat.network import Autoencoder, Viewer
 
@@ -84,7 +85,7 @@ def test_the_detector_benchmark_scores_both_detectors_on_the_same_photos(
 ):
     save_timm("test_resnet", "tiny")
     tiny = DETECTOR | {"data": "photos", "network": str(work.folder / "tiny")}
-    monkeypatch.setattr(detector, "example", lambda *names: tiny)
+    monkeypatch.setattr(plain_loop, "example", lambda *names: tiny)
     command("bench", "detector", "--precision", "fp32")
     found = {
         each["what"]: each["median"]
@@ -92,6 +93,21 @@ def test_the_detector_benchmark_scores_both_detectors_on_the_same_photos(
     }
     for name in ("trainmake", "torchvision's FCOS"):
         assert 0 < found[f"{name}: val box mAP"] < found[f"{name}: val box mAP50"]
+
+
+@pytest.mark.long
+def test_the_segmenter_benchmark_scores_both_segmenters_on_the_same_photos(
+    work, command, monkeypatch
+):
+    save_timm("test_resnet", "tiny")
+    write_masks(work.folder / "data", range(30))
+    tiny = SEGMENTER | {"data": "photos", "network": str(work.folder / "tiny"), "steps": 40}
+    monkeypatch.setattr(plain_loop, "example", lambda *names: tiny)
+    command("bench", "segmenter", "--precision", "fp32", "--images", "data")
+    ours, theirs = (
+        each["median"] for each in json.loads(work.read("bench/segmenter.json"))["lines"]
+    )
+    assert (0.5 < ours < 1, 0 < theirs < 1) == (True, True)
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ class Options:
     out: Path
     precision: str
     images: Path | None
-    """Photos for `quality` and `detector`, or None for drawn ones."""
+    """Photos for `quality`, `detector` and `segmenter`, or None for drawn ones."""
     python: Path | None
     """Another environment's Python, with another release of OpenCV."""
 

@@ -20,7 +20,7 @@ from trainmake.userfiles import usercode
 BENCHMARKS = (
     *("splat", "quality", "onnx", "images", "growth", "classifier", "busy", "features"),
     *("teacher", "frames", "pixtral", "start", "chunks", "processes", "mat", "manifest"),
-    *("detector", "segmenter", "boxes", "passes", "classes", "disk", "million"),
+    *("detector", "segmenter", "kernels", "boxes", "passes", "classes", "disk", "million"),
 )
 _READ_THE_CONFIG = (
     *("check", "status", "snapshot", "report", "evaluate", "gc", "tag", "diff", "push", "pull"),
