@@ -49,5 +49,5 @@ class FirstClass(PhotoTask):
     def known(self, items, layout):
         return ["label" in item for item in items]
 
-    def matched(self, items, layout, file):
-        return list(items), np.array([item["label"] != self.about["wanted"] for item in items], int)
+    def matched(self, data, file):
+        return data.items, np.array([i["label"] != self.about["wanted"] for i in data.items], int)

@@ -35,6 +35,10 @@ class Unsound(UserError):
         self.digest = digest
         """The hash that a damaged file should have had."""
 
+    @classmethod
+    def record(cls, name: str) -> "Unsound":
+        return cls(f"{name}.json on the remote is damaged")
+
 
 class Remote:
     def __init__(self, url: str) -> None:
@@ -59,7 +63,7 @@ class Remote:
         """Return the JSON record called `name`, or None if the remote has no such record."""
         data = self._place.unless_absent(f"{name}.json", lambda system, path: system.cat_file(path))
         if data is not None and (record := records.opened(data)) is None:
-            raise Unsound(f"{name}.json on the remote is damaged")
+            raise Unsound.record(name)
         return None if data is None else record
 
     def write(self, name: str, record: Mapping[str, Any], *, replace: bool = True) -> None:

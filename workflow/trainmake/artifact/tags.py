@@ -125,7 +125,7 @@ class Tag:
             or not set(theirs.exports) <= set(theirs.files)
             or self._is_garbled(theirs)
         ):
-            raise Unsound(f"{name}.json on the remote is damaged")
+            raise Unsound.record(name)
         if self._is_other_than(theirs):
             raise UserError(
                 f"the tag {self.name} here is not the remote's. Rename {self.folder}, or remove it."

@@ -92,7 +92,7 @@ class Transfer:
         meta = parsed(Meta, record, name)
         reserved = any(file.partition("/")[0] in ("work", "meta.json") for file in meta.files)
         if meta.fingerprint != fingerprint or not meta.is_consistent() or reserved:
-            raise Unsound(f"{name}.json on the remote is damaged")
+            raise Unsound.record(name)
         return meta
 
     def recheck(self, listed: Files) -> None:
@@ -147,4 +147,4 @@ def parsed(kind: type[R], record: Any, name: str) -> R:
         check_format(record["format"], Path(f"{name}.json on the remote"))
         return kind.model_validate(record)
     except (ValidationError, KeyError, TypeError):
-        raise Unsound(f"{name}.json on the remote is damaged") from None
+        raise Unsound.record(name) from None

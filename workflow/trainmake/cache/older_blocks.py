@@ -23,8 +23,7 @@ def migrate(entry: Entry, spec: RowSpec, found: Found, numbers: Sequence[int]) -
         if status and number in mine:
             parts = _data(entry, spec, number, first, count)
             if list(map(zlib.crc32, parts)) == [status["crc32"][name] for name in spec.arrays]:
-                data, size = arrays.interleaved(parts, count), spec.item_bytes
-                rows = (data[start : start + size] for start in range(0, len(data), size))
+                rows = spec.rows_in(arrays.interleaved(parts, count))
                 items = zip(spec.keys(number), status["items"], strict=True)
                 found.save(
                     (Kept(key, reason, tuple(notes)), b"" if reason else next(rows))

@@ -78,11 +78,7 @@ class Found:
     def gather(self, keys: Sequence[str]) -> None:
         """Copy some items into one new pack, which becomes their place."""
         places = [self.places[key] for key in keys]
-        data, size = (
-            b"".join(run.source.span(*run[1:]) for run in runs(places)),
-            self._spec.item_bytes,
-        )
-        rows = (data[start : start + size] for start in range(0, len(data), size))
+        rows = self._spec.rows_in(b"".join(run.source.span(*run[1:]) for run in runs(places)))
         self._missing.update(keys)
         self.add_pack(
             *self.save(self._checked(p, b"" if p.item.reason else next(rows)) for p in places)

@@ -60,6 +60,11 @@ class RowSpec:
         items = min(self.block_items, _BLOCK_BYTES // self.item_bytes)
         return _cut(range(len(self.records)), max(items // self.batch, 1) * self.batch)
 
+    def rows_in(self, data: bytes) -> Iterator[bytes]:
+        return (
+            data[start : start + self.item_bytes] for start in range(0, len(data), self.item_bytes)
+        )
+
     def batches(self, block: range) -> list[range]:
         return _cut(block, self.batch)
 

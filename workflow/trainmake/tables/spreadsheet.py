@@ -4,7 +4,7 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from trainmake.artifact import files
@@ -30,6 +30,11 @@ def _encoded(row: Iterable[object]) -> bytes:
 def write(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     with files.replacing(path) as temporary, temporary.open("wb") as file:
         file.writelines(map(_encoded, itertools.chain([header], rows)))
+
+
+def write_records(path: Path, records: Sequence[Mapping[str, object]]) -> None:
+    """Write records that all have the same keys, which become the header."""
+    write(path, list(records[0]), (each.values() for each in records))
 
 
 def append(path: Path, row: Iterable[object]) -> None:

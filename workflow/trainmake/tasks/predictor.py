@@ -240,7 +240,7 @@ class WordsPredictor(Predictor):
         super().predict()
         table = self.request.out / f"{self.exported.path.name}.csv"
         try:
-            spreadsheet.write(table, list(self._table[0]), (row.values() for row in self._table))
+            spreadsheet.write_records(table, self._table)
         except OSError as fault:
             # The answers are printed, so a folder that cannot be written to is no failure.
             console.warn(f"{table} was not written: {fault.strerror}")

@@ -28,7 +28,7 @@ def offered(transfer: Transfer, run: Run) -> RunRecord | None:
         return None
     record = parsed(RunRecord, saved, name)
     if not all(file in _BESIDE or re.fullmatch(_OTHERS, file) for file in record.files):
-        raise Unsound(f"{name}.json on the remote is damaged")
+        raise Unsound.record(name)
     return record
 
 

@@ -15,7 +15,7 @@ from trainmake.tables.rows import Array
 _HEIGHT, _WIDTH = 25, 41
 
 
-def simulate(count: int, seed: int, metres_per_pixel: float = 0.1) -> dict[str, Array]:
+def simulate(count: int, seed: int) -> dict[str, Array]:
     """Simulate `count` samples of DLoc's variables. Positions are complex numbers, in metres."""
     random = np.random.default_rng([3, seed])
     y, x = np.mgrid[:_HEIGHT, :_WIDTH] * 0.1
@@ -42,7 +42,7 @@ def simulate(count: int, seed: int, metres_per_pixel: float = 0.1) -> dict[str, 
             total += strength[..., None, None] * np.exp(-(bearing**2 + distance**2) / 2)
         return np.asarray(total / total.max(axis=(2, 3), keepdims=True), np.float32)
 
-    error = np.abs(cells - device[..., None]) * (metres_per_pixel / 0.1)
+    error = np.abs(cells - device[..., None])
     return {
         "features_w_offset": heat(random.uniform(-1.2, 1.2, (count, 4))),
         "features_wo_offset": heat(np.zeros((count, 4))),

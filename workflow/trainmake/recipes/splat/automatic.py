@@ -24,13 +24,13 @@ _LEAST_ERROR = 1e-4
 """PCA's error is zero when there are fewer photos than components."""
 
 
-def _with_mirrors(pixels: Tensor, flips: bool) -> Tensor:
+def with_mirrors(pixels: Tensor, flips: bool) -> Tensor:
     return torch.cat([pixels, pixels.flip(2)]) if flips else pixels
 
 
 def _residual(pixels: Tensor, flips: bool) -> float:
     """Return the share of half of the photos' variance that PCA on the other half leaves unexplained."""
-    found = Components.fit(_with_mirrors(pixels[::2], flips))
+    found = Components.fit(with_mirrors(pixels[::2], flips))
     error = variance = 0.0
     for images in map(to_unit, blocks(pixels[1::2]) if len(pixels) > 1 else []):
         error += float(found.error(images)) * len(images)
@@ -51,7 +51,7 @@ class Automatic:
         """Fit to (N,S,S,3) uint8 photos. The result and the caller's random state do not affect each other."""
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
-            found, residual = Components.fit(_with_mirrors(pixels, flips)), _residual(pixels, flips)
+            found, residual = Components.fit(with_mirrors(pixels, flips)), _residual(pixels, flips)
         misalignment = (residual - _ALIGNED_RESIDUAL) / (_SCENE_RESIDUAL - _ALIGNED_RESIDUAL)
         return cls(found.to(device), min(max(misalignment, 0), 1))
 

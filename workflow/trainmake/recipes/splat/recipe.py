@@ -16,7 +16,7 @@ from trainmake.export.deployable import Deployable
 from trainmake.recipes.base import Batch, Recipe, Step, to_pixels, to_unit
 from trainmake.recipes.base.recipe import image_preprocessing
 from trainmake.recipes.splat import model2, review
-from trainmake.recipes.splat.automatic import Automatic
+from trainmake.recipes.splat.automatic import Automatic, with_mirrors
 from trainmake.recipes.splat.components import Components
 from trainmake.recipes.splat.loss import detail, floater, kl_by_dimension, moved
 from trainmake.recipes.splat.network import (
@@ -91,7 +91,7 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         table = self.table("train") or self.held_out
         most = min(max(_SAMPLE_PIXELS // self.settings.image_size**2, 2 * LATENT), _SAMPLE_PHOTOS)
         pixels = torch.from_numpy(table.take(sheets.spread(len(table), most))["images"])
-        return torch.cat([pixels, pixels.flip(2)]) if flips else pixels
+        return with_mirrors(pixels, flips)
 
     def start(self, network: Autoencoder, phase: SplatPhase) -> None:
         if self.settings.init == "random":

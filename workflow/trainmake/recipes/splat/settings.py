@@ -135,7 +135,7 @@ class SplatSettings(SplatPhase, TrainedSettings):
     stretch_codes: Annotated[bool, NEW] = False
     """When the prior is fitted, also stretch photos' codes, which restores the contrast that latent noise takes."""
     distance_features: Annotated[str | None, NEW] = None
-    """`features` on the same dataset, in which the summary measures [how far the samples are from photos](splat.md#judging-the-samples). Adding it retrains nothing."""
+    """`features` on the same dataset, in which the summary measures [how far the samples are from photos](splat.md#scores-and-mistakes). Adding it retrains nothing."""
 
     @field_validator("constant_q", mode="before", json_schema_input_type=bool | ConstantQ | None)
     @classmethod

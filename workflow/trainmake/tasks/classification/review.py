@@ -150,7 +150,7 @@ def each_class(classes: Classes, held_out: Mapping[str, Scored], folder: Path) -
         | {"n_held_out": int(totals[place])}
         for place, name in enumerate(classes.names)
     ]
-    spreadsheet.write(folder / "classes.csv", list(rows[0]), (row.values() for row in rows))
+    spreadsheet.write_records(folder / "classes.csv", rows)
     _plot(
         classes.names,
         columns[f"held_out_{measure}"],

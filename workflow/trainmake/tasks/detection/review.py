@@ -65,7 +65,7 @@ def each_class(
                 "count_error": figures["count_error"],
             }
         )
-    spreadsheet.write(folder / "classes.csv", list(rows[0]), (row.values() for row in rows))
+    spreadsheet.write_records(folder / "classes.csv", rows)
     return rows
 
 

@@ -53,7 +53,7 @@ def each_class(
         }
         for n, name in enumerate(names)
     ]
-    spreadsheet.write(folder / "classes.csv", list(rows[0]), (row.values() for row in rows))
+    spreadsheet.write_records(folder / "classes.csv", rows)
     return rows
 
 
