@@ -17,16 +17,19 @@ from pathlib import Path
 import psutil
 
 from support.networks import save_timm
-from support.work import DETECTOR, POOLED, Work
+from support.tasks import EXPORT, VALUES, write_masks, write_values
+from support.work import CLASSIFIER, DETECTOR, POOLED, SEGMENTER, Work
 from trainmake.compute import threads
 
 EVERY_STAGE = {
-    "edition": 2,
-    "packs": True,
+    "edition": 3,
     "datasets": {
         "photos": {"kind": "images", "demo_items": 1200, "shards": 2},
         "screens": {"kind": "frames", "demo_items": 300},
         "things": {"kind": "yolo", "demo_items": 60},
+        "values": VALUES | {"path": "values"},
+        "masks": {"kind": "images", "path": "masks", "masks": "auto"},
+        "wifi": {"kind": "dloc", "train": ["a.mat"], "val": ["c.mat"], "demo_items": 12},
     },
     "features": {"pooled": POOLED | {"resolution": 64, "shards": 2}},
     "models": {
@@ -52,6 +55,24 @@ EVERY_STAGE = {
             "export": {"formats": ["onnx", "int8.onnx"], "input": "photo"},
         },
         "detector": DETECTOR | {"steps": 80, "save_seconds": 0.2, "export": {"input": "photo"}},
+        "segmenter": SEGMENTER
+        | {
+            "data": "masks",
+            "steps": 80,
+            "save_seconds": 0.2,
+            "export": EXPORT | {"int8_max_loss": 0.2},
+        },
+        "regressor": CLASSIFIER
+        | {"recipe": "regressor", "data": "values", "steps": 150, "save_seconds": 0.2},
+        "dloc": {
+            "recipe": "dloc",
+            "data": "wifi",
+            "width": 2,
+            "steps": 12,
+            "batch": 2,
+            "save_seconds": 0.2,
+        },
+        "encoder": {"recipe": "pixtral", "weights": "ocr", "height": 56, "width": 112},
         "frames": {
             "recipe": "frames",
             "data": "screens",
@@ -76,24 +97,33 @@ EVERY_STAGE = {
 }
 SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
 VICTIMS = ("group", "snakemake", "job")
+_IMPORT_SECONDS = 6
+
+
+def own_data(folder):
+    from support.checkpoints import lightonocr
+
+    write_values(folder / "values")
+    write_masks(folder / "masks", range(300))
+    lightonocr(folder / "ocr")
 
 
 def running_job(process):
-    with contextlib.suppress(psutil.Error):
-        for child in psutil.Process(process.pid).children():
-            if "job" in (words := child.cmdline()):
-                return child, words[words.index("job") + 2]
+    """Return a job in the run's process group, and its output."""
+    for each in psutil.process_iter():
+        with contextlib.suppress(psutil.Error, ProcessLookupError):
+            if os.getpgid(each.pid) == process.pid and "job" in (words := each.cmdline()):
+                return each, words[words.index("job") + 2]
     return None, None
 
 
-def kill_once(work, chance, longest):
+def kill_once(work, chance, mean, cold):
     """Returns (signal, victim, the job that was running), or None if the run finished first."""
-    number, victim, delay = (
-        chance.choice(SIGNALS),
-        chance.choice(VICTIMS),
-        chance.uniform(0, longest),
-    )
-    process = work.cold().start()
+    number, victim = chance.choice(SIGNALS), chance.choice(VICTIMS)
+    work.is_cold = chance.random() < cold
+    # Most waits are short, and a few are long enough for any job to finish.
+    delay = chance.expovariate(1 / mean) + chance.uniform(0, _IMPORT_SECONDS) * work.is_cold
+    process = work.start()
     while process.poll() is None and running_job(process)[0] is None:
         time.sleep(0.02)
     time.sleep(delay)
@@ -122,11 +152,12 @@ def exports(work):
     return {path.name: path.read_bytes() for path in work.results.glob("*.onnx")}
 
 
-def soak(folder, config, kills, seed, longest=6.0):
+def soak(folder, config, kills, seed, mean, cold, prepare=lambda folder: None):
     def fresh(name):
         work = Work(folder / name).configure(**config)
         work.own_file("backbone.py")
         save_timm("test_resnet", work.folder / "tiny")
+        prepare(work.folder)
         return work
 
     (reference := fresh("undisturbed")).snakemake()
@@ -134,7 +165,7 @@ def soak(folder, config, kills, seed, longest=6.0):
     chance, dealt, rounds = random.Random(seed), [], 0
     while len(dealt) < kills:
         work, rounds = fresh(f"round-{rounds}"), rounds + 1
-        while len(dealt) < kills and (kill := kill_once(work, chance, longest)):
+        while len(dealt) < kills and (kill := kill_once(work, chance, mean, cold)):
             dealt.append(kill)
         work.is_cold = False
         work.snakemake()
@@ -149,9 +180,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--longest", type=float, default=6.0, help="most seconds before a kill")
+    parser.add_argument("--mean", type=float, default=0.8, help="mean seconds before a kill")
+    parser.add_argument("--cold", type=float, default=0.03, help="share of runs in a fresh Python")
     arguments = parser.parse_args()
     threads.limit(1)  # or the runs that start with torch imported would compute on every core
     print("working in", scratch := Path(tempfile.mkdtemp(prefix="trainmake-soak-")), flush=True)
-    for column in zip(*soak(scratch, EVERY_STAGE, **vars(arguments)), strict=True):
+    for column in zip(
+        *soak(scratch, EVERY_STAGE, **vars(arguments), prepare=own_data), strict=True
+    ):
         print(dict(Counter(column)))

@@ -143,7 +143,7 @@ def test_a_few_random_kills_change_no_byte(tmp_path):
         "datasets": {"photos": {"kind": "images", "demo_items": 300}},
         "models": {"splat": SPLAT | {"steps": 200, "val_steps": 100, "save_seconds": 0.2}},
     }
-    assert len(soak(tmp_path, config, kills=5, seed=1, longest=4)) == 5
+    assert len(soak(tmp_path, config, kills=5, seed=1, mean=0.5, cold=1)) == 5
 
 
 @pytest.mark.long
