@@ -74,7 +74,7 @@ def train(
     (body,) = (each for each in network.train().modules() if isinstance(each, Backbone))
     pretrained = set(body.eval().parameters())
     head = [each for each in network.parameters() if each not in pretrained]
-    optimizer = torch.optim.AdamW([{"params": body.parameters()}, {"params": head}])
+    optimizer = torch.optim.AdamW([{"params": each} for each in (list(body.parameters()), head)])
     table, random = recipe.judged("train"), np.random.default_rng(0)
     start, steps = time.perf_counter(), 0
     while (done := (time.perf_counter() - start) / seconds) < 1 or not steps:

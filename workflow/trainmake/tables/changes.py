@@ -13,7 +13,7 @@ def _names(contents: Contents) -> dict[Any, str]:
     return {each["id"]: each["name"] for each in contents.layout.get("classes", ())}
 
 
-def _by_content(contents: Contents) -> dict[object, list[tuple[list[str], str, str]]]:
+def _by_content(contents: Contents) -> dict[Any, list[tuple[list[str], str, str]]]:
     """Map each content key to the labels, split and id of every item with that content."""
     names, found = _names(contents), defaultdict(list)
     order = list(names.values())

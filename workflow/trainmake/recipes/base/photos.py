@@ -208,7 +208,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
     def _takes_bytes(self) -> bool:
         return self.settings.export.input in pictures.BYTE_KINDS
 
-    def front(self) -> Front | None:
+    def _front(self) -> Front | None:
         how, kind = self.resizing(), self.settings.export.input
         if kind == "photo":
             return Pad(how.size) if how.fit == "pad" else Resize(how.size, how.resample)
@@ -249,7 +249,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
             outputs=self.task.outputs,
             metadata={"preprocessing": self.preprocessing(), **self.task.about},
             opencv="if it can" if foreign or self._takes_bytes else True,
-            front=self.front(),
+            front=self._front(),
             comparison=self.task.comparison,
             # Attention's activations have outliers that fixed int8 ranges would cut off.
             calibration=None if attends else calibration,

@@ -34,9 +34,9 @@ class Segmenter(DenseTuning[SegmenterSettings, Network, Segmentation]):
     def after_trunk(self, network: Network) -> FinalMask:
         return FinalMask(network.head, self.settings.image_size)
 
-    def front(self) -> Front | None:
+    def _front(self) -> Front | None:
         takes_photo = self.settings.export.input == "photo"
-        return PadAndLocate(self.settings.image_size) if takes_photo else super().front()
+        return PadAndLocate(self.settings.image_size) if takes_photo else super()._front()
 
     # Training
 
