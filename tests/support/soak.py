@@ -72,7 +72,13 @@ EVERY_STAGE = {
             "batch": 2,
             "save_seconds": 0.2,
         },
-        "encoder": {"recipe": "pixtral", "weights": "ocr", "height": 56, "width": 112},
+        "encoder": {
+            "recipe": "pixtral",
+            "weights": "ocr",
+            "height": 56,
+            "width": 112,
+            "export": "onnx",
+        },
         "frames": {
             "recipe": "frames",
             "data": "screens",
@@ -97,7 +103,7 @@ EVERY_STAGE = {
 }
 SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
 VICTIMS = ("group", "snakemake", "job")
-_IMPORT_SECONDS = 6
+_IMPORT_SECONDS, _PATIENCE = 6, 1.5
 
 
 def own_data(folder):
@@ -121,7 +127,6 @@ def kill_once(work, chance, mean, cold):
     """Returns (signal, victim, the job that was running), or None if the run finished first."""
     number, victim = chance.choice(SIGNALS), chance.choice(VICTIMS)
     work.is_cold = chance.random() < cold
-    # Most waits are short, and a few are long enough for any job to finish.
     delay = chance.expovariate(1 / mean) + chance.uniform(0, _IMPORT_SECONDS) * work.is_cold
     process = work.start()
     while process.poll() is None and running_job(process)[0] is None:
@@ -139,13 +144,7 @@ def kill_once(work, chance, mean, cold):
     process.wait(300)
     said = process.log.read_text()
     assert not re.search(r"^error: ", said, re.M), said
-    return (
-        number.name,
-        victim,
-        "chunk"
-        if "/chunks/" in found[1]
-        else re.split(r"[/.]", found[1])[1 if found[1].count("/") > 1 else 2],
-    )
+    return number.name, victim, found[1]
 
 
 def exports(work):
@@ -165,7 +164,10 @@ def soak(folder, config, kills, seed, mean, cold, prepare=lambda folder: None):
     chance, dealt, rounds = random.Random(seed), [], 0
     while len(dealt) < kills:
         work, rounds = fresh(f"round-{rounds}"), rounds + 1
-        while len(dealt) < kills and (kill := kill_once(work, chance, mean, cold)):
+        wait = mean
+        while len(dealt) < kills and (kill := kill_once(work, chance, wait, cold)):
+            # A job that cannot save its work must get the time to finish in the end.
+            wait = _PATIENCE * wait if dealt and dealt[-1][2] == kill[2] else mean
             dealt.append(kill)
         work.is_cold = False
         work.snakemake()
@@ -180,12 +182,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--mean", type=float, default=0.8, help="mean seconds before a kill")
-    parser.add_argument("--cold", type=float, default=0.03, help="share of runs in a fresh Python")
+    parser.add_argument("--mean", type=float, default=0.4, help="mean seconds before a kill")
+    parser.add_argument("--cold", type=float, default=0.02, help="share of runs in a fresh Python")
     arguments = parser.parse_args()
     threads.limit(1)  # or the runs that start with torch imported would compute on every core
     print("working in", scratch := Path(tempfile.mkdtemp(prefix="trainmake-soak-")), flush=True)
-    for column in zip(
-        *soak(scratch, EVERY_STAGE, **vars(arguments), prepare=own_data), strict=True
-    ):
+    dealt = soak(scratch, EVERY_STAGE, **vars(arguments), prepare=own_data)
+    numbers, victims, outputs = zip(*dealt, strict=True)
+    kinds = (re.sub(r"^results/|(/chunks|/shards)/.*|.meta.json", r"\1", each) for each in outputs)
+    for column in (numbers, victims, kinds):
         print(dict(Counter(column)))
