@@ -125,6 +125,8 @@ def test_cvats_label_map_names_colours_and_ids_and_another_colour_stops(work):
     (odd := coloured(IDS)).putpixel((0, 0), (251, 50, 80))
     pairs(odd)
     assert "0.png has #fb3250, which is no class" in Masked(work).objection
+    text("labelmap.txt", LABEL_MAP + "tree:1;2;3::")
+    assert "has the line 'tree:1;2;3::'" in Masked(work).objection
 
 
 def test_an_id_that_has_no_name_stops_and_so_do_too_many_classes(work):
@@ -289,10 +291,17 @@ def test_well_known_downloads_need_no_setting(work, photo, masks):
     assert (len(found.items), [each[0, 0] for each in found.masks]) == (3, [0, 1, 2])
 
 
-def test_roboflows_table_names_the_ids(work):
+@pytest.mark.parametrize(
+    "table",
+    [
+        "Pixel Value, Class\n0, background\n1, cat\n2, dog\n",
+        'Class;Pixel Value\rcat;1.0\r"dog";2.0\r',
+    ],
+)
+def test_roboflows_table_names_the_ids(work, table):
     picture("train/a.jpg", SIZE)
     save("train/a_mask.png", grey(blocks(0, 2)))
-    text("train/_classes.csv", "Pixel Value, Class\n0, background\n1, cat\n2, dog\n")
+    text("train/_classes.csv", table)
     found = Masked(work, path="data", masks="data")
     assert (found.names, found.are(blocks(0, 2))) == (["background", "cat", "dog"], True)
 

@@ -7,8 +7,9 @@ from trainmake.datasets import media, review, splitting
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.folders import labelling, unread
 from trainmake.datasets.manifest import reader as manifest
-from trainmake.datasets.masks import reader as mask_files
 from trainmake.datasets.masks import tiling
+from trainmake.datasets.masks.finding import set_apart
+from trainmake.datasets.masks.reader import MaskReader
 from trainmake.datasets.names import class_layout, matcher
 from trainmake.errors import UserError, examples
 from trainmake.tables.index import Contents, file_of, labels_of
@@ -24,7 +25,7 @@ def index(files: DatasetFiles, settings: "ImageFolder") -> Contents:
     # A manifest says which files are photos, so only a named folder gives it masks.
     masks: list[str] = []
     if not lists or settings.mask_folder(files.root):
-        names, masks = mask_files.set_apart(names, files, settings, contents)
+        names, masks = set_apart(names, files, settings, contents)
     if lists:
         earlier, others = contents, contents.ignored
         contents = manifest.read(lists, names, files, settings, matcher(settings.ignore))
@@ -46,7 +47,7 @@ def index(files: DatasetFiles, settings: "ImageFolder") -> Contents:
         classes.sort(key=int)  # so that class 10 is the model's output 10
     contents.layout |= class_layout(classes, multilabel=contents.layout["multilabel"])
     if masks and settings.masks:
-        reader = mask_files.MaskReader(contents, files, settings, settings.max_pixels)
+        reader = MaskReader(contents, files, settings, settings.max_pixels)
         reader.read(names, masks)
     splitting.assign(contents, settings, files.key)
     unread.notice_tables(contents, names, files, settings)

@@ -9,13 +9,13 @@ from posixpath import dirname
 
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.finding import Finder, as_path, uncontested
+from trainmake.datasets.lookalikes import masks_among
 from trainmake.datasets.manifest import labels, table, values
 from trainmake.datasets.manifest.columns import Columns, as_yaml
 from trainmake.datasets.manifest.header import plain
 from trainmake.datasets.manifest.settings import LabelSettings
 from trainmake.datasets.manifest.table import Cell, Row
 from trainmake.datasets.manifest.understanding import understand
-from trainmake.datasets.masks.recognising import masks_among
 from trainmake.datasets.names import class_layout, folded, merge_spellings
 from trainmake.datasets.splitting import UNSPLIT, split_in, split_named
 from trainmake.errors import UserError, examples, nearest

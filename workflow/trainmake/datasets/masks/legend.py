@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from trainmake.datasets.masks.naming import Naming
+from trainmake.datasets.masks.naming import Naming, Unclear
 from trainmake.datasets.masks.survey import NOISE, Edges, Survey
 from trainmake.decoders.maskfile import COLOUR, channels, colours, is_colour, nearest, spelt
 from trainmake.errors import examples
@@ -19,10 +19,6 @@ _BLACK = COLOUR
 _WHITE, _DEEP_WHITE = 255, 65535
 _VOC_VOID = COLOUR + 0xE0E0C0
 _EXPORT_AGAIN = "Export the masks again as PNG, and resize them only by nearest neighbour."
-
-
-class Unclear(Exception):
-    """The masks' classes cannot be told."""
 
 
 def _voc_ids() -> dict[int, int]:

@@ -1,24 +1,22 @@
 """Giving the photos of a folder their mask files."""
 
 import contextlib
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from trainmake import console
 from trainmake.compute.pool import ordered_map
-from trainmake.datasets.files import DatasetFiles, as_text
+from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.masks import survey
-from trainmake.datasets.masks.legend import Legend, Unclear
-from trainmake.datasets.masks.naming import Naming
+from trainmake.datasets.masks.legend import Legend
+from trainmake.datasets.masks.naming import Naming, Unclear
 from trainmake.datasets.masks.pairing import Pairing
-from trainmake.datasets.masks.recognising import masks_among, named_as_masks
 from trainmake.datasets.masks.settings import MaskFiles
 from trainmake.datasets.masks.survey import Survey
 from trainmake.decoders import imagefile, maskfile
 from trainmake.decoders.picture import Undecodable, has_shape
-from trainmake.errors import UserError, examples
+from trainmake.errors import examples
 from trainmake.tables.index import Contents, Item, file_of
 
 _REMARKS = {
@@ -31,34 +29,6 @@ _REMARKS = {
     "guessed": "photos have an EXIF orientation, and nothing shows which way up their masks were drawn. They are taken as "
     "upright. Look at the picture that `trainmake check` draws, and set `drawn_on` to `upright` or `stored`",
 }
-
-
-_COMPANIONS = re.compile(r"(?:^|/)(?:segmentationobject\w*|\w*visuali[sz]ation)/", re.I)
-"""VOC and LabelMe keep masks of objects, and previews, in these folders."""
-
-
-def set_apart(
-    names: Sequence[str], files: DatasetFiles, settings: MaskFiles, contents: Contents
-) -> tuple[list[str], list[str]]:
-    """Divide a dataset's pictures into photos and masks."""
-    folder = settings.mask_folder(files.root)
-    if settings.masks is None:
-        masks = masks_among(names, files)
-    elif folder in (None, "."):
-        masks = named_as_masks(names, files, is_certain=folder == ".")
-    else:
-        masks = {name for name in names if name.startswith(f"{folder}/")}
-    if folder and not masks:
-        contents.mask_doubt = f"there are no masks in {settings.masks}, which is relative to the work folder or to {files.root}."
-        contents.warnings.append(contents.mask_doubt[:-1])
-    if settings.masks and masks:
-        companions = {name for name in set(names) - masks if _COMPANIONS.search(name)}
-        companions |= {name for name in masks if _COMPANIONS.search(name) and folder in (None, ".")}
-        contents.ignore("they are masks of objects, or previews", sorted(companions))
-        names = [name for name in names if name not in companions]
-    if not (photos := [name for name in names if name not in masks]):
-        raise UserError(f"{files.key}: there are no photos in {files.root}, only masks.")
-    return photos, [name for name in names if name in masks]
 
 
 class _Pair(NamedTuple):
@@ -175,11 +145,11 @@ class MaskReader:
     def _give(self, pairs: list[_Pair]) -> None:
         contents, files = self._contents, self._files
         maps = [name for name in self._settings.label_maps(files.root) if name in files.present]
-        file, text = (maps[0], as_text(files.read(maps[0]))) if maps else ("", "")
+        file, data = (maps[0], files.read(maps[0])) if maps else ("", b"")
         for ignored in contents.ignored.values():
             ignored[:] = (name for name in ignored if name != file)
         contents.ignored = {reason: names for reason, names in contents.ignored.items() if names}
-        naming = Naming.of(self._settings, file, text)
+        naming = Naming.of(self._settings, file, data)
         key = Legend({pair.file: pair.survey for pair in pairs}, naming)
         for item, name, _, turn in pairs:
             item["mask"] = {"file": name, "sha256": files.hashed[name], "values": key.table(name)}

@@ -1,16 +1,14 @@
-"""Telling masks from the photos that they lie among."""
+"""Telling masks from the photos that they lie among, so that they are not read as photos."""
 
-import functools
 import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from posixpath import dirname, splitext
+from posixpath import splitext
 
 import numpy as np
 
 from trainmake.datasets.files import DatasetFiles
-from trainmake.datasets.masks.pairing import Pairing, has_mask_word
 from trainmake.datasets.names import MASK_WORDS
 from trainmake.decoders import imagefile
 from trainmake.decoders.picture import Undecodable
@@ -19,7 +17,7 @@ from trainmake.drawing import sheets
 _ENDING = re.compile(rf"[_. -]({MASK_WORDS})(?:[_ -]?\d+)?$")
 _FOLDER = re.compile(rf"(?<![^/])(?:[^/]*[_ -])?({MASK_WORDS})(?=/)")
 _PHOTO_FOLDER = re.compile(r"(?<![^/])(?:[^/]*[_ -])?(?:images?|imgs?|photos?|jpegimages)/")
-_LOSSLESS = (".png", ".bmp", ".gif", ".tif", ".tiff", ".pgm")
+LOSSLESS = (".png", ".bmp", ".gif", ".tif", ".tiff", ".pgm")
 _SAMPLE = 5
 _LEVELS = 8
 
@@ -38,49 +36,28 @@ def masks_among(names: Sequence[str], files: DatasetFiles) -> set[str]:
             if _PHOTO_FOLDER.sub("", photo) in photos:
                 by_word[word[1]].append(name)
 
-    masks = {name for alike in by_word.values() if _are_flat(alike, files.read) for name in alike}
-    for pairs in _namesakes(name for name in names if name in files.present):
+    masks = {name for alike in by_word.values() if are_flat(alike, files.read) for name in alike}
+    for pairs in namesakes(name for name in names if name in files.present):
         # A JPEG's flat copy in another format is a second photo, if the JPEG is flat too.
-        if _are_flat(list(pairs), files.peek) and not _are_flat(list(pairs.values()), files.peek):
+        if are_flat(list(pairs), files.peek) and not are_flat(list(pairs.values()), files.peek):
             masks.update(pairs)
     return masks
 
 
-def named_as_masks(names: Sequence[str], files: DatasetFiles, *, is_certain: bool) -> set[str]:
-    """Return `masks_among`, and the files that pair with a photo under looser names, as in train_labels/.
-
-    If it `is_certain` that there are masks, a name may be enough.
-    """
-    found, present = masks_among(names, files), [name for name in names if name in files.present]
-    is_worded = functools.cache(has_mask_word)
-    worded = {
-        name for name in present if is_worded(dirname(name)) or (is_certain and has_mask_word(name))
-    }
-    photos = [name for name in present if name not in worded and name not in found]
-    if photos and (others := sorted(worded - found)):
-        paired = list(Pairing(photos, others).photos_of)
-        if paired and (_are_flat(paired, files.read) or (is_certain and not found)):
-            found |= worded
-    if is_certain and not found:
-        twins = (pair for pairs in _namesakes(present) for pair in pairs.items())
-        found = {mask for mask, photo in twins if not photo.lower().endswith(_LOSSLESS)}
-    return found
-
-
-def _are_flat(alike: Sequence[str], read: Callable[[str], bytes]) -> bool:
+def are_flat(alike: Sequence[str], read: Callable[[str], bytes]) -> bool:
     sample = [alike[place] for place in sheets.spread(len(alike), _SAMPLE)]
     return 2 * sum(_has_few_colours(read(name)) for name in sample) > len(sample)
 
 
-def _namesakes(names: Iterable[str]) -> Iterable[dict[str, str]]:
+def namesakes(names: Iterable[str]) -> Iterable[dict[str, str]]:
     """For each pair of extensions, map each lossless file to the photo that has the same path but for that."""
     by_stem, names = defaultdict(list), list(names)
-    for name in names if any(name.lower().endswith(_LOSSLESS) for name in names) else ():
+    for name in names if any(name.lower().endswith(LOSSLESS) for name in names) else ():
         by_stem[splitext(name)[0]].append(name)
     pairs: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for alike in by_stem.values():
         for mask, photo in itertools.permutations(alike, 2):
-            if (suffix := splitext(mask)[1].lower()) in _LOSSLESS:
+            if (suffix := splitext(mask)[1].lower()) in LOSSLESS:
                 pairs[suffix, splitext(photo)[1].lower()][mask] = photo
     return pairs.values()
 
