@@ -15,6 +15,8 @@ from trainmake.tables.rows import Array
 Colour = tuple[int, ...]
 RED, GREEN = (255, 60, 50), (60, 230, 90)
 _GOLDEN_TURN = 0.618
+_SHADES = (0.7, 1), (0.3, 1), (0.8, 0.7)
+"""Saturations and values. Hues alone tell about five classes apart."""
 _font = functools.cache(ImageFont.load_default)
 
 
@@ -28,7 +30,8 @@ class Mark(NamedTuple):
 
 def class_colour(number: int) -> Colour:
     hue = (0.15 + _GOLDEN_TURN * number) % 1
-    return tuple(round(255 * each) for each in colorsys.hsv_to_rgb(hue, 0.7, 1))
+    shade = _SHADES[number // 5 % len(_SHADES)]
+    return tuple(round(255 * each) for each in colorsys.hsv_to_rgb(hue, *shade))
 
 
 def class_marks(names: Sequence[str], rows: Array, *, scored: bool = False) -> list[Mark]:

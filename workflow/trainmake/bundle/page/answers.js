@@ -3,7 +3,8 @@ const DRAWN_SIDE = 1024;
 const LISTED = 5;
 
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
-const hue = (label) => (54 + 222.5 * label) % 360;
+// Hues alone tell about five classes apart.
+const colourOf = (label) => `hsl(${54 + 222.5 * label} ${["100% 66%", "100% 85%", "67% 42%"][Math.floor(label / 5) % 3]})`;
 const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
 function item(name, figure = "", share = null) {
@@ -55,7 +56,7 @@ function detection({ classes, score_threshold }, { boxes, scores, labels }, pen,
   const kept = [...scores.values.keys()].filter((row) => scores.values[row] > 0 && scores.values[row] >= score_threshold);
   const counts = new Map(), pixel = unit(pen);
   for (const row of kept.reverse()) {
-    const label = labels.values[row], colour = `hsl(${hue(label)} 100% 66%)`;
+    const label = labels.values[row], colour = colourOf(label);
     const [left, top, right, bottom] = boxes.values.slice(4 * row, 4 * row + 4).map((each) => each * scale);
     Object.assign(pen, { strokeStyle: colour, lineWidth: 2 * pixel }).strokeRect(left, top, right - left, bottom - top);
     tag(pen, `${classes[label]} ${Math.round(100 * scores.values[row])}%`, left, top, 15 * pixel, colour, "black");
@@ -70,7 +71,7 @@ function segmentation({ classes }, { mask: { values, dims } }, pen) {
   const { width, height } = pen.canvas, step = Math.max(dims[1], dims[2]) / Math.max(width, height);
   const under = (place, side) => Math.min(Math.floor((place + 0.5) * step), side - 1);
   const at = (x, y) => values[under(y, dims[1]) * dims[2] + under(x, dims[2])];
-  const colours = classes.map((name, label) => (name === "background" ? null : rgb(pen, `hsl(${hue(label)} 100% 66%)`)));
+  const colours = classes.map((name, label) => (name === "background" ? null : rgb(pen, colourOf(label))));
   const picture = pen.getImageData(0, 0, width, height), areas = classes.map(() => 0);
   for (let y = 0; y < height; y++) {
     for (let x = 0; x < width; x++) {

@@ -70,5 +70,5 @@ def draw_worst(
     total = int(np.count_nonzero(wrong))
     for row in np.argsort(-wrong, kind="stable")[: min(_SHOWN, total)]:
         both = partial(_both, names, val.truth[row], val.outputs["mask"][row])
-        tiles.append(Tile(val.records[row], [f"{wrong[row]:.1%} of its pixels are wrong"], both))
+        tiles.append(Tile(val.records[row], [f"{wrong[row]:.1%} wrong"], both))
     show(folder / "worst.png", photos, tiles, total=total, table="predictions.csv", large=True)
