@@ -11,7 +11,7 @@ _FAR_LARGER = 10
 
 
 class SegmenterPhase(DensePhase):
-    steps: int = Field(3000, ge=1, le=100_000_000)
+    steps: int = Field(3600, ge=1, le=100_000_000)
     """Optimiser steps."""
     batch: PositiveInt = 8
     """Views in a step."""
