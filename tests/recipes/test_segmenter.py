@@ -54,6 +54,13 @@ def test_the_gate_refuses_a_mask_that_is_shifted_or_of_another_size():
     assert (same, "pixels" in shifted, "a mask of 120x89" in cut) == (None, True, True)
 
 
+@pytest.mark.parametrize("sides", [(20, 20), (20, 12), (300, 500)])
+def test_a_squares_mask_agrees_with_the_same_mask_at_any_photos_size(sides):
+    square = np.random.default_rng(0).integers(3, size=(96, 96))
+    runs = ({"mask": masks.column([each])} for each in (square, masks.fitted(square, *sides)))
+    assert Segmentation({"classes": list("abc")}).agree(*runs).all()
+
+
 def test_a_mask_follows_its_photo_through_every_view_and_views_seek_rare_classes():
     torch.manual_seed(0)
     (mask := torch.zeros(200, 64, 64, dtype=torch.uint8))[:, 48:] = 255

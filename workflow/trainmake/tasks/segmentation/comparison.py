@@ -14,10 +14,11 @@ _CELLS, _SAMPLES = 4, 32
 
 
 def _alike(first: Mask, second: Mask) -> tuple[Array, Array]:
-    """Return both at the size of the one with less padding."""
-    model = min(first, second, key=lambda m: min(m.height, m.width) / max(m.height, m.width))
-    ours, theirs = (masks.fitted(m.pixels(), model.height, model.width) for m in (first, second))
-    return ours, theirs
+    """Return both without any padding, at the scale of the smaller."""
+    shapes = [(each.height, each.width) for each in (first, second)]
+    unpadded = min(shapes, key=lambda shape: min(shape) / max(shape))
+    sides = masks.sides_in(min(map(max, shapes)), unpadded)
+    return masks.fitted(first.pixels(), *sides), masks.fitted(second.pixels(), *sides)
 
 
 def agreeing_share(first: Mask, second: Mask) -> float:
