@@ -261,6 +261,15 @@ def test_two_masks_for_a_photo_stop_only_a_segmenter_and_a_wrong_folder_is_named
     assert "there are no masks in data/maks" in Masked(work, masks="data/maks").objection
 
 
+def test_a_test_folder_without_masks_does_not_take_the_place_of_val(work):
+    for number in range(12):
+        noise(f"train/{number}.jpg")
+        noise(f"test/{number}.jpg")
+        save(f"train_masks/{number}.png", grey(np.full((12, 12), number % 2)))
+    found = Masked(work, path="data", masks="auto", val_fraction=0.4)
+    assert (len(found.items), len(found.masks), found.objection) == (12, 12, None)
+
+
 def test_a_mask_whose_photo_is_gone_goes_to_no_namesake_in_another_folder(work):
     for name in ("a/1", "a/2", "b/1", "train/3"):
         picture(f"photos/{name}.jpg", SIZE)

@@ -49,6 +49,7 @@ def index(files: DatasetFiles, settings: "ImageFolder") -> Contents:
     if masks and settings.masks:
         reader = MaskReader(contents, files, settings, settings.max_pixels)
         reader.read(names, masks)
+        _leave_out_bare_splits(contents)
     splitting.assign(contents, settings, files.key)
     unread.notice_tables(contents, names, files, settings)
     review.of_classes(contents, settings)
@@ -74,6 +75,20 @@ def _media(files: DatasetFiles, settings: "ImageFolder", contents: Contents) -> 
         )
         raise UserError(f"{files.key}: there are no images in {files.root}.{others}")
     return names
+
+
+def _leave_out_bare_splits(contents: Contents) -> None:
+    """A competition's test/ has no masks. Where masks are the only targets, it can score nothing."""
+    layout, masked = contents.layout, {item["split"] for item in contents.items if "mask" in item}
+    if not masked or len(layout["classes"]) > 1 or layout.get("values"):
+        return
+    unmasked = {"val", "test"} - masked
+    if bare := [file_of(item) for item in contents.items if item["split"] in unmasked]:
+        contents.items = [item for item in contents.items if item["split"] not in unmasked]
+        contents.ignore("their split has no masks", bare)
+        contents.warnings.append(
+            f"{len(bare)} held-out photos are ignored, since their split has no masks: {examples(bare)}"
+        )
 
 
 def _group(contents: Contents, pattern: re.Pattern[str], key: str) -> None:
