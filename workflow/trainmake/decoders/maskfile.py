@@ -78,16 +78,18 @@ def _are_levels(palette: Array) -> bool:
     )
 
 
+def _unchanged(data: bytes) -> Array:
+    return np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED))
+
+
 def _stored(image: Image.Image, data: bytes) -> Array:
     """Return (H,W) ids or (H,W,3) colours."""
     if image.mode in ("RGB", "RGBA") and imagefile.has_16_bits(image):
         # Pillow would keep only the high bytes, and so lose small ids.
-        deep = np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED))
+        deep = _unchanged(data)
         return deep[..., 0] if (deep[..., :3] == deep[..., :1]).all() else deep[..., 2::-1] >> 8
     if image.format == "PPM" and image.mode == "L":
-        return np.asarray(
-            cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-        )  # unscaled
+        return _unchanged(data)  # Pillow would stretch the values to 255
     if image.mode in ("LA", "RGBA"):
         shown = _unless_transparent(np.asarray(image))
         return shown if shown.shape[2] == 3 else shown[..., 0]
