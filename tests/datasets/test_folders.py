@@ -130,7 +130,7 @@ def test_a_frozen_dataset_keeps_its_index_and_stops_on_a_changed_file(work):
 
 def test_a_passing_fault_is_not_cached(work, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(imagefile, "_orientation", lambda *_: bytearray(1 << 60))
+        patch.setattr(imagefile, "orientation", lambda *_: bytearray(1 << 60))
         with pytest.raises(MemoryError):
             cache(work.photos(3))
     assert len(cache(work)) == 3

@@ -19,7 +19,7 @@ EVERYTHING = {
         "objects": {"kind": "coco"},
         "wifi": {"kind": "dloc"},
         "screens": {"kind": "frames"},
-        "listed": {"kind": "images", "path": "a", "manifest": "a.csv"},
+        "listed": {"kind": "images", "path": "a", "manifest": "a.csv", "masks": "m"},
         "table": {"kind": "arrays"},
         "stored": {"kind": "arrays", "path": "a"},
     },
@@ -95,7 +95,7 @@ def other_values(value):
     words = ["black", "squash", "float16", "bf16", "blocked", "random", "pca", "interleave"]
     words += ["last", "cls", "photo", "crop", "(a)", {"train": "a"}, {"label": 2}, {"0": "val"}]
     words += ["objects", "stored", ["logits", "embedding"], {"unknown": 0.1}, {"psnr": 20}]
-    return [True, 3, 30, 0.5, {"key": 1}, [0.5], [1, 2], ["z.mat"], *words, "other.py:other"]
+    return [True, 3, 30, 64, 0.5, {"key": 1}, [0.5], [1, 2], ["z.mat"], *words, "other.py:other"]
 
 
 def test_every_setting_reaches_a_fingerprint_unless_it_is_known_to_change_no_byte(work):
