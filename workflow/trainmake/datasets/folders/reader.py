@@ -27,10 +27,10 @@ def index(files: DatasetFiles, settings: "ImageFolder") -> Contents:
     if not lists or settings.mask_folder(files.root):
         names, masks = set_apart(names, files, settings, contents)
     if lists:
-        earlier, others = contents, contents.ignored
+        earlier = contents
         contents = manifest.read(lists, names, files, settings, matcher(settings.ignore))
         contents.mask_doubt = earlier.mask_doubt
-        for reason, ignored in others.items():
+        for reason, ignored in earlier.ignored.items():
             contents.ignore(reason, (name for name in ignored if name not in lists.values()))
     else:
         if masks and not settings.masks:
