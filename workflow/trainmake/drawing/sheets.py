@@ -44,3 +44,10 @@ def spread(count: int, most: int) -> list[int]:
 def save(path: Path, picture: Array) -> None:
     # OpenCV's PNG encoder takes a fifth of Pillow's time.
     files.write(path, cv2.imencode(".png", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes())
+
+
+def save_jpeg(path: Path, pixels: Array) -> None:
+    from PIL import Image
+
+    with files.replacing(path) as partial:
+        Image.fromarray(pixels).save(partial, "JPEG", quality=90)

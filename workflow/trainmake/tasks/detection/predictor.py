@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from PIL import Image
 
 from trainmake import console
 from trainmake.answers import Box, Detected
 from trainmake.artifact import files
 from trainmake.decoders import video
 from trainmake.decoders.picture import Picture, Undecodable
-from trainmake.drawing import clips
+from trainmake.drawing import clips, sheets
 from trainmake.drawing.boxes import class_marks, drawn
 from trainmake.errors import UserError
 from trainmake.export.loading import Exported
@@ -95,8 +94,7 @@ class BoxPredictor(Predictor):
             clips.save(saved, itertools.chain([first], frames), video.frame_rate(path))
         else:
             picture = self.picture(path)
-            with files.replacing(saved := Path(f"{stem}.jpg")) as partial:
-                Image.fromarray(self._drawn(picture, path, None)).save(partial, "JPEG", quality=90)
+            sheets.save_jpeg(saved := Path(f"{stem}.jpg"), self._drawn(picture, path, None))
         self.outcome.written.append(str(saved))
 
     def _drawn_frames(self, path: Path) -> Iterator[Array]:

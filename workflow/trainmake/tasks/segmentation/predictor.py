@@ -5,14 +5,13 @@ from pathlib import Path
 from typing import cast
 
 import numpy as np
-from PIL import Image
 
 from trainmake import console
 from trainmake.answers import Segmented
-from trainmake.artifact import files
 from trainmake.decoders import imagefile
 from trainmake.decoders.picture import Picture
 from trainmake.drawing import masks as drawing
+from trainmake.drawing import sheets
 from trainmake.export.loading import Exported
 from trainmake.tables import masks, spreadsheet
 from trainmake.tables.rows import Array, NamedArrays
@@ -67,9 +66,8 @@ class MaskPredictor(Predictor):
     def predict_one(self, path: Path, stem: Path) -> None:
         answer = self.answer(self.picture_row(picture := self.picture(path)), path)
         drawing.save(mask := Path(f"{stem}.mask.png"), answer.mask, self._classes)
-        overlay = Image.fromarray(drawing.overlaid(picture.pixels, answer.mask, self._classes))
-        with files.replacing(drawn := Path(f"{stem}.jpg")) as partial:
-            overlay.save(partial, "JPEG", quality=90)
+        overlay = drawing.overlaid(picture.pixels, answer.mask, self._classes)
+        sheets.save_jpeg(drawn := Path(f"{stem}.jpg"), overlay)
         self.outcome.written += [str(mask), str(drawn)]
         self.tell(
             path, None, answer, spelt_shares(self._classes, np.array([*answer.areas.values()]))
