@@ -12,6 +12,7 @@ from trainmake.datasets.boxes.outlining import Outliner
 from trainmake.datasets.boxes.settings import BoxSettings
 from trainmake.datasets.boxes.sheet import Sheet
 from trainmake.datasets.files import DatasetFiles
+from trainmake.datasets.orientation import Orientations, Way
 from trainmake.decoders import imagefile
 from trainmake.decoders.picture import Undecodable, has_shape
 from trainmake.errors import examples
@@ -25,9 +26,6 @@ _OVERSHOOT = 1.05
 """A box that reaches past this share of a side does not fit a picture of that size."""
 _REMARKS = {
     "clipped": "boxes reach outside their photos, and are clipped",
-    "stored": "photos with an EXIF orientation seem to have had their boxes drawn on the stored pixels, so those are turned with them",
-    "guessed": "photos have an EXIF orientation, and nothing shows which way up their boxes were drawn. They are taken as "
-    "upright. Look at the picture that `trainmake check` draws, and set `drawn_on` to `upright` or `stored`",
     "scaled": "photos are not of their recorded size, but have its shape, so their boxes are scaled with them",
     "other size": "photos are not of their recorded size, so their boxes are taken to be in the photos' own pixels",
 }
@@ -37,7 +35,8 @@ class _Frame(NamedTuple):
     """The picture that boxes were drawn on."""
 
     size: Size
-    is_stored: bool
+    turn: int
+    """The EXIF orientation that makes it upright."""
 
 
 class _Photo(NamedTuple):
@@ -48,11 +47,11 @@ class _Photo(NamedTuple):
     turn: int
     """Its EXIF orientation. `width` and `height` are as stored."""
 
-    def frames(self) -> list[_Frame]:
-        """Return the upright picture, and then the stored one if that is another."""
+    def sizes(self) -> dict[Way, Size]:
+        """Return the size of the upright picture, and of the stored one if that is another."""
         stored = self.width, self.height
-        upright = (self.height, self.width) if imagefile.is_sideways(self.turn) else stored
-        return [_Frame(upright, False), _Frame(stored, True)][: 1 + (self.turn > 1)]
+        upright = stored[::-1] if imagefile.is_sideways(self.turn) else stored
+        return {"upright": upright, "stored": stored} if self.turn > 1 else {"upright": upright}
 
     def fits(self, size: Size) -> bool:
         if self.sheet is None or self.sheet.in_fractions:
@@ -60,8 +59,8 @@ class _Photo(NamedTuple):
         right, bottom = (side * _OVERSHOOT + _SLACK for side in size)
         return all(box.corners[2] <= right and box.corners[3] <= bottom for box in self.sheet.boxes)
 
-    def fitting(self) -> list[_Frame]:
-        return [frame for frame in self.frames() if self.fits(frame.size)]
+    def fitting(self, sizes: Mapping[Way, Size]) -> list[Way]:
+        return [way for way, size in sizes.items() if self.fits(size)]
 
 
 def place(
@@ -82,19 +81,19 @@ def place(
             # The caches will report a file that is no picture as skipped.
             with contextlib.suppress(Undecodable), files.opened(file_of(item)) as path:
                 photos.append(_Photo(item, sheet, *imagefile.header(path)))
-    fitted = {
-        fits[0].is_stored for each in photos if each.turn > 1 and len(fits := each.fitting()) == 1
-    }
-    placer = _Placer(contents, settings, fitted.pop() if len(fitted) == 1 else None)
+    fits = (photo.fitting(photo.sizes()) for photo in photos if photo.turn > 1)
+    orientations = Orientations(contents, settings.drawn_on, fits)
+    placer = _Placer(contents, settings, orientations)
     has_outlines = any(any(box.outline or ()) for sheet in sheets if sheet for box in sheet.boxes)
     outliner = Outliner(contents) if has_outlines else None
     for photo in photos:
         frame = placer.place(photo)
         if outliner and photo.sheet:
-            outliner.add(photo.item, photo.sheet, frame.size, photo.turn if frame.is_stored else 1)
+            outliner.add(photo.item, photo.sheet, frame.size, frame.turn)
     if outliner:
         outliner.finish()
     contents.layout["has_boxes"] = True
+    orientations.warn("boxes")
     for key, names in placer.remarks.items():
         contents.warnings.append(f"{len(names)} {_REMARKS[key]}: {examples(names)}")
     if unusable := contents.unusable_boxes:
@@ -105,18 +104,17 @@ def place(
 
 class _Placer:
     def __init__(
-        self, contents: Contents, settings: BoxSettings, usually_stored: bool | None
+        self, contents: Contents, settings: BoxSettings, orientations: Orientations
     ) -> None:
-        """`usually_stored` is what every photo shows whose boxes fit only one way up, if they all agree."""
         self._contents, self._drawn_on = contents, settings.drawn_on
-        self._usually_stored = usually_stored
+        self._orientations = orientations
         classes = contents.layout["classes"]
         self._numbers: Mapping[object, int] = {c["id"]: n for n, c in enumerate(classes)}
         self.remarks: dict[str, list[str]] = defaultdict(list)
 
     def place(self, photo: _Photo) -> _Frame:
         """Return the picture that the photo's annotations were drawn on."""
-        item, sheet, frame = photo.item, photo.sheet, photo.frames()[0]
+        item, sheet, frame = photo.item, photo.sheet, _Frame(photo.sizes()["upright"], 1)
         item["size"] = list(map(int, frame.size))
         if sheet is None:
             return frame
@@ -125,31 +123,24 @@ class _Placer:
             frame = self._frame(photo, sheet.size)
             corners = np.array([box.corners for box in sheet.boxes])
             corners = corners if sheet.in_fractions else corners / np.tile(frame.size, 2)
-            corners = imagefile.upright_corners(corners, photo.turn if frame.is_stored else 1)
+            corners = imagefile.upright_corners(corners, frame.turn)
             self._keep(item, sheet, corners * np.tile(item["size"], 2))
         self._contents.unusable_boxes += sheet.unusable
         return frame
 
     def _frame(self, photo: _Photo, recorded: Size | None) -> _Frame:
         """Choose the upright or the stored picture: by its boxes' fit, the other photos', or the recorded size."""
-        frames, name = photo.frames(), file_of(photo.item)
-        if len(frames) > 1 and self._drawn_on != "auto":
-            frames = [frames[self._drawn_on == "stored"]]
+        sizes = both = photo.sizes()
+        if self._drawn_on in both:
+            sizes = {way: size for way, size in both.items() if way == self._drawn_on}
+        shaped = {way: recorded for way in sizes if recorded and has_shape(sizes[way], recorded)}
         # A turned photo's recorded size may be of either picture.
-        if recorded and not any(math.dist(recorded, each.size) < _SLACK for each in photo.frames()):
-            scaled = [f._replace(size=recorded) for f in frames if has_shape(f.size, recorded)]
-            is_scaled = bool(scaled) and photo.fits(recorded)
-            self.remarks["scaled" if is_scaled else "other size"].append(name)
-            frames = scaled if is_scaled else frames
-        if len(frames) == 1:
-            return frames[0]
-        if len(frames := [each for each in frames if photo.fits(each.size)] or frames) > 1:
-            self._contents.worth_a_look.append(photo.item["id"])
-        frames = [each for each in frames if each.is_stored == self._usually_stored] or frames
-        frames = [each for each in frames if recorded and has_shape(each.size, recorded)] or frames
-        if len(frames) > 1 or frames[0].is_stored:
-            self.remarks["guessed" if len(frames) > 1 else "stored"].append(name)
-        return frames[0]
+        if recorded and not any(math.dist(recorded, size) < _SLACK for size in both.values()):
+            is_scaled = bool(shaped) and photo.fits(recorded)
+            self.remarks["scaled" if is_scaled else "other size"].append(file_of(photo.item))
+            sizes = shaped if is_scaled else sizes
+        way = self._orientations.choose(photo.item, photo.fitting(sizes) or [*sizes], shaped)
+        return _Frame(sizes[way], photo.turn if way == "stored" else 1)
 
     def _keep(self, item: Item, sheet: Sheet, corners: Array) -> None:
         """Keep the boxes that show some of the photo. `corners` are in its upright pixels."""

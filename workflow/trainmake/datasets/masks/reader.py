@@ -14,6 +14,7 @@ from trainmake.datasets.masks.naming import Naming, Unclear
 from trainmake.datasets.masks.pairing import Pairing
 from trainmake.datasets.masks.settings import MaskFiles
 from trainmake.datasets.masks.survey import Survey
+from trainmake.datasets.orientation import Orientations, Way
 from trainmake.decoders import imagefile, maskfile
 from trainmake.decoders.picture import Undecodable, has_shape
 from trainmake.errors import examples
@@ -25,9 +26,6 @@ _REMARKS = {
     "unreadable": "masks cannot be read, so their photos count as unlabelled",
     "other shape": "masks have another shape than their photos, which count as unlabelled",
     "resized": "masks have their photo's shape at another size, and are resized by nearest neighbour",
-    "stored": "masks seem to have been drawn on the stored pixels of photos with an EXIF orientation, and are turned with them",
-    "guessed": "photos have an EXIF orientation, and nothing shows which way up their masks were drawn. They are taken as "
-    "upright. Look at the picture that `trainmake check` draws, and set `drawn_on` to `upright` or `stored`",
 }
 
 
@@ -38,12 +36,12 @@ class _Pair(NamedTuple):
     turn: int
     """The photo's EXIF orientation."""
 
-    def ways(self) -> list[int]:
-        """Return the turns that would give the mask its photo's shape: none, the photo's own, or both."""
-        size = self.survey.size
-        turns = dict.fromkeys((1, self.turn))
-        sides = {turn: size[::-1] if imagefile.is_sideways(turn) else size for turn in turns}
-        return [turn for turn in turns if has_shape(sides[turn], self.item["size"])]
+    def ways(self) -> list[Way]:
+        """Return the ways in which the mask has its photo's shape."""
+        sides: dict[Way, tuple[int, int]] = {"upright": (size := self.survey.size)}
+        if self.turn > 1:
+            sides["stored"] = size[::-1] if imagefile.is_sideways(self.turn) else size
+        return [way for way in sides if has_shape(sides[way], self.item["size"])]
 
 
 class MaskReader:
@@ -122,21 +120,18 @@ class MaskReader:
 
     def _placed(self, pairs: list[_Pair]) -> list[_Pair]:
         """Return the masks that fit their photos, each with the turn that it needs."""
-        drawn_on, placed = self._settings.drawn_on, []
-        shown = {ways[0] > 1 for each in pairs if each.turn > 1 and len(ways := each.ways()) == 1}
-        is_stored = shown == {True} if drawn_on == "auto" else drawn_on == "stored"
+        fits, placed = (pair.ways() for pair in pairs if pair.turn > 1), []
+        orientations = Orientations(self._contents, self._settings.drawn_on, fits)
         for pair in pairs:
             if not (ways := pair.ways()):
                 sizes = ("{}x{}".format(*size) for size in (pair.survey.size, pair.item["size"]))
                 self._remarks["other shape"].append("{} ({}, and not {})".format(pair.file, *sizes))
                 continue
-            placed.append(pair._replace(turn=(turn := ways[-1 if is_stored else 0])))
+            is_stored = orientations.choose(pair.item, ways) == "stored"
+            placed.append(pair if is_stored else pair._replace(turn=1))
             if sorted(pair.survey.size) != sorted(pair.item["size"]):
                 self._remarks["resized"].append(pair.file)
-            if drawn_on == "auto" and len(ways) > 1:
-                self._contents.worth_a_look.append(pair.item["id"])
-            if drawn_on == "auto" and (turn > 1 or (len(ways) > 1 and len(shown) != 1)):
-                self._remarks["stored" if turn > 1 else "guessed"].append(pair.file)
+        orientations.warn("masks")
         if not placed:
             unusable = self._remarks["unreadable"] + self._remarks["other shape"]
             raise Unclear(f"none of its masks can be used: {examples(unusable)}.")
