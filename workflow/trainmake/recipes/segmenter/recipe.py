@@ -20,7 +20,6 @@ from trainmake.tables.blocks import collected
 from trainmake.tables.rows import Array, NamedArrays, Table
 from trainmake.tasks.segmentation.task import Segmentation
 
-_COUNTED_ROWS = 500
 _RAREST = 1e-3
 """No class counts as rarer than this share of the commonest one."""
 _LOSS_POWER = 0.25
@@ -46,11 +45,8 @@ class Segmenter(DenseTuning[SegmenterSettings, Network, Segmentation]):
     @cached_property
     def _rarity(self) -> Tensor:
         """(classes,): how many times fewer pixels each class has than the commonest."""
-        table = spread(self.judged("train"), _COUNTED_ROWS).only("masks")
-        areas = sum(masks.areas(table.take([row])["masks"]) for row in range(len(table)))
-        counts = np.asarray(areas)[: len(self.task.names)] + 1
-        rarity = 1 / np.maximum(counts / counts.max(), _RAREST)
-        return torch.tensor(rarity, dtype=torch.float32, device=self.hardware.device)
+        shares = torch.tensor(self.task.about["pixel_shares"], device=self.hardware.device)
+        return 1 / (shares / shares.max()).nan_to_num().clamp(min=_RAREST)
 
     def loss(self, network: Network, batch: Batch, step: Step[DensePhase]) -> dict[str, Tensor]:
         targets = loss.targets(batch["masks"], self._rarity)

@@ -24,7 +24,7 @@ from trainmake.tasks.segmentation import comparison, review, scores
 from trainmake.tasks.segmentation.predictor import MaskPredictor, spelt_shares
 from trainmake.tasks.segmentation.scores import Counts
 
-_BASELINE_ROWS = 500
+_SAMPLED_ROWS, _COUNTED_STRIDE = 500, 2
 _LEAST_AGREEING = 0.95
 """Two runs agree on a photo if this share of its pixels do."""
 _FLIP = 0.05
@@ -34,7 +34,7 @@ _FLIP = 0.05
 class Segmentation(PhotoTask):
     """A class for each pixel. `truth` and the output are (N,) `Mask`s, and the true ones have their photos' sizes.
 
-    `about` has the `classes`, the baseline's grid under `commonest`, and any `tile`.
+    `about` has the `classes`, their `pixel_shares` in training, the baseline's grid under `commonest`, and any `tile`.
     """
 
     noun = "segmenter"
@@ -75,11 +75,17 @@ class Segmentation(PhotoTask):
     @classmethod
     def metadata(cls, layout: Layout, train: Callable[[], Table]) -> dict[str, Any]:
         names, table, coarse = layout["mask_classes"], train().only("masks"), []
-        for row in spread(len(table), _BASELINE_ROWS):
+        areas = np.zeros(len(names))
+        for row in spread(len(table), _SAMPLED_ROWS):
             (square,), size = table.take([row])["masks"], table.records[row]["size"]
             width, height = masks.sides_in(len(square), size)
             coarse.append(masks.stretched(square[:height, :width], scores.COARSE, scores.COARSE))
-        about = {"classes": names, "commonest": scores.commonest(coarse, len(names)).tolist()}
+            areas += masks.areas(square[::_COUNTED_STRIDE, ::_COUNTED_STRIDE])[: len(names)]
+        about = {
+            "classes": names,
+            "pixel_shares": (areas / max(areas.sum(), 1)).round(6).tolist(),
+            "commonest": scores.commonest(coarse, len(names)).tolist(),
+        }
         return about | {key: layout[key] for key in layout.keys() & {"tile"}}
 
     def _counts(self, truth: Array, outputs: NamedArrays) -> Counts:
