@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageFilter, ImageOps
 
 from support.boxes import picture, text
 from support.datasets import noise
@@ -105,6 +105,19 @@ def test_a_palette_that_an_optimiser_has_reordered_is_read_by_its_colours(work):
     assert Masked(work).are(IDS, IDS)
 
 
+@pytest.mark.parametrize("suffix", ["gif", "png"])
+def test_an_adaptive_palette_that_puts_black_last_is_read_by_its_colours(work, suffix):
+    pairs(*[coloured(blocks(0, 1)).quantize()] * 2, suffix=suffix)
+    assert Masked(work).are(blocks(0, 1), blocks(0, 1))
+
+
+@pytest.mark.parametrize("suffix", ["gif", "png"])
+def test_a_palette_of_greys_gives_those_greys_however_few_a_file_has(work, suffix):
+    shown = blocks(0, 128, 255), blocks(0, 128), blocks(0, 255), blocks(255), blocks(0)
+    pairs(*(grey(each).convert("RGB").quantize() for each in shown), suffix=suffix)
+    assert Masked(work).are(*(each // 127 for each in shown))
+
+
 def test_colours_beside_ids_need_a_link_which_vocs_palette_can_be(work):
     pairs(grey(IDS), coloured(IDS, VOC))
     assert Masked(work).are(IDS, IDS)
@@ -129,6 +142,33 @@ def test_cvats_label_map_names_colours_and_ids_and_another_colour_stops(work):
     assert "has the line 'tree:1;2;3::'" in Masked(work).objection
 
 
+def test_black_is_the_background_where_a_label_map_starts_with_a_class(work):
+    pairs(coloured(blocks(0, 1, 2)))
+    text("labelmap.txt", "car:250,50,80::\nsky:20,200,240::")
+    found = Masked(work)
+    assert (found.names, found.are(blocks(2, 0, 1))) == (["car", "sky", "background"], True)
+    text("labelmap.txt", "car:250,50,80::\nbus:250,50,80::")
+    assert "gives 'car' and 'bus' the same colour" in Masked(work).objection
+
+
+def test_label_maps_are_found_above_any_mask_and_must_agree(work):
+    for split in ("train", "val"):
+        noise(f"{split}/images/1.jpg")
+        save(f"{split}/masks/1.png", grey(blocks(0, 1)[:, :64]))
+    text("train/masks/class_names.txt", "ground\ncat\ndog")
+    text("val/class_names.txt", "ground\ncat")
+    assert Masked(work, path="data", masks="auto").names == ["ground", "cat", "dog"]
+    text("val/class_names.txt", "ground\ndog")
+    said = Masked(work, path="data", masks="auto").objection
+    assert "val/class_names.txt numbers the classes differently from train/masks/" in said
+
+
+def test_masks_that_leave_one_class_stop(work):
+    pairs(grey(blocks(0, 255)))
+    said = Masked(work, mask_classes=["wall", "crack", "stain"]).objection
+    assert "the values 0, 255, which give fewer than two classes" in said
+
+
 def test_an_id_that_has_no_name_stops_and_so_do_too_many_classes(work):
     pairs(grey(IDS))
     assert "0.png has 3, which is no class" in Masked(work, mask_classes=["a", "b", "c"]).objection
@@ -151,6 +191,13 @@ def test_a_blurred_two_valued_mask_is_cut_at_the_middle(work, how):
         ["background", "object"],
         True,
     )
+
+
+def test_a_small_soft_shape_in_a_large_mask_is_cut_at_the_middle(work):
+    (shape := np.zeros((1000, 1500)))[36:58, 500:540] = 255
+    picture("photos/0.jpg", (1500, 1000))
+    save("masks/0.png", soft := grey(shape).filter(ImageFilter.GaussianBlur(1)))
+    assert Masked(work).are(np.asarray(soft) > 127)
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png"])
@@ -261,6 +308,17 @@ def test_two_masks_for_a_photo_stop_only_a_segmenter_and_a_wrong_folder_is_named
     assert "there are no masks in data/maks" in Masked(work, masks="data/maks").objection
 
 
+@pytest.mark.parametrize(
+    "names",
+    [("bleeds/a (1).png", "hard exudates/a (1).png"), ("a (1)_mask.png", "a (1)_mask_1.png")],
+)
+def test_a_photos_second_mask_is_never_dropped(work, names):
+    picture("photos/a (1).jpg", SIZE)
+    for name in names:
+        save(f"masks/{name}", grey(IDS))
+    assert "could be the mask of a (1).jpg" in Masked(work).objection
+
+
 def test_a_test_folder_without_masks_does_not_take_the_place_of_val(work):
     for number in range(12):
         noise(f"train/{number}.jpg")
@@ -289,6 +347,8 @@ def test_a_mask_whose_photo_is_gone_goes_to_no_namesake_in_another_folder(work):
         ("train/{}.jpg", ["train_masks/{}_mask.gif"]),
         ("train/{}.png", ["train_labels/{}_L.png"]),
         ("train/{}.png", ["trainannot/{}.png"]),
+        ("Kvasir-SEG/images/{}.jpg", ["Kvasir-SEG/masks/{}.png"]),
+        ("lgg-mri-segmentation/a/{}.tif", ["lgg-mri-segmentation/a/{}_mask.tif"]),
     ],
 )
 def test_well_known_downloads_need_no_setting(work, photo, masks):
@@ -330,6 +390,13 @@ def test_strokes_on_a_transparent_layer_keep_their_colour_and_an_empty_layer_is_
 
     pairs(layer("lime", blocks(0, 1)), layer("red", blocks(0, 1)), layer("white", blocks(0)))
     assert Masked(work).are(blocks(0, 1), blocks(0, 2), blocks(0))
+
+
+def test_black_and_translucent_strokes_are_kept(work):
+    pairs(coloured(blocks(0, 1), [(255, 255, 255, 0), (0, 0, 0, 255)]))
+    assert Masked(work).are(blocks(0, 1))
+    pairs(coloured(blocks(0, 1, 2), [(0, 0, 0, 0), (0, 255, 0, 255), (255, 0, 0, 102)]))
+    assert Masked(work).are(blocks(0, 1, 2))
 
 
 def test_white_is_not_ignored_where_it_is_a_colour_or_a_files_only_shape(work):

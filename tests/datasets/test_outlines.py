@@ -152,6 +152,15 @@ def test_outlines_are_scaled_and_turned_with_their_photo(work):
     assert Masked(work, "coco").are(np.rot90(WANTED, -1))
 
 
+def test_a_region_to_ignore_is_scaled_with_its_photo_even_where_nothing_else_is_drawn(work):
+    picture("a.jpg", SIZE)
+    picture("b.jpg", (48, 32))
+    labelme(SHAPES)
+    region = {"label": "__ignore__", "shape_type": "rectangle", "points": [[4, 8], [56, 64]]}
+    text("b.json", {"shapes": [region], "imageWidth": 192, "imageHeight": 128})
+    assert Masked(work, "labelme").are(WANTED, blocks(0, 255)[1::2, 1::2])
+
+
 def test_labelmes_other_shapes(work):
     picture("a.jpg", SIZE)
     Image.fromarray(np.eye(3, dtype=bool)).save(png := io.BytesIO(), "PNG")

@@ -14,7 +14,7 @@ from trainmake.decoders import imagefile
 from trainmake.decoders.picture import Undecodable
 from trainmake.drawing import sheets
 
-_ENDING = re.compile(rf"[_. -]({MASK_WORDS})(?:[_ -]?\d+)?$")
+MASK_ENDING = re.compile(rf"[_. -]({MASK_WORDS})(?:[_ -]?\d+)?$")
 _FOLDER = re.compile(rf"(?<![^/])(?:[^/]*[_ -])?({MASK_WORDS})(?=/)")
 _PHOTO_FOLDER = re.compile(r"(?<![^/])(?:[^/]*[_ -])?(?:images?|imgs?|photos?|jpegimages)/")
 LOSSLESS = (".png", ".bmp", ".gif", ".tif", ".tiff", ".pgm")
@@ -22,17 +22,18 @@ _SAMPLE = 5
 _LEVELS = 8
 
 
-def masks_among(names: Sequence[str], files: DatasetFiles) -> set[str]:
+def masks_among(names: Sequence[str], files: DatasetFiles, top: str = "") -> set[str]:
     """Return the files that are named like a photo's mask, or like the photo itself, and that also have few colours.
 
     The name is not enough, since `anna_mask.jpg` beside `anna.jpg` may be Anna in a mask.
+    The words of `top`, a folder that holds them all, do not count.
     """
-    stems = {name: splitext(name)[0].lower() for name in names}
+    stems = {name: splitext(name.removeprefix(top))[0].lower() for name in names}
     photos = {_PHOTO_FOLDER.sub("", s) for s in stems.values() if not _FOLDER.search(s)}
     by_word = defaultdict(list)
     for name, stem in stems.items():
-        if (word := _ENDING.search(stem) or _FOLDER.search(stem)) and name in files.present:
-            photo = _FOLDER.sub("", _ENDING.sub("", stem)).replace("//", "/").lstrip("/")
+        if (word := MASK_ENDING.search(stem) or _FOLDER.search(stem)) and name in files.present:
+            photo = _FOLDER.sub("", MASK_ENDING.sub("", stem)).replace("//", "/").lstrip("/")
             if _PHOTO_FOLDER.sub("", photo) in photos:
                 by_word[word[1]].append(name)
 

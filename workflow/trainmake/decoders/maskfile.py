@@ -17,7 +17,6 @@ from trainmake.tables.rows import Array
 COLOUR = 1 << 24
 SMALL = 32
 """Ids under this are too near each other to have been chosen as shades of grey."""
-_FEW_GREYS = 8
 _LOSSY = ("JPEG", "MPO", "AVIF", "HEIF")
 
 
@@ -70,12 +69,8 @@ def read(data: bytes, max_pixels: int | None) -> Raw:
 
 def _are_levels(palette: Array) -> bool:
     """Whether a palette only stores a grey picture, as in any GIF, whose encoder may have renumbered the greys."""
-    if not len(palette) or (palette != palette[:, :1]).any():
-        return False
-    levels = set(palette[:, 0].tolist())
-    return len(levels) > _FEW_GREYS or (
-        len(levels) > 1 and all(n < SMALL or n == 255 for n in levels)
-    )
+    is_blank = len(palette) != 1 and not palette.any()
+    return not is_blank and bool((palette == palette[:, :1]).all())
 
 
 def _unchanged(data: bytes) -> Array:
@@ -101,13 +96,16 @@ def _stored(image: Image.Image, data: bytes) -> Array:
 
 def _unless_transparent(planes: Array) -> Array:
     """Read strokes on a transparent layer. Where all is black or white, the shape is in the alpha alone."""
-    shown, alpha = planes[..., :-1], planes[..., -1:]
-    is_plain = (shown == shown[0, 0]).all()
-    if alpha.min() == 255 or not (is_plain or alpha.any()):
+    shown, alpha = planes[..., :-1], planes[..., -1]
+    if alpha.min() == 255 or not (alpha.any() or (shown == shown[0, 0]).all()):
         return shown
-    if is_plain and set(shown[0, 0].tolist()) in ({0}, {255}):
-        return alpha
-    return np.asarray(shown * (alpha > alpha.max() // 2))
+    if not (visible := shown[alpha > 0]).any() or visible.min() == 255:
+        return alpha[..., None]
+    # Each colour may have an opacity of its own, and its soft edge is cut at half of that.
+    shades = colours(shown) - COLOUR if shown.shape[2] == 3 else shown[..., 0]
+    opacity = np.zeros(COLOUR, np.uint8)
+    np.maximum.at(opacity, shades, alpha)
+    return np.asarray(shown * (alpha > opacity[shades] // 2)[..., None])
 
 
 def _values(stored: Array) -> Array:

@@ -119,8 +119,9 @@ class _Placer:
         if sheet is None:
             return frame
         item["boxes"] = []
-        if sheet.boxes:
+        if sheet.boxes or any(sheet.unscored):
             frame = self._frame(photo, sheet.size)
+        if sheet.boxes:
             corners = np.array([box.corners for box in sheet.boxes])
             corners = corners if sheet.in_fractions else corners / np.tile(frame.size, 2)
             corners = imagefile.upright_corners(corners, frame.turn)

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Sequence
-from posixpath import dirname
+from posixpath import commonprefix, dirname
 
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.lookalikes import LOSSLESS, are_flat, masks_among, namesakes
@@ -45,11 +45,10 @@ def _named_as_masks(names: Sequence[str], files: DatasetFiles, *, is_certain: bo
 
     If it `is_certain` that there are masks, a name may be enough.
     """
-    found, present = masks_among(names, files), [name for name in names if name in files.present]
-    is_worded = functools.cache(has_mask_word)
-    worded = {
-        name for name in present if is_worded(dirname(name)) or (is_certain and has_mask_word(name))
-    }
+    top = "".join(commonprefix(list(names)).rpartition("/")[:2])  # such as Kvasir-SEG/
+    found, present = masks_among(names, files, top), [n for n in names if n in files.present]
+    is_worded = functools.cache(lambda text: has_mask_word(text[len(top) :]))
+    worded = {name for name in present if is_worded(name if is_certain else dirname(name))}
     photos = [name for name in present if name not in worded and name not in found]
     if photos and (others := sorted(worded - found)):
         paired = list(Pairing(photos, others).photos_of)

@@ -46,6 +46,7 @@ def _palette_ids(surveys: Iterable[Survey], given: list[int]) -> dict[int, int] 
     ids, shades = (Counter(pair[side] for pair in pairs) for side in (0, 1))
     is_trimmed = not any(each.has_spare_colours for each in having)
     is_reordered = len(pairs) > len(ids) and (is_trimmed or len(pairs) > len(shades))
+    is_reordered |= is_trimmed and any(id_ for id_, shade in pairs if shade == _BLACK)
     is_named = any(_is_bright_colour(value) and value in shades for value in given)
     are_distinct = all(len({*each.palette.values()}) == len(each.palette) for each in having)
     if are_distinct and (is_reordered or is_named):
@@ -93,7 +94,8 @@ def _meanings(used: set[int], naming: Naming, palette_ids: dict[int, int]) -> di
     greys = {value: value & 255 for value in used | given if is_colour(value) and _is_grey(value)}
     if all(map(_is_grey, used)) and not any(map(_is_bright_colour, given - greys.keys())):
         return greys | ids
-    ids.setdefault(_BLACK, 0)
+    if 0 not in ids.values():
+        ids.setdefault(_BLACK, 0)
     loose, voc = set(filter(is_colour, used)) - ids.keys(), _voc_ids()
     has_ids = any(0 < ids.get(value, value) < COLOUR for value in used | given)
     is_voc = loose <= voc.keys() and (has_ids or _VOC_VOID in loose)
@@ -120,6 +122,7 @@ class Legend:
         named = {self._meaning(value): name for value, name in naming.names.items()}
         ignored = set(map(self._meaning, naming.ignored))
         self._number(named, ignored, may_ignore_white=naming.may_ignore_white)
+        self._refuse_one_class()
 
     def table(self, file: str) -> list[list[int]]:
         """Return the class of each of a file's values."""
@@ -160,8 +163,8 @@ class Legend:
                 same_as_white = self._white_beside(others)
                 ignored = ignored | ({_WHITE} if same_as_white is None else set())
         unnamed = sorted(used - ignored - named.keys() - ({_WHITE} if same_as_white else set()))
-        self._refuse_unknown([value for value in unnamed if value], named)
-        names = {value: spelt(value) if value else BACKGROUND for value in unnamed} | named
+        self._refuse_unknown(strange := [v for v in unnamed if v not in (0, _BLACK)], named)
+        names = dict.fromkeys(unnamed, BACKGROUND) | {v: spelt(v) for v in strange} | named
         names = {value: name for value, name in names.items() if value not in ignored}
         # Colours come after ids, and keep the order in which they were named.
         order = sorted(names, key=lambda value: min(value, COLOUR))
@@ -205,4 +208,12 @@ class Legend:
             raise Unclear(
                 f"{self._having(odd)[0]} has the colour {spelt(odd)}, while other masks have ids, and nothing says which "
                 f'colour is which. Name both, as in `mask_classes: {{"{spelt(odd)}": road, {unnamed[0]}: road}}`.'
+            )
+
+    def _refuse_one_class(self) -> None:
+        shown = sorted(self._all_shown())
+        if len({self._numbers[self._meaning(value)] for value in shown} - {IGNORED}) < 2:
+            raise Unclear(
+                f"its masks have the values {examples(map(spelt, shown), 8)}, which give fewer than two classes, so there "
+                "is nothing to learn. If they are more, name each in `mask_classes`, as in `{0: wall, 255: crack}`."
             )

@@ -1,15 +1,17 @@
 """The names that the config or a labelling tool's file gives to the masks' values."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
 from trainmake.datasets.files import as_text
 from trainmake.datasets.manifest import table
 from trainmake.datasets.masks.settings import MaskFiles
-from trainmake.decoders.maskfile import COLOUR, colours
-from trainmake.errors import UserError
+from trainmake.decoders.maskfile import COLOUR, colours, spelt
+from trainmake.errors import UserError, examples
 
 _CVAT = re.compile(r"(.*?)(?::\s*(\d{1,3}),\s*(\d{1,3}),\s*(\d{1,3})\s*(?::.*)?|:*)")
 """`name:r,g,b::`, or LabelMe's bare name. A line's place is its id."""
@@ -30,9 +32,21 @@ class Naming:
     may_ignore_white: bool
 
     @classmethod
-    def of(cls, settings: MaskFiles, file: str, data: bytes) -> "Naming":
-        """`file` and `data` are those of the dataset's label map, or are empty."""
-        names, ids = (_table(file, data), {}) if file.endswith(".csv") else _lines(file, data)
+    def of(cls, settings: MaskFiles, maps: Mapping[str, bytes]) -> "Naming":
+        """`maps` has the content of each of the dataset's label maps."""
+        names: dict[int, str] = {}
+        ids: dict[int, int] = {}
+        for file, data in maps.items():
+            more_names, more_ids = (
+                (_table(file, data), {}) if file.endswith(".csv") else _lines(file, data)
+            )
+            agrees = names | more_names == more_names | names and ids | more_ids == more_ids | ids
+            if not (agrees or settings.mask_classes):
+                raise Unclear(
+                    f"{file} numbers the classes differently from {examples(takewhile(file.__ne__, maps))}, and a value must mean "
+                    "the same in every mask. Export the masks again with one list of classes."
+                )
+            names, ids = more_names | names, more_ids | ids
         own = {_parsed(value): name for value, name in settings.mask_classes.items()}
         ignored = list(map(_parsed, settings.mask_ignore or ()))
         return cls(own or names, ids, ignored, settings.mask_ignore != [])
@@ -49,12 +63,16 @@ def _parsed(value: str) -> int:
 def _lines(file: str, data: bytes) -> tuple[dict[int, str], dict[int, int]]:
     """Return each id's name, and each colour's id."""
     lines = (
-        line for each in as_text(data).splitlines() if (line := each.strip()) and line[0] != "#"
+        text for each in as_text(data).splitlines() if (text := each.strip()) and text[0] != "#"
     )
     found = dict(enumerate(filter(None, map(_CVAT.fullmatch, lines))))
-    ids = {
-        int(colours(np.array(each.groups()[1:], int))): n for n, each in found.items() if each[2]
-    }
+    ids: dict[int, int] = {}
+    for id_, line in ((id_, line) for id_, line in found.items() if line[2]):
+        colour = int(colours(np.array(line.groups()[1:], int)))
+        if (first := found[ids.setdefault(colour, id_)][1]) != line[1]:
+            raise Unclear(
+                f"{file} gives '{first}' and '{line[1]}' the same colour, {spelt(colour)}. Give each its own, and export the masks again."
+            )
     if ids and (bare := [each[0] for each in found.values() if not each[2]]):
         raise Unclear(
             f"{file} has the line '{bare[0]}', which is not of the form name:red,green,blue."
@@ -73,6 +91,8 @@ def _table(file: str, data: bytes) -> dict[int, str]:
         if not header:
             return {}
         value, name = map(header.index, _COLUMNS)
-        return {int(float(row.text(value))): row.text(name) for row in rows[start:]}
+        return {
+            int(float(row.text(value))): row.text(name) or row.text(value) for row in rows[start:]
+        }
     except (UserError, ValueError, OverflowError) as fault:
         raise Unclear(f"{file} is no table of the masks' values and classes: {fault}") from None

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from posixpath import basename, dirname, splitext
 
+from trainmake.datasets.lookalikes import MASK_ENDING
 from trainmake.datasets.names import MASK_WORDS, folded
 from trainmake.datasets.splitting import split_named
 
@@ -29,7 +30,7 @@ def has_mask_word(name: str) -> bool:
 
 
 def _keys(names: Sequence[str]) -> list[dict[str, Words]]:
-    """Return ever looser keys: each file's stem, its words but for a role, and those without a common ending."""
+    """Return ever looser keys: each file's stem, its words but for a role, those without a common ending, and its stem up to `_mask_2`."""
     stems = {name: folded(splitext(basename(name))[0]) for name in names}
     words = {name: _words(stem) for name, stem in stems.items()}
     from_the_end = map(set, zip(*(each[:0:-1] for each in words.values()), strict=False))
@@ -40,6 +41,7 @@ def _keys(names: Sequence[str]) -> list[dict[str, Words]]:
         {name: (stem,) for name, stem in stems.items()},
         words,
         {name: each[: len(each) - len(ending)] for name, each in words.items()},
+        {name: (MASK_ENDING.sub("", stem),) for name, stem in stems.items()},
     ]
 
 
@@ -65,10 +67,10 @@ class Pairing:
             for mask, key in (each for each in of_masks.items() if each[0] not in self.photos_of):
                 # Numbers often start again in each folder, so a namesake elsewhere is another photo.
                 is_at_home = (home := self._homes[mask]) in with_photos
-                if found := self.nearest(mask, by_home[key, home] if is_at_home else by_key[key]):
+                if found := self._nearest(mask, by_home[key, home] if is_at_home else by_key[key]):
                     self.photos_of[mask] = found
 
-    def nearest(self, file: str, others: Sequence[str]) -> list[str]:
+    def _nearest(self, file: str, others: Sequence[str]) -> list[str]:
         """Return those of `others` whose folders are most like the file's, and are of no other split."""
         ours, distances = Counter(self._homes[file]), {}
         for other in others:

@@ -3,6 +3,7 @@
 import contextlib
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from trainmake import console
@@ -12,7 +13,7 @@ from trainmake.datasets.masks import survey
 from trainmake.datasets.masks.legend import Legend
 from trainmake.datasets.masks.naming import Naming, Unclear
 from trainmake.datasets.masks.pairing import Pairing
-from trainmake.datasets.masks.settings import MaskFiles
+from trainmake.datasets.masks.settings import LABEL_MAPS, MaskFiles
 from trainmake.datasets.masks.survey import Survey
 from trainmake.datasets.orientation import Orientations, Way
 from trainmake.decoders import imagefile, maskfile
@@ -65,24 +66,20 @@ class MaskReader:
 
     def _paired(self, photos: Sequence[str], masks: Sequence[str]) -> dict[str, str]:
         """Return each photo's mask."""
-        pairing, of_photo = Pairing(photos, masks), defaultdict(list)
-        if not (found := pairing.photos_of):
+        if not (found := Pairing(photos, masks).photos_of):
             raise Unclear(
                 f"no mask has a photo's name. The masks are {examples(masks)}, and the photos {examples(photos)}. "
                 "If each photo has several kinds of mask, leave all but one out with `ignore`."
             )
+        paired: dict[str, str] = {}
         for mask, (photo, *others) in found.items():
             if others:
                 raise Unclear(
                     f"{mask} could be the mask of any of {examples(found[mask])}. Keep one of those photos, or rename the others."
                 )
-            of_photo[photo].append(mask)
-        paired = {}
-        for photo, fitting in of_photo.items():
-            paired[photo], *others = pairing.nearest(photo, fitting)
-            if others:
+            if paired.setdefault(photo, mask) != mask:
                 raise Unclear(
-                    f"both {paired[photo]} and {others[0]} could be the mask of {photo}. Leave one kind out with `ignore`."
+                    f"both {paired[photo]} and {mask} could be the mask of {photo}. Join them in one file, or leave one kind out with `ignore`."
                 )
         self._remarks["orphan"] = sorted(set(masks).difference(paired.values()))
         return paired
@@ -137,14 +134,21 @@ class MaskReader:
             raise Unclear(f"none of its masks can be used: {examples(unusable)}.")
         return placed
 
+    def _label_maps(self, pairs: list[_Pair]) -> dict[str, bytes]:
+        """Read the label maps in the usual places, and in any folder above a mask."""
+        files, folders = self._files, (PurePosixPath(pair.file).parents for pair in pairs)
+        above = sorted(set().union(*folders))
+        names = self._settings.label_maps(files.root)
+        names += [str(folder / name) for folder in above for name in LABEL_MAPS]
+        return {name: files.read(name) for name in dict.fromkeys(names) if name in files.present}
+
     def _give(self, pairs: list[_Pair]) -> None:
         contents, files = self._contents, self._files
-        maps = [name for name in self._settings.label_maps(files.root) if name in files.present]
-        file, data = (maps[0], files.read(maps[0])) if maps else ("", b"")
+        maps = self._label_maps(pairs)
         for ignored in contents.ignored.values():
-            ignored[:] = (name for name in ignored if name != file)
+            ignored[:] = (name for name in ignored if name not in maps)
         contents.ignored = {reason: names for reason, names in contents.ignored.items() if names}
-        naming = Naming.of(self._settings, file, data)
+        naming = Naming.of(self._settings, maps)
         key = Legend({pair.file: pair.survey for pair in pairs}, naming)
         for item, name, _, turn in pairs:
             item["mask"] = {"file": name, "sha256": files.hashed[name], "values": key.table(name)}
@@ -155,5 +159,5 @@ class MaskReader:
             f"{len(pairs)} photos have masks, such as {pairs[0].file} for {pairs[0].item['id']}",
             *key.notes,
         ]
-        contents.notes += [f"{name} names the masks' classes" for name in maps[:1]]
+        contents.notes += [f"{name} names the masks' classes" for name in list(maps)[:1]]
         contents.warnings += key.warnings

@@ -10,7 +10,7 @@ from trainmake.settings import NEW, Settings, UserPath
 from trainmake.userfiles.listing import user_path
 
 AUTO = "auto"
-LABEL_MAPS = ("labelmap.txt", "class_names.txt", "_classes.csv")
+LABEL_MAPS = ("labelmap.txt", "class_names.txt", "label_names.txt", "_classes.csv")
 """The files in which CVAT, LabelMe and Roboflow name the masks' values."""
 
 

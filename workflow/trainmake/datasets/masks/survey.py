@@ -87,9 +87,17 @@ def of(raw: maskfile.Raw, *, exact: bool) -> Survey:
 
 
 def _bands(values: Array) -> Array:
-    """Return evenly spaced bands of rows, which are all of a mask of usual size."""
-    step = values.size // _MOST_PIXELS + 1
-    return np.asarray(values[np.arange(len(values)) // _BAND % step == 0])
+    """Return all of a mask of usual size, or else evenly spaced bands of rows among those that have an edge."""
+    if values.size <= _MOST_PIXELS:
+        return values
+    varied, plain = [], dict[int, Array]()
+    for band in np.split(values, range(_BAND, len(values), _BAND)):
+        if np.ptp(band):
+            varied.append(band)
+        else:
+            plain.setdefault(band[0, 0], band)
+    step = sum(band.size for band in varied) // _MOST_PIXELS + 1
+    return np.concatenate([*varied[::step], *plain.values()])
 
 
 def _is_flat(values: Array, side: int, tolerance: int) -> Array:
