@@ -54,6 +54,14 @@ def assert_runs(work, wanted):
 
 
 @pytest.mark.long
+def test_a_bundles_test_input_is_a_page(work, command):
+    checkpoint(work)
+    work.build("m.onnx")
+    command("bundle", "results/m.onnx", "out")
+    assert Path("out/test/input-0.bin").stat().st_size == PIXELS.nbytes
+
+
+@pytest.mark.long
 def test_each_naming_of_the_keys_gives_transformers_answer(work):
     wanted = checkpoint(work)
     shutil.copytree("checkpoint", "original")

@@ -11,7 +11,7 @@ from trainmake.datasets.folders.demo import landscape
 from trainmake.decoders import imagefile
 from trainmake.export.loading import Exported
 from trainmake.tables.rows import Array
-from trainmake.tasks.predictor import Predictor, Request, Row
+from trainmake.tasks.predictor import Request, Row
 from trainmake.tasks.registry import task_of
 
 _WIDTH, _HEIGHT = 320, 240
@@ -26,12 +26,14 @@ class Sample:
 
 
 def of(exported: Exported, threads: int) -> Sample:
-    predictor = task_of(exported.about).predictor(exported, Request(threads=threads))
+    # The test is of one run of the file, so its photo is never cut into tiles.
+    about = {key: value for key, value in exported.about.items() if key != "tile"}
+    predictor = task_of(about).predictor(exported._replace(about=about), Request(threads=threads))
     random, contents = np.random.default_rng(0), dict[str, bytes]()
     if predictor.takes_pictures:
         landscape(random, "day", _WIDTH, _HEIGHT).save(png := io.BytesIO(), "PNG")
         contents["photo.png"] = png.getvalue()
-        row = Predictor.picture_row(predictor, imagefile.read(png.getvalue()))  # never in tiles
+        row = predictor.picture_row(imagefile.read(png.getvalue()))
     else:
         shapes = exported.about["input_shapes"].items()
         row = Row({name: random.standard_normal(shape) for name, shape in shapes})
