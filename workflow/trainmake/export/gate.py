@@ -88,9 +88,9 @@ class Gate(Candidate):
                 random.integers(256, size=(*sides, 3), dtype=np.uint8) for sides in _PHOTO_SIZES
             ]
             cases = {
-                f"a {source} photo of {photo.shape[1]}x{photo.shape[0]}": self.photo(photo)
+                f"{source} photo {number}, of {photo.shape[1]}x{photo.shape[0]}": self.photo(photo)
                 for source, photos in (("real", self._quality().photos or ()), ("random", drawn))
-                for photo in photos[:3]
+                for number, photo in enumerate(photos[:3], 1)
             }
         else:
             cases = {
