@@ -68,6 +68,8 @@ def test_a_photo_export_that_would_mislabel_files_is_refused(work, monkeypatch):
 def test_a_probe_exports_with_its_backbone_and_evaluate_sets_files_side_by_side(chain, command):
     probe = CHAIN["models"]["probe"] | {"export": {"input": "photo"}}
     chain.build("probe.onnx")
+    command("bundle", "results/probe.onnx", "out")
+    assert "takes a backbone's features" in Path("out/README.md").read_text()
     assert "takes features" in command(
         "evaluate", "results/probe.onnx", "--data", "photos", ok=False
     )

@@ -35,11 +35,6 @@ def tagged_config(config: Config) -> dict[str, Any]:
     return config.model_dump(mode="json", exclude={"remote"})
 
 
-def needs_backbone(summary: Summary) -> bool:
-    """Whether the export with this summary takes a backbone's features."""
-    return "protocol" in summary["metadata"].get("preprocessing", {})
-
-
 def _resized_by_the_app(spec: ModelSpec) -> ModelSpec:
     """Return the model with `input: pixels` in place of `input: photo`."""
     if spec.settings.export.input != "photo":
@@ -137,10 +132,6 @@ class Export(Stage):
         if self.spec.settings.export.input != self._config.models[self.spec.name].export.input:
             remarks.append(
                 "this format has fixed shapes, so the file takes pixels, and the app must resize each photo itself"
-            )
-        if needs_backbone(summary):
-            remarks.append(
-                "it takes a backbone's features, which its size and latency leave out. `export: {input: photo}` puts the backbone inside"
             )
         return remarks
 

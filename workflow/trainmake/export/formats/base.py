@@ -33,6 +33,11 @@ class Runtime:
         return self.load.__name__
 
 
+def needs_backbone(summary: Mapping[str, Any]) -> bool:
+    """Whether the export with this summary takes a backbone's features."""
+    return "protocol" in summary["metadata"].get("preprocessing", {})
+
+
 def output_shapes(metadata: Mapping[str, Any]) -> dict[str, list[int | None]]:
     """Return the shape of a row of each output, with None for a side that follows the photo's."""
     # A file with one output has only `output_shape`.
@@ -76,7 +81,9 @@ class Format(ABC):
 
     def remarks(self, summary: Mapping[str, Any]) -> list[str]:
         """Return what the developer of an app should know about a file, from its summary."""
-        return []
+        return [
+            "it takes a backbone's features, which its size and latency leave out. `export: {input: photo}` puts the backbone inside"
+        ] * needs_backbone(summary)
 
     def objection(self, written: Mapping[str, Any], settings: ExportSettings) -> str | None:
         """Return why the file exceeds a limit in `settings`, or None. `written` is what `write` returned."""

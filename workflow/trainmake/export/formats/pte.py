@@ -50,7 +50,7 @@ class Pte(Format):
                 f", for photos of up to {longest} px a side, and rejects larger ones. For a phone, "
                 "`export: {input: pixels}` needs far less; `export.longest_side` moves the bound"
             )
-        return [plan]
+        return [plan, *super().remarks(summary)]
 
     def objection(self, written: Mapping[str, Any], settings: ExportSettings) -> str | None:
         planned = written["planned_arena_mb"]

@@ -6,13 +6,14 @@ from typing import Any
 from trainmake import older_releases
 from trainmake.artifact import files
 from trainmake.artifact.meta import Summary
+from trainmake.export.formats.base import needs_backbone
 from trainmake.export.formats.registry import formats_for
 from trainmake.overview import shipping
 from trainmake.overview.progress import Progress
 from trainmake.overview.report.pictures import curves, embedded
 from trainmake.pipeline import lineage
 from trainmake.pipeline.graph import State
-from trainmake.stages.export import Export, needs_backbone
+from trainmake.stages.export import Export
 from trainmake.stages.model import verdict
 from trainmake.stages.model.stage import Model
 from trainmake.tasks import gallery
