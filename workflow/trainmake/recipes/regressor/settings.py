@@ -1,9 +1,11 @@
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
+from trainmake.config.schema import Config
 from trainmake.recipes.finetuning.settings import FineTuningPhase, FineTuningSettings
+from trainmake.settings import NEW
 
 
 class RegressorPhase(FineTuningPhase):
@@ -19,6 +21,8 @@ class RegressorPhase(FineTuningPhase):
     """The share of the head's inputs that each step drops."""
     train_size: int | None = Field(None, ge=8, le=1024)
     """The side in pixels of the training views. By default it is `image_size`."""
+    train_scale: Annotated[float, NEW] = Field(0.8, gt=0, le=1)
+    """A regressor ignores this."""
 
 
 class RegressorSettings(RegressorPhase, FineTuningSettings):
@@ -33,3 +37,8 @@ class RegressorSettings(RegressorPhase, FineTuningSettings):
     @classmethod
     def implied_defaults(cls, entry: Mapping[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in super().implied_defaults(entry).items() if key == "lr"}
+
+    def ignored(self, config: Config) -> dict[str, str]:
+        return super().ignored(config) | {
+            "train_scale": "a regressor's views are as large as `train_size`"
+        }
