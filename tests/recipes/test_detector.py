@@ -99,7 +99,8 @@ def test_predict_counts_draws_and_writes_boxes_that_a_dataset_reads_back(trained
     (exif := Image.Exif())[0x0112] = 6
     image.transpose(Image.Transpose.ROTATE_90).save("data/new.jpg", exif=exif)
     words = ("predict", "results/m.onnx", "data", "--coco", "data/annotations.json")
-    assert "data/new.jpg\t=red 1\tblue 1\n" in command(*words)
+    said = command(*words)
+    assert ("data/new.jpg\t=red 1\tblue 1\n" in said, "has no effect" in said) == (True, False)
     assert Image.open("results/predictions/m-new.jpg").size == (400, 300)
     assert len(table("results/predictions/m.boxes.csv")) == 2
     assert "may hold corrected boxes" in command(*words, ok=False)

@@ -84,6 +84,13 @@ def test_ignored_pixels_teach_nothing_even_in_a_view_that_has_no_other():
     assert torch.equal(logits.grad.abs().sum(1) > 0, true < 255)
 
 
+def test_an_option_for_another_task_is_not_passed_over_in_silence(exported, command):
+    exported("segmentation")
+    Image.new("RGB", (40, 30)).save("new.png")
+    said = command("predict", "results/m.onnx", "new.png", "--coco", "found.json")
+    assert ("--coco has no effect" in said, "--threshold" in said) == (True, False)
+
+
 def test_it_beats_the_commonest_class_and_its_report_has_the_worst_photos(trained, command):
     summary = trained.meta("models/m")["summary"]
     assert summary["val_miou"] > 0.8 > 0.4 > summary["baseline"]["val_miou"]

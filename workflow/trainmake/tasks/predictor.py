@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -26,6 +26,8 @@ from trainmake.tables.rows import Array, NamedArrays
 from trainmake.userfiles import listing
 
 _ARRAY_SUFFIXES = frozenset({".npy", ".npz"})
+OPTIONS = ("state", "threshold", "coco")
+"""The parts of a request that only some tasks have a use for."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +64,9 @@ class Outcome:
 
 class Predictor:
     """The default predictor: runs an export on photos or arrays, and saves its outputs."""
+
+    options: ClassVar[tuple[str, ...]] = ()
+    """Those of the request's `OPTIONS` that it reads."""
 
     def __init__(self, exported: Exported, request: Request) -> None:
         self.exported = exported

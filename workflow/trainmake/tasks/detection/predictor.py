@@ -40,6 +40,8 @@ class _Result(NamedTuple):
 
 
 class BoxPredictor(Predictor):
+    options = ("threshold", "coco")
+
     def __init__(
         self, exported: Exported, request: Request, classes: Sequence[str], threshold: float
     ) -> None:

@@ -12,6 +12,8 @@ from trainmake.tasks.predictor import Predictor, Row
 
 
 class FramePredictor(Predictor):
+    options = ("state",)
+
     def suffixes(self) -> frozenset[str]:
         return frozenset(imagefile.SUFFIXES)
 
