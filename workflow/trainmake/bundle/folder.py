@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from trainmake import console, older_releases
+from trainmake import console
 from trainmake.artifact import files
 from trainmake.artifact.digest import bytes_hash, file_hash
 from trainmake.bundle import card, sample
@@ -12,6 +12,7 @@ from trainmake.export import pictures
 from trainmake.export.formats.onnx import Onnx
 from trainmake.export.formats.registry import format_of
 from trainmake.export.loading import Exported
+from trainmake.tasks.registry import task_name
 
 _DESCRIPTION = "model.json"
 _PAGE = Path(__file__).with_name("page")
@@ -27,7 +28,7 @@ def _has_page(exported: Exported, task: str | None) -> bool:
 
 def _contents(exported: Exported, threads: int) -> dict[str, bytes]:
     path, about = exported.path, exported.about
-    task = about.get("task") or older_releases.implied_task(about)
+    task = task_name(about)
     test, has_page = sample.of(exported, threads), _has_page(exported, task)
     labels = about.get("classes") or about.get("values")
     contents = {

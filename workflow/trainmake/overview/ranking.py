@@ -7,6 +7,7 @@ from typing import Any
 
 from trainmake import console, older_releases
 from trainmake.artifact.meta import Meta
+from trainmake.overview import shipping
 from trainmake.pipeline.graph import State
 from trainmake.stages.export import Export
 from trainmake.stages.model.stage import Model
@@ -81,7 +82,7 @@ def _ranked(state: State, recipe: str, dataset: str, names: list[str]) -> Rankin
     places = []
     for name in names:
         sizes = [
-            (meta.files[file].bytes, next(iter(meta.summary["parity"].values()))["latency_ms"])
+            (meta.files[file].bytes, shipping.timing(meta.summary)[1])
             for file, meta in exports_of(state, name).items()
         ]
         differing = {key: settings[name][key] for key in keys}

@@ -7,9 +7,11 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from trainmake import console
 from trainmake.answers import Answer
 from trainmake.artifact.meta import Summary
 from trainmake.decoders.photos import Photos, Record
+from trainmake.errors import UserError, examples
 from trainmake.export.comparison import Comparison
 from trainmake.export.judging import Quality
 from trainmake.export.loading import Exported
@@ -204,6 +206,21 @@ class PhotoTask(Task, ABC):
     @abstractmethod
     def matched(self, data: Labelled, file: Path) -> tuple[list[Item], Array]:
         """Return the items that the model in `file` can be scored on, and their targets in its encoding."""
+
+
+def notice_unknown(
+    file: Path, known: Sequence[str], unknown: Sequence[str], *, among: int, left_out: str
+) -> None:
+    """Warn of the classes that a model lacks, `among` so many in the data. Raise if it lacks them all."""
+    if unknown and len(unknown) == among:
+        raise UserError(
+            f"{file} knows none of the data's classes ({examples(unknown)}). It has {examples(known)}. If they only "
+            "lack their names, give the folder that has those too, or list the data in the config and name them there."
+        )
+    if unknown:
+        console.warn(
+            f"{file} does not know {len(unknown)} of the classes, {left_out} are left out: {examples(unknown)}"
+        )
 
 
 def on_rows(

@@ -76,7 +76,11 @@ def task_named(name: str | None) -> type["Task"]:
     return pkgutil.resolve_name(TASKS[name].implementation)
 
 
+def task_name(metadata: Mapping[str, Any]) -> str | None:
+    return metadata.get("task") or older_releases.implied_task(metadata)
+
+
 def task_of(metadata: Mapping[str, Any]) -> "Task":
-    if (name := metadata.get("task") or older_releases.implied_task(metadata)) not in TASKS:
+    if (name := task_name(metadata)) not in TASKS:
         raise UserError(f"this release does not know the file's task, {name}. Upgrade trainmake.")
     return task_named(name)(metadata)

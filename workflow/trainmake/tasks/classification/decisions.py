@@ -14,7 +14,7 @@ import numpy as np
 import scipy
 
 from trainmake.config.decide import Decide
-from trainmake.datasets.names import folded
+from trainmake.datasets.names import places_among
 from trainmake.errors import UserError, examples, nearest
 from trainmake.tables.rows import Array, NamedArrays
 from trainmake.tasks import bootstrap
@@ -54,9 +54,7 @@ class Decisions:
                     f"decide needs `positive`, the class to flag: one of {examples(names)}."
                 )
             return []
-        places = {folded(name): place for place, name in enumerate(names)}
-        places |= {name: place for place, name in enumerate(names)}
-        if (place := places.get(goal.positive, places.get(folded(goal.positive)))) is None:
+        if (place := places_among(names, [goal.positive], -1)[0]) < 0:
             raise UserError(
                 f"decide.positive: there is no class '{goal.positive}'. {nearest(goal.positive, names)}"
             )

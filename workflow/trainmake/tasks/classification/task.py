@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import scipy
 
-from trainmake import console
 from trainmake.answers import Classified
 from trainmake.artifact.meta import Summary
 from trainmake.config.decide import Decide
-from trainmake.datasets.names import folded
+from trainmake.datasets.names import places_among
 from trainmake.decoders.photos import Photos
 from trainmake.errors import UserError, examples
 from trainmake.tables import targets
@@ -18,7 +17,7 @@ from trainmake.tables.blocks import by_blocks
 from trainmake.tables.index import Contents, Item, Layout, labels_of
 from trainmake.tables.rows import Array, NamedArrays, Table
 from trainmake.tasks import bootstrap
-from trainmake.tasks.base import Labelled, PhotoTask, Scored, on_rows
+from trainmake.tasks.base import Labelled, PhotoTask, Scored, notice_unknown, on_rows
 from trainmake.tasks.classification import review, scores
 from trainmake.tasks.classification.decisions import UNKNOWN, Decisions
 from trainmake.tasks.classification.scores import Classes
@@ -113,6 +112,7 @@ class Classification(PhotoTask):
         )
 
     def agree(self, wanted: NamedArrays, found: NamedArrays) -> Array:
+        """Compare the likeliest class. Further labels and decisions are judged by `gate_score`."""
         return wanted["logits"].argmax(1) == found["logits"].argmax(1)
 
     def gate_score(self) -> tuple[str, Callable[[Array, NamedArrays], float]]:
@@ -197,11 +197,10 @@ class Classification(PhotoTask):
         return by_class | review.mistakes(self.classes, held_out["val"], photos, folder)
 
     def _numbers(self, layout: Layout) -> dict[Any, int | None]:
-        """Map a dataset's class ids to the model's class numbers, or None. Exact names match first."""
-        exact = {name: number for number, name in enumerate(self.classes.names)}
-        places = {folded(name): number for name, number in exact.items()} | exact
+        """Map a dataset's class ids to the model's class numbers, or None."""
         classes = layout["classes"]
-        return {c["id"]: places.get(c["name"], places.get(folded(c["name"]))) for c in classes}
+        places = places_among(self.classes.names, (each["name"] for each in classes), -1)
+        return {c["id"]: None if n < 0 else n for c, n in zip(classes, places, strict=True)}
 
     def known(self, items: Sequence[Item], layout: Layout) -> list[bool]:
         numbers = self._numbers(layout)
@@ -218,14 +217,7 @@ class Classification(PhotoTask):
         unknown = [
             c["name"] for c in layout["classes"] if c["id"] in used and numbers[c["id"]] is None
         ]
-        if unknown and len(unknown) == len(used):
-            raise UserError(
-                f"{file} knows none of the data's classes ({examples(unknown)}). It has {examples(names)}."
-            )
-        if unknown:
-            console.warn(
-                f"{file} does not know {len(unknown)} of the classes, which are left out: {examples(unknown)}"
-            )
+        notice_unknown(file, names, unknown, among=len(used), left_out="which")
         labels = [
             [n for id_ in labels_of(item) if (n := numbers[id_]) is not None] for item in items
         ]

@@ -62,6 +62,11 @@ def judged(truth: Array, found: Array) -> Verdict:
     return Verdict(found[is_right], found[~is_right & ~is_excused], truth[is_open])
 
 
+def verdicts(truth: Array, outputs: NamedArrays, least_score: float = 0) -> list[Verdict]:
+    """Judge each photo's boxes."""
+    return [judged(rows, found_in(outputs, n, least_score)) for n, rows in enumerate(truth)]
+
+
 def partners_scores(first: Array, second: Array, least_overlap: float) -> tuple[Array, Array]:
     """Pair two runs' boxes one to one. Return the score of each box's partner, or 0 if it has none."""
     overlaps = _in_class(first, second, overlap(first, second))

@@ -30,8 +30,8 @@ def write_predictions(
     """Write a row for each right, false and missed box."""
     rows = []
     for split, (records, truth, outputs) in held_out.items():
-        for number, record in enumerate(records):
-            verdict = matching.judged(truth[number], matching.found_in(outputs, number, threshold))
+        verdicts = matching.verdicts(truth, outputs, threshold)
+        for record, verdict in zip(records, verdicts, strict=True):
             for kind, found in verdict._asdict().items():
                 for box in found:
                     score = "" if kind == "missed" else round(float(box[SCORE]), 4)
@@ -76,8 +76,7 @@ def tile(record: Record, caption: str, marks: list[Mark]) -> Tile:
 def draw_mistakes(
     names: Sequence[str], val: Scored, threshold: float, photos: Photos, folder: Path
 ) -> None:
-    found = (matching.found_in(val.outputs, row, threshold) for row in range(len(val.truth)))
-    verdicts = list(map(matching.judged, val.truth, found))
+    verdicts = matching.verdicts(val.truth, val.outputs, threshold)
     for kind in ("missed", "false"):
         counts, tiles = np.array([len(getattr(each, kind)) for each in verdicts]), []
         total = int(np.count_nonzero(counts))

@@ -114,10 +114,9 @@ class Counts(NamedTuple):
 
     @classmethod
     def of(cls, truth: Array, outputs: NamedArrays, classes: int, threshold: float) -> "Counts":
-        found = (matching.found_in(outputs, row, threshold) for row in range(len(truth)))
         counted = [
             [np.bincount(rows[:, CLASS].astype(int), minlength=classes) for rows in verdict]
-            for verdict in map(matching.judged, truth, found)
+            for verdict in matching.verdicts(truth, outputs, threshold)
         ]
         return cls(*np.array(counted).swapaxes(0, 1))
 
@@ -133,9 +132,7 @@ class Counts(NamedTuple):
 
 def best_threshold(truth: Array, outputs: NamedArrays) -> float | None:
     """Return the score threshold with the best F1 over all classes, or None if no box is right."""
-    verdicts = [
-        matching.judged(rows, matching.found_in(outputs, n)) for n, rows in enumerate(truth)
-    ]
+    verdicts = matching.verdicts(truth, outputs)
     right, false, missed = (np.concatenate(kind)[:, SCORE] for kind in zip(*verdicts, strict=True))
     if not len(right):
         return None

@@ -7,18 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from trainmake import console
 from trainmake.artifact.meta import Summary
 from trainmake.datasets.names import places_among
 from trainmake.decoders.photos import Photos
-from trainmake.errors import UserError, examples
 from trainmake.export.loading import Exported
 from trainmake.tables import boxes
 from trainmake.tables.boxes import CLASS, PADDING, SCORE, STANDING, Standing
 from trainmake.tables.index import Contents, Item, Layout
 from trainmake.tables.rows import Array, NamedArrays, Table
 from trainmake.tasks import bootstrap
-from trainmake.tasks.base import Labelled, PhotoTask, Scored
+from trainmake.tasks.base import Labelled, PhotoTask, Scored, notice_unknown
 from trainmake.tasks.detection import matching, review, scores
 from trainmake.tasks.detection.predictor import BoxPredictor, spelt_counts
 from trainmake.tasks.predictor import Predictor, Request
@@ -173,13 +171,6 @@ class Detection(PhotoTask):
         is_box = truth[..., CLASS] >= 0
         used = Counter(theirs := truth[is_box, CLASS].astype(int).tolist())
         unknown = [layout["classes"][number]["name"] for number in used if numbers[number] < 0]
-        if unknown and len(unknown) == len(used):
-            raise UserError(
-                f"{file} knows none of the data's classes ({examples(unknown)}). It has {examples(self.names)}."
-            )
-        if unknown:
-            console.warn(
-                f"{file} does not know {len(unknown)} of the classes, whose boxes are left out: {examples(unknown)}"
-            )
+        notice_unknown(file, self.names, unknown, among=len(used), left_out="whose boxes")
         truth[is_box, CLASS] = numbers[theirs]
         return list(items), truth

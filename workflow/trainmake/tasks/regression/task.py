@@ -20,6 +20,13 @@ _NEAR = 0.25
 """Two answers agree if they differ by less than this share of the value's spread."""
 
 
+def _median_and_spread(truth: Array) -> tuple[Array, Array]:
+    # The few rows that `trainmake check` tries may lack a value, or have only one.
+    median = np.ma.median(np.ma.masked_invalid(truth), 0).filled(0)
+    spread = mean_errors(truth, median)
+    return median, np.where(spread > 0, spread, 1)
+
+
 class Regression(PhotoTask):
     """Predicting T numbers for each photo. `truth` is (N,T), with NaN where a value is missing.
 
@@ -61,10 +68,7 @@ class Regression(PhotoTask):
     @classmethod
     def metadata(cls, layout: Layout, train: Callable[[], Table]) -> dict[str, Any]:
         truth = train().column("values").astype(np.float64)
-        # The few rows that `trainmake check` tries may lack a value, or have only one.
-        median = np.ma.median(np.ma.masked_invalid(truth), 0).filled(0)
-        spread = mean_errors(truth, median)
-        spread = np.where(spread > 0, spread, 1)
+        median, spread = _median_and_spread(truth)
         filled = np.where(np.isnan(truth), median, truth)
         figures = {
             "median": median,
@@ -112,8 +116,7 @@ class Regression(PhotoTask):
 
     def photo_errors(self, truth: Array, outputs: NamedArrays) -> Array:
         """Return each photo's largest error, in units of what two answers that agree may differ by."""
-        spread = mean_errors(truth, np.ma.median(np.ma.masked_invalid(truth), 0).filled(0))
-        errors = np.abs(outputs["values"] - truth) / (_NEAR * np.where(spread > 0, spread, 1))
+        errors = np.abs(outputs["values"] - truth) / (_NEAR * _median_and_spread(truth)[1])
         return np.asarray(np.nan_to_num(errors).max(1))
 
     def review(self, held_out: Mapping[str, Scored], photos: Photos, folder: Path) -> Summary:

@@ -5,20 +5,19 @@ from typing import Any, cast
 
 import numpy as np
 
-from trainmake import console
 from trainmake.artifact.meta import Summary
 from trainmake.datasets.names import places_among
 from trainmake.decoders import masks as mask_reader
 from trainmake.decoders.photos import Photos
 from trainmake.drawing.sheets import spread
-from trainmake.errors import UserError, examples
+from trainmake.errors import examples
 from trainmake.export.loading import Exported
 from trainmake.tables import masks
 from trainmake.tables.index import Contents, Item, Layout
 from trainmake.tables.masks import IGNORED, Mask
 from trainmake.tables.rows import Array, NamedArrays, Table
 from trainmake.tasks import bootstrap
-from trainmake.tasks.base import Labelled, PhotoTask, Scored
+from trainmake.tasks.base import Labelled, PhotoTask, Scored, notice_unknown
 from trainmake.tasks.predictor import Predictor, Request
 from trainmake.tasks.segmentation import comparison, review, scores
 from trainmake.tasks.segmentation.predictor import MaskPredictor, spelt_shares
@@ -154,14 +153,7 @@ class Segmentation(PhotoTask):
     def matched(self, data: Labelled, file: Path) -> tuple[list[Item], Array]:
         numbers, theirs = self._numbers(data.layout), data.layout["mask_classes"]
         unknown = [name for name, number in zip(theirs, numbers, strict=True) if number == IGNORED]
-        if set(theirs) - {masks.BACKGROUND} <= set(unknown):
-            raise UserError(
-                f"{file} knows none of the data's classes ({examples(unknown)}). It has {examples(self.names)}. "
-                "List the data in the config, and name its classes with `mask_classes`."
-            )
-        if unknown:
-            console.warn(
-                f"{file} does not know {len(unknown)} of the classes, whose pixels are left out: {examples(unknown)}"
-            )
+        things = len({*theirs} - {masks.BACKGROUND} | {*unknown})
+        notice_unknown(file, self.names, unknown, among=things, left_out="whose pixels")
         table = np.array(numbers + [IGNORED] * (IGNORED + 1 - len(numbers)), np.uint8)
         return data.items, masks.column(table[mask_reader.read(data.root, i)] for i in data.items)
