@@ -24,7 +24,7 @@ _STEP_BYTES = 16 << 20
 
 
 class ArrayFile(Stage):
-    """A subclass for each kind of cache. Its wildcards are the cache's, and then `array`."""
+    """A subclass each for the caches of images, features and a teacher. Its wildcards are the cache's, and then `array`."""
 
     kind = "array"
     cache_kind: ClassVar[type[GrowingCache]]

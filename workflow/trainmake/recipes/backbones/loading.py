@@ -95,7 +95,7 @@ def from_folder(
         else:
             from trainmake.recipes.backbones import transformers_models
 
-            backbone = transformers_models.load(folder, size, stages, remote_code).eval()
+            backbone = transformers_models.load(folder, stages, remote_code).eval()
         if backbone.patch and size < backbone.patch:
             raise UserError(
                 f"the images' side is {size}, less than one of the backbone's {backbone.patch} px patches."

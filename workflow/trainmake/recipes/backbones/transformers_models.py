@@ -42,7 +42,7 @@ _HIERARCHICAL = ("convnext", "convnextv2", "swin")
 """Families whose `patch_size` is only the stride of their first layer."""
 
 
-def load(folder: Path, size: int, stages: int | None, remote_code: bool) -> Backbone:
+def load(folder: Path, stages: int | None, remote_code: bool) -> Backbone:
     transformers.logging.disable_progress_bar()
     transformers.logging.set_verbosity_error()  # the warning about an unused head is noise
     kind = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=remote_code).model_type

@@ -47,7 +47,7 @@ class Context:
     judged_on: str = "val"
     """The split that the recipe gets when it asks for `val`."""
     judged_ids: Container[object] | None = None
-    """If set, the only ids in `judged_on` that the recipe gets. `diff` uses it to compare two models."""
+    """If set, the only ids in `judged_on` that the recipe gets."""
 
 
 def rows_that_fit(row_bytes: int) -> int:

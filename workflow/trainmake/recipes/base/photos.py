@@ -80,8 +80,12 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         chosen = views.choose(uniform, phase)
         return views.draw(to_unit(batch["images"]), chosen, size or self.resizing().size)
 
+    def _advice(self) -> list[str]:
+        records = self.judged("train").records
+        return [*self.task.advice(self.layout), *self.settings.data_advice(records)]
+
     def start(self, network: NetworkT, phase: PhaseT) -> None:
-        for warning in self.task.advice(self.layout):
+        for warning in self._advice():
             console.warn(f"{self.context.name}: {warning}")
 
     def training_rows(self, phase: PhaseT) -> Table:
@@ -155,8 +159,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
             split: self.scored(network, rows) for split, rows in self.held_out_splits().items()
         }
         summary = self.task.summary(scored) | {"latency_ms": self.latency_ms(network)}
-        records = self.judged("train").records
-        summary["warnings"] = [*self.task.advice(self.layout), *self.settings.data_advice(records)]
+        summary["warnings"] = self._advice()
         if self.teacher_is_rival and "teacher_val" in self.context.inputs:
             stored = self.from_stored(self.held_out.column("outputs"))
             summary |= self.beside_teacher(
@@ -218,7 +221,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         how, kind = self.resizing(), self.settings.export.input
         if self._takes_bytes and not (self.takes_pictures and how.fit != "crop"):
             raise UserError(
-                f"models.{self.context.name}: `input: {kind}` needs `fit: squash`, and a network that takes "
+                f"models.{self.context.name}: `input: {kind}` needs a `fit` other than `crop`, and a network that takes "
                 "plain images. Leave `inputs` as it is, and normalise inside the network."
             )
         if self._takes_bytes:

@@ -1,16 +1,14 @@
 """The classifier's network, and its warm start from a model with other classes."""
 
-import json
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
 from trainmake.recipes.classifier.novelty import Novelty
+from trainmake.recipes.finetuning import class_names
 from trainmake.recipes.finetuning.network import Headed
 from trainmake.train.weights import State, under
-
-_NAMES = "class_names"
 
 
 class Network(Headed):
@@ -30,9 +28,7 @@ class Network(Headed):
         self.rule = nn.Module()
         """Holds a decision's `thresholds` and `novelty_limit`. Like `novelty`, they come after training."""
         self.register_buffer("confidence", torch.ones(()))
-        self.register_buffer(
-            _NAMES, torch.tensor(list(json.dumps(list(classes)).encode()), dtype=torch.uint8)
-        )
+        self.register_buffer(class_names.KEY, class_names.encoded(classes))
 
     def finished(self, outputs: Tensor) -> Tensor:
         return outputs * self.confidence
@@ -44,33 +40,37 @@ class Network(Headed):
         for name, values in under(state, "rule.").items():
             self.rule.register_buffer(name, values.clone())
 
-
-def for_other_classes(state: State, network: Network, classes: Sequence[str]) -> State:
-    """Adapt an earlier model's weights to `classes`. Classes that both have keep their rows of the head."""
-    if _NAMES not in state:
+    def adapted(self, state: State) -> State:
+        """Classes that both models have keep their rows of the head."""
+        if class_names.KEY not in state:
+            return state
+        known = {name: row for row, name in enumerate(class_names.of(state))}
+        fresh = self.state_dict()
+        dropped = (
+            f"{name}." for name, part in self.named_modules() if isinstance(part, nn.Identity)
+        )
+        left_behind = (
+            "projector.",
+            "novelty.",
+            "rule.",
+            *(name for name in dropped if name.startswith("body.")),
+        )
+        state = {key: value for key, value in state.items() if not key.startswith(left_behind)}
+        state |= {
+            k: v
+            for k, v in fresh.items()
+            if k in (class_names.KEY, "confidence") or k.startswith("projector.")
+        }
+        weights = (k for k in reversed(fresh) if k.endswith("weight") and k in state)
+        sized = (k for k in weights if not k.startswith("projector."))
+        last = next(sized, "").removesuffix("weight")
+        for key in (
+            key for key in (f"{last}weight", f"{last}bias") if len(state.get(key, ())) == len(known)
+        ):
+            # A new class starts from the mean row, so known classes still win on their own photos.
+            rows = [
+                state[key][known[n]] if n in known else state[key].mean(0)
+                for n in class_names.of(fresh)
+            ]
+            state[key] = torch.stack(rows)
         return state
-    known = {name: row for row, name in enumerate(json.loads(bytes(state[_NAMES].tolist())))}
-    fresh = network.state_dict()
-    dropped = (
-        f"{name}." for name, part in network.named_modules() if isinstance(part, nn.Identity)
-    )
-    left_behind = (
-        "projector.",
-        "novelty.",
-        "rule.",
-        *(name for name in dropped if name.startswith("body.")),
-    )
-    state = {key: value for key, value in state.items() if not key.startswith(left_behind)}
-    state |= {
-        k: v for k, v in fresh.items() if k in (_NAMES, "confidence") or k.startswith("projector.")
-    }
-    weights = (k for k in reversed(fresh) if k.endswith("weight") and k in state)
-    sized = (k for k in weights if not k.startswith("projector."))
-    last = next(sized, "").removesuffix("weight")
-    for key in (
-        key for key in (f"{last}weight", f"{last}bias") if len(state.get(key, ())) == len(known)
-    ):
-        # A new class starts from the mean row, so known classes still win on their own photos.
-        rows = [state[key][known[n]] if n in known else state[key].mean(0) for n in classes]
-        state[key] = torch.stack(rows)
-    return state

@@ -18,7 +18,7 @@ from trainmake.recipes.base import Batch, Context, Step, to_unit, views
 from trainmake.recipes.classifier import novelty, own_probe
 from trainmake.recipes.classifier.answers import Answers, Parts
 from trainmake.recipes.classifier.loss import Loss
-from trainmake.recipes.classifier.network import Network, for_other_classes
+from trainmake.recipes.classifier.network import Network
 from trainmake.recipes.classifier.settings import ClassifierPhase, ClassifierSettings
 from trainmake.recipes.finetuning.recipe import FineTuning
 from trainmake.tables import targets
@@ -27,7 +27,6 @@ from trainmake.tables.rows import Array, NamedArrays, Table
 from trainmake.tasks.base import Scored
 from trainmake.tasks.classification.decisions import NEVER
 from trainmake.tasks.classification.task import Classification
-from trainmake.train import weights
 from trainmake.train.weights import State
 
 _STANDARDISED_ROWS = 4096
@@ -55,15 +54,6 @@ class Classifier(FineTuning[ClassifierSettings, ClassifierPhase, Network, Classi
         network = Network(*self.body(len(names), "classes"), names, shape[1] if shape else None)
         network.make_room_for(state or {})
         return network.to(memory_format=self.hardware.layout)
-
-    def given_network(self, key: str) -> Network:
-        network = self.network()
-        with self.context.opened(key) as path:
-            state = for_other_classes(
-                self.read_weights(path), network.cpu(), self.task.classes.names
-            )
-            weights.load(network, state, path)
-        return network.to(self.hardware.device)
 
     def start(self, network: Network, phase: ClassifierPhase) -> None:
         super().start(network, phase)

@@ -1,12 +1,12 @@
 """A trunk that is worth quantising, under a small head that stays in float."""
 
-import json
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from trainmake.recipes.finetuning import class_names
 from trainmake.recipes.finetuning.network import Bodied
 from trainmake.train.weights import State
 
@@ -61,23 +61,20 @@ class Trunk(nn.Module):
 class DenseNetwork(Trunk, Bodied):
     """A subclass adds a `head`, whose layer `classes` has a row of weights for each class."""
 
-    class_names: Tensor
-
     def __init__(self, body: nn.Module, pyramid: Pyramid, classes: Sequence[str]) -> None:
         super().__init__(body, pyramid)
-        names = list(json.dumps(list(classes)).encode())
-        self.register_buffer("class_names", torch.tensor(names, dtype=torch.uint8))
+        self.register_buffer(class_names.KEY, class_names.encoded(classes))
 
     def trunk(self) -> Trunk:
         return Trunk(self.body, self.pyramid)
 
     def adapted(self, state: State) -> State:
-        """Fit an earlier model's weights to this one's classes. Those that both have keep their rows."""
-        if not state.keys() >= {"class_names", *_CLASS_ROWS}:
+        """Classes that both models have keep their rows, and a new one starts afresh."""
+        if not state.keys() >= {class_names.KEY, *_CLASS_ROWS}:
             return state
         own = self.state_dict()
-        earlier, ours = (json.loads(bytes(each["class_names"].tolist())) for each in (state, own))
-        adapted = state | {"class_names": self.class_names}
+        earlier, ours = class_names.of(state), class_names.of(own)
+        adapted = state | {class_names.KEY: own[class_names.KEY]}
         for key in (key for key in _CLASS_ROWS if state[key].shape[1:] == own[key].shape[1:]):
             pairs = zip(ours, own[key], strict=True)
             rows = [state[key][earlier.index(n)] if n in earlier else row for n, row in pairs]

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 from typing_extensions import TypeVar
 
-from trainmake import console
 from trainmake.export.deployable import Deployable
 from trainmake.recipes.backbones import loading
 from trainmake.recipes.backbones.backbone import Backbone, for_inference
@@ -20,7 +19,7 @@ from trainmake.recipes.dense.settings import DensePhase, DenseSettings
 from trainmake.recipes.finetuning.body import BodyTuning
 from trainmake.recipes.finetuning.folding import Folded
 from trainmake.tables.rows import Array, Table
-from trainmake.train import compiling, weights
+from trainmake.train import compiling
 from trainmake.train.weights import State
 
 SettingsT = TypeVar("SettingsT", bound=DenseSettings)
@@ -53,15 +52,8 @@ class DenseTuning(BodyTuning[SettingsT, DensePhase, NetworkT, TaskT]):
         channels = [each.shape[1] for each in (*tokens.earlier, tokens.patches)]
         return self.on_backbone(body, channels).to(memory_format=self.hardware.layout)
 
-    def given_network(self, key: str) -> NetworkT:
-        network = self.network().cpu()
-        with self.context.opened(key) as path:
-            weights.load(network, network.adapted(self.read_weights(path)), path)
-        return network.to(self.hardware.device)
-
     def start(self, network: NetworkT, phase: DensePhase) -> None:
-        for warning in self.settings.data_advice(self.judged("train").records):
-            console.warn(f"{self.context.name}: {warning}")
+        super().start(network, phase)
         for each in self.settings.resolved_phases():
             side = self.view_side(network, cast(DensePhase, each))
             loading.trial_tokens(cast(Backbone, network.body), side)

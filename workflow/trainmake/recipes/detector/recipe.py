@@ -113,8 +113,6 @@ class Detector(DenseTuning[DetectorSettings, Network, Detection]):
 
     def _adopt_threshold(self, network: Network) -> None:
         threshold = round(float(network.threshold), 4)
-        if not threshold:  # a snapshot's weights have not been finalised
-            threshold = self.task.best_threshold(*self.scored(network, self.held_out)[1:])
         self.task = Detection({**self.task.about, "score_threshold": threshold})
 
     def report(self, network: Network, folder: Path) -> Summary:

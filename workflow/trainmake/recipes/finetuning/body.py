@@ -18,6 +18,7 @@ from trainmake.recipes.finetuning.depthwise import InStrips
 from trainmake.recipes.finetuning.network import Bodied
 from trainmake.recipes.finetuning.settings import BodyPhase, BodySettings
 from trainmake.tables.rows import Table
+from trainmake.train import weights
 
 SettingsT = TypeVar("SettingsT", bound=BodySettings)
 PhaseT = TypeVar("PhaseT", bound=BodyPhase)
@@ -38,6 +39,12 @@ class BodyTuning(PhotoRecipe[SettingsT, PhaseT, NetworkT, TaskT]):
     def learns_unlabelled(self, phase: PhaseT) -> bool:
         """Return whether photos without a target are trained on too, for example from a teacher."""
         return False
+
+    def given_network(self, key: str) -> NetworkT:
+        network = self.network().cpu()
+        with self.context.opened(key) as path:
+            weights.load(network, network.adapted(self.read_weights(path)), path)
+        return network.to(self.hardware.device)
 
     def training_rows(self, phase: PhaseT) -> Table:
         table = self.table("train") if self.learns_unlabelled(phase) else self.judged("train")

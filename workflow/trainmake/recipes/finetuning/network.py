@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from trainmake.recipes.backbones.backbone import Pooled
+from trainmake.train.weights import State
 
 
 def convolutions(width: int) -> nn.Sequential:
@@ -16,6 +17,10 @@ def convolutions(width: int) -> nn.Sequential:
 
 class Bodied(nn.Module):
     body: nn.Module
+
+    def adapted(self, state: State) -> State:
+        """Fit an earlier model's weights to this one, which may have other classes."""
+        return state
 
 
 class Headed(Bodied):
