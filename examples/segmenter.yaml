@@ -11,5 +11,5 @@ models:
     data: photos
     network: timm/efficientnet_lite0.ra_in1k
     image_size: 384
-    steps: 3600
+    steps: 3200
     export: {formats: [onnx, int8.onnx], input: photo, max_size_mb: 5}

@@ -1,10 +1,11 @@
 import dataclasses
 from abc import abstractmethod
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import cast
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, nn, optim
 from typing_extensions import TypeVar
 
 from trainmake.export.deployable import Deployable
@@ -20,6 +21,7 @@ from trainmake.recipes.finetuning.body import BodyTuning
 from trainmake.recipes.finetuning.folding import Folded
 from trainmake.tables.rows import Array, Table
 from trainmake.train import compiling
+from trainmake.train.muon import Muon
 from trainmake.train.weights import State
 
 SettingsT = TypeVar("SettingsT", bound=DenseSettings)
@@ -60,6 +62,11 @@ class DenseTuning(BodyTuning[SettingsT, DensePhase, NetworkT, TaskT]):
 
     def head_scale(self, network: NetworkT, phase: DensePhase) -> float:
         return phase.head_lr_scale
+
+    def optimizer(self, parameters: Iterable[nn.Parameter], phase: DensePhase) -> optim.Optimizer:
+        if phase.optimiser == "muon":
+            return Muon(parameters, weight_decay=phase.weight_decay, fused=True)
+        return super().optimizer(parameters, phase)
 
     def averaged_share(self, phase: DensePhase) -> float:
         return phase.average

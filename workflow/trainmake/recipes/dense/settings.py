@@ -1,4 +1,4 @@
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
@@ -21,6 +21,8 @@ class DensePhase(BodyPhase):
     """The new layers learn at this multiple of the rate."""
     relative_lr: bool = True
     """Multiply the pretrained layers' rate by ten times the typical size of their weights, so that one `lr` suits every network."""
+    optimiser: Literal["adamw", "muon"] = "adamw"
+    """[`muon`](segmenters.md#training) learns more in a step, which takes longer."""
     val_steps: PositiveInt = 500
     """Validate and draw previews this often, and at the end of each phase."""
     train_size: int = Field(224, ge=32, le=LARGEST, multiple_of=32)

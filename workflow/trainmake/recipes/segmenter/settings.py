@@ -1,5 +1,5 @@
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, PositiveInt
 
@@ -11,10 +11,12 @@ _FAR_LARGER = 10
 
 
 class SegmenterPhase(DensePhase):
-    steps: int = Field(3600, ge=1, le=100_000_000)
+    steps: int = Field(3200, ge=1, le=100_000_000)
     """Optimiser steps."""
     batch: PositiveInt = 8
     """Views in a step."""
+    optimiser: Literal["adamw", "muon"] = "muon"
+    """[`muon`](segmenters.md#training) learns more in a step, which takes longer."""
     val_steps: PositiveInt = 1000
     """Validate and draw previews this often, and at the end of each phase."""
 
