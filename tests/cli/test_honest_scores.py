@@ -12,7 +12,10 @@ from pathlib import Path
 
 import pytest
 
+from support.boxes import write_coco
 from support.datasets import noise
+from support.networks import save_timm
+from support.tasks import COLOURS, configure_detector, scene
 from support.work import CLASSIFIER, POOLED
 from trainmake.stages.model import verdict
 from trainmake.stages.model.stage import Model
@@ -77,6 +80,18 @@ def test_what_the_start_trained_on_is_left_out_and_counted(work, first, command,
     assert summary["n_val_learnt"] == len(ids(work, "val") & first) > 0
     assert summary["n_test_learnt"] == len(ids(work, "test") & first) > 0
     assert "left out of its scores" in "".join(work.graph().job(Model, "c").announcement())
+
+
+def test_a_learnt_val_photo_does_not_take_the_test_photo_of_its_id_with_it(work):
+    for split, numbers in {"train": range(6), "valid": (0, 6), "test": (7, 8)}.items():
+        (folder := Path("data", split)).mkdir(parents=True)
+        write_coco(folder, map(scene, numbers), list(COLOURS))
+        (folder / "annotations.json").rename(folder / "_annotations.coco.json")
+    save_timm("test_resnet", work.folder / "tiny")
+    configure_detector(work, {"kind": "coco"}, m={"steps": 2}).build("models/m")
+    rows = csv.DictReader(work.read("models/m/predictions.csv").decode().splitlines())
+    found = {(row["split"], row["id"]) for row in rows}
+    assert found == {("val", "1"), ("test", "0"), ("test", "1")}
 
 
 def test_a_start_from_elsewhere_makes_the_score_say_that_it_cannot_know(work, first, command):

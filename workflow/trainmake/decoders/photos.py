@@ -11,7 +11,7 @@ import numpy as np
 from trainmake.compute.pool import ordered_map, shared_out
 from trainmake.decoders import imagefile, loader, masks
 from trainmake.errors import UserError
-from trainmake.tables.index import Item
+from trainmake.tables.index import Item, Key, key_of
 from trainmake.tables.rows import Array
 
 Record = Mapping[str, Any]
@@ -26,11 +26,11 @@ class Photos:
     threads: int
 
     @cached_property
-    def _by_key(self) -> dict[tuple[str, object], Item]:
-        return {(item["split"], item["id"]): item for item in self.items()}
+    def _by_key(self) -> dict[Key, Item]:
+        return {key_of(item): item for item in self.items()}
 
     def _items(self, records: Sequence[Record]) -> list[Item]:
-        return [self._by_key[record["split"], record["id"]] for record in records]
+        return [self._by_key[key_of(record)] for record in records]
 
     def squares(self, records: Sequence[Record], how: imagefile.Preprocessing) -> Array:
         """Return the records' (N,S,S,3) pixels, as an image cache preprocessed by `how` would hold them."""

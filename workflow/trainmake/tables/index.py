@@ -1,7 +1,7 @@
 """The index: what a dataset holds, as items with an id, a content hash and a split."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NotRequired, TypedDict
 
@@ -13,6 +13,7 @@ TARGETS = ("label", "values", "boxes", "mask")
 """The keys of an item that hold the true answers of a task."""
 Layout = dict[str, Any]
 """What later stages need beside the items: `classes`, `mask_classes`, the names of `values`, or the shapes of `arrays`."""
+Key = tuple[str, object]
 
 
 class Item(TypedDict):
@@ -61,8 +62,8 @@ class Contents:
     """Why the masks cannot be used. This stops only a segmenter."""
     unusable_boxes: list[str] = field(default_factory=list)
     """Each annotation that became no box, with its place and the reason."""
-    worth_a_look: list[object] = field(default_factory=list)
-    """The ids of the photos whose boxes or masks were placed by a guess, which `check` draws first."""
+    worth_a_look: list[Key] = field(default_factory=list)
+    """The photos whose boxes or masks were placed by a guess, which `check` draws first."""
 
     def question(self, doubt: str | None) -> None:
         """Record a doubt about the labels, unless an earlier one stands."""
@@ -106,6 +107,11 @@ class Contents:
 def content_of(item: Item) -> tuple[str | None, object]:
     """Return a key for the item's content, which stays the same if its file is moved or renamed."""
     return item["sha256"], tuple(item["window"]) if "window" in item else item.get("row")
+
+
+def key_of(item: Mapping[str, Any]) -> Key:
+    """Return what tells an item or its row from the others. COCO's ids may start again in each split."""
+    return item["split"], item["id"]
 
 
 def file_of(item: Item) -> str:

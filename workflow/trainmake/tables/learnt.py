@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from trainmake.tables.index import TARGETS, Item
+from trainmake.tables.index import TARGETS, Item, Key, key_of
 
 
 def _key(item: Item) -> str:
@@ -61,7 +61,7 @@ class Learnt:
 class Leak:
     """The items of a dataset's val and test splits that a model has learnt from."""
 
-    ids: frozenset[object] = frozenset()
+    keys: frozenset[Key] = frozenset()
     counts: dict[str, int] = field(default_factory=dict)
     """How many are left out of each split."""
     cautions: tuple[str, ...] = ()
@@ -85,4 +85,4 @@ class Leak:
             cautions.append(
                 f"{listed} items are left out of its scores, because it or an earlier model has learnt from them or their groups"
             )
-        return cls(frozenset(item["id"] for item in leaked), counts, tuple(cautions))
+        return cls(frozenset(map(key_of, leaked)), counts, tuple(cautions))

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from trainmake.errors import UserError
+from trainmake.tables.index import key_of
 
 Array = NDArray[Any]
 NamedArrays = dict[str, Array]
@@ -171,8 +172,8 @@ class Table:
 
     def join(self, other: "Table") -> "Table":
         """The rows whose split and id are in both tables, in this one's order."""
-        theirs = {(record["split"], record["id"]): n for n, record in enumerate(other.records)}
-        places = [theirs.get((record["split"], record["id"])) for record in self.records]
+        theirs = {key_of(record): n for n, record in enumerate(other.records)}
+        places = [theirs.get(key_of(record)) for record in self.records]
         left = self.subset([number for number, place in enumerate(places) if place is not None])
         right = other.subset([place for place in places if place is not None])
         return Table(left.records, left.columns | right.columns)

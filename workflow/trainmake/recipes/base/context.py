@@ -18,6 +18,7 @@ from trainmake.config.models import ModelSettings
 from trainmake.datasets.base import Dataset
 from trainmake.decoders.photos import Photos
 from trainmake.drawing import sheets
+from trainmake.tables.index import Key, key_of
 from trainmake.tables.rows import Table
 from trainmake.tables.targets import with_targets
 from trainmake.tasks.base import Task
@@ -42,7 +43,7 @@ class Context:
     task: type[Task]
     photos: Photos | None = None
     """The dataset's own files, if it has pictures."""
-    learnt_ids: Container[object] = ()
+    learnt: Container[Key] = ()
     """The held-out items that the model's lineage has learnt from. The recipe does not get them."""
     judged_on: str = "val"
     """The split that the recipe gets when it asks for `val`."""
@@ -90,9 +91,9 @@ class Reader:
         if (ids := self.context.judged_ids) is not None and split == self.context.judged_on:
             table = table.subset([n for n, row in enumerate(table.records) if row["id"] in ids])
         table = with_targets(table, self.layout)
-        if split == "train" or not (learnt := self.context.learnt_ids):
+        if split == "train" or not (learnt := self.context.learnt):
             return table
-        return table.subset([n for n, row in enumerate(table.records) if row["id"] not in learnt])
+        return table.subset([n for n, row in enumerate(table.records) if key_of(row) not in learnt])
 
     def judged(self, split: str) -> Table:
         """Return the rows of a split on which the model can be scored."""

@@ -12,6 +12,7 @@ from trainmake.drawing import sheets
 from trainmake.recipes.backbones import loading
 from trainmake.recipes.base import to_pixels, to_unit
 from trainmake.recipes.base.context import Reader
+from trainmake.tables.index import key_of
 from trainmake.tables.rows import Table
 
 _PREFIX = "distance_"
@@ -56,9 +57,9 @@ class Distance:
         """Return a model's measure, or None if it has no `distance_features` or too few photos."""
         if (stored := data.context.inputs.get(f"{_PREFIX}features")) is None:
             return None
-        photos, learnt = open_table(stored), data.context.learnt_ids
+        photos, learnt = open_table(stored), data.context.learnt
         photos = photos.subset(
-            [n for n, row in enumerate(photos.records) if row["id"] not in learnt]
+            [n for n, row in enumerate(photos.records) if key_of(row) not in learnt]
         )
         if min(len(photos), len(data.table("train") or photos)) < 2:
             console.warn(

@@ -154,7 +154,7 @@ class ModelSpec:
             hardware=hardware,
             photos=self._photos(worker),
             task=task_named(self.task),
-            learnt_ids=leak.ids if leak else (),
+            learnt=leak.keys if leak else (),
         )
         if is_code(self.implementation):
             with context.opened("recipe") as path:
