@@ -95,6 +95,7 @@ def other_values(value):
     words = ["black", "squash", "float16", "bf16", "blocked", "random", "pca", "interleave"]
     words += ["last", "cls", "photo", "crop", "(a)", {"train": "a"}, {"label": 2}, {"0": "val"}]
     words += ["objects", "stored", ["logits", "embedding"], {"unknown": 0.1}, {"psnr": 20}]
+    words += ["adamw", "muon"]
     return [True, 3, 30, 64, 0.5, {"key": 1}, [0.5], [1, 2], ["z.mat"], *words, "other.py:other"]
 
 
