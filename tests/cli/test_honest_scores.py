@@ -90,8 +90,8 @@ def test_a_learnt_val_photo_does_not_take_the_test_photo_of_its_id_with_it(work)
     save_timm("test_resnet", work.folder / "tiny")
     configure_detector(work, {"kind": "coco"}, m={"steps": 2}).build("models/m")
     rows = csv.DictReader(work.read("models/m/predictions.csv").decode().splitlines())
-    found = {(row["split"], row["id"]) for row in rows}
-    assert found == {("val", "1"), ("test", "0"), ("test", "1")}
+    found = {(row["id"], row["photo"]) for row in rows}
+    assert found == {("1", "valid/6.jpg"), ("0", "test/7.jpg"), ("1", "test/8.jpg")}
 
 
 def test_a_start_from_elsewhere_makes_the_score_say_that_it_cannot_know(work, first, command):

@@ -80,7 +80,9 @@ def test_a_missing_image_is_skipped_and_one_in_both_splits_warns(work, capfd):
     assert rows(work) == WANTED[1:]
     (skipped,) = work.lines("images/coco/squash8/skipped.jsonl")
     assert (skipped["id"], skipped["reason"].split(": ")[1]) == (3, "coco/train2017/sub/3.jpg")
-    assert "1 images are in both splits" in capfd.readouterr().err
+    said = capfd.readouterr().err
+    assert "1 images are in both splits" in said
+    assert "unusable: train2017/sub/3.jpg (missing" in said
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The segmenter, from drawn masks to its exports and the commands that run them."""
 
 import csv
+import json
 import shutil
 from pathlib import Path
 
@@ -103,12 +104,8 @@ def test_it_beats_the_commonest_class_and_its_report_has_the_worst_photos(traine
     worst = max(
         table("results/models/m/predictions.csv"), key=lambda row: float(row["wrong_share"])
     )
-    assert (
-        trained.read("models/m/gallery/worst.json")
-        .decode()
-        .split('"id": "')[1]
-        .startswith(worst["id"])
-    )
+    shown = json.loads(trained.read("models/m/gallery/worst.json"))["photos"]
+    assert shown[0]["name"] == worst["photo"] == worst["id"]
     command("report")
     assert "The val photos with the most wrong pixels" in trained.read("report.html").decode()
 

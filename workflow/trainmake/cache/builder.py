@@ -22,6 +22,7 @@ from trainmake.cache.spec import RowSpec
 from trainmake.compute import signals
 from trainmake.compute.pool import CAN_FORK, forked_map
 from trainmake.errors import UserError, examples
+from trainmake.tables.index import name_of
 from trainmake.tables.rows import Outcome
 
 _BLOCKS_FOR_A_PROCESS = 8
@@ -134,7 +135,9 @@ class RowCache:
         spec, folder = self.spec, self.entry.folder
         pairs = list(zip(spec.records, items, strict=True))
         skipped = [{"id": each["id"], "reason": item.reason} for each, item in pairs if item.reason]
-        self._check_skipped(skipped)
+        self._check_skipped(
+            [f"{name_of(each)} ({item.reason})" for each, item in pairs if item.reason]
+        )
         kept = (
             {key: record[key] for key in spec.recorded if key in record}
             for record, item in pairs
@@ -144,16 +147,16 @@ class RowCache:
         files.write_lines(folder / "skipped.jsonl", skipped)
         counts = Counter(note for item in items for note in item.notes)
         for note in (note for note in spec.cautions if counts[note]):
-            ids = [record["id"] for record, item in pairs if note in item.notes]
-            console.warn(f"{spec.title}: {len(ids)} {spec.cautions[note]}: {examples(ids)}")
+            names = [name_of(record) for record, item in pairs if note in item.notes]
+            console.warn(f"{spec.title}: {len(names)} {spec.cautions[note]}: {examples(names)}")
         noted = {f"n_{note}": count for note, count in counts.items()}
         return {"n_rows": len(items) - len(skipped), "n_skipped": len(skipped), **noted}
 
-    def _check_skipped(self, skipped: list[dict[str, Any]]) -> None:
+    def _check_skipped(self, skipped: list[str]) -> None:
         if not skipped:
             return
         total = len(self.spec.records)
-        listed = examples(f"{item['id']} ({item['reason']})" for item in skipped)
+        listed = examples(skipped)
         problem = f"{self.spec.title}: {len(skipped)} of {total} images are unusable: {listed}"
         if len(skipped) == total or len(skipped) > self.spec.max_skipped * (
             self.spec.population or total

@@ -26,7 +26,7 @@ from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.index import Index
 from trainmake.stages.model.stage import Model
-from trainmake.tables.index import Contents, Item, key_of
+from trainmake.tables.index import Contents, Item, key_of, name_of
 from trainmake.tables.rows import Array
 
 _DECODED, _DRAWN = 5000, 12
@@ -130,7 +130,7 @@ def _check_pictures(
     how = imagefile.Preprocessing(fit="crop", size=8, max_pixels=dataset.max_pixels)
     outcomes = loader.decoded(index.root(), ([item] for item in items), how, threads)
     pairs = zip(items, outcomes, strict=True)
-    unusable = [f"{item['id']} ({each.reason})" for item, (each,) in pairs if each.reason]
+    unusable = [f"{name_of(item)} ({each.reason})" for item, (each,) in pairs if each.reason]
     sample = "" if len(items) == len(everything) else "a sample of "
     found = f"{index.name}: {len(unusable)} unusable of {sample}{len(items)}{': ' * bool(unusable)}{examples(unusable, 10)}"
     if len(unusable) == len(items) or len(unusable) > dataset.max_skipped * len(items):

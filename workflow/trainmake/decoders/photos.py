@@ -11,7 +11,7 @@ import numpy as np
 from trainmake.compute.pool import ordered_map, shared_out
 from trainmake.decoders import imagefile, loader, masks
 from trainmake.errors import UserError
-from trainmake.tables.index import Item, Key, key_of
+from trainmake.tables.index import Item, Key, key_of, name_of
 from trainmake.tables.rows import Array
 
 Record = Mapping[str, Any]
@@ -31,6 +31,9 @@ class Photos:
 
     def _items(self, records: Sequence[Record]) -> list[Item]:
         return [self._by_key[key_of(record)] for record in records]
+
+    def name(self, record: Record) -> str:
+        return name_of(self._by_key[key_of(record)])
 
     def squares(self, records: Sequence[Record], how: imagefile.Preprocessing) -> Array:
         """Return the records' (N,S,S,3) pixels, as an image cache preprocessed by `how` would hold them."""
@@ -59,4 +62,4 @@ class Photos:
 
 
 def _unreadable(item: Item, reason: object) -> UserError:
-    return UserError(f"{item['id']} can no longer be read: {reason}")
+    return UserError(f"{name_of(item)} can no longer be read: {reason}")

@@ -114,8 +114,14 @@ def key_of(item: Mapping[str, Any]) -> Key:
     return item["split"], item["id"]
 
 
-def file_of(item: Item) -> str:
-    return item.get("file", str(item["id"]))
+def file_of(item: Mapping[str, Any]) -> str:
+    return str(item.get("file", item["id"]))
+
+
+def name_of(item: Mapping[str, Any]) -> str:
+    """Return what a person can find the item by: its id if that has its file or its row, and else its file."""
+    id_, file = str(item["id"]), file_of(item)
+    return id_ if "row" in item or id_.startswith(file) else file
 
 
 def labels_of(item: Item | dict[str, Any]) -> list[Any]:

@@ -46,12 +46,13 @@ def show(
         image = Image.fromarray(overlay(np.asarray(image))) if overlay else image
         image.save(encoded := io.BytesIO(), "JPEG", quality=80)
         files.write(folder / (name := f"{path.stem}-{number}.jpg"), encoded.getvalue())
-        listed.append({"file": name, "id": record["id"], "caption": list(caption)})
+        photo = {"id": record["id"], "name": photos.name(record)}
+        listed.append({"file": name, **photo, "caption": list(caption)})
         square = ImageOps.pad(image, (_SIDE, _SIDE), color="white")
         squares.append(np.asarray(square if large else _fitted(square, _SHEET_SIDE)))
     about = {"total": total or len(tiles), "table": table, "photos": listed}
     files.write_json(folder / f"{path.stem}.json", about)
-    captions = [(*tile.caption, _short_name(tile.record)) for tile in tiles]
+    captions = [(*tile.caption, _ending(photos.name(tile.record))) for tile in tiles]
     plots.gallery(path, np.stack(squares), captions, *((4, 2.8) if large else ()))
 
 
@@ -60,6 +61,6 @@ def _fitted(image: Image.Image, longest: int) -> Image.Image:
     return image.resize((width, height))
 
 
-def _short_name(record: Record) -> str:
-    """Return the end of a photo's id, as much as fits on one line of a caption."""
-    return name if len(name := str(record["id"])) <= 23 else f"…{name[-22:]}"
+def _ending(name: str) -> str:
+    """Return as much of a photo's name as fits on one line of a caption."""
+    return name if len(name) <= 23 else f"…{name[-22:]}"

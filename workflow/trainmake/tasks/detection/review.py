@@ -25,7 +25,11 @@ def in_pixels(row: Array, longest: int) -> list[float]:
 
 
 def write_predictions(
-    names: Sequence[str], held_out: Mapping[str, Scored], threshold: float, folder: Path
+    names: Sequence[str],
+    held_out: Mapping[str, Scored],
+    threshold: float,
+    photos: Photos,
+    folder: Path,
 ) -> None:
     """Write a row for each right, false and missed box."""
     rows = []
@@ -36,10 +40,9 @@ def write_predictions(
                 for box in found:
                     score = "" if kind == "missed" else round(float(box[SCORE]), 4)
                     corners = in_pixels(box, max(record["size"]))
-                    rows.append(
-                        [record["id"], split, kind, names[int(box[CLASS])], score, *corners]
-                    )
-    header = ["id", "split", "verdict", "class", "score", *CORNER_NAMES]
+                    about = kind, names[int(box[CLASS])], score, *corners
+                    rows.append([record["id"], split, *about, photos.name(record)])
+    header = ["id", "split", "verdict", "class", "score", *CORNER_NAMES, "photo"]
     spreadsheet.write(folder / "predictions.csv", header, rows)
 
 

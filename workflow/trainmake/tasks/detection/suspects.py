@@ -65,12 +65,12 @@ def write(
         if not checked.has(train.records[row]["id"], suspect.problem)
     ]
     found.sort(key=lambda each: -each.score)
-    header, rows = ["id", "problem", "score", *review.CORNER_NAMES], []
+    header, rows = ["id", "problem", "score", *review.CORNER_NAMES, "photo"], []
     tiles: list[gallery.Tile] = []
     for score, row, box, problem in found:
         record = train.records[row]
         corners = review.in_pixels(box, max(record["size"]))
-        rows.append([record["id"], problem, round(float(score), 3), *corners])
+        rows.append([record["id"], problem, round(float(score), 3), *corners, photos.name(record)])
         if len(tiles) < review.SHOWN:
             others = [Mark(each[CORNERS], GREEN) for each in boxes.present(train.truth[row])]
             tiles.append(review.tile(record, problem, [Mark(box[CORNERS], RED, problem), *others]))

@@ -148,7 +148,7 @@ class Detection(PhotoTask):
         return BoxPredictor(exported, request, self.names, self.threshold)
 
     def review(self, held_out: Mapping[str, Scored], photos: Photos, folder: Path) -> Summary:
-        review.write_predictions(self.names, held_out, self.threshold, folder)
+        review.write_predictions(self.names, held_out, self.threshold, photos, folder)
         review.draw_mistakes(self.names, held_out["val"], self.threshold, photos, folder)
         rows = review.each_class(self.names, held_out["val"], self.threshold, folder)
         return {"classes": self.names, "score_threshold": self.threshold, "per_class": rows}

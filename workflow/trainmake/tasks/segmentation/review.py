@@ -20,7 +20,11 @@ _SHOWN = 12
 
 
 def write_predictions(
-    names: Sequence[str], held_out: Mapping[str, Scored], counts: Mapping[str, Counts], folder: Path
+    names: Sequence[str],
+    held_out: Mapping[str, Scored],
+    counts: Mapping[str, Counts],
+    photos: Photos,
+    folder: Path,
 ) -> None:
     rows = []
     for split, each in counts.items():
@@ -28,8 +32,8 @@ def write_predictions(
         for row, record in enumerate(held_out[split].records):
             worst = (names[of[row].argmax()] * bool(wrong[row]) for of in (missed, false))
             figures = round(float(wrong[row]), 4), round(each.miou([row]), 4)
-            rows.append([record["id"], split, *figures, *worst])
-    header = ["id", "split", "wrong_share", "miou", "most_missed", "most_false"]
+            rows.append([record["id"], split, *figures, *worst, photos.name(record)])
+    header = ["id", "split", "wrong_share", "miou", "most_missed", "most_false", "photo"]
     spreadsheet.write(folder / "predictions.csv", header, rows)
 
 

@@ -132,7 +132,7 @@ class Segmentation(PhotoTask):
 
     def review(self, held_out: Mapping[str, Scored], photos: Photos, folder: Path) -> Summary:
         counts = {split: self._counts(each.truth, each.outputs) for split, each in held_out.items()}
-        review.write_predictions(self.names, held_out, counts, folder)
+        review.write_predictions(self.names, held_out, counts, photos, folder)
         review.draw_worst(self.names, val := held_out["val"], counts["val"], photos, folder)
         rows = review.each_class(
             self.names, counts["val"], self._baseline_counts(val.truth), folder
