@@ -32,10 +32,11 @@ def test_the_present_format_has_an_archive():
     assert (HERE / f"format-{FORMAT}.tar.xz").is_file()
 
 
-def test_no_stage_of_the_shipped_config_has_another_fingerprint(old):
+def test_no_stage_of_a_shipped_config_has_another_fingerprint(old):
     expected = old.folder.parent / "expected"
-    stages = json.loads((expected / "stages.json").read_bytes())
-    assert fingerprinted((expected / "config.yaml").read_bytes()) == stages
+    for folder in (expected, *filter(Path.is_dir, expected.iterdir())):
+        stages = json.loads((folder / "stages.json").read_bytes())
+        assert fingerprinted((folder / "config.yaml").read_bytes()) == stages
 
 
 @pytest.mark.slow

@@ -49,6 +49,7 @@ CONFIG = {
     },
     "teachers": {"probe": {"views": 2}},
 }
+PINNED_EXAMPLES = ("classifier", "regressor", "detector", "segmenter", "splat", "dloc", "frames")
 
 
 def checked_out(commit, folder):
@@ -69,6 +70,12 @@ def fingerprinted(config):
         return json.loads(json.dumps({s.target: [s.version, s.settings] for s in stages}))
 
 
+def _pin(config, folder):
+    folder.mkdir()
+    shutil.copy(config, folder / "config.yaml")
+    (folder / "stages.json").write_text(json.dumps(fingerprinted(config.read_bytes())))
+
+
 def _anonymous(member):
     return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
@@ -83,10 +90,9 @@ def pack(archive, scratch):
     work.trainmake("tag", "shipped")
     for disposable in (".snakemake", "results/logs"):
         shutil.rmtree(work.folder / disposable)
-    (expected := scratch / "expected").mkdir()
-    shutil.copy(ROOT / "config.yaml", expected)
-    stages = fingerprinted((expected / "config.yaml").read_bytes())
-    (expected / "stages.json").write_text(json.dumps(stages))
+    _pin(ROOT / "config.yaml", expected := scratch / "expected")
+    for name in PINNED_EXAMPLES:
+        _pin(ROOT / "examples" / f"{name}.yaml", expected / name)
     with tarfile.open(archive, "w:xz") as tar:
         tar.add(work.folder, "work", filter=_anonymous)
         work.snakemake("results/models/frames/DONE")
