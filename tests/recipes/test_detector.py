@@ -9,7 +9,7 @@ import pytest
 import safetensors.torch
 from PIL import Image
 
-from support.boxes import Boxed
+from support.boxes import Boxed, picture, text
 from support.datasets import clip
 from support.tasks import configure_detector as configure
 from support.tasks import scene
@@ -128,6 +128,13 @@ def test_evaluate_takes_a_folder_and_diff_and_the_report_speak_of_boxes(trained,
     assert said.count("(the commonest boxes)") == 2
     command("report")
     assert "The val photos with the most missed boxes" in trained.read("report.html").decode()
+
+
+def test_evaluate_says_that_a_yolo_split_lacks_the_names_in_the_folder_above(trained, command):
+    picture("valid/images/a.jpg")
+    text("valid/labels/a.txt", "0 0.5 0.5 0.2 0.2")
+    said = command("evaluate", "results/m.onnx", "--data", "data/valid", ok=False)
+    assert "only lack their names" in said
 
 
 def test_init_from_keeps_the_known_classes_when_one_is_added_before_them(trained):

@@ -78,6 +78,9 @@ def _index(arguments: Namespace, tasks: list[PhotoTask]) -> Index:
     def known(index: Index) -> int:
         return sum(sum(task.known(index.contents.items, index.contents.layout)) for task in tasks)
 
+    def labelled(index: Index) -> int:
+        return sum(tasks[0].target in item for item in index.contents.items)
+
     # In nested folders, the classes are at the level whose names the exports know.
     readings = [{"kind": "images", "label_folder": level} for level in ("first", "last")]
     if (kind := kind_of(listing.user_path(name))) != "images":
@@ -90,7 +93,7 @@ def _index(arguments: Namespace, tasks: list[PhotoTask]) -> Index:
             faults.append(fault)
     if faults and not any(map(known, indexes)):
         raise faults[-1]
-    return max(indexes, key=known)
+    return max(indexes, key=lambda index: (known(index), labelled(index)))
 
 
 def _folder(path: str, reading: dict[str, Any], threads: int) -> Index:
@@ -107,8 +110,9 @@ def _chosen(index: Index, split: str | None, task: PhotoTask, learnt: Learnt) ->
     there = {item["split"] for item in labelled}
     split = split or next((each for each in ("test", "val") if each in there), "all")
     if not (items := [item for item in labelled if split in ("all", item["split"])]):
+        where = f" in {split}" * (split != "all")
         raise UserError(
-            f"--data: {index.root()} has no photos with a {task.noun}'s {task.target} in {split}."
+            f"--data: {index.root()} has no photos with a {task.noun}'s {task.target}{where}."
         )
     whole = index.contents.items
     seen = {id(item) for item in itertools.compress(whole, learnt.among(whole))}
