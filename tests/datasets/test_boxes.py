@@ -261,6 +261,16 @@ def test_use_sets_the_kind_and_the_keys_of_the_earlier_kind_fall_away(work, comm
     assert work.graph().config.datasets["photos"].label_folder == "last"
 
 
+def test_check_draws_first_a_photo_whose_orientation_was_guessed(work, command):
+    for name, orientation in {"a": 1, "b": 6}.items():
+        picture(f"{name}.jpg", (64, 64), orientation)
+        xml(f"{name}.xml", thing("cat", 2, 2, 12, 12), size=None)
+    work.configure(datasets={"d": {"kind": "voc", "path": "data", "val_fraction": 0}})
+    command("check")
+    first = Image.open("results/check/d-boxes.png").getpixel((200, 200))
+    assert first == pytest.approx(Image.open("data/b.jpg").getpixel((32, 32)), abs=3)
+
+
 def test_check_counts_the_boxes_by_class_and_size_and_draws_them(work, command):
     picture("a.jpg", (400, 200))
     boxes = [thing("cat", 0, 0, 10, 10), thing("cat", 100, 40, 300, 160), thing("dog", 7, 7, 7, 7)]

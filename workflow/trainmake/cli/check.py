@@ -26,7 +26,7 @@ from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.index import Index
 from trainmake.stages.model.stage import Model
-from trainmake.tables.index import Contents, Item, key_of, name_of
+from trainmake.tables.index import Contents, Item, file_of, name_of
 from trainmake.tables.rows import Array
 
 _DECODED, _DRAWN = 5000, 12
@@ -105,7 +105,7 @@ def _draw_some(
     """Draw the targets of some photos, first of those whose orientation was guessed."""
     contents, root, guessed = index.contents, index.root(), set(index.contents.worth_a_look)
     having = [item for item in contents.items if item.get(target)]
-    chosen = [item for item in having if key_of(item) in guessed][: _DRAWN // 2]
+    chosen = [item for item in having if file_of(item) in guessed][: _DRAWN // 2]
     others = [item for item in having if item not in chosen]
     chosen += [others[place] for place in sheets.spread(len(others), _DRAWN - len(chosen))]
     outcomes = loader.decoded(root, ([item] for item in chosen), _SQUARE, threads)

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Sequence
 from typing import Literal
 
 from trainmake.errors import examples
-from trainmake.tables.index import Contents, Item, file_of, key_of
+from trainmake.tables.index import Contents, Item, file_of
 
 Way = Literal["upright", "stored"]
 _REMARKS = {
@@ -30,7 +30,7 @@ class Orientations:
         if self._drawn_on != "auto":
             return self._drawn_on if self._drawn_on in ways else ways[0]
         if len(ways) > 1:
-            self._contents.worth_a_look.append(key_of(item))
+            self._contents.worth_a_look.append(file_of(item))
         for preferred in (self._usual, hinted):
             ways = [way for way in ways if way in preferred] or ways
         if list(ways) != ["upright"]:

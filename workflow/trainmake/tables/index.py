@@ -62,8 +62,8 @@ class Contents:
     """Why the masks cannot be used. This stops only a segmenter."""
     unusable_boxes: list[str] = field(default_factory=list)
     """Each annotation that became no box, with its place and the reason."""
-    worth_a_look: list[Key] = field(default_factory=list)
-    """The photos whose boxes or masks were placed by a guess, which `check` draws first."""
+    worth_a_look: list[str] = field(default_factory=list)
+    """The files of the photos whose boxes or masks were placed by a guess, which `check` draws first."""
 
     def question(self, doubt: str | None) -> None:
         """Record a doubt about the labels, unless an earlier one stands."""
