@@ -20,6 +20,7 @@ from trainmake.pipeline.trial import Cost, Trial
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.cache import CacheStage
 from trainmake.stages.index import Index, datasets_of
+from trainmake.tables.index import file_of
 from trainmake.tables.rows import Outcome, RowFile
 from trainmake.userfiles import recorded
 
@@ -56,7 +57,7 @@ class Samples(CacheStage):
             # Name the folder by the files' stats, so scratch data from a changed file is not reused.
             scratch = entry.work / "scratch" / value_hash(ascii(guard.stats))
         arrays = _arrays(index)
-        largest_file = max(Counter(item.get("file", item["id"]) for item in items).values())
+        largest_file = max(Counter(map(file_of, items)).values())
         return RowSpec(
             title=self.target,
             records=items,
