@@ -22,7 +22,7 @@ class DensePhase(BodyPhase):
     relative_lr: bool = True
     """Multiply the pretrained layers' rate by ten times the typical size of their weights, so that one `lr` suits every network."""
     optimiser: Literal["adamw", "muon"] = "adamw"
-    """[`muon`](segmenters.md#training) learns more in a step, which takes longer."""
+    """[`muon`](segmenters.md#training) takes longer for a step. It has helped segmenters, and not a detector."""
     val_steps: PositiveInt = 500
     """Validate and draw previews this often, and at the end of each phase."""
     train_size: int = Field(224, ge=32, le=LARGEST, multiple_of=32)

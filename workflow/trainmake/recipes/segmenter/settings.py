@@ -16,7 +16,7 @@ class SegmenterPhase(DensePhase):
     batch: PositiveInt = 8
     """Views in a step."""
     optimiser: Literal["adamw", "muon"] = "muon"
-    """[`muon`](segmenters.md#training) learns more in a step, which takes longer."""
+    """[`muon`](segmenters.md#training) takes longer for a step. It has helped segmenters, and not a detector."""
     val_steps: PositiveInt = 1000
     """Validate and draw previews this often, and at the end of each phase."""
 
