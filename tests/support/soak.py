@@ -8,6 +8,7 @@ import contextlib
 import os
 import random
 import re
+import shutil
 import signal
 import tempfile
 import time
@@ -174,6 +175,7 @@ def soak(folder, config, kills, seed, mean, cold, prepare=lambda folder: None):
         assert exports(work) == exports(reference), f"{work.folder} ended with other bytes"
         for name in exports(work):
             work.trainmake("verify", f"results/{name}")
+        shutil.rmtree(work.folder)
         print(f"{len(dealt)} kills so far; round {rounds} ended with identical exports", flush=True)
     return dealt
 
@@ -188,6 +190,7 @@ if __name__ == "__main__":
     threads.limit(1)  # or the runs that start with torch imported would compute on every core
     print("working in", scratch := Path(tempfile.mkdtemp(prefix="trainmake-soak-")), flush=True)
     dealt = soak(scratch, EVERY_STAGE, **vars(arguments), prepare=own_data)
+    shutil.rmtree(scratch)  # a soak that fails leaves its folders, to be looked at
     numbers, victims, outputs = zip(*dealt, strict=True)
     kinds = (re.sub(r"^results/|(/chunks|/shards)/.*|.meta.json", r"\1", each) for each in outputs)
     for column in (numbers, victims, kinds):
