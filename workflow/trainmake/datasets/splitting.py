@@ -5,6 +5,7 @@ items. So adding files moves no item to another split. If a new file duplicates 
 split, the held-out copy is dropped.
 """
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -41,6 +42,13 @@ def split_in(name: str) -> str | None:
     """Like `split_named`, but also for a name with one split among its words, such as `cars_train`."""
     found = {split for word in re.findall(r"[^\W_]+", name) if (split := split_named(word))}
     return split_named(name) or (found.pop() if len(found) == 1 else None)
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def split_of_folder(folder: str) -> str:
+    """Return the split of the innermost folder that names one, as `cars_train` does and `test tube` does not."""
+    splits = (split_named(part) if " " in part else split_in(part) for part in folder.split("/"))
+    return next(filter(None, reversed(list(splits))), UNSPLIT)
 
 
 def has_test_folder(names: Iterable[str]) -> bool:

@@ -2,7 +2,6 @@
 
 import functools
 import re
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from posixpath import basename, dirname, splitext
 
@@ -12,9 +11,10 @@ from trainmake.datasets.boxes.settings import AnnotatedPhotos, BoxSettings
 from trainmake.datasets.boxes.sheet import Sheet
 from trainmake.datasets.files import DatasetFiles, as_text
 from trainmake.datasets.finding import as_path
+from trainmake.datasets.homes import Home, PhotoFinder
 from trainmake.datasets.masks import tiling
 from trainmake.datasets.names import class_layout, folded, merge_spellings
-from trainmake.datasets.splitting import UNSPLIT, split_in, split_named
+from trainmake.datasets.splitting import UNSPLIT, split_of_folder
 from trainmake.decoders import imagefile
 from trainmake.errors import UserError, examples
 from trainmake.tables.index import Contents, Item
@@ -32,23 +32,9 @@ def stem(name: str) -> str:
 
 
 @functools.lru_cache(maxsize=1 << 16)
-def _split_of(folder: str) -> str:
-    """`cars_train` names a split too, but `test tube` does not."""
-    splits = (split_named(part) if " " in part else split_in(part) for part in folder.split("/"))
-    return next(filter(None, reversed(list(splits))), UNSPLIT)
-
-
-def split_of_folder(name: str) -> str:
-    """Return the split that the innermost folder with such a name gives a file, or `UNSPLIT`."""
-    return _split_of(dirname(name))
-
-
-@functools.lru_cache(maxsize=1 << 16)
-def _home(folder: str) -> tuple[str, ...]:
-    """Return what a folder of photos and its folder of annotations share, as images/a and labels/a share a."""
-    return tuple(
-        part for part in folded(folder).split("/") if part and not _BY_CONTENT.fullmatch(part)
-    )
+def _home(folder: str) -> Home:
+    parts = (part for part in folded(folder).split("/") if not _BY_CONTENT.fullmatch(part))
+    return Home(tuple(filter(None, parts)), split_of_folder(folder))
 
 
 def photos_among(names: Iterable[str]) -> list[str]:
@@ -76,11 +62,8 @@ class Folder:
         self.photos = sorted(set(photos_among(files.present)).difference(self._unlabelled))
         if not self.photos:
             raise UserError(f"{files.key}: there are no photos in {files.root}.")
-        self._by_stem, self._by_home = defaultdict(list), defaultdict(list)
-        for name in self.photos:
-            self._by_stem[stem(name)].append(name)
-            self._by_home[_home(dirname(name)), stem(name)].append(name)
-        self._homes = {home for home, _ in self._by_home}
+        homes = {name: _home(dirname(name)) for name in self.photos}
+        self._finder = PhotoFinder({name: stem(name) for name in self.photos}, homes)
         self._orphans: list[str] = []
 
     def named(self, suffix: str) -> list[str]:
@@ -88,15 +71,7 @@ class Folder:
 
     def namesakes(self, folder: str, wanted: str) -> list[str]:
         """Return the photos with the stem `wanted`, from the photos' folder that is most like `folder`."""
-        if (home := _home(folder)) in self._homes and (home or len(self._homes) == 1):
-            return self._by_home.get((home, wanted), [])
-        split, ours, distances = _split_of(folder), Counter(home), {}
-        for name in self._by_stem.get(wanted, ()):
-            if not split or split_of_folder(name) in (split, UNSPLIT):
-                theirs = Counter(_home(dirname(name)))
-                distances[name] = (ours - theirs).total(), (theirs - ours).total()
-        least = min(distances.values(), default=None)
-        return [name for name, distance in distances.items() if distance == least]
+        return self._finder.nearest(wanted, _home(folder))
 
     def photo_of(self, file: str, name: str | None = None) -> str | None:
         """Find an annotation file's photo by `name`, which by default is the file's own without its ending."""
@@ -156,12 +131,12 @@ class Folder:
 
     def by_folders(self) -> Callable[[str], str | None]:
         """Return a function from a photo to its folder's split. A stray picture beside the splits has none."""
-        folders = {dirname(name): split_of_folder(name) for name in self.sheets}
+        folders = {folder: split_of_folder(folder) for folder in map(dirname, self.sheets)}
         self.contents.notes += [f"{name} is {split}" for name, split in folders.items() if split][
             :6
         ]
         has_loose = UNSPLIT in folders.values()
-        return lambda name: split_of_folder(name) or (UNSPLIT if has_loose else None)
+        return lambda name: split_of_folder(dirname(name)) or (UNSPLIT if has_loose else None)
 
     def index(
         self, split_of: Callable[[str], str | None], classes: Mapping[int, str] | None = None

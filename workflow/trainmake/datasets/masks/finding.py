@@ -7,7 +7,7 @@ from posixpath import commonprefix, dirname
 
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.lookalikes import LOSSLESS, are_flat, masks_among, namesakes
-from trainmake.datasets.masks.pairing import Pairing, has_mask_word
+from trainmake.datasets.masks.pairing import has_mask_word, photos_of
 from trainmake.datasets.masks.settings import MaskFiles
 from trainmake.errors import UserError
 from trainmake.tables.index import Contents
@@ -51,7 +51,7 @@ def _named_as_masks(names: Sequence[str], files: DatasetFiles, *, is_certain: bo
     worded = {name for name in present if is_worded(name if is_certain else dirname(name))}
     photos = [name for name in present if name not in worded and name not in found]
     if photos and (others := sorted(worded - found)):
-        paired = list(Pairing(photos, others).photos_of)
+        paired = list(photos_of(others, photos))
         if paired and (are_flat(paired, files.read) or (is_certain and not found)):
             found |= worded
     if is_certain and not found:

@@ -12,7 +12,7 @@ from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.masks import survey
 from trainmake.datasets.masks.legend import Legend
 from trainmake.datasets.masks.naming import Naming, Unclear
-from trainmake.datasets.masks.pairing import Pairing
+from trainmake.datasets.masks.pairing import photos_of
 from trainmake.datasets.masks.settings import LABEL_MAPS, MaskFiles
 from trainmake.datasets.masks.survey import Survey
 from trainmake.datasets.orientation import Orientations, Way
@@ -66,7 +66,7 @@ class MaskReader:
 
     def _paired(self, photos: Sequence[str], masks: Sequence[str]) -> dict[str, str]:
         """Return each photo's mask."""
-        if not (found := Pairing(photos, masks).photos_of):
+        if not (found := photos_of(masks, photos)):
             raise Unclear(
                 f"no mask has a photo's name. The masks are {examples(masks)}, and the photos {examples(photos)}. "
                 "If each photo has several kinds of mask, leave all but one out with `ignore`."
