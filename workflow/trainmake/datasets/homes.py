@@ -22,13 +22,17 @@ class PhotoFinder:
         for photo, key in keys.items():
             self._by_key[key].append(photo)
             self._at_home[key, homes[photo].words].append(photo)
-        self._with_photos = {homes[photo].words for photo in keys}
+        self._orders = defaultdict(list)
+        """The photos' homes by their sorted words, since train/a may be annotated in a/train."""
+        for words in dict.fromkeys(homes[photo].words for photo in keys):
+            self._orders[tuple(sorted(words))].append(words)
 
     def nearest(self, key: Hashable, home: Home) -> list[str]:
         """Return the photos of that key whose folders are most like `home`, and are of no other split."""
         # Numbers often start again in each folder, so a namesake elsewhere is another photo.
-        if home.words and home.words in self._with_photos:
-            return self._at_home.get((key, home.words), [])
+        if home.words and (orders := self._orders.get(tuple(sorted(home.words)))):
+            own = [home.words] if home.words in orders else orders
+            return [photo for words in own for photo in self._at_home.get((key, words), ())]
         ours, distances = Counter(home.words), {}
         for photo in self._by_key.get(key, ()):
             words, split = self._homes[photo]
