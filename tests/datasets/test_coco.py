@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.datasets import Indexed
-from support.work import photo
+from support.work import SPLAT, photo
 from trainmake.errors import UserError
 
 WANTED = [(3, "train", [1, 7]), (10, "train", []), (20, "val", [7])]
@@ -83,6 +84,21 @@ def test_a_missing_image_is_skipped_and_one_in_both_splits_warns(work, capfd):
     said = capfd.readouterr().err
     assert "1 images are in both splits" in said
     assert "unusable: train2017/sub/3.jpg (missing" in said
+
+
+def test_the_report_lists_each_skipped_file_though_their_ids_are_alike(work, command):
+    splits = content()
+    splits["val2017"]["images"].append({"id": 3, "file_name": "sub/3.jpg"})
+    write(work, splits)
+    for name in ("train2017", "val2017"):
+        Path(f"coco/{name}/sub/3.jpg").write_text(f"no photo of {name}")
+    datasets = {"coco": {"kind": "coco", "path": "coco", "max_skipped": 0.9}}
+    work.configure(datasets=datasets, models={"m": SPLAT | {"data": "coco"}})
+    work.build("images/coco/crop16")
+    command("report")
+    page = work.read("report.html").decode()
+    assert "2 skipped" in page
+    assert re.findall(r"<td>(\w+)/sub/3.jpg<td>", page) == ["train2017", "val2017"]
 
 
 @pytest.mark.parametrize(

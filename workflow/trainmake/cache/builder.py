@@ -6,7 +6,7 @@ write to one file.
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,11 @@ _BLOCKS_FOR_A_PROCESS = 8
 """With fewer blocks than this for each process, some processes would be idle for much of the time."""
 _Batches = list[tuple[range, list[str]]]
 """The batches that a block lacks, each with its items' keys."""
+
+
+def _skipped_line(record: Mapping[str, Any], reason: str) -> dict[str, Any]:
+    file = {} if name_of(record) == str(record["id"]) else {"file": record["file"]}
+    return {"id": record["id"], "reason": reason, **file}
 
 
 class RowCache:
@@ -134,10 +139,8 @@ class RowCache:
         """Write which items have a row and which were skipped, and return their counts."""
         spec, folder = self.spec, self.entry.folder
         pairs = list(zip(spec.records, items, strict=True))
-        skipped = [{"id": each["id"], "reason": item.reason} for each, item in pairs if item.reason]
-        self._check_skipped(
-            [f"{name_of(each)} ({item.reason})" for each, item in pairs if item.reason]
-        )
+        skipped = [_skipped_line(each, item.reason) for each, item in pairs if item.reason]
+        self._check_skipped([f"{name_of(line)} ({line['reason']})" for line in skipped])
         kept = (
             {key: record[key] for key in spec.recorded if key in record}
             for record, item in pairs

@@ -17,7 +17,7 @@ from trainmake.pipeline.graph import State
 from trainmake.pipeline.stage import Stage
 from trainmake.stages.images import Images
 from trainmake.stages.index import Index
-from trainmake.tables.index import labels_of
+from trainmake.tables.index import labels_of, name_of
 
 _SKIPPED_SHOWN = 200
 _PHOTOS_SHOWN = 36
@@ -28,7 +28,7 @@ def dataset(state: State, name: str) -> dict[str, Any]:
     graph, index = state.graph, state.graph.job(Index, name)
     caches = [s for s in graph.listed if s.inputs.get("index") is index and state.current(s)]
     lists = filter(Path.exists, (stage.path / "skipped.jsonl" for stage in caches))
-    skipped = {line["id"]: line["reason"] for path in lists for line in files.read_lines(path)}
+    skipped = {name_of(line): line["reason"] for path in lists for line in files.read_lines(path)}
     images = [stage for stage in caches if isinstance(stage, Images) and _has_rows(state, stage)]
     largest = max(images, key=lambda stage: stage.settings["size"], default=None)
     sheet = next((path for stage in caches if (path := stage.path / "sheet.png").exists()), None)
