@@ -2,6 +2,8 @@
 
 import os
 import signal
+import socket
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -57,6 +59,32 @@ def test_each_job_is_a_fork_with_its_own_environment_and_its_open_files_are_kept
     chunked.snakemake(TARGET, "--default-resources", f"tmpdir='{tmp_path}'")
     notes = {tuple(line.split()) for line in Path("processes.txt").read_text().splitlines()}
     assert [note[1:] for note in notes] == [("True", str(tmp_path))] * 3
+
+
+SERVER_WITH_A_STUCK_LIBRARY = """
+import atexit, sys, time
+from trainmake.compute import forkserver
+atexit.register(time.sleep, 60)  # as a library waits for threads that a fork does not have
+forkserver.serve(int(sys.argv[1]), [], print)
+"""
+
+
+def test_a_fork_ends_at_once_if_its_stand_in_was_killed_while_connecting():
+    address = f"\0trainmake-test-{os.getpid()}"
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        listener.bind(address)
+        listener.listen()
+        command = [sys.executable, "-c", SERVER_WITH_A_STUCK_LIBRARY, str(listener.fileno())]
+        server = psutil.Popen(command, pass_fds=[listener.fileno()], stdin=subprocess.PIPE)
+    try:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as stand_in:
+            stand_in.connect(address)
+            wait_until(server.children, server)
+            (fork,) = server.children()
+        assert_gone(fork)
+    finally:
+        server.kill()
+        server.communicate()
 
 
 @pytest.mark.long

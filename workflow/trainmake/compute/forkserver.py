@@ -75,7 +75,10 @@ def serve(descriptor: int, modules: Iterable[str], main: Callable[[Sequence[str]
 
 
 class _Leaving:
-    """An exit hook that ends a fork without tearing down torch's modules, which takes over a second."""
+    """An exit hook that ends a fork without tearing down its libraries.
+
+    That takes over a second, or for ever if one of them waits for a thread of the server's.
+    """
 
     connection: socket.socket | None = None
     status = 1
@@ -87,13 +90,16 @@ class _Leaving:
         for each in (each for each in gc.get_objects() if issubclass(type(each), io.IOBase)):
             with contextlib.suppress(OSError, ValueError):
                 each.flush()
-        self.connection.send(str(self.status).encode())
+        with contextlib.suppress(OSError):  # the stand-in may have been killed
+            self.connection.send(str(self.status).encode())
         os._exit(self.status)
 
 
 def _take_over(connection: socket.socket) -> list[str]:
     """Give this fork the stand-in's streams and environment, and return the job's arguments."""
     request, streams, *_ = socket.recv_fds(connection, 1 << 20, len(_STREAMS))
+    if not request:
+        sys.exit(1)  # the stand-in was killed before it asked for anything
     words, environment = json.loads(request)
     for given, own in zip(streams, _STREAMS, strict=True):
         os.dup2(given, own)
