@@ -2,7 +2,6 @@
 # demo data; examples/ has each job at full size. `trainmake schema --markdown` lists every key.
 # A config.local.yaml is merged over this file on every run.
 
-edition: 3        # the set of defaults; keep it, and an upgrade retrains nothing
 seed: 0
 device: auto      # auto, cpu, cuda, cuda:N, mps
 precision: auto   # auto, fp32, bf16; auto takes bf16 only where the hardware has it

@@ -1,6 +1,5 @@
 # Your own recipe on NumPy arrays: a classifier of signals. With `path: null` they are drawn.
 # For your own, set `path: data` and `arrays: {x: X.npy, y: y.npy}`.
-edition: 3
 
 datasets:
   signals: {kind: arrays, path: null, test_fraction: 0.1}

@@ -1,6 +1,5 @@
 # A classifier of under 5 MB from photos in class folders (photos/cat/..., photos/dog/...).
 # `trainmake use DIR` points it at yours. In nested folders, the innermost is the class.
-edition: 3
 
 datasets:
   photos: {kind: images, path: data/photos, val_fraction: 0.1, label_folder: last}

@@ -1,6 +1,5 @@
 # Which of COCO's 80 categories are in a photo: a probe on all 123,287 images, and its student.
 # The features want a GPU.
-edition: 3
 
 datasets:
   objects: {kind: coco, path: data/coco, train: train2017, val: val2017}

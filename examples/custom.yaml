@@ -1,5 +1,4 @@
 # A network and a recipe from your own files, on demo data.
-edition: 3
 
 datasets:
   photos: {kind: images, path: null, demo_items: 90}

@@ -1,6 +1,5 @@
 # A detector of under 5 MB from photos with boxes, in VOC, YOLO, LabelMe or COCO form.
 # `trainmake use DIR` points it at yours, and sets the kind.
-edition: 3
 
 datasets:
   photos: {kind: voc, path: null}

@@ -1,5 +1,4 @@
 # DLoc at full size on the Jacobs Hall data (17,574 training samples of 4x161x361), and a student.
-edition: 3
 
 datasets:
   wifi:

@@ -1,5 +1,4 @@
 # The frame generator at full size: 3,200 frames of 832x384. To train longer, append a phase.
-edition: 3
 
 datasets:
   screens: {kind: frames, path: data/screens}

@@ -1,6 +1,5 @@
 # Export a network that was trained elsewhere. Nothing is trained here.
 # `python examples/import/elsewhere.py` stands in for your own script, and writes trained.pt.
-edition: 3
 
 models:
   sine:

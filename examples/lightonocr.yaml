@@ -1,5 +1,4 @@
 # LightOnOCR's vision encoder for phones: snakemake results/vision_encoder.pte
-edition: 3
 
 models:
   vision_encoder:

@@ -1,6 +1,5 @@
 # A model of under 5 MB that gives a number for each photo, such as an age, a count or a grade.
 # `trainmake use DIR` points it at your photos, with a labels.csv that names each and its number.
-edition: 3
 
 datasets:
   photos:

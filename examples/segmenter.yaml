@@ -1,6 +1,5 @@
 # A segmenter of under 5 MB from photos with mask files, or with polygons in COCO, YOLO or LabelMe form.
 # `trainmake use DIR` points it at yours, and sets the kind.
-edition: 3
 
 datasets:
   photos: {kind: labelme, path: null}

@@ -1,5 +1,4 @@
 # The splat decoder at full size, for a folder of about 200,000 photos.
-edition: 3
 
 datasets:
   photos: {kind: images, path: data/photos, val_fraction: 0.01}

@@ -1,5 +1,4 @@
 # Your own recipe for a built-in task, on a pretrained network and demo data.
-edition: 3
 
 datasets:
   photos: {kind: images, path: null, demo_items: 120}

@@ -11,7 +11,6 @@ SPLAT = {"recipe": "splat", "data": "images"}
 DLOC = {"recipe": "dloc", "data": "dloc"}
 
 
-@pytest.mark.parametrize("edition", [1, 2, 3])
 @pytest.mark.parametrize(
     ("model", "keys"),
     [
@@ -36,10 +35,8 @@ DLOC = {"recipe": "dloc", "data": "dloc"}
         ({"recipe": "a.py:A", "data": "frames", "fit": "squash"}, ["fit"]),
     ],
 )
-def test_each_key_that_a_model_ignores_is_named(edition, model, keys):
-    config = validate(
-        {"edition": edition, "datasets": DATASETS, "models": {"m": model, "teacher": DLOC}}
-    )
+def test_each_key_that_a_model_ignores_is_named(model, keys):
+    config = validate({"datasets": DATASETS, "models": {"m": model, "teacher": DLOC}})
     assert [line.split()[0] for line in ignored_settings(config)] == [
         f"models.m.{key}" for key in keys
     ]

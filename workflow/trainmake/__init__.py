@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from trainmake.loaded import load
 
 __all__ = ["UserError", "load"]
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 _HOMES = {"UserError": "trainmake.errors", "load": "trainmake.loaded"}
 
 

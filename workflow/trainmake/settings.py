@@ -2,8 +2,8 @@
 
 import contextlib
 import re
-from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import (
     AfterValidator,
@@ -16,11 +16,14 @@ from pydantic import (
     field_validator,
 )
 
-NEW = object()
-"""Marks a setting that edition 1 did not have, as in `views: Annotated[int, NEW] = 1`.
 
-Its default must be the value that gives edition 1's behaviour.
-"""
+class ConditionalDefaults(NamedTuple):
+    """Defaults that replace the declared ones in those entries of the config that meet a condition."""
+
+    condition: str
+    """The condition in words, for the settings reference."""
+    applies: Callable[[Mapping[str, Any]], bool]
+    values: Mapping[str, Any]
 
 
 class Settings(BaseModel):
@@ -34,6 +37,9 @@ class Settings(BaseModel):
         allow_inf_nan=False,
         defer_build=True,
     )
+    conditional_defaults: ClassVar[tuple[ConditionalDefaults, ...]] = ()
+    tuning_keys: ClassVar[tuple[str, ...]] = ()
+    """Those of the class's own keys that only tune its inside. The settings reference lists them last."""
 
     @field_validator("*", mode="before")
     @classmethod
@@ -50,23 +56,14 @@ class Settings(BaseModel):
     @classmethod
     def implied_defaults(cls, entry: Mapping[str, Any]) -> dict[str, Any]:
         """Return the defaults that depend on the other keys of a config entry."""
-        return {}
+        met = (each for each in cls.conditional_defaults if each.applies(entry))
+        return {key: value for each in met for key, value in each.values.items()}
 
     def only(self, *names: str) -> dict[str, Any]:
         return self.model_dump(mode="json", include=set(names))
 
-    def fingerprinted(
-        self, only: Iterable[str] | None = None, *, without: Iterable[str] = ()
-    ) -> dict[str, Any]:
-        """Return these settings in the form that goes into a fingerprint.
-
-        A setting that is `NEW` is left out while it has its edition 1 value, so adding a setting to
-        the package makes no finished result stale.
-        """
-        fields = type(self).model_fields
-        names = set(fields if only is None else only).difference(without)
-        newer = (name for name in names & fields.keys() if NEW in fields[name].metadata)
-        return self.only(*names - {n for n in newer if getattr(self, n) == fields[n].default})
+    def without(self, names: Iterable[str] = ()) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude=set(names))
 
 
 def _plain_name(name: str) -> str:

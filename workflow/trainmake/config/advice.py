@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from trainmake.config import editions
 from trainmake.config.augmentation import ViewSettings
 from trainmake.config.schema import Config
 from trainmake.settings import is_code
@@ -19,9 +18,7 @@ def ignored_settings(config: Config) -> Iterator[str]:
                 yield f"teachers.{name}.{key} has no effect: `views` is 0."
     for name, model in config.models.items():
         values = model.model_dump()
-        defaults = model.implied_defaults(values) | editions.defaults(
-            config.edition, f"models.{model.recipe}", values
-        )
+        defaults = model.implied_defaults(values)
         changed = {key for key in values if key not in defaults or values[key] != defaults[key]}
         written = model.model_fields_set & changed
         written |= {f"export.{key}" for key in model.export.model_fields_set}

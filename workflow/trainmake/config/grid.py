@@ -9,7 +9,7 @@ from typing import Any
 
 from trainmake import console
 from trainmake.artifact.digest import value_hash
-from trainmake.config.schema import fault
+from trainmake.config.schema import InvalidSetting
 
 MOST = 1000
 _LONGEST_NAME = 100
@@ -21,7 +21,7 @@ def expanded(models: Mapping[Any, Any]) -> dict[str, Any]:
     for name, entry in models.items():
         for member, settings in _members(str(name), entry):
             if found.setdefault(member, settings) is not settings:
-                raise fault(
+                raise InvalidSetting(
                     f"models.{name}",
                     f"two models would be called {member}. A fraction counts to 12 digits in a name.",
                 )
@@ -35,7 +35,7 @@ def _members(name: str, entry: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(grid, dict):
         grid = {key: values for key, values in grid.items() if values not in (None, "null")}
     if not isinstance(grid, dict) or not all(v and isinstance(v, list) for v in grid.values()):
-        raise fault(
+        raise InvalidSetting(
             f"models.{name}.grid", "needs a list for each setting, as in {lr: [1e-3, 3e-4]}."
         )
     for key in (key for key in grid if key in entry):
@@ -43,21 +43,23 @@ def _members(name: str, entry: Any) -> Iterator[tuple[str, Any]]:
             f"models.{name}.{key} has no effect: `grid` sweeps it. Change the grid's list, or end the sweep with `grid: {{{key}: null}}`."
         )
     if "grid" in grid:
-        raise fault(f"models.{name}.grid", "cannot hold another grid.")
+        raise InvalidSetting(f"models.{name}.grid", "cannot hold another grid.")
     if (count := math.prod(map(len, grid.values()))) > MOST:
-        raise fault(
+        raise InvalidSetting(
             f"models.{name}.grid", f"has {count:,} combinations, and the limit is {MOST:,}."
         )
     keys = sorted(grid, key=str)
     for values in itertools.product(*(grid[key] for key in keys)):
         chosen = dict(zip(keys, values, strict=True))
-        member = "-".join([name, *(f"{key}_{_spelt(value)}" for key, value in chosen.items())])
+        member = "-".join(
+            [name, *(f"{key}_{_format_value(value)}" for key, value in chosen.items())]
+        )
         if len(member) > _LONGEST_NAME:
             member = f"{member[: _LONGEST_NAME - 7]}-{value_hash(member)[:6]}"
         yield member, entry | chosen | {"grid": {}}
 
 
-def _spelt(value: Any) -> str:
+def _format_value(value: Any) -> str:
     """Spell a value for a model's name, independently of the other values and of a number's notation."""
     if value is None or isinstance(value, bool):
         return str(value).lower()

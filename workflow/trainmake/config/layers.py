@@ -72,19 +72,19 @@ def reread(
                 ours = merge(ours, {key: parse_yaml(text, key)}, section="")
     # A workflow that uses trainmake as a module passes on one part of its own config.
     for part in (*ours.values(), ours):
-        config = _respelt(config, part)
+        config = _with_spellings(config, part)
     return dict(config)
 
 
-def _respelt(theirs: Any, ours: Any) -> Any:
+def _with_spellings(theirs: Any, ours: Any) -> Any:
     """Return Snakemake's values (`theirs`), replaced by `ours` where both were parsed from the same text."""
     if isinstance(theirs, Mapping) and isinstance(ours, Mapping):
         return {
-            key: _respelt(value, ours[key]) if key in ours else value
+            key: _with_spellings(value, ours[key]) if key in ours else value
             for key, value in theirs.items()
         }
     if isinstance(theirs, list) and isinstance(ours, list) and len(theirs) == len(ours):
-        return list(map(_respelt, theirs, ours))
+        return list(map(_with_spellings, theirs, ours))
     # A --configfile's `no` or `off` has always meant false, and as text it would be taken for true.
     if type(theirs) is not type(ours) and not isinstance(theirs, bool):
         with contextlib.suppress(UserError, yaml.YAMLError, ValueError):

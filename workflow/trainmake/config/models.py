@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from trainmake.datasets.base import Dataset
-from trainmake.settings import NEW, CodeReference, Settings, UserPath
+from trainmake.settings import CodeReference, Settings, UserPath
+from trainmake.targets.registry import TARGETS
 
 if TYPE_CHECKING:
     from trainmake.config.schema import Config
@@ -28,6 +29,27 @@ def source(
     return {name: Need("source", role, reference, *more, setting=setting)} if reference else {}
 
 
+class References(NamedTuple):
+    """What a model's settings name: other entries of the config, and any finished weights."""
+
+    data: str | None = None
+    features: str | None = None
+    teacher: str | None = None
+    distance_features: str | None = None
+    weights: str | None = None
+
+
+class TrainingData(NamedTuple):
+    """The part of a dataset that a model's weights depend on. No change to the rest trains it again."""
+
+    targets: tuple[str, ...]
+    """The keys of the kinds of target that it learns."""
+    unlabelled: bool
+    """Whether it also learns from the rows that have none of those."""
+    splits: tuple[str, ...] = ("train",)
+    """These include val if the model is the checkpoint that scores best there."""
+
+
 class ExportSettings(Settings):
     formats: list[str] = ["onnx"]
     """What a bare `snakemake` builds: any of `onnx`, `int8.onnx`, `pte`, `int8.pte`, `tflite`, `int8.tflite` and, for a splat, `encoder.onnx`."""
@@ -37,21 +59,19 @@ class ExportSettings(Settings):
     """The quality that int8 may lose, in the unit of the recipe's measure."""
     opencv_python: UserPath | None = None
     """A second Python whose OpenCV must also run the ONNX, such as one with OpenCV 4."""
-    render_size: Annotated[int | None, NEW] = Field(None, ge=2, le=2048)
+    render_size: int | None = Field(None, ge=2, le=2048)
     """For a splat: the side of the images that its exports draw. By default, the side that it was trained at."""
-    input: Annotated[Literal["features", "image", "photo", "pixels"] | None, NEW] = None
+    input: Literal["features", "image", "photo", "pixels"] | None = None
     """For a task on photos, what the export takes: `photo` is a picture of any size, `pixels` the bytes of one that the app has resized, `image` the same as floats, and `features` (a probe's default) the backbone's vector."""
-    max_size_mb: Annotated[PositiveFloat | None, NEW] = None
+    max_size_mb: PositiveFloat | None = None
     """Refuse a larger file. If `formats` has an int8 format, the limit applies only to the int8 files."""
-    outputs: Annotated[
-        list[Literal["logits", "decision", "novelty", "heatmap", "embedding"]] | None, NEW
-    ] = None
+    outputs: list[Literal["logits", "decision", "novelty", "heatmap", "embedding"]] | None = None
     """For a `classifier`, [the file's outputs](decisions.md#the-outputs). `logits` always comes first, and `decide` adds those that it needs."""
-    max_detections: Annotated[int | None, NEW] = Field(None, ge=1, le=1000)
+    max_detections: int | None = Field(None, ge=1, le=1000)
     """For a `detector`, the boxes that the file returns. By default it is 100, or more if a training photo has more."""
-    longest_side: Annotated[int, NEW] = Field(2048, ge=64, le=16384)
+    longest_side: int = Field(2048, ge=64, le=16384)
     """The longest side of a `photo` that a `.pte` takes. Its working memory is planned for a square of that side."""
-    require: Annotated[dict[str, float], NEW] = {}
+    require: dict[str, float] = {}
     """Refuse a file whose [val scores](scripts.md#refusing-a-weak-file) miss these, such as `{accuracy: 0.8}`. For an error, such as `mae`, the number is the most allowed."""
 
     @property
@@ -90,9 +110,9 @@ class ModelSettings(Settings):
     """`splat`, `probe`, `classifier`, `regressor`, `detector`, `segmenter`, `distill`, `dloc`, `frames`, `pixtral`, or `file.py:Class`."""
     export: ExportSettings = ExportSettings()
     """A list of formats, or a mapping of the export settings."""
-    seed: Annotated[int | None, NEW] = Field(None, ge=0, lt=2**63)
+    seed: int | None = Field(None, ge=0, lt=2**63)
     """A seed for this model, in place of the config's `seed`."""
-    grid: Annotated[dict[str, list[Any]], NEW] = {}
+    grid: dict[str, list[Any]] = {}
     """Lists of values for some of the model's settings. The entry then stands for [one model for each combination](sweeps.md)."""
 
     @field_validator("export", mode="before")
@@ -113,10 +133,15 @@ class ModelSettings(Settings):
         """Return the model's inputs, by the names under which the recipe receives them."""
         raise NotImplementedError
 
-    def stored_needs(
-        self, config: "Config", features: str | None, teacher: str | None
-    ) -> dict[str, Need]:
-        """Return the needs for the named features and teacher, which must be on this model's dataset."""
+    def references(self) -> References:
+        return References()
+
+    def training_data(self) -> TrainingData:
+        return TrainingData(tuple(kind.key for kind in TARGETS), True, ("train", "val"))
+
+    def stored_needs(self, config: "Config") -> dict[str, Need]:
+        """Return the needs for the model's features and teacher, which must be on its own dataset."""
+        features, teacher = self.references().features, self.references().teacher
         theirs = {"features": config.features[features].data} if features else {}
         theirs |= {"teacher": config.models[teacher].dataset(config) or "none"} if teacher else {}
         for key, name in theirs.items():
@@ -134,13 +159,14 @@ class ModelSettings(Settings):
         """Return the extra inputs needed to run on a new picture, if the network does not take pictures."""
         return {}
 
-    def published_files(self) -> tuple[str, ...]:
-        """Return the model's files, other than its weights, that can be Snakemake targets."""
-        return self.extra_files
-
     def dataset(self, config: "Config") -> str | None:
         """Return the name of the dataset that the model is trained and evaluated on."""
-        return getattr(self, "data", None)
+        named = self.references()
+        if named.data:
+            return named.data
+        if named.features:
+            return config.features[named.features].data
+        return config.models[named.teacher].dataset(config) if named.teacher else None
 
     def data_advice(self, records: Iterable[Mapping[str, Any]]) -> list[str]:
         """Return warnings about settings that do not suit the dataset's items."""
@@ -149,10 +175,6 @@ class ModelSettings(Settings):
     def fitted_for_exports(self) -> dict[str, Any]:
         """Return, for its fingerprint, what the finished model must fit because its `export` asks for it."""
         return {}
-
-    def export_revision(self, config: "Config") -> int:
-        """Return the exports' revision. Increase it when a fix makes earlier exports wrong."""
-        return 1
 
     def resolved_phases(self) -> list["Phase"]:
         return []
@@ -180,10 +202,12 @@ class ModelSettings(Settings):
     @property
     def given(self) -> bool:
         """Whether the user supplies the model's weights, so that nothing is trained."""
-        return getattr(self, "weights", None) is not None
+        return self.references().weights is not None
 
 
 class Phase(Settings):
+    tuning_keys: ClassVar[tuple[str, ...]] = ("lr_end", "warmup", "clip_norm", "weight_decay")
+
     steps: int = Field(1000, ge=1, le=100_000_000)
     """Optimiser steps."""
     batch: PositiveInt = 32
@@ -208,7 +232,7 @@ class TrainedSettings(Phase, ModelSettings):
     phase_type: ClassVar[type[Phase]] = Phase
 
     phases: list[dict[str, Any]] | None = Field(None, min_length=1)
-    """Phases to run in turn. Each sets any of the keys from `steps` to `val_steps`, and the recipe's own phase keys."""
+    """Phases to run in turn. Each may set any of the keys that the settings reference marks with †."""
     chunk_steps: PositiveInt = 500
     """Steps in one job. It does not change the result."""
     save_seconds: float = Field(60.0, ge=0)
@@ -219,13 +243,13 @@ class TrainedSettings(Phase, ModelSettings):
     """Use `torch.compile`. `auto` compiles only [where that saves time](how-it-works.md#compiling)."""
     activation_checkpointing: bool = False
     """Recompute activations in the backward pass, to save memory."""
-    processes: Annotated[int, NEW] = Field(1, ge=1, le=64)
+    processes: int = Field(1, ge=1, le=64)
     """Processes that share each batch, each on a card of its own or on a share of the cores."""
-    nodes: Annotated[int, NEW] = Field(1, ge=1, le=256)
+    nodes: int = Field(1, ge=1, le=256)
     """[Machines](cluster.md#one-model-on-several-nodes) that each run that many processes, under SLURM. Outside a cluster they all run on one."""
-    accumulate: Annotated[int, NEW] = Field(1, ge=1, le=4096)
+    accumulate: int = Field(1, ge=1, le=4096)
     """Split each process's share of a batch into this many passes, to save memory."""
-    residence: Annotated[Literal["auto", "device", "host", "disk"], NEW] = "auto"
+    residence: Literal["auto", "device", "host", "disk"] = "auto"
     """Where the training rows are kept once they have been read. It does not change the result."""
 
     @property
@@ -266,22 +290,21 @@ class TrainedSettings(Phase, ModelSettings):
         return self
 
 
-class MayListUnlabelled(ModelSettings):
-    """A recipe whose finished models have no to_label.csv if an earlier release made them."""
-
-    to_label: Annotated[bool, NEW] = False
-    """Make [to_label.csv](labelling.md) a target. A model that an earlier release finished is then finished again, without training."""
-
-    def published_files(self) -> tuple[str, ...]:
-        return (*super().published_files(), *["to_label.csv"] * self.to_label)
-
-
 class ListsSuspects(ModelSettings):
-    checked: Annotated[UserPath | None, NEW] = None
+    checked: UserPath | None = None
     """A file with the rows of suspects.csv that you have [looked at and found right](labelling.md#checking-suspect-labels). They are not listed again."""
 
     def scoring_needs(self, config: "Config") -> dict[str, Need]:
         return super().scoring_needs(config) | source("checked", "file", self.checked)
+
+
+class PublishedNetwork(Settings):
+    """Settings of a recipe whose `network` may be one that timm or transformers publishes."""
+
+    revision: str | None = None
+    """A Hugging Face branch, tag or commit. It is resolved once and then kept."""
+    stages: PositiveInt | None = None
+    """Keep only this many of a pretrained network's first stages, or of a transformer's blocks."""
 
 
 class OwnNetwork(Settings):

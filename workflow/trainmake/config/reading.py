@@ -18,7 +18,7 @@ class _Spelt:
 
     spelling: str
 
-    def spelt(self, spelling: str) -> Self:
+    def with_spelling(self, spelling: str) -> Self:
         self.spelling = spelling
         return self
 
@@ -37,11 +37,11 @@ class _Float(_Spelt, float):
 class _Loader(yaml.SafeLoader):
     """YAML without its surprises: `no`, `010`, `1:30` and dates stay text for pydantic to read."""
 
-    def spelt_int(self, node: yaml.ScalarNode) -> int:
-        return _Int(self.construct_yaml_int(node)).spelt(node.value)
+    def construct_int(self, node: yaml.ScalarNode) -> int:
+        return _Int(self.construct_yaml_int(node)).with_spelling(node.value)
 
-    def spelt_float(self, node: yaml.ScalarNode) -> float:
-        return _Float(self.construct_yaml_float(node)).spelt(node.value)
+    def construct_float(self, node: yaml.ScalarNode) -> float:
+        return _Float(self.construct_yaml_float(node)).with_spelling(node.value)
 
 
 class _Dumper(yaml.SafeDumper):
@@ -60,21 +60,25 @@ for _name, _form in {
 }.items():
     _Loader.add_implicit_resolver(_TAG + _name, re.compile(f"^(?:{_form})$"), None)
 _Dumper.yaml_implicit_resolvers = _Loader.yaml_implicit_resolvers
-_Loader.add_constructor(f"{_TAG}int", _Loader.spelt_int)
-_Loader.add_constructor(f"{_TAG}float", _Loader.spelt_float)
+_Loader.add_constructor(f"{_TAG}int", _Loader.construct_int)
+_Loader.add_constructor(f"{_TAG}float", _Loader.construct_float)
 _Dumper.add_representer(_Int, lambda out, value: out.represent_scalar(f"{_TAG}int", str(value)))
 _Dumper.add_representer(_Float, lambda out, value: out.represent_scalar(f"{_TAG}float", str(value)))
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+def read_text(path: Path) -> str:
     data = path.read_bytes()
     utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if utf16 else "utf-8-sig")
+        return data.decode("utf-16" if utf16 else "utf-8-sig")
     except UnicodeDecodeError as fault:
         line = data.count(b"\n", 0, fault.start) + 1
         raise UserError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
-    if not isinstance(value := parse_yaml(text, str(path)), dict | None):
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    value = parse_yaml(read_text(path), str(path))
+    if not isinstance(value, dict | None):
         raise UserError(f"{path}: needs a mapping of settings, such as `models: ...`.")
     return value or {}
 

@@ -1,26 +1,22 @@
 """The schema of the whole config, and the error messages for invalid settings."""
 
-from typing import Annotated, Literal, TypeVar, get_args
+import difflib
+from typing import Literal, TypeVar, get_args
 
-from pydantic import BaseModel, Field, SerializeAsAny, ValidationError
+from pydantic import BaseModel, Field, SerializeAsAny, ValidationError, field_validator
 
-from trainmake.config import editions
 from trainmake.config.caches import FeatureSettings, TeacherSettings
 from trainmake.config.models import ModelSettings
 from trainmake.datasets.base import Dataset
 from trainmake.errors import UserError, nearest
-from trainmake.settings import NEW, Name, Settings, UserPath
+from trainmake.settings import Name, Settings, UserPath
 
 S = TypeVar("S", bound=BaseModel)
 SECTIONS = ("datasets", "features", "models", "teachers")
+_TYPO_SIMILARITY = 0.8
 
 
-class Edition(Settings):
-    edition: int = Field(1, ge=1, le=max(editions.EDITIONS))
-    """The set of defaults. A new work folder starts at the newest; see [Editions](editions.md)."""
-
-
-class Config(Edition):
+class Config(Settings):
     seed: int = Field(0, ge=0, lt=2**63)
     """Seeds initial weights, batches, augmentation and noise."""
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
@@ -29,10 +25,8 @@ class Config(Edition):
     """`auto` takes bf16 only where the hardware has it."""
     deterministic: bool = False
     """Use only deterministic CUDA kernels, so that a resumed run gives the same bytes there too."""
-    remote: Annotated[UserPath | None, NEW] = None
+    remote: UserPath | None = None
     """A folder, `s3://bucket/prefix` or any other fsspec URL that [work is shared](sharing.md) through."""
-    packs: Annotated[bool, NEW] = False
-    """Keep images, features and teachers' outputs in [packs](caches.md), so that a new photo adds only its own row."""
     datasets: dict[Name, SerializeAsAny[Dataset]] = {}
     """Datasets by name."""
     features: dict[Name, FeatureSettings] = {}
@@ -41,10 +35,22 @@ class Config(Edition):
     """Models by name."""
     teachers: dict[Name, TeacherSettings] = {}
     """Models whose outputs on their own dataset are computed once."""
+    edition: int = Field(3, exclude=True)
+    """It has no effect, and only 3 is accepted."""
+
+    @field_validator("edition")
+    @classmethod
+    def _only_three(cls, value: int) -> int:
+        if value != 3:
+            raise ValueError("run `trainmake upgrade`, since only 3 is accepted")
+        return value
 
 
-def fault(key: str, problem: str) -> UserError:
-    return UserError(f"config: {key}: {problem}")
+class InvalidSetting(UserError):
+    def __init__(self, key: str, problem: str) -> None:
+        """`key` is the setting's full path, such as `models.m.lr`."""
+        super().__init__(f"config: {key}: {problem}")
+        self.place = key.split(".")
 
 
 def parse(kind: type[S], value: object, key: str) -> S:
@@ -56,16 +62,23 @@ def parse(kind: type[S], value: object, key: str) -> S:
         place = [str(part) for part in first["loc"] if part != "[key]"]
         problem = first["msg"].removeprefix("Value error, ")
         if first["type"] in ("extra_forbidden", "invalid_key"):
-            known = _group_at(kind, place[:-1])
-            hint = nearest(place[-1], known.model_fields)
-            problem = f"unknown key. {'Put a space after the colon.' if ':' in place[-1] else hint}"
+            problem = f"unknown key. {_key_advice(place[-1], _group_at(kind, place[:-1]))}"
         elif first["type"] == "missing":
             problem = "is required."
         elif first["type"] == "model_type":
             problem = "needs a mapping of settings."
         elif not isinstance(first["input"], dict):
             problem += f" (got {first['input']!r})."
-        raise fault(".".join(filter(None, [key, *place])), problem) from None
+        raise InvalidSetting(".".join(filter(None, [key, *place])), problem) from None
+
+
+def _key_advice(key: str, group: type[BaseModel]) -> str:
+    if ":" in key:
+        return "Put a space after the colon."
+    hint = nearest(key, group.model_fields)
+    if difflib.get_close_matches(key, group.model_fields, cutoff=_TYPO_SIMILARITY):
+        return hint
+    return f"{hint} If the key used to work, run `trainmake upgrade`."
 
 
 def _group_at(kind: type[BaseModel], place: list[str]) -> type[BaseModel]:
