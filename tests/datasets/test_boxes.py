@@ -235,9 +235,7 @@ def test_mostly_crowds_stop_a_detector_until_a_setting_says_what_they_are(work):
 
 def test_before_edition_3_a_coco_index_has_no_boxes_and_a_detector_says_how_to_get_them(work):
     drawn("coco")
-    work.configure(
-        edition=2, datasets={"things": {"kind": "coco", "path": "data"}}, models={"m": DETECTOR}
-    )
+    work.configure(datasets={"things": {"kind": "coco", "path": "data"}}, models={"m": DETECTOR})
     work.build("index/things")
     assert work.lines("index/things/items.jsonl")[0].keys() == {
         "id",
@@ -252,11 +250,11 @@ def test_before_edition_3_a_coco_index_has_no_boxes_and_a_detector_says_how_to_g
 def test_use_sets_the_kind_and_the_keys_of_the_earlier_kind_fall_away(work, command):
     drawn("labelme")
     photos = {"kind": "images", "label_folder": "last", "val_fraction": 0.4}
-    work.configure(edition=3, datasets={"photos": photos})
+    work.configure(datasets={"photos": photos})
     assert "of the kind labelme" in command("use", "data")
     dataset = work.graph().config.datasets["photos"]
     assert (dataset.kind, dataset.val_fraction) == ("labelme", 0.4)
-    work.configure(edition=2, datasets={"photos": photos})
+    work.configure(datasets={"photos": photos})
     assert "add `--kind labelme`" in command("use", "data")
     assert work.graph().config.datasets["photos"].label_folder == "last"
 

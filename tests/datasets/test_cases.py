@@ -47,16 +47,15 @@ def pictures(work, module):
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_a_layout_gives_its_classes_and_rows(work, case, name):
     dataset, (classes, rows, warning) = case(name)["DATASET"], LAYOUTS[name]
-    for edition in (1, 2):
-        found = Indexed(work, edition, **dataset)
-        train, val, _ = found.counts
-        assert (found.classes, val > 0, rows in (train + val, (train, val))) == (
-            classes,
-            True,
-            True,
-        )
-        assert warning in found.warnings if warning else not found.warnings
-        assert all("label" in item for item in found.items) or not classes
+    found = Indexed(work, **dataset)
+    train, val, _ = found.counts
+    assert (found.classes, val > 0, rows in (train + val, (train, val))) == (
+        classes,
+        True,
+        True,
+    )
+    assert warning in found.warnings if warning else not found.warnings
+    assert all("label" in item for item in found.items) or not classes
     assert work.build("images/d/crop8")["summary"]["n_skipped"] == 0
 
 

@@ -203,6 +203,6 @@ def test_edition_2_drops_roboflows_parent_category_and_takes_its_test_folder(wor
             each | {"supercategory": "pets"} for each in split["categories"]
         ]
         Path("data", name, "_annotations.coco.json").write_text(json.dumps(split))
-    first, second = (Indexed(work, edition, "coco") for edition in (1, 2))
+    first, second = (Indexed(work, "coco") for edition in (1, 2))
     assert (first.classes, first.counts) == (["pets", "cat", "dog"], (1, 1, 0))
     assert (second.classes, second.counts) == (["cat", "dog"], (1, 1, 1))

@@ -39,12 +39,11 @@ def table(work, header, rows, **settings):
 )
 def test_a_download_is_read_rightly(work, case, name, classes, counts, warning):
     dataset = case(name)["DATASET"]
-    for edition in (1, 2):
-        found = Indexed(work, edition, **dataset)
-        assert classes in (found.classes, len(found.classes))
-        assert (sum(found.counts), found.doubt) == (counts, None)
-        assert warning in found.warnings if warning else not found.warnings
-        assert not any(name.endswith(".png") for name in found.labels)
+    found = Indexed(work, **dataset)
+    assert classes in (found.classes, len(found.classes))
+    assert (sum(found.counts), found.doubt) == (counts, None)
+    assert warning in found.warnings if warning else not found.warnings
+    assert not any(name.endswith(".png") for name in found.labels)
 
 
 @pytest.mark.parametrize(
@@ -66,12 +65,11 @@ def test_a_download_is_questioned_and_the_first_advice_reads_it(
     work, case, name, key, classes, held_out
 ):
     dataset = case(name)["DATASET"]
-    for edition in (1, 2):
-        chosen = advice(Indexed(work, edition, **dataset).doubt, key)[0]
-        found = Indexed(work, edition, **dataset | chosen)
-        assert (found.classes, found.doubt) == (classes, None)
-        assert held_out in (None, found.counts[2])
-        assert ("-1 is read as no" in found.warnings) == ("uncertain" in name)
+    chosen = advice(Indexed(work, **dataset).doubt, key)[0]
+    found = Indexed(work, **dataset | chosen)
+    assert (found.classes, found.doubt) == (classes, None)
+    assert held_out in (None, found.counts[2])
+    assert ("-1 is read as no" in found.warnings) == ("uncertain" in name)
 
 
 def test_advice_never_trains_on_a_test_table(work, case):
@@ -277,4 +275,4 @@ def test_names_with_spaces_and_kinds_of_copy_are_not_taken_for_classes_in_silenc
         "more words after column 2" in table(work, "", ["Boeing,737", "Boeing,747", "A320"]).doubt
     )
     afresh(*(f"{top}/{name}/1.png" for top in ("colour", "grey", "cut") for name in "abc"))
-    assert "label_folder: last" in Indexed(work, 2).warnings
+    assert "label_folder: last" in Indexed(work).warnings

@@ -35,10 +35,9 @@ def classes_in(*folders):
         ("train/*/images", "val/*"),
     ],
 )
-@pytest.mark.parametrize("edition", [1, 2])
-def test_each_usual_layout_gives_the_same_splits_and_classes(work, train, val, edition):
+def test_each_usual_layout_gives_the_same_splits_and_classes(work, train, val):
     afresh(*classes_in(train, val))
-    found = Indexed(work, edition)
+    found = Indexed(work)
     assert [(found.splits[name], found.labels[name]) for name in classes_in(train, val)] == [
         (split, name) for split in ("train", "val") for name in ("cat", "dog")
     ]
@@ -60,13 +59,13 @@ def test_names_that_only_hold_a_splits_word_are_classes(work):
 def test_the_edition_decides_on_a_test_folder_beside_val(work):
     afresh(*classes_in("train/*", "val/*", "test/*"))
     assert Indexed(work).counts == (2, 2, 0)
-    assert Indexed(work, 2).counts == Indexed(work, test_folder=True).counts == (2, 2, 2)
+    assert Indexed(work).counts == Indexed(work, test_folder=True).counts == (2, 2, 2)
 
 
 @pytest.mark.parametrize("extra", ["test", "seg_pred/seg_pred", "to_predict", "test/unknown"])
 def test_an_unlabelled_folder_beside_the_splits_is_ignored_by_name(work, extra):
     afresh(*classes_in("train/*", "val/*"), f"{extra}/1.png")
-    found = Indexed(work, 2)
+    found = Indexed(work)
     assert (found.counts, found.classes) == ((2, 2, 0), ["cat", "dog"])
     assert found.warnings.startswith(extra.partition("/")[0])
 
@@ -98,13 +97,11 @@ def test_a_second_copy_of_the_classes_inside_them_is_ignored(work):
 
 def test_nested_classes_are_in_doubt_until_the_config_chooses(work):
     afresh("fruit/apple/1.png", "fruit/pear/1.png", "veg/leek/1.png", "veg/kale/1.png")
-    assert "`label_folder: last` for the 4 inner" in Indexed(work, 2).summary["no_classifier"]
-    assert Indexed(work, 2, label_folder="last").classes == ["apple", "kale", "leek", "pear"]
-    assert (
-        Indexed(work, 2, label_folder="first").classes == Indexed(work).classes == ["fruit", "veg"]
-    )
+    assert "`label_folder: last` for the 4 inner" in Indexed(work).summary["no_classifier"]
+    assert Indexed(work, label_folder="last").classes == ["apple", "kale", "leek", "pear"]
+    assert Indexed(work, label_folder="first").classes == Indexed(work).classes == ["fruit", "veg"]
     afresh(*classes_in("train/*/2024", "train/*/2025", "val/*"))
-    assert Indexed(work, 2).summary["no_classifier"] is None
+    assert Indexed(work).summary["no_classifier"] is None
 
 
 def test_spellings_are_merged_across_splits_and_kept_apart_inside_one(work):
@@ -169,9 +166,9 @@ def test_labels_in_a_table_that_the_config_does_not_name_are_pointed_out(work):
 @pytest.mark.slow
 def test_the_groceries_are_read_alike_by_their_folders_and_by_their_lists(work, shared):
     path = str(shared / "data/grocery")
-    folders = Indexed(work, 2, path=path, label_folder="last")
+    folders = Indexed(work, path=path, label_folder="last")
     lists = {split: f"{split}.txt" for split in ("train", "val", "test")}
-    listed = Indexed(work, 2, path=path, manifest=lists)
+    listed = Indexed(work, path=path, manifest=lists)
     assert folders.counts == listed.counts == (2640, 296, 1243)
     assert folders.splits == listed.splits
     assert listed.classes == [str(number) for number in range(81)]
@@ -189,6 +186,6 @@ def test_the_groceries_are_read_alike_by_their_folders_and_by_their_lists(work, 
         ([f"{top}/{name}" for top in ("colour", "grey") for name in "abc"], "label_folder: last"),
     ],
 )
-def test_folders_that_may_be_no_classes_stop_a_classifier_in_edition_2(work, folders, advice):
+def test_folders_that_may_be_no_classes_stop_a_classifier(work, folders, advice):
     afresh(*(f"{folder}/1.png" for folder in folders))
-    assert advice in Indexed(work, 2).summary["no_classifier"]
+    assert advice in Indexed(work).summary["no_classifier"]

@@ -124,7 +124,7 @@ def test_colours_beside_ids_need_a_link_which_vocs_palette_can_be(work):
     pairs(*[coloured(blocks(0, 2, 1), [*VOC[:1], (224, 224, 192), VOC[1]])] * 2)
     assert Masked(work).are(*[blocks(0, 1, 255)] * 2)
     pairs(grey(IDS), coloured(IDS))
-    assert "1.png has the colour #14c8f0" in Masked(work).objection
+    assert "1.png has the colour #14c8f0" in Masked(work).why_unusable
 
 
 def test_cvats_label_map_names_colours_and_ids_and_another_colour_stops(work):
@@ -137,9 +137,9 @@ def test_cvats_label_map_names_colours_and_ids_and_another_colour_stops(work):
     )
     (odd := coloured(IDS)).putpixel((0, 0), (251, 50, 80))
     pairs(odd)
-    assert "0.png has #fb3250, which is no class" in Masked(work).objection
+    assert "0.png has #fb3250, which is no class" in Masked(work).why_unusable
     text("labelmap.txt", LABEL_MAP + "tree:1;2;3::")
-    assert "has the line 'tree:1;2;3::'" in Masked(work).objection
+    assert "has the line 'tree:1;2;3::'" in Masked(work).why_unusable
 
 
 def test_black_is_the_background_where_a_label_map_starts_with_a_class(work):
@@ -148,7 +148,7 @@ def test_black_is_the_background_where_a_label_map_starts_with_a_class(work):
     found = Masked(work)
     assert (found.names, found.are(blocks(2, 0, 1))) == (["car", "sky", "background"], True)
     text("labelmap.txt", "car:250,50,80::\nbus:250,50,80::")
-    assert "gives 'car' and 'bus' the same colour" in Masked(work).objection
+    assert "gives 'car' and 'bus' the same colour" in Masked(work).why_unusable
 
 
 def test_label_maps_are_found_above_any_mask_and_must_agree(work):
@@ -159,21 +159,23 @@ def test_label_maps_are_found_above_any_mask_and_must_agree(work):
     text("val/class_names.txt", "ground\ncat")
     assert Masked(work, path="data", masks="auto").names == ["ground", "cat", "dog"]
     text("val/class_names.txt", "ground\ndog")
-    said = Masked(work, path="data", masks="auto").objection
+    said = Masked(work, path="data", masks="auto").why_unusable
     assert "val/class_names.txt numbers the classes differently from train/masks/" in said
 
 
 def test_masks_that_leave_one_class_stop(work):
     pairs(grey(blocks(0, 255)))
-    said = Masked(work, mask_classes=["wall", "crack", "stain"]).objection
+    said = Masked(work, mask_classes=["wall", "crack", "stain"]).why_unusable
     assert "the values 0, 255, which give fewer than two classes" in said
 
 
 def test_an_id_that_has_no_name_stops_and_so_do_too_many_classes(work):
     pairs(grey(IDS))
-    assert "0.png has 3, which is no class" in Masked(work, mask_classes=["a", "b", "c"]).objection
+    assert (
+        "0.png has 3, which is no class" in Masked(work, mask_classes=["a", "b", "c"]).why_unusable
+    )
     pairs(grey(np.arange(384).reshape(16, 24).repeat(4, 0).repeat(4, 1), np.uint16))
-    assert "up to 255 classes" in Masked(work).objection
+    assert "up to 255 classes" in Masked(work).why_unusable
 
 
 @pytest.mark.parametrize("how", ["jpeg", "bilinear", "lanczos", "jpeg, then png"])
@@ -225,7 +227,7 @@ def test_blurred_colours_go_to_the_nearest(work, suffix, has_map):
 )
 def test_blurred_small_ids_stop_a_segmenter(work, image, suffix):
     pairs(image, suffix=suffix)
-    assert "resize them only by nearest neighbour" in Masked(work).objection
+    assert "resize them only by nearest neighbour" in Masked(work).why_unusable
 
 
 def test_thin_classes_are_kept_and_a_thin_rim_needs_exact_masks(work):
@@ -234,7 +236,7 @@ def test_thin_classes_are_kept_and_a_thin_rim_needs_exact_masks(work):
     assert Masked(work).are(lines)
     (rim := blocks(0, 1))[6:32, 4:27] = 2
     pairs(grey(rim))
-    assert "`exact_masks: true`" in Masked(work).objection
+    assert "`exact_masks: true`" in Masked(work).why_unusable
     assert Masked(work, exact_masks=True).are(rim)
 
 
@@ -294,7 +296,7 @@ def test_namesakes_in_two_splits_keep_their_own_masks(work, photo, mask):
         picture(f"photos/{photo.format(split)}", SIZE)
         save(f"masks/{mask.format(split)}", grey(blocks(value)))
     found = Masked(work)
-    assert (found.counts, found.objection, found.are(blocks(0), blocks(1))) == (
+    assert (found.counts, found.why_unusable, found.are(blocks(0), blocks(1))) == (
         (1, 1, 0),
         None,
         True,
@@ -304,8 +306,8 @@ def test_namesakes_in_two_splits_keep_their_own_masks(work, photo, mask):
 def test_two_masks_for_a_photo_stop_only_a_segmenter_and_a_wrong_folder_is_named(work):
     pairs(grey(IDS))
     save("masks/0.bmp", grey(IDS))
-    assert "could be the mask of 0.jpg" in Masked(work).objection
-    assert "there are no masks in data/maks" in Masked(work, masks="data/maks").objection
+    assert "could be the mask of 0.jpg" in Masked(work).why_unusable
+    assert "there are no masks in data/maks" in Masked(work, masks="data/maks").why_unusable
 
 
 @pytest.mark.parametrize(
@@ -316,7 +318,7 @@ def test_a_photos_second_mask_is_never_dropped(work, names):
     picture("photos/a (1).jpg", SIZE)
     for name in names:
         save(f"masks/{name}", grey(IDS))
-    assert "could be the mask of a (1).jpg" in Masked(work).objection
+    assert "could be the mask of a (1).jpg" in Masked(work).why_unusable
 
 
 def test_a_test_folder_without_masks_does_not_take_the_place_of_val(work):
@@ -325,7 +327,7 @@ def test_a_test_folder_without_masks_does_not_take_the_place_of_val(work):
         noise(f"test/{number}.jpg")
         save(f"train_masks/{number}.png", grey(np.full((12, 12), number % 2)))
     found = Masked(work, path="data", masks="auto", val_fraction=0.4)
-    assert (len(found.items), len(found.masks), found.objection) == (12, 12, None)
+    assert (len(found.items), len(found.masks), found.why_unusable) == (12, 12, None)
 
 
 def test_a_mask_whose_photo_is_gone_goes_to_no_namesake_in_another_folder(work):
@@ -407,7 +409,7 @@ def test_white_is_not_ignored_where_it_is_a_colour_or_a_files_only_shape(work):
     pairs(grey(blocks(0, 1)), grey(blocks(0, 255)).convert("1"))
     assert Masked(work).are(blocks(0, 1), blocks(0, 1))
     pairs(grey(IDS))
-    assert "1.png shows a white shape" in Masked(work).objection
+    assert "1.png shows a white shape" in Masked(work).why_unusable
 
 
 def test_a_thin_class_with_a_named_colour_survives(work):

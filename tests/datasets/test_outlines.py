@@ -130,7 +130,7 @@ def test_outlines_that_cannot_be_drawn_are_dropped_and_counted(work):
 def test_a_box_without_an_outline_is_ignored_and_boxes_alone_are_no_masks(work):
     picture("a.jpg", SIZE)
     coco([bare := ("door", {"bbox": [3, 5, 25, 28], "segmentation": []})])
-    assert "a segmenter needs masks" in Masked(work, "coco").objection
+    assert "a segmenter needs masks" in Masked(work, "coco").why_unusable
     coco([bare, ("wall", {"segmentation": [[0, 0, 96, 0, 96, 64, 0, 64]]})])
     found = Masked(work, "coco")
     assert (

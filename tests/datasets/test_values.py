@@ -13,7 +13,7 @@ from trainmake.errors import UserError
 def read(work, cells, header="file;size", value="size"):
     lines = [f"{noise(f'{n}.png').name};{cell}" for n, cell in enumerate(cells)]
     Path("data/labels.csv").write_text("\n".join([header, *lines]), encoding="utf-8")
-    items = Indexed(work, 2, manifest="labels.csv", columns={"value": value}).items
+    items = Indexed(work, manifest="labels.csv", columns={"value": value}).items
     found = {item["id"]: item.get("values") for item in items}
     return [found[f"{n}.png"] for n in range(len(cells))]
 

@@ -3,12 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field, PositiveInt
 
 from trainmake.datasets.files import DatasetFiles
-from trainmake.settings import NEW, Settings, UserPath
+from trainmake.settings import Settings, UserPath
 from trainmake.tables.index import SPLITS, Contents, Item
 from trainmake.tables.rows import Array, Outcome
 
@@ -35,7 +35,7 @@ class Dataset(Settings):
     def index_settings(self) -> dict[str, Any]:
         """Return the settings that go into the index's fingerprint. A new setting is included by default."""
         left_out = ("path", "freeze", "demo_items", *self.scoring_keys, *self.export_keys)
-        return self.fingerprinted(without=left_out) | {"demo": self.path is None}
+        return self.without(left_out) | {"demo": self.path is None}
 
     def scanned(self, root: Path) -> Iterable[str]:
         """Return the files and folders inside `path` that the dataset uses. Planning lists only these."""
@@ -70,20 +70,18 @@ class PictureDataset(Dataset):
     """An image with more pixels than this is skipped without being decoded."""
     max_skipped: float = Field(0.2, ge=0, le=1)
     """Stop if more than this share of the images is unusable."""
-    test_folder: Annotated[bool, NEW] = False
-    """Take a `test/` that lies beside `val/` as the test split. Otherwise it is ignored."""
-
-    quick_resize: Annotated[bool, NEW] = False
-    """Shrink a photo of under twice the image cache's size in two steps, which takes half the time and gives nearly the same pixels."""
-    shards: Annotated[int, NEW] = Field(1, ge=1, le=1000)
+    shards: int = Field(1, ge=1, le=1000)
     """The number of separate jobs that share each of its image caches."""
+
+    def has_test(self) -> bool:
+        return True
 
     def decoding(self) -> dict[str, Any]:
         """Return the settings that go into the fingerprint of any cache that decodes the pictures."""
-        return self.fingerprinted(["background", "max_pixels"])
+        return self.only("background", "max_pixels")
 
     def index_settings(self) -> dict[str, Any]:
-        later = (*self.decoding(), "max_skipped", "quick_resize", "shards")
+        later = (*self.decoding(), "max_skipped", "shards")
         return {key: value for key, value in super().index_settings().items() if key not in later}
 
 

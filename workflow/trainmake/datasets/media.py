@@ -6,13 +6,11 @@ from posixpath import splitext
 from typing import cast
 
 from trainmake.datasets.files import DatasetFiles
-from trainmake.datasets.names import RAW_SUFFIXES, TIFF_SUFFIXES
-from trainmake.decoders import imagefile, tiff, video
+from trainmake.datasets.names import RAW_SUFFIXES
+from trainmake.decoders import imagefile, video
 from trainmake.errors import examples
 from trainmake.tables.index import Contents, Item, file_of
 from trainmake.userfiles.listing import Stat
-
-_CORRECTED = 2
 
 
 def is_named_as_media(name: str) -> bool:
@@ -44,8 +42,6 @@ def examine(contents: Contents, files: DatasetFiles, frame_stride: int | None) -
         name = file_of(item)
         item["sha256"] = hashes.get(name)
         suffix = splitext(name or files.root.name)[1].lower() if item["sha256"] else ""
-        if suffix in TIFF_SUFFIXES and _is_corrected_tiff(files, name):
-            item["reading"] = _CORRECTED
         if frame_stride and suffix in video.SUFFIXES:
             items += _frames(item, _survey(files, name), frame_stride, contents.warnings)
         else:
@@ -53,30 +49,24 @@ def examine(contents: Contents, files: DatasetFiles, frame_stride: int | None) -
     contents.items = items
 
 
-def _is_corrected_tiff(files: DatasetFiles, name: str) -> bool:
-    with files.opened(name) as path, path.open("rb") as file:
-        tags = tiff.tags_of(file)
-    return bool(tiff.no_data(tags) or tiff.short_palette(tags))
-
-
-def _survey(files: DatasetFiles, name: str) -> video.Survey:
+def _survey(files: DatasetFiles, name: str) -> video.VideoSurvey:
     if not (found := (kept := files.store.pin("video", files.hashed[name])).get()):
         with files.opened(name) as path:
             found = video.survey(path)
         # Do not store a count of 0: another machine may have the codec that was missing.
         if found["frames"]:
             kept.set(found)
-    return cast(video.Survey, found)
+    return cast(video.VideoSurvey, found)
 
 
-def _frames(item: Item, found: video.Survey, stride: int, warnings: list[str]) -> Iterator[Item]:
+def _frames(
+    item: Item, found: video.VideoSurvey, stride: int, warnings: list[str]
+) -> Iterator[Item]:
     if not found["frames"]:
         yield item  # the caches will report the video as skipped
     if damaged := found["damaged"]:
         warnings.append(
             f"{item['id']} has {len(damaged)} damaged frames, which are skipped: {examples(damaged, 10)}"
         )
-    if damaged or found["reshaped"]:
-        item["reading"] = _CORRECTED
     for row in range(0, found["frames"], stride):
         yield item | {"id": f"{item['id']}:{row}", "file": file_of(item), "row": row}

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from trainmake.errors import examples
-from trainmake.tables.index import Contents, labels_of
+from trainmake.tables.index import Contents
+from trainmake.targets.classes import labels_of
 
 MASK_WORDS = "masks?|seg|segs|segmentations?|gt|labels?|annotations?|trimaps?|alpha|matte"
 UNLABELLED_WORDS = r"(un|not?[ _-]?)(label+(ed|s)?|sorted|tag(ged|s)?|class(ified)?|categori[sz]ed|annotated|sup(ervised)?)|to[ _-]?(label|sort)"

@@ -10,7 +10,8 @@ from trainmake.datasets.manifest.settings import LabelSettings
 from trainmake.datasets.names import PART_WORDS
 from trainmake.datasets.splitting import original_of, split_named
 from trainmake.errors import examples
-from trainmake.tables.index import Contents, Item, content_of, file_of, labels_of
+from trainmake.tables.index import Contents, Item, content_of, file_of
+from trainmake.targets.classes import labels_of
 
 _JOINS = " +&,/_"
 _IN_NAMES = r"([^/]*?[^\W\d_])[^\w/]*_?\d+\.\w+$"

@@ -10,13 +10,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from posixpath import dirname
-from typing import Annotated, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
 from trainmake.artifact.digest import value_hash
 from trainmake.errors import UserError, examples
-from trainmake.settings import NEW, Settings
+from trainmake.settings import Settings
 from trainmake.tables.index import SPLITS, Contents, Item, file_of, split_of, split_runs
 
 UNSPLIT = ""
@@ -61,7 +61,7 @@ class Fractions(Settings):
 
     val_fraction: float = Field(0.1, ge=0, lt=1)
     """The share that is held out, chosen by content hash. A val split that the data gives overrides it."""
-    test_fraction: Annotated[float, NEW] = Field(0.0, ge=0, lt=1)
+    test_fraction: float = Field(0.0, ge=0, lt=1)
     """The share that is kept for the test split, unless the data gives one."""
 
     @model_validator(mode="after")

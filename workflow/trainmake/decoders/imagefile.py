@@ -56,7 +56,6 @@ class Preprocessing:
     resample: Literal["area", "bicubic"] = "area"
     background: str = "white"
     max_pixels: int = MOST_PIXELS
-    quick_resize: bool = False
 
     @classmethod
     def of_cache(cls, settings: Mapping[str, Any]) -> "Preprocessing":
@@ -259,7 +258,7 @@ def _resized(picture: Picture, how: Preprocessing) -> Pixels:
         return np.asarray(image.resize((how.size, how.size), Image.Resampling.BICUBIC, box))
     if picture.scale == 1 and how.fit != "pad":
         crop = picture.pixels[top : top + height, left : left + width]
-        if how.quick_resize and how.size < min(width, height) <= max(width, height) < 2 * how.size:
+        if how.size < min(width, height) <= max(width, height) < 2 * how.size:
             # OpenCV averages squares of four pixels far faster than it averages any other area.
             crop = np.asarray(cv2.resize(crop, (2 * how.size, 2 * how.size)), np.uint8)
         return np.asarray(

@@ -72,8 +72,7 @@ def _read(
 
 def content(item: Item) -> str:
     """Return a key for all that an item's pixels depend on, so that caches can reuse rows."""
-    name = f"{item['sha256'] or ascii(file_of(item))}:{content_of(item)[1]}"
-    return f"{name}:{item['reading']}" if "reading" in item else name
+    return f"{item['sha256'] or ascii(file_of(item))}:{content_of(item)[1]}"
 
 
 def read_checked(root: Path, name: str, sha256: str | None) -> bytes:

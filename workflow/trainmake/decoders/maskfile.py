@@ -46,7 +46,7 @@ def is_colour(value: int) -> bool:
     return value >= COLOUR
 
 
-def spelt(value: int) -> str:
+def format_value(value: int) -> str:
     return f"#{value - COLOUR:06x}" if is_colour(value) else str(value)
 
 

@@ -2,14 +2,22 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from trainmake.decoders import imagefile, loader, maskfile, outlines
 from trainmake.tables.index import Item
-from trainmake.tables.masks import stretched
+from trainmake.tables.masks import IGNORED, stretched
 from trainmake.tables.rows import Array
 
 
 def read(root: Path, item: Item) -> Array:
     given, (width, height) = item["mask"], item["size"]
+    if "tiles" in given:
+        whole = np.full((height, width), IGNORED, np.uint8)
+        for tile in given["tiles"]:
+            left, top, right, bottom = tile["window"]
+            whole[top:bottom, left:right] = read(root, tile)
+        return whole
     turn = given.get("turn", 1)
     if "file" in given:
         data = loader.read_checked(root, given["file"], given["sha256"])

@@ -25,11 +25,9 @@ _Slot = tuple[VideoFrame | None, float]
 """A frame, or None for a damaged one, and the width of its pixels over their height."""
 
 
-class Survey(TypedDict):
+class VideoSurvey(TypedDict):
     frames: int
     damaged: list[int]
-    reshaped: bool
-    """Whether the video has non-square pixels, is mirrored, or is rotated by other than right angles."""
 
 
 def _slots(path: Path) -> Generator[_Slot]:
@@ -72,7 +70,7 @@ def _turn(frame: VideoFrame) -> tuple[bool, float]:
 
 
 def _shown(frame: VideoFrame, aspect: float) -> Pixels:
-    # Convert with OpenCV's options, so that pixels match those that the first release cached.
+    # Convert with OpenCV's options, so that the pixels match those of an app that reads the video with OpenCV.
     stored = frame.to_ndarray(format="bgr24", interpolation="BICUBIC")
     pixels = cv2.cvtColor(stored, cv2.COLOR_BGR2RGB)
     if aspect != 1:
@@ -129,17 +127,14 @@ def frame_rate(path: Path) -> Fraction:
     return Fraction(rate or 25).limit_denominator(1001)
 
 
-def survey(path: Path) -> Survey:
+def survey(path: Path) -> VideoSurvey:
     """Count the frames by decoding, since a header's count is an estimate. A non-video has none."""
-    found = Survey(frames=0, damaged=[], reshaped=False)
+    found = VideoSurvey(frames=0, damaged=[])
     with closing(_slots(path)) as slots:
-        for frame, aspect in slots:
+        for frame, _ in slots:
             if frame is None:
                 found["damaged"].append(found["frames"])
-            elif found["frames"] == len(found["damaged"]):
-                mirrored, angle = _turn(frame)
-                found["reshaped"] = aspect != 1 or mirrored or angle % 90 != 0
             found["frames"] += 1
     if found["frames"] == len(found["damaged"]):
-        return Survey(frames=0, damaged=[], reshaped=False)
+        return VideoSurvey(frames=0, damaged=[])
     return found

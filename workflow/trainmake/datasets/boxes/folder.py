@@ -52,7 +52,7 @@ def unlabelled_photos(files: DatasetFiles, settings: BoxSettings) -> list[str]:
     return found
 
 
-class Folder:
+class AnnotatedFolder:
     def __init__(self, files: DatasetFiles, settings: AnnotatedPhotos) -> None:
         self.files, self.settings = files, settings
         self.contents = Contents([], {})
@@ -149,9 +149,11 @@ class Folder:
             contents.warnings.append(
                 f"{len(unlisted)} photos are in no split, and are ignored: {examples(unlisted)}"
             )
+        # A competition's test photos come without their annotations.
+        has_test_labels = any(splits.get(name) == "test" for name in self.sheets)
         for name, split in splits.items():
-            if split == "test" and not self.settings.test_folder:
-                contents.ignore("`test_folder` is false", [name])
+            if split == "test" and not has_test_labels:
+                contents.ignore("their split has no annotations", [name])
             elif split is not None:
                 contents.items.append(Item(id=name, split=split, sha256=None))
         self._warn_of_strays()

@@ -1,16 +1,16 @@
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
 from trainmake.datasets.base import PictureDataset
 from trainmake.datasets.files import inside
 from trainmake.datasets.masks.settings import DrawnOnPhotos
 from trainmake.datasets.splitting import Fractions, has_test_folder
-from trainmake.settings import NEW, UserPath
+from trainmake.settings import UserPath
 
 
 class BoxSettings(DrawnOnPhotos):
-    unlabelled: Annotated[UserPath | None, NEW] = None
+    unlabelled: UserPath | None = None
     """A folder inside `path` whose photos have no boxes or outlines yet. Only a detector with a `teacher` learns from them."""
 
     def unlabelled_folder(self, root: Path) -> str | None:
@@ -22,12 +22,6 @@ class AnnotatedPhotos(BoxSettings, Fractions, PictureDataset):
 
     list_suffixes: ClassVar[tuple[str, ...]] = ()
     """The endings of the files that can give a photo its split."""
-
-    test_folder: bool = True
-    """Take the data's test split as the test split. Otherwise it is ignored."""
-
-    def has_test(self) -> bool:
-        return bool(self.test_folder or self.test_fraction)
 
     def may_name_a_test_split(self, names: Iterable[str]) -> bool:
         names = list(names)

@@ -16,7 +16,7 @@ Outline = Sequence[Part | None]
 """None stands for a part that cannot be drawn, such as a polygon of two points."""
 
 
-class Box(NamedTuple):
+class WrittenBox(NamedTuple):
     label: Any
     """The id of its class."""
     corners: Corners
@@ -36,7 +36,7 @@ class Sheet:
     """Whether the corners are fractions of the photo's sides, and not pixels."""
     photo: str = ""
     """The name that the file gives its photo, if any."""
-    boxes: list[Box] = field(default_factory=list)
+    boxes: list[WrittenBox] = field(default_factory=list)
     unscored: list[Part | None] = field(default_factory=list)
     """Outlines of the regions that a mask leaves out."""
     unusable: list[str] = field(default_factory=list)
@@ -60,7 +60,7 @@ class Sheet:
         elif corners is None:
             self.reject(place, "its corners are missing, or are no numbers")
         else:
-            self.boxes.append(Box(label, corners, standing, place, outline))
+            self.boxes.append(WrittenBox(label, corners, standing, place, outline))
 
 
 def refuse_too_many(count: int, file: object) -> None:

@@ -36,7 +36,7 @@ _USUAL_NAMES = {
 
 
 @dataclass(frozen=True)
-class Source:
+class AnnotationFile:
     """One annotation file."""
 
     file: str
@@ -53,26 +53,30 @@ class Source:
         return list(dict.fromkeys(map(normpath, folders)))
 
 
-def sources(settings: "Coco", root: Path, exists: Callable[[str], bool]) -> list[Source]:
+def sources(settings: "Coco", root: Path, exists: Callable[[str], bool]) -> list[AnnotationFile]:
     """Find the annotation files. A file that the config names is returned even if it is missing."""
     if named := settings.annotation_names(root):
         return [
-            Source(named[split], split, split) for split in (UNSPLIT, *SPLITS) if split in named
+            AnnotationFile(named[split], split, split)
+            for split in (UNSPLIT, *SPLITS)
+            if split in named
         ]
 
-    def first(split: str, names: Iterable[str]) -> list[Source]:
-        tried = (Source(form.format(name), split, name) for name in names for form in FORMS)
+    def first(split: str, names: Iterable[str]) -> list[AnnotationFile]:
+        tried = (AnnotationFile(form.format(name), split, name) for name in names for form in FORMS)
         return [source for source in tried if exists(source.file)][:1]
 
-    def of(split: str) -> list[Source]:
+    def of(split: str) -> list[AnnotationFile]:
         name = getattr(settings, split)
         if name == type(settings).model_fields[split].default:
             return first(split, [name, *_USUAL_NAMES[split]] if name else _USUAL_NAMES[split])
-        return first(split, [name]) or [Source(FORMS[0].format(name), split, name)]
+        return first(split, [name]) or [AnnotationFile(FORMS[0].format(name), split, name)]
 
     if train := of("train"):
-        return [*train, *of("val"), *(of("test") if settings.test or settings.test_folder else [])]
+        return [*train, *of("val"), *of("test")]
     alone = [
-        Source(file, UNSPLIT, "default" * ("default" in file)) for file in ALONE if exists(file)
+        AnnotationFile(file, UNSPLIT, "default" * ("default" in file))
+        for file in ALONE
+        if exists(file)
     ]
-    return alone[:1] or [Source(FORMS[0].format(settings.train), "train", settings.train)]
+    return alone[:1] or [AnnotationFile(FORMS[0].format(settings.train), "train", settings.train)]

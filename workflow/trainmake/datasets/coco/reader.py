@@ -15,7 +15,8 @@ from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.finding import Finder, as_path, uncontested
 from trainmake.datasets.masks import tiling
 from trainmake.errors import UserError, examples
-from trainmake.tables.index import Contents, Item, file_of, labels_of
+from trainmake.tables.index import Contents, Item, file_of
+from trainmake.targets.classes import labels_of
 
 if TYPE_CHECKING:
     from trainmake.datasets.coco.settings import Coco
@@ -54,11 +55,11 @@ def index(files: DatasetFiles, settings: "Coco") -> Contents:
     unlabelled = [name for name in unlabelled_photos(files, settings) if name not in listed]
     contents.items += (Item(id=name, split="train", sha256=None) for name in unlabelled)
     media.examine(contents, files, None)
-    classes = _categories(parsed, settings.keep_parents, contents, files.key)
+    classes = _categories(parsed, contents, files.key)
     contents.layout = {"classes": classes, "multilabel": True}
     contents.ignore("no annotation lists them", (n for n in files.present if n not in files.hashed))
     has_shapes = any(coco.dataset["has_shapes"] for coco in parsed.values())
-    if has_shapes and settings.boxes:
+    if has_shapes:
         crowds = settings.crowds != "objects"
         sheets = [
             boxes.sheet(source.file, coco.imgs[id_], coco.imgToAnns[id_], crowds=crowds)
@@ -67,10 +68,6 @@ def index(files: DatasetFiles, settings: "Coco") -> Contents:
         ]
         contents.box_doubt = boxes.doubt(sheets) if settings.crowds == "auto" else None
         placing.place(contents, [*sheets, *[None] * len(unlabelled)], files, settings)
-    elif has_shapes:
-        contents.notes.append(
-            "its boxes and polygons are not used. A model learns only which classes a photo has, and is scored by presence mAP"
-        )
     splitting.assign(contents, settings, files.key)
     review.of_splits(contents)
     tiling.cut(contents, files, settings.tile)
@@ -81,7 +78,7 @@ def _sorted(ids: Any) -> list[Any]:
     return sorted(ids, key=lambda id_: (isinstance(id_, str), id_))
 
 
-def _not_found(source: layout.Source, files: DatasetFiles) -> UserError:
+def _not_found(source: layout.AnnotationFile, files: DatasetFiles) -> UserError:
     paths = [*sorted(files.root.glob("*.json")), *sorted(files.root.glob("*/*.json"))]
     there = [str(path.relative_to(files.root)) for path in paths]
     return UserError(
@@ -119,7 +116,7 @@ def _files_of(
 
 
 def _categories(
-    parsed: Mapping[layout.Source, COCO], keep_parents: bool, contents: Contents, key: str
+    parsed: Mapping[layout.AnnotationFile, COCO], contents: Contents, key: str
 ) -> list[dict[str, Any]]:
     """Merge the categories of all annotation files, since a file may list only those that it uses."""
     listed = [{(id_, str(c["name"])) for id_, c in coco.cats.items()} for coco in parsed.values()]
@@ -135,8 +132,7 @@ def _categories(
     }
     classes = dict(anywhere)
     for id_, name in sorted(anywhere, key=str):
-        # An unused parent with a real class's name would duplicate it, so drop it in every edition.
-        if id_ not in used and name in parents and (names[name] > 1 or not keep_parents):
+        if id_ not in used and name in parents:
             own = [coco.cats[id_]["parent"] for coco in parsed.values() if id_ in coco.cats]
             if own[0] != name:
                 del classes[id_]

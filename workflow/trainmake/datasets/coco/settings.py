@@ -1,6 +1,6 @@
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import Field
 
@@ -9,7 +9,7 @@ from trainmake.datasets.boxes.settings import BoxSettings
 from trainmake.datasets.coco import layout
 from trainmake.datasets.files import DatasetFiles, inside
 from trainmake.datasets.splitting import UNSPLIT, Fractions
-from trainmake.settings import NEW, UserPath
+from trainmake.settings import UserPath
 from trainmake.tables.index import Contents
 
 
@@ -20,19 +20,15 @@ class Coco(BoxSettings, Fractions, PictureDataset):
     """The name of the training split. At the default, the labelling tools' usual names are tried too."""
     val: UserPath = "val2017"
     """The name of the held-out split. At the default, the labelling tools' usual names are tried too."""
-    test: Annotated[UserPath | None, NEW] = None
+    test: UserPath | None = None
     """The name of the test split."""
-    val_fraction: Annotated[float, NEW] = Field(0.1, ge=0, lt=1)
+    val_fraction: float = Field(0.1, ge=0, lt=1)
     """The share that is held out, by content hash, where no file gives a val split."""
-    annotations: Annotated[UserPath | dict[Split, UserPath] | None, NEW] = None
+    annotations: UserPath | dict[Split, UserPath] | None = None
     """The annotation file, relative to `path`, or one for each split."""
-    images: Annotated[UserPath | None, NEW] = None
+    images: UserPath | None = None
     """The folder of the images, relative to `path`."""
-    keep_parents: Annotated[bool, NEW] = True
-    """Keep a category that is only the parent of the others, as Roboflow's first one is."""
-    boxes: Annotated[bool, NEW] = False
-    """Keep the boxes, which a detector needs, beside each photo's classes."""
-    crowds: Annotated[Literal["auto", "ignore", "objects"], NEW] = "auto"
+    crowds: Literal["auto", "ignore", "objects"] = "auto"
     """Whether an `iscrowd` annotation is a region to ignore or one object. `auto` ignores them, but stops a detector if most annotations are such."""
 
     def annotation_names(self, root: Path) -> dict[str, str]:
@@ -43,10 +39,6 @@ class Coco(BoxSettings, Fractions, PictureDataset):
 
     def image_folder(self, root: Path) -> str | None:
         return self.images and inside(root, self.images)
-
-    def has_test(self) -> bool:
-        named = isinstance(self.annotations, dict) and "test" in self.annotations
-        return bool(named or self.test or self.test_folder or self.test_fraction)
 
     def may_name_a_test_split(self, names: Iterable[str]) -> bool:
         sources = layout.sources(self, Path(self.path or ""), set(names).__contains__)

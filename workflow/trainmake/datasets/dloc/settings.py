@@ -1,12 +1,12 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from pydantic import Field, field_validator
 
 from trainmake.datasets.base import ArrayDataset
 from trainmake.datasets.files import DatasetFiles
-from trainmake.settings import NEW, UserPath
+from trainmake.settings import UserPath
 from trainmake.tables.index import Contents, Item
 from trainmake.tables.rows import Outcome
 
@@ -22,7 +22,7 @@ class DLocMaps(ArrayDataset):
     """The held-out split's `.mat` files."""
     metres_per_pixel: float = Field(0.1, gt=0)
     """The side of one cell of the maps."""
-    origin: Annotated[tuple[float, float] | None, NEW] = None
+    origin: tuple[float, float] | None = None
     """The [x, y] of the maps' first cell in your own frame, in metres. Without it, positions count from that cell."""
 
     @field_validator("train", "val", mode="before")

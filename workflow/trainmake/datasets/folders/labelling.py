@@ -5,7 +5,7 @@ from posixpath import dirname
 from typing import TYPE_CHECKING
 
 from trainmake.datasets.files import DatasetFiles
-from trainmake.datasets.folders.layout import UNLABELLED, Layout, Part
+from trainmake.datasets.folders.layout import UNLABELLED, Layout, SplitFolder
 from trainmake.datasets.folders.tree import Folder
 from trainmake.datasets.manifest import reader as manifest
 from trainmake.datasets.manifest.table import SUFFIXES as LIST_SUFFIXES
@@ -42,7 +42,7 @@ def read(
                 layout.leave_out(part.folder, "it has no labels, and the training photos have")
                 parts.remove(part)
     if settings.splits is None:
-        parts = _with_test_settled(parts, settings, contents)
+        parts = _with_test_settled(parts, contents)
     if not last and not settings.label_pattern:
         _notice_nesting(parts, settings, contents)
     splits = {name: part.split for part in parts for name in part.folder.all_files()}
@@ -97,7 +97,7 @@ def _without_placeholders(labels: dict[str, str], contents: Contents) -> dict[st
     return {name: label for name, label in labels.items() if label not in placeholders}
 
 
-def _lacks_labels(part: Part, labels: dict[str, str], classes: set[str]) -> bool:
+def _lacks_labels(part: SplitFolder, labels: dict[str, str], classes: set[str]) -> bool:
     """Whether a held-out folder has no subfolders, or only one that is not a training class."""
     if part.split in ("train", UNSPLIT) or not part.folder.path:
         return False
@@ -106,7 +106,11 @@ def _lacks_labels(part: Part, labels: dict[str, str], classes: set[str]) -> bool
 
 
 def _side_list(
-    part: Part, classes: set[str], files: DatasetFiles, settings: "ImageFolder", contents: Contents
+    part: SplitFolder,
+    classes: set[str],
+    files: DatasetFiles,
+    settings: "ImageFolder",
+    contents: Contents,
 ) -> dict[str, str] | None:
     """Read an unlabelled held-out folder's labels from a list file inside it, as in Tiny ImageNet."""
     lists = (n for n in files.present if f"{dirname(n)}/" == part.folder.path)
@@ -122,18 +126,12 @@ def _side_list(
     return None
 
 
-def _with_test_settled(
-    parts: list[Part], settings: "ImageFolder", contents: Contents
-) -> list[Part]:
-    """Use test/ as val if there is no val folder. Otherwise keep it only if `test_folder` is set."""
+def _with_test_settled(parts: list[SplitFolder], contents: Contents) -> list[SplitFolder]:
+    """Use test/ as val if there is no val folder."""
     tests = [part for part in parts if part.split == "test"]
     if not any(part.split == "val" for part in parts):
         for part in tests:
             part.split = "val"
-    elif not settings.test_folder:
-        for part in tests:
-            contents.ignore("`test_folder` is false", part.folder.all_files())
-        parts = [part for part in parts if part.split != "test"]
     given = {
         f"{part.folder.path} is {part.split}" for part in parts if part.split and part.folder.path
     }
@@ -142,7 +140,7 @@ def _with_test_settled(
     return parts
 
 
-def _notice_nesting(parts: list[Part], settings: "ImageFolder", contents: Contents) -> None:
+def _notice_nesting(parts: list[SplitFolder], settings: "ImageFolder", contents: Contents) -> None:
     """Report ambiguous nesting, as in Fruit/Apple/ and Fruit/Pear/, but not cat/2024/ and dog/2024/."""
     pairs = {
         (top.name, below.name): below.path
@@ -163,7 +161,5 @@ def _notice_nesting(parts: list[Part], settings: "ImageFolder", contents: Conten
     )
     if repeated:
         contents.warnings.append(problem)
-    elif settings.label_folder == "auto":
-        contents.question(problem)
     else:
-        contents.notes.append(problem)
+        contents.question(problem)

@@ -20,7 +20,7 @@ UNLABELLED = re.compile(UNLABELLED_WORDS, re.IGNORECASE)
 
 
 @dataclass
-class Part:
+class SplitFolder:
     """Files with one given split. The folders directly inside `folder` are classes."""
 
     folder: Folder
@@ -28,14 +28,14 @@ class Part:
 
 
 class Layout:
-    """Divides the folder tree into a `Part` for each split, and notes its decisions in `contents`."""
+    """Divides the folder tree into a `SplitFolder` for each split, and notes its decisions in `contents`."""
 
     def __init__(self, files: DatasetFiles, settings: "ImageFolder", contents: Contents) -> None:
         self._files = files
         self._settings = settings
         self._contents = contents
 
-    def parts(self, root: Folder) -> list[Part]:
+    def parts(self, root: Folder) -> list[SplitFolder]:
         named = self._settings.splits
         if named:
             return self._unnested(self._named_parts(root, named))
@@ -47,7 +47,10 @@ class Layout:
             self._contents.notes.append(f"everything is inside {root.path}, which is no class")
         self._drop_copies(root)
         found = None if named is not None else self._top_splits(root) or _splits_in_classes(root)
-        return [*(self._unnested(found) if found else [Part(root, UNSPLIT)]), Part(loose, UNSPLIT)]
+        return [
+            *(self._unnested(found) if found else [SplitFolder(root, UNSPLIT)]),
+            SplitFolder(loose, UNSPLIT),
+        ]
 
     def _wraps(self, folder: Folder) -> bool:
         if self._settings.splits is None and split_named(folder.name) == "train":
@@ -67,14 +70,14 @@ class Layout:
         self._contents.ignore(reason, names := folder.all_files())
         self._contents.warnings.append(f"{folder.path} ({len(names)} files) is ignored: {reason}")
 
-    def _named_parts(self, root: Folder, named: dict[Split, list[str]]) -> list[Part]:
+    def _named_parts(self, root: Folder, named: dict[Split, list[str]]) -> list[SplitFolder]:
         parts = []
         for split, path in sorted((key, each) for key, paths in named.items() for each in paths):
             if (folder := root.find(path)) is None:
                 raise UserError(
                     f"{self._files.key}.splits.{split}: there are no images in {self._files.root / path}. {nearest(path, root.folders)}"
                 )
-            parts.append(Part(folder, split))
+            parts.append(SplitFolder(folder, split))
         taken = Counter(name for part in parts for name in part.folder.all_files())
         if twice := [name for name, count in taken.items() if count > 1]:
             raise UserError(f"{self._files.key}.splits: two of the folders hold {twice[0]}.")
@@ -99,7 +102,7 @@ class Layout:
     def _hashes(self, names: list[str]) -> set[str]:
         return set(self._files.hash(n for n in names if n in self._files.present).values())
 
-    def _top_splits(self, root: Folder) -> list[Part] | None:
+    def _top_splits(self, root: Folder) -> list[SplitFolder] | None:
         splits = _split_folders(root)
         others = [folder for folder in root.folders.values() if folder not in splits]
         train = [folder for folder, split in splits.items() if split == "train"]
@@ -114,7 +117,11 @@ class Layout:
                     f"{flat[0].path} is read as a class. If it is none, set `ignore: [{flat[0].path[:-1]}]`, and if it is, `splits: {{}}`."
                 )
             rest.folders = {n: folder for n, folder in root.folders.items() if folder not in held}
-            return [Part(rest, "train"), *(Part(f, splits[f]) for f in held)] if held else None
+            return (
+                [SplitFolder(rest, "train"), *(SplitFolder(f, splits[f]) for f in held)]
+                if held
+                else None
+            )
         classes = {folded(name) for folder in train for name in folder.folders}
         if others and not classes and "val" not in splits.values():
             return None  # beside bus/ and car/, train/ is a class
@@ -131,9 +138,12 @@ class Layout:
                     f"photos could belong to any of them. Leave it out with `ignore: [{folder.path[:-1]}]`, name each split's "
                     "folders under `splits`, or set `splits: {}` if these folders are all classes."
                 )
-        return [*(Part(folder, split) for folder, split in splits.items()), Part(rest, UNSPLIT)]
+        return [
+            *(SplitFolder(folder, split) for folder, split in splits.items()),
+            SplitFolder(rest, UNSPLIT),
+        ]
 
-    def _unnested(self, parts: list[Part]) -> list[Part]:
+    def _unnested(self, parts: list[SplitFolder]) -> list[SplitFolder]:
         """Step from train/ into train/train/, and into a train/images/ that holds the classes."""
         wrappers = {
             inner.name
@@ -148,7 +158,7 @@ class Layout:
                 or (inner.name == part.folder.name and part.split)
                 or (inner.folders and split_named(inner.name) == part.split)
             ):
-                loose.append(Part(Folder(files=part.folder.files), part.split))
+                loose.append(SplitFolder(Folder(files=part.folder.files), part.split))
                 part.folder = inner
         return parts + loose
 
@@ -179,7 +189,7 @@ def _split_folders(root: Folder) -> dict[Folder, str]:
     return {folder: splits[folder] for folder in root.folders.values() if folder in splits}
 
 
-def _splits_in_classes(root: Folder) -> list[Part] | None:
+def _splits_in_classes(root: Folder) -> list[SplitFolder] | None:
     """Read a tree with splits inside classes, such as cat/train/ and cat/val/, or return None."""
     inner = [(top, each) for top in root.folders.values() for each in top.folders.values()]
     splits = {split_named(each.name) for _, each in inner}
@@ -187,9 +197,11 @@ def _splits_in_classes(root: Folder) -> list[Part] | None:
         return None
     flat = {name: Folder(top.path, top.files) for name, top in root.folders.items() if top.files}
     return [
-        Part(Folder(root.path, root.files, flat), UNSPLIT),
+        SplitFolder(Folder(root.path, root.files, flat), UNSPLIT),
         *(
-            Part(Folder(each.path, [], {top.name: Folder(top.path, each.all_files())}), str(split))
+            SplitFolder(
+                Folder(each.path, [], {top.name: Folder(top.path, each.all_files())}), str(split)
+            )
             for top, each in inner
             if (split := split_named(each.name))
         ),

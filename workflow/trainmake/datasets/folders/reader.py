@@ -12,7 +12,8 @@ from trainmake.datasets.masks.finding import set_apart
 from trainmake.datasets.masks.reader import MaskReader
 from trainmake.datasets.names import class_layout, matcher
 from trainmake.errors import UserError, examples
-from trainmake.tables.index import Contents, file_of, labels_of
+from trainmake.tables.index import Contents, file_of
+from trainmake.targets.classes import labels_of
 
 if TYPE_CHECKING:
     from trainmake.datasets.folders.settings import ImageFolder

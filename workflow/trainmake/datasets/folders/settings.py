@@ -1,6 +1,6 @@
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 from pydantic import PositiveInt, field_validator, model_validator
 
@@ -9,18 +9,18 @@ from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.manifest.settings import Capturing, LabelSettings
 from trainmake.datasets.masks.settings import AUTO, MaskFiles
 from trainmake.datasets.splitting import Fractions, has_test_folder
-from trainmake.settings import NEW, UserPath
+from trainmake.settings import UserPath
 from trainmake.tables.index import Contents
 
 
 class ImageFolder(MaskFiles, LabelSettings, Fractions, PictureDataset):
     frame_stride: PositiveInt = 10
     """Take one frame in this many from a video."""
-    splits: Annotated[dict[Split, list[UserPath]] | None, NEW] = None
+    splits: dict[Split, list[UserPath]] | None = None
     """Each split's folder or folders, as in `{train: a, val: b}`. `{}` says that no folder is a split."""
-    ignore: Annotated[list[UserPath], NEW] = []
+    ignore: list[UserPath] = []
     """Folders and files to leave out, by their paths inside `path`. `*` stands for any characters."""
-    group_pattern: Annotated[Capturing | None, NEW] = None
+    group_pattern: Capturing | None = None
     """A regular expression. Files whose paths give the same first capture stay in one split."""
 
     @field_validator("ignore", mode="before", json_schema_input_type=str | list[str])
@@ -46,10 +46,6 @@ class ImageFolder(MaskFiles, LabelSettings, Fractions, PictureDataset):
         if self.masks is None and (self.mask_classes or self.mask_ignore):
             raise ValueError("`mask_classes` and `mask_ignore` need `masks`, the masks' folder")
         return self
-
-    def has_test(self) -> bool:
-        named = "test" in (self.splits or {})
-        return bool(named or self.test_folder or self.test_fraction or self.manifest)
 
     def may_name_a_test_split(self, names: Iterable[str]) -> bool:
         if isinstance(self.manifest, dict):

@@ -17,7 +17,8 @@ from trainmake.datasets.names import matcher
 from trainmake.datasets.splitting import UNSPLIT, split_in
 from trainmake.drawing.sheets import spread
 from trainmake.errors import UserError, examples
-from trainmake.tables.index import SPLITS, TARGETS, Contents, file_of
+from trainmake.tables.index import SPLITS, Contents, file_of
+from trainmake.targets.registry import has_any_target
 
 if TYPE_CHECKING:
     from trainmake.datasets.folders.settings import ImageFolder
@@ -128,7 +129,7 @@ def _adds_to(contents: Contents, unread: _Table, finder: Finder) -> bool:
         name for row in unread.rows for name in finder.candidates(row.text(unread.columns.file))[:1]
     }
     items = [item for item in contents.items if file_of(item) in named]
-    labelled = {file_of(item) for item in items if item.keys() & TARGETS}
+    labelled = {file_of(item) for item in items if has_any_target(item)}
     holds_out = unread.split in ("val", "test") and any(i["split"] == "train" for i in items)
     is_new = unread.has_labels and bool(named - labelled)
     return bool(unread.columns.split or unread.columns.group or holds_out or is_new)

@@ -6,7 +6,7 @@ import math
 from collections import Counter, defaultdict
 from typing import Any
 
-from trainmake.datasets.boxes.folder import Folder
+from trainmake.datasets.boxes.folder import AnnotatedFolder
 from trainmake.datasets.boxes.settings import AnnotatedPhotos
 from trainmake.datasets.boxes.sheet import (
     Corners,
@@ -30,7 +30,7 @@ _CIRCLE_POINTS = 96
 
 
 def index(files: DatasetFiles, settings: AnnotatedPhotos) -> Contents:
-    folder, unread = Folder(files, settings), Counter[str]()
+    folder, unread = AnnotatedFolder(files, settings), Counter[str]()
     sheets = []
     for name in files.hash(folder.named(".json")):
         try:

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 from trainmake.datasets.base import Split
 from trainmake.datasets.files import inside
 from trainmake.datasets.splitting import UNSPLIT
-from trainmake.settings import NEW, Settings, UserPath
+from trainmake.settings import Settings, UserPath
 
 Column = Annotated[int, Field(strict=True, ge=1)] | str
 
@@ -28,23 +28,23 @@ Capturing = Annotated[str, AfterValidator(_captures)]
 
 
 class LabelSettings(Settings):
-    label_folder: Annotated[Literal["first", "last", "auto"] | None, NEW] = None
-    """In nested folders, the `first` or the `last` is the class. `null` takes the first, and so does `auto` unless that is in doubt."""
-    label_pattern: Annotated[Capturing | None, NEW] = None
+    label_folder: Literal["first", "last", "auto"] = "auto"
+    """In nested folders, the `first` or the `last` is the class. `auto` takes the first, and stops a classifier where that is in doubt."""
+    label_pattern: Capturing | None = None
     """A regular expression. Its first capture in a file's path is the class, in place of the folder's name."""
-    keep_case: Annotated[bool, NEW] = False
+    keep_case: bool = False
     """Keep classes apart whose names differ only in letter case."""
-    manifest: Annotated[UserPath | dict[Split, UserPath] | None, NEW] = None
+    manifest: UserPath | dict[Split, UserPath] | None = None
     """A [table of files and labels](inputs.md#manifests), relative to `path`, or one for each split."""
-    columns: Annotated[
-        dict[Literal["file", "label", "value", "group", "split"], Column | list[Column] | None], NEW
+    columns: dict[
+        Literal["file", "label", "value", "group", "split"], Column | list[Column] | None
     ] = {}
     """The manifest's `file`, `label`, `value`, `group` and `split` columns, by name or by number from 1. `null` leaves one unread."""
-    split_values: Annotated[dict[str, Split], NEW] = {}
+    split_values: dict[str, Split] = {}
     """The split that each value of the manifest's split column means, as in `{0: train, 1: val, 2: test}`."""
-    multilabel: Annotated[bool | None, NEW] = None
+    multilabel: bool | None = None
     """Whether a photo in the manifest can have several labels. By default its cells decide."""
-    label_separator: Annotated[str | None, NEW] = Field(None, min_length=1)
+    label_separator: str | None = Field(None, min_length=1)
     """What stands between the labels in one cell."""
 
     @model_validator(mode="after")

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from trainmake.datasets.masks.naming import Naming, Unclear
-from trainmake.datasets.masks.survey import NOISE, Edges, Survey
-from trainmake.decoders.maskfile import COLOUR, channels, colours, is_colour, nearest, spelt
+from trainmake.datasets.masks.survey import NOISE, Edges, MaskSurvey
+from trainmake.decoders.maskfile import COLOUR, channels, colours, format_value, is_colour, nearest
 from trainmake.errors import examples
 from trainmake.tables.masks import BACKGROUND, IGNORED
 
@@ -36,7 +36,7 @@ def _is_bright_colour(value: int) -> bool:
     return is_colour(value) and value != _BLACK
 
 
-def _palette_ids(surveys: Iterable[Survey], given: list[int]) -> dict[int, int] | None:
+def _palette_ids(surveys: Iterable[MaskSurvey], given: list[int]) -> dict[int, int] | None:
     """Return the id of each colour in the palettes, or None if their colours count and not their indices.
 
     Those count if they are named, or if an optimiser has reordered them.
@@ -54,7 +54,7 @@ def _palette_ids(surveys: Iterable[Survey], given: list[int]) -> dict[int, int] 
     return {shade: id_ for id_, shade in pairs if shades[shade] == 1}
 
 
-def _refuse_blurred_ids(surveys: Mapping[str, Survey], given: list[int]) -> None:
+def _refuse_blurred_ids(surveys: Mapping[str, MaskSurvey], given: list[int]) -> None:
     advice = f"{_EXPORT_AGAIN} If their thin bands are classes, set `exact_masks: true`."
     edges = sum((each.edges for each in surveys.values()), Edges())
     if edges.are_ramps and not any(map(_is_bright_colour, given)):
@@ -70,7 +70,7 @@ def _refuse_blurred_ids(surveys: Mapping[str, Survey], given: list[int]) -> None
         )
 
 
-def _levels(blurred: list[Survey], given: list[int], sharp: set[int]) -> list[int]:
+def _levels(blurred: list[MaskSurvey], given: list[int], sharp: set[int]) -> list[int]:
     """Return the values that the blurred files had before they were blurred."""
     counts = sum((Counter(each.counts) for each in blurred), Counter[int]())
     brightest = max(each.brightest for each in blurred)
@@ -107,7 +107,7 @@ def _meanings(used: set[int], naming: Naming, palette_ids: dict[int, int]) -> di
 
 
 class Legend:
-    def __init__(self, surveys: Mapping[str, Survey], naming: Naming) -> None:
+    def __init__(self, surveys: Mapping[str, MaskSurvey], naming: Naming) -> None:
         """`surveys` are by their files' names."""
         self._surveys, self.notes, self.warnings = surveys, list[str](), list[str]()
         _refuse_blurred_ids(surveys, naming.values)
@@ -164,7 +164,7 @@ class Legend:
                 ignored = ignored | ({_WHITE} if same_as_white is None else set())
         unnamed = sorted(used - ignored - named.keys() - ({_WHITE} if same_as_white else set()))
         self._refuse_unknown(strange := [v for v in unnamed if v not in (0, _BLACK)], named)
-        names = dict.fromkeys(unnamed, BACKGROUND) | {v: spelt(v) for v in strange} | named
+        names = dict.fromkeys(unnamed, BACKGROUND) | {v: format_value(v) for v in strange} | named
         names = {value: name for value, name in names.items() if value not in ignored}
         # Colours come after ids, and keep the order in which they were named.
         order = sorted(names, key=lambda value: min(value, COLOUR))
@@ -193,27 +193,27 @@ class Legend:
         self.notes.append("255 in the masks marks pixels to ignore")
         if is_apart:
             self.warnings.append(
-                f"no mask has both {spelt(other := min(others))} and 255, so they may be one class. If so, set "
-                f"`mask_classes: {{0: {BACKGROUND}, {spelt(other)}: object, 255: object}}`"
+                f"no mask has both {format_value(other := min(others))} and 255, so they may be one class. If so, set "
+                f"`mask_classes: {{0: {BACKGROUND}, {format_value(other)}: object, 255: object}}`"
             )
         return None
 
     def _refuse_unknown(self, unnamed: list[int], named: Mapping[int, str]) -> None:
         if named and unnamed:
             raise Unclear(
-                f"{self._having(unnamed[0])[0]} has {spelt(unnamed[0])}, which is no class. The masks' values without a name "
-                f"are {examples(map(spelt, unnamed), 8)}. Add them to `mask_classes` or the label map, or to `mask_ignore`."
+                f"{self._having(unnamed[0])[0]} has {format_value(unnamed[0])}, which is no class. The masks' values without a name "
+                f"are {examples(map(format_value, unnamed), 8)}. Add them to `mask_classes` or the label map, or to `mask_ignore`."
             )
         if (odd := next(filter(is_colour, unnamed), None)) and not is_colour(unnamed[0]):
             raise Unclear(
-                f"{self._having(odd)[0]} has the colour {spelt(odd)}, while other masks have ids, and nothing says which "
-                f'colour is which. Name both, as in `mask_classes: {{"{spelt(odd)}": road, {unnamed[0]}: road}}`.'
+                f"{self._having(odd)[0]} has the colour {format_value(odd)}, while other masks have ids, and nothing says which "
+                f'colour is which. Name both, as in `mask_classes: {{"{format_value(odd)}": road, {unnamed[0]}: road}}`.'
             )
 
     def _refuse_one_class(self) -> None:
         shown = sorted(self._all_shown())
         if len({self._numbers[self._meaning(value)] for value in shown} - {IGNORED}) < 2:
             raise Unclear(
-                f"its masks have the values {examples(map(spelt, shown), 8)}, which give fewer than two classes, so there "
+                f"its masks have the values {examples(map(format_value, shown), 8)}, which give fewer than two classes, so there "
                 "is nothing to learn. If they are more, name each in `mask_classes`, as in `{0: wall, 255: crack}`."
             )

@@ -10,7 +10,7 @@ import numpy as np
 from trainmake.datasets.files import as_text
 from trainmake.datasets.manifest import table
 from trainmake.datasets.masks.settings import MaskFiles
-from trainmake.decoders.maskfile import COLOUR, colours, spelt
+from trainmake.decoders.maskfile import COLOUR, colours, format_value
 from trainmake.errors import UserError, examples
 
 _CVAT = re.compile(r"(.*?)(?::\s*(\d{1,3}),\s*(\d{1,3}),\s*(\d{1,3})\s*(?::.*)?|:*)")
@@ -71,7 +71,7 @@ def _lines(file: str, data: bytes) -> tuple[dict[int, str], dict[int, int]]:
         colour = int(colours(np.array(line.groups()[1:], int)))
         if (first := found[ids.setdefault(colour, id_)][1]) != line[1]:
             raise Unclear(
-                f"{file} gives '{first}' and '{line[1]}' the same colour, {spelt(colour)}. Give each its own, and export the masks again."
+                f"{file} gives '{first}' and '{line[1]}' the same colour, {format_value(colour)}. Give each its own, and export the masks again."
             )
     if ids and (bare := [each[0] for each in found.values() if not each[2]]):
         raise Unclear(

@@ -14,7 +14,7 @@ from trainmake.datasets.masks.legend import Legend
 from trainmake.datasets.masks.naming import Naming, Unclear
 from trainmake.datasets.masks.pairing import photos_of
 from trainmake.datasets.masks.settings import LABEL_MAPS, MaskFiles
-from trainmake.datasets.masks.survey import Survey
+from trainmake.datasets.masks.survey import MaskSurvey
 from trainmake.datasets.orientation import Orientations, Way
 from trainmake.decoders import imagefile, maskfile
 from trainmake.decoders.picture import Undecodable, has_shape
@@ -33,7 +33,7 @@ _REMARKS = {
 class _Pair(NamedTuple):
     item: Item
     file: str
-    survey: Survey
+    survey: MaskSurvey
     turn: int
     """The photo's EXIF orientation."""
 
@@ -96,7 +96,7 @@ class MaskReader:
                 else:
                     self._remarks["bare"].append(file_of(item))
 
-        def look(name: str) -> Survey | Undecodable:
+        def look(name: str) -> MaskSurvey | Undecodable:
             try:
                 raw = maskfile.read(files.read(name), self._max_pixels)
             except Undecodable as fault:
@@ -109,7 +109,7 @@ class MaskReader:
             surveys = ordered_map(look, names, files.threads)
             for (item, name, turn), found in zip(wanted, surveys, strict=True):
                 progress.advance()
-                if isinstance(found, Survey):
+                if isinstance(found, MaskSurvey):
                     pairs.append(_Pair(item, name, found, turn))
                 else:
                     self._remarks["unreadable"].append(f"{name} ({found})")

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, field_validator
 
 from trainmake.datasets.files import inside
-from trainmake.settings import NEW, Settings, UserPath
+from trainmake.settings import Settings, UserPath
 from trainmake.userfiles.listing import user_path
 
 AUTO = "auto"
@@ -30,20 +30,20 @@ Value = Annotated[str, AfterValidator(_value)]
 class DrawnOnPhotos(Settings):
     """What every dataset with boxes or masks has."""
 
-    drawn_on: Annotated[Literal["auto", "upright", "stored"], NEW] = "auto"
+    drawn_on: Literal["auto", "upright", "stored"] = "auto"
     """For photos with an EXIF orientation, whether the boxes or masks were drawn on the upright picture or on the stored pixels. `auto` [looks for evidence](boxes.md#turned-and-resized-photos)."""
-    tile: Annotated[int | None, NEW] = Field(None, ge=32)
+    tile: int | None = Field(None, ge=32)
     """For a segmenter, [cut each photo](masks.md#very-large-photos) and its mask into squares of this many pixels a side."""
 
 
 class MaskFiles(DrawnOnPhotos):
-    masks: Annotated[UserPath | None, NEW] = None
-    """The folder of the photos' [masks](masks.md#mask-files), relative to the work folder or to `path`. `auto` takes the files inside `path` that look like masks."""
-    mask_classes: Annotated[dict[Value, str], NEW] = {}
+    masks: UserPath | None = AUTO
+    """The folder of the photos' [masks](masks.md#mask-files), relative to the work folder or to `path`. `auto` takes the files inside `path` that look like masks, and `null` ignores those."""
+    mask_classes: dict[Value, str] = {}
     """The class of each of the masks' ids or colours, as in `{0: sky, 1: road}` or `{"#ff0000": car}`. A list names the ids from 0 on."""
-    mask_ignore: Annotated[list[Value] | None, NEW] = None
+    mask_ignore: list[Value] | None = None
     """The ids or colours whose pixels are neither learnt nor scored. 255 beside small ids is ignored too, unless this is `[]` or `mask_classes` names it."""
-    exact_masks: Annotated[bool, NEW] = False
+    exact_masks: bool = False
     """Take a thin band between two classes as a class of its own, and not as the trace of smooth resizing."""
 
     @field_validator(

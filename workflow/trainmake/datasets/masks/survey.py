@@ -38,7 +38,7 @@ class Edges:
 
 
 @dataclass(frozen=True)
-class Survey:
+class MaskSurvey:
     size: tuple[int, int]
     counts: dict[int, int]
     """The pixels of each value. In a blurred file, only the levels of its flat areas count."""
@@ -54,7 +54,7 @@ class Survey:
     """Whether it is blurred, and has classes that the blur has mixed up."""
 
 
-def of(raw: maskfile.Raw, *, exact: bool) -> Survey:
+def of(raw: maskfile.Raw, *, exact: bool) -> MaskSurvey:
     found, lengths = maskfile.runs(raw.values)
     distinct, places = np.unique(found, return_inverse=True)
     counts = dict(
@@ -72,7 +72,7 @@ def of(raw: maskfile.Raw, *, exact: bool) -> Survey:
         is_blurred = has_ramps or len(faint) > _MANY_FAINT
     if is_blurred:
         counts, has_close_levels = _levels(sample), _has_close_levels(sample)
-    return Survey(
+    return MaskSurvey(
         size=(raw.values.shape[1], len(raw.values)),
         counts=counts,
         brightest=int(planes.max()),

@@ -1,19 +1,25 @@
 """Cutting large photos into tiles. Their splits are settled first, so a photo's tiles stay together."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
 import numpy as np
 
 from trainmake.datasets.files import DatasetFiles
-from trainmake.decoders import masks, outlines
+from trainmake.decoders import imagefile, masks, outlines
 from trainmake.errors import UserError
 from trainmake.tables.index import Contents, Item, file_of
 from trainmake.tables.masks import IGNORED, areas, tiles
 from trainmake.tables.rows import Array
+from trainmake.targets.masks import MaskTarget
+from trainmake.targets.registry import TARGETS
 
 
 def cut(contents: Contents, files: DatasetFiles, side: int | None) -> None:
     if side is None or contents.mask_doubt:
         return
-    if "mask_classes" not in contents.layout:
+    if not MaskTarget.is_in(contents.layout):
         raise UserError(
             f"{files.key}.tile: only photos with masks can be cut, and these have none."
         )
@@ -26,14 +32,31 @@ def cut(contents: Contents, files: DatasetFiles, side: int | None) -> None:
     contents.box_doubt = doubt
 
 
+def whole_photos(items: Iterable[Item], root: Path) -> list[Item]:
+    """Put the tiles of each photo with a mask together again, as one item. Other items stay as they are."""
+    whole, tiles_by_photo = [], defaultdict(list)
+    for item in items:
+        if "window" in item and MaskTarget.has(item):
+            tiles_by_photo[item["split"], file_of(item)].append(item)
+        else:
+            whole.append(item)
+    for (_, file), parts in tiles_by_photo.items():
+        # A tile of only ignored pixels is no item, so the tiles may not reach the photo's edges.
+        width, height, turn = imagefile.header(root / file)
+        size = [height, width] if imagefile.is_sideways(turn) else [width, height]
+        photo = parts[0] | {"id": file, "size": size, "mask": {"tiles": parts}}
+        del photo["window"]
+        whole.append(photo)
+    return whole
+
+
 def _tiles_of(photo: Item, files: DatasetFiles, side: int) -> list[Item]:
-    whole, found = masks.read(files.root, photo) if "mask" in photo else None, []
+    whole, found = masks.read(files.root, photo) if MaskTarget.has(photo) else None, []
     for left, top, right, bottom in tiles(photo["size"][0], photo["size"][1], side):
         tile = photo | {"id": f"{photo['id']}:{left},{top}", "file": file_of(photo)}
         tile |= {"window": [left, top, right, bottom], "size": [right - left, bottom - top]}
-        tile.pop("label", None)
-        tile.pop("values", None)
-        tile.pop("boxes", None)
+        for kind in TARGETS:
+            tile.pop(kind.key, None)  # type: ignore[misc]
         if whole is not None:
             tile["mask"] = {"shapes": _shapes(part := whole[top:bottom, left:right])}
             if (part == IGNORED).all():

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from posixpath import basename, dirname
 
-from trainmake.datasets.boxes.folder import Folder, photos_among, stem
+from trainmake.datasets.boxes.folder import AnnotatedFolder, photos_among, stem
 from trainmake.datasets.boxes.settings import AnnotatedPhotos
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.finding import as_path
@@ -15,7 +15,7 @@ from trainmake.tables.index import Contents
 
 
 def index(files: DatasetFiles, settings: AnnotatedPhotos) -> Contents:
-    folder = Folder(files, settings)
+    folder = AnnotatedFolder(files, settings)
     names = folder.named(".xml")
     if huge := [name for name in names if files.present[name][1] > annotations.MOST_BYTES]:
         raise UserError(
@@ -27,7 +27,7 @@ def index(files: DatasetFiles, settings: AnnotatedPhotos) -> Contents:
     return folder.index(_listed_splits(folder) or folder.by_folders())
 
 
-def _listed_splits(folder: Folder) -> Callable[[str], str | None] | None:
+def _listed_splits(folder: AnnotatedFolder) -> Callable[[str], str | None] | None:
     """Return a function from a photo to its split in the lists of ImageSets/Main/, if there are any."""
     homes = ("imagesets/main", "imagesets")
     lists = [name for name in folder.named(".txt") if dirname(name).lower().endswith(homes)]
@@ -50,7 +50,7 @@ def _listed_splits(folder: Folder) -> Callable[[str], str | None] | None:
     return (lambda photo: splits.get(photo, "train")) if splits else None
 
 
-def _photos_in(folder: Folder, file: str) -> list[str]:
+def _photos_in(folder: AnnotatedFolder, file: str) -> list[str]:
     home = file[: file.lower().rindex("imagesets")]
 
     def find(line: str) -> list[str]:

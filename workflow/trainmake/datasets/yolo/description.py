@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from trainmake.datasets.boxes.folder import Folder, stem
+from trainmake.datasets.boxes.folder import AnnotatedFolder, stem
 from trainmake.datasets.boxes.sheet import numbers
 from trainmake.datasets.files import as_text
 from trainmake.datasets.finding import Finder, as_path
@@ -21,7 +21,7 @@ _NAME_FILES = ("/classes.txt", ".names", "/_darknet.labels")
 
 
 class Description:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: AnnotatedFolder) -> None:
         self._folder, self._files = folder, folder.files
         self.file, self._content = self._find()
         self.other_text = set(self._name_files())

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from trainmake.datasets.boxes.folder import Folder
+from trainmake.datasets.boxes.folder import AnnotatedFolder
 from trainmake.datasets.boxes.settings import AnnotatedPhotos
 from trainmake.datasets.boxes.sheet import Sheet
 from trainmake.datasets.files import DatasetFiles, as_text
@@ -17,7 +17,7 @@ _MOST_UNNAMED = 10_000
 
 
 def index(files: DatasetFiles, settings: AnnotatedPhotos) -> Contents:
-    folder = Folder(files, settings)
+    folder = AnnotatedFolder(files, settings)
     description = Description(folder)
     listed, parser = description.splits(), Parser(description.keypoint_values())
     texts = (name for name in folder.named(".txt") if name not in description.other_text)
@@ -30,7 +30,7 @@ def index(files: DatasetFiles, settings: AnnotatedPhotos) -> Contents:
     return folder.index(split_of, _classes(folder, description))
 
 
-def _judge_rows(parser: Parser, folder: Folder) -> None:
+def _judge_rows(parser: Parser, folder: AnnotatedFolder) -> None:
     key, unusual = folder.files.key, parser.unusual
     if 2 * len(unusual["pixels"]) > parser.rows:
         raise UserError(
@@ -53,24 +53,20 @@ def _judge_rows(parser: Parser, folder: Folder) -> None:
         )
 
 
-def _add_backgrounds(folder: Folder, split_of: Callable[[str], str | None]) -> None:
+def _add_backgrounds(folder: AnnotatedFolder, split_of: Callable[[str], str | None]) -> None:
     """Give each photo without a label file an empty sheet, since YOLO's tools write none for a background."""
     by_split = defaultdict(list)
     for name in folder.photos:
         by_split[split_of(name)].append(name)
     bare = []
     for split, names in by_split.items():
-        if split is None or (split == "test" and not folder.settings.test_folder):
-            continue
         missing = [name for name in names if name not in folder.sheets]
-        if len(missing) == len(names):
-            advice = (
-                "set `test_folder: false`"
-                if split == "test"
-                else "name their folder as `unlabelled`"
-            )
+        if split is None or (split == "test" and missing == names):
+            continue
+        if missing == names:
             raise UserError(
-                f"{folder.files.key}: no photo of the {split or 'remaining'} split has a label file, such as {missing[0]}. Add the labels, or {advice}."
+                f"{folder.files.key}: no photo of the {split or 'remaining'} split has a label file, such as {missing[0]}. "
+                "Add the labels, or name their folder as `unlabelled`."
             )
         bare += missing
     folder.sheets |= {name: Sheet(name) for name in bare}
@@ -80,7 +76,7 @@ def _add_backgrounds(folder: Folder, split_of: Callable[[str], str | None]) -> N
         )
 
 
-def _classes(folder: Folder, description: Description) -> dict[int, str]:
+def _classes(folder: AnnotatedFolder, description: Description) -> dict[int, str]:
     boxes = [(sheet, box) for sheet in folder.sheets.values() for box in sheet.boxes]
     if (named := description.classes()) is None:
         count = min(max((box.label + 1 for _, box in boxes), default=0), _MOST_UNNAMED)
