@@ -97,7 +97,7 @@ def test_a_network_of_one_size_says_which(tmp_path, name):
 )
 def test_attention_is_known_by_what_it_does(tmp_path, name, attends):
     save_timm(name, tmp_path)
-    assert loading.from_folder(tmp_path, 64).watched(64).attends is attends
+    assert loading.from_folder(tmp_path, 64).trace(64).attends is attends
 
 
 @pytest.mark.parametrize(("name", "share"), [("mobileone_s0", 0.3), ("mobilenetv3_small_050", 0.5)])

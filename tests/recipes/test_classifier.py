@@ -154,7 +154,7 @@ def test_a_pretrained_network_is_fine_tuned_except_for_its_frozen_layers(work):
     assert not any(name.startswith("layer3") for name in found)
 
 
-def pretrained(work, name="mobilenetv3_small_050", edition=3, **settings):
+def pretrained(work, name="mobilenetv3_small_050", **settings):
     if not Path("model").exists():
         save_timm(name)
     model = {
@@ -164,7 +164,7 @@ def pretrained(work, name="mobilenetv3_small_050", edition=3, **settings):
         "image_size": 32,
         "batch": 8,
     }
-    return work.configure(edition=edition, datasets=PHOTOS, models={"c": model | settings})
+    return work.configure(datasets=PHOTOS, models={"c": model | settings})
 
 
 @pytest.mark.slow
@@ -174,7 +174,7 @@ def test_a_head_that_starts_as_a_probe_needs_no_step_and_a_worse_one_gets_a_warn
     ]
     assert summary["val_accuracy"] == summary["rivals"][0]["val_accuracy"] == 1
     assert "score_cautions" not in summary
-    summary = pretrained(work, edition=2, steps=1, lr=1e-9).build("models/c")["summary"]
+    summary = pretrained(work, steps=1, lr=1e-9).build("models/c")["summary"]
     assert "worse than a probe on its own backbone" in summary["score_cautions"][0]
 
 
@@ -192,7 +192,7 @@ def test_a_relative_rate_follows_the_size_of_the_published_weights(work):
 
 @pytest.mark.slow
 def test_edition_3_drops_a_layer_that_never_runs_and_still_starts_from_older_weights(work):
-    pretrained(work.photos(), edition=2, steps=1).build("models/c")
+    pretrained(work.photos(), steps=1).build("models/c")
     assert "body.backbone.module.conv_head.weight" in state()
     shutil.copy("results/models/c/model.safetensors", "old.safetensors")
     pretrained(work, steps=1, init_from="old.safetensors").build("models/c")

@@ -36,7 +36,7 @@ def tiles(work, **settings):
             folder / f"{seed}.png"
         )
     model = CLASSIFIER | {"image_size": SIDE, "steps": 60, "min_crop": 1, "flips": False} | settings
-    return work.configure(edition=3, datasets=PHOTOS, models={"c": model})
+    return work.configure(datasets=PHOTOS, models={"c": model})
 
 
 def predictions():
@@ -125,9 +125,7 @@ def test_with_several_labels_a_transformers_file_decides_each_class(work):
         "decide": {"recall": 0.8},
     }
     datasets = {"photos": {"kind": "coco", "demo_items": 80}}
-    work.configure(
-        edition=3, datasets=datasets, models={"c": model | {"export": {"outputs": ["heatmap"]}}}
-    )
+    work.configure(datasets=datasets, models={"c": model | {"export": {"outputs": ["heatmap"]}}})
     about = work.build("c.onnx")["summary"]["metadata"]
     count = len(about["classes"])
     assert about["output_shapes"] == {"logits": [count], "heatmap": [4, 4], "decision": [count]}

@@ -17,7 +17,7 @@ from trainmake.recipes.base.views import draw
 from trainmake.recipes.dense.settings import DensePhase
 from trainmake.recipes.dense.views import NUMBERS, choose
 from trainmake.recipes.detector import loss, suppression, views
-from trainmake.recipes.detector.network import Head
+from trainmake.recipes.detector.network import DetectionHead
 from trainmake.recipes.detector.settings import DetectorSettings
 from trainmake.recipes.finetuning.folding import Folded
 from trainmake.train import recompute
@@ -102,7 +102,7 @@ def test_suppression_keeps_the_boxes_that_torchvision_keeps(seed):
 
 def cells():
     torch.manual_seed(0)
-    return Head(4, 2)([torch.rand(1, 4, side, side) for side in (4, 8)])
+    return DetectionHead(4, 2)([torch.rand(1, 4, side, side) for side in (4, 8)])
 
 
 def test_a_box_is_taught_to_cells_inside_it_and_a_tiny_one_to_the_nearest():

@@ -13,7 +13,7 @@ from support.work import CHAIN, PHOTOS, POOLED, computed, photo, trained
 from trainmake.errors import UserError
 from trainmake.recipes.probe import selection
 from trainmake.tables.rows import Table
-from trainmake.tables.targets import with_targets
+from trainmake.targets.registry import with_targets
 
 FEATURES = POOLED | {"batch": 4}
 STUDENT = {

@@ -98,7 +98,7 @@ def test_only_a_bounded_sample_is_read_and_the_summary_has_pca(work, monkeypatch
     sizes, fit = [], Components.fit
     monkeypatch.setattr(recipe, "_SAMPLE_PHOTOS", 10)
     monkeypatch.setattr(Components, "fit", lambda pixels: sizes.append(len(pixels)) or fit(pixels))
-    work.photos(60).configure(edition=2, datasets=PHOTOS, models={"m": SPLAT | {"packets": 64}})
+    work.photos(60).configure(datasets=PHOTOS, models={"m": SPLAT | {"packets": 64}})
     summary = work.build("models/m")["summary"]
     assert sizes == [20, 20]
     (pca,) = summary["rivals"]

@@ -84,7 +84,7 @@ def test_a_few_scenes_are_not_taken_for_aligned_photos():
 def test_a_key_that_every_phase_overrides_changes_no_weight(work, tmp_path):
     def trained(folder, flips):
         model = SPLAT | {"flips": flips, "phases": [{"flips": True}]}
-        folder.photos().configure(edition=3, datasets=PHOTOS, models={"m": model}).build("models/m")
+        folder.photos().configure(datasets=PHOTOS, models={"m": model}).build("models/m")
         return folder.read("models/m/model.safetensors")
 
     assert trained(work, True) == trained(Work(tmp_path / "other"), False)
@@ -156,7 +156,7 @@ def test_stretching_enlarges_photos_codes_and_leaves_the_decoder_as_it_would_be(
 def test_edition_3_ends_with_the_same_bytes_in_any_chunks(work, tmp_path, constant_q):
     def trained(folder, chunk_steps):
         model = SPLAT | {"chunk_steps": chunk_steps, "constant_q": constant_q, "shift": 0.1}
-        folder.photos().configure(edition=3, datasets=PHOTOS, models={"m": model}).build("models/m")
+        folder.photos().configure(datasets=PHOTOS, models={"m": model}).build("models/m")
         return [folder.read(f"models/m/{name}") for name in ("model2.pt", "metrics.csv")]
 
     assert trained(work, 5) == trained(Work(tmp_path / "whole"), 500)

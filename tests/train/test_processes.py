@@ -142,7 +142,7 @@ def test_every_recipe_learns_in_two_processes_as_in_one(work, model):
 def test_random_kills_change_no_byte_of_a_run_in_two_processes(work):
     phases = [{"steps": 150}, {"steps": 100}]
     splat = SPLAT | {"processes": 2, "phases": phases, "val_steps": 40, "save_seconds": 0.1}
-    work.photos().configure(edition=3, datasets=PHOTOS, models={"m": splat})
+    work.photos().configure(datasets=PHOTOS, models={"m": splat})
     work.snakemake(output := "results/models/m/chunks/250.json")
     undisturbed, chance = finished(work), random.Random(0)
 

@@ -68,7 +68,7 @@ class Team:
             signals.receive(number)
         return not (stop or number)
 
-    def together(self, module: nn.Module, device: torch.device) -> nn.Module:
+    def wrap_ddp(self, module: nn.Module, device: torch.device) -> nn.Module:
         """Wrap `module` so that it has the leader's weights and averages gradients over the team."""
         if self.size == 1:
             return module

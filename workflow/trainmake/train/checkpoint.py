@@ -8,7 +8,7 @@ import safetensors.torch
 from trainmake import console
 from trainmake.artifact import files
 from trainmake.artifact.digest import bytes_hash
-from trainmake.artifact.meta import FIRST_FORMAT, check_format
+from trainmake.artifact.meta import FORMAT, check_format
 from trainmake.train import weights
 from trainmake.train.run import Run
 from trainmake.train.weights import State
@@ -33,11 +33,11 @@ class Checkpoint:
 
 def save(run: Run, checkpoint: Checkpoint) -> None:
     tensors: State = {}
-    facts = {"format": FIRST_FORMAT, "terms": list(checkpoint.sums)}
+    facts = {"format": FORMAT, "terms": list(checkpoint.sums)}
     for key, value in vars(checkpoint).items():
         if isinstance(value, dict):
             tensors |= {f"{key}/{name}": tensor for name, tensor in weights.cpu_copy(value).items()}
-        elif key != "divisions" or value:  # an undivided run's file stays as in older releases
+        else:
             facts[key] = value
     # One metadata key, because safetensors writes several in a random order.
     data = safetensors.torch.save(tensors, {"trainmake": json.dumps(facts)})

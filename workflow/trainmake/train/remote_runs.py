@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from trainmake.artifact import files
-from trainmake.artifact.meta import FIRST_FORMAT, FileFacts
+from trainmake.artifact.meta import FORMAT, FileFacts
 from trainmake.artifact.remote import Unsound
 from trainmake.artifact.transfer import Transfer, parsed
 from trainmake.train.run import LEARNT, Run
@@ -18,7 +18,7 @@ _OTHERS = r"previews/[^/]+\.png|work/step-\d+-\w+\.safetensors"
 
 
 class RunRecord(BaseModel):
-    format: int = FIRST_FORMAT
+    format: int = FORMAT
     step: int
     files: dict[str, FileFacts]
 

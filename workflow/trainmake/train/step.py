@@ -67,7 +67,7 @@ class Stepper:
         self.optimizer.param_groups[0]["scale"] = first
         for scale, parameters in groups.items():
             self.optimizer.add_param_group({"params": parameters, "scale": scale})
-        self._loss = self._team.together(_Loss(recipe, network), recipe.hardware.device)
+        self._loss = self._team.wrap_ddp(_Loss(recipe, network), recipe.hardware.device)
 
     def gradients(self, number: int, batch: Batch) -> dict[str, Tensor]:
         """Accumulate the whole batch's gradients in the parameters, and return the terms of the loss."""

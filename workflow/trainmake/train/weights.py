@@ -20,6 +20,10 @@ _WRAPPERS = ("sd", "m", "state_dict", "model", "model_state_dict", "model_state"
 CHECKPOINT_PREFIX = "network/"
 
 
+class Removed(nn.Identity):
+    """Stands in for a part of a network that never runs. `load` passes over that part's weights."""
+
+
 def cpu_copy(state: Mapping[str, Tensor]) -> State:
     return {name: value.detach().to("cpu", copy=True).contiguous() for name, value in state.items()}
 
@@ -127,7 +131,8 @@ def load(
 ) -> None:
     """Load `state` strictly, raising an error that names the tensors that do not fit."""
     wanted = network.state_dict()
-    state = _aligned(state, wanted, origin)
+    removed = tuple(f"{n}." for n, part in network.named_modules() if isinstance(part, Removed))
+    state = {n: v for n, v in _aligned(state, wanted, origin).items() if not n.startswith(removed)}
     both = [name for name in wanted if name in state]
     faults = {
         "missing": [name for name in wanted if name not in state],

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Sequence
+from statistics import median
 from typing import Any, NamedTuple
 
 import torch
@@ -12,9 +13,12 @@ from torch.nn import functional as F
 from trainmake import console
 from trainmake.config.caches import Pool
 from trainmake.errors import UserError, first_line
-from trainmake.recipes.backbones.watching import Pass
+from trainmake.recipes.backbones.tracing import ForwardTrace
+from trainmake.train.weights import Removed
 
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+_USUAL_WEIGHT = 0.1
+"""The root mean square of the weights of a network whose `weight_scale` is 1."""
 _POOLS: dict[Pool, str] = {
     "max": "the final patch tokens, each through a layer norm without parameters; the maximum over patches",
     "cls": "the final class token, or without one the mean of the final patch tokens",
@@ -93,15 +97,25 @@ class Backbone(nn.Module):
     def forward(self, images: Tensor) -> Tokens:
         return self._tokens(self.module, (images - self.mean) / self.deviation)
 
-    def watched(self, size: int) -> Pass:
-        return Pass(self, torch.zeros(1, 3, size, size, device=self.mean.device))
+    def trace(self, size: int) -> ForwardTrace:
+        return ForwardTrace(self, torch.zeros(1, 3, size, size, device=self.mean.device))
 
     def drop_unused(self, size: int) -> None:
         """Remove the module's parts that the tokens do not depend on, such as what is left of its head."""
-        run = self.watched(size)
+        run = self.trace(size)
         for name, part in list(self.module.named_children()):
             if (own := list(part.parameters())) and not any(map(run.reads, own)):
-                setattr(self.module, name, nn.Identity())
+                setattr(self.module, name, Removed())
+
+    def weight_scale(self) -> float:
+        """Return how large the weights are. Adam's steps ignore that, and too large a step ruins a layer."""
+        matrices = (each.detach() for each in self.parameters() if each.ndim > 1)
+        sizes = [
+            float(each.double().square().mean().sqrt())
+            for each in matrices
+            if min(each.shape[:2]) > 1
+        ]
+        return min(max(round(median(sizes) / _USUAL_WEIGHT, 2), 0.1), 4.0)
 
     def warn_of_unseen_pixels(self, size: int, title: str, key: str) -> None:
         if self.patch and (spare := size % self.patch):

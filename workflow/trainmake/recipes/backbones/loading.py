@@ -1,7 +1,7 @@
 """Load a backbone from a timm or transformers Hugging Face folder, or from a user's Python file."""
 
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from trainmake.compute.seeding import seed_all
+from trainmake.config.caches import FeatureSpec
 from trainmake.decoders import imagefile
 from trainmake.errors import UserError, first_line
 from trainmake.recipes.backbones.backbone import Backbone, Tokens, size_error
@@ -19,31 +20,27 @@ from trainmake.userfiles import usercode
 
 
 def of_features(
-    settings: Mapping[str, Any],
+    spec: FeatureSpec,
     inputs: Collection[str],
     opened: Callable[[str], AbstractContextManager[Path]],
-    *,
-    remote_code: bool,
 ) -> Backbone:
-    """Load the backbone that a feature cache's `settings` describe. `opened` gives an input's path."""
+    """Load a feature cache's backbone. `opened` gives the path of one of the cache's `inputs`."""
     with ExitStack() as held:
         path = held.enter_context(opened("backbone"))
         state = held.enter_context(opened("weights")) if "weights" in inputs else None
-        if "factory" in settings:
-            return from_file(path, settings["factory"], state)
-        return from_folder(path, settings["resolution"], remote_code=remote_code)
+        if spec.factory:
+            return from_file(path, spec.factory, state)
+        return from_folder(path, spec.resolution, remote_code=spec.trust_remote_code)
 
 
-def trusts_code(features: Mapping[str, Any], source: Mapping[str, Any]) -> bool:
-    """Return whether the recorded settings of a feature cache or of its backbone let the backbone run code."""
-    return bool(source.get("remote_code") or features.get("trust_remote_code"))
-
-
-def resizing(settings: Mapping[str, Any]) -> imagefile.Preprocessing:
-    """Return the preprocessing that a feature cache with these `settings` applies to its photos."""
-    kept = {key: settings[key] for key in ("background", "max_pixels")}
+def resizing(spec: FeatureSpec) -> imagefile.Preprocessing:
+    """Return the preprocessing that a feature cache applies to its photos."""
     return imagefile.Preprocessing(
-        fit="squash", size=settings["resolution"], resample="bicubic", **kept
+        fit="squash",
+        size=spec.resolution,
+        resample="bicubic",
+        background=spec.background,
+        max_pixels=spec.max_pixels,
     )
 
 

@@ -48,7 +48,7 @@ def load(folder: Path, size: int, stages: int | None, *, pyramid: bool = False) 
         fuse=partial(reparameterize_model, inplace=True),
     ).eval()
     if kept := {k: v for k, v in model.state_dict(keep_vars=True).items() if k in missing}:
-        run = backbone.watched(size)
+        run = backbone.trace(size)
         if lacking := [name for name, tensor in kept.items() if run.reads(tensor)]:
             raise UserError(f"the backbone in {folder} lacks weights: {examples(lacking)}.")
     return backbone

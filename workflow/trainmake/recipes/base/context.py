@@ -20,7 +20,7 @@ from trainmake.decoders.photos import Photos
 from trainmake.drawing import sheets
 from trainmake.tables.index import Key, key_of
 from trainmake.tables.rows import Table
-from trainmake.tables.targets import with_targets
+from trainmake.targets.registry import targets_in, truth_of, with_targets
 from trainmake.tasks.base import Task
 from trainmake.train.batches import batch_at, in_order, to_batch
 from trainmake.train.trainable import Batch
@@ -79,7 +79,7 @@ class Reader:
     def table(self, split: str) -> Table:
         """Return a split's rows, with their labels and any stored features and teacher's outputs.
 
-        A batch has one tensor for each of the table's columns.
+        A batch has one tensor for each of the table's columns. Photos are in the order of their hashes.
         """
         inputs, split = self.context.inputs, self.context.judged_on if split == "val" else split
         # The first table's records are kept, and only those of the masks say which rows have one.
@@ -88,12 +88,15 @@ class Reader:
         caches = (f"{kind}_{split}" for kind in ("features", "teacher"))
         tables += (open_table(inputs[key]) for key in caches if key in inputs)
         table = reduce(Table.join, tables)
-        if (ids := self.context.judged_ids) is not None and split == self.context.judged_on:
-            table = table.subset([n for n, row in enumerate(table.records) if row["id"] in ids])
-        table = with_targets(table, self.layout)
-        if split == "train" or not (learnt := self.context.learnt):
-            return table
-        return table.subset([n for n, row in enumerate(table.records) if key_of(row) not in learnt])
+        ids = self.context.judged_ids
+        if ids is not None and split == self.context.judged_on:
+            table = table.where(lambda record: record["id"] in ids)
+        if split != "train" and self.context.learnt:
+            table = table.where(lambda record: key_of(record) not in self.context.learnt)
+        keys = self.context.settings.training_data().targets
+        learnt = [each for each in targets_in(self.layout) if each.key in keys and each.is_in_rows]
+        table = table.in_content_order(lambda record: str(truth_of(record, learnt)))
+        return with_targets(table, self.layout)
 
     def judged(self, split: str) -> Table:
         """Return the rows of a split on which the model can be scored."""

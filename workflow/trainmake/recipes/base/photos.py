@@ -15,6 +15,7 @@ from typing_extensions import TypeVar
 from trainmake import console
 from trainmake.artifact.meta import Summary
 from trainmake.config.augmentation import ViewSettings
+from trainmake.config.models import PublishedNetwork
 from trainmake.decoders import imagefile
 from trainmake.decoders.photos import Photos
 from trainmake.errors import UserError
@@ -24,12 +25,12 @@ from trainmake.export.front import Front, Pad, Pixels, Resize
 from trainmake.export.judging import Quality
 from trainmake.recipes.backbones import loading
 from trainmake.recipes.backbones.backbone import Backbone, Pooled, for_inference
-from trainmake.recipes.backbones.watching import Pass
+from trainmake.recipes.backbones.tracing import ForwardTrace
 from trainmake.recipes.base import views
 from trainmake.recipes.base.context import Context
 from trainmake.recipes.base.gate_rows import GateRows, spread
 from trainmake.recipes.base.recipe import NetworkT, Recipe, SettingsT, image_preprocessing, to_unit
-from trainmake.tables import spreadsheet, targets
+from trainmake.tables import spreadsheet
 from trainmake.tables.blocks import collected
 from trainmake.tables.rows import Array, NamedArrays, Table
 from trainmake.tasks import to_label
@@ -63,14 +64,13 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         """Load the config's `network` as a module from images in [0,1] to (B,D) features. Also return D."""
         size, backbone = self.resizing().size, self._backbone()
         width = loading.trial_tokens(backbone, size).pooled("cls+mean").shape[1]
-        if getattr(self.settings, "drop_unused", False):
-            backbone.drop_unused(size)
+        backbone.drop_unused(size)
         return Pooled(backbone), width
 
     def _backbone(self, *, pyramid: bool = False) -> Backbone:
         if "pretrained" not in self.context.inputs:
             raise UserError(f"models.{self.context.name}: its recipe needs a pretrained `network`.")
-        size, stages = self.resizing().size, getattr(self.settings, "stages", None)
+        size, stages = self.resizing().size, cast(PublishedNetwork, self.settings).stages
         with self.context.opened("pretrained") as folder:
             return loading.from_folder(folder, size, stages=stages, pyramid=pyramid)
 
@@ -117,7 +117,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
     # Evaluation
 
     def judged(self, split: str) -> Table:
-        return targets.having(cast(type[PhotoTask], self.context.task).target, self.table(split))
+        return self.table(split).where(cast(type[PhotoTask], self.context.task).target.has)
 
     @functools.cached_property
     def held_out(self) -> Table:
@@ -129,7 +129,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
 
     def true_targets(self, table: Table) -> Array:
         """Return the rows' true targets, as the task's scores take them."""
-        return table.column(self.task.target)
+        return table.column(self.task.target.key)
 
     def found_for(self, network: NetworkT, table: Table) -> NamedArrays:
         """Return the network's outputs for the rows, as the task's scores take them."""
@@ -148,7 +148,8 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         return {self.metric: self.task.score(truth, outputs)}
 
     def held_out_splits(self) -> dict[str, Table]:
-        return {"val": self.held_out} | ({"test": self.test_rows} if self.test_rows else {})
+        tables = {"val": self.held_out, "test": self.test_rows}
+        return {split: table.in_dataset_order() for split, table in tables.items() if table}
 
     def from_stored(self, stored: Array) -> NamedArrays:
         """Return the task's outputs, given what `predict` gave a teacher's cache."""
@@ -161,7 +162,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         summary = self.task.summary(scored) | {"latency_ms": self.latency_ms(network)}
         summary["warnings"] = self._advice()
         if self.teacher_is_rival and "teacher_val" in self.context.inputs:
-            stored = self.from_stored(self.held_out.column("outputs"))
+            stored = self.from_stored(self.held_out_splits()["val"].column("outputs"))
             summary |= self.beside_teacher(
                 network, summary, self.task.score(scored["val"].truth, stored)
             )
@@ -175,7 +176,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
     def _write_to_label(self, network: NetworkT, path: Path) -> int:
         """Rank the unlabelled training photos, and return how many are listed."""
         train, rows = self.table("train"), []
-        bare = [n for n, record in enumerate(train.records) if self.task.target not in record]
+        bare = [n for n, record in enumerate(train.records) if not self.task.target.has(record)]
         if bare:
             table = spread(train.subset(bare), to_label.ROWS)
             outputs = self.found_for(network, table)
@@ -243,7 +244,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
             return self._gate_rows.inputs(self.table("train"), 256)[1]
 
         inputs = self._gate_rows.inputs(self.held_out, 8)[1]
-        attends = Pass(
+        attends = ForwardTrace(
             module.eval(), *(torch.from_numpy(rows[:1]) for rows in inputs.values())
         ).attends
         return Deployable(

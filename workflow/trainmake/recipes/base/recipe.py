@@ -14,6 +14,7 @@ from typing_extensions import TypeVar
 from trainmake.artifact.meta import Summary
 from trainmake.compute.hardware import image_layout
 from trainmake.config.models import ModelSettings, OwnNetwork
+from trainmake.decoders.imagefile import Preprocessing
 from trainmake.drawing import sheets
 from trainmake.errors import UserError
 from trainmake.export import runner
@@ -233,8 +234,8 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
         first, *others = self.inputs(batch).values()
         if others or first.shape != plain.shape or not first.float().allclose(plain, atol=1e-6):
             return {"kind": "arrays"}  # `inputs` transforms photos in a way that we cannot describe
-        keys = ("fit", "size", "background")
-        return image_preprocessing(*(data.meta.settings[key] for key in keys))
+        how = Preprocessing.of_cache(data.meta.settings)
+        return image_preprocessing(how.fit, how.size, how.background)
 
     def arrays(self, table: Table, count: int) -> NamedArrays:
         """Return the export's inputs for `count` rows of the table, or fewer if the rows are large."""

@@ -6,7 +6,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from trainmake.recipes.classifier.network import Network
+from trainmake.recipes.classifier.network import ClassifierNetwork
 from trainmake.tasks.classification.decisions import UNKNOWN
 
 _EXCLUDED = -1e4
@@ -15,7 +15,7 @@ _EXCLUDED = -1e4
 class Parts(nn.Module):
     """From images to the logits, and then the pooled features and the maps if the `outputs` need them."""
 
-    def __init__(self, network: Network, outputs: Sequence[str]) -> None:
+    def __init__(self, network: ClassifierNetwork, outputs: Sequence[str]) -> None:
         super().__init__()
         self.network = network
         self.gives_features = bool({"novelty", "embedding"}.intersection(outputs))
@@ -39,7 +39,12 @@ class Answers(nn.Module):
     usual: Tensor
 
     def __init__(
-        self, network: Network, outputs: Sequence[str], positive: int | None, *, multilabel: bool
+        self,
+        network: ClassifierNetwork,
+        outputs: Sequence[str],
+        positive: int | None,
+        *,
+        multilabel: bool,
     ) -> None:
         super().__init__()
         self.outputs, self.positive, self.multilabel = tuple(outputs), positive, multilabel

@@ -11,7 +11,7 @@ from trainmake.recipes.finetuning.network import Headed
 from trainmake.train.weights import State, under
 
 
-class Network(Headed):
+class ClassifierNetwork(Headed):
     """(B,3,S,S) in [0,1] to (B,classes) logits."""
 
     confidence: Tensor
@@ -40,8 +40,8 @@ class Network(Headed):
         for name, values in under(state, "rule.").items():
             self.rule.register_buffer(name, values.clone())
 
-    def adapted(self, state: State) -> State:
-        """Classes that both models have keep their rows of the head."""
+    def remap_head(self, state: State) -> State:
+        """Adapt a checkpoint's head to this model's classes, by name. A new class starts afresh."""
         if class_names.KEY not in state:
             return state
         known = {name: row for row, name in enumerate(class_names.of(state))}

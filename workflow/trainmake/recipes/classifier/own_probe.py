@@ -7,7 +7,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
-from trainmake.recipes.classifier.network import Network
+from trainmake.recipes.classifier.network import ClassifierNetwork
 from trainmake.tables.rows import Array
 
 ROWS = 4096
@@ -27,7 +27,9 @@ def fitted(
     return list(zip(*found, strict=True))
 
 
-def start(network: Network, features: Tensor, target: csr_array, *, multilabel: bool) -> None:
+def start(
+    network: ClassifierNetwork, features: Tensor, target: csr_array, *, multilabel: bool
+) -> None:
     """Set the network's norm and head so that it gives the probe's answers."""
     norm, head = cast(nn.BatchNorm1d, network.norm), cast(nn.Linear, network.head)
     mean, variance = features.mean(0), features.var(0)

@@ -13,17 +13,17 @@ from trainmake.artifact.meta import Summary
 from trainmake.cache.reading import shapes
 from trainmake.errors import UserError
 from trainmake.export.deployable import Deployable
-from trainmake.recipes.backbones.backbone import for_inference
+from trainmake.recipes.backbones.backbone import Pooled, for_inference
 from trainmake.recipes.base import Batch, Context, Step, to_unit, views
 from trainmake.recipes.classifier import novelty, own_probe
 from trainmake.recipes.classifier.answers import Answers, Parts
 from trainmake.recipes.classifier.loss import Loss
-from trainmake.recipes.classifier.network import Network
+from trainmake.recipes.classifier.network import ClassifierNetwork
 from trainmake.recipes.classifier.settings import ClassifierPhase, ClassifierSettings
 from trainmake.recipes.finetuning.recipe import FineTuning
-from trainmake.tables import targets
 from trainmake.tables.blocks import collected, slices
 from trainmake.tables.rows import Array, NamedArrays, Table
+from trainmake.targets.classes import ClassTarget
 from trainmake.tasks.base import Scored
 from trainmake.tasks.classification.decisions import NEVER
 from trainmake.tasks.classification.task import Classification
@@ -32,39 +32,47 @@ from trainmake.train.weights import State
 _STANDARDISED_ROWS = 4096
 
 
-class Classifier(FineTuning[ClassifierSettings, ClassifierPhase, Network, Classification]):
+class Classifier(
+    FineTuning[ClassifierSettings, ClassifierPhase, ClassifierNetwork, Classification]
+):
     teacher_is_rival = True
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        if (
-            self.settings.probe_start
-            and self.settings.is_pretrained
-            and not self.settings.init_from
-        ):
-            self.head_rate //= 2
+        if self.settings.is_pretrained and not self.settings.init_from:
+            self.head_rate //= 2  # a head that starts as a probe has less to learn
         if (goal := self.settings.decide) is not None:
             self.task = Classification(
                 {**self.task.about, "decide": goal.model_dump(exclude_none=True)}
             )
 
-    def build(self, state: State | None) -> Network:
+    def build(self, state: State | None) -> ClassifierNetwork:
         names, stored = self.task.classes.names, self.context.inputs.get("features_train")
         shape = shapes(stored)["pooled"] if stored else None
-        network = Network(*self.body(len(names), "classes"), names, shape[1] if shape else None)
+        network = ClassifierNetwork(
+            *self.body(len(names), "classes"), names, shape[1] if shape else None
+        )
         network.make_room_for(state or {})
         return network.to(memory_format=self.hardware.layout)
 
-    def start(self, network: Network, phase: ClassifierPhase) -> None:
+    def start(self, network: ClassifierNetwork, phase: ClassifierPhase) -> None:
         super().start(network, phase)
         self._decision_cautions()  # a goal that cannot be met fails now, and not after the training
-        if self.settings.probe_start and self.settings.is_pretrained:
+        if self.settings.is_pretrained:
             table = self.training_sample(own_probe.ROWS)
             features, target = (
                 self.body_features(network, table),
-                targets.matrix(table.records, self.layout),
+                ClassTarget(self.layout).matrix(table.records),
             )
             own_probe.start(network, features, target, multilabel=self.task.classes.multilabel)
+
+    def train_size(self, network: ClassifierNetwork, phase: ClassifierPhase) -> int:
+        size, body = self.settings.image_size, network.body
+        # Layers named for attention mark the networks with position embeddings, which suit one size.
+        attends = any("Attention" in type(each).__name__ for each in body.modules())
+        shrinks = isinstance(body, Pooled) and not (body.backbone.fixed_size or attends)
+        usual = min(max(16 * round(phase.train_scale * size / 16), 32), size) if shrinks else size
+        return phase.train_size or usual
 
     def learns_unlabelled(self, phase: ClassifierPhase) -> bool:
         return bool((self.settings.teacher and phase.alpha < 1) or self.settings.features)
@@ -72,7 +80,7 @@ class Classifier(FineTuning[ClassifierSettings, ClassifierPhase, Network, Classi
     @cached_property
     def _log_odds(self) -> Tensor:
         """(classes,): the log of each class's relative frequency, or odds, among the training labels."""
-        ones = targets.matrix(self.judged("train").records, self.layout)
+        ones = ClassTarget(self.layout).matrix(self.judged("train").records)
         counts = np.bincount(ones.indices, minlength=ones.shape[1]) + 1
         odds = counts / (
             ones.shape[0] + 2 - counts if self.task.classes.multilabel else counts.mean()
@@ -101,7 +109,7 @@ class Classifier(FineTuning[ClassifierSettings, ClassifierPhase, Network, Classi
         return views.draw(to_unit(batch["images"]), batch["views"][pick], size), logits
 
     def loss(
-        self, network: Network, batch: Batch, step: Step[ClassifierPhase]
+        self, network: ClassifierNetwork, batch: Batch, step: Step[ClassifierPhase]
     ) -> dict[str, Tensor]:
         phase, multilabel = step.phase, self.task.classes.multilabel
         images, teacher = self._taught_view(batch, phase, self.train_size(network, phase))
@@ -116,7 +124,7 @@ class Classifier(FineTuning[ClassifierSettings, ClassifierPhase, Network, Classi
             terms["loss"] = terms["loss"] + phase.feature_weight * terms["features"]
         return terms
 
-    def parameters(self, network: Network) -> int:
+    def parameters(self, network: ClassifierNetwork) -> int:
         named = network.named_parameters()
         return sum(each.numel() for name, each in named if not name.startswith("projector."))
 
@@ -130,11 +138,10 @@ class Classifier(FineTuning[ClassifierSettings, ClassifierPhase, Network, Classi
         except UserError as fault:
             raise UserError(f"models.{self.context.name}.{fault}") from None
 
-    def finalise(self, network: Network) -> None:
+    def finalise(self, network: ClassifierNetwork) -> None:
         self._decision_cautions()
         super().finalise(network)
-        if self.settings.calibrate:
-            network.confidence.mul_(self.task.calibration(self.scored(network, self.held_out)))
+        network.confidence.mul_(self.task.calibration(self.scored(network, self.held_out)))
         if "novelty" in self.settings.outputs:
             features = self.body_features(network, self.training_sample(novelty.ROWS))
             network.novelty = novelty.Novelty.fitted(features)
@@ -154,12 +161,14 @@ class Classifier(FineTuning[ClassifierSettings, ClassifierPhase, Network, Classi
         for name, values in rule.items():
             network.rule.register_buffer(name, network.confidence.new_tensor(values))
 
-    def _answers(self, network: Network, outputs: tuple[str, ...]) -> tuple[Parts, Answers]:
+    def _answers(
+        self, network: ClassifierNetwork, outputs: tuple[str, ...]
+    ) -> tuple[Parts, Answers]:
         positive = self.task.decisions.positive if self.task.decisions else None
         answers = Answers(network, outputs, positive, multilabel=self.task.classes.multilabel)
         return Parts(network, outputs), answers
 
-    def scored(self, network: Network, table: Table) -> Scored:
+    def scored(self, network: ClassifierNetwork, table: Table) -> Scored:
         """Score with every output that the review shows, of those that the network can give so far."""
         gives = {
             "logits": True,
@@ -179,7 +188,7 @@ class Classifier(FineTuning[ClassifierSettings, ClassifierPhase, Network, Classi
         found = collected(self.over_batches(table.only("images"), run), len(table))
         return Scored(table.records, table.column("label"), found)
 
-    def _rule(self, network: Network) -> dict[str, Any]:
+    def _rule(self, network: ClassifierNetwork) -> dict[str, Any]:
         """Describe the decision: its goal, each threshold as a chance, and the limit on novelty."""
         rule, fitted = dict(self.task.about["decide"]), dict(network.rule.named_buffers())
         if "thresholds" in fitted:
@@ -191,7 +200,7 @@ class Classifier(FineTuning[ClassifierSettings, ClassifierPhase, Network, Classi
             {"novelty_limit": float(fitted["novelty_limit"])} if "novelty_limit" in fitted else {}
         )
 
-    def report(self, network: Network, folder: Path) -> Summary:
+    def report(self, network: ClassifierNetwork, folder: Path) -> Summary:
         summary, cautions = super().report(network, folder), self._decision_cautions()
         if self.task.decisions:
             summary["decision"] = self._rule(network)
@@ -210,7 +219,7 @@ class Classifier(FineTuning[ClassifierSettings, ClassifierPhase, Network, Classi
         published, table = self.network(), self.training_sample(own_probe.ROWS)
         features, target = (
             self.body_features(published, table),
-            targets.matrix(table.records, self.layout),
+            ClassTarget(self.layout).matrix(table.records),
         )
         probes = own_probe.fitted(
             features, target, own_probe.RIVAL_PENALTIES, multilabel=self.task.classes.multilabel
@@ -227,7 +236,7 @@ class Classifier(FineTuning[ClassifierSettings, ClassifierPhase, Network, Classi
 
         return max(score(*each) for each in probes)
 
-    def deployable(self, network: Network) -> Deployable:
+    def deployable(self, network: ClassifierNetwork) -> Deployable:
         model, outputs = super().deployable(network), self.settings.outputs
         if len(outputs) == 1:
             return model

@@ -1,19 +1,25 @@
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from trainmake.config.augmentation import ViewSettings
 from trainmake.config.decide import Decide
-from trainmake.config.models import MayListUnlabelled, Need
+from trainmake.config.models import Need, References, TrainingData
 from trainmake.config.schema import Config
-from trainmake.recipes.finetuning.settings import FineTuningPhase, FineTuningSettings
-from trainmake.settings import NEW, is_code
+from trainmake.recipes.finetuning.settings import FineTuningPhase, FineTuningSettings, from_scratch
+from trainmake.settings import is_code
+from trainmake.targets.classes import ClassTarget
 
 
 class ClassifierPhase(FineTuningPhase):
+    tuning_keys = ("train_scale", "label_smoothing", "alpha", "temperature", "feature_weight")
+
+    min_crop: float = Field(0.7, gt=0, le=1)
+    train_scale: float = Field(1.0, gt=0, le=1)
+    """Below 1, this shrinks a pretrained convolutional network's views, which offsets the zoom of tight crops and makes a step cheaper. Less than 0.8 hurts deep networks."""
     label_smoothing: float = Field(0.1, ge=0, lt=1)
     """The share of each label that is spread over all classes."""
-    balance: float = Field(0.5, ge=0, le=1)
+    balance: float = Field(0.0, ge=0, le=1)
     """How far to compensate for rare classes. 0 suits accuracy, and 1 suits balanced accuracy."""
     alpha: float = Field(0.5, ge=0, le=1)
     """The labels' share of a labelled photo's loss. The teacher has the rest."""
@@ -23,23 +29,23 @@ class ClassifierPhase(FineTuningPhase):
     """The weight of the regression onto `features`."""
 
 
-class ClassifierSettings(ClassifierPhase, FineTuningSettings, MayListUnlabelled):
+class ClassifierSettings(ClassifierPhase, FineTuningSettings):
     recipe_class = "trainmake.recipes.classifier.recipe:Classifier"
     usual_task = "classification"
     phase_type = ClassifierPhase
-    extra_files = ("classes.csv", "classes.png", "predictions.csv")
-    finishing_keys = ("calibrate", "decide", "to_label", *FineTuningSettings.finishing_keys)
+    extra_files = ("classes.csv", "classes.png", "predictions.csv", "to_label.csv")
+    finishing_keys = ("decide",)
+    # A new network trains at `image_size`, so its crops must still show most of the photo.
+    conditional_defaults = (
+        from_scratch(lr=4e-3, dropout=0.0, min_crop=0.6, rotation=10.0, balance=0.5),
+    )
     export_options = ("input", "outputs")
 
     teacher: str | None = None
     """A probe or a classifier on the same dataset, whose stored outputs this model learns from."""
     features: str | None = None
     """An entry under `features` on the same dataset, whose vectors this model also learns to predict."""
-    calibrate: bool = True
-    """Scale the logits so that confidence matches accuracy on the val split."""
-    probe_start: Annotated[bool, NEW] = False
-    """Start the head on a pretrained network as a probe of its features, and not at random."""
-    decide: Annotated[Decide | None, NEW] = None
+    decide: Decide | None = None
     """Give the exports a [`decision`](decisions.md), by a threshold that is chosen on the val split."""
 
     @property
@@ -82,15 +88,19 @@ class ClassifierSettings(ClassifierPhase, FineTuningSettings, MayListUnlabelled)
         elif self.teacher in config.teachers and config.teachers[self.teacher].views:
             reason = f"it replays the views of teachers.{self.teacher}, so set it there"
             ignored |= dict.fromkeys(ViewSettings.model_fields, reason)
-        if not self.is_pretrained or self.init_from:
-            ignored["probe_start"] = "the model does not start from a published network"
         if not self.features:
             ignored["feature_weight"] = "it names no `features`"
         return ignored
+
+    def references(self) -> References:
+        return References(data=self.data, features=self.features, teacher=self.teacher)
+
+    def training_data(self) -> TrainingData:
+        return TrainingData((ClassTarget.key,), unlabelled=bool(self.teacher or self.features))
 
     def needs(self, config: Config) -> dict[str, Need]:
         if self.teacher and config.models[self.teacher].task_name(config) != self.usual_task:
             raise ValueError(
                 f"its teacher must be a probe or a classifier, and '{self.teacher}' is not."
             )
-        return super().needs(config) | self.stored_needs(config, self.features, self.teacher)
+        return super().needs(config) | self.stored_needs(config)

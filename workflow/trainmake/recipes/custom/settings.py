@@ -1,16 +1,22 @@
 """Settings of a recipe in a user's file. They are generic, because planning cannot import the file."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, PositiveInt, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from trainmake.config.augmentation import ViewSettings
-from trainmake.config.models import Need, Phase, TrainedSettings, source
+from trainmake.config.models import (
+    Need,
+    Phase,
+    PublishedNetwork,
+    References,
+    TrainedSettings,
+    source,
+)
 from trainmake.config.schema import Config
 from trainmake.datasets.base import PictureDataset
 from trainmake.errors import nearest
-from trainmake.settings import NEW, UserPath
+from trainmake.settings import ConditionalDefaults, UserPath
 from trainmake.tasks.registry import TASKS
 
 
@@ -18,9 +24,16 @@ class CustomPhase(ViewSettings, Phase):
     """A phase of a user's recipe. The augmentation settings apply only to a recipe with a `task`."""
 
 
-class CustomSettings(CustomPhase, TrainedSettings):
+class CustomSettings(CustomPhase, PublishedNetwork, TrainedSettings):
     phase_type = CustomPhase
     export_options = ("input",)
+    conditional_defaults = (
+        ConditionalDefaults(
+            "with a `task`",
+            lambda entry: bool(entry.get("task")),
+            {"fit": "squash", "min_crop": 0.6, "max_crop": 1.0},
+        ),
+    )
 
     data: str | None = None
     """The dataset, of any kind. With `features` or `weights` it is optional."""
@@ -30,26 +43,18 @@ class CustomSettings(CustomPhase, TrainedSettings):
     """For pictures: `crop` takes the centre square, and `squash` resizes the whole picture to a square."""
     recipe_args: dict[str, Any] = {}
     """The recipe's own settings."""
-    features: Annotated[str | None, NEW] = None
+    features: str | None = None
     """An entry under `features`, whose vectors join each batch as `pooled`."""
-    teacher: Annotated[str | None, NEW] = None
+    teacher: str | None = None
     """A model on the same dataset, whose stored outputs join each batch as `outputs`."""
-    weights: Annotated[UserPath | None, NEW] = None
+    weights: UserPath | None = None
     """Finished weights to export as they are. Nothing is trained."""
-    files: Annotated[list[UserPath], NEW] = []
+    files: list[UserPath] = []
     """Files and folders that the recipe opens. Listing them puts their contents in the fingerprint."""
-    task: Annotated[str | None, NEW] = None
+    task: str | None = None
     """`classification` or `regression`. The task then [scores, exports and shows](custom.md#a-recipe-with-a-task) the model."""
-    network: Annotated[UserPath | None, NEW] = None
+    network: UserPath | None = None
     """With a `task`: the timm or transformers network that `self.pretrained()` loads, by its Hugging Face name or folder."""
-    revision: Annotated[str | None, NEW] = None
-    """A Hugging Face branch, tag or commit. It is resolved once and then kept."""
-    stages: Annotated[PositiveInt | None, NEW] = None
-    """Keep only this many of `network`'s first stages, or of a transformer's blocks."""
-
-    @classmethod
-    def implied_defaults(cls, entry: Mapping[str, Any]) -> dict[str, Any]:
-        return {"fit": "squash", "min_crop": 0.6, "max_crop": 1.0} if entry.get("task") else {}
 
     @field_validator("task")
     @classmethod
@@ -88,15 +93,11 @@ class CustomSettings(CustomPhase, TrainedSettings):
         reason = "the dataset has no pictures" if self.data else "it has no `data`"
         return ignored | {"image_size": reason, "fit": reason}
 
-    def export_revision(self, config: Config) -> int:
-        # The first release recorded a photo's preprocessing without checking that it was true.
-        return 2 if self._has_pictures(config) else 1
-
     def implementation(self, config: Config) -> str:
         return self.recipe
 
-    def dataset(self, config: Config) -> str | None:
-        return self.data or (config.features[self.features].data if self.features else None)
+    def references(self) -> References:
+        return References(self.data, self.features, self.teacher, weights=self.weights)
 
     def needs(self, config: Config) -> dict[str, Need]:
         needs = {}
@@ -106,7 +107,7 @@ class CustomSettings(CustomPhase, TrainedSettings):
             raise ValueError("a `task` needs `data` with pictures.")
         elif self.data:
             needs["data"] = Need("samples", self.data)
-        needs |= self.stored_needs(config, self.features, self.teacher)
+        needs |= self.stored_needs(config)
         needs |= source("pretrained", "hub", self.network, self.revision, setting="network")
         needs |= source("weights", "weights", self.weights) | source("recipe", "code", self.recipe)
         for number, name in enumerate(self.files):

@@ -68,8 +68,8 @@ class DenseNetwork(Trunk, Bodied):
     def trunk(self) -> Trunk:
         return Trunk(self.body, self.pyramid)
 
-    def adapted(self, state: State) -> State:
-        """Classes that both models have keep their rows, and a new one starts afresh."""
+    def remap_head(self, state: State) -> State:
+        """Adapt a checkpoint's head to this model's classes, by name. A new class starts afresh."""
         if not state.keys() >= {class_names.KEY, *_CLASS_ROWS}:
             return state
         own = self.state_dict()

@@ -11,20 +11,15 @@ LARGEST = 2048
 
 
 class DensePhase(BodyPhase):
+    tuning_keys: ClassVar[tuple[str, ...]] = ("optimiser", "average")
+
     steps: int = Field(1500, ge=1, le=100_000_000)
-    """Optimiser steps."""
     batch: PositiveInt = 16
-    """Views in a step."""
-    lr: PositiveFloat = 3e-4
-    """The pretrained layers' learning rate at the start of the cosine."""
     head_lr_scale: PositiveFloat = 14.0
     """The new layers learn at this multiple of the rate."""
-    relative_lr: bool = True
-    """Multiply the pretrained layers' rate by ten times the typical size of their weights, so that one `lr` suits every network."""
     optimiser: Literal["adamw", "muon"] = "adamw"
     """[`muon`](segmenters.md#training) takes longer for a step. It has helped segmenters, and not a detector."""
     val_steps: PositiveInt = 500
-    """Validate and draw previews this often, and at the end of each phase."""
     train_size: int = Field(224, ge=32, le=LARGEST, multiple_of=32)
     """The side of the training views. A view is a part of a photo at about the scale of `image_size`, so a smaller one is cheaper."""
     zoom: float = Field(1.5, ge=1, le=8)
@@ -40,7 +35,6 @@ class DensePhase(BodyPhase):
 class DenseSettings(DensePhase, BodySettings):
     phase_type: ClassVar[type[Phase]] = DensePhase
 
-    data: str
     network: UserPath = "timm/efficientnet_lite0.ra_in1k"
     """A timm network, by its Hugging Face name or folder."""
     image_size: int = Field(416, ge=32, le=LARGEST, multiple_of=32)

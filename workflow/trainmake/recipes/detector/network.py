@@ -33,7 +33,7 @@ class Cells(NamedTuple):
         return self.presence.sigmoid()[..., None] * self.logits.softmax(2)
 
 
-class Head(nn.Module):
+class DetectionHead(nn.Module):
     """From the pyramid's maps to `Cells`. All levels share it, so a rare class is learnt at every size."""
 
     def __init__(self, width: int, classes: int) -> None:
@@ -65,12 +65,12 @@ def _grid(side: int, device: torch.device) -> Tensor:
     return torch.stack([across, down, torch.full_like(down, 1 / side)], 2).reshape(-1, 3)
 
 
-class Network(DenseNetwork):
+class DetectorNetwork(DenseNetwork):
     threshold: Tensor
 
     def __init__(
         self, body: Backbone, channels: Sequence[int], width: int, classes: Sequence[str]
     ) -> None:
         super().__init__(body, Pyramid(channels, width, towers=len(channels)), classes)
-        self.head = Head(width, len(classes))
+        self.head = DetectionHead(width, len(classes))
         self.register_buffer("threshold", torch.zeros(()))

@@ -15,7 +15,7 @@ from trainmake.recipes.base.gate_rows import spread
 from trainmake.recipes.dense.recipe import PREVIEWED, DenseTuning
 from trainmake.recipes.dense.settings import DensePhase
 from trainmake.recipes.detector import loss, views
-from trainmake.recipes.detector.network import Network
+from trainmake.recipes.detector.network import DetectorNetwork
 from trainmake.recipes.detector.settings import DetectorSettings
 from trainmake.recipes.detector.suppression import FinalBoxes
 from trainmake.tables.boxes import CLASS, CORNERS, PADDING, SCORE, Standing
@@ -31,11 +31,11 @@ _DOUBTFUL = 0.5
 """A teacher's box under its threshold, but over this share of it, is taught neither way."""
 
 
-class Detector(DenseTuning[DetectorSettings, Network, Detection]):
+class Detector(DenseTuning[DetectorSettings, DetectorNetwork, Detection]):
     teacher_is_rival = True
 
-    def on_backbone(self, body: Backbone, channels: list[int]) -> Network:
-        return Network(body, channels, self.settings.width, self.task.names)
+    def on_backbone(self, body: Backbone, channels: list[int]) -> DetectorNetwork:
+        return DetectorNetwork(body, channels, self.settings.width, self.task.names)
 
     # Training
 
@@ -68,7 +68,9 @@ class Detector(DenseTuning[DetectorSettings, Network, Detection]):
         taught = torch.cat([classes[..., None], taught[..., CORNERS], standing[..., None]], 2)
         return loss.packed(torch.cat([batch["boxes"], taught], 1))
 
-    def loss(self, network: Network, batch: Batch, step: Step[DensePhase]) -> dict[str, Tensor]:
+    def loss(
+        self, network: DetectorNetwork, batch: Batch, step: Step[DensePhase]
+    ) -> dict[str, Tensor]:
         boxes, weights = self._true_boxes(batch), self._class_weights
         maps, chosen = self.maps_of_views(network, batch, step.phase, views.targets(boxes, weights))
         return loss.terms(network.head(maps), views.moved(boxes, chosen), weights)
@@ -79,18 +81,20 @@ class Detector(DenseTuning[DetectorSettings, Network, Detection]):
     def _most_boxes(self) -> int:
         return max((len(each["boxes"]) for each in self.judged("train").records), default=0)
 
-    def _final_boxes(self, network: Network, side: int, count: int | None = None) -> FinalBoxes:
+    def _final_boxes(
+        self, network: DetectorNetwork, side: int, count: int | None = None
+    ) -> FinalBoxes:
         count = count or self.task.about["max_detections"]
         candidates = min(
             max(_CANDIDATES_A_ROW * count, loss.CELLS_EACH * self._most_boxes), _MOST_CANDIDATES
         )
         return FinalBoxes(network.head, side, candidates, count, self.settings.max_overlap)
 
-    def named_predictions(self, network: Network, batch: Batch) -> dict[str, Tensor]:
+    def named_predictions(self, network: DetectorNetwork, batch: Batch) -> dict[str, Tensor]:
         found = self._final_boxes(network, 1)(*self.maps(network, batch), batch["extent"])
         return dict(zip(self.task.outputs, found, strict=True))
 
-    def predict(self, network: Network, batch: Batch) -> Tensor:
+    def predict(self, network: DetectorNetwork, batch: Batch) -> Tensor:
         """Return (B,K,6) boxes, each as its class, its corners and its score."""
         corners, scores, labels = self.named_predictions(network, batch).values()
         return torch.cat([labels[..., None], corners, scores[..., None]], 2)
@@ -99,7 +103,7 @@ class Detector(DenseTuning[DetectorSettings, Network, Detection]):
         labels = stored[..., CLASS].astype(int)
         return {"boxes": stored[..., CORNERS], "scores": stored[..., SCORE], "labels": labels}
 
-    def previews(self, network: Network, phase: DensePhase | None) -> dict[str, Array]:
+    def previews(self, network: DetectorNetwork, phase: DensePhase | None) -> dict[str, Array]:
         shown: Table = spread(self.held_out, PREVIEWED)
         scored = self.scored(network, shown)
         threshold = self.task.best_threshold(scored.truth, scored.outputs)
@@ -107,15 +111,15 @@ class Detector(DenseTuning[DetectorSettings, Network, Detection]):
 
     # The finished model
 
-    def finalise(self, network: Network) -> None:
+    def finalise(self, network: DetectorNetwork) -> None:
         _, truth, outputs = self.scored(network, self.held_out)
         network.threshold.fill_(self.task.best_threshold(truth, outputs))
 
-    def _adopt_threshold(self, network: Network) -> None:
+    def _adopt_threshold(self, network: DetectorNetwork) -> None:
         threshold = round(float(network.threshold), 4)
         self.task = Detection({**self.task.about, "score_threshold": threshold})
 
-    def report(self, network: Network, folder: Path) -> Summary:
+    def report(self, network: DetectorNetwork, folder: Path) -> Summary:
         self._adopt_threshold(network)
         sample = self.scored(network, self.training_sample(suspects.ROWS))
         doubted = suspects.write(
@@ -123,12 +127,12 @@ class Detector(DenseTuning[DetectorSettings, Network, Detection]):
         )
         return super().report(network, folder) | doubted
 
-    def deployable(self, network: Network) -> Deployable:
+    def deployable(self, network: DetectorNetwork) -> Deployable:
         self._adopt_threshold(network)
         model = super().deployable(network)
         count = cast(FinalBoxes, model.after).count
         return dataclasses.replace(model, metadata=model.metadata | {"max_detections": count})
 
-    def after_trunk(self, network: Network) -> FinalBoxes:
+    def after_trunk(self, network: DetectorNetwork) -> FinalBoxes:
         settings = self.settings
         return self._final_boxes(network, settings.image_size, settings.export.max_detections)

@@ -4,9 +4,10 @@ from typing import Any
 
 from pydantic import Field
 
-from trainmake.config.models import ListsSuspects, Need
+from trainmake.config.models import ListsSuspects, Need, References, TrainingData
 from trainmake.config.schema import Config
 from trainmake.recipes.dense.settings import LARGEST, DenseSettings
+from trainmake.targets.boxes import BoxTarget, boxes_of
 
 _FEW_PIXELS = 8
 _MANY = 0.2
@@ -18,6 +19,7 @@ class DetectorSettings(DenseSettings, ListsSuspects):
     usual_task = "detection"
     extra_files = ("classes.csv", "predictions.csv", "suspects.csv", "to_label.csv")
     finishing_keys = ("max_overlap",)
+    tuning_keys = ("max_overlap",)
     export_options = ("input", "max_detections")
 
     data: str
@@ -27,10 +29,16 @@ class DetectorSettings(DenseSettings, ListsSuspects):
     max_overlap: float = Field(0.6, gt=0, lt=1)
     """Boxes of one class whose intersection over union exceeds this are merged into one."""
 
+    def references(self) -> References:
+        return References(data=self.data, teacher=self.teacher)
+
+    def training_data(self) -> TrainingData:
+        return TrainingData((BoxTarget.key,), unlabelled=bool(self.teacher))
+
     def needs(self, config: Config) -> dict[str, Need]:
         if self.teacher and config.models[self.teacher].recipe != self.recipe:
             raise ValueError(f"its teacher must be a detector, and '{self.teacher}' is not.")
-        return super().needs(config) | self.stored_needs(config, None, self.teacher)
+        return super().needs(config) | self.stored_needs(config)
 
     def data_advice(self, records: Iterable[Mapping[str, Any]]) -> list[str]:
         sides = [
@@ -39,7 +47,7 @@ class DetectorSettings(DenseSettings, ListsSuspects):
                 for each in (right - left, bottom - top)
             )
             for record in records
-            for _, left, top, right, bottom, _ in record.get("boxes", ())
+            for _, left, top, right, bottom, _ in boxes_of(record)
         ]
         advice, many = [], int(_MANY * len(sides))
         if (tiny := sum(shorter < _FEW_PIXELS for shorter, _ in sides)) > many:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from trainmake.recipes.detector.network import Head
+from trainmake.recipes.detector.network import DetectionHead
 
 LEAST_SCORE = 0.02
 _ROUNDS = 8
@@ -68,7 +68,7 @@ class FinalBoxes(nn.Module):
     """
 
     def __init__(
-        self, head: Head, side: int, candidates: int, count: int, max_overlap: float
+        self, head: DetectionHead, side: int, candidates: int, count: int, max_overlap: float
     ) -> None:
         super().__init__()
         self.head, self.side = head, side

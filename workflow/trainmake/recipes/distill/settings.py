@@ -1,7 +1,15 @@
 from pydantic import Field, PositiveFloat
 
-from trainmake.config.models import Need, OwnNetwork, Phase, TrainedSettings
+from trainmake.config.models import (
+    Need,
+    OwnNetwork,
+    Phase,
+    References,
+    TrainedSettings,
+    TrainingData,
+)
 from trainmake.config.schema import Config
+from trainmake.targets.classes import ClassTarget
 
 _STUDENTS: dict[str | None, str] = {
     "classification": "trainmake.recipes.distill.classifier:ClassifierStudent",
@@ -10,8 +18,9 @@ _STUDENTS: dict[str | None, str] = {
 
 
 class DistillPhase(Phase):
+    tuning_keys = ("alpha", "temperature")
+
     lr: PositiveFloat = 4e-3
-    """The learning rate at the start of the cosine."""
     alpha: float = Field(0.7, ge=0, le=1)
     """The labels' share of the loss. The teacher has the rest, so 1 trains on the labels alone."""
     temperature: PositiveFloat = 2.0
@@ -44,8 +53,11 @@ class DistillSettings(DistillPhase, OwnNetwork, TrainedSettings):
     def implementation(self, config: Config) -> str:
         return _STUDENTS[self.task_name(config)]
 
-    def dataset(self, config: Config) -> str | None:
-        return config.models[self.teacher].dataset(config)
+    def references(self) -> References:
+        return References(teacher=self.teacher, weights=self.weights)
+
+    def training_data(self) -> TrainingData:
+        return super().training_data()._replace(targets=(ClassTarget.key,))
 
     def needs(self, config: Config) -> dict[str, Need]:
         if (task := self.task_name(config)) not in _STUDENTS:

@@ -27,7 +27,7 @@ class MapRecipe(Recipe[SettingsT, PhaseT]):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         assert context.dataset is not None
-        self.task = Localisation(context.dataset.fingerprinted(["metres_per_pixel", "origin"]))
+        self.task = Localisation(context.dataset.only("metres_per_pixel", "origin"))
 
     def inputs(self, batch: Batch) -> dict[str, Tensor]:
         return {"features": batch["features"]}

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from trainmake.recipes.dloc.network import Block, DLocNet
+from trainmake.recipes.dloc.network import DLocNet, ResidualBlock
 
 Layer = Callable[[Tensor], Tensor]
 _WINOGRAD_CHANNELS = 128
@@ -27,7 +27,7 @@ def locate(network: DLocNet, features: Tensor, *, fp32: bool) -> Tensor:
     """
     samples = list(features.contiguous(memory_format=torch.channels_last).split(1))
     modules = [*network.encoder.model, *network.decoder.model]
-    for _, stretch in groupby(modules, lambda module: isinstance(module, Block) and module):
+    for _, stretch in groupby(modules, lambda module: isinstance(module, ResidualBlock) and module):
         samples = list(map(_chain(stretch, fp32), samples))
     return torch.cat(samples).float()
 
@@ -45,7 +45,7 @@ def _chain(modules: Iterable[nn.Module], fp32: bool) -> Layer:
 
 def _faster(module: nn.Module, fp32: bool) -> Layer:
     match module:
-        case Block():
+        case ResidualBlock():
             branch = _chain(module.conv_block, fp32)
             return lambda values: branch(values).add_(values)
         case nn.InstanceNorm2d():

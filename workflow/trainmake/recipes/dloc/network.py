@@ -14,7 +14,7 @@ def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2)
 
 
-class Block(nn.Module):
+class ResidualBlock(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.conv_block = nn.Sequential(
@@ -27,7 +27,7 @@ class Block(nn.Module):
         return values + self.conv_block(values)
 
 
-class Part(nn.Module):
+class Subnetwork(nn.Module):
     def __init__(self, *layers: nn.Module) -> None:
         super().__init__()
         self.model = nn.Sequential(*layers)
@@ -36,23 +36,23 @@ class Part(nn.Module):
         return self.model(values)
 
 
-def encoder(access_points: int, width: int) -> Part:
-    return Part(
+def encoder(access_points: int, width: int) -> Subnetwork:
+    return Subnetwork(
         *_normed(_conv(access_points, access_points, 7), nn.Tanh()),
         *_normed(_conv(access_points, width, 7)),
         *_normed(_conv(width, 2 * width, 3, 2)),
         *_normed(_conv(2 * width, 4 * width, 3, 2)),
-        *(Block(4 * width) for _ in range(6)),
+        *(ResidualBlock(4 * width) for _ in range(6)),
     )
 
 
-def decoder(outputs: int, width: int, blocks: int) -> Part:
+def decoder(outputs: int, width: int, blocks: int) -> Subnetwork:
     last = _conv(width, outputs, 7)
     assert last.bias is not None
     # Maps are nearly all zero. If outputs began at 0.5, the first steps would saturate the sigmoid.
     nn.init.constant_(last.bias, -3)
-    return Part(
-        *(Block(4 * width) for _ in range(blocks)),
+    return Subnetwork(
+        *(ResidualBlock(4 * width) for _ in range(blocks)),
         *_normed(nn.ConvTranspose2d(4 * width, 2 * width, 3, 2, 1)),
         *_normed(nn.ConvTranspose2d(2 * width, width, 3, 2, 1)),
         last,

@@ -1,15 +1,15 @@
 from pydantic import Field, PositiveFloat
 
-from trainmake.config.models import Need, OwnNetwork, Phase, TrainedSettings
+from trainmake.config.models import Need, OwnNetwork, Phase, References, TrainedSettings
 from trainmake.config.schema import Config
 from trainmake.datasets.dloc.settings import DLocMaps
 
 
 class DLocPhase(Phase):
+    tuning_keys = ("sparsity",)
+
     weight_decay: float = Field(1e-5, ge=0)
-    """Adam's weight decay."""
     clip_norm: PositiveFloat | None = None
-    """The limit on the gradient's norm."""
     sparsity: float = Field(5e-4, ge=0)
     """The weight of the location map's mean in the loss."""
 
@@ -33,6 +33,9 @@ class DLocSettings(DLocPhase, OwnNetwork, TrainedSettings):
         if self.weights or self.init_from:
             return {"width": "the given weights have their own"} | ignored
         return ignored | {"epoch": "there is no folder of weights to choose from"}
+
+    def references(self) -> References:
+        return References(data=self.data, weights=self.weights)
 
     def needs(self, config: Config) -> dict[str, Need]:
         return {"data": Need("samples", self.data), **self.own_needs()}

@@ -1,7 +1,6 @@
 """Training a network whose body may be pretrained: which layers learn, and how fast."""
 
 import contextlib
-import statistics
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -23,8 +22,6 @@ from trainmake.train import weights
 SettingsT = TypeVar("SettingsT", bound=BodySettings)
 PhaseT = TypeVar("PhaseT", bound=BodyPhase)
 NetworkT = TypeVar("NetworkT", bound=Bodied)
-_USUAL_WEIGHT = 0.1
-"""The root mean square of the weights of a network that `relative_lr` trains at `lr` itself."""
 
 
 class BodyTuning(PhotoRecipe[SettingsT, PhaseT, NetworkT, TaskT]):
@@ -43,7 +40,7 @@ class BodyTuning(PhotoRecipe[SettingsT, PhaseT, NetworkT, TaskT]):
     def given_network(self, key: str) -> NetworkT:
         network = self.network().cpu()
         with self.context.opened(key) as path:
-            weights.load(network, network.adapted(self.read_weights(path)), path)
+            weights.load(network, network.remap_head(self.read_weights(path)), path)
         return network.to(self.hardware.device)
 
     def training_rows(self, phase: PhaseT) -> Table:
@@ -72,23 +69,15 @@ class BodyTuning(PhotoRecipe[SettingsT, PhaseT, NetworkT, TaskT]):
         return self._frozen(network, phase) + norms
 
     @cached_property
-    def _weight_scale(self) -> float:
-        """How large the published weights are. Adam's steps ignore that, and too large a step ruins a layer."""
-        matrices = (each.detach() for each in self._backbone().parameters() if each.ndim > 1)
-        sizes = [
-            float(each.double().square().mean().sqrt())
-            for each in matrices
-            if min(each.shape[:2]) > 1
-        ]
-        return float(np.clip(round(statistics.median(sizes) / _USUAL_WEIGHT, 2), 0.1, 4))
+    def body_scale(self) -> float:
+        """The multiple of the rate at which the pretrained layers learn."""
+        return self._backbone().weight_scale()
 
     def rate_scales(self, network: NetworkT, phase: PhaseT) -> dict[nn.Parameter, float]:
         if not self.settings.is_pretrained:
             return {}
         scales = dict.fromkeys(network.parameters(), self.head_scale(network, phase))
-        scales |= dict.fromkeys(
-            network.body.parameters(), self._weight_scale if phase.relative_lr else 1.0
-        )
+        scales |= dict.fromkeys(network.body.parameters(), self.body_scale)
         for layer in self._frozen(network, phase):
             scales |= dict.fromkeys(layer.parameters(recurse=False), 0.0)
         return scales

@@ -18,8 +18,8 @@ def convolutions(width: int) -> nn.Sequential:
 class Bodied(nn.Module):
     body: nn.Module
 
-    def adapted(self, state: State) -> State:
-        """Fit an earlier model's weights to this one, which may have other classes."""
+    def remap_head(self, state: State) -> State:
+        """Adapt a checkpoint's head to this model's classes, by name."""
         return state
 
 

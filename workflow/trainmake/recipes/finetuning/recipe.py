@@ -56,12 +56,7 @@ class FineTuning(BodyTuning[SettingsT, PhaseT, NetworkT, TaskT]):
         return phase.head_lr_scale or self.head_rate / cast(nn.Linear, network.head).in_features
 
     def train_size(self, network: NetworkT, phase: PhaseT) -> int:
-        size, body = self.settings.image_size, network.body
-        # Layers named for attention mark the networks with position embeddings, which suit one size.
-        attends = any("Attention" in type(each).__name__ for each in body.modules())
-        shrinks = isinstance(body, Pooled) and not (body.backbone.fixed_size or attends)
-        usual = min(max(16 * round(phase.train_scale * size / 16), 32), size) if shrinks else size
-        return phase.train_size or usual
+        return phase.train_size or self.settings.image_size
 
     def view_size(self, network: NetworkT) -> int:
         return self.train_size(network, cast(PhaseT, self.settings.resolved_phases()[-1]))
@@ -85,10 +80,6 @@ class FineTuning(BodyTuning[SettingsT, PhaseT, NetworkT, TaskT]):
         return self.body_features(network, table).cpu().numpy()
 
     def finalise(self, network: NetworkT) -> None:
-        if self.settings.refresh_norm:
-            self._refresh_norms(network)
-
-    def _refresh_norms(self, network: NetworkT) -> None:
         """Measure the live BatchNorm statistics again on whole photos, since training saw only crops."""
         held = self._held_still(network, cast(PhaseT, self.settings.resolved_phases()[-1]))
         kinds = (nn.BatchNorm1d, nn.BatchNorm2d)

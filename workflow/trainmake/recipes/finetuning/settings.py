@@ -1,39 +1,54 @@
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat
 
 from trainmake.config.augmentation import ViewSettings
-from trainmake.config.editions import names_published_network
-from trainmake.config.models import Need, Phase, TrainedSettings, source
+from trainmake.config.models import (
+    Need,
+    Phase,
+    PublishedNetwork,
+    References,
+    TrainedSettings,
+    source,
+)
 from trainmake.config.schema import Config
 from trainmake.datasets.base import PictureDataset
-from trainmake.settings import NEW, UserPath, is_code
+from trainmake.settings import ConditionalDefaults, UserPath, is_code
+
+
+def from_scratch(**defaults: Any) -> ConditionalDefaults:
+    """Return the defaults of a model whose `network` is the built-in one or a factory."""
+
+    def applies(entry: Mapping[str, Any]) -> bool:
+        return entry.get("network") in (None, "null") or is_code(str(entry["network"]))
+
+    return ConditionalDefaults("without a pretrained network", applies, defaults)
 
 
 class BodyPhase(Phase):
+    tuning_keys: ClassVar[tuple[str, ...]] = ("frozen", "frozen_norm", "head_lr_scale")
+
+    lr: PositiveFloat = 3e-4
+    """The learning rate at the start of the cosine decay. Except in a regressor, pretrained layers take it [in proportion to their weights](classifiers.md#training), so that one rate suits every network."""
     warmup: float = Field(0.05, ge=0, le=1)
-    """The share of the steps over which the rate rises from zero."""
     weight_decay: float = Field(0.05, ge=0)
-    """AdamW's weight decay."""
     frozen: float = Field(0.33, ge=0, le=1)
     """The share of a pretrained network's layers, from its input on, that are not trained."""
     frozen_norm: bool = True
     """Keep a pretrained network's BatchNorm statistics as they were published."""
-    relative_lr: Annotated[bool, NEW] = False
-    """Multiply a pretrained network's rate by ten times the typical size of its weights, so that one `lr` suits every network."""
 
 
-class BodySettings(BodyPhase, TrainedSettings):
+class BodySettings(BodyPhase, PublishedNetwork, TrainedSettings):
     data_type = PictureDataset
     export_options: ClassVar[tuple[str, ...]] = ("input",)
     memory_mb = 8000
 
+    data: str
     network: UserPath | None = None
-    revision: str | None = None
-    """A Hugging Face branch, tag or commit. It is resolved once and then kept."""
-    stages: PositiveInt | None = None
-    """Keep only this many of a pretrained network's first stages, or of a transformer's blocks."""
+
+    def references(self) -> References:
+        return References(data=self.data)
 
     @property
     def is_pretrained(self) -> bool:
@@ -44,23 +59,20 @@ class BodySettings(BodyPhase, TrainedSettings):
 
 
 class FineTuningPhase(ViewSettings, BodyPhase):
+    tuning_keys: ClassVar[tuple[str, ...]] = ("dropout", "train_size")
+
     steps: int = Field(1200, ge=1, le=100_000_000)
-    """Optimiser steps."""
-    lr: PositiveFloat = 3e-4
-    """The learning rate at the start of the cosine. Without a pretrained network its default is 0.004."""
+    max_crop: float = Field(1.0, gt=0, le=1)
+    rotation: float = Field(0.0, ge=0, le=180)
     head_lr_scale: PositiveFloat | None = None
     """The new layers on a pretrained network learn at this multiple of the rate. By default it is 5,000 over the number of the head's inputs."""
     dropout: float = Field(0.3, ge=0, lt=1)
-    """The share of the head's inputs that each step drops. Without a pretrained network its default is 0."""
+    """The share of the head's inputs that each step drops."""
     train_size: int | None = Field(None, ge=8, le=1024)
-    """The side in pixels of the training crops. By default it is `image_size`, times `train_scale` for a pretrained convolutional network."""
-    train_scale: Annotated[float, NEW] = Field(0.8, gt=0, le=1)
-    """Below 1, this offsets the zoom of tight crops, and makes a step cheaper. Less than 0.8 hurts deep networks."""
+    """The side in pixels of the training views. By default it is `image_size`, times a classifier's `train_scale`."""
 
 
 class FineTuningSettings(FineTuningPhase, BodySettings):
-    finishing_keys: ClassVar[tuple[str, ...]] = ("refresh_norm",)
-
     data: str
     """A dataset of photos with labels."""
     network: UserPath | None = None
@@ -71,31 +83,11 @@ class FineTuningSettings(FineTuningPhase, BodySettings):
     """The first layer's channels in the built-in network."""
     image_size: int = Field(176, ge=16, le=1024)
     """The side that photos are squashed to."""
-    drop_unused: Annotated[bool, NEW] = False
-    """Leave out the parts of a pretrained network that never run here, such as the layer before its classifier."""
-    refresh_norm: Annotated[bool, NEW] = False
-    """After training, measure the BatchNorm statistics that it changed again, on whole photos."""
-
-    @classmethod
-    def implied_defaults(cls, entry: Mapping[str, Any]) -> dict[str, Any]:
-        if names_published_network(entry):
-            return {}
-        # A network trained from scratch trains at `image_size`, so its crops must show most of the photo.
-        return {"lr": 4e-3, "dropout": 0.0, "min_crop": 0.6, "max_crop": 1.0}
 
     def ignored(self, config: Config) -> dict[str, str]:
         ignored = super().ignored(config)
         if not self.is_pretrained:
-            keys = (
-                "stages",
-                "revision",
-                "frozen",
-                "frozen_norm",
-                "head_lr_scale",
-                "drop_unused",
-                "train_scale",
-                "relative_lr",
-            )
+            keys = ("stages", "revision", "frozen", "frozen_norm", "head_lr_scale", "train_scale")
             ignored |= dict.fromkeys(keys, "`network` names no pretrained network")
         if self.network:
             ignored["width"] = "it belongs to the built-in network, which `network` replaces"

@@ -2,20 +2,18 @@ from typing import Any
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from trainmake.config.models import Need, OwnNetwork, Phase, TrainedSettings
+from trainmake.config.models import Need, OwnNetwork, Phase, References, TrainedSettings
 from trainmake.config.schema import Config
 from trainmake.datasets.frames.settings import Frames
 
 
 class FramesPhase(Phase):
+    tuning_keys = ("downscale", "edge_weight")
+
     batch: PositiveInt = 6
-    """Frames in a step."""
     weight_decay: float = Field(1e-5, ge=0)
-    """Adam's weight decay."""
     clip_norm: PositiveFloat | None = 1.0
-    """The limit on the gradient's norm."""
     val_steps: PositiveInt = 600
-    """Validate and draw previews this often, and at the end of each phase."""
     downscale: int | None = Field(None, ge=1, le=8)
     """Average hints and frames over blocks of this side: by default 2 in the first of several phases, else 1."""
     edge_weight: float = Field(0.25, ge=0)
@@ -45,6 +43,9 @@ class FramesSettings(FramesPhase, OwnNetwork, TrainedSettings):
 
     def ignored(self, config: Config) -> dict[str, str]:
         return super().ignored(config) | self.unused_by_network("width", "blocks")
+
+    def references(self) -> References:
+        return References(data=self.data, weights=self.weights)
 
     def needs(self, config: Config) -> dict[str, Need]:
         return {"data": Need("samples", self.data), **self.own_needs()}

@@ -3,7 +3,6 @@
 At 8,800 patches and 16 heads one layer's scores take 5 GB, so no exported form holds them whole.
 """
 
-import importlib
 from collections.abc import Callable
 
 import torch
@@ -54,9 +53,3 @@ def blocked_in_turn(block: int) -> Attend:
         return torch.cat(parts, 1).transpose(0, 1).reshape(shape)
 
     return attend
-
-
-def custom_sdpa() -> Attend:
-    """Return ExecuTorch's tiled attention kernel, which the app must link."""
-    importlib.import_module("executorch.extension.llm.custom_ops.custom_ops")
-    return lambda q, k, v: torch.ops.llama.custom_sdpa(q, k, v, 0, None, 0.0, False)

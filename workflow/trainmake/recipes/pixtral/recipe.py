@@ -82,11 +82,8 @@ class Pixtral(Recipe[PixtralSettings, Phase, VisionEncoder]):
         settings = self.settings
 
         def lowered(kind: Lowering) -> nn.Module:
-            if kind != "pte":
-                return WithAttention(network, attention.blocked(settings.query_block))
-            if settings.attention == "blocked":
-                return WithAttention(network, attention.blocked_in_turn(settings.query_block))
-            return WithAttention(network, attention.custom_sdpa())
+            blocked = attention.blocked_in_turn if kind == "pte" else attention.blocked
+            return WithAttention(network, blocked(settings.query_block))
 
         preprocessing = {
             "kind": "page",
@@ -100,10 +97,7 @@ class Pixtral(Recipe[PixtralSettings, Phase, VisionEncoder]):
             module=network,
             inputs={"pixel_values": trial_page(settings.height, settings.width)},
             outputs=["image_features"],
-            metadata={
-                "preprocessing": preprocessing,
-                "attention": {"pte": settings.attention, "onnx": "blocked"},
-            },
+            metadata={"preprocessing": preprocessing},
             dynamic_batch=False,
             tolerance=_TOLERANCE,
             lowered=lowered,

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from trainmake import console
 from trainmake.cache.reading import shapes
-from trainmake.config.caches import Pool
+from trainmake.config.caches import FeatureSpec, Pool
 from trainmake.config.models import Phase
 from trainmake.decoders import imagefile
 from trainmake.errors import UserError
@@ -19,8 +19,8 @@ from trainmake.recipes.backbones import loading
 from trainmake.recipes.backbones.backbone import Backbone
 from trainmake.recipes.base import Batch, PhotoRecipe
 from trainmake.recipes.probe.settings import ProbeSettings
-from trainmake.tables import targets
 from trainmake.tables.rows import Array, Table
+from trainmake.targets.classes import ClassTarget
 from trainmake.tasks.base import Scored
 from trainmake.tasks.classification import review, suspects
 from trainmake.tasks.classification.task import Classification
@@ -45,7 +45,7 @@ class _OnImages(nn.Module):
 
 class Probe(PhotoRecipe[ProbeSettings, Phase, nn.Module, Classification]):
     eval_batch = 1024
-    _penalty: float
+    penalty: float
     """The penalty that `fit` chose."""
 
     def inputs(self, batch: Batch) -> dict[str, Tensor]:
@@ -64,7 +64,7 @@ class Probe(PhotoRecipe[ProbeSettings, Phase, nn.Module, Classification]):
             )
         features = train.column("pooled").astype(np.float32)
         groups = [record.get("group") for record in train.records]
-        return train, features, targets.matrix(train.records, self.layout), groups
+        return train, features, ClassTarget(self.layout).matrix(train.records), groups
 
     def fit(self) -> tuple[nn.Module, dict[str, Any]]:
         from trainmake.recipes.probe import selection
@@ -80,11 +80,10 @@ class Probe(PhotoRecipe[ProbeSettings, Phase, nn.Module, Classification]):
         network = self.network(
             {"weight": torch.from_numpy(weights[0]), "bias": torch.from_numpy(biases[0])}
         )
-        if self.settings.calibrate:
-            factor = self.task.calibration(self.scored(network, self.held_out))
-            for parameter in network.parameters():
-                parameter.mul_(factor)
-        self._penalty = penalty
+        factor = self.task.calibration(self.scored(network, self.held_out))
+        for parameter in network.parameters():
+            parameter.mul_(factor)
+        self.penalty = penalty
         tried = [{"penalty": key, "score": score} for key, score in scores.items()]
         chosen = {"penalty": penalty, "top_k": top_k, "cross_validation": tried}
         return network, {"n_train": len(train), "selection": chosen}
@@ -106,13 +105,13 @@ class Probe(PhotoRecipe[ProbeSettings, Phase, nn.Module, Classification]):
         from trainmake.recipes.probe import selection
 
         train, features, *_ = self._training
-        found: dict[int, review.Answer] = {}
+        found: dict[int, review.ReviewedPhoto] = {}
         with _threads_for(features):
             for rows, logits in selection.out_of_fold(
                 *self._training[1:],
                 self.task.classes,
                 self.settings,
-                self._penalty,
+                self.penalty,
                 self.context.seed,
             ):
                 part = train.subset(rows.tolist())
@@ -134,21 +133,19 @@ class Probe(PhotoRecipe[ProbeSettings, Phase, nn.Module, Classification]):
 
     # From photos to outputs, through the backbone
 
+    @cached_property
+    def _features(self) -> FeatureSpec:
+        return FeatureSpec.model_validate(self.context.inputs["features_train"].meta.settings)
+
     def resizing(self) -> imagefile.Preprocessing:
-        return loading.resizing(self.context.inputs["features_train"].meta.settings)
+        return loading.resizing(self._features)
 
     def pictures(self, table: Table) -> Array:
         return self.photos.squares(table.records, self.resizing())
 
     def on_images(self, network: nn.Module) -> nn.Module:
-        inputs = self.context.inputs
-        settings = inputs["features_train"].meta.settings
-        remote_code = loading.trusts_code(settings, inputs["backbone"].meta.settings)
-        backbone = loading.of_features(
-            settings, inputs, self.context.opened, remote_code=remote_code
-        )
-        whole = _OnImages(backbone, settings.get("pool", "max"), network)
-        return whole.to(self.hardware.device).eval()
+        backbone = loading.of_features(self._features, self.context.inputs, self.context.opened)
+        return _OnImages(backbone, self._features.pool, network).to(self.hardware.device).eval()
 
     @cached_property
     def takes_pictures(self) -> bool:

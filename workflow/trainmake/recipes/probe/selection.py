@@ -67,7 +67,9 @@ def fit(
 
 def folds(groups: Sequence[str | None], count: int) -> Iterator[tuple[Array, Array]]:
     """Return each fold's training and held-out positions. A group is never split between the two."""
-    names = [f"in {group}" if group else str(place) for place, group in enumerate(groups)]
+    # A group is known by its first row, so that renaming it changes no fold.
+    firsts: dict[str, int] = {}
+    names = [firsts.setdefault(group, n) if group else n for n, group in enumerate(groups)]
     if any(groups) and len(set(names)) > 1:
         return GroupKFold(min(count, len(set(names)))).split(names, groups=names)
     return KFold(min(count, len(names))).split(names)

@@ -1,16 +1,14 @@
-from typing import Annotated
-
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from trainmake.config.models import ListsSuspects, MayListUnlabelled, Need
+from trainmake.config.models import ListsSuspects, Need, References
 from trainmake.config.schema import Config
-from trainmake.settings import NEW
 
 
-class ProbeSettings(ListsSuspects, MayListUnlabelled):
+class ProbeSettings(ListsSuspects):
     recipe_class = "trainmake.recipes.probe.recipe:Probe"
     usual_task = "classification"
-    extra_files = ("classes.csv", "classes.png")
+    extra_files = ("classes.csv", "classes.png", "predictions.csv", "suspects.csv", "to_label.csv")
+    tuning_keys = ("penalties", "top_k", "folds")
     export_options = ("input",)
 
     features: str
@@ -21,18 +19,12 @@ class ProbeSettings(ListsSuspects, MayListUnlabelled):
     """Let each class use only its k most useful channels."""
     folds: int = Field(3, ge=2)
     """Folds of the cross-validation."""
-    calibrate: Annotated[bool, NEW] = False
-    """Scale the logits so that confidence matches accuracy on the val split."""
 
-    def published_files(self) -> tuple[str, ...]:
-        # The first release wrote neither file, and only a calibrated probe is sure to be newer.
-        return (*super().published_files(), *("predictions.csv", "suspects.csv") * self.calibrate)
+    def references(self) -> References:
+        return References(features=self.features)
 
     def image_needs(self, config: Config) -> dict[str, Need]:
         return config.features[self.features].backbone_needs()
-
-    def dataset(self, config: Config) -> str:
-        return config.features[self.features].data
 
     def needs(self, config: Config) -> dict[str, Need]:
         return {"features": Need("features", self.features)}

@@ -1,5 +1,6 @@
 import copy
 import dataclasses
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -34,7 +35,7 @@ class Rescale(nn.Module):
         return (values.float() * self.spread + self.median).clamp(self.least, self.most)
 
 
-class Network(Headed):
+class RegressorNetwork(Headed):
     """(B,3,S,S) in [0,1] to (B,T) values. The head predicts standardised values, so one rate suits all."""
 
     rescale: nn.Module
@@ -43,19 +44,23 @@ class Network(Headed):
         return self.rescale(outputs)
 
 
-class Regressor(FineTuning[RegressorSettings, RegressorPhase, Network, Regression]):
-    def build(self, state: State | None) -> Network:
+class Regressor(FineTuning[RegressorSettings, RegressorPhase, RegressorNetwork, Regression]):
+    @cached_property
+    def body_scale(self) -> float:
+        """A regressor's layers take `lr` itself, because a rate in proportion to the weights measured worse."""
+        return 1.0
+
+    def build(self, state: State | None) -> RegressorNetwork:
         count = len(self.task.names)
-        network = Network(*self.body(count, "values"), count)
+        network = RegressorNetwork(*self.body(count, "values"), count)
         network.rescale = Rescale(self.task)
         for parameter in network.head.parameters():
             nn.init.zeros_(parameter)  # an untrained network then predicts the median
         return network.to(memory_format=self.hardware.layout)
 
-    def train_size(self, network: Network, phase: RegressorPhase) -> int:
-        return phase.train_size or self.settings.image_size
-
-    def loss(self, network: Network, batch: Batch, step: Step[RegressorPhase]) -> dict[str, Tensor]:
+    def loss(
+        self, network: RegressorNetwork, batch: Batch, step: Step[RegressorPhase]
+    ) -> dict[str, Tensor]:
         images = self.view(batch, step.phase, self.train_size(network, step.phase))
         _, found = self.training_pass(network, images, step.phase)
         median, spread, least, most = network.rescale.buffers()
@@ -68,7 +73,7 @@ class Regressor(FineTuning[RegressorSettings, RegressorPhase, Network, Regressio
         )
         return {"loss": (errors * (wanted.isfinite() & ~passed)).mean()}
 
-    def deployable(self, network: Network) -> Deployable:
+    def deployable(self, network: RegressorNetwork) -> Deployable:
         """Restore the units in float after the network, as int8 gives a layer's outputs one shared range."""
         (in_spreads := copy.deepcopy(network)).rescale = nn.Identity()
         return dataclasses.replace(super().deployable(in_spreads), after=network.rescale)

@@ -10,7 +10,7 @@ from trainmake.recipes.backbones.backbone import Backbone
 from trainmake.recipes.dense.network import DenseNetwork, Pyramid
 
 
-class Head(nn.Module):
+class SegmentationHead(nn.Module):
     def __init__(self, width: int, classes: int) -> None:
         super().__init__()
         self.classes = nn.Conv2d(width, classes, 1)
@@ -22,12 +22,12 @@ class Head(nn.Module):
             return F.interpolate(logits, (side, side), mode="bilinear")
 
 
-class Network(DenseNetwork):
+class SegmenterNetwork(DenseNetwork):
     def __init__(
         self, body: Backbone, channels: Sequence[int], width: int, classes: Sequence[str]
     ) -> None:
         super().__init__(body, Pyramid(channels, width, towers=1, enlarging="bilinear"), classes)
-        self.head = Head(width, len(classes))
+        self.head = SegmentationHead(width, len(classes))
 
 
 class FinalMask(nn.Module):
@@ -36,7 +36,7 @@ class FinalMask(nn.Module):
     The classes are chosen before the mask is enlarged, so a large photo costs a byte for each pixel.
     """
 
-    def __init__(self, head: Head, side: int) -> None:
+    def __init__(self, head: SegmentationHead, side: int) -> None:
         super().__init__()
         self.head, self.side = head, side
 

@@ -13,7 +13,7 @@ from trainmake.recipes.base.gate_rows import spread
 from trainmake.recipes.dense.recipe import PREVIEWED, DenseTuning
 from trainmake.recipes.dense.settings import DensePhase
 from trainmake.recipes.segmenter import loss
-from trainmake.recipes.segmenter.network import FinalMask, Network
+from trainmake.recipes.segmenter.network import FinalMask, SegmenterNetwork
 from trainmake.recipes.segmenter.settings import SegmenterSettings
 from trainmake.tables import masks
 from trainmake.tables.blocks import collected
@@ -26,11 +26,11 @@ _LOSS_POWER = 0.25
 """A pixel's weight in the cross-entropy is this power of its class's rarity."""
 
 
-class Segmenter(DenseTuning[SegmenterSettings, Network, Segmentation]):
-    def on_backbone(self, body: Backbone, channels: list[int]) -> Network:
-        return Network(body, channels, self.settings.width, self.task.names)
+class Segmenter(DenseTuning[SegmenterSettings, SegmenterNetwork, Segmentation]):
+    def on_backbone(self, body: Backbone, channels: list[int]) -> SegmenterNetwork:
+        return SegmenterNetwork(body, channels, self.settings.width, self.task.names)
 
-    def after_trunk(self, network: Network) -> FinalMask:
+    def after_trunk(self, network: SegmenterNetwork) -> FinalMask:
         return FinalMask(network.head, self.settings.image_size)
 
     def _front(self) -> Front | None:
@@ -48,7 +48,9 @@ class Segmenter(DenseTuning[SegmenterSettings, Network, Segmentation]):
         shares = torch.tensor(self.task.about["pixel_shares"], device=self.hardware.device)
         return 1 / (shares / shares.max()).nan_to_num().clamp(min=_RAREST)
 
-    def loss(self, network: Network, batch: Batch, step: Step[DensePhase]) -> dict[str, Tensor]:
+    def loss(
+        self, network: SegmenterNetwork, batch: Batch, step: Step[DensePhase]
+    ) -> dict[str, Tensor]:
         targets = loss.targets(batch["masks"], self._rarity)
         (maps,), views = self.maps_of_views(network, batch, step.phase, targets)
         # Half of a view's side is still several times finer than the maps, at a quarter of the cost.
@@ -58,10 +60,10 @@ class Segmenter(DenseTuning[SegmenterSettings, Network, Segmentation]):
 
     # Masks
 
-    def named_predictions(self, network: Network, batch: Batch) -> dict[str, Tensor]:
+    def named_predictions(self, network: SegmenterNetwork, batch: Batch) -> dict[str, Tensor]:
         return {"mask": self.after_trunk(network)(*self.maps(network, batch))}
 
-    def found_for(self, network: Network, table: Table) -> NamedArrays:
+    def found_for(self, network: SegmenterNetwork, table: Table) -> NamedArrays:
         """Return the masks without their padding, and as `doubt` each one's mean chance of another class."""
         size = self.settings.image_size
 
@@ -80,13 +82,13 @@ class Segmenter(DenseTuning[SegmenterSettings, Network, Segmentation]):
     def true_targets(self, table: Table) -> Array:
         return masks.column(self.photos.masks(table.records))
 
-    def validate(self, network: Network, phase: DensePhase | None) -> dict[str, float]:
+    def validate(self, network: SegmenterNetwork, phase: DensePhase | None) -> dict[str, float]:
         """Score at the cache's size, so that training reads none of the user's files."""
         cached = self.held_out.only("masks")
         truth = masks.column(cached.take([row])["masks"][0] for row in range(len(cached)))
         return {self.metric: self.task.score(truth, self.found_for(network, self.held_out))}
 
-    def previews(self, network: Network, phase: DensePhase | None) -> dict[str, Array]:
+    def previews(self, network: SegmenterNetwork, phase: DensePhase | None) -> dict[str, Array]:
         shown = spread(self.held_out, PREVIEWED)
         pairs = zip(self.pictures(shown), self.found_for(network, shown)["mask"], strict=True)
         drawn = [on_square(square, mask.pixels(), self.task.names) for square, mask in pairs]

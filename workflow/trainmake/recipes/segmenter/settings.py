@@ -3,22 +3,19 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveInt
 
-from trainmake.config.models import Need
+from trainmake.config.models import Need, TrainingData
 from trainmake.config.schema import Config
 from trainmake.recipes.dense.settings import LARGEST, DensePhase, DenseSettings
+from trainmake.targets.masks import MaskTarget
 
 _FAR_LARGER = 10
 
 
 class SegmenterPhase(DensePhase):
     steps: int = Field(3200, ge=1, le=100_000_000)
-    """Optimiser steps."""
     batch: PositiveInt = 8
-    """Views in a step."""
     optimiser: Literal["adamw", "muon"] = "muon"
-    """[`muon`](segmenters.md#training) takes longer for a step. It has helped segmenters, and not a detector."""
     val_steps: PositiveInt = 1000
-    """Validate and draw previews this often, and at the end of each phase."""
 
 
 class SegmenterSettings(SegmenterPhase, DenseSettings):
@@ -30,13 +27,15 @@ class SegmenterSettings(SegmenterPhase, DenseSettings):
     data: str
     """An `images` dataset with masks, or a `coco`, `yolo` or `labelme` one with outlines."""
     image_size: int = Field(384, ge=32, le=LARGEST, multiple_of=32)
-    """Photos are scaled so that their longer side has this many pixels."""
+
+    def training_data(self) -> TrainingData:
+        return TrainingData((MaskTarget.key,), unlabelled=False)
 
     def needs(self, config: Config) -> dict[str, Need]:
         return super().needs(config) | {"masks": Need("masks", self.data, self.image_size)}
 
     def data_advice(self, records: Iterable[Mapping[str, Any]]) -> list[str]:
-        sides = [max(record["size"]) for record in records if "mask" in record]
+        sides = [max(record["size"]) for record in records if MaskTarget.has(record)]
         if 2 * (large := sum(side > _FAR_LARGER * self.image_size for side in sides)) <= len(sides):
             return []
         return [

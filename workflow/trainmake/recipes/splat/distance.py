@@ -6,6 +6,7 @@ from torch import Tensor
 
 from trainmake import console
 from trainmake.cache.reading import open_table
+from trainmake.config.caches import FeatureSpec
 from trainmake.decoders import imagefile
 from trainmake.decoders.picture import Picture
 from trainmake.drawing import sheets
@@ -39,14 +40,11 @@ class Distance:
     def __init__(self, data: Reader, photos: Table) -> None:
         """`photos` has the stored features of the held-out photos."""
         inputs, self._hardware = data.context.inputs, data.hardware
-        self._settings = inputs[f"{_PREFIX}features"].meta.settings
+        self._spec = FeatureSpec.model_validate(inputs[f"{_PREFIX}features"].meta.settings)
         backbone = loading.of_features(
-            self._settings,
+            self._spec,
             [key.removeprefix(_PREFIX) for key in inputs if key.startswith(_PREFIX)],
             lambda key: data.context.opened(_PREFIX + key),
-            remote_code=loading.trusts_code(
-                self._settings, inputs[f"{_PREFIX}backbone"].meta.settings
-            ),
         )
         self._backbone = backbone.to(self._hardware.device)
         rows = photos.take(sheets.spread(len(photos), _MOST_PHOTOS))
@@ -70,7 +68,7 @@ class Distance:
 
     def _features(self, images: Tensor) -> Tensor:
         # Round to 8 bits and resize as for a photo. DINOv2 rates unrounded pictures as far from any photo.
-        how, side = loading.resizing(self._settings), images.shape[-1]
+        how, side = loading.resizing(self._spec), images.shape[-1]
         squares = [
             imagefile.square(Picture(each, side, side), how)[0] for each in to_pixels(images)
         ]
@@ -78,11 +76,11 @@ class Distance:
             tokens = self._backbone(
                 to_unit(torch.from_numpy(np.stack(squares)).to(self._hardware.device))
             )
-        features: Tensor = tokens.pooled(self._settings.get("pool", "max")).cpu()
+        features: Tensor = tokens.pooled(self._spec.pool).cpu()
         return features
 
     @torch.no_grad()
     def __call__(self, images: Tensor) -> float:
         """Return the distance of (N,3,S,S) pictures in [0,1]."""
-        features = [self._features(part) for part in images.split(self._settings["batch"])]
+        features = [self._features(part) for part in images.split(self._spec.batch)]
         return kernel_distance(torch.cat(features), self._photos)

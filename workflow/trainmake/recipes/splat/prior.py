@@ -26,16 +26,15 @@ def fit_prior(
     axes: int | None = None,
     *,
     narrowing: float = 0.0,
-    stretch: bool = False,
 ) -> None:
-    """Fold z → m + C^½·z into the decoder and its inverse into `fc_mu`, which keeps the reconstructions.
+    """Fold z → m + C^½·z into the decoder and its inverse into `fc_mu`.
 
     In a photo the weak axes of the code add up to edges, but drawn independently they can mottle a
     sample. With `axes`, the prior is narrowed along all but about that many of the widest axes. With
     `narrowing`, from 0 to 1, it is narrowed along the axes whose variance is largely latent noise.
 
     A model that was trained with that noise shrinks each axis by its share of signal, and so draws faint
-    reconstructions and midpoints. With `stretch`, photos' codes are enlarged to undo most of that.
+    reconstructions and midpoints. Photos' codes are therefore stretched, to undo most of that.
     """
     mean, covariance, noise = moments(model.enc, images)
     values, vectors = torch.linalg.eigh(covariance)
@@ -45,17 +44,15 @@ def fit_prior(
         rank = torch.arange(LATENT).flip(0)
         scales *= (_WIDEST / (1 + (rank / axes) ** 4)).clamp_min(_NARROWEST)
     root, inverse = vectors * scales @ vectors.T, vectors / scales @ vectors.T
-    if narrowing or stretch:
-        shares, basis = torch.linalg.eigh(whitening * noise @ whitening)
-        signal = (1 - shares).clamp(0, 1)
-        widths = (1 + _NARROWING_GAIN * narrowing) * signal ** (_NARROWING_POWER * narrowing)
-        gains = signal.clamp_min(_LEAST_SIGNAL) ** -(_STRETCH_POWER if stretch else 0)
-        widths = widths.clamp_min(_NARROWEST * (gains * signal.sqrt()).clamp_min(1))
-        stretching = torch.linalg.solve(whitening, basis * gains @ basis.T @ whitening)
-        root, inverse = (
-            root @ (basis * widths @ basis.T),
-            basis / widths @ basis.T @ inverse @ stretching,
-        )
+    shares, basis = torch.linalg.eigh(whitening * noise @ whitening)
+    signal = (1 - shares).clamp(0, 1)
+    widths = (1 + _NARROWING_GAIN * narrowing) * signal ** (_NARROWING_POWER * narrowing)
+    gains = signal.clamp_min(_LEAST_SIGNAL) ** -_STRETCH_POWER
+    widths = widths.clamp_min(_NARROWEST * (gains * signal.sqrt()).clamp_min(1))
+    stretching = torch.linalg.solve(whitening, basis * gains @ basis.T @ whitening)
+    root = root @ (basis * widths @ basis.T)
+    inverse = basis / widths @ basis.T @ inverse @ stretching
+
     first, head = model.dec.net[0], model.enc.fc_mu
     assert isinstance(first, nn.Linear)
     weight, bias = first.weight.cpu().double(), first.bias.cpu().double()

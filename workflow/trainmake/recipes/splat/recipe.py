@@ -61,8 +61,9 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
             theirs = from_buffer(state[CONSTANT_Q]) if CONSTANT_Q in state else None
             if settings.given:
                 size = state["ren.GX"].shape[-1]
-                packets = len(state["ren.anchor_logit"])
                 constant_q = theirs
+            if settings.given or not settings.init_from:
+                packets = len(state["ren.anchor_logit"])
             if settings.data and settings.given and size != settings.image_size:
                 raise UserError(
                     f"{place}: these weights draw {size} px pictures. Set `image_size: {size}` to judge them on `data`."
@@ -201,11 +202,11 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
     def finalise(self, network: Autoencoder) -> None:
         if self.settings.fit_prior:
             images = (to_unit(batch["images"]) for batch in self.batches(self.table("train")))
-            axes, stretch = self.settings.prior_axes, self.settings.stretch_codes
+            axes = self.settings.prior_axes
             if axes == "auto":
-                fit_prior(network, images, narrowing=self._automatic.misalignment, stretch=stretch)
+                fit_prior(network, images, narrowing=self._automatic.misalignment)
             else:
-                fit_prior(network, images, axes, stretch=stretch)
+                fit_prior(network, images, axes)
 
     def linear_models(self) -> dict[str, Any]:
         """Score two baselines on the held-out photos: the mean image, and PCA with the code's dimension."""

@@ -12,8 +12,8 @@ _PRODUCTS = {"matmul", "__matmul__", "bmm", "baddbmm", "einsum"}
 _ATTENTION = {"scaled_dot_product_attention", "multi_head_attention_forward"}
 
 
-class Pass(TorchFunctionMode):
-    """One watched pass of a network over its inputs."""
+class ForwardTrace(TorchFunctionMode):
+    """A record of the operations in one forward pass of a network."""
 
     def __init__(self, network: nn.Module, *inputs: Tensor) -> None:
         super().__init__()
