@@ -2,19 +2,20 @@
 
 import numpy as np
 
+from trainmake.targets.classes import ClassTarget
 from trainmake.tasks import gallery
 from trainmake.tasks.base import PhotoTask
 
 
 class FirstClass(PhotoTask):
     noun = "spotter"
-    target = "label"
+    target = ClassTarget
     metric = "brier"
     outputs = ("chance", "brightness")
     captions = {"worst": "The photos that the spotter got most wrong"}
 
     @classmethod
-    def objection(cls, contents):
+    def why_unusable(cls, contents):
         return None if contents.layout.get("classes") else "a spotter needs classes."
 
     @classmethod

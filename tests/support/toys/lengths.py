@@ -2,6 +2,7 @@
 
 from trainmake.datasets.base import ArrayDataset
 from trainmake.pipeline.paths import PathPattern
+from trainmake.stages.array_file import ArrayFile
 from trainmake.stages.cache import CacheStage
 from trainmake.stages.index import Index, datasets_of
 from trainmake.stages.samples import Samples
@@ -10,13 +11,15 @@ from trainmake.stages.samples import Samples
 class Lengths(CacheStage):
     kind = "lengths"
     pattern = PathPattern("lengths/{dataset}/{p}/meta.json")
-    content = ("lengths.npy", "rows.jsonl")
+    array_names = ("lengths",)
+    is_sequence = True
 
     def __init__(self, graph, dataset, p):
         super().__init__(graph, dataset=dataset, p=p)
         self.index = self.inputs["index"] = graph.job(Index, dataset)
         self.inputs["samples"] = graph.job(Samples, dataset)
-        self.settings = {"p": int(p)}
+        self.p = int(p)
+        self.settings = {"p": self.p}
 
     @classmethod
     def choices(cls, graph):
@@ -31,10 +34,14 @@ class Lengths(CacheStage):
 
         table = open_table(worker.inputs(self)["samples"])
 
-        def compute(batches):
-            for batch in batches:
-                values = next(iter(table.take(batch).values()))
-                yield Outcome({"lengths": np.linalg.norm(values.ravel(), self.settings["p"])})
+        def compute(positions):
+            for position in positions:
+                values = next(iter(table.take([position]).values()))
+                yield Outcome({"lengths": np.linalg.norm(values.ravel(), self.p)})
 
         arrays = {"lengths": ((1,), "float32")}
         return RowSpec(title=self.target, records=table.records, arrays=arrays, compute=compute)
+
+
+class LengthsArray(ArrayFile):
+    cache_kind = Lengths

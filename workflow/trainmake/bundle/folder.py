@@ -12,25 +12,24 @@ from trainmake.export import pictures
 from trainmake.export.formats.onnx import Onnx
 from trainmake.export.formats.registry import format_of
 from trainmake.export.loading import Exported
-from trainmake.tasks.registry import task_name
+from trainmake.tasks.base import PhotoTask
+from trainmake.tasks.registry import task_name, task_of
 
 _DESCRIPTION = "model.json"
 _PAGE = Path(__file__).with_name("page")
-_PAGE_TASKS = ("classification", "regression", "detection", "segmentation")
-"""The tasks on photos that `page/answers.js` can show."""
 
 
-def _has_page(exported: Exported, task: str | None) -> bool:
-    kind = exported.about["preprocessing"]["kind"]
-    can_show = kind == "latent" or (kind in pictures.KINDS and task in _PAGE_TASKS)
+def _has_page(exported: Exported) -> bool:
+    task, kind = task_of(exported.about), exported.about["preprocessing"]["kind"]
+    can_show = task.has_page and kind in (
+        pictures.KINDS if isinstance(task, PhotoTask) else ["latent"]
+    )
     return can_show and "tile" not in exported.about and isinstance(format_of(exported.path), Onnx)
 
 
-def _contents(exported: Exported, threads: int) -> dict[str, bytes]:
+def _contents(exported: Exported) -> dict[str, bytes]:
     path, about = exported.path, exported.about
-    task = task_name(about)
-    test, has_page = sample.of(exported, threads), _has_page(exported, task)
-    labels = about.get("classes") or about.get("values")
+    test, has_page, labels = sample.of(exported), _has_page(exported), task_of(about).labels
     contents = {
         path.name: path.read_bytes(),
         "README.md": card.text(exported, test, has_page=has_page).encode(),
@@ -43,7 +42,7 @@ def _contents(exported: Exported, threads: int) -> dict[str, bytes]:
     if has_page:
         contents |= {each.name: each.read_bytes() for each in sorted(_PAGE.iterdir())}
     hashes = {name: bytes_hash(data) for name, data in contents.items()}
-    described = {"file": path.name, **about, "task": task, "bundle": hashes}
+    described = {"file": path.name, **about, "task": task_name(about), "bundle": hashes}
     return contents | {_DESCRIPTION: json.dumps(described, indent=2).encode()}
 
 
@@ -57,9 +56,9 @@ def _untouched(folder: Path) -> set[str]:
     return {_DESCRIPTION, *(name for name in there if file_hash(folder / name) == hashes[name])}
 
 
-def write(exported: Exported, folder: Path, threads: int) -> list[str]:
+def write(exported: Exported, folder: Path) -> list[str]:
     """Write the bundle, in place of any earlier one, and return the names at its top."""
-    contents, earlier = _contents(exported, threads), _untouched(folder)
+    contents, earlier = _contents(exported), _untouched(folder)
     # A file that is already right may be from a bundle that was cut short.
     differing = (
         n for n in contents if (folder / n).exists() and (folder / n).read_bytes() != contents[n]

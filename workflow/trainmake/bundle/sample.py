@@ -11,7 +11,7 @@ from trainmake.datasets.folders.demo import landscape
 from trainmake.decoders import imagefile
 from trainmake.export.loading import Exported
 from trainmake.tables.rows import Array
-from trainmake.tasks.predictor import Request, Row
+from trainmake.tasks.predictor import Example, PredictOptions
 from trainmake.tasks.registry import task_of
 
 _WIDTH, _HEIGHT = 320, 240
@@ -25,25 +25,25 @@ class Sample:
     """Each tensor's `name`, `type` and `shape`, and the `file` that has its bytes."""
 
 
-def of(exported: Exported, threads: int) -> Sample:
+def of(exported: Exported) -> Sample:
     # The test is of one run of the file, so its photo is never cut into tiles.
     about = {key: value for key, value in exported.about.items() if key != "tile"}
-    predictor = task_of(about).predictor(exported._replace(about=about), Request(threads=threads))
+    predictor = task_of(about).predictor(exported._replace(about=about), PredictOptions())
     random, contents = np.random.default_rng(0), dict[str, bytes]()
     if predictor.takes_pictures:
         landscape(random, "day", _WIDTH, _HEIGHT).save(png := io.BytesIO(), "PNG")
         contents["photo.png"] = png.getvalue()
-        row = predictor.picture_row(imagefile.read(png.getvalue()))
+        row = predictor.from_picture(imagefile.read(png.getvalue()))
     else:
         shapes = exported.about["input_shapes"].items()
-        row = Row({name: random.standard_normal(shape) for name, shape in shapes})
+        row = Example({name: random.standard_normal(shape) for name, shape in shapes})
     answer = predictor.answer(row, "the test input")
 
     def described(kind: str, number: int, name: str, values: Array) -> dict[str, Any]:
         contents[file := f"{kind}-{number}.bin"] = values.tobytes()
         return {"name": name, "type": values.dtype.name, "shape": [*values.shape], "file": file}
 
-    given = predictor.batched(row.inputs, "the test input")
+    given = predictor.to_batch(row.inputs, "the test input")
     inputs = [described("input", n, name, each) for n, (name, each) in enumerate(given.items())]
     outputs = [
         described("output", n, name, np.asarray(each)[None])

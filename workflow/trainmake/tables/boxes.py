@@ -4,13 +4,11 @@ Corners are fractions of the photo's longer side, so they hold for the photo at 
 square that has the photo in its top left corner. A row whose class is negative is only padding.
 """
 
-from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 
-from trainmake.tables.rows import Array, Positions
+from trainmake.tables.rows import Array
 
 CLASS, CORNERS, STANDING = 0, slice(1, 5), 5
 SCORE = STANDING
@@ -24,32 +22,6 @@ class Standing(IntEnum):
     """An object that a model may find or miss, at no cost."""
     CROWD = 2
     """A region of many objects, in which no box counts."""
-
-
-def of_record(record: Mapping[str, Any]) -> Array:
-    """Return the (n,6) boxes of an index's item or a cache's record."""
-    rows = np.array(record.get("boxes", ()), np.float32).reshape(-1, 6)
-    rows[:, CORNERS] /= max(record.get("size", [1]))
-    return rows
-
-
-class Padded:
-    """The records' boxes as an (N,M,6) column, which is made only for the rows requested."""
-
-    dtype = np.dtype(np.float32)
-
-    def __init__(self, records: Sequence[Mapping[str, Any]]) -> None:
-        self._records = records
-        most = max((len(record.get("boxes", ())) for record in records), default=0)
-        self.shape: tuple[int, ...] = (len(records), max(most, 1), 6)
-
-    def __getitem__(self, rows: Positions) -> Array:
-        padded = np.zeros((len(rows), *self.shape[1:]), self.dtype)
-        padded[..., CLASS] = PADDING
-        for target, row in zip(padded, rows, strict=True):
-            boxes = of_record(self._records[row])
-            target[: len(boxes)] = boxes
-        return padded
 
 
 def present(rows: Array) -> Array:

@@ -1,18 +1,13 @@
 """The index: what a dataset holds, as items with an id, a content hash and a split."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NotRequired, TypedDict
 
-from trainmake.errors import examples
-
 SPLITS = ("train", "val", "test")
 """Nothing is trained, chosen or calibrated on the test split."""
-TARGETS = ("label", "values", "boxes", "mask")
-"""The keys of an item that hold the true answers of a task."""
 Layout = dict[str, Any]
-"""What later stages need beside the items: `classes`, `mask_classes`, the names of `values`, or the shapes of `arrays`."""
+"""What later stages need beside the items: what describes their targets, or the shapes of `arrays`."""
 Key = tuple[str, object]
 
 
@@ -21,14 +16,11 @@ class Item(TypedDict):
     split: str
     sha256: str | None
     """The hash of the item's file, or of its row in an array. None if the file is missing."""
+    # The modules in `targets/` describe these four.
     label: NotRequired[str | list[Any]]
-    """The id of the item's class, or a list of ids in a multilabel dataset."""
     values: NotRequired[list[float | None]]
-    """A number for each of the layout's `values`, or None where one is missing."""
     boxes: NotRequired[list[list[float]]]
-    """Each box as its class's place in the layout, left, top, right, bottom and `Standing`, in upright pixels."""
     mask: NotRequired[dict[str, Any]]
-    """A `file` with its `sha256` and the class of each of its `values`, or `shapes` in a `frame`. Either may need a `turn`."""
     size: NotRequired[list[int]]
     """In a dataset with boxes or masks, the upright photo's width and height."""
     file: NotRequired[str]
@@ -39,8 +31,6 @@ class Item(TypedDict):
     """For a tile, its left, top, right and bottom in the upright photo."""
     group: NotRequired[str]
     """Items with the same group stay in one split."""
-    reading: NotRequired[int]
-    """The decoding version: 2 if the first release decoded the file wrongly, so old rows are not reused."""
 
 
 @dataclass
@@ -73,35 +63,9 @@ class Contents:
         if listed := list(names):
             self.ignored.setdefault(reason, []).extend(listed)
 
-    def class_counts(self) -> dict[Any, Counter[str]]:
-        """How many items each class has in each split, by the class's id."""
-        counts = {each["id"]: Counter[str]() for each in self.layout.get("classes", ())}
-        for item in self.items:
-            for id_ in labels_of(item) if item["sha256"] else ():
-                counts[id_][item["split"]] += 1
-        return counts
-
-    def summary(self) -> dict[str, Any]:
-        splits = Counter(item["split"] for item in self.items)
-        content = [content_of(item) for item in self.items if item["sha256"]]
-        counts = self.class_counts()
-        names = {each["id"]: each["name"] for each in self.layout.get("classes", ())}
-        warnings = list(self.warnings)
-        if untrained := [
-            names[id_] for id_, found in counts.items() if found and not found["train"]
-        ]:
-            warnings.append(
-                f"{len(untrained)} classes have no training example, so no model can learn them: {examples(untrained, 10)}"
-            )
-        return {
-            "n_items": len(self.items),
-            **{f"n_{split}": splits[split] for split in SPLITS},
-            "n_labelled": sum("label" in item for item in self.items),
-            "n_classes": len(counts),
-            "n_groups": len({item["group"] for item in self.items if "group" in item}),
-            "n_duplicates": len(content) - len(set(content)),
-            "warnings": warnings,
-        }
+    def shown_splits(self) -> tuple[str, ...]:
+        """Return the splits that tables have a column for: train, val, and test if it has any item."""
+        return SPLITS if any(item["split"] == "test" for item in self.items) else SPLITS[:2]
 
 
 def content_of(item: Item) -> tuple[str | None, object]:
@@ -122,11 +86,6 @@ def name_of(item: Mapping[str, Any]) -> str:
     """Return what a person can find the item by: its id if that has its file or its row, and else its file."""
     id_, file = str(item["id"]), file_of(item)
     return id_ if "row" in item or id_.startswith(file) else file
-
-
-def labels_of(item: Item | dict[str, Any]) -> list[Any]:
-    label = item.get("label", [])
-    return label if isinstance(label, list) else [label]
 
 
 def split_of(digest: str, val_fraction: float, test_fraction: float = 0) -> str:

@@ -6,12 +6,10 @@ photo in its top left corner is a mask of that photo too.
 
 import math
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from trainmake.artifact.digest import value_hash
 from trainmake.tables.rows import Array
 
 IGNORED = 255
@@ -93,9 +91,3 @@ def tiles(width: int, height: int, side: int) -> list[Window]:
         for top in starts(height)
         for left in starts(width)
     ]
-
-
-def digest(item: Mapping[str, Any]) -> str:
-    """Return a key for an item's mask, which a new name for its file does not change."""
-    content = {key: value for key, value in item["mask"].items() if key != "file"}
-    return value_hash([content, item["size"]])[:24]

@@ -8,7 +8,7 @@ import math
 import os
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -93,14 +93,6 @@ class RowFile(StoredRows):
         starts = enumerate((self._offset + rows * self.row_bytes).tolist())
         return ((place, self.path, self._descriptor, start) for place, start in starts)
 
-    def span(self, first: int, count: int) -> bytes:
-        """Return the raw bytes of `count` rows, starting at row `first`."""
-        size = count * self.row_bytes
-        data = os.pread(self._descriptor, size, self._offset + first * self.row_bytes)
-        if len(data) != size:
-            raise UserError(f"{self.path} ends before row {first + count - 1}.")
-        return data
-
 
 class Rows(Protocol):
     """Anything that gives an array's rows on request."""
@@ -131,6 +123,8 @@ class Table:
 
     records: list[dict[str, Any]]
     columns: dict[str, Column]
+    hashes: Array | None = None
+    """(N,K): each row's hash in each of the K caches that were joined, or None if the rows are a sequence."""
 
     def __len__(self) -> int:
         return len(self.records)
@@ -158,17 +152,21 @@ class Table:
         columns = {
             name: Column(column.array, column.rows[chosen]) for name, column in self.columns.items()
         }
-        return Table([self.records[position] for position in positions], columns)
+        hashes = None if self.hashes is None else self.hashes[chosen]
+        return Table([self.records[position] for position in positions], columns, hashes)
+
+    def where(self, is_kept: Callable[[dict[str, Any]], bool]) -> "Table":
+        return self.subset([place for place, record in enumerate(self.records) if is_kept(record)])
 
     def split(self, name: str) -> "Table":
-        return self.subset([n for n, record in enumerate(self.records) if record["split"] == name])
+        return self.where(lambda record: record["split"] == name)
 
     def only(self, *names: str) -> "Table":
-        return Table(self.records, {name: self.columns[name] for name in names})
+        return Table(self.records, {name: self.columns[name] for name in names}, self.hashes)
 
     def add(self, **arrays: Rows) -> "Table":
         added = {name: Column.whole(array) for name, array in arrays.items()}
-        return Table(self.records, self.columns | added)
+        return Table(self.records, self.columns | added, self.hashes)
 
     def join(self, other: "Table") -> "Table":
         """The rows whose split and id are in both tables, in this one's order."""
@@ -176,4 +174,26 @@ class Table:
         places = [theirs.get(key_of(record)) for record in self.records]
         left = self.subset([number for number, place in enumerate(places) if place is not None])
         right = other.subset([place for place in places if place is not None])
-        return Table(left.records, left.columns | right.columns)
+        hashes = left.hashes
+        if hashes is not None and right.hashes is not None:
+            hashes = np.hstack([hashes, right.hashes])
+        return Table(left.records, left.columns | right.columns, hashes)
+
+    def in_content_order(self, tie_breaker: Callable[[dict[str, Any]], str]) -> "Table":
+        """Sort the rows by their hashes, so that files' names cannot change what a model learns.
+
+        `tie_breaker` orders the records of copies, which may have different targets.
+        """
+        if self.hashes is None:
+            return self
+        _, kinds, counts = np.unique(self.hashes[:, 0], return_inverse=True, return_counts=True)
+        copies = np.flatnonzero(counts[kinds] > 1)
+        ties = np.zeros(len(self), np.int64)
+        ties[copies] = np.unique(
+            [tie_breaker(self.records[n]) for n in copies], return_inverse=True
+        )[1]
+        return self.subset(np.lexsort([ties, *self.hashes.T]).tolist())
+
+    def in_dataset_order(self) -> "Table":
+        """Sort the rows as their cache lists them, for a table or an array that people read."""
+        return self.subset(np.argsort(next(iter(self.columns.values())).rows).tolist())

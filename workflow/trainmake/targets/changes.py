@@ -5,23 +5,20 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from trainmake.errors import examples
-from trainmake.tables import masks
-from trainmake.tables.index import Contents, content_of, labels_of
+from trainmake.tables.index import Contents, content_of
+from trainmake.targets.registry import targets_in, truth_of
 
 
-def _names(contents: Contents) -> dict[Any, str]:
-    return {each["id"]: each["name"] for each in contents.layout.get("classes", ())}
+def _class_names(contents: Contents) -> set[str]:
+    return {name for target in targets_in(contents.layout) for name in target.class_names}
 
 
-def _by_content(contents: Contents) -> dict[Any, list[tuple[list[str], str, str]]]:
-    """Map each content key to the labels, split and id of every item with that content."""
-    names, found = _names(contents), defaultdict(list)
-    order = list(names.values())
+def _by_content(contents: Contents) -> dict[Any, list[tuple[object, str, str]]]:
+    """Map each content key to the truth, split and id of every item with that content."""
+    targets = targets_in(contents.layout)
+    found: dict[Any, list[tuple[object, str, str]]] = defaultdict(list)
     for item in (item for item in contents.items if item["sha256"]):
-        labels = [*sorted(names[id_] for id_ in labels_of(item)), *map(str, item.get("values", ()))]
-        labels += sorted(str([order[int(box[0])], *box[1:]]) for box in item.get("boxes", ()))
-        labels += [masks.digest(item)] if "mask" in item else []
-        found[content_of(item)].append((labels, item["split"], str(item["id"])))
+        found[content_of(item)].append((truth_of(item, targets), item["split"], str(item["id"])))
     return found
 
 
@@ -50,9 +47,7 @@ def described(old: Contents, new: Contents) -> str:
         counts["in another split"] += splits - labels
         counts["renamed"] += any_way - splits
     parts = [f"{count:,} {what}" for what, count in counts.items() if count]
-    had, has = (
-        {*_names(each).values(), *each.layout.get("mask_classes", ())} for each in (old, new)
-    )
+    had, has = _class_names(old), _class_names(new)
     for what, names in (("new", has - had), ("dropped", had - has)):
         if names:
             parts.append(f"{what} class{'es' * (len(names) > 1)} {examples(sorted(names))}")
