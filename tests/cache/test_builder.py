@@ -1,13 +1,10 @@
 import contextlib
 import dataclasses
-import json
 import os
 import shutil
 import signal
-import zlib
 from collections import namedtuple
 from datetime import UTC, datetime
-from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
@@ -20,27 +17,23 @@ from trainmake.artifact import files
 from trainmake.artifact.meta import Meta, run_facts
 from trainmake.artifact.packs import ARRAYS
 from trainmake.artifact.publish import Result
-from trainmake.cache import arrays, joining, packing
+from trainmake.cache import packing
 from trainmake.cache.builder import RowCache
-from trainmake.cache.reading import just_built, open_table
+from trainmake.cache.reading import open_table, open_unfinished_array
 from trainmake.cache.spec import RowSpec
 from trainmake.errors import UserError
 from trainmake.tables.rows import Outcome
 
 ENTRY = STORE.entry("test")
-IN_BOTH_FORMS = pytest.mark.parametrize("packed", [False, True], ids=["joined", "packed"])
 
 
 class Killed(Exception):
     pass
 
 
-def cache(count, batch=1, skipped=(), asked=None, dies_after=None, **more):
-    """A row holds its own position and its batch's first, so any regrouping shows."""
-
-    def compute(batches):
-        places = [(rows.start, position) for rows in batches for position in rows]
-        for number, (first, position) in enumerate(places):
+def cache(count, skipped=(), asked=None, dies_after=None, **more):
+    def compute(positions):
+        for number, position in enumerate(positions):
             if number == dies_after:
                 raise Killed
             if asked is not None:
@@ -48,7 +41,7 @@ def cache(count, batch=1, skipped=(), asked=None, dies_after=None, **more):
             yield (
                 Outcome(reason="bad")
                 if position in skipped
-                else Outcome({"a": np.array([position, first]), "b": np.array([position])})
+                else Outcome({"a": np.array([position, -position]), "b": np.array([position])})
             )
 
     spec = RowSpec(
@@ -56,27 +49,26 @@ def cache(count, batch=1, skipped=(), asked=None, dies_after=None, **more):
         records=[{"id": position, "split": "train"} for position in range(count)],
         arrays={"a": ((2,), "int32"), "b": ((1,), "float16")},
         compute=compute,
-        batch=batch,
         block_items=6,
     )
     return RowCache(ENTRY, dataclasses.replace(spec, **more))
 
 
-def assert_whole(count, batch=1, skipped=()):
+def assert_whole(count, skipped=()):
     kept = [position for position in range(count) if position not in skipped]
-    a, b = (just_built(ENTRY, name) for name in "ab")
+    a, b = (open_unfinished_array(ENTRY, name) for name in "ab")
     assert a.shape == (len(kept), 2)
-    assert a[range(len(kept))].tolist() == [[each, each - each % batch] for each in kept]
+    assert a[range(len(kept))].tolist() == [[each, -each] for each in kept]
     assert b[range(len(kept))[::-1]][:, 0].tolist() == kept[::-1]
     assert [row["id"] for row in files.read_lines(ENTRY.folder / "rows.jsonl")] == kept
 
 
-def finished(pictures, *, packed=True, bad=(), sharded=False, version=0, **more):
+def finished(pictures, *, bad=(), sharded=False, version=0, **more):
     """Build the cache of some pictures, which are numbers. Return it, and the pictures that were computed."""
     asked = []
 
-    def compute(batches):
-        for picture in (pictures[batch.start] for batch in batches):
+    def compute(positions):
+        for picture in (pictures[position] for position in positions):
             asked.append(picture)
             row = Outcome({"a": np.array([picture, -picture])}, notes=("odd",) * (picture % 2))
             yield Outcome(reason="bad") if picture in bad else row
@@ -88,17 +80,16 @@ def finished(pictures, *, packed=True, bad=(), sharded=False, version=0, **more)
         compute=compute,
         block_items=4,
         family="family",
-        packed=packed,
         content=lambda place: str(pictures[place]),
         **more,
     )
-    wanted = Meta.begin("test", version, {"pictures": list(pictures), "packs": packed}, {})
+    wanted = Meta.begin("test", version, {"pictures": list(pictures)}, {})
     entry = STORE.entry(wanted.fingerprint)
     if (meta := entry.intact_or_reopened()) is None:
         if sharded:
             RowCache(entry, spec).fill(0, 2)
-        counts = RowCache(entry, spec).build()
-        meta = entry.finish(wanted, counts, run_facts(datetime.now(UTC), family="family"))
+        counts = RowCache(entry, spec).build().counts
+        meta = entry.finish(wanted, counts, run_facts(datetime.now(UTC)))
     result, kept = Result(entry.folder, meta, STORE), [p for p in pictures if p not in bad]
     assert open_table(result).column("a").tolist() == [[each, -each] for each in kept]
     assert meta.summary.get("n_odd", 0) == sum(picture % 2 for picture in kept)
@@ -107,27 +98,23 @@ def finished(pictures, *, packed=True, bad=(), sharded=False, version=0, **more)
 
 @given(
     st.integers(0, 40),
-    st.integers(1, 8),
     st.sets(st.integers(1, 39), max_size=9),
     st.lists(st.tuples(st.integers(1, 4), st.integers(0, 3), st.integers(0, 20)), max_size=4),
-    st.booleans(),
 )
-def test_any_history_of_shards_and_kills_gives_the_same_rows(
-    work, count, batch, skipped, history, packed
-):
+def test_any_history_of_shards_and_kills_gives_the_same_rows(work, count, skipped, history):
     shutil.rmtree(STORE.root, ignore_errors=True)
     for shards, shard, dies_after in history:
         with contextlib.suppress(Killed):
-            rows = cache(count, batch, skipped, dies_after=dies_after, packed=packed)
+            rows = cache(count, skipped, dies_after=dies_after)
             rows.fill(shard % shards, shards)
-    counts = cache(count, batch, skipped, packed=packed).build()
-    assert counts["n_skipped"] == len(skipped & set(range(count)))
-    assert_whole(count, batch, skipped)
+    built = cache(count, skipped).build()
+    assert built.counts["n_skipped"] == len(skipped & set(range(count)))
+    assert_whole(count, skipped)
 
 
 @given(
     st.lists(
-        st.tuples(st.lists(st.integers(0, 90), min_size=1, max_size=90), st.booleans()),
+        st.lists(st.integers(0, 90), min_size=1, max_size=90),
         min_size=2,
         max_size=4,
     ),
@@ -139,12 +126,12 @@ def test_no_row_is_computed_twice_and_history_leaves_no_trace_in_the_files(
 ):
     shutil.rmtree(STORE.root, ignore_errors=True)
     seen = set()
-    for listed, packed in versions:
-        result, asked = finished(pictures := [0, *listed], packed=packed, bad=bad, sharded=sharded)
+    for listed in versions:
+        result, asked = finished(pictures := [0, *listed], bad=bad, sharded=sharded)
         assert set(asked) == set(pictures) - seen
         seen |= set(pictures)
     shutil.rmtree(STORE.root)
-    assert finished(pictures, packed=packed, bad=bad)[0].meta.files == result.meta.files
+    assert finished(pictures, bad=bad)[0].meta.files == result.meta.files
 
 
 def test_the_digest_follows_the_rows_and_their_order(work):
@@ -181,67 +168,32 @@ def test_a_damaged_pack_costs_only_its_own_rows(work, place):
     assert (len(asked), after.meta.files) == (4, before.meta.files)
 
 
-def test_a_damaged_older_array_is_passed_over_and_left_as_it_is(work):
-    older = finished(range(8), packed=False)[0].folder
-    flip_byte(older / "a.npy", 130)
-    before = sorted(older.iterdir())
-    asked = finished(range(8), packed=False, version=1)[1]
-    assert (asked, sorted(older.iterdir())) == (list(range(8)), before)
-
-
-@IN_BOTH_FORMS
-def test_a_rerun_computes_only_the_missing_blocks(work, packed):
+def test_a_rerun_computes_only_the_missing_blocks(work):
     with pytest.raises(Killed):
-        cache(20, dies_after=14, packed=packed).build()
-    cache(20, asked=(asked := []), packed=packed).build()
+        cache(20, dies_after=14).build()
+    cache(20, asked=(asked := [])).build()
     assert asked == list(range(12, 20))
 
 
-@IN_BOTH_FORMS
-def test_a_kill_at_any_moment_of_finishing_computes_nothing_again(work, monkeypatch, packed):
-    monkeypatch.setattr(joining, "STEP_BYTES", 400)
-    monkeypatch.setattr(packing, "_GATHERED_BYTES", 400)
+def test_a_kill_at_any_moment_of_finishing_computes_nothing_again(work, monkeypatch):
+    monkeypatch.setattr(packing, "_REPACKED_BYTES", 400)
     for syncs in range(100):
         shutil.rmtree(STORE.root, ignore_errors=True)
-        cache(120, skipped={7}, packed=packed).fill()
+        cache(120, skipped={7}).fill()
         monkeypatch.setattr("os.fsync", Mock(side_effect=[None] * syncs + [Killed]))
         with contextlib.suppress(Killed):
-            cache(120, skipped={7}, packed=packed).build()
+            cache(120, skipped={7}).build()
             break
         monkeypatch.setattr("os.fsync", lambda descriptor: None)
-        cache(120, dies_after=0, packed=packed).build()
+        cache(120, dies_after=0).build()
         assert_whole(120, skipped={7})
     assert 8 < syncs < 99
 
 
-@pytest.mark.parametrize(
-    "spoil", [lambda path: flip_byte(path, 130), lambda path: os.truncate(path, 140)]
-)
-def test_a_killed_join_whose_array_was_damaged_starts_again(work, monkeypatch, spoil):
-    monkeypatch.setattr(joining, "STEP_BYTES", 60)
-    with monkeypatch.context() as patch:
-        patch.setattr("pathlib.Path.unlink", _dying_at_a_pack(Path.unlink))
-        with pytest.raises(Killed):
-            cache(20).build()
-    spoil(ENTRY.folder / "a.npy")
-    cache(20).build()
-    assert_whole(20)
-
-
-def _dying_at_a_pack(unlink):
-    def dying(path, **options):
-        if path.suffix == ".pack":
-            raise Killed
-        unlink(path, **options)
-
-    return dying
-
-
-@IN_BOTH_FORMS
-def test_an_unfinished_caches_rows_serve_the_cache_of_a_changed_dataset(work, packed):
+def test_an_unfinished_caches_rows_serve_the_cache_of_a_changed_dataset(work):
     with pytest.raises(UserError, match="unusable"):
-        finished(range(20), packed=packed, bad=range(15), max_skipped=0.2)
-    assert finished(range(15, 22), packed=packed)[1] == [20, 21]
+        finished(range(20), bad=range(15), max_skipped=0.2)
+    assert finished(range(15, 22))[1] == [20, 21]
 
 
 def test_a_row_that_decayed_unnoticed_is_not_copied_into_a_new_pack(work):
@@ -251,17 +203,6 @@ def test_a_row_that_decayed_unnoticed_is_not_copied_into_a_new_pack(work):
     with pytest.raises(UserError, match="is damaged"):
         finished([0])
     assert finished([0])[1] == [0]
-
-
-def test_joining_frees_each_pack_once_it_is_copied(work, monkeypatch):
-    monkeypatch.setattr(joining, "STEP_BYTES", 60)
-    cache(20).fill()
-    left, append = [], joining._append
-    monkeypatch.setattr(
-        joining, "_append", lambda *given: left.append(len(work_packs())) or append(*given)
-    )
-    cache(20).build()
-    assert (left, work_packs()) == ([4, 3, 2, 1], [])
 
 
 def work_packs():
@@ -286,32 +227,12 @@ def test_a_block_that_a_power_cut_spoiled_is_computed_again(work, spoil):
     assert_whole(20)
 
 
-def test_the_blocks_of_an_earlier_release_are_not_computed_again(work):
-    """The first block was moved by a killed join, the second waits, and the third is damaged."""
-    (blocks := ENTRY.work / "blocks").mkdir(parents=True)
-    for number in range(3):
-        rows = [row for row in range(6 * number, 6 * number + 6) if row != 2]
-        data = {"a": np.int32([rows, rows]).T.tobytes(), "b": np.float16(rows).tobytes()}
-        items = [["bad" if row == 2 else None, []] for row in range(6 * number, 6 * number + 6)]
-        checks = {name: zlib.crc32(each) for name, each in data.items()}
-        (blocks / f"{number}.json").write_text(json.dumps({"crc32": checks, "items": items}))
-        if number:
-            (blocks / f"{number}.rows").write_bytes(b"".join(data.values()))
-        for name, each in {} if number else data.items():
-            (ENTRY.folder / f"{name}.npy").write_bytes(bytes(arrays.HEADER_BYTES) + each)
-    flip_byte(blocks / "2.rows", 3)
-    cache(20, asked=(asked := [])).build()
-    assert asked == list(range(12, 20))
-    assert_whole(20, skipped={2})
-
-
-@IN_BOTH_FORMS
-def test_processes_share_many_blocks(work, packed):
-    def alone(batches):
+def test_processes_share_many_blocks(work):
+    def alone(positions):
         (work.folder / f"{os.getpid()}.worked").touch()
-        return cache(200, skipped={9}).spec.compute(batches)
+        return cache(200, skipped={9}).spec.compute(positions)
 
-    cache(200, dies_after=0, compute_alone=alone, processes=2, packed=packed).build()
+    cache(200, dies_after=0, compute_alone=alone, processes=2).build()
     assert_whole(200, skipped={9})
     assert not (work.folder / f"{os.getpid()}.worked").exists()
 
@@ -324,8 +245,8 @@ def test_processes_share_many_blocks(work, packed):
     ],
 )
 def test_a_process_that_fails_ends_the_job_and_the_earlier_blocks_stay(work, fault, error):
-    def alone(batches):
-        return fault() if batches[0].start == 120 else cache(200).spec.compute(batches)
+    def alone(positions):
+        return fault() if positions[0] == 120 else cache(200).spec.compute(positions)
 
     with pytest.raises(error):
         cache(200, compute_alone=alone, processes=2).build()
@@ -333,8 +254,7 @@ def test_a_process_that_fails_ends_the_job_and_the_earlier_blocks_stay(work, fau
     assert {0, 108, 120, 125} & set(asked) == {120, 125}
 
 
-@IN_BOTH_FORMS
-def test_free_disk_is_checked_before_any_work(work, monkeypatch, packed):
+def test_free_disk_is_checked_before_any_work(work, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: namedtuple("Usage", "free")(100))
     with pytest.raises(UserError, match="not enough space on the disk for test"):
-        cache(20, dies_after=0, packed=packed).build()
+        cache(20, dies_after=0).build()

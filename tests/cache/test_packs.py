@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.release import checked_out
+from support.archive import checked_out
 from support.work import CHAIN, PHOTOS, POOLED, STORE, Work, computed, flip_byte, photo, trained
 from trainmake.cli.main import main
 
@@ -34,7 +34,7 @@ def packed(work, built, tmp_path):
     """Features, a probe, its outputs and its student's ONNX, with a folder as the remote."""
 
     def prepare(first):
-        first.photos(40).configure(**CONFIG, edition=3).own_file("backbone.py")
+        first.photos(40).configure(**CONFIG).own_file("backbone.py")
         first.build("student.onnx")
 
     built("packed", prepare).copy(work.folder).build("student.onnx")
@@ -70,7 +70,7 @@ def test_each_array_is_still_a_target_with_the_bytes_that_it_has_without_packs(p
     packed.snakemake(*(f"results/{name}" for name in targets))
     joined = list(map(packed.read, targets))
     packed.trainmake("verify", f"results/{targets[0]}")
-    packed.configure(**CONFIG, edition=3, packs=False)
+    packed.configure(**CONFIG, packs=False)
     assert rows_computed(packed, capfd, *CACHES) == 0
     packed.build(*CACHES, "teachers/probe/train", targets[-1])
     assert list(map(packed.read, targets)) == joined
@@ -157,7 +157,7 @@ def test_an_array_goes_when_its_cache_changes(packed):
 def test_shards_of_an_image_cache_give_the_same_cache(work):
     def configure(shards):
         datasets = {"photos": {"kind": "images", "demo_items": 600, "shards": shards}}
-        return work.configure(edition=3, datasets=datasets)
+        return work.configure(datasets=datasets)
 
     output = configure(2).snakemake("results/images/photos/crop8/meta.json")
     assert sorted(map(int, re.findall(r"computed (\d+) rows", output))) == [0, 256, 344]
@@ -195,7 +195,7 @@ def test_random_kills_during_packing_repacking_gc_push_and_pull_lose_nothing(
         0,
         {"recipe": "splat", "data": "photos", "image_size": 8},
     )
-    work.configure(edition=3, datasets=PHOTOS, models={"m": model}, remote=str(tmp_path / "remote"))
+    work.configure(datasets=PHOTOS, models={"m": model}, remote=str(tmp_path / "remote"))
 
     def cached(folder):
         folder.build("images/photos/crop8/images.npy")
@@ -235,7 +235,7 @@ def test_random_kills_during_packing_repacking_gc_push_and_pull_lose_nothing(
 @pytest.mark.long
 def test_the_second_release_refuses_packs_by_name(packed, tmp_path):
     packed.trainmake("tag", "first")
-    packed.configure(edition=2, datasets=PHOTOS, features={"pooled": POOLED})
+    packed.configure(datasets=PHOTOS, features={"pooled": POOLED})
     packed.cold().env["PYTHONPATH"] = str(checked_out("8acc04c", tmp_path / "second") / "workflow")
     for words in (["status"], ["gc", "--yes"], ["verify", "results/tags/first/student.onnx"]):
         assert re.search(r"has format 2, .* Upgrade trainmake", packed.trainmake(*words, ok=False))

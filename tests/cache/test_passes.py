@@ -18,7 +18,6 @@ def configure(work):
     work.own_file("backbone.py")
     models = {"probe": {"recipe": "probe", "features": "pooled"}}
     return work.configure(
-        edition=2,
         datasets=PHOTOS,
         features={"pooled": POOLED | {"pool": "mean"}},
         models=models,
@@ -102,7 +101,7 @@ def test_in_padded_passes_a_rows_bytes_depend_on_neither_its_neighbours_nor_the_
 
     save_transformers("dinov2")
     features = {"f": {"data": "photos", "backbone": "./model", "resolution": 40, "batch": 4}}
-    work.photos(30).configure(edition=3, precision=precision, datasets=PHOTOS, features=features)
+    work.photos(30).configure(precision=precision, datasets=PHOTOS, features=features)
     assert stage().settings["padded_passes"]
     before = pooled(1)
     Path("photos", min(before)).unlink()

@@ -1,6 +1,6 @@
 from trainmake.stages.images import Images, ImageShard
 from trainmake.stages.index import Index
-from trainmake.stages.array_file import ImagesArray
+from trainmake.stages.array_file import ImagesArray, SamplesArray
 from trainmake.stages.masks import Masks
 from trainmake.stages.samples import Samples
 
@@ -25,7 +25,7 @@ use rule index as images with:
         planner.inputs(Images, reads=Index),
     output:
         planner.outputs(
-            Images, *planner.arrays("images.npy"), "rows.jsonl", "skipped.jsonl", "sheet.png"
+            Images, "rows.jsonl", "skipped.jsonl", "sheet.png"
         ),
     log:
         "results/logs/images/{dataset}/{fit}{size}.log",
@@ -64,7 +64,7 @@ use rule index as mask_cache with:
         **planner.resources(Masks),
 
 
-# Read an array dataset once into row-major files.
+# Read an array dataset once.
 use rule index as samples with:
     input:
         planner.inputs(Samples, reads=Index),
@@ -76,3 +76,18 @@ use rule index as samples with:
         **planner.constraints(Samples),
     resources:
         **planner.resources(Samples),
+
+
+# Join a cache's packs into one array, for scripts that ask for it.
+use rule index as samples_array with:
+    input:
+        planner.inputs(SamplesArray, reads=Samples),
+    output:
+        planner.outputs(SamplesArray),
+    log:
+        "results/logs/samples/{dataset}-{array}.log",
+    wildcard_constraints:
+        **planner.constraints(SamplesArray),
+    threads: 1
+    resources:
+        **planner.resources(SamplesArray),

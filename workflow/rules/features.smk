@@ -23,7 +23,7 @@ use rule index as features with:
         planner.inputs(Features),
     output:
         planner.outputs(
-            Features, *planner.arrays("pooled.npy"), "img_ids.json", "rows.jsonl", "skipped.jsonl"
+            Features, "img_ids.json", "rows.jsonl", "skipped.jsonl"
         ),
     log:
         "results/logs/features/{features}/{split}.log",

@@ -24,7 +24,7 @@ use rule index as teacher with:
     input:
         planner.inputs(Teacher, reads=Model),
     output:
-        planner.outputs(Teacher, *planner.arrays("outputs.npy"), "rows.jsonl"),
+        planner.outputs(Teacher, "rows.jsonl"),
     log:
         "results/logs/teachers/{model}/{split}.log",
     wildcard_constraints:
@@ -67,7 +67,7 @@ use rule index as teacher_tensor with:
 rule teacher_outputs:
     """Build every teacher's outputs. This rule has no wildcards, so that `--until` can name it."""
     input:
-        planner.listed(Teacher, *planner.arrays("outputs.npy"), "rows.jsonl"),
+        planner.listed(TeacherArray),
     output:
         "results/teachers/DONE",
     log:

@@ -17,9 +17,7 @@ from trainmake.artifact.packs import ARRAYS, PackName, hash_of
 from trainmake.errors import UserError
 
 FORMAT = 2
-"""The newest format: that of a cache in packs, and of a tag that comes from one."""
-FIRST_FORMAT = 1
-"""The format of everything else, which every release can therefore read."""
+"""The format of what is stored. Every format up to this one can be read."""
 Summary = dict[str, Any]
 """The `summary` of a meta.json."""
 _LIBRARIES = ("numpy", "torch", "PIL", "cv2", "onnx", "transformers", "sklearn", "h5py")
@@ -55,7 +53,7 @@ class InputFacts(BaseModel):
 
 
 class Meta(BaseModel):
-    format: int = FIRST_FORMAT
+    format: int = FORMAT
     stage: str
     version: int
     fingerprint: str
@@ -72,7 +70,7 @@ class Meta(BaseModel):
 
     @property
     def is_packed(self) -> bool:
-        return ARRAYS in self.files and self.format > FIRST_FORMAT
+        return ARRAYS in self.files and "rows.jsonl" in self.files
 
     @property
     def pack_files(self) -> dict[str, FileFacts]:

@@ -49,9 +49,8 @@ class Packs:
                 else:
                     found.append(name)
             if checked != before:
-                with contextlib.suppress(
-                    OSError
-                ):  # it only saves time, and the disk may be read-only
+                # The record only saves time, and the disk may be read-only.
+                with contextlib.suppress(OSError):
                     files.write_json(record, checked)
         return found
 
@@ -85,6 +84,7 @@ class Packs:
             kept = set(map(hash_of, self.listed(folder.name)))
             checked = files.read_json(folder / _CHECKED) or {}
             if not kept.issuperset(checked):
-                files.write_json(
-                    folder / _CHECKED, {key: checked[key] for key in kept & set(checked)}
-                )
+                with contextlib.suppress(OSError):  # the disk may still be full
+                    files.write_json(
+                        folder / _CHECKED, {key: checked[key] for key in kept & set(checked)}
+                    )

@@ -2,7 +2,7 @@
 
 import contextlib
 import glob
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,11 @@ _LARGE_BYTES = 1 << 20
 _NAMES = ".published"
 
 
-def publish(entry: Entry, meta: Meta, meta_path: Path) -> None:
+def publish(entry: Entry, meta: Meta, meta_path: Path, derived: Iterable[str] = ()) -> None:
     """Put a finished entry's files beside `meta_path`, and then write `meta_path` itself.
 
-    A single-file result takes its name from `meta_path`, which is `<name>.meta.json`.
+    A single-file result takes its name from `meta_path`, which is `<name>.meta.json`. `derived` names
+    the files in the folder that other stages make from this result.
     """
     folder = meta_path.parent
     meta_path.unlink(missing_ok=True)
@@ -28,7 +29,8 @@ def publish(entry: Entry, meta: Meta, meta_path: Path) -> None:
         # Snakemake removes declared outputs only; an earlier result's previews would linger.
         for name in published_names(folder) - set(meta.files):
             (folder / name).unlink(missing_ok=True)
-        _remove_other_arrays(folder, meta)
+        for name in derived:
+            _remove_if_stale(folder / name, meta)
         files.write_json(folder / _NAMES, list(meta.files))
         for name in meta.files:
             _place(entry.folder / name, folder / name)
@@ -40,12 +42,13 @@ def publish(entry: Entry, meta: Meta, meta_path: Path) -> None:
     meta.model_copy(update={"packs": None}).write(meta_path)
 
 
-def _remove_other_arrays(folder: Path, cache: Meta) -> None:
-    """Remove `.npy` files made from an earlier cache, which a script would pair with this one's ids."""
-    for path in folder.glob("*.npy.meta.json"):
-        if not (meta := Meta.read(path)) or meta.inputs["cache"].fingerprint != cache.fingerprint:
-            path.with_name(path.name.removesuffix(".meta.json")).unlink(missing_ok=True)
-            path.unlink()
+def _remove_if_stale(derived: Path, origin: Meta) -> None:
+    """Remove a file that is not known to come from `origin`, since a script would pair it with the new rows."""
+    record = derived.with_name(f"{derived.name}.meta.json")
+    meta = Meta.read(record)
+    if not meta or origin.fingerprint not in (read.fingerprint for read in meta.inputs.values()):
+        derived.unlink(missing_ok=True)
+        record.unlink(missing_ok=True)
 
 
 def published_names(folder: Path) -> set[str]:

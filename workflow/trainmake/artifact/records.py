@@ -19,7 +19,7 @@ def sealed(record: Mapping[str, Any]) -> bytes:
 
 
 def opened(data: bytes) -> dict[str, Any] | None:
-    """Return the record, or None if it is damaged. The second release wrote no checksum."""
+    """Return the record, or None if it is damaged. The checksum is optional."""
     try:
         record = json.loads(data)
     except (ValueError, RecursionError):

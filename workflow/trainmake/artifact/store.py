@@ -1,9 +1,10 @@
 """The store: one folder for each fingerprint, where work survives Snakemake deleting a job's outputs."""
 
+import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from trainmake import console
 from trainmake.artifact import files, locks
 from trainmake.artifact.digest import value_hash
-from trainmake.artifact.meta import FORMAT, FileFacts, Meta
+from trainmake.artifact.meta import FileFacts, Meta
 from trainmake.artifact.packs import Packs
 
 
@@ -62,8 +63,17 @@ class Store:
         """Try to become the only run that works in this store, and yield whether that succeeded."""
         with ExitStack() as held:
             if alone := held.enter_context(locks.attempt(self.lock_folder / _RUN)):
+                with suppress(OSError):  # `gc` must be able to claim a store on a full disk
+                    (self.lock_folder / _RUN).write_bytes(os.getcwdb())
                 held.enter_context(locks.hold(self.lock_folder / _RUNNING, None))
             yield alone
+
+    def claimant(self) -> str:
+        """Return the words for the work folder that claimed the store last."""
+        folder = os.fsdecode((self.lock_folder / _RUN).read_bytes())
+        if not folder:
+            return "this folder, or one that shares its store"
+        return "this folder" if folder == os.getcwd() else f"{folder}, which shares this store"
 
     def is_claimed(self) -> bool:
         """Whether a run holds the store. A second lock is tested, so that testing cannot make `claim` fail."""
@@ -170,7 +180,7 @@ class Entry:
             update={"files": found, "summary": dict(summary), "run": dict(run)}
         )
         if packs := files.read_json(self.work / _PACKS):
-            meta = meta.model_copy(update={"packs": packs, "format": FORMAT})
+            meta = meta.model_copy(update={"packs": packs})
         meta.write(self.folder / "meta.json")
         if not keep_work:
             shutil.rmtree(self.work, ignore_errors=True)

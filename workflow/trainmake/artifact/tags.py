@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from trainmake.artifact import files, records
-from trainmake.artifact.meta import FIRST_FORMAT, FileFacts, Meta, check_format
+from trainmake.artifact.meta import FORMAT, FileFacts, Meta, check_format
 from trainmake.artifact.remote import Remote, Unsound
 from trainmake.artifact.store import Results
 from trainmake.artifact.transfer import Transfer, parsed
@@ -25,7 +25,7 @@ _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}"
 
 
 class Record(BaseModel):
-    format: int = FIRST_FORMAT
+    format: int = FORMAT
     made: str
     exports: list[str]
     files: dict[str, FileFacts]
@@ -101,8 +101,7 @@ class Tag:
                 raise UserError(f"{path} is not what its record says. Run snakemake to restore it.")
             meta.write(folder / f"{path.name}.meta.json")
         facts = {path.name: FileFacts.of(path) for path in sorted(folder.iterdir())}
-        newest = max((meta.format for meta in record.lineage.values()), default=FIRST_FORMAT)
-        _write(record.model_copy(update={"files": facts, "format": newest}), folder)
+        _write(record.model_copy(update={"files": facts}), folder)
         files.rename(folder, self.folder)
 
     def _unfinished(self) -> Path:

@@ -95,6 +95,9 @@ class Transfer:
             raise Unsound.record(name)
         return meta
 
+    def has_entry(self, fingerprint: str) -> bool:
+        return fingerprint in self.remote.names("entries")
+
     def recheck(self, listed: Files) -> None:
         """Read the listed files on the remote, and flag those that are damaged, so that they are sent again."""
         for facts in listed.values():

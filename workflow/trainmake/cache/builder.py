@@ -4,20 +4,17 @@ Each block becomes a pack of its own, so a kill loses little, and shards on diff
 write to one file.
 """
 
-import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from trainmake import console
 from trainmake.artifact import files, locks
 from trainmake.artifact.store import Entry
-from trainmake.cache import joining, older_blocks, packing
-from trainmake.cache.pack import Kept
-from trainmake.cache.reuse import Found
+from trainmake.cache import packing
+from trainmake.cache.pack import Pack, PackItem
+from trainmake.cache.reuse import RowFinder
 from trainmake.cache.spec import RowSpec
 from trainmake.compute import signals
 from trainmake.compute.pool import CAN_FORK, forked_map
@@ -27,8 +24,15 @@ from trainmake.tables.rows import Outcome
 
 _BLOCKS_FOR_A_PROCESS = 8
 """With fewer blocks than this for each process, some processes would be idle for much of the time."""
-_Batches = list[tuple[range, list[str]]]
-"""The batches that a block lacks, each with its items' keys."""
+_Block = list[tuple[int, str]]
+"""The position and the key of each row that a block lacks."""
+
+
+class BuiltRows(NamedTuple):
+    counts: dict[str, Any]
+    """Entries for the cache's summary."""
+    rows: list[tuple[Mapping[str, Any], str]]
+    """The record and the hash of each row, without the items that were skipped."""
 
 
 def _skipped_line(record: Mapping[str, Any], reason: str) -> dict[str, Any]:
@@ -42,100 +46,81 @@ class RowCache:
 
     def fill(self, shard: int = 0, shards: int = 1) -> None:
         """Compute the rows that this shard's blocks lack."""
-        self._fill(range(shard, len(self.spec.blocks), shards), finishes=False)
+        self._fill(self.spec.blocks[shard::shards])
 
-    def _fill(self, mine: range, *, finishes: bool) -> tuple[Found, list[str], joining.Begun]:
-        """Return where the blocks' items are, their keys, and those that a killed join has copied."""
-        entry, spec = self.entry, self.spec
-        keys = {number: spec.keys(number) for number in mine}
-        found = Found(entry, spec, listed := list(itertools.chain.from_iterable(keys.values())))
-        found.folder.mkdir(parents=True, exist_ok=True)
-        older_blocks.migrate(entry, spec, found, mine)
-        begun = joining.Begun.of(entry, spec)
-        if begun.source:
-            found.add(begun.source)
-        found.search()
-        missing = [self._lacking(n, keys[n], found) for n in mine if not found.has(keys[n])]
-        count = sum(len(batch) for block in missing for batch, _ in block)
-        done, rows = begun.count, count
-        if finishes and not spec.packed:
-            rows += sum(not found.is_new(place.source) for place in found.places.values()) - done
-            rows += min(len(listed) - done, joining.STEP_BYTES // spec.item_bytes + 1)
-        room = rows * spec.item_bytes + (spec.scratch_bytes if count else 0)
-        files.require_room(found.folder, room, spec.title)
+    def _fill(self, blocks: Sequence[range]) -> tuple[RowFinder, list[str]]:
+        """Find or compute the blocks' rows. Return where they are, and their keys in order."""
+        spec = self.spec
+        wanted = [[(position, spec.key(position)) for position in block] for block in blocks]
+        keys = [key for block in wanted for _, key in block]
+        finder = RowFinder(self.entry, spec, keys)
+        finder.folder.mkdir(parents=True, exist_ok=True)
+        finder.search()
+
+        lacking = ([row for row in block if row[1] in finder.missing] for block in wanted)
+        missing = list(filter(None, lacking))
+        count = sum(map(len, missing))
         if count:
-            with (
-                console.Progress(spec.title, len(listed), "rows", len(listed) - count) as progress,
-                signals.deferred(),
-            ):
-                for path, items in self._computed(missing, found, progress.advance):
-                    found.add_pack(path, items)
+            room = count * spec.item_bytes + spec.scratch_bytes
+            files.require_room(finder.folder, room, spec.title)
+            progress = console.Progress(spec.title, len(keys), "rows", len(keys) - count)
+            with progress, signals.deferred():
+                for pack in self._compute(missing, finder.folder, progress.advance):
+                    finder.add(pack)
                     signals.check()
-        if listed:
-            console.detail(f"{spec.title}: computed {count} rows, reused {len(listed) - count}")
-        return found, listed, begun
+        if keys:
+            console.detail(f"{spec.title}: computed {count} rows, reused {len(keys) - count}")
+        return finder, keys
 
-    def _lacking(self, number: int, keys: list[str], found: Found) -> _Batches:
-        first = (block := self.spec.blocks[number]).start
-        batches = ((b, keys[b.start - first : b.stop - first]) for b in self.spec.batches(block))
-        return [(batch, own) for batch, own in batches if not found.has(own)]
-
-    def _computed(
-        self, missing: list[_Batches], found: Found, advance: Callable[[int], None]
-    ) -> Iterator[tuple[Path, list[Kept]]]:
-        """Compute and save each block's missing batches, and yield the packs."""
+    def _compute(
+        self, missing: list[_Block], folder: Path, advance: Callable[[int], None]
+    ) -> Iterator[Pack]:
+        """Compute each block's missing rows, save them as a pack in `folder`, and yield it."""
         spec = self.spec
 
-        def saved(
-            block: _Batches, outcomes: Iterator[Outcome], advance: Callable[[int], None]
-        ) -> tuple[Path, list[Kept]]:
+        def save(
+            block: _Block, outcomes: Iterator[Outcome], advance: Callable[[int], None]
+        ) -> Pack:
             rows = []
-            for _, keys in block:
-                rows += [self._row(key, next(outcomes)) for key in keys]
-                advance(len(keys))
+            for _, key in block:
+                outcome = next(outcomes)
+                rows.append((PackItem(key, outcome.reason, outcome.notes), spec.encode(outcome)))
+                advance(1)
             spec.confirm()
-            return found.save(rows)
+            return Pack.write(folder, rows)
 
-        def saved_alone(number: int) -> tuple[Path, list[Kept]]:
+        def save_alone(number: int) -> Pack:
             assert spec.compute_alone is not None
-            outcomes = spec.compute_alone([batch for batch, _ in missing[number]])
-            return saved(missing[number], outcomes, lambda count: None)
+            outcomes = spec.compute_alone([position for position, _ in missing[number]])
+            return save(missing[number], outcomes, lambda count: None)
 
-        batches = [batch for block in missing for batch, _ in block]
-        enough = _BLOCKS_FOR_A_PROCESS * spec.processes * len(spec.batches(spec.blocks[0]))
-        if spec.compute_alone and spec.processes > 1 and len(batches) >= enough and CAN_FORK:
-            for path, items in forked_map(saved_alone, range(len(missing)), spec.processes):
-                if spec.packed:
-                    files.sync(path)  # while the others compute, so that little is left for the end
-                advance(len(items))
-                yield path, items
+        positions = [position for block in missing for position, _ in block]
+        enough = _BLOCKS_FOR_A_PROCESS * spec.processes * len(spec.blocks[0])
+        if spec.compute_alone and spec.processes > 1 and len(positions) >= enough and CAN_FORK:
+            for pack in forked_map(save_alone, range(len(missing)), spec.processes):
+                files.sync(
+                    pack.path
+                )  # while the others compute, so that little is left for the end
+                advance(len(pack.items))
+                yield pack
         else:
-            outcomes = spec.compute(batches)
-            yield from (saved(block, outcomes, advance) for block in missing)
+            outcomes = spec.compute(positions)
+            yield from (save(block, outcomes, advance) for block in missing)
 
-    def _row(self, key: str, outcome: Outcome) -> tuple[Kept, bytes]:
-        parts = (
-            np.asarray(outcome.values[name], dtype).reshape(shape).tobytes()
-            for name, (shape, dtype) in self.spec.arrays.items()
-        )
-        return Kept(key, outcome.reason, outcome.notes), b"" if outcome.reason else b"".join(parts)
-
-    def build(self) -> dict[str, Any]:
-        """Compute whatever is missing, write the cache's files, and return the counts."""
+    def build(self) -> BuiltRows:
+        """Compute whatever is missing, and write the cache's files."""
         entry, spec = self.entry, self.spec
         for lock in entry.shard_locks():
             with locks.hold(lock, spec.title):
                 pass  # a shard of a run that was killed may still be writing
-        found, keys, begun = self._fill(range(len(spec.blocks)), finishes=True)
-        places = [found.places[key] for key in keys]
-        counts = self._write_lists([place.item for place in places])
-        if spec.packed:
-            packing.finish(entry, spec, found, keys)
-        else:
-            joining.join(entry, spec, found, places, begun)
-        return counts
+        finder, keys = self._fill(spec.blocks)
+        items = [finder.locations[key].item for key in keys]
+        counts = self._write_lists(items)
+        packing.finish(entry, spec, finder, keys)
+        pairs = zip(spec.records, items, strict=True)
+        return BuiltRows(counts, [(record, item.digest) for record, item in pairs if item.digest])
 
-    def _write_lists(self, items: Sequence[Kept]) -> dict[str, Any]:
+    def _write_lists(self, items: Sequence[PackItem]) -> dict[str, Any]:
         """Write which items have a row and which were skipped, and return their counts."""
         spec, folder = self.spec, self.entry.folder
         pairs = list(zip(spec.records, items, strict=True))

@@ -8,86 +8,76 @@ import hashlib
 import json
 import os
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from trainmake import __version__
 from trainmake.artifact import files
 from trainmake.artifact.digest import bytes_hash
 
 _LENGTH_BYTES = 8
 
 
-class Kept(NamedTuple):
-    """What is kept of an item besides its row."""
+class PackItem(NamedTuple):
+    """What a pack's list says of one item."""
 
     key: str
     reason: str | None
     """Why the item has no row."""
     notes: tuple[str, ...]
     digest: str | None = None
-    """A hash of the row, from which a cache's digest follows without reading any row."""
+    """A hash of the row, from which a cache's digests follow without reading any row."""
 
 
-@dataclass(eq=False)
-class Source:
-    """Somewhere that items are kept, such as a pack or an older cache's arrays."""
-
-    items: list[Kept]
-    span: Callable[[int, int], bytes]
-    """Given the number of a row and a count, returns that many rows."""
-    trusts_skips: bool = True
-    """False if another release skipped the items that have no row, since this one may read them."""
-    path: Path | None = None
-    """The file, if this is a pack."""
-
-    @classmethod
-    def pack(
-        cls, path: Path, items: list[Kept], row_bytes: int, version: str = __version__
-    ) -> "Source":
-        def span(first: int, count: int) -> bytes:
-            with path.open("rb") as file:
-                file.seek(first * row_bytes)
-                return file.read(count * row_bytes)
-
-        return cls(items, span, version == __version__, path)
-
-
-def digest_of(row: bytes) -> str:
+def row_digest(row: bytes) -> str:
     return bytes_hash(row)[:16]
 
 
-def write(
-    folder: Path, rows: Iterable[tuple[Kept, bytes]], *, digests: bool
-) -> tuple[Path, list[Kept]]:
-    """Write a pack, and return its path and its list. It is not flushed, since its name shows any damage."""
-    items, parts, whole = [], [], hashlib.sha256()
-    for item, row in rows:
-        if digests and item.digest is None and item.reason is None:
-            item = item._replace(digest=digest_of(row))
-        items.append(item)
-        parts.append(row)
-    listed = zlib.compress(json.dumps({"version": __version__, "items": items}).encode(), 1)
-    for part in (parts := [*parts, listed, len(listed).to_bytes(_LENGTH_BYTES, "little")]):
-        whole.update(part)
-    path = folder / f"{whole.hexdigest()}.pack"
-    with files.replacing(path, flush=False) as temporary, temporary.open("wb", 1 << 18) as file:
-        file.writelines(parts)
-    return path, items
+@dataclass(eq=False)
+class Pack:
+    path: Path
+    items: list[PackItem]
 
+    @classmethod
+    def write(cls, folder: Path, rows: Iterable[tuple[PackItem, bytes]]) -> "Pack":
+        """Write a pack into `folder`. It is not flushed, since its name shows any damage."""
+        items, parts = [], []
+        for item, row in rows:
+            if item.digest is None and item.reason is None:
+                item = item._replace(digest=row_digest(row))
+            items.append(item)
+            parts.append(row)
+        listed = zlib.compress(json.dumps({"items": items}).encode(), 1)
+        parts += [listed, len(listed).to_bytes(_LENGTH_BYTES, "little")]
+        whole = hashlib.sha256()
+        for part in parts:
+            whole.update(part)
+        path = folder / f"{whole.hexdigest()}.pack"
+        with files.replacing(path, flush=False) as temporary, temporary.open("wb", 1 << 18) as file:
+            file.writelines(parts)
+        return cls(path, items)
 
-def opened(path: Path, row_bytes: int) -> Source | None:
-    """Read a pack's list. Return None if that is damaged, or the pack has gone."""
-    try:
-        with path.open("rb") as file:
-            end = file.seek(max(file.seek(0, os.SEEK_END) - _LENGTH_BYTES, 0))
-            file.seek(max(end - int.from_bytes(file.read(), "little"), 0))
-            listed = json.loads(zlib.decompress(file.read()))
-    except (FileNotFoundError, zlib.error):
-        return None
-    items = [
-        Kept(key, reason, tuple(notes), digest) for key, reason, notes, digest in listed["items"]
-    ]
-    return Source.pack(path, items, row_bytes, listed["version"])
+    @classmethod
+    def open(cls, path: Path) -> "Pack | None":
+        """Read a pack's list. Return None if the list is damaged, or the pack has gone."""
+        try:
+            with path.open("rb") as file:
+                end = file.seek(max(file.seek(0, os.SEEK_END) - _LENGTH_BYTES, 0))
+                file.seek(max(end - int.from_bytes(file.read(), "little"), 0))
+                listed = json.loads(zlib.decompress(file.read()))["items"]
+        except (FileNotFoundError, zlib.error):
+            return None
+        items = [
+            PackItem(key, reason, tuple(notes), digest) for key, reason, notes, digest in listed
+        ]
+        return cls(path, items)
+
+    def read_rows(self, first: int, count: int, row_bytes: int) -> list[bytes]:
+        with self.path.open("rb") as file:
+            file.seek(first * row_bytes)
+            return [file.read(row_bytes) for _ in range(count)]
+
+    def is_mostly_used(self, used: int) -> bool:
+        """Whether a cache that uses this many of the items wastes at most half of the pack."""
+        return 2 * used >= len(self.items)

@@ -11,10 +11,8 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 
-def regrouped(batches: Sequence[range], size: int) -> Iterator[list[int]]:
-    """Yield the row positions of all the batches, regrouped into lists of `size`."""
-    positions = [position for batch in batches for position in batch]
-    return (positions[start : start + size] for start in range(0, len(positions), size))
+def in_batches(positions: Sequence[int], size: int) -> Iterator[list[int]]:
+    return (list(positions[start : start + size]) for start in range(0, len(positions), size))
 
 
 def independently(

@@ -1,4 +1,4 @@
-"""The one reader of finished caches, which hides whether their rows are in `.npy` files or in packs."""
+"""The one reader of finished caches."""
 
 import itertools
 import math
@@ -13,6 +13,7 @@ from trainmake.artifact import files
 from trainmake.artifact.packs import ARRAYS
 from trainmake.artifact.publish import Result
 from trainmake.artifact.store import Entry
+from trainmake.cache.digests import ROW_HASHES
 from trainmake.tables.rows import Array, Column, RowFile, Spot, StoredRows, Table
 
 
@@ -42,17 +43,16 @@ class PackedRows(StoredRows):
 
 
 def open_array(cache: Result, name: str) -> StoredRows:
+    """Open an array from its packs, or from its own file where a tag's cache of format 1 lists one."""
     if cache.meta.is_packed:
         return PackedRows(cache.json(ARRAYS), cache.packs(), name)
     return RowFile.npy(cache.file(f"{name}.npy"))
 
 
-def just_built(entry: Entry, name: str) -> StoredRows:
+def open_unfinished_array(entry: Entry, name: str) -> StoredRows:
     """Open an array of a cache that has all its rows, but no meta.json yet."""
-    if packs := entry.packs():
-        paths = [entry.store.packs.root / each for each in sorted(packs)]
-        return PackedRows(files.read_json(entry.folder / ARRAYS), paths, name)
-    return RowFile.npy(entry.folder / f"{name}.npy")
+    paths = [entry.store.packs.root / each for each in sorted(entry.packs())]
+    return PackedRows(files.read_json(entry.folder / ARRAYS), paths, name)
 
 
 def shapes(cache: Result) -> dict[str, list[int]]:
@@ -66,4 +66,6 @@ def open_table(cache: Result, *arrays: str) -> Table:
     """Open a finished cache as a table of the named arrays, or of all its arrays."""
     names = arrays or sorted(shapes(cache))
     columns = {name: Column.whole(open_array(cache, name)) for name in names}
-    return Table(list(cache.lines("rows.jsonl")), columns)
+    has_hashes = ROW_HASHES in cache.meta.files
+    hashes = np.fromfile(cache.file(ROW_HASHES), "<u8")[:, None] if has_hashes else None
+    return Table(list(cache.lines("rows.jsonl")), columns, hashes)

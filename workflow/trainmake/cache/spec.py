@@ -10,34 +10,35 @@ import numpy as np
 
 from trainmake.artifact.digest import bytes_hash
 from trainmake.tables.rows import Outcome
+from trainmake.targets.registry import TARGETS
 
 _BLOCK_BYTES = 32 << 20
+
+
+def _usual_keys() -> tuple[str, ...]:
+    return "id", "split", *(kind.key for kind in TARGETS if kind.is_in_rows), "size", "group"
 
 
 @dataclass(frozen=True, kw_only=True)
 class RowSpec:
     title: str
     records: Sequence[Mapping[str, Any]]
-    """Each item's `id`, `split` and any `label`, in row order."""
+    """Each item's `id`, `split` and any targets, in row order."""
     arrays: Mapping[str, tuple[tuple[int, ...], str]]
     """Each array's row shape and dtype."""
-    compute: Callable[[Sequence[range]], Iterator[Outcome]]
-    """Yields an outcome for each item of the given batches, in order. Called only if rows are missing."""
-    compute_alone: Callable[[Sequence[range]], Iterator[Outcome]] | None = None
+    compute: Callable[[Sequence[int]], Iterator[Outcome]]
+    """Yields an outcome for each of the given positions, in order. No row may depend on another."""
+    compute_alone: Callable[[Sequence[int]], Iterator[Outcome]] | None = None
     """The same on one thread. With it, `processes` processes share the blocks if there are many."""
     processes: int = 1
-    packed: bool = False
-    """Whether the finished cache stays in packs. Otherwise they are joined into `.npy` files."""
-    recorded: Sequence[str] = ("id", "split", "label", "values", "boxes", "size", "group")
+    recorded: Sequence[str] = field(default_factory=_usual_keys)
     """The keys of a record that rows.jsonl keeps."""
-    batch: int = 1
-    """How many items are always computed together, since their values may depend on each other."""
     block_items: int = 256
     """About how many items a block holds, and so how many a kill may lose."""
     family: str | None = None
     """Caches of one family give the same rows for the same content, so they can reuse each other's rows."""
     content: Callable[[int], str] = str
-    """Identifies the input of the row at a position, so that the row can be found in an older cache."""
+    """Identifies the input of the row at a position, so that the row can be found in another cache."""
     confirm: Callable[[], None] = lambda: None
     """Called before each block is saved. Raises if the files that the rows come from have changed."""
     cautions: Mapping[str, str] = field(default_factory=dict)
@@ -47,35 +48,26 @@ class RowSpec:
     """The item count that `max_skipped` is a share of, if `records` is only one split of a dataset."""
     scratch_bytes: int = 0
 
-    def row_bytes(self, array: str) -> int:
-        shape, dtype = self.arrays[array]
-        return math.prod(shape) * np.dtype(dtype).itemsize
-
     @cached_property
     def item_bytes(self) -> int:
-        return sum(map(self.row_bytes, self.arrays))
+        return sum(
+            math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in self.arrays.values()
+        )
 
     @cached_property
     def blocks(self) -> list[range]:
-        items = min(self.block_items, _BLOCK_BYTES // self.item_bytes)
-        return _cut(range(len(self.records)), max(items // self.batch, 1) * self.batch)
+        size = max(min(self.block_items, _BLOCK_BYTES // self.item_bytes), 1)
+        positions = range(len(self.records))
+        return [positions[start : start + size] for start in positions[::size]]
 
-    def rows_in(self, data: bytes) -> Iterator[bytes]:
-        return (
-            data[start : start + self.item_bytes] for start in range(0, len(data), self.item_bytes)
+    def key(self, position: int) -> str:
+        """Return the key under which any cache of the family keeps the row at a position."""
+        return bytes_hash(ascii([self.family, self.content(position)]).encode())[:24]
+
+    def encode(self, outcome: Outcome) -> bytes:
+        """Return a row as a pack holds it: the bytes of each array in turn."""
+        return b"".join(
+            np.asarray(outcome.values[name], dtype).reshape(shape).tobytes()
+            for name, (shape, dtype) in self.arrays.items()
+            if not outcome.reason
         )
-
-    def batches(self, block: range) -> list[range]:
-        return _cut(block, self.batch)
-
-    def keys(self, number: int) -> list[str]:
-        """Return a key for each row of a block: a hash of its batch's content and its place in the batch."""
-        names = []
-        for batch in self.batches(self.blocks[number]):
-            content = ascii([self.family, *map(self.content, batch)])
-            names += [bytes_hash(f"{content}{place}".encode())[:24] for place in range(len(batch))]
-        return names
-
-
-def _cut(items: range, size: int) -> list[range]:
-    return [items[start : start + size] for start in range(0, len(items), size)]

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, ClassVar, Generic
 
 from typing_extensions import TypeVar
 
-from trainmake import older_releases
 from trainmake.artifact.digest import value_hash
 from trainmake.artifact.meta import Meta
 from trainmake.artifact.store import Store
@@ -24,6 +23,9 @@ class Definition(Generic[StageT]):
     content: tuple[str, ...] = ()
     """The files that later stages read. Their hashes go into those stages' fingerprints."""
     settings: dict[str, Any]
+    """What the fingerprint and meta.json record. A stage's own code reads its typed attributes instead."""
+    precision: str | None = None
+    """For a stage that runs a network: `fp32`, `bf16` or `auto`. Once resolved, it joins the settings."""
     inputs: dict[str, StageT]
     after: StageT | None = None
     """The training phase that the stage continues from."""
@@ -58,6 +60,10 @@ class Definition(Generic[StageT]):
 
         return visit(self)
 
+    def files_read(self, parent: StageT) -> Iterable[str]:
+        """Return those of an input's files whose hashes go into this stage's fingerprint."""
+        return parent.content
+
     def make_readable(self, worker: Any) -> None:
         """Bring back any part of the published result that only the store had, before a job reads it."""
 
@@ -68,8 +74,6 @@ class Definition(Generic[StageT]):
 class FileDefinition(Definition[StageT]):
     """A result that is made from the user's own files, so its fingerprint requires hashing them."""
 
-    reading: ClassVar[int] = 0
-    """Increase this with a correction to a reader. It makes runs look at the files again, and no more."""
     watches: str
     """A digest of the names, sizes and times of the user's files."""
     problem: str | None = None
@@ -78,30 +82,12 @@ class FileDefinition(Definition[StageT]):
     @property
     def stamp(self) -> str:
         """A hash that changes whenever the fingerprint might, and is computed without opening any file."""
-        return self._stamp(self.reading)
-
-    def _stamp(self, reading: int) -> str:
-        readings = [reading] if reading else []
-        return value_hash(
-            [self.kind, self.version, self.target, self.settings, self.watches, readings]
-        )
-
-    def read_by_older_release(self, published: Meta, store: Store) -> bool:
-        """Whether an older release made the published result from the files as they are now."""
-        if older_releases.is_first(published):
-            return bool(store.pin("source", self._stamp(0)).get() == published.fingerprint)
-        return any(published.stamp == self._stamp(each) for each in range(self.reading))
-
-    def may_be_misread(self, older: Meta) -> bool:
-        """Whether the files must be examined again, if an older release made the result."""
-        return False
+        return value_hash([self.kind, self.version, self.target, self.settings, self.watches])
 
     def known(self, store: Store) -> Meta | None:
         """Return the result's meta.json, if the files have been hashed since they last changed."""
         published = self.published()
         if published and published.stamp == self.stamp:
             return published
-        if published and self.read_by_older_release(published, store):
-            return None if self.may_be_misread(published) else published
         fingerprint = store.pin("source", self.stamp).get()
         return store.entry(fingerprint).meta() if fingerprint else None

@@ -1,10 +1,12 @@
 """Computing a stage's fingerprint, from its inputs' hashes and the precision chosen for `auto`."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from trainmake.artifact.meta import InputFacts, Meta
 from trainmake.artifact.store import Pin, Store
+from trainmake.pipeline.carryover import CARRIED_FROM, CarryOver
 from trainmake.pipeline.definition import Definition, FileDefinition
 
 
@@ -36,12 +38,16 @@ class Resolver:
         content = {name: read.files for name, read in (self._inputs(stage) or {}).items()}
         return self._store.pin("hardware", stage.kind, {**stage.settings, "split": None}, content)
 
+    @cached_property
+    def _stand_ins(self) -> dict[str, str]:
+        return CarryOver.read(self._store).stand_ins
+
     def _inputs(self, stage: Definition) -> dict[str, InputFacts] | None:
         inputs = {}
         for name, parent in stage.inputs.items():
             if (meta := self._finished(parent)) is None:
                 return None
-            read = {file: meta.files[file].sha256 for file in parent.content if file in meta.files}
+            read = {f: meta.files[f].sha256 for f in stage.files_read(parent) if f in meta.files}
             inputs[name] = InputFacts(
                 path=parent.output.as_posix(), fingerprint=meta.fingerprint, files=read
             )
@@ -55,12 +61,17 @@ class Resolver:
         after = self.wanted(stage.after) if stage.after else None
         if stage.after and after is None:
             return None
-        settings = dict(stage.settings)
-        if settings.get("precision") == "auto":
+        precision = stage.precision
+        if precision == "auto":
             pinned = self.hardware_pin(stage).get()
-            settings["precision"] = pinned["precision"] if pinned else self._unpinned
-            if settings["precision"] is None:
+            precision = pinned["precision"] if pinned else self._unpinned
+            if precision is None:
                 return None
-        return Meta.begin(
+        settings = stage.settings | ({"precision": precision} if precision else {})
+        wanted = Meta.begin(
             stage.kind, stage.version, settings, inputs, after.fingerprint if after else None
         )
+        if wanted.fingerprint not in self._stand_ins:
+            return wanted
+        settings |= {CARRIED_FROM: self._stand_ins[wanted.fingerprint]}
+        return Meta.begin(stage.kind, stage.version, settings, inputs, wanted.after)

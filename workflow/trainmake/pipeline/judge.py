@@ -6,12 +6,14 @@ them, and its files have the hashes in that meta.json.
 """
 
 import functools
+from collections.abc import Mapping
+from typing import Any
 
-from trainmake import older_releases
 from trainmake.artifact.meta import Meta
 from trainmake.artifact.publish import Result
 from trainmake.artifact.store import Store
 from trainmake.errors import examples
+from trainmake.pipeline.carryover import CarryOver
 from trainmake.pipeline.changes import changed_settings, what_changed
 from trainmake.pipeline.definition import Definition, FileDefinition
 from trainmake.pipeline.fingerprints import Resolver
@@ -76,20 +78,18 @@ class Judge:
         return "not built"
 
     def _why_stale(self, stage: Definition, meta: Meta) -> str:
+        if meta.version != stage.version:
+            return CarryOver.read(self.store).reasons.get(meta.fingerprint, "trainmake has changed")
         wanted = self.wanted(stage)
         if wanted and wanted.fingerprint != meta.fingerprint:
             return what_changed(meta.model_dump(), wanted.model_dump())
-        if not wanted and (reasons := _changed_settings(stage, meta)):
+        if not wanted and (reasons := changed_since(stage, meta.settings)):
             return reasons
         if damaged := self._damaged(stage, meta):
             return f"{examples(damaged)} was changed or removed"
         if not meta.is_consistent():
             return "its meta.json was changed"
         if isinstance(stage, FileDefinition):
-            if older_releases.is_first(meta) and self.store.entry(meta.fingerprint).meta() is None:
-                return "the store, which knew its files' sizes and times, is gone"
-            if stage.read_by_older_release(meta, self.store):
-                return "this release reads such files more carefully, and has yet to look at them"
             return "its files have other names, sizes or times"
         cause = stage
         while earlier := next((each for each in cause.upstream if not self.current(each)), None):
@@ -99,10 +99,7 @@ class Judge:
         return f"it comes from {cause.path} ({str(self.problem(cause)).removeprefix('stale: ')})"
 
 
-def _changed_settings(stage: Definition, meta: Meta) -> str:
-    """Describe the changed settings, which can be known before the stage's inputs are built."""
-    resolved = {
-        key: meta.settings.get(key) if (key, value) == ("precision", "auto") else value
-        for key, value in stage.settings.items()
-    }
-    return ", ".join(changed_settings(meta.settings, resolved))
+def changed_since(stage: Definition, recorded: Mapping[str, Any]) -> str:
+    """Describe how a stage's settings differ from those `recorded`, which needs none of its inputs."""
+    precision = recorded.get("precision") if stage.precision == "auto" else stage.precision
+    return ", ".join(changed_settings(recorded, stage.settings | {"precision": precision}))

@@ -4,16 +4,18 @@ The answer follows from the lineage. Each run and model also keeps a copy, which
 `gc` has freed that lineage, and which travels through a remote.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from trainmake import console
 from trainmake.artifact import files
 from trainmake.artifact.meta import InputFacts, Meta
 from trainmake.artifact.publish import Result
 from trainmake.artifact.store import Entry, Store
 from trainmake.errors import UserError
+from trainmake.export.loading import Exported
 from trainmake.pipeline import lineage
-from trainmake.tables.learnt import Learnt
+from trainmake.pipeline.learnt import Learnt
 from trainmake.train.run import LEARNT, Run, runs
 
 _LEARNERS = ("train", "model")
@@ -48,7 +50,7 @@ class Learning:
         """Return what the run or model with those inputs learns from, after the phase `after`."""
         learnt = self._inherited(inputs, doubting=True)
         if after:
-            learnt |= self._of_entry(self._store.entry(after))
+            learnt |= self.of_entry(self._store.entry(after))
         if "weights" not in inputs:  # given weights are not trained here
             index = next(self._indexes(inputs), None)
             learnt |= (
@@ -64,17 +66,27 @@ class Learning:
             meta = lineage.trace(path, self._store).meta
         except UserError:
             meta = None
-        if meta is None or meta.fingerprint != fingerprint:
+        if meta is None or meta.summary.get("metadata", {}).get("fingerprint") != fingerprint:
             meta = self._store.entry(str(fingerprint)).meta()
         return self.of_exported(meta) if meta else _NO_LINEAGE
+
+    def of_exports(self, exports: Iterable[Exported]) -> Learnt:
+        """Return what any of the exports has learnt from, and warn where that is not wholly known."""
+        learnt = Learnt()
+        for exported in exports:
+            own = self.of_export(exported.path, exported.about.get("fingerprint"))
+            if caution := own.caution():
+                console.warn(f"{exported.path}: {caution}")
+            learnt |= own
+        return learnt
 
     def of_exported(self, export: Meta) -> Learnt:
         """Return what the model behind an export, or the run behind a snapshot, has learnt from."""
         if run_id := export.settings.get("run"):
             found = (run.entry for run in runs(self._store) if run.id == run_id)
-            return next(map(self._of_entry, found), _NO_LINEAGE)
+            return next(map(self.of_entry, found), _NO_LINEAGE)
         model = self._find(export.inputs["model"])
-        return self._of_result(model) if model else _NO_LINEAGE
+        return self.of_result(model) if model else _NO_LINEAGE
 
     def _find(self, read: InputFacts) -> Result | None:
         """Return an input as it is published, since that record names the newest inputs, or else as stored."""
@@ -95,20 +107,20 @@ class Learning:
             elif key in WEIGHT_KEYS:
                 learnt |= self._of_weights(result.meta, doubting=doubting)
             elif result.meta.stage not in ("source", "index"):
-                learnt |= self._of_result(result)
+                learnt |= self.of_result(result)
         return learnt
 
     def _of_weights(self, source: Meta, *, doubting: bool) -> Learnt:
         found, learnt = makers(source, self._store), Learnt()
         # Identical weights have learnt the same, so the first complete answer serves.
         for entry in found:
-            if not (learnt := self._of_entry(entry)).gaps:
+            if not (learnt := self.of_entry(entry)).gaps:
                 break
         if doubting and not found:
             return Learnt.unknown(f"{source.inputs['data'].path} was not trained in this store")
         return learnt
 
-    def _of_result(self, result: Result) -> Learnt:
+    def of_result(self, result: Result) -> Learnt:
         meta = result.meta
         if meta.fingerprint not in self._known:
             self._known[meta.fingerprint] = Learnt()  # in case weights lead back to their user
@@ -121,9 +133,9 @@ class Learning:
             self._known[meta.fingerprint] = found
         return self._known[meta.fingerprint]
 
-    def _of_entry(self, entry: Entry) -> Learnt:
+    def of_entry(self, entry: Entry) -> Learnt:
         if meta := entry.meta():
-            return self._of_result(Result(entry.folder, meta, self._store))
+            return self.of_result(Result(entry.folder, meta, self._store))
         if kept := files.read_json(entry.folder / LEARNT):
             return Learnt.from_json(kept)
         if about := Run(entry).about():

@@ -125,9 +125,11 @@ def _about(node: Node) -> str:
     if (meta := node.meta) is None:
         return f"{node.fingerprint[:12]}, its record is gone"
     shown = ("recipe", "steps", "batch", "lr", "resolution", "revision", "format", "precision")
-    settings = [
-        f"{key} {meta.settings[key]}" for key in shown if meta.settings.get(key) is not None
-    ]
+    carried = meta.summary.get("carried", {})
+    values = meta.settings | carried.get("made_with", {})
+    settings = [f"{key} {values[key]}" for key in shown if values.get(key) is not None]
+    if carried:
+        settings.append(f"carried over from trainmake {carried['trainmake']}")
     named = ("architecture", "int8_method")
     settings += [f"{key} {meta.summary[key]}" for key in named if key in meta.summary]
     return ", ".join(

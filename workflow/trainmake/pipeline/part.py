@@ -4,7 +4,7 @@ from abc import abstractmethod
 from typing import Any
 
 from trainmake.artifact import files
-from trainmake.artifact.meta import FIRST_FORMAT
+from trainmake.artifact.meta import FORMAT
 from trainmake.artifact.store import Entry
 from trainmake.pipeline.job import Job
 from trainmake.pipeline.judge import Judge
@@ -35,7 +35,7 @@ class Part(Job):
         return str(self.output.parent)
 
     def run(self, worker: Worker) -> None:
-        files.write_json(self.output, {"format": FIRST_FORMAT, **self.work(worker)})
+        files.write_json(self.output, {"format": FORMAT, **self.work(worker)})
 
     def is_fresh(self, judge: Judge) -> bool:
         finished, wanted = judge.current(self.whole), judge.wanted(self.stage)

@@ -1,6 +1,5 @@
 """The store entries that a work folder still needs."""
 
-import contextlib
 from collections.abc import Mapping
 
 from trainmake.artifact import tags
@@ -31,10 +30,20 @@ def with_starts(records: Mapping[str, Meta], store: Store) -> set[str]:
 def needed_fingerprints(graph: Graph, threads: int, *, all_published: bool = False) -> set[str]:
     """Return the fingerprints that the config, any tag or a published cache needs."""
     tagged = with_starts(tags.lineages(graph.results), graph.results.store)
-    # Unlike any other result, a published cache in packs has its rows only in the store.
+    # Unlike any other result, a published cache has its rows only in the store.
     published = filter(None, (Meta.read(path) for path, _ in graph.published()))
     packed = {meta.fingerprint for meta in published if meta.is_packed}
     return tagged | packed | needed_by_config(graph, threads, all_published=all_published)
+
+
+def _identify(stage: FileStage, worker: Worker) -> bool:
+    """Examine a stage's files if they have changed. Return False if that cannot be done."""
+    if stage.known(worker.store) is None and stage.is_at_hand(worker.store):
+        try:
+            stage.identify(worker)
+        except (UserError, OSError):  # the data has a fault, or the disk is full
+            return False
+    return stage.known(worker.store) is not None or not stage.missing_input()
 
 
 def needed_by_config(graph: Graph, threads: int, *, all_published: bool = False) -> set[str]:
@@ -46,15 +55,12 @@ def needed_by_config(graph: Graph, threads: int, *, all_published: bool = False)
     stages = {stage for end in (*graph.listed, *graph.optional()) for stage in end.lineage()}
     # After a rename or a touch, only hashing tells which entries the config now leads to.
     reading = [stage for stage in graph.listed if isinstance(stage, FileStage)]
-    for stage in reading:
-        if stage.known(store) is None and stage.is_at_hand(store):
-            with contextlib.suppress(UserError):
-                stage.identify(Worker.of(graph.plan, threads, publishes=False))
+    readable = [
+        _identify(stage, Worker.of(graph.plan, threads, publishes=False)) for stage in reading
+    ]
     published = {stage.output for stage in stages if stage.published()}
-    # Missing files may be on an unplugged disk. If they were renamed too, any result may be theirs.
-    if all_published or any(
-        stage.known(store) is None and stage.missing_input() for stage in reading
-    ):
+    # Files that cannot be examined may have been renamed too, and any result may then be theirs.
+    if all_published or not all(readable):
         published |= {path for path, _ in graph.published()}
     state, as_published = State(graph), Resolver(store)
     wanted = [find(stage) for stage in stages for find in (state.wanted, as_published.wanted)]

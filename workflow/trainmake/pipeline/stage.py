@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from trainmake import console
 from trainmake.artifact.meta import Meta, Summary
@@ -27,6 +27,9 @@ class Stage(Job, Definition["Stage"]):
 
     The pattern ends in `/meta.json` for a folder, or in `.meta.json` for a single file.
     """
+
+    is_shared: ClassVar[bool] = True
+    """Whether the result goes through a remote. One that is quickly made from its inputs does not."""
 
     def __init__(self, graph: Graph, **wildcards: object) -> None:
         super().__init__(graph, **wildcards)
@@ -78,9 +81,13 @@ class Stage(Job, Definition["Stage"]):
         """Return the files without which a record on the remote cannot be this result's."""
         return self.content
 
+    def derived_files(self) -> Sequence[str]:
+        """Return the files that other stages write into the result's folder. None may outlive it."""
+        return ()
+
     def fetch(self, fetcher: Fetcher, entry: Entry) -> bool:
         """Fetch whatever the remote has of the result. The caller holds the entry's lock."""
-        return fetcher.entry(entry, str(self.path), self.required_files()) is not None
+        return self.is_shared and bool(fetcher.entry(entry, str(self.path), self.required_files()))
 
     def produce(
         self,
@@ -103,7 +110,7 @@ class Stage(Job, Definition["Stage"]):
             # The same content may first have been made under other names.
             meta = meta.model_copy(update={"inputs": wanted.inputs, "stamp": stamp})
             if worker.publishes:
-                publish(entry, meta, self.output)
+                publish(entry, meta, self.output, self.derived_files())
         return meta
 
     # Hooks for `check`, `gc` and the report
@@ -148,7 +155,11 @@ class FileStage(Stage, FileDefinition[Stage]):
         return False  # `examine` has already done nearly all of the work
 
     def identify(self, worker: Worker) -> Meta:
-        """Build the result, and save its fingerprint under `stamp`, so unchanged files need no hashing."""
-        meta = self.produce(worker, self.examine(worker), stamp=self.stamp)
+        """Examine the files and record the result, so that they need no hashing until they change."""
+        return self.record(worker, self.examine(worker))
+
+    def record(self, worker: Worker, wanted: Meta) -> Meta:
+        """Build the result that `examine` found, and save its fingerprint under `stamp`."""
+        meta = self.produce(worker, wanted, stamp=self.stamp)
         worker.store.pin("source", self.stamp).set(meta.fingerprint)
         return meta

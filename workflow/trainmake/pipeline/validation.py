@@ -1,13 +1,15 @@
 """Validating the merged YAML into a config. The first error stops it, and gives the key's full path."""
 
+import copy
+import functools
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, TypeVar
 
-from trainmake.config import editions, grid
+from trainmake.config import grid
 from trainmake.config.caches import FeatureSettings, TeacherSettings
 from trainmake.config.models import ModelSettings, TrainedSettings
-from trainmake.config.schema import SECTIONS, Config, Edition, fault, parse
+from trainmake.config.schema import SECTIONS, Config, InvalidSetting, parse
 from trainmake.datasets.base import Dataset, PictureDataset
 from trainmake.datasets.registry import DATASETS
 from trainmake.errors import nearest
@@ -20,16 +22,13 @@ S = TypeVar("S", bound=Settings)
 
 MOST_CHUNKS = 20_000
 """The limit on a config's chunks. Snakemake holds every chunk's job in memory while it plans."""
-_REFERENCES = {"features": "features", "distance_features": "features", "teacher": "models"}
-"""The keys of a model that name another entry, each with that entry's section."""
 
 
 def validate(raw: Mapping[str, Any]) -> Config:
     values = dict(raw)
-    edition = parse(Edition, {"edition": values.get("edition", 1)}, "").edition
     # Check the URL first, so that no other error message quotes a password in it.
     if re.search(r"://(.*:.*@|.*\?)|https?://.*@", str(values.get("remote"))):
-        raise fault(
+        raise InvalidSetting(
             "remote",
             "a password or token in the URL would reach the plan and the logs. Give it in the environment, or in the library's own files.",
         )
@@ -37,15 +36,15 @@ def validate(raw: Mapping[str, Any]) -> Config:
     for section in SECTIONS:
         entries = values.get(section) or {}
         if not isinstance(entries, dict):
-            raise fault(section, "needs a mapping from names to settings")
+            raise InvalidSetting(section, "needs a mapping from names to settings")
         entries = grid.expanded(entries) if section == "models" else entries
         values[section] = {
-            str(name): readers[section](entry, f"{section}.{name}", edition)
+            str(name): readers[section](entry, f"{section}.{name}")
             for name, entry in entries.items()
         }
-    config = parse(Config, editions.defaults(edition, "config", values) | values, "")
+    config = parse(Config, values, "")
     if not config.datasets and not config.models:
-        raise fault(
+        raise InvalidSetting(
             "models", "the config lists no datasets and no models, so there is nothing to build."
         )
     _check_names(config)
@@ -53,38 +52,52 @@ def validate(raw: Mapping[str, Any]) -> Config:
     return config
 
 
-def _entry(kind: type[S], entry: object, key: str, edition: int, group: str) -> S:
+def validate_recorded(raw: Mapping[str, Any]) -> Config:
+    """Validate the resolved config in a tag. A key that is now unknown or invalid takes its default."""
+    values = copy.deepcopy(dict(raw))
+    while True:
+        try:
+            return validate(values)
+        except InvalidSetting as invalid:
+            *parents, key = invalid.place
+            entry = functools.reduce(lambda group, name: group.get(name, {}), parents, values)
+            if key not in entry:
+                raise
+            del entry[key]
+
+
+def _entry(kind: type[S], entry: object, key: str) -> S:
     if isinstance(entry, dict):
-        entry = kind.implied_defaults(entry) | editions.defaults(edition, group, entry) | entry
+        entry = kind.implied_defaults(entry) | entry
     return parse(kind, entry, key)
 
 
-def _dataset(entry: Any, key: str, edition: int) -> Settings:
+def _dataset(entry: Any, key: str) -> Settings:
     kind = _choose(entry, key, "kind", DATASETS.get, DATASETS)
-    return _entry(kind, entry, key, edition, f"datasets.{entry['kind']}")
+    return _entry(kind, entry, key)
 
 
-def _features(entry: Any, key: str, edition: int) -> Settings:
-    return _entry(FeatureSettings, entry, key, edition, "features")
+def _features(entry: Any, key: str) -> Settings:
+    return _entry(FeatureSettings, entry, key)
 
 
-def _teacher(entry: Any, key: str, edition: int) -> Settings:
-    return _entry(TeacherSettings, entry or {}, key, edition, "teachers")
+def _teacher(entry: Any, key: str) -> Settings:
+    return _entry(TeacherSettings, entry or {}, key)
 
 
-def _model(entry: Any, key: str, edition: int) -> Settings:
+def _model(entry: Any, key: str) -> Settings:
     kind: type[ModelSettings] = _choose(entry, key, "recipe", settings_of, RECIPES)
-    model = _entry(kind, entry, key, edition, f"models.{entry['recipe']}")
+    model = _entry(kind, entry, key)
     for name in model.export.formats:
         if name not in (known := formats_for(model)):
-            raise fault(
+            raise InvalidSetting(
                 f"{key}.export", f"this model has no format '{name}'. {nearest(name, known)}"
             )
     if isinstance(model, TrainedSettings):
         for number, phase in enumerate(model.phase_values()):
             rows = parse(model.phase_type, phase, f"{key}.phases.{number}").batch
             if (pieces := model.all_processes * model.accumulate) > max(rows // 2, 1):
-                raise fault(
+                raise InvalidSetting(
                     f"{key}.batch",
                     f"is {rows}, and must give two rows to each of {pieces} pieces (`nodes` times `processes` times `accumulate`).",
                 )
@@ -95,7 +108,7 @@ def _check_chunks(config: Config) -> None:
     counts = {name: model.chunk_count() for name, model in config.models.items()}
     if (total := sum(counts.values())) > MOST_CHUNKS:
         most = max(counts, key=counts.__getitem__)
-        raise fault(
+        raise InvalidSetting(
             f"models.{most}.chunk_steps",
             f"the config has {total:,} chunks, {counts[most]:,} of them in this model, and the limit is "
             f"{MOST_CHUNKS:,}. Raise `chunk_steps`, which does not change the result.",
@@ -110,45 +123,53 @@ def _choose(
     choices: Iterable[str],
 ) -> type[S]:
     if not isinstance(entry, dict):
-        raise fault(key, "needs a mapping of settings.")
+        raise InvalidSetting(key, "needs a mapping of settings.")
     if tag not in entry:
-        raise fault(
+        raise InvalidSetting(
             f"{key}.{tag}",
             f"is required. {nearest('', choices)} The keys here are: {', '.join(map(str, entry))}.",
         )
     if (kind := lookup(str(entry[tag]))) is None:
-        raise fault(
+        raise InvalidSetting(
             f"{key}.{tag}", f"unknown {tag} '{entry[tag]}'. {nearest(str(entry[tag]), choices)}"
         )
     return kind
 
 
-def _refer(key: str, name: str, section: str, config: Config) -> None:
-    if name not in (known := getattr(config, section)):
-        raise fault(key, f"'{name}' is not under `{section}`. {nearest(name, known)}")
+def _refer(key: str, name: str, section: str, known: Collection[str]) -> None:
+    if name not in known:
+        raise InvalidSetting(key, f"'{name}' is not under `{section}`. {nearest(name, known)}")
 
 
 def _refer_to_data(key: str, name: str, family: type[Dataset], config: Config) -> None:
-    _refer(key, name, "datasets", config)
+    _refer(key, name, "datasets", config.datasets)
     if not isinstance(dataset := config.datasets[name], family):
         kinds = " or ".join(kind for kind in DATASETS if issubclass(DATASETS[kind], family))
-        raise fault(key, f"needs a dataset of kind {kinds}, and '{name}' is {dataset.kind}.")
+        raise InvalidSetting(
+            key, f"needs a dataset of kind {kinds}, and '{name}' is {dataset.kind}."
+        )
 
 
 def _check_names(config: Config) -> None:
     for name, features in config.features.items():
         _refer_to_data(f"features.{name}.data", features.data, PictureDataset, config)
     for name, model in config.models.items():
-        if (data := getattr(model, "data", None)) is not None:
-            _refer_to_data(f"models.{name}.data", data, model.data_type, config)
-        for key, section in _REFERENCES.items():
-            if getattr(model, key, None) is not None:
-                _refer(f"models.{name}.{key}", getattr(model, key), section, config)
+        named, place = model.references(), f"models.{name}"
+        if named.data is not None:
+            _refer_to_data(f"{place}.data", named.data, model.data_type, config)
+        if named.features is not None:
+            _refer(f"{place}.features", named.features, "features", config.features)
+        if named.distance_features is not None:
+            _refer(
+                f"{place}.distance_features", named.distance_features, "features", config.features
+            )
+        if named.teacher is not None:
+            _refer(f"{place}.teacher", named.teacher, "models", config.models)
     for name in config.models:
         chain = [name]
-        while (teacher := getattr(config.models[chain[-1]], "teacher", None)) in config.models:
+        while (teacher := config.models[chain[-1]].references().teacher) is not None:
             if teacher in chain:
-                raise fault(
+                raise InvalidSetting(
                     f"models.{name}.teacher",
                     f"a circle of teachers: {' -> '.join([*chain, teacher])}.",
                 )
@@ -158,25 +179,27 @@ def _check_names(config: Config) -> None:
             model.needs(config)
             model.scoring_needs(config)
         except ValueError as problem:
-            raise fault(f"models.{name}", str(problem)) from None
+            raise InvalidSetting(f"models.{name}", str(problem)) from None
         scores = TASKS[model.task_name(config)].scores
         for score, bound in model.export.require.items():
             if score in SHARES and not 0 <= bound <= 1:
-                raise fault(
+                raise InvalidSetting(
                     f"models.{name}.export.require.{score}",
                     "needs a share from 0 to 1, such as 0.8.",
                 )
         for score in (each for each in model.export.require if scores and each not in scores):
-            raise fault(
+            raise InvalidSetting(
                 f"models.{name}.export.require",
                 f"it has no score '{score}'. {nearest(score, scores)}",
             )
     for name in config.teachers:
-        _refer(f"teachers.{name}", name, "models", config)
+        _refer(f"teachers.{name}", name, "models", config.models)
         if config.models[name].dataset(config) is None:
-            raise fault(f"teachers.{name}", "this model has no `data` to compute its outputs on.")
+            raise InvalidSetting(
+                f"teachers.{name}", "this model has no `data` to compute its outputs on."
+            )
         task = TASKS[config.models[name].task_name(config)]
         if config.teachers[name].views and not task.stores_views:
-            raise fault(
+            raise InvalidSetting(
                 f"teachers.{name}.views", "only a classifier or a probe can answer for views."
             )

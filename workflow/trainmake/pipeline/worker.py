@@ -88,11 +88,10 @@ class Worker:
         from trainmake.compute import hardware
 
         rank = self.team.rank_here if self.team else 0
-        if "precision" in stage.settings:
+        if stage.precision:
             pin = Resolver(self.store).hardware_pin(stage)
-            precision = stage.settings["precision"]
             found = hardware.resolve(
-                self.device, precision, pin, needs_gpu=self.needs_gpu, rank=rank
+                self.device, stage.precision, pin, needs_gpu=self.needs_gpu, rank=rank
             )
         else:
             found = hardware.probe(self.device, "fp32", needs_gpu=self.needs_gpu, rank=rank)
@@ -118,7 +117,7 @@ class Worker:
         self, stage: Definition, wanted: Meta, summary: Summary, *, keep_work: bool = False
     ) -> Meta:
         self.confirm()
-        demo = wanted.settings.get("demo") or any(
+        demo = summary.get("demo") or any(
             result.meta.summary.get("demo") for result in self.inputs(stage).values()
         )
         run = run_facts(

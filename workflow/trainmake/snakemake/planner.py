@@ -18,6 +18,7 @@ from trainmake.pipeline import workfolders
 from trainmake.pipeline.fetcher import Fetcher
 from trainmake.pipeline.graph import Graph, State
 from trainmake.pipeline.job import Job
+from trainmake.pipeline.outdated import require_upgraded
 from trainmake.pipeline.plan import Plan
 from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.validation import validate
@@ -72,6 +73,8 @@ class Planner:
                 )
             self.graph = Graph(self._plan(overrides), kinds)
             self._listed = self.graph.listed  # lists the files of every dataset and source
+            if self._snakemake.is_top_level:
+                require_upgraded(self.graph)
             self._plan_path = self.graph.plan.save()
         for warning in ignored_settings(self.graph.config) if self._snakemake.is_top_level else ():
             console.warn(warning)
@@ -112,7 +115,7 @@ class Planner:
                 raise UserError(_SHARED_FOLDER)
             if not self._held.enter_context(self._state.store.claim()):
                 raise UserError(
-                    "another snakemake is already running in this folder. Wait for it or stop it; nothing is lost either way."
+                    f"another snakemake is already running in {self._state.store.claimant()}. Wait for it or stop it; nothing is lost either way."
                 )
         Fetcher(self._state.store, self.graph.config.remote).try_again()
         self._snakemake.decide_retries(self._should_retry)
@@ -148,10 +151,6 @@ class Planner:
     def outputs(self, kind: type[Job], *names: str) -> list[str]:
         """Return a rule's outputs. `names` are the files in the result's folder that can be targets."""
         return _with_companions(self.graph.results.root / kind.pattern.text, names)
-
-    def arrays(self, *names: str) -> tuple[str, ...]:
-        """Return the arrays that a cache's own rule writes. In packs, each array has a rule of its own."""
-        return () if self.graph.config.packs else names
 
     def listed(self, kind: type[Stage], *names: str) -> list[str]:
         """Return the files of every stage of a kind that the config asks for."""

@@ -1,13 +1,15 @@
 """What the stages that are built on the row cache share, and the shards that divide their work."""
 
 from abc import abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self, cast
 
 from trainmake.artifact import files, locks
+from trainmake.artifact.digest import value_hash
 from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.packs import ARRAYS
 from trainmake.artifact.store import Entry
+from trainmake.cache import digests
 from trainmake.cache.builder import RowCache
 from trainmake.cache.spec import RowSpec
 from trainmake.errors import UserError
@@ -24,24 +26,66 @@ from trainmake.stages.index import Index
 class CacheStage(Stage):
     """A stage with one row for each of a dataset's items."""
 
+    version = 2
+    content = (ARRAYS, "rows.jsonl", "layout.json")
+    is_sequence: ClassVar[bool] = False
+    """Whether the rows' order is part of the data. Photos are only in the order of their names."""
     index: Index
     """The index of the dataset that the rows come from."""
+    array_names: tuple[str, ...] = ()
+    """The arrays that the cache may have. Each is written as a `.npy` file when it is a target."""
+    split: str | None = None
+    """The one split that the cache covers, if it does not cover all."""
+
+    @classmethod
+    def all_array_names(cls, graph: Graph) -> Iterable[str]:
+        """Return the arrays that any of the config's caches of this kind may have."""
+        return cls.array_names
 
     @abstractmethod
     def rows(self, worker: Worker, entry: Entry) -> RowSpec:
         """Describe the cache's rows, and how to compute them."""
 
+    def family(self, worker: Worker, *more: object) -> str:
+        """Return a hash of what rows depend on besides their own content: the settings, and `more`."""
+        settings = worker.wanted(self).settings | {"split": None}
+        return value_hash([self.kind, self.version, settings, *more])
+
+    def derived_files(self) -> Sequence[str]:
+        return [f"{name}.npy" for name in self.array_names]
+
     def build(self, worker: Worker, entry: Entry) -> Summary:
         return self.build_from(self.rows(worker, entry), worker, entry)
 
-    def build_from(self, rows: RowSpec, worker: Worker, entry: Entry) -> Summary:
-        """Write the rows and a copy of the dataset's layout.json, and return the row counts."""
-        counts = RowCache(entry, rows).build()
+    def build_from(self, spec: RowSpec, worker: Worker, entry: Entry) -> Summary:
+        """Write the rows, their digests and a copy of the dataset's layout.json. Return the row counts."""
+        counts, rows = RowCache(entry, spec).build()
         files.copy(worker.result(self.index).file("layout.json"), entry.folder / "layout.json")
+        digests.write(entry.folder, self.learnable(worker, rows))
+        if not self.is_sequence:
+            digests.write_row_hashes(entry.folder, (digest for _, digest in rows))
         return counts
 
+    def learnable(self, worker: Worker, rows: digests.HashedRows) -> dict[str, object]:
+        """Return the content of each of the cache's digests, by its file's name."""
+        layout = worker.result(self.index).json("layout.json")
+        return digests.of_rows(rows, layout, is_sequence=self.is_sequence)
+
+    def make_readable(self, worker: Worker) -> None:
+        """Compute the packs again if the store was deleted. Publishing them would rerun every later job."""
+        result = worker.result(self)
+        if not result.lacks_packs:
+            return
+        own = worker.aside()
+        found, lost = self.produce(own, own.wanted(self)), result.meta
+        if (found.fingerprint, found.files[ARRAYS]) != (lost.fingerprint, lost.files[ARRAYS]):
+            raise UserError(
+                f"the store has lost the rows of {self.path}, and this machine computes other values. "
+                "Restore the store, or remove that folder to build it and its models again."
+            )
+
     def estimate(self, trial: Trial, rehearsed: Meta) -> Cost:
-        rows = trial.count(self.index.name, self.settings.get("split", "items"))
+        rows = trial.count(self.index.name, self.split or "items")
         tried = max(rehearsed.summary["n_rows"], 1)
         row = Cost(
             rehearsed.run["seconds"] / tried, super().estimate(trial, rehearsed).bytes / tried
@@ -53,48 +97,25 @@ class CacheStage(Stage):
         return rows * row.seconds
 
 
-class GrowingCache(CacheStage):
-    """A cache that may be kept in packs, and that several jobs may share."""
+class ShardedCache(CacheStage):
+    """A cache whose rows several jobs may share out."""
 
     runs_a_network: ClassVar[bool] = False
     shard_kind: ClassVar[type["Shard"]]
     shards: int
 
     def divide(self, graph: Graph, shards: int) -> None:
-        """Take the number of shards and the config's `packs`. The constructor calls this last."""
+        """Take the number of shards. The constructor calls this last."""
         self._graph = graph
         self.shards = shards
         self.uses_gpu = self.runs_a_network and shards == 1  # with shards, it only lists their rows
-        self.packed = graph.config.packs
-        if self.packed:
-            self.settings["packs"] = True
-            self.content = (ARRAYS, *(name for name in self.content if not name.endswith(".npy")))
 
     def before(self, graph: Graph) -> Sequence[Job]:
         numbers = range(self.shards) if self.shards > 1 else ()
         return [*self.upstream, *(graph.job(self.shard_kind, self, number) for number in numbers)]
 
-    def make_readable(self, worker: Worker) -> None:
-        """Compute the packs again if the store was deleted. Publishing them would rerun every later job."""
-        if (result := worker.result(self)).lacks_packs:
-            own = worker.aside()
-            found = self.produce(own, own.wanted(self))
-            if (found.fingerprint, found.files[ARRAYS]) != (
-                result.meta.fingerprint,
-                result.meta.files[ARRAYS],
-            ):
-                raise UserError(
-                    f"the store has lost the rows of {self.path}, and this machine computes other values. "
-                    "Restore the store, or remove that folder to build it and its models again."
-                )
 
-
-def of_rows(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a cache's settings without the one that says how its rows are kept."""
-    return {key: value for key, value in settings.items() if key != "packs"}
-
-
-class SplitCache(GrowingCache):
+class SplitCache(ShardedCache):
     """A cache that runs a network over one split."""
 
     minutes = 240
@@ -108,7 +129,7 @@ class SplitCache(GrowingCache):
         """Give a recipe the split that its need names, or else every split, as `<key>_train` and so on."""
         if len(arguments) > 1:
             return super().needed(graph, key, place, *arguments)
-        return {f"{key}_{each.settings['split']}": each for each in cls.splits(graph, *arguments)}
+        return {f"{key}_{each.split}": each for each in cls.splits(graph, *arguments)}
 
     @classmethod
     def splits(cls, graph: Graph, *arguments: Hashable) -> list[Self]:
@@ -121,11 +142,11 @@ class SplitCache(GrowingCache):
 
     def _rider(self) -> Self | None:
         """Return the cache of an empty test split, which the val split's job writes in passing."""
-        is_val = self.settings["split"] == "val"
+        is_val = self.split == "val"
         return self._beside("test") if is_val and self.index.has_empty_test else None
 
     def done_by(self, graph: Graph) -> Job:
-        is_empty = self.settings["split"] == "test" and self.index.has_empty_test
+        is_empty = self.split == "test" and self.index.has_empty_test
         return self._beside("val") if is_empty else self
 
     def is_fresh(self, judge: Judge) -> bool:
@@ -140,15 +161,15 @@ class SplitCache(GrowingCache):
 class Shard(Part):
     """A job for one share of a cache's blocks. Its wildcards are the cache's, then `shard` and `shards`."""
 
-    cache_kind: ClassVar[type[GrowingCache]]
-    stage: GrowingCache
+    cache_kind: ClassVar[type[ShardedCache]]
+    stage: ShardedCache
 
     def __init_subclass__(cls) -> None:
         cls.cache_kind.shard_kind = cls
         cls.minutes, cls.slow_imports = cls.cache_kind.minutes, cls.cache_kind.slow_imports
         cls.uses_gpu = cls.cache_kind.runs_a_network
 
-    def __init__(self, graph: Graph, stage: GrowingCache, number: int) -> None:
+    def __init__(self, graph: Graph, stage: ShardedCache, number: int) -> None:
         super().__init__(graph, **stage.wildcards, shard=number, shards=stage.shards)
         self.stage = self.whole = stage
         self.number = number
@@ -161,7 +182,7 @@ class Shard(Part):
     @classmethod
     def at(cls, graph: Graph, wildcards: Mapping[str, str]) -> Job:
         *others, (_, number), (_, count) = wildcards.items()
-        stage = cast(GrowingCache, cls.cache_kind.at(graph, dict(others)))
+        stage = cast(ShardedCache, cls.cache_kind.at(graph, dict(others)))
         if not int(number) < int(count) == stage.shards:
             raise UserError(
                 f"{stage.path} has {stage.shards} shards, from 0, and none is {number}-of-{count}."

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from trainmake import console, older_releases
+from trainmake import console
 from trainmake.artifact.meta import Summary
 from trainmake.artifact.store import Entry, Store
 from trainmake.config.models import ExportSettings
@@ -23,7 +23,7 @@ from trainmake.pipeline.worker import Worker
 from trainmake.stages.model import verdict
 from trainmake.stages.model.spec import ModelSpec
 from trainmake.stages.model.stage import Model
-from trainmake.tasks.registry import TASKS
+from trainmake.tasks.registry import TASKS, higher_is_better
 
 if TYPE_CHECKING:
     from torch import nn
@@ -45,6 +45,7 @@ def _resized_by_the_app(spec: ModelSpec) -> ModelSpec:
 
 class Export(Stage):
     kind = "export"
+    version = 2
     pattern = PathPattern("{model}.{format}.meta.json")
     slow_imports = (*Model.slow_imports, "trainmake.export.gate", "onnx")
 
@@ -56,28 +57,29 @@ class Export(Stage):
             raise UserError(f"{name} has no format '{ending}'. {nearest(ending, known)}")
         self.format = FORMATS[ending]
         self.spec = spec = spec if self.format.any_size else _resized_by_the_app(spec)
-        options = () if self.format.part else (*spec.settings.export_options, "require")
+        options = () if self.format.part else spec.settings.export_options
         export = spec.settings.export
         self.inputs = (
             model.picture_inputs(graph) if export.takes_pictures else model.running_inputs()
         )
+        self.bounds = {} if self.format.part else export.require
+        """The val scores that the file must reach."""
+        has_int8 = any(isinstance(FORMATS[each], Int8Format) for each in export.formats)
+        limits = export.only(*self.format.limit_keys)
+        if isinstance(self.format, Int8Format) or not has_int8:
+            limits |= export.only("max_size_mb")
+        self._limits = ExportSettings(**limits)
         self.settings = {
             "format": ending,
-            **self.format.limits(export),
-            **export.fingerprinted(options),
-            **spec.settings.fingerprinted(spec.settings.export_keys),
+            "max_size_mb": None,
+            **limits,
+            "require": self.bounds,
+            **export.only(*options),
+            **spec.settings.only(*spec.settings.export_keys),
             "model": spec.fingerprinted(finished=True),
         }
         if spec.dataset:  # the export's metadata includes these dataset settings
-            self.settings |= spec.dataset.fingerprinted(["background", *spec.dataset.export_keys])
-        if (revision := spec.settings.export_revision(graph.config)) > 1:
-            self.settings["revision"] = revision
-        limits = export.only(*self.format.limit_keys)
-        has_int8 = any(isinstance(FORMATS[each], Int8Format) for each in export.formats)
-        if isinstance(self.format, Int8Format) or not has_int8:
-            limits |= export.fingerprinted(["max_size_mb"])
-            self.settings |= export.fingerprinted(["max_size_mb"])
-        self._limits = ExportSettings(**limits)
+            self.settings |= spec.dataset.only("background", *spec.dataset.export_keys)
         self.mem_mb = model.mem_mb
         self._config = graph.config
 
@@ -136,14 +138,14 @@ class Export(Stage):
         return remarks
 
     def _requirements(self, recipe: Recipe) -> Requirements | None:
-        if not (bounds := self.settings.get("require")):
+        if not self.bounds:
             return None
         model = recipe.context.inputs["model"].meta.summary
         directions = TASKS[self.spec.task].scores
         if not directions and "metric" in model:
             name = model["metric"].removeprefix("val_")
-            directions = {name: older_releases.higher_is_better(model)}
-        return Requirements(bounds=bounds, higher_is_better=directions, model=model)
+            directions = {name: higher_is_better(model)}
+        return Requirements(bounds=self.bounds, higher_is_better=directions, model=model)
 
     def build(self, worker: Worker, entry: Entry) -> Summary:
         import torch
@@ -166,11 +168,8 @@ class Export(Stage):
                 work=entry.work,
                 threads=worker.threads,
             )
-            metadata = {
-                "fingerprint": entry.fingerprint,
-                "recipe": self.settings["model"]["recipe"],
-            }
-            if self.spec.task != older_releases.implied_task(metadata | gate.model.metadata):
+            metadata = {"fingerprint": entry.fingerprint, "recipe": self.spec.recipe_name}
+            if self.spec.task:
                 metadata["task"] = self.spec.task
             required = self._requirements(recipe)
             return gate.export(entry.folder / f"model.{self.format.name}", metadata, required)

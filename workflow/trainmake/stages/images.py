@@ -5,10 +5,9 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from trainmake.artifact.digest import value_hash
 from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.store import Entry
-from trainmake.cache.reading import just_built
+from trainmake.cache.reading import open_unfinished_array
 from trainmake.cache.spec import RowSpec
 from trainmake.compute.pool import shared_out
 from trainmake.datasets.base import PictureDataset
@@ -18,7 +17,7 @@ from trainmake.pipeline.paths import PathPattern
 from trainmake.pipeline.trial import Cost, Trial
 from trainmake.pipeline.worker import Worker
 from trainmake.settings import Fit
-from trainmake.stages.cache import GrowingCache, Shard, of_rows
+from trainmake.stages.cache import Shard, ShardedCache
 from trainmake.stages.index import Index, datasets_of
 from trainmake.tables.index import Item
 from trainmake.tables.rows import Outcome
@@ -26,10 +25,10 @@ from trainmake.tables.rows import Outcome
 _TASK_ITEMS = 32
 
 
-class Images(GrowingCache):
+class Images(ShardedCache):
     kind = "images"
     pattern = PathPattern("images/{dataset}/{fit}{size}/meta.json")
-    content = ("images.npy", "rows.jsonl", "layout.json")
+    array_names = ("images",)
     mem_mb = 4000
 
     def __init__(self, graph: Graph, dataset: str, fit: Fit, size: int) -> None:
@@ -38,8 +37,7 @@ class Images(GrowingCache):
         pictures = self.index.dataset
         assert isinstance(pictures, PictureDataset)
         self.settings = {"fit": fit, "size": size, **pictures.decoding()}
-        self.settings |= pictures.fingerprinted(["quick_resize"])
-        self._size = size
+        self.size = size
         self._max_skipped = pictures.max_skipped
         self.divide(graph, pictures.shards)
 
@@ -66,21 +64,19 @@ class Images(GrowingCache):
     def rows(self, worker: Worker, entry: Entry) -> RowSpec:
         from trainmake.decoders import loader
 
-        def compute(threads: int, batches: Sequence[range]) -> Iterator[Outcome]:
-            return self._decoded([items[batch.start] for batch in batches], threads)
+        def compute(threads: int, positions: Sequence[int]) -> Iterator[Outcome]:
+            return self._decoded([items[position] for position in positions], threads)
 
         items = list(worker.result(self.index).lines("items.jsonl"))
-        worker.facts["family"] = value_hash([self.kind, self.version, of_rows(self.settings)])
         return RowSpec(
             title=self.target,
             records=items,
-            arrays={"images": ((self._size, self._size, 3), "uint8")},
+            arrays={"images": ((self.size, self.size, 3), "uint8")},
             compute=partial(compute, worker.threads),
             # Each process would decode all of a video, or of a photo with tiles.
             compute_alone=None if _share_files(items) else partial(compute, 1),
             processes=worker.threads,
-            packed=self.packed,
-            family=worker.facts["family"],
+            family=self.family(worker),
             content=lambda position: loader.content(items[position]),
             cautions=loader.CAUTIONS,
             max_skipped=self._max_skipped,
@@ -91,7 +87,7 @@ class Images(GrowingCache):
 
         duplicates = worker.result(self.index).meta.summary["n_duplicates"]
         summary = {"n_small": 0, "n_duplicates": duplicates, **super().build(worker, entry)}
-        images, stride = just_built(entry, "images"), -(-self._size // 128)
+        images, stride = open_unfinished_array(entry, "images"), -(-self.size // 128)
         shown = images[sheets.spread(images.shape[0], 96)][:, ::stride, ::stride]
         sheets.save(entry.folder / "sheet.png", sheets.grid(shown, 12))
         return summary

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from trainmake import console, older_releases
+from trainmake import console
 from trainmake.artifact import files
 from trainmake.artifact.digest import value_hash
 from trainmake.artifact.meta import InputFacts, Meta, Summary
@@ -24,7 +23,8 @@ from trainmake.pipeline.paths import PathPattern, one_of
 from trainmake.pipeline.stage import FileStage, Stage
 from trainmake.pipeline.trial import Cost, Trial
 from trainmake.pipeline.worker import Worker
-from trainmake.tables.index import SPLITS, TARGETS, Contents
+from trainmake.tables.index import SPLITS, Contents
+from trainmake.targets.registry import has_any_target, summarise
 from trainmake.tasks.registry import TASKS, task_named
 from trainmake.userfiles import listing, recorded
 from trainmake.userfiles.listing import Listing, Stat
@@ -52,16 +52,16 @@ def _photo_tasks() -> dict[str | None, type[PhotoTask]]:
 class Index(FileStage):
     kind = "index"
     pattern = PathPattern("index/{dataset}/meta.json")
-    reading = 2
+    version = 2
     content = ("items.jsonl", "layout.json", recorded.LIST)
 
     contents: Contents
     """What the reader found, once this job has examined the files."""
     hidden: int
     """How many hidden files and folders the scan skipped."""
-    _hashes: dict[str, str]
+    hashes: dict[str, str]
+    """The SHA-256 of each file that the reader used, by its name."""
     _summary: Summary
-    _objections: dict[str, str | None]
 
     def __init__(self, graph: Graph, name: str) -> None:
         super().__init__(graph, dataset=name)
@@ -75,8 +75,9 @@ class Index(FileStage):
         self.tasks = {key: model.task_name(config) for key, model in models}
         """The task of each model that learns from the dataset."""
         place = dataset.only("kind", "path", *dataset.file_keys)
-        self._old_pin = graph.results.store.pin("listing", name, place)
-        self._last_listing = graph.results.root / ".listings" / self._old_pin.path.name
+        key = value_hash(["listing", name, place])
+        self.last_listing = graph.results.root / ".listings" / f"{key}.json"
+        """The files that the index was last built from. The list is kept outside the shareable store."""
         self._watch = None if dataset.path is None else graph.plan.watch(self._key, self._scan)
         self.problem = self._watch.problem if self._watch else None
         if self._watch:
@@ -99,20 +100,18 @@ class Index(FileStage):
         return listing.require(self.dataset.path, f"{self._key}.path")
 
     def _scan(self) -> Listing:
-        if self.dataset.freeze and self.dataset.path and (frozen := self._frozen_listing()):
+        if (
+            self.dataset.freeze
+            and self.dataset.path
+            and (frozen := files.read_json(self.last_listing))
+        ):
             return Listing.from_json(frozen)
         root = self.root()
         return listing.scan(root, self.dataset.scanned(root), without=self._results.root)
 
-    def _frozen_listing(self) -> Any:
-        """Return the listing that the index was last built from. It is kept outside the shareable store."""
-        if self._last_listing.exists():
-            return files.read_json(self._last_listing)
-        return older_releases.frozen_listing(self._old_pin, is_published=self.path.is_dir())
-
     def files_then_and_now(self) -> tuple[list[Stat], list[Stat]] | None:
         """Return the files that the index was last built from and those there now, if both are known."""
-        saved = files.read_json(self._last_listing)
+        saved = files.read_json(self.last_listing)
         return (saved["files"], self._watch.listing().files) if saved and self._watch else None
 
     def is_at_hand(self, store: Store) -> bool:
@@ -135,79 +134,64 @@ class Index(FileStage):
         if split not in self.dataset.split_names():
             raise UserError(f"{self._key} has no {split} split. Set `test_fraction` to make one.")
 
-    def objection(self, result: Result, task_name: str | None) -> str | None:
+    def why_unusable(self, result: Result, task_name: str | None) -> str | None:
         """Return why a model of that task on photos cannot use the dataset, or None if it can."""
-        task, summary = _photo_tasks()[task_name], result.meta.summary
-        # An index from before the task existed has no verdict on it in its summary.
-        key = f"no_{task.noun}"
-        return summary[key] if key in summary else task.objection(contents_of(result))
+        return result.meta.summary[f"no_{_photo_tasks()[task_name].noun}"]
+
+    def why_unusable_as_examined(self, task_name: str | None) -> str | None:
+        """Return the same for any task, from the files that this job has examined."""
+        task = _photo_tasks().get(task_name)
+        return task.why_unusable(self.contents) if task else None
 
     def require_targets(self, result: Result, model: str) -> list[str]:
         """Raise if the model cannot be trained and evaluated on this dataset, or else return advice."""
         if (task := _photo_tasks().get(self.tasks[model])) is None:
             return []
         advice = task.advice(result.json("layout.json"))
-        if reason := self.objection(result, self.tasks[model]):
+        if reason := self.why_unusable(result, self.tasks[model]):
             raise UserError(
                 f"{self._key} cannot serve models.{model}: {' '.join([reason, *advice])}"
             )
         return advice
-
-    def may_be_misread(self, older: Meta) -> bool:
-        if self.dataset.freeze or not self._watch or self._watch.problem:
-            return False
-        found = self._watch.listing()
-        return older_releases.may_have_misread(older, found, self.tasks.values())
 
     def examine(self, worker: Worker) -> Meta:
         found = self._watch.listing() if self._watch else self._scan()
         root = listing.user_path(self.dataset.path) if self.dataset.path else self.root()
         read = DatasetFiles(self._key, root, found, worker.store, worker.threads)
         self.contents = self.dataset.index(read)
-        self._hashes = read.hashed
+        self.hashes = read.hashed
         if worker.publishes:
-            files.write(self._last_listing, json.dumps(vars(found)).encode())
+            files.write(self.last_listing, json.dumps(vars(found)).encode())
         self.hidden = found.hidden
         ignored = found.hidden + sum(map(len, self.contents.ignored.values()))
-        self._objections = {
-            f"no_{t.noun}": t.objection(self.contents) for t in _photo_tasks().values()
+        contents = self.contents
+        self._summary = {
+            **summarise(contents),
+            **{f"no_{task.noun}": task.why_unusable(contents) for task in _photo_tasks().values()},
+            "n_ignored": ignored,
+            "demo": self.dataset.path is None,
         }
-        self._summary = self.contents.summary() | self._objections | {"n_ignored": ignored}
-        content = [self._hashes, [item["id"] for item in self.contents.items], ignored]
-        wanted = self._begin(root, content)
-        # If an earlier release read the same files differently, use another fingerprint.
-        if not self._agrees(worker.store.entry(wanted.fingerprint)):
-            return self._begin(
-                root, [content, self.contents.items, self.contents.layout, self._summary]
-            )
-        return wanted
-
-    def _begin(self, root: Path, content: object) -> Meta:
-        digest = value_hash(content)
+        doubts = list(map(bool, (contents.doubt, contents.box_doubt, contents.mask_doubt)))
+        digest = value_hash([self.hashes, contents.items, contents.layout, doubts])
         data = InputFacts(
             path=self.dataset.path or str(root), fingerprint=digest, files={"*": digest}
         )
         return Meta.begin(self.kind, self.version, self.settings, {"data": data})
 
-    def _agrees(self, entry: Entry) -> bool:
-        """Whether the store entry is yet to be built, or matches what the reader has just found."""
-        if (meta := entry.intact()) is None:
-            return True
-        verdicts = {"warnings": self._summary["warnings"], **self._objections}
-        items = itertools.zip_longest(
-            files.read_lines(entry.folder / "items.jsonl"), self.contents.items
-        )
-        return (
-            all(meta.summary.get(key, ours) == ours for key, ours in verdicts.items())
-            and files.read_json(entry.folder / "layout.json")
-            == json.loads(json.dumps(self.contents.layout))
-            and all(theirs == ours for theirs, ours in items)
-        )
+    def record(self, worker: Worker, wanted: Meta) -> Meta:
+        """Bring a stored index's summary up to date, since its messages are in no fingerprint."""
+        entry = worker.store.entry(wanted.fingerprint)
+        with entry.lock(self.target):
+            stored = entry.meta()
+            if stored and stored.summary != self._summary:
+                stored.summary = self._summary
+                stored.write(entry.folder / "meta.json")
+        return super().record(worker, wanted)
 
     def build(self, worker: Worker, entry: Entry) -> Summary:
         files.write_lines(entry.folder / "items.jsonl", self.contents.items)
         files.write_json(entry.folder / "layout.json", self.contents.layout)
-        recorded.write_list(entry, self._hashes)
+        recorded.write_list(entry, self.hashes)
         if unusable := self.contents.unusable_boxes:
             lines = "".join(f"{console.printable(line)}\n" for line in unusable)
             files.write(entry.folder / "unusable_boxes.txt", lines.encode())
@@ -236,7 +220,7 @@ class Index(FileStage):
         real, chosen = trial.indexes[self.name], []
         for split, count in _TRIAL_ITEMS.items():
             items = [i for i in real.lines("items.jsonl") if i["split"] == split and i["sha256"]]
-            items = [item for item in items if item.keys() & TARGETS] or items
+            items = [item for item in items if has_any_target(item)] or items
             chosen += [items[place] for place in spread(len(items), count)]
 
         def write(entry: Entry) -> Summary:

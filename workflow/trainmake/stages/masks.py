@@ -1,11 +1,12 @@
 """The mask cache: each photo's mask, read once, in the square that the image cache's `pad` gives the photo."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
-from trainmake.artifact.digest import value_hash
 from trainmake.artifact.store import Entry
+from trainmake.cache import digests
+from trainmake.cache.reading import open_table
 from trainmake.cache.spec import RowSpec
 from trainmake.compute.pool import ordered_map
 from trainmake.datasets.base import PictureDataset
@@ -14,23 +15,26 @@ from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.job import Job
 from trainmake.pipeline.paths import PathPattern
 from trainmake.pipeline.worker import Worker
-from trainmake.stages.cache import GrowingCache
+from trainmake.stages.cache import CacheStage
+from trainmake.stages.images import Images
 from trainmake.stages.index import Index, datasets_of
-from trainmake.tables.masks import IGNORED, digest, squared
+from trainmake.tables.index import key_of
+from trainmake.tables.masks import IGNORED, squared
 from trainmake.tables.rows import Outcome
+from trainmake.targets.masks import MaskTarget
 
 
-class Masks(GrowingCache):
+class Masks(CacheStage):
     kind = "masks"
     pattern = PathPattern("masks/{dataset}/{size}/meta.json")
-    content = ("masks.npy", "rows.jsonl", "layout.json")
     mem_mb = 4000
 
     def __init__(self, graph: Graph, dataset: str, size: int) -> None:
         super().__init__(graph, dataset=dataset, size=size)
         self.index = self.inputs["index"] = graph.job(Index, dataset)
-        self.settings, self._size = {"size": size}, size
-        self.divide(graph, 1)
+        self.inputs["photos"] = graph.job(Images, dataset, "pad", size)
+        self.settings = {"size": size}
+        self._size = size
 
     @classmethod
     def choices(cls, graph: Graph) -> dict[str, str]:
@@ -47,29 +51,41 @@ class Masks(GrowingCache):
         from trainmake.decoders import masks
 
         index, shape = worker.result(self.index), (self._size, self._size)
-        if "mask_classes" not in index.json("layout.json"):
+        target = MaskTarget(index.json("layout.json"))
+        if not target.is_in(target.layout):
             raise UserError(
-                f"datasets.{self.index.name}: {self.index.objection(index, 'segmentation')}"
+                f"datasets.{self.index.name}: {self.index.why_unusable(index, 'segmentation')}"
             )
         items, root = list(index.lines("items.jsonl")), self.index.root()
-        records = [item | {"mask": digest(item)} if "mask" in item else item for item in items]
+        records = [
+            item | {target.key: target.canonical(item)} if target.has(item) else item
+            for item in items
+        ]
 
-        def row(batch: range) -> Outcome:
-            if "mask" not in (item := items[batch.start]):
+        def row(position: int) -> Outcome:
+            if not target.has(items[position]):
                 return Outcome({"masks": np.full(shape, IGNORED)})
-            return Outcome({"masks": squared(masks.read(root, item), self._size)})
+            return Outcome({"masks": squared(masks.read(root, items[position]), self._size)})
 
-        def compute(batches: Sequence[range]) -> Iterator[Outcome]:
-            return ordered_map(row, batches, worker.threads)
-
-        worker.facts["family"] = value_hash([self.kind, self.version, self._size])
         return RowSpec(
             title=self.target,
             records=records,
-            recorded=("id", "split", "mask", "size", "group"),
+            recorded=("id", "split", target.key, "size", "group"),
             arrays={"masks": (shape, "uint8")},
-            compute=compute,
-            packed=self.packed,
-            family=worker.facts["family"],
-            content=lambda position: records[position].get("mask", ""),
+            compute=lambda positions: ordered_map(row, positions, worker.threads),
+            family=self.family(worker),
+            content=lambda position: records[position].get(target.key, ""),
         )
+
+    def learnable(self, worker: Worker, rows: digests.HashedRows) -> dict[str, object]:
+        """Pair each mask's pixels with its photo's, so that two photos that swap masks count as a change."""
+        target = MaskTarget(worker.result(self.index).json("layout.json"))
+        photos = open_table(worker.inputs(self)["photos"])
+        assert photos.hashes is not None
+        hashes = dict(zip(map(key_of, photos.records), photos.hashes.tolist(), strict=True))
+        pairs = sorted(
+            (hashes[key_of(record)], digest, record["size"])
+            for record, digest in rows
+            if record["split"] == "train" and target.has(record) and key_of(record) in hashes
+        )
+        return {digests.file_name("train", target.key): [target.definition(), pairs]}

@@ -1,17 +1,16 @@
-"""The sample cache: an array dataset's rows, read once into row-major files."""
+"""The sample cache: an array dataset's rows, read once so that training can take them in any order."""
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from trainmake.artifact import files
 from trainmake.artifact.digest import value_hash
 from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.publish import Result
 from trainmake.artifact.store import Entry
-from trainmake.cache.builder import RowCache
+from trainmake.cache.reading import open_unfinished_array
 from trainmake.cache.spec import RowSpec
 from trainmake.datasets.base import ArrayDataset
 from trainmake.pipeline.graph import Graph
@@ -21,7 +20,7 @@ from trainmake.pipeline.worker import Worker
 from trainmake.stages.cache import CacheStage
 from trainmake.stages.index import Index, datasets_of
 from trainmake.tables.index import file_of
-from trainmake.tables.rows import Outcome, RowFile
+from trainmake.tables.rows import Outcome
 from trainmake.userfiles import recorded
 
 _READ_BYTES_A_SECOND = 60e6
@@ -37,6 +36,7 @@ class Samples(CacheStage):
     kind = "samples"
     pattern = PathPattern("samples/{dataset}/meta.json")
     mem_mb = 8000
+    is_sequence = True
 
     def __init__(self, graph: Graph, dataset: str) -> None:
         super().__init__(graph, dataset=dataset)
@@ -44,11 +44,18 @@ class Samples(CacheStage):
         arrays = self.index.dataset
         assert isinstance(arrays, ArrayDataset)
         self._dataset = arrays
-        self.content = (*(f"{n}.npy" for n in arrays.array_names()), "rows.jsonl", "layout.json")
+        self.array_names = arrays.array_names()
 
     @classmethod
     def choices(cls, graph: Graph) -> dict[str, str]:
         return {"dataset": datasets_of(graph, ArrayDataset)}
+
+    @classmethod
+    def all_array_names(cls, graph: Graph) -> Iterable[str]:
+        datasets = (
+            each for each in graph.config.datasets.values() if isinstance(each, ArrayDataset)
+        )
+        return dict.fromkeys(name for dataset in datasets for name in dataset.array_names())
 
     def rows(self, worker: Worker, entry: Entry) -> RowSpec:
         index, root = worker.result(self.index), self.index.root()
@@ -62,8 +69,8 @@ class Samples(CacheStage):
             title=self.target,
             records=items,
             arrays=arrays,
-            compute=lambda batches: self._dataset.rows(
-                root, [items[batch.start] for batch in batches], layout, scratch, worker.threads
+            compute=lambda positions: self._dataset.rows(
+                root, [items[position] for position in positions], layout, scratch, worker.threads
             ),
             block_items=self._dataset.block_items,
             confirm=guard.check,
@@ -75,7 +82,7 @@ class Samples(CacheStage):
 
         summary = super().build(worker, entry)
         first = next(iter(_arrays(worker.result(self.index))))
-        shown = RowFile.npy(entry.folder / f"{first}.npy")[sheets.spread(summary["n_rows"], 12)]
+        shown = open_unfinished_array(entry, first)[sheets.spread(summary["n_rows"], 12)]
         pictures = self._dataset.pictures(shown)
         columns = max(min(1600 // pictures.shape[2], 12), 1)
         sheets.save(entry.folder / "sheet.png", sheets.grid(pictures, columns))
@@ -92,16 +99,15 @@ class Samples(CacheStage):
             index = worker.result(self.index)
             arrays, items = _arrays(index), list(index.lines("items.jsonl"))
 
-            def made_up(batches: Sequence[range]) -> Iterator[Outcome]:
-                for _ in batches:
+            def made_up(positions: Sequence[int]) -> Iterator[Outcome]:
+                for _ in positions:
                     drawn = {name: random.random(shape) for name, (shape, _) in arrays.items()}
                     yield Outcome(
                         {n: v * 255 if arrays[n][1] == "uint8" else v for n, v in drawn.items()}
                     )
 
-            files.copy(index.file("layout.json"), entry.folder / "layout.json")
             spec = RowSpec(title=self.target, records=items, arrays=arrays, compute=made_up)
-            return RowCache(entry, spec).build()
+            return self.build_from(spec, worker, entry)
 
         self.produce(worker, worker.wanted(self), build)
 

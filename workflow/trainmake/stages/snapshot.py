@@ -31,7 +31,7 @@ class Snapshot(Export):
         self.inputs = phase.inputs
         weights = bytes_hash(safetensors.torch.save(self._state))
         self.settings |= {"run": run.id, "step": step, "weights": weights}
-        self.settings.pop("require", None)  # an unfinished run is expected to score less
+        self.settings["require"] = self.bounds = {}  # an unfinished run is expected to score less
 
     def network(self, recipe: Recipe) -> nn.Module:
         network = recipe.network(self._state)

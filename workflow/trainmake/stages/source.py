@@ -125,6 +125,15 @@ class Source(_Source):
     def is_at_hand(self, store: Store) -> bool:
         return self._watch.problem is None
 
+    def paths(self) -> list[Path]:
+        """Return the source's files as they are now. Raise if they cannot be listed."""
+        found, root = self._scan(), listing.user_path(self._path())
+        return [
+            (root.parent if name and root.is_file() else root) / name
+            for name, size, *_ in found.files
+            if size >= 0
+        ]
+
     def examine(self, worker: Worker) -> Meta:
         if self._may_fetch:
             worker.fetcher.run(self.name)
@@ -153,6 +162,7 @@ class Download(_Source):
         super().__init__(
             graph, name, place, {"hub": name, "revision": revision, "remote_code": remote_code}
         )
+        self._revision = revision
         self._suffixes = (".json", ".safetensors", *([".py"] if remote_code else []))
 
     def _cached(self, store: Store) -> Path | None:
@@ -168,7 +178,7 @@ class Download(_Source):
         from trainmake.userfiles import hub
 
         pin = store.pin("revision", self.settings)
-        pinned = pin.get() or {"commit": self.settings["revision"], "files": []}
+        pinned = pin.get() or {"commit": self._revision, "files": []}
         names = [name for name in pinned["files"] if name.endswith(self._suffixes)]
         root = hub.download(self.name, pinned["commit"], self._suffixes, names, self.place)
         pin.set(

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-import numpy as np
-
 from trainmake.artifact import files
 from trainmake.artifact.meta import Summary
 from trainmake.artifact.store import Entry
+from trainmake.cache.reading import open_array
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.paths import PathPattern
 from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.worker import Worker
-from trainmake.stages.array_file import TeacherArray
 from trainmake.stages.teacher.stage import Teacher
 
 
@@ -22,13 +20,11 @@ class Tensor(Stage):
     pattern = PathPattern("teachers/{model}/{split}/outputs.pt.meta.json")
     minutes = 30
     takes_turn = False
+    is_shared = False
 
     def __init__(self, graph: Graph, name: str, split: str) -> None:
         super().__init__(graph, model=name, split=split)
-        teacher = graph.job(Teacher, name, split)
-        self.inputs["outputs"] = (
-            graph.job(TeacherArray, teacher, "outputs") if teacher.packed else teacher
-        )
+        self.inputs["cache"] = graph.job(Teacher, name, split)
 
     @classmethod
     def choices(cls, graph: Graph) -> dict[str, str]:
@@ -37,13 +33,14 @@ class Tensor(Stage):
     @classmethod
     def optional(cls, graph: Graph) -> Iterable[Stage]:
         teachers = ((name, Teacher.splits(graph, name)) for name in Teacher.candidates(graph))
-        return [graph.job(cls, name, t.settings["split"]) for name, each in teachers for t in each]
+        return [graph.job(cls, name, t.split) for name, each in teachers for t in each]
 
     def build(self, worker: Worker, entry: Entry) -> Summary:
         import torch
 
-        outputs = np.load(worker.inputs(self)["outputs"].file("outputs.npy"), mmap_mode="c")
-        files.require_room(entry.folder, 2 * outputs.nbytes, self.target)
+        rows = open_array(worker.inputs(self)["cache"], "outputs")
+        outputs = rows[range(rows.shape[0])]
+        files.require_room(entry.folder, outputs.nbytes, self.target)
         with (
             files.replacing(entry.folder / "outputs.pt") as temporary,
             temporary.open("wb") as file,

@@ -10,14 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from trainmake import console
-from trainmake.artifact.digest import value_hash
 from trainmake.cache import passes
 from trainmake.cache.spec import RowSpec
 from trainmake.compute.pool import ordered_map
 from trainmake.decoders import loader
 from trainmake.errors import UserError
 from trainmake.pipeline.worker import Worker
-from trainmake.stages.cache import of_rows
 from trainmake.tables.index import Item
 from trainmake.tables.rows import Array, Outcome
 from trainmake.userfiles import recorded
@@ -34,20 +32,18 @@ class Extraction:
     def __init__(self, worker: Worker, stage: "Features") -> None:
         self.worker = worker
         self.stage = stage
-        self.independent = stage.settings.get("independent_rows", False)
+        self.spec = stage.spec
         for model in stage.users:
             stage.index.require_targets(worker.result(stage.index), model)
         self.inputs = worker.inputs(stage)
         wanted = worker.wanted(stage)
         network = {name: read.files for name, read in wanted.inputs.items() if name != "index"}
-        self.family = worker.facts["family"] = value_hash(
-            [stage.kind, stage.version, of_rows(wanted.settings) | {"split": None}, network]
-        )
+        self.family = stage.family(worker, network)
 
     @cached_property
     def items(self) -> list[Item]:
         everything = self.inputs["index"].lines("items.jsonl")
-        return [item for item in everything if item["split"] == self.stage.settings["split"]]
+        return [item for item in everything if item["split"] == self.stage.split]
 
     @cached_property
     def loaded(self) -> tuple["Backbone", "Hardware"]:
@@ -55,14 +51,15 @@ class Extraction:
         from trainmake.recipes.backbones import loading
 
         threads.keep_freed_memory()
-        stage, hardware = self.stage, self.worker.hardware(self.stage)
+        hardware = self.worker.hardware(self.stage)
         backbone = loading.of_features(
-            stage.settings,
+            self.spec,
             self.inputs,
             lambda key: recorded.opened(self.inputs[key], self.worker.threads),
-            remote_code=stage.remote_code,
         )
-        is_built_in = not stage.remote_code and hasattr(backbone.module, "set_attn_implementation")
+        is_built_in = not self.spec.trust_remote_code and hasattr(
+            backbone.module, "set_attn_implementation"
+        )
         if hardware.device.type == "cpu" and is_built_in and backbone.patch:
             from trainmake.recipes.backbones import cpu_kernels
 
@@ -80,7 +77,7 @@ class Extraction:
         with torch.inference_mode():
             with hardware.autocast():
                 tokens = backbone(to_unit(to_batch({"images": pixels}, hardware.device)["images"]))
-            pooled = tokens.pooled(self.stage.settings.get("pool", "max"))
+            pooled = tokens.pooled(self.spec.pool)
             return (pooled.half() if rounded else pooled.float()).cpu().numpy()
 
     def about(self) -> dict[str, Any]:
@@ -88,7 +85,7 @@ class Extraction:
         if (about := (pin := self.worker.store.pin("backbone", self.family)).get()) is None:
             from trainmake.recipes.backbones import loading
 
-            (backbone, hardware), side = self.loaded, self.stage.settings["resolution"]
+            (backbone, hardware), side = self.loaded, self.spec.resolution
             with hardware.autocast():
                 patches = loading.trial_tokens(backbone, side).sequence().shape[1]
             backbone.warn_of_unseen_pixels(side, self.stage.target, "resolution")
@@ -99,36 +96,34 @@ class Extraction:
                 "width": width,
                 "grid": [math.isqrt(patches)] * 2,
                 "parameters": sum(each.numel() for each in backbone.parameters()),
-                "protocol": backbone.protocol(side, self.stage.settings.get("pool", "max")),
+                "protocol": backbone.protocol(side, self.spec.pool),
             }
             pin.set(about)
         return dict(about)
 
-    def compute(self, batches: Sequence[range]) -> Iterator[Outcome]:
+    def compute(self, positions: Sequence[int]) -> Iterator[Outcome]:
         from trainmake.compute import hardware
         from trainmake.recipes.backbones import loading
 
-        settings, device, threads = (
-            self.stage.settings,
-            self.loaded[1].device.type,
-            self.worker.threads,
-        )
-        size, how = settings["batch"], loading.resizing(settings)
-        positions = passes.regrouped(batches, size) if self.independent else batches
-        groups = ([self.items[position] for position in group] for group in positions)
+        device, threads = self.loaded[1].device.type, self.worker.threads
+        batches = passes.in_batches(positions, self.spec.batch)
+        groups = ([self.items[position] for position in batch] for batch in batches)
+        how = loading.resizing(self.spec)
         decoded = partial(loader.decoded, self.stage.index.root(), groups, how, threads)
-        if self.independent and device == "cpu" and settings.get("padded_passes"):
+        if device == "cpu" and self.spec.is_library_code:
             with hardware.one_thread_each():
                 run = partial(self._outcomes, self._on_one_thread())
                 yield from itertools.chain.from_iterable(ordered_map(run, decoded(), threads))
         else:
-            alone = partial(passes.independently, self._pooled, batch=size, device=device)
+            pooling = partial(
+                passes.independently, self._pooled, batch=self.spec.batch, device=device
+            )
             for outcomes in decoded(in_turns=device == "cpu"):
-                yield from self._outcomes(alone if self.independent else self._pooled, outcomes)
+                yield from self._outcomes(pooling, outcomes)
 
     def _on_one_thread(self) -> _Pooling:
         """Return the fastest pooling that keeps rows independent on this machine."""
-        size, side = self.stage.settings["batch"], self.stage.settings["resolution"]
+        size, side = self.spec.batch, self.spec.resolution
         noise = np.random.default_rng(0).integers(0, 256, (size, side, side, 3), np.uint8)
         # Rounding to float16 would hide nearly every difference.
         if passes.ignores_places(partial(self._pooled, rounded=False), list(noise)):
@@ -155,8 +150,6 @@ class Extraction:
             records=self.items,
             arrays={"pooled": ((self.about()["width"],), "float16")},
             compute=self.compute,
-            packed=self.stage.packed,
-            batch=1 if self.independent else self.stage.settings["batch"],
             block_items=32,
             family=self.family,
             content=lambda position: loader.content(self.items[position]),

@@ -6,6 +6,7 @@ from trainmake.artifact import files
 from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.store import Entry
 from trainmake.cache.spec import RowSpec
+from trainmake.config.caches import FeatureSpec
 from trainmake.datasets.base import PictureDataset
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.paths import PathPattern, one_of
@@ -15,42 +16,39 @@ from trainmake.pipeline.worker import Worker
 from trainmake.settings import is_code
 from trainmake.stages.cache import Shard, SplitCache
 from trainmake.stages.index import Index
-from trainmake.stages.source import Source
 from trainmake.tables.index import SPLITS
-
-_INPUT_KEYS = ("data", "backbone", "revision", "weights", "trust_remote_code")
 
 
 class Features(SplitCache):
     kind = "features"
     pattern = PathPattern("features/{features}/{split}/meta.json")
-    content = ("pooled.npy", "rows.jsonl", "layout.json")
+    array_names = ("pooled",)
     mem_mb = 8000
 
     def __init__(self, graph: Graph, name: str, split: str) -> None:
         super().__init__(graph, features=name, split=split)
         entry, place = graph.config.features[name], f"features.{name}"
-        own = is_code(entry.backbone)
+        self.split = split
         self.index = self.inputs["index"] = graph.job(Index, entry.data)
         self.index.require_split(split)
         models = graph.config.models.items()
-        self.users = [key for key, model in models if getattr(model, "features", None) == name]
+        self.users = [key for key, model in models if model.references().features == name]
         """The models that will learn from these features."""
         self.inputs |= graph.needs(entry.backbone_needs(), place)
         pictures = self.index.dataset
         assert isinstance(pictures, PictureDataset)
-        self.settings = {
-            "split": split,
-            **entry.fingerprinted(without=[*_INPUT_KEYS, "shards"]),
-            "precision": graph.config.precision,
-            **pictures.decoding(),
-        }
-        if own:
-            self.settings["factory"] = entry.backbone.rpartition(":")[2]
-        elif entry.trust_remote_code and isinstance(self.inputs["backbone"], Source):
-            # A download includes code only if trusted. A folder always does, so record the trust.
-            self.settings["trust_remote_code"] = True
-        self.remote_code = entry.trust_remote_code
+        factory = entry.backbone.rpartition(":")[2] if is_code(entry.backbone) else None
+        self.spec = FeatureSpec(
+            resolution=entry.resolution,
+            pool=entry.pool,
+            batch=entry.batch,
+            background=pictures.background,
+            max_pixels=pictures.max_pixels,
+            factory=factory,
+            trust_remote_code=entry.trust_remote_code and not factory,
+        )
+        self.settings = {"split": split, **self.spec.model_dump()}
+        self.precision = graph.config.precision
         self.max_skipped = pictures.max_skipped
         self.divide(graph, entry.shards)
 
@@ -61,11 +59,9 @@ class Features(SplitCache):
     @classmethod
     def listed(cls, graph: Graph) -> Iterable[Stage]:
         """Features that only measure distances are left to the models, which need only their val split."""
-        models = graph.config.models.values()
-        measuring, learnt = (
-            {getattr(model, key, None) for model in models}
-            for key in ("distance_features", "features")
-        )
+        named = [model.references() for model in graph.config.models.values()]
+        measuring = {each.distance_features for each in named}
+        learnt = {each.features for each in named}
         names = (name for name in graph.config.features if name in learnt or name not in measuring)
         return [stage for name in names for stage in cls.splits(graph, name)]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import statistics
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ from trainmake.compute.hardware import CPU
 from trainmake.compute.seeding import reseed
 from trainmake.config.models import Phase, TrainedSettings
 from trainmake.pipeline.learning import Learning
+from trainmake.pipeline.learnt import Learnt
 from trainmake.pipeline.trial import Cost, Trial
 from trainmake.pipeline.worker import Worker
 from trainmake.recipes.base import Recipe
@@ -41,12 +43,27 @@ def finish(stage: Model, worker: Worker, entry: Entry) -> Summary:
     wanted = worker.wanted(stage)
     sources = {key: wanted.inputs[key] for key in stage.spec.inputs}
     learnt = Learning(worker.store).of_learner(sources, wanted.after)
+
+    def make(recipe: Recipe) -> tuple[nn.Module, Summary]:
+        return _from_runs(recipe, runs, entry.folder) if runs else recipe.fit()
+
+    return save_and_score(stage, worker, entry, learnt, make)
+
+
+def save_and_score(
+    stage: Model,
+    worker: Worker,
+    entry: Entry,
+    learnt: Learnt,
+    make: Callable[[Recipe], tuple[nn.Module, Summary]],
+) -> Summary:
+    """Write the model's files, given a function that makes its finished network and starts its summary."""
     files.write_json(entry.folder / LEARNT, learnt.to_json())
     leak = stage.spec.leak(worker, lambda: learnt)
     recipe = stage.spec.open(worker, stage, worker.hardware(stage) if stage.uses_gpu else CPU, leak)
     reseed([stage.spec.seed], recipe.hardware.device)
     with torch.no_grad(), console.recorded_warnings() as warned:
-        network, summary = _from_runs(recipe, runs, entry.folder) if runs else recipe.fit()
+        network, summary = make(recipe)
         weights.save(entry.folder / "model.safetensors", network.state_dict())
         summary["parameters"] = recipe.parameters(network)
         summary |= recipe.report(network, entry.folder)

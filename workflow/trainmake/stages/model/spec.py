@@ -13,11 +13,11 @@ from trainmake.datasets.base import Dataset, PictureDataset
 from trainmake.errors import UserError
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.learning import WEIGHT_KEYS
+from trainmake.pipeline.learnt import Leak, Learnt
 from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.worker import Worker
 from trainmake.settings import is_code
 from trainmake.stages.index import Index
-from trainmake.tables.learnt import Leak, Learnt
 from trainmake.tasks.registry import TASKS, task_named
 from trainmake.userfiles import recorded, usercode
 
@@ -36,6 +36,11 @@ _INERT_KEYS = (
     *("residence", "nodes", "processes", "accumulate"),
 )
 """Keys left out of the fingerprinted settings: other stages hold them, or they only suit the machine."""
+
+
+def without_file(reference: str) -> str:
+    """Turn `file.py:name` into `:name`, since a file is known by its content and not by its path."""
+    return ":" + reference.rpartition(":")[2] if is_code(reference) else reference
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +72,10 @@ class ModelSpec:
             inputs=graph.needs(settings.needs(config), f"models.{name}"),
         )
 
+    @property
+    def recipe_name(self) -> str:
+        return without_file(self.settings.recipe)
+
     def fingerprinted(self, *, finished: bool) -> dict[str, Any]:
         """Return the model's settings for a fingerprint, without those of its phases and exports."""
         model = self.settings
@@ -75,16 +84,16 @@ class ModelSpec:
             left_out += model.finishing_keys
         if isinstance(model, TrainedSettings):
             left_out += model.phase_type.model_fields
-        settings = model.fingerprinted(without=left_out)
+        settings = model.without(left_out)
         settings |= model.fitted_for_exports() if finished else {}
         settings["recipe_version"] = model.version
         for key in ("recipe", "network"):
-            if is_code(reference := settings.get(key) or ""):
-                settings[key] = ":" + reference.rpartition(":")[2]
+            if settings.get(key):
+                settings[key] = without_file(settings[key])
         if "pretrained" in self.inputs:
             del settings["network"]  # the network's files identify it, not its name
         if self.dataset:
-            settings |= self.dataset.fingerprinted(self.dataset.scoring_keys)
+            settings |= self.dataset.only(*self.dataset.scoring_keys)
         return settings if model.given else settings | {"seed": self.seed}
 
     def _photos(self, worker: Worker) -> Photos | None:
@@ -109,7 +118,8 @@ class ModelSpec:
             for each in self._ancestors()
             if each.kind in ("train", "model")
         )
-        is_warm = getattr(self.settings, "init_from", None) or self.settings.given
+        model = self.settings
+        is_warm = model.given or (isinstance(model, TrainedSettings) and model.init_from)
         return bool(self.index and (is_warm or any(starts)))
 
     def leak(self, worker: Worker, learnt: Callable[[], Learnt]) -> Leak:

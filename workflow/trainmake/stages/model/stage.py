@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from trainmake import console, older_releases
+from trainmake import console
 from trainmake.artifact.digest import file_hash
 from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.store import Entry
@@ -26,11 +26,12 @@ from trainmake.train.run import Run
 
 def _files_of(model: ModelSettings) -> tuple[str, ...]:
     trained = ("last.safetensors", "metrics.csv") if model.resolved_phases() else ()
-    return "DONE", *model.network_files, *trained, *model.published_files()
+    return "DONE", *model.network_files, *trained, *model.extra_files
 
 
 class Model(Stage):
     kind = "model"
+    version = 2
     pattern = PathPattern("models/{model}/meta.json")
     slow_imports = ("trainmake.stages.model.completion",)
 
@@ -44,9 +45,7 @@ class Model(Stage):
         self.inputs = {**self.spec.inputs, **scoring}
         self.settings = self.spec.fingerprinted(finished=True)
         if phases:
-            self.settings["phases"] = [phase.fingerprinted() for phase in phases]
-        if self.spec.inherits_weights():
-            self.settings |= older_releases.SCORED_WITHOUT_LEARNT_ITEMS
+            self.settings["phases"] = [phase.without() for phase in phases]
         self.content = self.spec.settings.network_files
         self.mem_mb = max(
             [self.spec.settings.memory_mb, *(each.mem_mb for each in scoring.values())]

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import gc
 import shutil
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from trainmake import console
+from trainmake import __version__, console
 from trainmake.artifact import files
 from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.store import Entry
+from trainmake.cache import digests
 from trainmake.config.models import TrainedSettings
 from trainmake.pipeline.changes import what_changed
 from trainmake.pipeline.fetcher import Fetcher
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.learning import Learning
+from trainmake.pipeline.learnt import Learnt
 from trainmake.pipeline.paths import PathPattern
 from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.worker import Worker
+from trainmake.stages.cache import CacheStage
 from trainmake.stages.model.spec import ModelSpec
 from trainmake.stages.source import source
-from trainmake.tables.learnt import Learnt
 from trainmake.train.run import LEARNT, Run
 
 if TYPE_CHECKING:
@@ -33,6 +36,7 @@ _RUN_FILES = ("last.safetensors", "metrics.csv", "run.json")
 
 class Training(Stage):
     kind = "train"
+    version = 2
     pattern = PathPattern("models/{model}/phases/{number}/meta.json")
 
     def __init__(self, graph: Graph, name: str, number: int) -> None:
@@ -54,12 +58,17 @@ class Training(Stage):
         if number == 0 and model.init_from:
             place = f"models.{name}.init_from"
             self.inputs["init_from"] = source(graph, place, "weights", model.init_from)
-        self.settings = self.spec.fingerprinted(finished=False) | self.phase.fingerprinted()
-        self.settings["precision"] = graph.config.precision
+        self.settings = self.spec.fingerprinted(finished=False) | self.phase.without()
+        self.precision = graph.config.precision
 
     @classmethod
     def choices(cls, graph: Graph) -> dict[str, str]:
         return {}  # a phase has no Snakemake rule
+
+    def files_read(self, parent: Stage) -> Iterable[str]:
+        if isinstance(parent, CacheStage):
+            return digests.read_by(self.model.training_data())
+        return parent.content
 
     def box(self) -> tuple[str, str]:
         return "model", self.spec.name
@@ -136,12 +145,14 @@ class Training(Stage):
         self._take_over(run, wanted)
         if not (run.entry.folder / LEARNT).exists():
             files.write_json(run.entry.folder / LEARNT, self._learnt(worker, run).to_json())
-        about = wanted.model_dump(include={"format", "settings", "inputs", "after"})
-        files.write_json(
-            run.entry.folder / "run.json",
-            {"model": self.spec.name, "first_step": self.first_step, **about},
-        )
+        self.describe(run, wanted)
         return Trainer(recipe, assignment, Live(self.live, self._events, [*earlier, run]))
+
+    def describe(self, run: Run, wanted: Meta) -> None:
+        """Write the run's run.json, which says what it is until it has a meta.json."""
+        about = {"model": self.spec.name, "first_step": self.first_step, "trainmake": __version__}
+        about |= wanted.model_dump(include={"format", "version", "settings", "inputs", "after"})
+        files.write_json(run.entry.folder / "run.json", about)
 
     def _learnt(self, worker: Worker, run: Run) -> Learnt:
         """Return what the run learns from, as its first chunk found it, so that every chunk scores alike."""

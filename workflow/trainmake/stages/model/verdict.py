@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from trainmake import console, older_releases
+from trainmake import console
 from trainmake.artifact.meta import Summary
+from trainmake.tasks.registry import higher_is_better
 
 
 def _metrics(summary: Summary) -> list[str]:
@@ -62,7 +63,7 @@ def cautions(summary: Summary) -> Iterator[str]:
     if "metric" not in summary:
         return
     baseline = summary.get("baseline", {})
-    sign = 1 if older_releases.higher_is_better(summary) else -1
+    sign = 1 if higher_is_better(summary) else -1
     compared = (metric for metric in _metrics(summary) if metric in baseline)
     if lost := [m.partition("_")[0] for m in compared if sign * summary[m] <= sign * baseline[m]]:
         yield f"it does not beat its baseline, {baseline['name']}, on {' or '.join(lost)}"

@@ -1,20 +1,20 @@
 """The rows of a teacher's cache, and the forward passes that compute them."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
-from trainmake.artifact.digest import bytes_hash, value_hash
+from trainmake.artifact.digest import bytes_hash
 from trainmake.cache import passes
 from trainmake.cache.spec import RowSpec
 from trainmake.compute import hardware, threads
 from trainmake.errors import UserError
 from trainmake.pipeline.worker import Worker
 from trainmake.recipes.base import PhotoRecipe
-from trainmake.stages.cache import CacheStage, of_rows
+from trainmake.stages.cache import CacheStage
 from trainmake.stages.teacher.stored_views import Views
 from trainmake.tables.rows import Array, Outcome
 from trainmake.train.batches import to_batch
@@ -30,28 +30,25 @@ class Outputs:
         threads.keep_freed_memory()
         self.worker = worker
         self.stage = stage
-        self.settings = settings = stage.settings
-        self.independent = settings.get("independent_rows", False)
+        self.options = stage.options
         # The job that joins the shards has asked for no GPU, and only needs the outputs' shape.
         self.recipe = recipe = stage.model.spec.open(worker, stage, hardware.CPU)
-        table = recipe.table(settings["split"])
+        table = recipe.table(str(stage.split)).in_dataset_order()
         self.table = table.only(*recipe.input_columns) if recipe.input_columns else table
         with torch.no_grad():
             first = recipe.sample(self.table or recipe.table("train"), 1)
             self.shape = tuple(recipe.predict(recipe.finished_network(), first).shape[1:])
-        self.views = Views(settings["views"], self.shape[0]) if "views" in settings else None
+        self.views = Views(self.options, stage.seed, self.shape[0]) if stage.view_count else None
 
     def rows(self) -> RowSpec:
-        arrays = {"outputs": (self.shape, self.settings["dtype"])}
+        arrays = {"outputs": (self.shape, self.options.dtype)}
         return RowSpec(
             title=self.stage.target,
             records=self.table.records,
             arrays=arrays | (self.views.arrays() if self.views else {}),
             compute=self._compute,
-            packed=self.stage.packed,
-            batch=1 if self.independent else self.settings["batch"],
             block_items=16 if self.views else 64,
-            family=self._family() if self.independent else None,
+            family=self._family(),
             content=functools.cache(self._content),
             confirm=self.worker.confirm,
         )
@@ -60,17 +57,13 @@ class Outputs:
         """Return a hash of everything that the outputs depend on, except the input rows themselves."""
         stage, wanted = self.stage, self.worker.wanted(self.stage)
         inputs = {
-            name: [of_rows(stage.inputs[name].settings), read.files.get("layout.json")]
+            name: [stage.inputs[name].settings, read.files.get("layout.json")]
             if isinstance(stage.inputs[name], CacheStage)
             else read.files
             for name, read in wanted.inputs.items()
             if stage.inputs[name] is not stage.index
         }
-        settings = of_rows(wanted.settings) | {"split": None}
-        self.worker.facts["family"] = family = value_hash(
-            [stage.kind, stage.version, settings, inputs]
-        )
-        return family
+        return stage.family(self.worker, inputs)
 
     def _content(self, position: int) -> str:
         arrays = list(self.table.take([position]).values())
@@ -80,7 +73,7 @@ class Outputs:
 
     def _forward(self, device: hardware.Hardware) -> Callable[[list[int]], list[Row]]:
         recipe = self.stage.model.spec.open(self.worker, self.stage, device)
-        network, dtype = recipe.finished_network(), getattr(torch, self.settings["dtype"])
+        network, dtype = recipe.finished_network(), getattr(torch, self.options.dtype)
         on_views = self.views.open(recipe, network) if self.views else None
 
         @torch.inference_mode()
@@ -92,20 +85,15 @@ class Outputs:
 
         return forward
 
-    def _compute(self, batches: Sequence[range]) -> Iterator[Outcome]:
-        forward = self._forward(device := self.worker.hardware(self.stage))
-        size = self.settings["batch"]
-        groups: Iterable[list[int]] = map(list, batches)
-        if self.independent:
-            groups = passes.regrouped(batches, size)
-            forward = functools.partial(
-                passes.independently, forward, batch=size, device=device.device.type
-            )
-        for positions in groups:
-            for position, row in zip(positions, forward(positions), strict=True):
+    def _compute(self, positions: Sequence[int]) -> Iterator[Outcome]:
+        device = self.worker.hardware(self.stage)
+        forward, size = self._forward(device), self.options.batch
+        for batch in passes.in_batches(positions, size):
+            rows = passes.independently(forward, batch, size, device.device.type)
+            for position, row in zip(batch, rows, strict=True):
                 if not all(np.isfinite(values).all() for values in row.values()):
                     raise UserError(
                         f"{self.stage.target}: the output for {self.table.records[position]['id']} "
-                        f"is not finite in {self.settings['dtype']}."
+                        f"is not finite in {self.options.dtype}."
                     )
                 yield Outcome(row)

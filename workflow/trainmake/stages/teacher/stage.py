@@ -1,12 +1,10 @@
 """Teacher outputs: any finished model, run once over a split of its own dataset."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.store import Entry
-from trainmake.cache.builder import RowCache
 from trainmake.cache.spec import RowSpec
-from trainmake.config import editions
 from trainmake.config.augmentation import ViewSettings
 from trainmake.config.caches import TeacherSettings
 from trainmake.pipeline.graph import Graph
@@ -23,26 +21,31 @@ from trainmake.tables.index import SPLITS
 class Teacher(SplitCache):
     kind = "teacher"
     pattern = PathPattern("teachers/{model}/{split}/meta.json")
-    content = ("outputs.npy", "rows.jsonl", "views.npy", "view_outputs.npy", "view_classes.npy")
+    array_names = ("outputs", "views", "view_outputs", "view_classes")
 
     def __init__(self, graph: Graph, name: str, split: str) -> None:
         super().__init__(graph, model=name, split=split)
-        entry = graph.config.teachers.get(name) or _unlisted(graph)
+        self.split = split
+        # A teacher that a student needs has the default settings, unless `teachers` lists it.
+        self.options = entry = graph.config.teachers.get(name) or TeacherSettings()
+        self.view_count = entry.views if split == "train" else 0
+        self.seed = graph.config.seed
+        self.precision = entry.precision
         self.model = graph.job(Model, name)
         self.index = graph.job(Index, self.model.spec.dataset_name)
         self.index.require_split(split)
         self.inputs = self.model.running_inputs()
         self.settings = {
             "split": split,
-            **entry.fingerprinted(without=["shards", "views", "top_k", *ViewSettings.model_fields]),
+            **entry.only("batch", "dtype"),
             "model": self.model.spec.fingerprinted(finished=True),
         }
-        if entry.views and split == "train":
+        if self.view_count:
             self.inputs = self.model.picture_inputs(graph)
             self.settings["views"] = {
                 "count": entry.views,
                 "top_k": entry.top_k,
-                "seed": graph.config.seed,
+                "seed": self.seed,
                 "limits": entry.only(*ViewSettings.model_fields),
             }
         self.divide(graph, entry.shards)
@@ -61,8 +64,8 @@ class Teacher(SplitCache):
     def listed(cls, graph: Graph) -> Iterable[Stage]:
         return [stage for name in graph.config.teachers for stage in cls.splits(graph, name)]
 
-    def required_files(self) -> tuple[str, ...]:
-        return tuple(name for name in self.content if not name.startswith("view"))
+    def derived_files(self) -> Sequence[str]:
+        return [*super().derived_files(), "outputs.pt"]
 
     def rows(self, worker: Worker, entry: Entry) -> RowSpec:
         from trainmake.stages.teacher.outputs import Outputs
@@ -73,23 +76,19 @@ class Teacher(SplitCache):
         model = worker.result(self.model).meta.summary
         cost = model.get("with_backbone", model)
         return {
-            **RowCache(entry, self.rows(worker, entry)).build(),
+            **super().build(worker, entry),
             "teacher": {key: cost.get(key) for key in ("parameters", "latency_ms")},
             **{key: model[key] for key in ("classes", "values", "score_threshold") if key in model},
         }
 
     def seconds(self, trial: Trial, rehearsed: Meta, rows: int, row: Cost) -> float:
         model = trial.worker.result(self.model).meta.summary
-        views = self.settings.get("views", {}).get("count", 0)
-        latency_ms = model["latency_ms"] + views * model.get("with_backbone", model)["latency_ms"]
+        latency_ms = (
+            model["latency_ms"] + self.view_count * model.get("with_backbone", model)["latency_ms"]
+        )
         return trial.start_up + rows * latency_ms / 1000
 
 
 class TeacherShard(Shard):
     pattern = PathPattern("teachers/{model}/{split}/shards/{shard}-of-{shards}.json")
     cache_kind = Teacher
-
-
-def _unlisted(graph: Graph) -> TeacherSettings:
-    """Return the default settings for a teacher that a student needs but `teachers` does not list."""
-    return TeacherSettings(**editions.defaults(graph.config.edition, "teachers", {}))

@@ -1,7 +1,7 @@
 """A classifier's outputs for seeded views of each photo, which its students replay."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from trainmake.artifact.digest import bytes_hash
-from trainmake.config.augmentation import ViewSettings
+from trainmake.config.caches import TeacherSettings
 from trainmake.recipes.base import PhotoRecipe, Recipe, to_unit, views
 from trainmake.tables.rows import Array, Table
 from trainmake.train.batches import to_batch
@@ -19,12 +19,11 @@ _PASS_VIEWS = 8
 
 
 class Views:
-    def __init__(self, settings: Mapping[str, Any], classes: int) -> None:
-        """`settings` is the teacher stage's `views`."""
-        self._count = settings["count"]
-        self._seed = settings["seed"]
-        self._limits = ViewSettings(**settings["limits"])
-        self._top_k = settings["top_k"] if settings["top_k"] + 1 < classes else None
+    def __init__(self, settings: TeacherSettings, seed: int, classes: int) -> None:
+        self._count = settings.views
+        self._seed = seed
+        self._limits = settings
+        self._top_k = settings.top_k if settings.top_k + 1 < classes else None
         self._classes = classes
 
     def arrays(self) -> dict[str, tuple[tuple[int, ...], str]]:
