@@ -33,7 +33,7 @@ def swatches(count=60):
 
 def configure(work, value=("red", "green"), **settings):
     datasets = {"d": DATA | {"columns": {"value": value}}}
-    return work.configure(edition=2, datasets=datasets, models={"m": REGRESSOR | settings})
+    return work.configure(datasets=datasets, models={"m": REGRESSOR | settings})
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from trainmake.decoders.picture import Undecodable
 from trainmake.errors import UserError
 from trainmake.export import loading
 from trainmake.tables.rows import Array
-from trainmake.tasks.predictor import Request, Row
+from trainmake.tasks.predictor import Example, PredictOptions
 from trainmake.tasks.registry import task_of
 from trainmake.userfiles import listing
 
@@ -24,19 +24,23 @@ Input = str | os.PathLike[str] | Image.Image | Array | Mapping[str, Array]
 
 def load(
     file: str | os.PathLike[str], *, threshold: float | None = None, threads: int | None = None
-) -> "Model":
+) -> "LoadedModel":
     """Open an export in its runtime. `threshold` replaces a detector's own score threshold."""
-    threads = threads or available()
-    return Model(loading.load(Path(file), threads), Request(threads=threads, threshold=threshold))
+    if threads is not None and threads < 1:
+        raise UserError(f"`threads` needs a number from 1, and is {threads}.")
+    exported = loading.load(Path(file), threads or available())
+    return LoadedModel(exported, PredictOptions(threshold=threshold))
 
 
-class Model:
+class LoadedModel:
     """Gives an `Answer` for an input, or a list of answers for a list of inputs."""
 
-    def __init__(self, exported: loading.Exported, request: Request) -> None:
+    def __init__(self, exported: loading.Exported, options: PredictOptions) -> None:
         self.path = exported.path
         self.metadata: dict[str, Any] = exported.about
-        self._predictor = task_of(exported.about).predictor(exported, request)
+        self._predictor = task_of(exported.about).predictor(exported, options)
+        if options.threshold is not None and "threshold" not in self._predictor.options:
+            raise UserError(f"`threshold` is only for a detector, and {self.path} is not one.")
 
     def __repr__(self) -> str:
         return f"trainmake.load({str(self.path)!r})"
@@ -53,25 +57,27 @@ class Model:
     def _answer(self, given: Input) -> Answer:
         name = str(given) if isinstance(given, str | os.PathLike) else "the input"
         try:
-            rows = self._rows(given, name)
+            rows = self._examples(given, name)
         except Undecodable as fault:
             raise UserError(f"{name} cannot be read: {fault}.") from None
         if len(rows) != 1:
             raise UserError(f"{name} has {len(rows)} rows. Give them as a list, one in each item.")
         return self._predictor.answer(rows[0], name)
 
-    def _rows(self, given: object, name: str) -> list[Row]:
+    def _examples(self, given: object, name: str) -> list[Example]:
         predictor = self._predictor
         if isinstance(given, str | os.PathLike):
             if (path := listing.require(os.fspath(given), "the input")).is_dir():
                 raise UserError(f"{path} is a folder. Give a list of its files.")
-            return list(predictor.rows(path))
+            return list(predictor.from_file(path))
         if isinstance(given, np.ndarray) and predictor.takes_pictures and _is_picture(given):
             given = Image.fromarray(given)
         if isinstance(given, Image.Image) and predictor.takes_pictures:
-            return [predictor.picture_row(imagefile.of_image(given, predictor.background))]
+            if not min(given.size):
+                raise UserError(f"{name} is empty, with the size {given.size}.")
+            return [predictor.from_picture(imagefile.of_image(given, predictor.background))]
         if isinstance(given, np.ndarray | Mapping):
-            return list(predictor.array_rows(given, name))
+            return list(predictor.from_arrays(given, name))
         pictures = "a PIL image, " * predictor.takes_pictures
         raise UserError(
             f"{self.path} takes a path, {pictures}an array or a dictionary of arrays, and not {type(given).__name__}."

@@ -88,8 +88,8 @@ class Candidate:
         size = self.path.stat().st_size / 1e6
         if (limit := self.settings.max_size_mb) and size > limit:
             raise self.refusal(f"it takes {size:.2f} MB, and export.max_size_mb is {limit:g}")
-        if objection := self.format.objection(written, self.settings):
-            raise self.refusal(objection)
+        if reason := self.format.why_refused(written, self.settings):
+            raise self.refusal(reason)
         return written
 
     def outputs(self, rows: Iterable[Array | NamedArrays]) -> NamedArrays:

@@ -143,8 +143,8 @@ class Gate(Candidate):
         counts = quality.agreement(wanted, found)
         if self.model.front and not self.model.front.resizes:
             return {"from_files": counts, "warnings": judging.resizing_harm(quality, wanted, found)}
-        if objection := judging.too_few_agree(**counts):
-            raise self.refusal(objection)
+        if reason := judging.too_few_agree(**counts):
+            raise self.refusal(reason)
         return {"from_files": counts}
 
     def _own_scores(self) -> dict[str, Any]:

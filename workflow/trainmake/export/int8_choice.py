@@ -62,8 +62,8 @@ def _trial(candidate: Candidate) -> Callable[[], None] | None:
 
     def trial() -> None:
         found = concatenated(candidate.run(parts)[0])
-        if objection := judging.int8_in_training(quality, wanted, found, limit):
-            raise candidate.refusal(f"on training rows, {objection}")
+        if reason := judging.int8_in_training(quality, wanted, found, limit):
+            raise candidate.refusal(f"on training rows, {reason}")
 
     return trial
 
@@ -85,9 +85,9 @@ def _judged(
     found = outputs[0] if alone else concatenated(outputs[1:])
     strict = quality and replace(quality, chance=None)
     limit = candidate.settings.int8_max_loss
-    figures, objection = judging.int8(quality if excusing else strict, wanted, found, limit)
-    if objection:
-        raise candidate.refusal(objection)
+    figures, reason = judging.int8(quality if excusing else strict, wanted, found, limit)
+    if reason:
+        raise candidate.refusal(reason)
     label = f"{candidate.format.runtime().name} {report.pop('version')}"
     gaps = judging.differences(*model.comparison.paired(wanted, found))
     summary = {"quality": figures, "parity": {label: gaps | report}}

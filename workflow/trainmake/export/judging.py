@@ -110,8 +110,8 @@ def int8_in_training(
     A network answers its training rows with wide margins, so their score hides harm that new rows would
     show. The outputs must therefore be close too, and the closer the less loss `max_loss` allows.
     """
-    if objection := int8(quality, wanted, found, max_loss)[1]:
-        return objection
+    if reason := int8(quality, wanted, found, max_loss)[1]:
+        return reason
     usual = quality.max_loss if quality else _COSINE_LOSS
     least = 1 - _COSINE_LOSS * (max_loss / usual if max_loss is not None and usual else 1)
     alike = likeness(*quality.comparison.paired(wanted, found) if quality else (wanted, found))

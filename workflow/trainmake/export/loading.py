@@ -17,6 +17,7 @@ class Exported(NamedTuple):
     run: Callable[[NamedArrays], NamedArrays]
     about: dict[str, Any]
     """The metadata inside the file."""
+    threads: int
 
 
 def load(given: Path, threads: int) -> Exported:
@@ -34,4 +35,4 @@ def load(given: Path, threads: int) -> Exported:
         if not {"recipe", "preprocessing", "input_shapes", "output"} <= about.keys():
             raise UserError(f"{refusal} (it has none of its metadata).")
         run, _ = kind.runtime().load(path, threads, list(output_shapes(about)))
-    return Exported(path, run, about)
+    return Exported(path, run, about, threads)

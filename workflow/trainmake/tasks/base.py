@@ -17,8 +17,10 @@ from trainmake.export.judging import Quality
 from trainmake.export.loading import Exported
 from trainmake.tables.index import Contents, Item, Layout
 from trainmake.tables.rows import Array, NamedArrays, Table, rows_of
+from trainmake.targets.base import Target
 from trainmake.tasks import bootstrap
-from trainmake.tasks.predictor import Predictor, Request, WordsPredictor
+from trainmake.tasks.predictor import PredictOptions, Predictor
+from trainmake.tasks.writer import PredictRequest, TableWriter, Writer
 
 
 class Task:
@@ -35,12 +37,27 @@ class Task:
     weakest_by: ClassVar[tuple[str, ...]] = ()
     """For the report: a table is sorted by the first of these columns that it has, lowest first."""
 
+    has_page: ClassVar[bool] = False
+    """Whether a bundle's web page can show the task's answers."""
+
     def __init__(self, about: Mapping[str, Any]) -> None:
         """`about` has what a model's exports record for the task, such as its classes."""
         self.about = about
 
-    def predictor(self, exported: Exported, request: Request) -> Predictor:
-        return Predictor(exported, request)
+    @property
+    def labels(self) -> list[str]:
+        """The names that the outputs are numbered by, such as classes."""
+        return []
+
+    def answer(self, outputs: NamedArrays) -> Answer:
+        """Return what `trainmake.load` gives for one row's outputs, which have no batch axis."""
+        return Answer(outputs=outputs)
+
+    def predictor(self, exported: Exported, options: PredictOptions) -> Predictor:
+        return Predictor(exported, self.answer)
+
+    def writer(self, exported: Exported, request: PredictRequest) -> Writer:
+        return Writer(self.predictor(exported, request), request)
 
 
 class Scored(NamedTuple):
@@ -72,14 +89,14 @@ class PhotoTask(Task, ABC):
 
     noun: ClassVar[str]
     """What messages call a model of this task, such as `classifier`."""
-    target: ClassVar[str]
-    """The key of an item's target in the index, and the name of the target's column in a batch."""
+    target: ClassVar[type[Target]]
+    """The kind of truth that the task predicts."""
     int8_max_loss: ClassVar[float] = 0.01
     comparison: ClassVar[Comparison] = Comparison()
 
     @classmethod
     @abstractmethod
-    def objection(cls, contents: Contents) -> str | None:
+    def why_unusable(cls, contents: Contents) -> str | None:
         """Return why a model of this task cannot be trained and scored on the dataset, or None if it can."""
 
     @classmethod
@@ -164,16 +181,12 @@ class PhotoTask(Task, ABC):
     def words(self, outputs: NamedArrays) -> list[str]:
         """Return the fields that `predict` prints for one photo. `outputs` has no batch axis."""
 
-    def answer(self, outputs: NamedArrays) -> Answer:
-        """Return what `trainmake.load` gives for one photo."""
-        return Answer(outputs=outputs)
-
     def cells(self, outputs: NamedArrays) -> dict[str, object]:
         """Return one photo's row in the table that `predict` writes."""
         return {"answer": "; ".join(self.words(outputs))}
 
-    def predictor(self, exported: Exported, request: Request) -> Predictor:
-        return WordsPredictor(exported, request, self)
+    def writer(self, exported: Exported, request: PredictRequest) -> Writer:
+        return TableWriter(self.predictor(exported, request), request, self)
 
     @abstractmethod
     def review(self, held_out: Mapping[str, Scored], photos: Photos, folder: Path) -> Summary:
@@ -194,10 +207,6 @@ class PhotoTask(Task, ABC):
         return np.zeros(len(truth))
 
     # Scoring on another dataset, for `evaluate` and `diff`
-
-    def dataset_settings(self) -> dict[str, Any]:
-        """Return the settings with which a bare folder must be read for this model."""
-        return {}
 
     @abstractmethod
     def known(self, items: Sequence[Item], layout: Layout) -> list[bool]:

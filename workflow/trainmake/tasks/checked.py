@@ -22,9 +22,9 @@ class Checked:
         data = path.read_bytes()
         rows = table.read(data, str(path), lambda cell: from_text(cell) in known) if data else []
         pairs = {(from_text(row.text(0)), from_text(row.text(1))) for row in rows}
-        if strangers := sorted({id_ for id_, _ in pairs} - known - {"id"}):
+        if unknown_ids := sorted({id_ for id_, _ in pairs} - known - {"id"}):
             console.warn(
-                f"{len(strangers)} rows of {path.name} name no training photo in their first column: {examples(strangers)}"
+                f"{len(unknown_ids)} rows of {path.name} name no training photo in their first column: {examples(unknown_ids)}"
             )
         return cls(frozenset(pairs))
 

@@ -1,50 +1,38 @@
-"""How `trainmake predict` and `trainmake.load` turn users' files into an export's inputs, and use its outputs.
+"""The one path from a user's file to an export's answer, for `load`, `predict`, `evaluate` and `diff`.
 
 A predictor works from the metadata inside the export, so it needs neither the work folder nor the
-recipe's network. Each task chooses its own subclass.
+recipe's network. It prints and writes nothing. Each task chooses its own subclass.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from trainmake import console
-from trainmake.answers import Answer, Drawn
-from trainmake.artifact import files
+from trainmake.answers import Answer
 from trainmake.decoders import imagefile
-from trainmake.decoders.picture import Picture, Undecodable
-from trainmake.drawing import sheets
-from trainmake.errors import UserError
+from trainmake.decoders.picture import Picture
+from trainmake.errors import UserError, first_line
 from trainmake.export import pictures
 from trainmake.export.loading import Exported
-from trainmake.tables import spreadsheet
 from trainmake.tables.rows import Array, NamedArrays
-from trainmake.userfiles import listing
 
-_ARRAY_SUFFIXES = frozenset({".npy", ".npz"})
-OPTIONS = ("state", "threshold", "coco")
-"""The parts of a request that only some tasks have a use for."""
+ARRAY_SUFFIXES = frozenset({".npy", ".npz"})
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
-    """What the user asked of `trainmake predict`."""
+class PredictOptions:
+    """The user's choices that change an answer. Only some tasks have a use for each."""
 
-    threads: int
-    inputs: Sequence[Path] = ()
-    out: Path = Path()
-    samples: int = 1
-    seed: int = 0
-    state: Sequence[float] | None = None
     threshold: float | None = None
-    coco: Path | None = None
+    state: Sequence[float] | None = None
 
 
-class Row(NamedTuple):
+class Example(NamedTuple):
+    """One input, ready for the export."""
+
     inputs: NamedArrays
     """Without the batch axis."""
     size: tuple[int, int] | None = None
@@ -53,78 +41,79 @@ class Row(NamedTuple):
     """In place of inputs, a photo that is to be cut into tiles."""
 
 
-@dataclass
-class Outcome:
-    """What a prediction gave, as `--json` prints it."""
+class RuntimeFailure(UserError):
+    """The runtime could not answer one input. It may still answer others."""
 
-    results: list[dict[str, Any]] = field(default_factory=list)
-    skipped: list[dict[str, str]] = field(default_factory=list)
-    written: list[str] = field(default_factory=list)
+    def __init__(self, origin: object, cause: Exception) -> None:
+        self.reason = f"the runtime failed on it ({first_line(cause) or type(cause).__name__})"
+        super().__init__(f"{origin}: {self.reason}.")
 
 
 class Predictor:
-    """The default predictor: runs an export on photos or arrays, and saves its outputs."""
+    """Runs an export on photos or arrays."""
 
     options: ClassVar[tuple[str, ...]] = ()
-    """Those of the request's `OPTIONS` that it reads."""
+    """The fields of `PredictOptions` that the predictor obeys."""
 
-    def __init__(self, exported: Exported, request: Request) -> None:
+    def __init__(
+        self, exported: Exported, to_answer: Callable[[NamedArrays], Answer] | None = None
+    ) -> None:
+        """`to_answer` reads one row's outputs. By default the answer has only the outputs themselves."""
         self.exported = exported
-        self.about = about = exported.about
-        self.request = request
-        self.names: list[str] = list(about["input_shapes"])
-        self.preprocessing: dict[str, Any] = about["preprocessing"]
+        self.about = exported.about
+        self.names: list[str] = list(self.about["input_shapes"])
+        self.preprocessing: dict[str, Any] = self.about["preprocessing"]
         self.background: str = self.preprocessing.get("background", "white")
         self.takes_bytes = self.preprocessing["kind"] in pictures.BYTE_KINDS
-        self.outcome = Outcome()
+        self._to_answer = to_answer
 
-    # From users' files to inputs
+    # From users' files to examples
 
     @property
     def takes_pictures(self) -> bool:
         return self.preprocessing["kind"] in pictures.KINDS
 
+    @property
+    def least_side(self) -> int | None:
+        """The least side at which to decode a JPEG, or None for its full size."""
+        return pictures.least_side(self.about)
+
     def suffixes(self) -> frozenset[str]:
         """Return the suffixes of the files to take from an input folder."""
-        return frozenset(imagefile.SUFFIXES) if self.takes_pictures else _ARRAY_SUFFIXES
+        return frozenset(imagefile.SUFFIXES) if self.takes_pictures else ARRAY_SUFFIXES
 
-    def files(self) -> Iterator[Path]:
-        wanted = self.suffixes()
-        for given in self.request.inputs:
-            path = listing.require(str(given), "INPUT")
-            found = (path / name for name, size, *_ in listing.scan(path).files if size >= 0)
-            yield from (file for file in found if file == path or file.suffix.lower() in wanted)
-
-    def rows(self, path: Path) -> Iterator[Row]:
-        if self.takes_pictures and path.suffix.lower() not in _ARRAY_SUFFIXES:
-            return iter([self.picture_row(self.picture(path))])
+    def from_file(self, path: Path) -> Iterator[Example]:
+        if self.takes_pictures and path.suffix.lower() not in ARRAY_SUFFIXES:
+            return iter([self.from_picture(self.decode(path))])
         try:
-            return self.array_rows(np.load(path, mmap_mode="r"), path)
+            return self.from_arrays(np.load(path, mmap_mode="r"), path)
         except (ValueError, EOFError):
             raise self._no_arrays(path) from None
 
-    def picture(self, path: Path) -> Picture:
-        return imagefile.read(path.read_bytes(), pictures.least_side(self.about), self.background)
+    def decode(self, path: Path) -> Picture:
+        return imagefile.read(path.read_bytes(), self.least_side, self.background)
 
-    def picture_row(self, picture: Picture) -> Row:
+    def from_picture(self, picture: Picture) -> Example:
         inputs = {self.names[0]: pictures.picture_input(picture, self.about)}
-        return Row(inputs, (picture.width, picture.height))
+        return Example(inputs, (picture.width, picture.height))
 
-    def array_rows(self, given: Array | Mapping[str, Array], origin: object) -> Iterator[Row]:
+    def from_arrays(self, given: Array | Mapping[str, Array], origin: object) -> Iterator[Example]:
         """Return the rows of the only input, or of each input by its name. A batch axis is optional."""
         named = {self.names[0]: given} if isinstance(given, np.ndarray) else given
         if not all(name in named for name in self.names):
             raise self._no_arrays(origin)
-        arrays = [
-            array[None] if array.ndim <= len(self.about["input_shapes"][name]) else array
-            for name in self.names
-            for array in [np.asarray(named[name])]
-        ]
-        if len(set(map(len, arrays))) > 1 or not len(arrays[0]):
-            raise UserError(
-                f"{origin}: each array needs the same number of rows, and at least one."
-            )
-        return (Row(dict(zip(self.names, row, strict=True))) for row in zip(*arrays, strict=True))
+        arrays = []
+        for name, shape in self.about["input_shapes"].items():
+            array = np.asarray(named[name])
+            if array.dtype.kind not in "biuf":
+                raise UserError(f"{origin}: {name} needs numbers, and has {array.dtype}.")
+            if not array.size:
+                raise UserError(f"{origin}: {name} is empty, with the shape {array.shape}.")
+            arrays.append(array[None] if array.ndim <= len(shape) else array)
+        if len(set(map(len, arrays))) > 1:
+            raise UserError(f"{origin}: each array needs the same number of rows.")
+        rows = zip(*arrays, strict=True)
+        return (Example(dict(zip(self.names, row, strict=True))) for row in rows)
 
     def _no_arrays(self, origin: object) -> UserError:
         return UserError(
@@ -132,20 +121,14 @@ class Predictor:
             + self.preprocessing.get("protocol", "")
         )
 
-    # From inputs to answers
+    # From examples to answers
 
-    def answer(self, row: Row, origin: object) -> Answer:
-        found = self.exported.run(self.batched(row.inputs, origin))
-        return self.understood({name: values[0] for name, values in found.items()}, row)
+    def answer(self, example: Example, origin: object) -> Answer:
+        """Return the export's answer. `origin` names the example in errors."""
+        found = self.run(self.to_batch(example.inputs, origin), origin)
+        return self.postprocess({name: values[0] for name, values in found.items()}, example)
 
-    def understood(self, outputs: NamedArrays, row: Row) -> Answer:
-        """Return the answer that one row's outputs give."""
-        if [*outputs] in (["frame"], ["rendered_image"]):
-            (image,) = outputs.values()
-            return Drawn(outputs=outputs, picture=pictures.from_planes(image[None])[0])
-        return Answer(outputs=outputs)
-
-    def batched(self, inputs: NamedArrays, origin: object) -> NamedArrays:
+    def to_batch(self, inputs: NamedArrays, origin: object) -> NamedArrays:
         """Check one row against the file's shapes, and return it as the runtime takes it."""
         for name, shape in self.about["input_shapes"].items():
             sides = zip(inputs[name].shape, shape, strict=False)
@@ -160,95 +143,16 @@ class Predictor:
         dtype = np.uint8 if self.takes_bytes else np.float32
         return {name: np.ascontiguousarray(values[None], dtype) for name, values in inputs.items()}
 
-    # The command
-
-    def predict(self) -> None:
-        if not self.request.inputs:
-            raise UserError("give one or more INPUT files or folders to run it on.")
-        self.predict_each(self.files())
-
-    def predict_each(self, paths: Iterable[Path]) -> None:
-        taken, uses = set[str](), Counter[str]()
-        for path in paths:
-            name = path.stem
-            while name in taken:
-                uses[path.stem] += 1
-                name = f"{path.stem}-{uses[path.stem]}"
-            try:
-                self.predict_one(path, self.destination(name))
-            except Undecodable as fault:
-                self.skip(path, fault)
-                continue
-            taken.add(name)
-        if not taken:
-            raise UserError("none of the inputs could be read.")
-
-    def predict_one(self, path: Path, stem: Path) -> None:
-        """Run the export on one file, and show the result. Saved files' names start with `stem`."""
-        self.show(path, [self.answer(row, path) for row in self.rows(path)], stem)
-
-    def skip(self, what: object, reason: object) -> None:
-        console.warn(f"{what} is skipped: {reason}")
-        self.outcome.skipped.append({"file": str(what), "reason": str(reason)})
-
-    def destination(self, name: str) -> Path:
-        return self.request.out / f"{self.exported.path.stem}-{name}"
-
-    def tell(self, path: Path, row: int | None, answer: Answer, words: Sequence[str]) -> None:
-        """Print one tab-separated line, and keep the answer. `row` is its place in a file of several."""
-        name = str(path) if row is None else f"{path}:{row}"
-        print(*map(console.printable, [name, *words]), sep="\t")
-        self.outcome.results.append({"file": str(path), "row": row, **answer.as_json()})
-
-    def show(self, path: Path, answers: Sequence[Answer], stem: Path) -> None:
-        if drawn := [each.picture for each in answers if isinstance(each, Drawn)]:
-            saved = Path(f"{stem}.png")
-            sheets.save(saved, drawn[0] if len(drawn) == 1 else sheets.grid(np.stack(drawn), 8))
-        else:
-            names = list(answers[0].outputs)
-            outputs = {name: np.stack([each.outputs[name] for each in answers]) for name in names}
-            saved = Path(f"{stem}.npz" if names[1:] else f"{stem}.npy")
-            with files.replacing(saved) as partial, partial.open("wb") as file:
-                np.savez(file, **outputs) if names[1:] else np.save(file, outputs[names[0]])  # type: ignore[arg-type]
-        print(console.printable(f"{path} -> {saved}"))
-        self.outcome.written.append(str(saved))
-
-
-class Reading(Protocol):
-    """How a task reads one row's outputs, which have no batch axis."""
-
-    def answer(self, outputs: NamedArrays) -> Answer: ...
-    def words(self, outputs: NamedArrays) -> list[str]: ...
-    def cells(self, outputs: NamedArrays) -> dict[str, object]: ...
-
-
-class WordsPredictor(Predictor):
-    """A predictor that prints each answer, and writes them all to one table."""
-
-    def __init__(self, exported: Exported, request: Request, reading: Reading) -> None:
-        super().__init__(exported, request)
-        self._reading = reading
-        self._table: list[dict[str, object]] = []
-
-    def understood(self, outputs: NamedArrays, row: Row) -> Answer:
-        return self._reading.answer(outputs)
-
-    def show(self, path: Path, answers: Sequence[Answer], stem: Path) -> None:
-        for number, answer in enumerate(answers):
-            row = number if len(answers) > 1 else None
-            self.tell(path, row, answer, self._reading.words(answer.outputs))
-            self._table.append(
-                {"file": str(path), "row": row} | self._reading.cells(answer.outputs)
-            )
-
-    def predict(self) -> None:
-        super().predict()
-        table = self.request.out / f"{self.exported.path.name}.csv"
+    def run(self, batch: NamedArrays, origin: object) -> NamedArrays:
         try:
-            spreadsheet.write_records(table, self._table)
-        except OSError as fault:
-            # The answers are printed, so a folder that cannot be written to is no failure.
-            console.warn(f"{table} was not written: {fault.strerror}")
-            return
-        self.outcome.written.append(str(table))
-        console.say(f"the answers are in {table} too")
+            return self.exported.run(batch)
+        except Exception as fault:  # each runtime raises its own exception types
+            raise RuntimeFailure(origin, fault) from None
+
+    def postprocess(self, outputs: NamedArrays, example: Example) -> Answer:
+        """Return the answer that one row's outputs give."""
+        return self._to_answer(outputs) if self._to_answer else Answer(outputs=outputs)
+
+    def for_scoring(self, answer: Answer, example: Example) -> NamedArrays:
+        """Return an answer as a batch of one row, in the form that its task scores."""
+        return {name: np.asarray(values)[None] for name, values in answer.outputs.items()}

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from trainmake import older_releases
 from trainmake.errors import UserError
 
 if TYPE_CHECKING:
@@ -64,6 +63,14 @@ TASKS: dict[str | None, Registered] = {
     "generation": Registered("trainmake.tasks.generation.task:Generation", scores=_scores("psnr")),
     "encoding": Registered("trainmake.tasks.encoding.task:Encoding"),
 }
+_IMPLIED_TASKS = {
+    "probe": "classification",
+    "classifier": "classification",
+    "splat": "generation",
+    "frames": "generation",
+    "dloc": "localisation",
+    "pixtral": "encoding",
+}
 SHARES = frozenset(
     _scores(
         "accuracy balanced_accuracy map box_map box_map50 miou pixel_accuracy precision recall unknown"
@@ -72,12 +79,22 @@ SHARES = frozenset(
 """The scores that lie between 0 and 1."""
 
 
+def higher_is_better(summary: Mapping[str, Any]) -> bool:
+    """Whether a model's metric rises with its quality. If the summary does not say, the tasks do."""
+    metric = summary["metric"].removeprefix("val_")
+    return bool(summary.get("higher_is_better", any(t.scores.get(metric) for t in TASKS.values())))
+
+
 def task_named(name: str | None) -> type["Task"]:
     return pkgutil.resolve_name(TASKS[name].implementation)
 
 
 def task_name(metadata: Mapping[str, Any]) -> str | None:
-    return metadata.get("task") or older_releases.implied_task(metadata)
+    """Return an export's task. The format makes `task` optional where the recipe implies it."""
+    recipe = metadata["recipe"]
+    if recipe == "distill":
+        recipe = "classifier" if "classes" in metadata else "dloc"
+    return metadata.get("task") or _IMPLIED_TASKS.get(recipe)
 
 
 def task_of(metadata: Mapping[str, Any]) -> "Task":

@@ -59,10 +59,6 @@ class Format(ABC):
         """Return the limit on the height and width of a photo that the file takes."""
         return None
 
-    def limits(self, settings: ExportSettings) -> dict[str, Any]:
-        """Return the settings that this format adds to the export's fingerprint."""
-        return settings.fingerprinted(self.limit_keys)
-
     def missing_library(self) -> str | None:
         """Return a message that says what to install, or None if the format can be used here."""
         return None
@@ -85,7 +81,7 @@ class Format(ABC):
             "it takes a backbone's features, which its size and latency leave out. `export: {input: photo}` puts the backbone inside"
         ] * needs_backbone(summary)
 
-    def objection(self, written: Mapping[str, Any], settings: ExportSettings) -> str | None:
+    def why_refused(self, written: Mapping[str, Any], settings: ExportSettings) -> str | None:
         """Return why the file exceeds a limit in `settings`, or None. `written` is what `write` returned."""
         return None
 

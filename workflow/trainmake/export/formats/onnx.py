@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from trainmake import older_releases
 from trainmake.config.models import ExportSettings
 from trainmake.export import runner
 from trainmake.export.formats.base import Format, Int8Format, Runtime, output_shapes
@@ -31,11 +30,6 @@ class Onnx(Format):
     name = "onnx"
     limit_keys: ClassVar[tuple[str, ...]] = ("opencv_python",)
     dynamic_batch = True
-
-    def limits(self, settings: ExportSettings) -> dict[str, Any]:
-        return (
-            super().limits(settings) if settings.opencv_python else older_releases.NO_SECOND_OPENCV
-        )
 
     def write(self, model: Deployable, path: Path, metadata: Mapping[str, Any]) -> dict[str, Any]:
         import onnx
@@ -93,9 +87,6 @@ class Int8Onnx(Onnx, Int8Format):
     limit_keys = ("int8_max_loss",)
     calibrated_methods = (Method.CALIBRATED, Method.CLIPPED, Method.MIXED, Method.WEIGHTS)
     uncalibrated_methods = (Method.DYNAMIC, Method.WEIGHTS)
-
-    def limits(self, settings: ExportSettings) -> dict[str, Any]:
-        return settings.fingerprinted(self.limit_keys)
 
     def _converted(self, graph: ModelProto, model: Deployable, scratch: Path) -> ModelProto:
         from trainmake.export.int8.onnx_arithmetic import quantised

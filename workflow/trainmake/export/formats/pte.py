@@ -52,7 +52,7 @@ class Pte(Format):
             )
         return [plan, *super().remarks(summary)]
 
-    def objection(self, written: Mapping[str, Any], settings: ExportSettings) -> str | None:
+    def why_refused(self, written: Mapping[str, Any], settings: ExportSettings) -> str | None:
         planned = written["planned_arena_mb"]
         if (limit := settings.max_memory_mb) and planned > limit:
             return f"it plans {planned:.1f} MB of working memory, and export.max_memory_mb is {limit:g}"

@@ -25,7 +25,7 @@ _PLOTTED = 30
 
 
 @dataclass(frozen=True)
-class Answer:
+class ReviewedPhoto:
     record: Record
     label: str
     predicted: str
@@ -36,7 +36,7 @@ class Answer:
     """The probability of the likeliest wrong answer minus that of the label, from -1 to 1."""
 
 
-def answers(classes: Classes, scored: Scored) -> list[Answer]:
+def answers(classes: Classes, scored: Scored) -> list[ReviewedPhoto]:
     chances, found = classes.each_rows_chances(scored.outputs["logits"]), []
     for record, truth, row in zip(scored.records, scored.truth, chances, strict=True):
         if classes.multilabel:
@@ -49,12 +49,12 @@ def answers(classes: Classes, scored: Scored) -> list[Answer]:
             given, said = classes.names[truth], classes.names[row.argmax()]
             confidence, doubt = row.max(), np.delete(row, truth).max() - row[truth]
         found.append(
-            Answer(record, given, said, round(float(confidence), 4), round(float(doubt), 4))
+            ReviewedPhoto(record, given, said, round(float(confidence), 4), round(float(doubt), 4))
         )
     return found
 
 
-def spelt(classes: Classes, decision: Array) -> str:
+def format_decision(classes: Classes, decision: Array) -> str:
     """Return one photo's decision in words."""
     if (decision == UNKNOWN).any():
         return "(unknown)"
@@ -71,7 +71,7 @@ def predictions(classes: Classes, splits: Iterable[Scored], folder: Path) -> Non
         chances = classes.each_rows_chances(scored.outputs["logits"], np.float64)
         for number, answer in enumerate(answers(classes, scored)):
             more = [
-                spelt(classes, value) if name == "decision" else round(float(value), 4)
+                format_decision(classes, value) if name == "decision" else round(float(value), 4)
                 for name in extras
                 for value in [scored.outputs[name][number]]
             ]
@@ -98,7 +98,10 @@ def mistakes(classes: Classes, val: Scored, photos: Photos, folder: Path) -> Sum
     """
     found, outputs = answers(classes, val), val.outputs
     decided = outputs.get("decision", classes.likeliest(outputs["logits"]))
-    said, sure = [spelt(classes, each) for each in decided], [each.confidence for each in found]
+    said, sure = (
+        [format_decision(classes, each) for each in decided],
+        [each.confidence for each in found],
+    )
     if not classes.multilabel:
         chances = classes.each_rows_chances(outputs["logits"])
         sure = [float(row[number]) for row, number in zip(chances, decided, strict=True)]

@@ -11,7 +11,7 @@ from trainmake.errors import examples
 from trainmake.tables import spreadsheet
 from trainmake.tables.rows import Array
 from trainmake.tasks.checked import Checked
-from trainmake.tasks.classification.review import Answer
+from trainmake.tasks.classification.review import ReviewedPhoto
 from trainmake.tasks.gallery import SHOWN, Tile, show
 
 _ALIKE = 0.95
@@ -35,7 +35,7 @@ def near_copies(train: Array, held_out: Array) -> list[tuple[float, int, int]]:
 
 
 def write(
-    found: Sequence[Answer],
+    found: Sequence[ReviewedPhoto],
     copies: Sequence[tuple[float, int, int]],
     held_out: Sequence[Record],
     checked: Checked,

@@ -12,10 +12,10 @@ from trainmake.config.decide import Decide
 from trainmake.datasets.names import places_among
 from trainmake.decoders.photos import Photos
 from trainmake.errors import UserError, examples
-from trainmake.tables import targets
 from trainmake.tables.blocks import by_blocks
-from trainmake.tables.index import Contents, Item, Layout, labels_of
+from trainmake.tables.index import Contents, Item, Layout
 from trainmake.tables.rows import Array, NamedArrays, Table
+from trainmake.targets.classes import ClassTarget, labels_of
 from trainmake.tasks import bootstrap
 from trainmake.tasks.base import Labelled, PhotoTask, Scored, notice_unknown, on_rows
 from trainmake.tasks.classification import review, scores
@@ -27,7 +27,8 @@ _TOP = 5
 
 class Classification(PhotoTask):
     noun = "classifier"
-    target = "label"
+    target = ClassTarget
+    has_page = True
     higher_is_better = True
     outputs = ("logits",)
     captions = {
@@ -50,18 +51,25 @@ class Classification(PhotoTask):
         goal = Decide(**about["decide"]) if "decide" in about else None
         self.decisions = Decisions(self.classes, goal) if goal else None
 
+    @property
+    def labels(self) -> list[str]:
+        return self.classes.names
+
     @classmethod
-    def objection(cls, contents: Contents) -> str | None:
+    def why_unusable(cls, contents: Contents) -> str | None:
         if contents.doubt or "classes" not in contents.layout:
             return contents.doubt
-        counts, multilabel = contents.class_counts(), contents.layout["multilabel"]
+        counts, multilabel = (
+            ClassTarget(contents.layout).counts(contents.items),
+            contents.layout["multilabel"],
+        )
         trained = [id_ for id_, found in counts.items() if found["train"]]
         if len(trained) < (1 if multilabel else 2):
             return (
                 f"a classifier needs training photos of at least two classes, and the data has {len(trained)}"
                 f"{': ' * bool(trained)}{examples(trained)}. Put each class in a folder, or name a `manifest`."
             )
-        if not any(item["split"] == "val" and "label" in item for item in contents.items):
+        if not any(item["split"] == "val" and ClassTarget.has(item) for item in contents.items):
             return "no labelled image is held out, so a classifier cannot be judged. Add photos or groups, or raise `val_fraction`."
         if not multilabel and not any(counts[id_]["val"] for id_ in trained):
             held_out = (id_ for id_, found in counts.items() if found["val"])
@@ -73,7 +81,7 @@ class Classification(PhotoTask):
 
     @classmethod
     def advice(cls, layout: Layout) -> list[str]:
-        names = [str(each["name"]) for each in layout.get("classes", ())]
+        names = list(map(str, ClassTarget(layout).class_names))
         numbers = [re.fullmatch(r"[-+]?\d*([.,]\d+)?([eE][-+]?\d+)?", name) for name in names]
         if not all(numbers) or not any(number and number[1] for number in numbers):
             return []
@@ -84,7 +92,7 @@ class Classification(PhotoTask):
 
     @classmethod
     def metadata(cls, layout: Layout, train: Callable[[], Table]) -> dict[str, Any]:
-        names = [each["name"] for each in layout["classes"]]
+        names = ClassTarget(layout).class_names
         return {"classes": names, "activation": "sigmoid" if layout["multilabel"] else "softmax"}
 
     def score(self, truth: Array, outputs: NamedArrays) -> float:
@@ -134,7 +142,7 @@ class Classification(PhotoTask):
         chances = self.classes.chances(outputs["logits"])
         decided = []
         if "decision" in outputs:
-            decided.append(f"decision: {review.spelt(self.classes, outputs['decision'])}")
+            decided.append(f"decision: {review.format_decision(self.classes, outputs['decision'])}")
         if "novelty" in outputs:
             decided.append(f"novelty: {outputs['novelty']:.2f}")
         return decided + [
@@ -166,7 +174,7 @@ class Classification(PhotoTask):
             "confidence": round(answer.confidence, 4),
         }
         if "decision" in outputs:
-            cells["decision"] = review.spelt(self.classes, outputs["decision"])
+            cells["decision"] = review.format_decision(self.classes, outputs["decision"])
         if answer.novelty is not None:
             cells["novelty"] = round(answer.novelty, 4)
         return cells | {f"chance_{name}": round(each, 4) for name, each in answer.chances.items()}
@@ -204,7 +212,10 @@ class Classification(PhotoTask):
 
     def known(self, items: Sequence[Item], layout: Layout) -> list[bool]:
         numbers = self._numbers(layout)
-        return ["label" in item and None not in map(numbers.get, labels_of(item)) for item in items]
+        return [
+            ClassTarget.has(item) and None not in map(numbers.get, labels_of(item))
+            for item in items
+        ]
 
     def matched(self, data: Labelled, file: Path) -> tuple[list[Item], Array]:
         _, items, layout = data
@@ -223,5 +234,6 @@ class Classification(PhotoTask):
         ]
         kept = [place for place, label in enumerate(labels) if label or multilabel]
         own = {"classes": [{"id": n} for n in range(len(names))], "multilabel": multilabel}
-        table = targets.with_targets(Table([{"label": labels[place]} for place in kept], {}), own)
-        return [items[place] for place in kept], table.column("label")
+        records = [{ClassTarget.key: labels[place]} for place in kept]
+        truth = ClassTarget(own).columns(records)[ClassTarget.key]
+        return [items[place] for place in kept], truth[np.arange(len(kept))]

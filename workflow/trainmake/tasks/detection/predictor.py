@@ -1,158 +1,52 @@
-"""`trainmake predict` for a detector: counts, a table of boxes, drawn pictures, and COCO's JSON."""
+"""A detector's outputs as boxes in the photo's own pixels."""
 
-import dataclasses
-import itertools
-import json
-import os
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple, cast
+from collections.abc import Sequence
 
 import numpy as np
 
-from trainmake import console
-from trainmake.answers import Box, Detected
-from trainmake.artifact import files
-from trainmake.decoders import video
-from trainmake.decoders.picture import Picture, Undecodable
-from trainmake.drawing import clips, sheets
-from trainmake.drawing.boxes import class_marks, drawn
+from trainmake.answers import Answer, Box, Detected
 from trainmake.errors import UserError
 from trainmake.export.loading import Exported
-from trainmake.tables import spreadsheet
-from trainmake.tables.boxes import CLASS, CORNERS, SCORE
+from trainmake.tables.boxes import CLASS, SCORE
 from trainmake.tables.rows import Array, NamedArrays
 from trainmake.tasks.detection import matching
 from trainmake.tasks.detection.review import CORNER_NAMES, in_pixels
-from trainmake.tasks.predictor import Predictor, Request, Row
-
-
-def spelt_counts(names: Sequence[str], labels: Array) -> list[str]:
-    counts = np.bincount(labels.astype(int), minlength=len(names))
-    return [f"{names[n]} {counts[n]}" for n in np.flatnonzero(counts).tolist()] or ["nothing"]
-
-
-class _Result(NamedTuple):
-    path: Path
-    frame: int | None
-    size: tuple[int, int]
-    boxes: list[Box]
+from trainmake.tasks.predictor import Example, Predictor
 
 
 class BoxPredictor(Predictor):
-    options = ("threshold", "coco")
+    options = ("threshold",)
 
-    def __init__(
-        self, exported: Exported, request: Request, classes: Sequence[str], threshold: float
-    ) -> None:
-        super().__init__(exported, request)
-        self._classes = classes
-        self._threshold = threshold if request.threshold is None else request.threshold
-        self._results: list[_Result] = []
-        if not 0 <= self._threshold <= 1:
-            raise UserError("--threshold needs a score between 0 and 1.")
+    def __init__(self, exported: Exported, classes: Sequence[str], threshold: float) -> None:
+        super().__init__(exported)
+        if not 0 <= threshold <= 1:
+            raise UserError(f"the threshold needs a score between 0 and 1, and is {threshold}.")
+        self.classes = classes
+        self._threshold = threshold
 
-    def suffixes(self) -> frozenset[str]:
-        return super().suffixes() | video.SUFFIXES
+    def _input_size(self, example: Example) -> tuple[int, ...]:
+        (given,) = example.inputs.values()
+        return given.shape[1::-1] if self.takes_bytes else given.shape[:0:-1]
 
-    def _found(self, outputs: NamedArrays, row: Row) -> tuple[Array, int]:
-        """Return the (n,6) boxes in fractions of the photo's longer side, and that side."""
-        (given,) = row.inputs.values()
-        sides = given.shape[1::-1] if self.takes_bytes else given.shape[:0:-1]
-        found = matching.found_in({k: v[None] for k, v in outputs.items()}, 0, self._threshold)
-        size = row.size or sides
-        found[:, CORNERS] = (found[:, CORNERS] / max(sides)).clip(0, np.tile(size, 2) / max(size))
-        return found, max(size)
+    def for_scoring(self, answer: Answer, example: Example) -> NamedArrays:
+        """Return every box, whatever its score, inside the photo and in fractions of its longer side."""
+        outputs = super().for_scoring(answer, example)
+        size = example.size or self._input_size(example)
+        fractions = outputs["boxes"] / max(self._input_size(example))
+        return outputs | {"boxes": fractions.clip(0, np.tile(size, 2) / max(size))}
 
-    def understood(self, outputs: NamedArrays, row: Row) -> Detected:
-        found, longest = self._found(outputs, row)
+    def kept_boxes(self, answer: Answer, example: Example) -> Array:
+        """Return the (n,6) boxes that reach the threshold, in fractions of the photo's longer side."""
+        return matching.found_in(self.for_scoring(answer, example), 0, self._threshold)
+
+    def postprocess(self, outputs: NamedArrays, example: Example) -> Detected:
+        longest = max(example.size or self._input_size(example))
         boxes = [
             Box(
-                label=self._classes[int(box[CLASS])],
+                label=self.classes[int(box[CLASS])],
                 score=round(float(box[SCORE]), 4),
                 **dict(zip(CORNER_NAMES, in_pixels(box, longest), strict=True)),
             )
-            for box in found
+            for box in self.kept_boxes(Answer(outputs=outputs), example)
         ]
         return Detected(outputs=outputs, boxes=boxes)
-
-    def predict(self) -> None:
-        if (coco := self.request.coco) and coco.exists():
-            raise UserError(
-                f"--coco: {coco} exists, and may hold corrected boxes. Give another name."
-            )
-        super().predict()
-        self._write_table(table := self.request.out / f"{self.exported.path.stem}.boxes.csv")
-        console.say(f"the boxes are in {table}, and the drawn pictures beside it")
-        if coco:
-            self._write_coco(coco)
-        self.outcome.written += map(str, filter(None, (table, coco)))
-
-    def predict_one(self, path: Path, stem: Path) -> None:
-        if path.suffix.lower() in video.SUFFIXES:
-            if (first := next(frames := self._drawn_frames(path), None)) is None:
-                raise Undecodable("it has no frames")
-            saved = Path(f"{stem}.mp4")
-            clips.save(saved, itertools.chain([first], frames), video.frame_rate(path))
-        else:
-            picture = self.picture(path)
-            sheets.save_jpeg(saved := Path(f"{stem}.jpg"), self._drawn(picture, path, None))
-        self.outcome.written.append(str(saved))
-
-    def _drawn_frames(self, path: Path) -> Iterator[Array]:
-        for number, picture in enumerate(video.frames(path)):
-            if picture is None:
-                self.skip(f"{path}:{number}", "the frame is damaged")
-            else:
-                yield self._drawn(picture, path, number)
-
-    def _drawn(self, picture: Picture, path: Path, frame: int | None) -> Array:
-        """Find the picture's boxes, print their counts, and return the picture with them drawn."""
-        answer = cast(Detected, self.answer(row := self.picture_row(picture), path))
-        found, _ = self._found(answer.outputs, row)
-        self._results.append(_Result(path, frame, (picture.width, picture.height), answer.boxes))
-        self.tell(path, frame, answer, spelt_counts(self._classes, found[:, CLASS]))
-        return drawn(picture.pixels, class_marks(self._classes, found, scored=True))
-
-    def _write_table(self, path: Path) -> None:
-        rows = (
-            [str(file), frame, *dataclasses.astuple(box)]
-            for file, frame, _, boxes in self._results
-            for box in boxes
-        )
-        spreadsheet.write(path, ["file", "frame", "class", "score", *CORNER_NAMES], rows)
-
-    def _write_coco(self, path: Path) -> None:
-        """Write the photos' boxes as annotations, with each photo's name relative to the file's folder."""
-        photos = [each for each in self._results if each.frame is None]
-        if len(photos) < len(self._results):
-            console.warn(f"{path} leaves out the videos' frames, which have no files of their own")
-        images, annotations = [], list[dict[str, Any]]()
-        for number, (file, _, (width, height), boxes) in enumerate(photos, 1):
-            name = Path(os.path.relpath(file, path.parent)).as_posix()
-            images.append({"id": number, "file_name": name, "width": width, "height": height})
-            for box in boxes:
-                bbox = [
-                    box.left,
-                    box.top,
-                    round(box.right - box.left, 1),
-                    round(box.bottom - box.top, 1),
-                ]
-                ids = {
-                    "id": len(annotations) + 1,
-                    "image_id": number,
-                    "category_id": self._classes.index(box.label) + 1,
-                }
-                more = {
-                    "area": round(bbox[2] * bbox[3], 1),
-                    "iscrowd": 0,
-                    "score": box.score,
-                }
-                annotations.append(ids | {"bbox": bbox} | more)
-        content = {
-            "info": {"description": f"Boxes from the model {self.exported.path.name}"},
-            "images": images,
-            "annotations": annotations,
-            "categories": [{"id": n, "name": name} for n, name in enumerate(self._classes, 1)],
-        }
-        files.write(path, json.dumps(content).encode())

@@ -50,7 +50,7 @@ def each_class(
     names: Sequence[str], val: Scored, threshold: float, folder: Path
 ) -> list[dict[str, Any]]:
     precision = scores.AveragePrecision(val.truth, val.outputs).by_class
-    counts, rows = scores.Counts.of(val.truth, val.outputs, len(names), threshold), []
+    counts, rows = scores.BoxCounts.of(val.truth, val.outputs, len(names), threshold), []
     for number, name in enumerate(names):
         wanted, found = (
             int((counts.right + each)[:, number].sum()) for each in (counts.missed, counts.false)

@@ -105,7 +105,7 @@ class AveragePrecision:
         return self._mean(classes)
 
 
-class Counts(NamedTuple):
+class BoxCounts(NamedTuple):
     """(N,classes) numbers of boxes at a score threshold."""
 
     right: Array
@@ -113,7 +113,7 @@ class Counts(NamedTuple):
     missed: Array
 
     @classmethod
-    def of(cls, truth: Array, outputs: NamedArrays, classes: int, threshold: float) -> "Counts":
+    def of(cls, truth: Array, outputs: NamedArrays, classes: int, threshold: float) -> "BoxCounts":
         counted = [
             [np.bincount(rows[:, CLASS].astype(int), minlength=classes) for rows in verdict]
             for verdict in matching.verdicts(truth, outputs, threshold)

@@ -11,15 +11,17 @@ from trainmake.artifact.meta import Summary
 from trainmake.datasets.names import places_among
 from trainmake.decoders.photos import Photos
 from trainmake.export.loading import Exported
-from trainmake.tables import boxes
 from trainmake.tables.boxes import CLASS, PADDING, SCORE, STANDING, Standing
 from trainmake.tables.index import Contents, Item, Layout
 from trainmake.tables.rows import Array, NamedArrays, Table
+from trainmake.targets.boxes import BoxTarget, PaddedBoxes, boxes_of
 from trainmake.tasks import bootstrap
 from trainmake.tasks.base import Labelled, PhotoTask, Scored, notice_unknown
 from trainmake.tasks.detection import matching, review, scores
-from trainmake.tasks.detection.predictor import BoxPredictor, spelt_counts
-from trainmake.tasks.predictor import Predictor, Request
+from trainmake.tasks.detection.predictor import BoxPredictor
+from trainmake.tasks.detection.writer import BoxWriter, format_counts
+from trainmake.tasks.predictor import PredictOptions
+from trainmake.tasks.writer import PredictRequest
 
 _USUAL_THRESHOLD = 0.3
 """The score threshold of a model that has none of its own."""
@@ -35,7 +37,8 @@ class Detection(PhotoTask):
     """
 
     noun = "detector"
-    target = "boxes"
+    target = BoxTarget
+    has_page = True
     metric = "box_map"
     higher_is_better = True
     outputs = ("boxes", "scores", "labels")
@@ -58,17 +61,18 @@ class Detection(PhotoTask):
         self.names: list[str] = about["classes"]
         self.threshold: float = about.get("score_threshold", _USUAL_THRESHOLD)
 
+    @property
+    def labels(self) -> list[str]:
+        return self.names
+
     @classmethod
-    def objection(cls, contents: Contents) -> str | None:
-        if not contents.layout.get("has_boxes"):
-            return (
-                "a detector needs boxes. Use a dataset of the kind `voc`, `yolo`, `labelme` or `coco`. "
-                "Before edition 3, a `coco` dataset also needs `boxes: true`."
-            )
+    def why_unusable(cls, contents: Contents) -> str | None:
+        if not BoxTarget.is_in(contents.layout):
+            return "a detector needs boxes. Use a dataset of the kind `voc`, `yolo`, `labelme` or `coco`."
         splits = {
             item["split"]
             for item in contents.items
-            if any(box[STANDING] == Standing.ORDINARY for box in item.get("boxes", ()))
+            if any(box[STANDING] == Standing.ORDINARY for box in boxes_of(item))
         }
         if contents.box_doubt or {"train", "val"} <= splits:
             return contents.box_doubt
@@ -80,7 +84,7 @@ class Detection(PhotoTask):
     def metadata(cls, layout: Layout, train: Callable[[], Table]) -> dict[str, Any]:
         most = max((len(record["boxes"]) for record in train().records), default=1)
         count = min(100 * max(math.ceil(most / 100), 1), 1000)
-        return {"classes": [each["name"] for each in layout["classes"]], "max_detections": count}
+        return {"classes": BoxTarget(layout).class_names, "max_detections": count}
 
     def score(self, truth: Array, outputs: NamedArrays) -> float:
         return float(scores.AveragePrecision(truth, outputs).mean().mean())
@@ -93,7 +97,7 @@ class Detection(PhotoTask):
 
     def figures(self, truth: Array, outputs: NamedArrays) -> dict[str, Any]:
         precision = scores.AveragePrecision(truth, outputs)
-        counts = scores.Counts.of(truth, outputs, len(self.names), self.threshold)
+        counts = scores.BoxCounts.of(truth, outputs, len(self.names), self.threshold)
 
         def of(rows: Array, by_overlap: Array) -> dict[str, float]:
             means = {"box_map": float(by_overlap.mean()), "box_map50": float(by_overlap[0])}
@@ -128,7 +132,7 @@ class Detection(PhotoTask):
         return np.array([agrees(row) for row in range(len(wanted["scores"]))])
 
     def words(self, outputs: NamedArrays) -> list[str]:
-        return spelt_counts(self.names, outputs["labels"][outputs["scores"] >= self.threshold])
+        return format_counts(self.names, outputs["labels"][outputs["scores"] >= self.threshold])
 
     def doubt(self, outputs: NamedArrays) -> Array:
         """Return how near each photo's three most doubtful boxes are to the threshold."""
@@ -141,11 +145,15 @@ class Detection(PhotoTask):
         return {self.names[number]: float(each.mean()) for number, each in precision.items()}
 
     def photo_errors(self, truth: Array, outputs: NamedArrays) -> Array:
-        counts = scores.Counts.of(truth, outputs, len(self.names), self.threshold)
+        counts = scores.BoxCounts.of(truth, outputs, len(self.names), self.threshold)
         return np.asarray((counts.false + counts.missed).sum(1))
 
-    def predictor(self, exported: Exported, request: Request) -> Predictor:
-        return BoxPredictor(exported, request, self.names, self.threshold)
+    def predictor(self, exported: Exported, options: PredictOptions) -> BoxPredictor:
+        threshold = self.threshold if options.threshold is None else options.threshold
+        return BoxPredictor(exported, self.names, threshold)
+
+    def writer(self, exported: Exported, request: PredictRequest) -> BoxWriter:
+        return BoxWriter(self.predictor(exported, request), request)
 
     def review(self, held_out: Mapping[str, Scored], photos: Photos, folder: Path) -> Summary:
         review.write_predictions(self.names, held_out, self.threshold, photos, folder)
@@ -155,19 +163,19 @@ class Detection(PhotoTask):
 
     def _numbers(self, layout: Layout) -> Array:
         """Return the model's number for each of a dataset's classes, or `PADDING`."""
-        theirs = (each["name"] for each in layout.get("classes", ()))
+        theirs = BoxTarget(layout).class_names
         return np.array(places_among(self.names, theirs, PADDING), int)
 
     def known(self, items: Sequence[Item], layout: Layout) -> list[bool]:
         numbers = self._numbers(layout)
         return [
-            "boxes" in item and all(numbers[int(box[CLASS])] >= 0 for box in item["boxes"])
+            BoxTarget.has(item) and all(numbers[int(box[CLASS])] >= 0 for box in item["boxes"])
             for item in items
         ]
 
     def matched(self, data: Labelled, file: Path) -> tuple[list[Item], Array]:
         _, items, layout = data
-        truth, numbers = boxes.Padded(items)[np.arange(len(items))], self._numbers(layout)
+        truth, numbers = PaddedBoxes(items)[np.arange(len(items))], self._numbers(layout)
         is_box = truth[..., CLASS] >= 0
         used = Counter(theirs := truth[is_box, CLASS].astype(int).tolist())
         unknown = [layout["classes"][number]["name"] for number in used if numbers[number] < 0]

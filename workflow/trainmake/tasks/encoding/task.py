@@ -1,4 +1,4 @@
-"""`trainmake predict` for a vision encoder: the features of each page."""
+"""A vision encoder, which gives the features of a page."""
 
 import numpy as np
 from PIL import Image
@@ -7,7 +7,7 @@ from trainmake.decoders.picture import Picture
 from trainmake.export.loading import Exported
 from trainmake.export.pictures import to_planes
 from trainmake.tasks.base import Task
-from trainmake.tasks.predictor import Predictor, Request, Row
+from trainmake.tasks.predictor import Example, PredictOptions, Predictor
 
 
 class PagePredictor(Predictor):
@@ -15,13 +15,13 @@ class PagePredictor(Predictor):
     def takes_pictures(self) -> bool:
         return True
 
-    def picture_row(self, picture: Picture) -> Row:
+    def from_picture(self, picture: Picture) -> Example:
         how, page = self.preprocessing, Image.fromarray(picture.pixels)
         resized = np.asarray(page.resize((how["width"], how["height"]), Image.Resampling.BICUBIC))
         mean, deviation = (np.reshape(how[key], (3, 1, 1)) for key in ("mean", "deviation"))
-        return Row({self.names[0]: (to_planes(resized) - mean) / deviation})
+        return Example({self.names[0]: (to_planes(resized) - mean) / deviation})
 
 
 class Encoding(Task):
-    def predictor(self, exported: Exported, request: Request) -> Predictor:
-        return PagePredictor(exported, request)
+    def predictor(self, exported: Exported, options: PredictOptions) -> Predictor:
+        return PagePredictor(exported)

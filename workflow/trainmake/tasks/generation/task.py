@@ -1,15 +1,19 @@
 import numpy as np
 
+from trainmake.answers import Answer, Drawn
 from trainmake.export.judging import Quality
 from trainmake.export.loading import Exported
+from trainmake.export.pictures import from_planes
 from trainmake.tables.rows import Array, NamedArrays
 from trainmake.tasks.base import Task
-from trainmake.tasks.generation.frames import FramePredictor
-from trainmake.tasks.generation.splat import SplatPredictor
-from trainmake.tasks.predictor import Predictor, Request
+from trainmake.tasks.generation.predictor import FramePredictor
+from trainmake.tasks.generation.writer import PictureWriter, SplatWriter
+from trainmake.tasks.predictor import PredictOptions, Predictor
+from trainmake.tasks.writer import PredictRequest, Writer
 
 
 class Generation(Task):
+    has_page = True
     metric = "psnr"
     higher_is_better = True
     captions = {
@@ -30,6 +34,21 @@ class Generation(Task):
 
         return Quality(name=cls.metric, inputs=inputs, score=psnr, max_loss=1.0)
 
-    def predictor(self, exported: Exported, request: Request) -> Predictor:
-        kind = FramePredictor if "hint" in self.about["input_shapes"] else SplatPredictor
-        return kind(exported, request)
+    @property
+    def _takes_hints(self) -> bool:
+        return "hint" in self.about["input_shapes"]
+
+    def answer(self, outputs: NamedArrays) -> Answer:
+        (found,) = outputs.values()
+        if found.ndim == 1:  # a splat's encoder gives a code
+            return super().answer(outputs)
+        return Drawn(outputs=outputs, picture=from_planes(found[None])[0])
+
+    def predictor(self, exported: Exported, options: PredictOptions) -> Predictor:
+        if self._takes_hints:
+            return FramePredictor(exported, self.answer, options.state)
+        return super().predictor(exported, options)
+
+    def writer(self, exported: Exported, request: PredictRequest) -> Writer:
+        kind = PictureWriter if self._takes_hints else SplatWriter
+        return kind(self.predictor(exported, request), request)

@@ -3,13 +3,16 @@ from pathlib import Path
 
 import numpy as np
 
+from trainmake.answers import Located
 from trainmake.artifact.meta import Summary
 from trainmake.export.judging import Quality
 from trainmake.export.loading import Exported
 from trainmake.tables.rows import Array, NamedArrays
 from trainmake.tasks.base import Task
 from trainmake.tasks.localisation.predictor import MapPredictor
-from trainmake.tasks.predictor import Predictor, Request
+from trainmake.tasks.localisation.writer import PlaceWriter
+from trainmake.tasks.predictor import PredictOptions, Predictor
+from trainmake.tasks.writer import PredictRequest, Writer
 
 
 class Localisation(Task):
@@ -56,5 +59,14 @@ class Localisation(Task):
             max_loss=self.about["metres_per_pixel"],
         )
 
-    def predictor(self, exported: Exported, request: Request) -> Predictor:
-        return MapPredictor(exported, request)
+    def answer(self, outputs: NamedArrays) -> Located:
+        location, (left, top) = outputs["location"], self.about.get("origin") or (0, 0)
+        peak = np.unravel_index(location.argmax(), location.shape)[1:]
+        y, x = np.array(peak) * self.about["metres_per_pixel"]
+        return Located(outputs=outputs, x=float(left + x), y=float(top + y))
+
+    def predictor(self, exported: Exported, options: PredictOptions) -> Predictor:
+        return MapPredictor(exported, self.answer)
+
+    def writer(self, exported: Exported, request: PredictRequest) -> Writer:
+        return PlaceWriter(self.predictor(exported, request), request)

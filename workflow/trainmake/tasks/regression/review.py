@@ -18,7 +18,7 @@ from trainmake.tasks.regression.scores import mean_errors
 _PLOTTED_VALUES = 6
 
 
-def spelt(name: str, value: float, spread: float) -> str:
+def format_value(name: str, value: float, spread: float) -> str:
     """Format a name and a value, rounding the value to about a thousandth of its spread."""
     return f"{name} {value:z.{max(2 - math.floor(math.log10(spread)), 0)}f}"
 
@@ -64,8 +64,8 @@ def draw(names: Sequence[str], spread: Array, val: Scored, photos: Photos, folde
         Tile(
             val.records[row],
             (
-                spelt(f"{names[n]} is", truth[row, n], spread[n]),
-                spelt("said", found[row, n], spread[n]),
+                format_value(f"{names[n]} is", truth[row, n], spread[n]),
+                format_value("said", found[row, n], spread[n]),
             ),
         )
         for row, n in worst

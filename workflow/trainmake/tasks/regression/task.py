@@ -11,6 +11,7 @@ from trainmake.decoders.photos import Photos
 from trainmake.errors import UserError, examples
 from trainmake.tables.index import Contents, Item, Layout
 from trainmake.tables.rows import Array, NamedArrays, Table
+from trainmake.targets.values import ValueTarget
 from trainmake.tasks import bootstrap
 from trainmake.tasks.base import Labelled, PhotoTask, Scored, on_rows
 from trainmake.tasks.regression import review
@@ -35,7 +36,8 @@ class Regression(PhotoTask):
     """
 
     noun = "regressor"
-    target = "values"
+    target = ValueTarget
+    has_page = True
     metric = "mae"
     outputs = ("values",)
     int8_max_loss = 0.02
@@ -50,11 +52,15 @@ class Regression(PhotoTask):
         self.names: list[str] = about["values"]
         self.median, self.spread = np.array(about["median"]), np.array(about["spread"])
 
+    @property
+    def labels(self) -> list[str]:
+        return self.names
+
     @classmethod
-    def objection(cls, contents: Contents) -> str | None:
-        if not (names := contents.layout.get("values")):
+    def why_unusable(cls, contents: Contents) -> str | None:
+        if not (names := ValueTarget(contents.layout).names):
             return "a regressor needs a number for each photo. Name a `manifest` and its column of numbers, as in `columns: {value: 2}`."
-        items = [item for item in contents.items if "values" in item]
+        items = list(filter(ValueTarget.has, contents.items))
         for place, name in enumerate(names):
             given = [
                 (i["split"], i["values"][place]) for i in items if i["values"][place] is not None
@@ -100,7 +106,7 @@ class Regression(PhotoTask):
         return np.asarray((np.abs(found["values"] - wanted["values"]) < _NEAR * self.spread).all(1))
 
     def words(self, outputs: NamedArrays) -> list[str]:
-        return list(map(review.spelt, self.names, outputs["values"], self.spread))
+        return list(map(review.format_value, self.names, outputs["values"], self.spread))
 
     def answer(self, outputs: NamedArrays) -> Measured:
         values = dict(zip(self.names, outputs["values"].tolist(), strict=True))
@@ -127,7 +133,7 @@ class Regression(PhotoTask):
 
     def _places(self, layout: Layout) -> list[int] | None:
         """Return the dataset's column for each of the model's values. A lone value matches any name."""
-        theirs = list(map(folded, layout.get("values", ())))
+        theirs = list(map(folded, ValueTarget(layout).names))
         if len(theirs) == len(self.names) == 1:
             return [0]
         places = [theirs.index(name) for name in map(folded, self.names) if name in theirs]
@@ -135,7 +141,9 @@ class Regression(PhotoTask):
 
     def known(self, items: Sequence[Item], layout: Layout) -> list[bool]:
         places = self._places(layout) or []
-        return ["values" in i and any(i["values"][n] is not None for n in places) for i in items]
+        return [
+            ValueTarget.has(i) and any(i["values"][n] is not None for n in places) for i in items
+        ]
 
     def matched(self, data: Labelled, file: Path) -> tuple[list[Item], Array]:
         _, items, layout = data

@@ -14,7 +14,7 @@ from trainmake.tables.masks import Mask
 from trainmake.tables.rows import Array
 from trainmake.tasks.base import Scored
 from trainmake.tasks.gallery import Tile, show
-from trainmake.tasks.segmentation.scores import Counts, side_by_side
+from trainmake.tasks.segmentation.scores import PixelCounts, side_by_side
 
 _SHOWN = 12
 
@@ -22,7 +22,7 @@ _SHOWN = 12
 def write_predictions(
     names: Sequence[str],
     held_out: Mapping[str, Scored],
-    counts: Mapping[str, Counts],
+    counts: Mapping[str, PixelCounts],
     photos: Photos,
     folder: Path,
 ) -> None:
@@ -38,7 +38,7 @@ def write_predictions(
 
 
 def each_class(
-    names: Sequence[str], counts: Counts, baseline: Counts, folder: Path
+    names: Sequence[str], counts: PixelCounts, baseline: PixelCounts, folder: Path
 ) -> list[dict[str, Any]]:
     (right, true, found), ious, rival = (
         (each.sum(0) for each in counts),
@@ -68,7 +68,7 @@ def _both(names: Sequence[str], truth: Mask, found: Mask, pixels: Array) -> Arra
 
 
 def draw_worst(
-    names: Sequence[str], val: Scored, counts: Counts, photos: Photos, folder: Path
+    names: Sequence[str], val: Scored, counts: PixelCounts, photos: Photos, folder: Path
 ) -> None:
     wrong, tiles = counts.wrong_shares(), []
     total = int(np.count_nonzero(wrong))

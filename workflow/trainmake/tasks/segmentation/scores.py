@@ -23,7 +23,7 @@ def _counted(truth: Mask, found: Mask) -> Array:
     )
 
 
-class Counts(NamedTuple):
+class PixelCounts(NamedTuple):
     """Each is (N,classes), and leaves out the pixels that the truth ignores."""
 
     right: Array
@@ -31,7 +31,7 @@ class Counts(NamedTuple):
     found: Array
 
     @classmethod
-    def of(cls, truth: Array, found: Array, classes: int) -> "Counts":
+    def of(cls, truth: Array, found: Array, classes: int) -> "PixelCounts":
         counts = [_counted(*pair)[:, :classes] for pair in zip(truth, found, strict=True)]
         return cls(*np.stack(counts, 1))
 

@@ -16,12 +16,15 @@ from trainmake.tables import masks
 from trainmake.tables.index import Contents, Item, Layout
 from trainmake.tables.masks import IGNORED, Mask
 from trainmake.tables.rows import Array, NamedArrays, Table
+from trainmake.targets.masks import MaskTarget
 from trainmake.tasks import bootstrap
 from trainmake.tasks.base import Labelled, PhotoTask, Scored, notice_unknown
-from trainmake.tasks.predictor import Predictor, Request
+from trainmake.tasks.predictor import PredictOptions
 from trainmake.tasks.segmentation import comparison, review, scores
-from trainmake.tasks.segmentation.predictor import MaskPredictor, spelt_shares
-from trainmake.tasks.segmentation.scores import Counts
+from trainmake.tasks.segmentation.predictor import MaskPredictor
+from trainmake.tasks.segmentation.scores import PixelCounts
+from trainmake.tasks.segmentation.writer import MaskWriter, format_area_shares
+from trainmake.tasks.writer import PredictRequest
 
 _SAMPLED_ROWS, _COUNTED_STRIDE = 500, 2
 _LEAST_AGREEING = 0.95
@@ -37,7 +40,8 @@ class Segmentation(PhotoTask):
     """
 
     noun = "segmenter"
-    target = "mask"
+    target = MaskTarget
+    has_page = True
     metric = "miou"
     higher_is_better = True
     outputs = ("mask",)
@@ -53,18 +57,22 @@ class Segmentation(PhotoTask):
         super().__init__(about)
         self.names: list[str] = about["classes"]
 
+    @property
+    def labels(self) -> list[str]:
+        return self.names
+
     @classmethod
-    def objection(cls, contents: Contents) -> str | None:
+    def why_unusable(cls, contents: Contents) -> str | None:
         if contents.mask_doubt:
             return contents.mask_doubt
-        if "mask_classes" not in contents.layout:
+        if not MaskTarget.is_in(contents.layout):
             return (
                 "a segmenter needs masks. Name their folder under `masks` in an `images` dataset, or give polygons in a "
-                "`coco`, `yolo` or `labelme` one. Before edition 3, a `coco` dataset also needs `boxes: true`."
+                "`coco`, `yolo` or `labelme` one."
             )
-        if len(names := contents.layout["mask_classes"]) < 2:
+        if len(names := MaskTarget(contents.layout).class_names) < 2:
             return f"its masks have fewer than two classes ({examples(names)}), so there is nothing to learn."
-        splits = {item["split"] for item in contents.items if "mask" in item}
+        splits = {item["split"] for item in contents.items if MaskTarget.has(item)}
         if "train" not in splits:
             return "no training photo has a mask, so there is nothing to learn."
         if "val" not in splits:
@@ -87,16 +95,16 @@ class Segmentation(PhotoTask):
         }
         return about | {key: layout[key] for key in layout.keys() & {"tile"}}
 
-    def _counts(self, truth: Array, outputs: NamedArrays) -> Counts:
-        return Counts.of(truth, outputs["mask"], len(self.names))
+    def _counts(self, truth: Array, outputs: NamedArrays) -> PixelCounts:
+        return PixelCounts.of(truth, outputs["mask"], len(self.names))
 
     def score(self, truth: Array, outputs: NamedArrays) -> float:
         return self._counts(truth, outputs).miou()
 
-    def _baseline_counts(self, truth: Array) -> Counts:
+    def _baseline_counts(self, truth: Array) -> PixelCounts:
         grid = np.array(self.about["commonest"], np.uint8)
         guesses = masks.column(masks.stretched(grid, each.height, each.width) for each in truth)
-        return Counts.of(truth, guesses, len(self.names))
+        return PixelCounts.of(truth, guesses, len(self.names))
 
     def baseline(self, truth: Array) -> tuple[str, float]:
         return "the commonest class at each pixel", self._baseline_counts(truth).miou()
@@ -115,7 +123,7 @@ class Segmentation(PhotoTask):
         return np.fromiter(shares, float) >= _LEAST_AGREEING
 
     def words(self, outputs: NamedArrays) -> list[str]:
-        return spelt_shares(self.names, masks.areas(cast(Mask, outputs["mask"]).pixels()))
+        return format_area_shares(self.names, masks.areas(cast(Mask, outputs["mask"]).pixels()))
 
     def doubt(self, outputs: NamedArrays) -> Array:
         return outputs["doubt"]
@@ -127,8 +135,11 @@ class Segmentation(PhotoTask):
     def photo_errors(self, truth: Array, outputs: NamedArrays) -> Array:
         return self._counts(truth, outputs).wrong_shares() / _FLIP
 
-    def predictor(self, exported: Exported, request: Request) -> Predictor:
-        return MaskPredictor(exported, request)
+    def predictor(self, exported: Exported, options: PredictOptions) -> MaskPredictor:
+        return MaskPredictor(exported)
+
+    def writer(self, exported: Exported, request: PredictRequest) -> MaskWriter:
+        return MaskWriter(self.predictor(exported, request), request)
 
     def review(self, held_out: Mapping[str, Scored], photos: Photos, folder: Path) -> Summary:
         counts = {split: self._counts(each.truth, each.outputs) for split, each in held_out.items()}
@@ -139,16 +150,13 @@ class Segmentation(PhotoTask):
         )
         return {"classes": self.names, "per_class": rows}
 
-    def dataset_settings(self) -> dict[str, Any]:
-        return {"tile": self.about["tile"]} if "tile" in self.about else {}
-
     def _numbers(self, layout: Layout) -> list[int]:
         """Return the model's number for each of a dataset's classes, or `IGNORED`."""
-        return places_among(self.names, layout.get("mask_classes", ()), IGNORED)
+        return places_among(self.names, MaskTarget(layout).class_names, IGNORED)
 
     def known(self, items: Sequence[Item], layout: Layout) -> list[bool]:
         shares_a_class = any(number != IGNORED for number in self._numbers(layout))
-        return [shares_a_class and "mask" in item for item in items]
+        return [shares_a_class and MaskTarget.has(item) for item in items]
 
     def matched(self, data: Labelled, file: Path) -> tuple[list[Item], Array]:
         numbers, theirs = self._numbers(data.layout), data.layout["mask_classes"]

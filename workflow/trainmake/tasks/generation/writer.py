@@ -1,12 +1,15 @@
-"""`trainmake predict` for a splat: draw samples, decode codes, or encode and reconstruct photos."""
+"""`trainmake predict` for a generator. A splat draws samples, decodes codes, or reconstructs photos."""
 
 import io
+from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from PIL import Image
 
 from trainmake import console
+from trainmake.answers import Answer, Drawn
 from trainmake.artifact import files
 from trainmake.artifact.meta import Meta
 from trainmake.decoders import imagefile
@@ -15,10 +18,11 @@ from trainmake.drawing import sheets
 from trainmake.errors import UserError
 from trainmake.export.formats.onnx import EncoderOnnx, Onnx
 from trainmake.export.formats.registry import format_of
-from trainmake.export.loading import Exported, load
+from trainmake.export.loading import load
 from trainmake.export.pictures import from_planes
 from trainmake.tables.rows import Array
-from trainmake.tasks.predictor import Predictor
+from trainmake.tasks.predictor import ARRAY_SUFFIXES, Predictor, RuntimeFailure
+from trainmake.tasks.writer import Writer
 
 _BATCH = 16
 _SHOWN = 64
@@ -27,41 +31,54 @@ _STOPS = 12
 """The most photos that the walk through latent space visits."""
 _FRAMES = 24
 """The walk's frames from one photo to the next."""
-_CODE_FILES = (".npy", ".npz")
+_SAMPLES = 64
 
 
-class SplatPredictor(Predictor):
+class PictureWriter(Writer):
+    """Saves the pictures that a file's rows give, as one image."""
+
+    def save(self, answers: Sequence[Answer], stem: Path) -> Path:
+        drawn = [cast(Drawn, each).picture for each in answers]
+        saved = Path(f"{stem}.png")
+        sheets.save(saved, drawn[0] if len(drawn) == 1 else sheets.grid(np.stack(drawn), 8))
+        return saved
+
+
+class SplatWriter(PictureWriter):
     """Runs a splat's encoder or decoder. For photos, it looks for the other half in the same folder."""
+
+    options = ("samples", "seed")
 
     @property
     def _is_encoder(self) -> bool:
-        return self.about["output"] == "z_latent"
+        return self.predictor.takes_pictures
 
     def suffixes(self) -> frozenset[str]:
-        return frozenset([*imagefile.SUFFIXES, *([] if self._is_encoder else _CODE_FILES)])
+        return frozenset([*imagefile.SUFFIXES, *([] if self._is_encoder else ARRAY_SUFFIXES)])
 
-    def predict(self) -> None:
-        paths = list(self.files())
-        codes = [path for path in paths if path.suffix.lower() in _CODE_FILES]
+    def run(self) -> None:
+        paths = list(self.input_files())
+        codes = [path for path in paths if path.suffix.lower() in ARRAY_SUFFIXES]
         if codes and not self._is_encoder:
-            self.predict_each(codes)
+            self.write_each(codes)
         elif paths:
             self._from_photos(paths)
         elif self.request.inputs or self._is_encoder:
             raise UserError("give one or more INPUT photos, or folders of them, to run it on.")
         else:
-            random = np.random.default_rng(self.request.seed)
-            shape = (max(self.request.samples, 1), *self.about["input_shapes"]["z_latent"])
+            random = np.random.default_rng(self.request.seed or 0)
+            count = _SAMPLES if self.request.samples is None else max(self.request.samples, 1)
+            shape = (count, *self.predictor.about["input_shapes"]["z_latent"])
             self._save(
-                "samples", sheets.grid(_draw(self.exported, random.standard_normal(shape)), 8)
+                "samples", sheets.grid(_draw(self.predictor, random.standard_normal(shape)), 8)
             )
 
     def _beside(self, ending: str) -> Path:
-        ours = self.exported.path
+        ours = self.model_path
         return ours.with_name(f"{ours.name.removesuffix(f'.{format_of(ours).name}')}.{ending}")
 
     def _other_half(self, ending: str) -> Predictor | None:
-        ours = self.exported.path
+        ours = self.model_path
         if not (path := self._beside(ending)).is_file():
             return None
         metas = (Meta.read(each.with_name(f"{each.name}.meta.json")) for each in (ours, path))
@@ -70,11 +87,11 @@ class SplatPredictor(Predictor):
             raise UserError(
                 f"{ours} and {path} come from different weights. Run `snakemake {ours} {path}`."
             )
-        return Predictor(load(path, self.request.threads), self.request)
+        return Predictor(load(path, self.predictor.exported.threads))
 
     def _from_photos(self, paths: list[Path]) -> None:
         other = self._other_half(Onnx.name if self._is_encoder else EncoderOnnx.name)
-        encoder, decoder = (self, other) if self._is_encoder else (other, self)
+        encoder, decoder = (self.predictor, other) if self._is_encoder else (other, self.predictor)
         if encoder is None:
             raise UserError(
                 f"photos need the model's encoder beside its decoder. Build it with `snakemake {self._beside(EncoderOnnx.name)}`."
@@ -82,31 +99,32 @@ class SplatPredictor(Predictor):
         read, rows = [], []
         for path in paths:
             try:
-                (row,) = encoder.rows(path)
-            except Undecodable as fault:
+                (example,) = encoder.from_file(path)
+                rows.append(encoder.answer(example, path).outputs["z_latent"])
+            except (Undecodable, RuntimeFailure) as fault:
                 self.skip(path, fault)
-                continue
-            read.append(path)
-            rows.append(encoder.answer(row, path).outputs["z_latent"])
+            else:
+                read.append(path)
         if not read:
-            raise UserError("none of the inputs could be read.")
-        np.save(saved := io.BytesIO(), codes := np.stack(rows))
+            raise self.nothing_answered()
+        codes, saved = np.stack(rows), io.BytesIO()
+        np.save(saved, codes)
         self._write("codes.npy", saved.getvalue())
         self._write(
             "photos.txt", "".join(f"{console.printable(str(path))}\n" for path in read).encode()
         )
         if decoder is None:
             return
-        drawn = _draw(decoder.exported, codes[:_SHOWN])
+        drawn = _draw(decoder, codes[:_SHOWN])
         how = imagefile.Preprocessing(
             fit="crop", size=drawn.shape[1], background=encoder.preprocessing["background"]
         )
         photos = np.stack([imagefile.prepare(path.read_bytes(), how)[0] for path in read[:_SHOWN]])
         self._save("reconstructions", sheets.compare(photos, drawn, columns=8))
         if len(codes) > 1:
-            self._walk(decoder.exported, codes[:_STOPS])
+            self._walk(decoder, codes[:_STOPS])
 
-    def _walk(self, decoder: Exported, stops: Array) -> None:
+    def _walk(self, decoder: Predictor, stops: Array) -> None:
         """Save a sheet and a looping GIF that interpolate between the codes. The GIF slows at each code."""
         legs = list(zip(stops, np.roll(stops, -1, axis=0), strict=True))
 
@@ -132,11 +150,11 @@ class SplatPredictor(Predictor):
 
     def _announce(self, path: Path) -> None:
         print(console.printable(str(path)))
-        self.outcome.written.append(str(path))
+        self.log.written.append(str(path))
 
 
-def _draw(decoder: Exported, codes: Array) -> Array:
+def _draw(decoder: Predictor, codes: Array) -> Array:
     """Decode (N,128) codes to (N,S,S,3) uint8 pictures."""
     parts = (codes[start : start + _BATCH] for start in range(0, len(codes), _BATCH))
-    drawn = (decoder.run({"z_latent": part.astype(np.float32)}) for part in parts)
+    drawn = (decoder.run({"z_latent": part.astype(np.float32)}, "the codes") for part in parts)
     return np.concatenate([from_planes(each["rendered_image"]) for each in drawn])

@@ -1,0 +1,93 @@
+"""Finding the labelled photos that `evaluate` scores on, in a dataset of the config or in a bare folder."""
+
+import itertools
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from trainmake.artifact.store import Results
+from trainmake.datasets.base import PictureDataset
+from trainmake.datasets.masks.tiling import whole_photos
+from trainmake.datasets.recognising import kind_of
+from trainmake.errors import UserError, nearest
+from trainmake.jobs import KINDS
+from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.learnt import Learnt
+from trainmake.pipeline.plan import Plan
+from trainmake.pipeline.validation import validate
+from trainmake.pipeline.worker import Worker
+from trainmake.stages.index import Index
+from trainmake.tasks.base import Labelled, PhotoTask
+from trainmake.userfiles import listing
+
+
+def find_index(name: str, graph: Graph | None, tasks: list[PhotoTask], threads: int) -> Index:
+    """Return the examined index of the config's dataset, or else of the folder, with that name."""
+    if graph and name in graph.config.datasets:
+        index = graph.job(Index, name)
+        if not isinstance(index.dataset, PictureDataset):
+            raise UserError(f"--data: datasets.{name} has no pictures.")
+        index.examine(Worker.of(graph.plan, threads, publishes=False))
+        return index
+    if not listing.user_path(name).is_dir():
+        others = f" {nearest(name, graph.config.datasets)}" if graph else ""
+        raise UserError(f"--data: '{name}' is no folder, and no dataset in the config.{others}")
+
+    def known(index: Index) -> int:
+        return sum(sum(task.known(index.contents.items, index.contents.layout)) for task in tasks)
+
+    def labelled(index: Index) -> int:
+        return sum(tasks[0].target.has(item) for item in index.contents.items)
+
+    # In nested folders, the classes are at the level whose names the exports know.
+    readings = [{"kind": "images", "label_folder": level} for level in ("first", "last")]
+    if (kind := kind_of(listing.user_path(name))) != "images":
+        readings.append({"kind": kind})
+    indexes, faults = [], []
+    for reading in readings:
+        try:
+            indexes.append(_folder(name, reading, threads))
+        except UserError as fault:
+            faults.append(fault)
+    if faults and not any(map(known, indexes)):
+        raise faults[-1]
+    return max(indexes, key=lambda index: (known(index), labelled(index)))
+
+
+def _folder(path: str, reading: dict[str, Any], threads: int) -> Index:
+    dataset = {"path": path, "val_fraction": 0, **reading}
+    config = validate({"datasets": {"data": dataset}})
+    with tempfile.TemporaryDirectory() as scratch:
+        graph = Graph(Plan(config, results=Results(Path(scratch))), KINDS)
+        (index := graph.job(Index, "data")).examine(Worker.of(graph.plan, threads, publishes=False))
+    return index
+
+
+def choose_photos(
+    index: Index, split: str | None, task: PhotoTask, learnt: Learnt
+) -> tuple[Labelled, str]:
+    """Return the photos to score on, and a line that says which those are."""
+    whole = whole_photos(index.contents.items, index.root())
+    labelled = list(filter(task.target.has, whole))
+    there = {item["split"] for item in labelled}
+    split = split or next((each for each in ("test", "val") if each in there), "all")
+    if not (items := [item for item in labelled if split in ("all", item["split"])]):
+        where = f" in {split}" * (split != "all")
+        raise UserError(
+            f"--data: {index.root()} has no photos with a {task.noun}'s {task.target.key}{where}."
+        )
+    seen = {id(item) for item in itertools.compress(whole, learnt.among(whole))}
+    fresh = [item for item in items if id(item) not in seen]
+    if split == "train":
+        aside = (
+            f". {len(items) - len(fresh)} of them were trained on, so these are no held-out scores"
+        )
+    elif fresh:
+        aside = f", leaving out {len(items) - len(fresh)} that were trained on, themselves or through their groups"
+    else:
+        raise UserError(
+            f"--data: all {len(items)} photos in {split} were trained on, themselves or through their groups. Give other photos."
+        )
+    aside, items = aside * (len(fresh) < len(items)), items if split == "train" else fresh
+    line = f"{len(items)} labelled photos of {index.root()} ({split}){aside}"
+    return Labelled(index.root(), items, index.contents.layout), line
