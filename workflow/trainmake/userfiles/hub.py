@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import huggingface_hub as hub
-from huggingface_hub.errors import EntryNotFoundError, GatedRepoError
+from huggingface_hub.errors import GatedRepoError, LocalEntryNotFoundError, RemoteEntryNotFoundError
 
 from trainmake import console
 from trainmake.artifact import files
@@ -47,21 +47,29 @@ def _fetch(name: str, root: Path, file: str) -> Path:
     return Path(hub.hf_hub_download(name, file, revision=root.name))
 
 
-def _fetch_needed(name: str, root: Path, *, with_code: bool) -> None:
+def _fetch_if_published(name: str, root: Path, file: str) -> Path | None:
+    """Return None only if the hub says, or has said before, that the model has no such file."""
     try:
-        _fetch(name, root, "model.safetensors")
-    except EntryNotFoundError as lack:
-        try:
-            index = files.read_json(_fetch(name, root, "model.safetensors.index.json"))
-        except EntryNotFoundError:
-            raise FileNotFoundError("its model.safetensors could not be had.") from lack
-        for shard in set(index["weight_map"].values()):
+        return _fetch(name, root, file)
+    except RemoteEntryNotFoundError:
+        return None
+    except LocalEntryNotFoundError as fault:  # the hub failed, or could not be reached
+        if hub.try_to_load_from_cache(name, file, revision=root.name) is hub._CACHED_NO_EXIST:
+            return None
+        cause = first_line(fault.__cause__ or fault)
+        raise ConnectionError(f"asking for {file} failed: {cause}") from fault
+
+
+def _fetch_needed(name: str, root: Path, *, with_code: bool) -> None:
+    if not _fetch_if_published(name, root, "model.safetensors"):
+        index = _fetch_if_published(name, root, "model.safetensors.index.json")
+        if index is None:
+            raise FileNotFoundError("it has no model.safetensors.")
+        for shard in set(files.read_json(index)["weight_map"].values()):
             _fetch(name, root, shard)
     config = files.read_json(root / "config.json")
-    try:
-        if "pretrained_cfg" not in config:  # a timm model's mean and std are in this key
-            _fetch(name, root, "preprocessor_config.json")
-    except EntryNotFoundError:
+    is_timm = "pretrained_cfg" in config  # a timm model's mean and std are in this key
+    if not is_timm and not _fetch_if_published(name, root, "preprocessor_config.json"):
         console.warn(
             f"{name} has no preprocessor_config.json, so its family's usual one is assumed"
         )
