@@ -1,0 +1,36 @@
+"""The config's JSON schema, for editors."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+from trainmake.config.models import ModelSettings
+from trainmake.config.schema import Config
+from trainmake.datasets.registry import DATASETS
+from trainmake.export.formats.registry import FORMATS
+from trainmake.recipes.custom.settings import CustomSettings
+from trainmake.recipes.registry import RECIPES
+
+
+def json_schema() -> dict[str, Any]:
+    classes: list[type[BaseModel]] = [Config, *DATASETS.values(), *RECIPES.values(), CustomSettings]
+    _, schema = models_json_schema([(kind, "validation") for kind in classes])
+    definitions = schema["$defs"]
+    top = definitions.pop("Config")
+
+    def choice(tag: str, kinds: Mapping[str, type[BaseModel]]) -> list[dict[str, Any]]:
+        for name, kind in kinds.items():
+            definitions[kind.__name__]["properties"][tag]["pattern"] = f"^{name}$"
+        return [{"$ref": f"#/$defs/{kind.__name__}"} for kind in kinds.values()]
+
+    recipes: dict[str, type[ModelSettings]] = {**RECIPES, r".+\.py:\w+": CustomSettings}
+    top["properties"]["datasets"]["additionalProperties"] = {"anyOf": choice("kind", DATASETS)}
+    top["properties"]["models"]["additionalProperties"] = {"anyOf": choice("recipe", recipes)}
+    formats = definitions["ExportSettings"]["properties"]["formats"]
+    formats["items"]["enum"] = list(FORMATS)
+    export = {"anyOf": [{"$ref": "#/$defs/ExportSettings"}, formats]}
+    for kind in recipes.values():
+        definitions[kind.__name__]["properties"]["export"] = export
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **top, "$defs": definitions}
