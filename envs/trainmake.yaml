@@ -26,6 +26,7 @@ dependencies:
       - pycocotools
       - pydantic==2.11.10
       - pyyaml
+      - ruamel.yaml
       - s3fs
       - safetensors
       - scikit-learn

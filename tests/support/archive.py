@@ -1,12 +1,10 @@
-"""Packs a tiny work folder as this release leaves it: `python -m support.release ARCHIVE`.
+"""Packs a tiny work folder as this release leaves it: `python -m support.archive ARCHIVE`.
 
 `student` and `classifier` are finished, exported and tagged, and `frames` is stopped inside its second phase. expected/ has
 what later releases are held to. The archive keeps formatters away from the hashed files.
 """
 
-import contextlib
 import io
-import json
 import shutil
 import subprocess
 import sys
@@ -16,12 +14,8 @@ from pathlib import Path
 
 from support.work import CLASSIFIER, PHOTOS, POOLED, ROOT, Work, unavailable
 from trainmake.datasets.frames import demo as screens
-from trainmake.jobs import KINDS
-from trainmake.pipeline.graph import Graph
-from trainmake.pipeline.plan import Plan
 
 CONFIG = {
-    "edition": 3,
     "datasets": PHOTOS | {"screens": {"kind": "frames", "path": "screens", "val_fraction": 0.2}},
     "features": {"pooled": POOLED},
     "models": {
@@ -49,7 +43,6 @@ CONFIG = {
     },
     "teachers": {"probe": {"views": 2}},
 }
-PINNED_EXAMPLES = ("classifier", "regressor", "detector", "segmenter", "splat", "dloc", "frames")
 
 
 def checked_out(commit, folder):
@@ -60,20 +53,6 @@ def checked_out(commit, folder):
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
         tar.extractall(folder, filter="data")
     return folder
-
-
-def fingerprinted(config):
-    """Each stage's part of its fingerprint, for a config that needs no file of the user's."""
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        Path("config.yaml").write_bytes(config)
-        stages = Graph(Plan.here(), KINDS).listed
-        return json.loads(json.dumps({s.target: [s.version, s.settings] for s in stages}))
-
-
-def _pin(config, folder):
-    folder.mkdir()
-    shutil.copy(config, folder / "config.yaml")
-    (folder / "stages.json").write_text(json.dumps(fingerprinted(config.read_bytes())))
 
 
 def _anonymous(member):
@@ -90,9 +69,8 @@ def pack(archive, scratch):
     work.trainmake("tag", "shipped")
     for disposable in (".snakemake", "results/logs"):
         shutil.rmtree(work.folder / disposable)
-    _pin(ROOT / "config.yaml", expected := scratch / "expected")
-    for name in PINNED_EXAMPLES:
-        _pin(ROOT / "examples" / f"{name}.yaml", expected / name)
+    expected = scratch / "expected"
+    expected.mkdir()
     with tarfile.open(archive, "w:xz") as tar:
         tar.add(work.folder, "work", filter=_anonymous)
         work.snakemake("results/models/frames/DONE")
