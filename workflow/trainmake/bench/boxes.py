@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from trainmake.bench.running import peak_memory_mb
 from trainmake.bench.timing import Line, Options
-from trainmake.bench.workspace import Workspace
 from trainmake.stages.index import Index
+from trainmake.workspace import Workspace
 
 _PHOTOS, _BOXES, _CLASSES = 118_000, 860_000, 80
 _SIDE, _POINTS = 64, 24
@@ -40,6 +41,6 @@ def measure(options: Options) -> Iterator[Line]:
     _write(Path("data"))
     start = time.perf_counter()
     space = Workspace(datasets={"d": {"kind": "coco", "path": "data", "boxes": True}})
-    memory = space.peak_memory_mb(space.graph.job(Index, "d"))
+    memory = peak_memory_mb(space, space.graph.job(Index, "d"))
     what = f"indexing {_PHOTOS:,} photos with {_BOXES:,} boxes: peak memory"
     yield Line(what, [memory], "MB", f"in {time.perf_counter() - start:.0f} s")

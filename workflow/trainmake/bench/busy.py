@@ -6,10 +6,11 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
+from trainmake.bench.running import drawn
 from trainmake.bench.timing import Line, Options
-from trainmake.bench.workspace import SMALL_SPLAT, Workspace, drawn
 from trainmake.compute import threads
 from trainmake.stages.model.stage import Chunk
+from trainmake.workspace import SMALL_SPLAT, Workspace
 
 _STEPS = 60
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import yaml
 
+from trainmake.bench.running import drawn, example, snakemake
 from trainmake.bench.timing import Line, Options
-from trainmake.bench.workspace import Workspace, drawn, example, snakemake, stepping
+from trainmake.workspace import Workspace, stepping
 
 _CHUNKS = 4
 

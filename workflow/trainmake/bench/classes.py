@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trainmake.bench.photos import draw_many
+from trainmake.bench.running import memory_growth
 from trainmake.bench.timing import Line, Options
-from trainmake.bench.workspace import Workspace
 from trainmake.stages.model.stage import Model
+from trainmake.workspace import Workspace
 
 _CLASSES, _SIZES = 10_000, {"few": 490, "many": 4900}
 
@@ -21,10 +22,9 @@ def measure(options: Options) -> Iterator[Line]:
         (photos / f"{name}.csv").write_text("".join(["file,label,split\n", *rows]))
     model = {"recipe": "classifier", "image_size": 16, "width": 4, "steps": 2}
     space = Workspace(
-        edition=3,
         precision=options.precision,
         datasets={n: {"kind": "images", "path": "photos", "manifest": f"{n}.csv"} for n in _SIZES},
         models={name: model | {"data": name} for name in _SIZES},
     )
     few, many = (space.graph.job(Model, name) for name in _SIZES)
-    yield space.memory_growth(f"val photos, with {_CLASSES:,} classes", few, many)
+    yield memory_growth(space, f"val photos, with {_CLASSES:,} classes", few, many)

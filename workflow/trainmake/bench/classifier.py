@@ -14,9 +14,10 @@ from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 
 from trainmake.bench.photos import draw_photos
+from trainmake.bench.running import example
 from trainmake.bench.timing import Line, Options, Rates
-from trainmake.bench.workspace import Workspace, example, stepping, wait_for
 from trainmake.compute.hardware import Hardware
+from trainmake.workspace import Workspace, stepping, wait_for
 
 _STEPS, _BATCH = 8, 32
 
@@ -59,7 +60,7 @@ def measure(options: Options) -> Iterator[Line]:
     alike = settings | {"frozen": 0, "frozen_norm": False, "train_size": size}
     models = {"example": settings, "alike": alike}
     datasets = {"photos": {"kind": "images", "path": "photos"}}
-    space = Workspace(edition=3, precision=options.precision, datasets=datasets, models=models)
+    space = Workspace(precision=options.precision, datasets=datasets, models=models)
     trainers = {name: space.trainer(name) for name in models}
     hardware = trainers["example"].recipe.hardware
     loop = PlainLoop(str(settings["network"]), ImageFolder(photos), size, hardware)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from trainmake.bench.photos import draw_many
 from trainmake.bench.timing import Line, Options, Rates
-from trainmake.bench.workspace import Workspace, stepping
+from trainmake.workspace import Workspace, stepping
 
 _PHOTOS, _STEPS = 20_000, 40
 
@@ -20,7 +20,6 @@ def measure(options: Options) -> Iterator[Line]:
     model = {"recipe": "splat", "data": "photos", "init": "random", "batch": 64, "packets": 256}
     model |= {"encoder_width": 16, "pixel_stride": 2, "steps": 10**5, "val_steps": 10**5}
     space = Workspace(
-        edition=3,
         precision=options.precision,
         datasets={"photos": {"kind": "images", "path": "photos"}},
         models={"m": model | {"compile": False, "save_seconds": 3600}},

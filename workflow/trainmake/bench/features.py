@@ -11,16 +11,17 @@ from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset
 
 from trainmake.bench.photos import draw_photos
+from trainmake.bench.running import SPARE_ENTRY, fill_afresh, filled_array, memory_growth
 from trainmake.bench.timing import Line, Options, Rates
-from trainmake.bench.workspace import SPARE_ENTRY, Workspace, fill_afresh
 from trainmake.recipes.backbones.backbone import IMAGENET
 from trainmake.stages.features.stage import Features
 from trainmake.userfiles.recorded import origin
+from trainmake.workspace import Workspace
 
 _IMAGES, _BATCH, _SIDE = 96, 8, 224
 
 
-class Photos(Dataset[torch.Tensor]):
+class PhotoDataset(Dataset[torch.Tensor]):
     def __init__(self, folder: Path) -> None:
         self.paths = sorted(folder.iterdir())
 
@@ -40,7 +41,10 @@ def measure(options: Options) -> Iterator[Line]:
     space = Workspace(
         precision=options.precision,
         datasets={name: {"kind": "images", "path": name, "val_fraction": 0} for name in sizes},
-        features={name: {"data": name, "resolution": _SIDE, "batch": _BATCH} for name in sizes},
+        features={
+            name: {"data": name, "resolution": _SIDE, "batch": _BATCH, "pool": "max"}
+            for name in sizes
+        },
     )
     stage = space.graph.job(Features, "few", "train")
     space.build_inputs(stage)
@@ -56,7 +60,7 @@ def measure(options: Options) -> Iterator[Line]:
         tokens[0, 0, 0].item()
         return _IMAGES
 
-    loader = DataLoader(Photos(Path("few")), _BATCH, num_workers=2, persistent_workers=True)
+    loader = DataLoader(PhotoDataset(Path("few")), _BATCH, num_workers=2, persistent_workers=True)
 
     def plain() -> float:
         rows = []
@@ -71,8 +75,8 @@ def measure(options: Options) -> Iterator[Line]:
     rates, what = Rates(sides, options.rounds, "images"), f"pooled features ({hardware.precision})"
     yield rates.ratio(f"{what}, against transformers in a DataLoader loop", "plain")
     yield rates.ratio("the same, against the bare backbone on ready tensors", "bare")
-    rows = (np.load(path) for path in (SPARE_ENTRY.folder / "pooled.npy", "plain.npy"))
+    rows = filled_array("pooled"), np.load("plain.npy")
     ours, theirs = (torch.from_numpy(each).float() for each in rows)
     nearness = F.cosine_similarity(ours, theirs)
     yield Line("its largest cosine distance from that loop's rows", [1 - float(nearness.min())], "")
-    yield space.memory_growth("images", stage, space.graph.job(Features, "many", "train"))
+    yield memory_growth(space, "images", stage, space.graph.job(Features, "many", "train"))

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from trainmake.bench.running import example
 from trainmake.bench.timing import Line, Options, Rates
-from trainmake.bench.workspace import Workspace, example, stepping, wait_for
 from trainmake.datasets.frames import demo as screens
 from trainmake.train.loop import Trainer
+from trainmake.workspace import Workspace, stepping, wait_for
 
 _FRAMES, _HEIGHT, _WIDTH, _STEPS = 200, 832, 384, 5
 

@@ -14,16 +14,15 @@ from trainmake import layout
 from trainmake.artifact.store import Results
 from trainmake.bench.images import plain_cache
 from trainmake.bench.photos import draw_many
+from trainmake.bench.running import snakemake
 from trainmake.bench.timing import Line, Options, Rates
-from trainmake.bench.workspace import snakemake
 
 _FACES, _TINY, _ADDED = 100_000, 200_000, 100
 
 
-def cache(dataset: str, size: int, edition: int = 3) -> float:
+def cache(dataset: str, size: int) -> float:
     """Write a config for the folder `dataset`, and return the seconds that its image cache takes."""
     config = {
-        "edition": edition,
         "remote": "remote",
         "datasets": {dataset: {"kind": "images", "path": dataset}},
         "models": {"m": {"recipe": "splat", "data": dataset, "image_size": size}},
@@ -39,16 +38,17 @@ def _first(options: Options) -> Iterator[Line]:
         Path("plain.npy").unlink(missing_ok=True)
         os.sync()
 
-    def ours(edition: int) -> int:
-        cache("faces", 96, edition)
+    def ours() -> int:
+        cache("faces", 96)
         return _FACES
 
     draw_many(faces := Path("faces"), range(_FACES), 178, 218)
-    sides = {each: partial(ours, int(each)) for each in "32"}
-    sides["plain"] = partial(plain_cache, faces)
-    rates = Rates(sides, options.rounds, "images", warm_up=False, before=clear)
+    plain = partial(plain_cache, faces)
+    rates = Rates(
+        {"ours": ours, "plain": plain}, options.rounds, "images", warm_up=False, before=clear
+    )
     what = f"indexing and caching {_FACES:,} JPEGs of 178x218, start-up included, against cv2"
-    yield from (rates.ratio(f"{what}: edition {each}", "plain", each) for each in "32")
+    yield rates.ratio(what, "plain")
     shutil.rmtree(faces)
     clear()
 

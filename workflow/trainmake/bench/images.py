@@ -11,12 +11,12 @@ import cv2
 import numpy as np
 
 from trainmake import console
-from trainmake.artifact.store import Results
 from trainmake.bench.photos import draw_photos
 from trainmake.bench.timing import Line, Options, Rates
-from trainmake.bench.workspace import Workspace
+from trainmake.cache.reading import open_table
 from trainmake.compute import threads
 from trainmake.stages.images import Images
+from trainmake.workspace import Workspace
 
 _SIZE = 96
 
@@ -40,7 +40,7 @@ def plain_cache(folder: Path) -> int:
 
 def _compare(count: int, width: int, height: int, quality: int, rounds: int) -> Iterator[Line]:
     draw_photos(folder := Path(f"{width}-{quality}"), count, width, height, quality)
-    paths, homes = sorted(folder.iterdir()), []
+    paths, homes, caches = sorted(folder.iterdir()), [], []
 
     def ours() -> float:
         homes.append(home := Path(tempfile.mkdtemp(dir=".")))
@@ -49,13 +49,15 @@ def _compare(count: int, width: int, height: int, quality: int, rounds: int) -> 
             space = Workspace(datasets={"photos": dataset})
             space.build_inputs(stage := space.graph.job(Images, "photos", "crop", _SIZE))
             stage.run(space.worker)
+            caches.append(space.worker.result(stage))
         return count
 
     size = console.size(sum(path.stat().st_size for path in paths) // count)
     yield Rates({"ours": ours, "plain": lambda: plain_cache(folder)}, rounds, "images").ratio(
         f"image cache of {width}x{height} JPEGs of {size}, against cv2", "plain"
     )
-    cached = np.load(homes[-1] / Results().root / f"images/photos/crop{_SIZE}/images.npy")
+    with contextlib.chdir(homes[-1]):
+        cached = open_table(caches[-1]).column("images")
     error = np.mean((cached - np.load("plain.npy").astype(float)) ** 2)
     yield Line("its pixels against cv2's", [10 * np.log10(255**2 / max(error, 1e-6))], "dB")
 

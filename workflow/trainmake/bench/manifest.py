@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trainmake.artifact.store import Results
+from trainmake.bench.running import peak_memory_mb
 from trainmake.bench.timing import Line, Options
-from trainmake.bench.workspace import Workspace
 from trainmake.stages.index import Index
+from trainmake.workspace import Workspace
 
 _FEW, _MANY = 100_000, 1_000_000
 _CLASSES = 1000
@@ -31,7 +32,7 @@ def _cost(count: int) -> tuple[float, float]:
     shutil.rmtree(Results().root, ignore_errors=True)
     start = time.perf_counter()
     space = Workspace(datasets={"d": {"kind": "images", "path": count, "manifest": "labels.csv"}})
-    memory = space.peak_memory_mb(space.graph.job(Index, "d"))
+    memory = peak_memory_mb(space, space.graph.job(Index, "d"))
     return (time.perf_counter() - start) * 1000 / count, memory * 1000 / count
 
 

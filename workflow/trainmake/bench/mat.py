@@ -8,11 +8,12 @@ import h5py
 import numpy as np
 
 from trainmake.artifact.store import Results
+from trainmake.bench.running import SPARE_ENTRY, peak_memory_mb
 from trainmake.bench.timing import Line, Options, Rates
-from trainmake.bench.workspace import SPARE_ENTRY, Workspace
 from trainmake.cache.builder import RowCache
 from trainmake.datasets.dloc.demo import save_v73
 from trainmake.stages.samples import Samples
+from trainmake.workspace import Workspace
 
 _SAMPLES, _SHAPE = 1920, (4, 161, 361)
 
@@ -30,7 +31,7 @@ def measure(options: Options) -> Iterator[Line]:
 
     def everything() -> float:
         shutil.rmtree(Results().root, ignore_errors=True)
-        memory.append(space.peak_memory_mb(stage))
+        memory.append(peak_memory_mb(space, stage))
         return _SAMPLES
 
     def read() -> float:

@@ -13,8 +13,8 @@ from trainmake.artifact.meta import Meta
 from trainmake.artifact.store import Results
 from trainmake.bench.growth import cache
 from trainmake.bench.photos import draw_many
+from trainmake.bench.running import snakemake_command
 from trainmake.bench.timing import Line, Options
-from trainmake.bench.workspace import snakemake_command
 
 _PHOTOS, _FOLDERS = 1_000_000, 100
 

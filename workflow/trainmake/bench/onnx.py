@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from trainmake.bench.dense import DenseViewer
+from trainmake.bench.running import example
 from trainmake.bench.timing import Line, Options
-from trainmake.bench.workspace import example
 from trainmake.compute import threads
 from trainmake.errors import UserError
 from trainmake.export import runner

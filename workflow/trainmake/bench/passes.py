@@ -5,19 +5,20 @@ from functools import partial
 from pathlib import Path
 
 from trainmake.bench.photos import draw_photos
+from trainmake.bench.running import SPARE_ENTRY, fill_afresh
 from trainmake.bench.timing import Line, Options, Rates
-from trainmake.bench.workspace import SPARE_ENTRY, Workspace, fill_afresh
 from trainmake.stages.features.stage import Features
+from trainmake.workspace import Workspace
 
 
 def measure(options: Options) -> Iterator[Line]:
     draw_photos(Path("photos"), 512, 348, 348)
     entry = {"data": "photos", "resolution": 112, "batch": 16}
+    # A backbone that may run its own code is given one row at a time.
     space = Workspace(
-        edition=3,
         precision=options.precision,
         datasets={"photos": {"kind": "images", "path": "photos", "val_fraction": 0}},
-        features={"ours": entry, "alone": entry | {"padded_passes": False}},
+        features={"ours": entry, "alone": entry | {"trust_remote_code": True}},
     )
     sides = {}
     for name in ("ours", "alone"):

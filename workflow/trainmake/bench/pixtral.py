@@ -41,7 +41,6 @@ def _a_page(run: Callable[[], object]) -> float:
 def measure(options: Options) -> Iterator[Line]:
     network, page = VisionEncoder(_ONE_LAYER, *_PAGE).eval(), trial_page(*_PAGE)
     forms = {
-        "custom_sdpa": (attention.custom_sdpa(), None),
         "blocked": (attention.blocked_in_turn(400), None),
         "blocked in int8": (attention.blocked_in_turn(400), Method.DYNAMIC),
     }

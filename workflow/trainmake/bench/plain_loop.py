@@ -10,15 +10,15 @@ import torch
 from torch import Tensor, nn
 
 from trainmake.artifact.meta import Summary
+from trainmake.bench.running import example
 from trainmake.bench.timing import Options
-from trainmake.bench.workspace import Workspace, example
-from trainmake.config.editions import EDITIONS
 from trainmake.datasets.recognising import kind_of
 from trainmake.recipes.backbones.backbone import Backbone
 from trainmake.recipes.base import Batch
 from trainmake.recipes.dense.recipe import DenseTuning
 from trainmake.stages.model.stage import Model
 from trainmake.train.batches import to_batch
+from trainmake.workspace import Workspace
 
 Dense = DenseTuning[Any, Any, Any]
 _BATCH, _WARMUP = 4, 0.05
@@ -38,7 +38,6 @@ def trained_example(name: str, options: Options) -> Trained:
     else:
         settings["steps"] = _DEMO_STEPS
     space = Workspace(
-        edition=max(EDITIONS),
         precision=options.precision,
         datasets={"photos": dataset},
         models={name: settings},

@@ -3,10 +3,11 @@
 import statistics
 from collections.abc import Iterator
 
+from trainmake.bench.running import drawn, example
 from trainmake.bench.timing import Line, Options
-from trainmake.bench.workspace import Workspace, drawn, example
 from trainmake.compute import cards, hardware
 from trainmake.stages.model.stage import Chunk
+from trainmake.workspace import Workspace
 
 _STEPS = 24
 

@@ -1,4 +1,4 @@
-"""The shipped splat decoder under the last two editions, beside a plain VAE that trains for as long."""
+"""The shipped splat decoder and one that starts from plain PCA, beside a plain VAE that trains for as long."""
 
 import shutil
 import time
@@ -14,7 +14,6 @@ from trainmake import layout
 from trainmake.bench import vae
 from trainmake.bench.onnx import run_file
 from trainmake.bench.timing import Line, Options
-from trainmake.bench.workspace import SMALL_SPLAT, Workspace
 from trainmake.config.reading import read_yaml
 from trainmake.drawing import sheets
 from trainmake.export import runner
@@ -27,15 +26,19 @@ from trainmake.recipes.splat.distance import Distance
 from trainmake.recipes.splat.network import LATENT, Viewer
 from trainmake.recipes.splat.recipe import Splat
 from trainmake.stages.model.stage import Model
+from trainmake.workspace import SMALL_SPLAT, Workspace
 
 _TIMINGS = 3
 _FEATURES = {"data": "photos", "backbone": "facebook/dinov2-small", "resolution": 112, "batch": 32}
 
 
-def _shipped() -> dict[int, dict[str, Any]]:
-    """Return the model that the shipped config has under each edition."""
+def _shipped() -> dict[str, dict[str, Any]]:
+    """Return the model of each `init` that is compared, the shipped one last."""
     config = read_yaml(layout.ROOT / "config.yaml")
-    return {2: SMALL_SPLAT | {"steps": 1000}, config["edition"]: config["models"]["splat_decoder"]}
+    return {
+        "pca": SMALL_SPLAT | {"init": "pca", "steps": 1000},
+        "ppca": config["models"]["splat_decoder"],
+    }
 
 
 def _lines(name: str, summary: Mapping[str, Any], decoder: nn.Module, work: str) -> Iterator[Line]:
@@ -70,9 +73,8 @@ def _plain(data: Splat, seconds: float, options: Options) -> Iterator[Line]:
 def measure(options: Options) -> Iterator[Line]:
     # The first optimiser triggers seconds of imports, which must not count against the first run.
     torch.optim.Adam([torch.zeros(1)])
-    for edition, settings in _shipped().items():
+    for init, settings in _shipped().items():
         space = Workspace(
-            edition=edition,
             precision=options.precision,
             datasets={"photos": {"kind": "images", "path": options.images and str(options.images)}},
             features={"looks": _FEATURES},
@@ -84,10 +86,10 @@ def measure(options: Options) -> Iterator[Line]:
         result = space.build(stage := space.graph.job(Model, "splat"))
         recipe = cast(Splat, stage.spec.open(space.worker, stage, space.worker.hardware(stage)))
         options.out.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(result.file("samples.png"), options.out / f"samples-edition-{edition}.png")
+        shutil.copyfile(result.file("samples.png"), options.out / f"samples-{init}.png")
         viewer = Viewer(recipe.network(model2.read(result.file("model2.pt"))))
         work = f"{settings['steps']} steps in {seconds:.0f} s"
-        yield from _lines(f"edition {edition}", result.meta.summary, viewer, work)
+        yield from _lines(f"init {init}", result.meta.summary, viewer, work)
     yield from _plain(recipe, seconds, options)
     (pca,) = result.meta.summary["rivals"]
     yield Line(f"{pca['name']}: held-out PSNR", [pca["val_psnr"]], "dB")

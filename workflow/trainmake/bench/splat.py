@@ -1,6 +1,6 @@
 """The trainer at the size of `examples/splat.yaml`, against the dense renderer and the matmul rate.
 
-It runs under edition 1, which has the whole encoder and draws every pixel, as the baseline does.
+It runs with `init: random`, which has the whole encoder and draws every pixel, as the baseline does.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,12 +10,13 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from trainmake.bench.dense import DenseAutoencoder
+from trainmake.bench.running import drawn, example
 from trainmake.bench.timing import Line, Options, Rates
-from trainmake.bench.workspace import SMALL_SPLAT, Workspace, drawn, example, stepping, wait_for
 from trainmake.recipes.base import to_unit
 from trainmake.recipes.splat.loss import floater, kl_by_dimension
 from trainmake.recipes.splat.network import Autoencoder, Viewer
 from trainmake.recipes.splat.settings import ConstantQ
+from trainmake.workspace import SMALL_SPLAT, Workspace, stepping, wait_for
 
 _DENSE_BATCH = 16
 """Small, because the dense renderer's memory grows with the batch and its speed does not."""
@@ -50,6 +51,7 @@ def flops_an_image(size: int, packets: int) -> int:
 
 def measure(options: Options) -> Iterator[Line]:
     settings = example("splat", "splat_decoder")
+    settings["init"] = "random"
     space = Workspace(precision=options.precision, datasets=drawn(), models={"splat": settings})
     trainer, shape = space.trainer("splat"), (settings["image_size"], settings["packets"])
     hardware, flops = trainer.recipe.hardware, flops_an_image(*shape)
@@ -77,7 +79,12 @@ def measure(options: Options) -> Iterator[Line]:
 
 def _constant_q(options: Options) -> Line:
     """Time constant-Q training at the size that the programs which read `model2.pt` train at."""
-    settings = SMALL_SPLAT | {"image_size": 128, "packets": 512, "constant_q": True}
+    settings = SMALL_SPLAT | {
+        "image_size": 128,
+        "packets": 512,
+        "constant_q": True,
+        "init": "random",
+    }
     space = Workspace(precision=options.precision, datasets=drawn(), models={"q": settings})
     trainer = space.trainer("q")
     images = to_unit(trainer.batches[0]["images"][: _DENSE_BATCH // 2]).contiguous()

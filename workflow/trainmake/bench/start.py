@@ -9,11 +9,12 @@ from typing import Any
 import yaml
 
 from trainmake.artifact.store import Results
+from trainmake.bench.running import drawn, snakemake
 from trainmake.bench.timing import Line, Options
-from trainmake.bench.workspace import SMALL_SPLAT, Workspace, drawn, snakemake
 from trainmake.stages.export import Export
 from trainmake.stages.model.stage import Chunk
 from trainmake.stages.model.training import Training
+from trainmake.workspace import SMALL_SPLAT, Workspace
 
 _TARGET = "results/splat.onnx"
 

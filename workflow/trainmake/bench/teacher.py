@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from trainmake.bench.running import SPARE_ENTRY, fill_afresh, memory_growth
 from trainmake.bench.timing import Line, Options, Rates
-from trainmake.bench.workspace import SPARE_ENTRY, Workspace, fill_afresh
 from trainmake.datasets.dloc.demo import save_v73
 from trainmake.recipes.dloc.network import DLocNet
 from trainmake.stages.teacher.stage import Teacher
 from trainmake.train import weights
+from trainmake.workspace import Workspace
 
 _SAMPLES, _BATCH, _SHAPE = 8, 4, (4, 161, 361)
 
@@ -45,4 +46,4 @@ def measure(options: Options) -> Iterator[Line]:
     yield rates.ratio(
         "DLoc teacher outputs, against all three parts in eager fp32 at batch 4", "eager"
     )
-    yield space.memory_growth("samples", stage, space.graph.job(Teacher, "dloc", "train"))
+    yield memory_growth(space, "samples", stage, space.graph.job(Teacher, "dloc", "train"))

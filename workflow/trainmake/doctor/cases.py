@@ -4,8 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from trainmake.bench.workspace import SMALL_SPLAT, Workspace
-from trainmake.config.editions import EDITIONS
+from trainmake.workspace import SMALL_SPLAT, Workspace
 
 STEPS = 4
 _DENSE = {"data": "things", "network": "./timm", "image_size": 128, "train_size": 96, "batch": 8}
@@ -40,7 +39,6 @@ def workspace(case: str, device: str, precision: str, **settings: Any) -> Worksp
     if case in ("detector", "segmenter") and not Path("timm").exists():
         _write_timm("resnet10t", Path("timm"))
     return Workspace(
-        edition=max(EDITIONS),
         device=device,
         precision=precision,
         deterministic=settings.pop("deterministic", False),

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 
 import torch
 
-from trainmake.bench.workspace import Workspace, stepping
 from trainmake.compute.hardware import Hardware
 from trainmake.doctor import cases, values
 from trainmake.errors import UserError
@@ -15,6 +14,7 @@ from trainmake.stages.export import Export
 from trainmake.stages.features.extraction import Extraction
 from trainmake.stages.features.stage import Features
 from trainmake.stages.model.stage import Chunk
+from trainmake.workspace import Workspace, stepping
 
 _TIMED_SECONDS = 2.0
 
@@ -95,4 +95,4 @@ class Examination:
         space = self._space(self._hardware.precision)
         space.build_inputs(stage := space.graph.job(Features, "pooled", "train"))
         extraction = Extraction(space.worker, stage)
-        return lambda: len(list(extraction.compute([range(8), range(8, 16)])))
+        return lambda: len(list(extraction.compute(range(16))))

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from trainmake.bench.workspace import Workspace
 from trainmake.compute.hardware import CPU
 from trainmake.doctor.cases import STEPS
 from trainmake.errors import UserError
@@ -16,6 +15,7 @@ from trainmake.stages.features.extraction import Extraction
 from trainmake.stages.features.stage import Features
 from trainmake.train import weights
 from trainmake.train.step import Stepper
+from trainmake.workspace import Workspace
 
 _TOLERANCES = {"fp32": 0.002, "bf16": 0.05}
 """The error allowed in each precision, relative to the norm of the whole vector."""
@@ -95,7 +95,7 @@ def of_steps(space: Workspace, model: str) -> None:
 def of_features(space: Workspace, on_cpu: Workspace) -> None:
     def pooled(each: Workspace) -> tuple[Tensor, str]:
         each.build_inputs(stage := each.graph.job(Features, "pooled", "val"))
-        rows = (extraction := Extraction(each.worker, stage)).compute([range(8)])
+        rows = (extraction := Extraction(each.worker, stage)).compute(range(8))
         vectors = _flat(torch.from_numpy(row.values["pooled"]) for row in rows)
         return vectors, extraction.loaded[1].precision
 
