@@ -2,7 +2,7 @@
 
 from trainmake.overview.report.job import Report
 from trainmake.pipeline.job import Job
-from trainmake.stages.array_file import FeaturesArray, ImagesArray, TeacherArray
+from trainmake.stages.array_file import FeaturesArray, ImagesArray, SamplesArray, TeacherArray
 from trainmake.stages.export import Export
 from trainmake.stages.features.stage import Features, FeatureShard
 from trainmake.stages.images import Images, ImageShard
@@ -23,6 +23,7 @@ KINDS: tuple[type[Job], ...] = (
     ImagesArray,
     Masks,
     Samples,
+    SamplesArray,
     Features,
     FeatureShard,
     FeaturesArray,

@@ -6,11 +6,11 @@ from argparse import Namespace
 from pathlib import Path
 
 from trainmake.artifact import files
-from trainmake.bench import machine, workspace
+from trainmake.bench import running
 from trainmake.bench.timing import Options
 from trainmake.cli.main import BENCHMARKS
 from trainmake.cli.tables import print_table
-from trainmake.compute import hardware, threads
+from trainmake.compute import hardware, machine, threads
 from trainmake.errors import UserError, nearest
 
 
@@ -33,7 +33,7 @@ def run(arguments: Namespace) -> None:
     threads.keep_freed_memory()  # applies to trainmake and the baselines alike
     facts, rows = machine.facts(hardware.probe("auto", options.precision)), []
     for name in arguments.names or BENCHMARKS:
-        with workspace.scratch():
+        with running.scratch():
             lines = list(importlib.import_module(f"trainmake.bench.{name}").measure(options))
         measured = [{**vars(line), "median": line.median} for line in lines]
         files.write_json(arguments.out / f"{name}.json", {"machine": facts, "lines": measured})

@@ -9,9 +9,7 @@ from trainmake.export.loading import load
 
 
 def run(arguments: Namespace) -> None:
-    names = folder.write(
-        load(arguments.file, arguments.threads), arguments.folder, arguments.threads
-    )
+    names = folder.write(load(arguments.file, arguments.threads), arguments.folder)
     print(console.printable(f"{arguments.folder} has {', '.join(names)}."))
     if "index.html" in names:
         place = console.printable(shlex.quote(str(arguments.folder)))

@@ -5,11 +5,11 @@ from argparse import Namespace
 from typing import Any
 
 from trainmake import console
-from trainmake.cli.comparing import compared
 from trainmake.cli.options import graph_of
-from trainmake.cli.result import CONDITION_MET, Result
+from trainmake.cli.reply import CONDITION_MET, Reply
 from trainmake.cli.tables import print_records, print_table
 from trainmake.errors import UserError, examples
+from trainmake.evaluation.comparing import compare
 from trainmake.overview.release import Release
 from trainmake.stages.model import verdict
 from trainmake.tasks import pairing
@@ -19,33 +19,33 @@ _SHOWN = 5
 """How many classes and photos are printed for each direction. `--json` has them all."""
 
 
-def run(arguments: Namespace) -> Result:
+def run(arguments: Namespace) -> Reply:
     graph, models = graph_of(arguments), dict[str, dict[str, Any]]()
     before, after = (Release.all_in(title, graph) for title in (arguments.old, arguments.new))
     for name in {**before, **after}:
         if name in before and name in after:
-            models[name] = _compare(before[name], after[name], arguments.threads)
+            models[name] = _show_model(before[name], after[name], arguments.threads)
         else:
             title = arguments.old if name in before else arguments.new
             print(f"{name}: only in {title}\n")
             models[name] = {"verdict": None, "only_in": title}
     facts = {"old": arguments.old, "new": arguments.new, "models": models}
     if not arguments.fail_if_worse:
-        return Result(facts)
+        return Reply(facts)
     if any(each["verdict"] == "worse" for each in models.values()):
-        return Result(facts, CONDITION_MET)
+        return Reply(facts, CONDITION_MET)
     # A check that could not be made must not pass.
     unknown = [name for name in before if "not_scored" in models[name] or name not in after]
     if unknown:
         console.error(
             f"--fail-if-worse: {examples(unknown)} could not be compared, and may be worse."
         )
-    return Result(facts, int(bool(unknown)))
+    return Reply(facts, int(bool(unknown)))
 
 
-def _compare(old: Release, new: Release, threads: int) -> dict[str, Any]:
+def _show_model(old: Release, new: Release, threads: int) -> dict[str, Any]:
     settings, data = new.changes_since(old), new.data_since(old)
-    unchanged = not settings and not data and old.model.files == new.model.files
+    unchanged = not settings and not data and new.has_weights_of(old)
     facts = {"verdict": None, "unchanged": unchanged, "settings": settings, "data": data or None}
     if unchanged:
         print(f"{new.name}: unchanged\n")
@@ -59,7 +59,7 @@ def _compare(old: Release, new: Release, threads: int) -> dict[str, Any]:
         for line in verdict.distances(release.model.summary):
             print(f"{release.title}, on its own val split: {line}")
     try:
-        comparison = compared(old, new, threads)
+        comparison = compare(old, new, threads)
     except UserError as fault:
         print(console.printable(f"They could not be scored: {fault}"), end="\n\n")
         return facts | {"not_scored": str(fault)}

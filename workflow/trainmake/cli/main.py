@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from trainmake import __version__, console, layout
-from trainmake.cli.result import Result, as_json
+from trainmake.cli.reply import Reply, as_json
 from trainmake.compute import forkserver, threads
-from trainmake.errors import Abandoned, Stopped, explain
+from trainmake.errors import Abandoned, Stopped, explain, first_line
 from trainmake.tables.index import SPLITS
 from trainmake.userfiles import usercode
 
@@ -24,6 +24,7 @@ BENCHMARKS = (
 )
 _READ_THE_CONFIG = (
     *("check", "status", "snapshot", "report", "evaluate", "gc", "tag", "diff", "push", "pull"),
+    "upgrade",
 )
 _GIVE_JSON = ("check", "status", "evaluate", "diff", "predict")
 
@@ -85,8 +86,8 @@ def parser() -> argparse.ArgumentParser:
         default="results/predictions",
         help="the folder for tables, pictures and arrays",
     )
-    add("--samples", type=int, default=64, help="how many samples to draw")
-    add("--seed", type=int, default=0, help="the seed of those samples")
+    add("--samples", type=int, help="how many samples to draw; 64 by default")
+    add("--seed", type=int, help="the seed of those samples; 0 by default")
     add("--state", type=float, nargs="+", help="the state for a frame generator's hints")
     add("--threshold", type=float, help="the least score of a box; by default the file's own")
     add("--coco", type=Path, metavar="FILE", help="also write the boxes as COCO JSON")
@@ -132,6 +133,9 @@ def parser() -> argparse.ArgumentParser:
 
     add = command("pull", "copy the remote's work for this config, and its tags")
     add("tags", nargs="*", metavar="TAG", help="copy only these tags")
+
+    add = command("upgrade", "say what it takes to use this work folder with this version")
+    add("--yes", action="store_true", help="do that")
 
     add = command("bench", "time jobs beside their baselines")
     add("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; all by default")
@@ -182,12 +186,12 @@ def parser() -> argparse.ArgumentParser:
 def _run(arguments: argparse.Namespace) -> int:
     """Run the command. With `--json`, what it prints for people goes to standard error."""
     with contextlib.redirect_stdout(sys.stderr) if arguments.json else contextlib.nullcontext():
-        result = importlib.import_module(f"trainmake.cli.{arguments.command}").run(arguments)
-    if not isinstance(result, Result):
-        return result or 0
+        reply = importlib.import_module(f"trainmake.cli.{arguments.command}").run(arguments)
+    if not isinstance(reply, Reply):
+        return reply or 0
     if arguments.json:
-        print(as_json(result.facts))
-    return result.status
+        print(as_json(reply.facts))
+    return reply.status
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -211,14 +215,15 @@ def main(words: Sequence[str] | None = None) -> int:
         return 141
     except Exception as fault:
         lines = traceback.format_exc().splitlines()
-        if message := explain(fault):
+        message, blamed = explain(fault), usercode.blame(fault)
+        if message:
             console.error(message, getattr(fault, "excerpt", ""))
-        elif blamed := usercode.blame(fault):
+        elif blamed:
             if arguments.command == "job":
                 console.log(*lines)
-            console.error(str(blamed), blamed.excerpt)
+            console.error(message := str(blamed), blamed.excerpt)
         else:
             console.write_lines(*lines)
         if arguments.json:
-            print(as_json({"error": explain(fault) or str(usercode.blame(fault) or lines[-1])}))
+            print(as_json({"error": message or f"{type(fault).__name__}: {first_line(fault)}"}))
         return 1

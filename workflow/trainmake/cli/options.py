@@ -8,14 +8,19 @@ from trainmake.config.reading import read_yaml
 from trainmake.errors import UserError, nearest
 from trainmake.jobs import KINDS
 from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.outdated import why_outdated
 from trainmake.pipeline.plan import Plan
 
 
-def graph_of(arguments: Namespace, *models: str) -> Graph:
+def graph_of(arguments: Namespace, *models: str, needs_upgraded: bool = False) -> Graph:
     overrides = read_yaml(arguments.configfile) if arguments.configfile else {}
     graph = Graph(Plan.here(overrides), KINDS)
     for warning in ignored_settings(graph.config):
         console.warn(warning)
+    if reason := why_outdated(graph):
+        if needs_upgraded:
+            raise UserError(reason)
+        console.warn(reason)
     for name in models:
         if name not in graph.config.models:
             raise UserError(f"there is no model '{name}'. {nearest(name, graph.config.models)}")

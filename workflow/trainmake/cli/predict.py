@@ -1,21 +1,24 @@
 """`trainmake predict`: run an export in its real runtime, with the preprocessing that it records."""
 
 from argparse import Namespace
-from dataclasses import asdict, fields
+from dataclasses import asdict
 
 from trainmake import console
-from trainmake.cli.result import Result
+from trainmake.cli.reply import Reply
 from trainmake.export.loading import load
-from trainmake.tasks.predictor import OPTIONS, Request
 from trainmake.tasks.registry import task_of
+from trainmake.tasks.writer import PredictRequest
+
+_OPTIONS = ("samples", "seed", "state", "threshold", "coco")
 
 
-def run(arguments: Namespace) -> Result:
+def run(arguments: Namespace) -> Reply:
     exported = load(arguments.model, arguments.threads)
-    request = Request(**{field.name: getattr(arguments, field.name) for field in fields(Request)})
-    predictor = task_of(exported.about).predictor(exported, request)
-    for option in OPTIONS:
-        if getattr(request, option) is not None and option not in predictor.options:
-            console.warn(f"--{option} has no effect on a model of this kind")
-    predictor.predict()
-    return Result({"model": str(exported.path), **asdict(predictor.outcome)})
+    options = {name: value for name, value in vars(arguments).items() if name in _OPTIONS}
+    request = PredictRequest(inputs=arguments.inputs, out=arguments.out, **options)
+    writer = task_of(exported.about).writer(exported, request)
+    for name, value in options.items():
+        if value is not None and name not in (*writer.options, *writer.predictor.options):
+            console.warn(f"--{name} has no effect on a model of this kind")
+    writer.run()
+    return Reply({"model": str(exported.path), **asdict(writer.log)})

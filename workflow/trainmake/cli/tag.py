@@ -9,6 +9,7 @@ from trainmake.cli.options import graph_of
 from trainmake.cli.tables import print_table
 from trainmake.overview import tagging
 from trainmake.pipeline.graph import State
+from trainmake.pipeline.worker import Worker
 
 
 def run(arguments: Namespace) -> None:
@@ -20,7 +21,8 @@ def run(arguments: Namespace) -> None:
         tag.remove()
         print(f"Removed the tag {tag.name}. `trainmake gc` can now free what only it needed.")
         return
-    record = tagging.make(tag, State(graph_of(arguments)))
+    graph = graph_of(arguments)
+    record = tagging.make(tag, State(graph), Worker.of(graph.plan, arguments.threads))
     for note in record.notes:
         console.warn(f"the tag {tag.name}: {note}")
     print(f"Kept {', '.join(record.exports)} in {tag.folder}.")

@@ -14,7 +14,7 @@ from trainmake.train.run import Run, read_metrics
 
 
 @dataclass(frozen=True)
-class Progress:
+class ModelProgress:
     condition: Literal["done", "stale", "training", "unfinished", "to do"]
     step: int
     steps: int
@@ -23,7 +23,7 @@ class Progress:
     runs: list[Run]
 
     @classmethod
-    def of(cls, model: Model, state: State) -> Progress:
+    def of(cls, model: Model, state: State) -> ModelProgress:
         # Until touched files are hashed, fingerprints are unknown, so fall back on the published index.
         as_published = Resolver(state.store)
         wanted = (state.wanted(phase) or as_published.wanted(phase) for phase in model.phases)

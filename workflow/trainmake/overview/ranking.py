@@ -5,12 +5,13 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from trainmake import console, older_releases
+from trainmake import console
 from trainmake.artifact.meta import Meta
 from trainmake.overview import shipping
 from trainmake.pipeline.graph import State
 from trainmake.stages.export import Export
 from trainmake.stages.model.stage import Model
+from trainmake.tasks.registry import higher_is_better
 
 
 @dataclass(frozen=True)
@@ -89,10 +90,10 @@ def _ranked(state: State, recipe: str, dataset: str, names: list[str]) -> Rankin
         summary = summaries.get(name, {})
         score, distance = summary.get(metric), summary.get("kernel_distance", {}).get("samples")
         places.append(Placed(name, differing, score, distance, *min(sizes, default=(None, None))))
-    sign = -1 if older_releases.higher_is_better(first) else 1
+    sign = -1 if higher_is_better(first) else 1
     places.sort(key=lambda each: (each.score is None, sign * (each.score or 0)))
     # Distances come first, but can be compared only if every finished model used the same features.
-    spaces = {settings[name].get("distance_features") for name in summaries}
+    spaces = {state.graph.config.models[name].references().distance_features for name in summaries}
     if len(spaces) == 1 and None not in spaces:
         places.sort(key=lambda each: (each.distance is None, each.distance or 0))
     return Ranking(recipe, dataset, metric, places)

@@ -16,18 +16,19 @@ from trainmake.artifact.store import Store
 from trainmake.config.reading import read_yaml
 from trainmake.errors import UserError, examples
 from trainmake.pipeline import lineage
-from trainmake.pipeline.changes import changed_settings
+from trainmake.pipeline.carryover import CARRIED_FROM
+from trainmake.pipeline.changes import changed_settings, shared_keys
 from trainmake.pipeline.graph import Graph, State
 from trainmake.pipeline.learning import Learning
+from trainmake.pipeline.learnt import Learnt
 from trainmake.pipeline.plan import Plan
-from trainmake.pipeline.validation import validate
+from trainmake.pipeline.validation import validate_recorded
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.export import Export, published_exports
 from trainmake.stages.index import contents_of
 from trainmake.stages.model.spec import ModelSpec
-from trainmake.tables.changes import described
 from trainmake.tables.index import Contents, Item, file_of
-from trainmake.tables.learnt import Learnt
+from trainmake.targets.changes import described
 from trainmake.userfiles import listing, recorded
 
 if TYPE_CHECKING:
@@ -36,7 +37,9 @@ if TYPE_CHECKING:
     from trainmake.recipes.base import Recipe
 
 
-class Judge(NamedTuple):
+class CachedModel(NamedTuple):
+    """A release's network, with the cached rows that it can be scored on."""
+
     on_rows: Callable[[Collection[object]], "Recipe"]
     """Gives the recipe with only the val rows that have these ids."""
     network: "nn.Module"
@@ -110,7 +113,7 @@ class Release:
 
             def graph(export: Path) -> Graph:
                 config = tag.folder / (record.configs.get(export.name) or tags.CONFIG)
-                return Graph(Plan(validate(read_yaml(config))), now.kinds)
+                return Graph(Plan(validate_recorded(read_yaml(config))), now.kinds)
 
         files = defaultdict(list)
         for path in paths:
@@ -129,6 +132,10 @@ class Release:
     @property
     def model(self) -> Meta:
         return _meta(_inputs(self._export)["model"])
+
+    def has_weights_of(self, other: "Release") -> bool:
+        ours, theirs = (_meta(each._export).inputs["model"].files for each in (self, other))
+        return ours == theirs
 
     def metadata(self, export: Path) -> dict[str, Any]:
         """What is recorded inside an export, from its meta.json."""
@@ -158,7 +165,7 @@ class Release:
 
     @functools.cached_property
     def learnt(self) -> Learnt:
-        return Learning(self.store).of_export(self.exports[0], self._export.fingerprint)
+        return Learning(self.store).of_exported(_meta(self._export))
 
     def folder_of(self, items: Sequence[Item]) -> Path:
         """Return the folder that has most of the items' files. A pulled tag names another machine's."""
@@ -176,11 +183,15 @@ class Release:
                 return
             seen.add(after.fingerprint)
             was, now = _meta(before), _meta(after)
+            if was.fingerprint == now.settings.get(CARRIED_FROM):
+                return
             if now.stage == "source":
                 yield f"its {place} ({now.inputs['data'].path}) changed"
                 return
             # Omit `model`: a stage that runs a model repeats that model's settings there.
             then, since = ({**each.settings, "model": None} for each in (was, now))
+            if was.version != now.version:  # each version of a stage records its own set of keys
+                then, since = shared_keys(then, since), shared_keys(since, then)
             yield from changed_settings(then, since, "" if place == "model" else place)
             of = "" if place == "model" else f"{place}: "
             yield from (of + change for change in _run_changes(before, after))
@@ -200,7 +211,7 @@ class Release:
             found.update(changes(first, second, "export"))
         return sorted(found)
 
-    def judge(self, threads: int) -> Judge:
+    def cached_model(self, threads: int) -> CachedModel:
         from trainmake.compute.hardware import CPU
 
         spec = ModelSpec.of(graph := self.graph(self.exports[0]), self.name)
@@ -210,4 +221,4 @@ class Release:
         def on_rows(ids: Collection[object]) -> "Recipe":
             return type(recipe)(dataclasses.replace(recipe.context, judged_ids=set(ids)))
 
-        return Judge(on_rows, recipe.finished_network())
+        return CachedModel(on_rows, recipe.finished_network())

@@ -9,20 +9,21 @@ import yaml
 
 from trainmake.artifact import tags
 from trainmake.artifact.meta import Meta
-from trainmake.artifact.publish import Result
 from trainmake.errors import UserError, examples
 from trainmake.overview.release import present_exports
 from trainmake.pipeline import lineage
-from trainmake.pipeline.fingerprints import Resolver
 from trainmake.pipeline.graph import State
+from trainmake.pipeline.restoring import restore_lineage
+from trainmake.pipeline.worker import Worker
 from trainmake.stages.export import Export, tagged_config
 
 
-def make(tag: tags.Tag, state: State) -> tags.Record:
+def make(tag: tags.Tag, state: State, worker: Worker) -> tags.Record:
     if not (stages := present_exports(state)):
         raise UserError("there is no export to tag. Run snakemake first.")
     exports, records = {}, dict[str, Meta]()
     for stage in stages:
+        restore_lineage(stage, state, worker)
         root, *ancestors = lineage.trace(stage.path, state.store).walk()
         assert root.meta is not None
         exports[stage] = root.meta
@@ -42,35 +43,16 @@ def make(tag: tags.Tag, state: State) -> tags.Record:
 
 
 def _stored(export: Export, ancestors: Sequence[lineage.Node], state: State) -> dict[str, Meta]:
-    """Return the ancestors' records, first putting back into the store any that is only published."""
-    store, records = state.store, {}
+    """Return the ancestors' records. Raise if the store lacks one, other than a run."""
+    records = {}
     for node in ancestors:
-        entry = store.entry(node.fingerprint)
-        if node.meta and not entry.meta() and node.meta_path.exists():
-            _pin_precision(export, state)
-            with entry.lock(node.label):
-                Result(node.meta_path.parent, node.meta, store).copy_to_store()
-        if node.meta and entry.meta():
+        if node.meta and state.store.entry(node.fingerprint).meta():
             records[node.fingerprint] = node.meta
         elif not node.is_run:
             raise UserError(
                 f"{export.path} comes from {node.label}, which is gone or damaged. Run `snakemake {export.path}` first."
             )
     return records
-
-
-def _pin_precision(export: Export, state: State) -> None:
-    """Record again what `precision: auto` chose, or a result that is back in the store would be stale."""
-    for stage in export.lineage():
-        for precision in ("fp32", "bf16") if (meta := state.current(stage)) else ():
-            resolver = Resolver(state.store, unpinned=precision)
-            wanted, is_auto = (
-                resolver.wanted(stage),
-                stage.first_phase.settings.get("precision") == "auto",
-            )
-            if is_auto and meta and wanted and wanted.fingerprint == meta.fingerprint:
-                pin = resolver.hardware_pin(stage)
-                pin.set(pin.get() or {"precision": precision})
 
 
 def _configs(

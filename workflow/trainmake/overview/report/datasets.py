@@ -17,7 +17,9 @@ from trainmake.pipeline.graph import State
 from trainmake.pipeline.stage import Stage
 from trainmake.stages.images import Images
 from trainmake.stages.index import Index
-from trainmake.tables.index import labels_of, name_of
+from trainmake.tables.index import name_of
+from trainmake.targets.classes import ClassTarget
+from trainmake.targets.registry import targets_in
 
 _SKIPPED_SHOWN = 200
 _PHOTOS_SHOWN = 36
@@ -30,7 +32,7 @@ def dataset(state: State, name: str) -> dict[str, Any]:
     lists = filter(Path.exists, (stage.path / "skipped.jsonl" for stage in caches))
     skipped = {name_of(line): line["reason"] for path in lists for line in files.read_lines(path)}
     images = [stage for stage in caches if isinstance(stage, Images) and _has_rows(state, stage)]
-    largest = max(images, key=lambda stage: stage.settings["size"], default=None)
+    largest = max(images, key=lambda stage: stage.size, default=None)
     sheet = next((path for stage in caches if (path := stage.path / "sheet.png").exists()), None)
     meta = state.current(index)
     return {
@@ -56,19 +58,19 @@ def _photos(state: State, cache: Stage) -> list[dict[str, str]]:
     meta = state.current(cache)
     assert meta is not None
     table = open_table(result := Result(cache.path, meta, state.store))
-    classes = result.json("layout.json").get("classes", ())
-    places = {each["id"]: place for place, each in enumerate(classes)}
-    labels = [sorted(places[id_] for id_ in labels_of(record)) for record in table.records]
+    layout = result.json("layout.json")
+    targets = targets_in(layout)
+    labels = list(map(ClassTarget(layout).numbers, table.records))
     order = sorted(range(len(table)), key=lambda row: (not labels[row], labels[row]))
     shown = []
     for row in (order[place] for place in sheets.spread(len(order), _PHOTOS_SHOWN)):
         picture = Image.fromarray(table.take(np.array([row]))["images"][0])
         picture.thumbnail((128, 128))
         picture.save(png := io.BytesIO(), "PNG")
-        record, names = table.records[row], [classes[place]["name"] for place in labels[row]]
-        names += [f"{value:.4g}" for value in record.get("values", ()) if value is not None]
+        record = table.records[row]
+        captions = (target.caption(record) for target in targets if target.has(record))
         source = embedded(png.getvalue(), 2 * _SHEET_BYTES // _PHOTOS_SHOWN)
-        label = ", ".join(names) or str(record["id"]).rpartition("/")[2]
+        label = ", ".join(filter(None, captions)) or str(record["id"]).rpartition("/")[2]
         about = f"{record['id']} ({record['split']})"
         shown.append({"picture": source, "label": label, "about": about})
     return shown

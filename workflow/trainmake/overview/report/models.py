@@ -3,13 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from trainmake import older_releases
 from trainmake.artifact import files
 from trainmake.artifact.meta import Summary
 from trainmake.export.formats.base import needs_backbone
 from trainmake.export.formats.registry import formats_for
 from trainmake.overview import shipping
-from trainmake.overview.progress import Progress
+from trainmake.overview.progress import ModelProgress
 from trainmake.overview.report.pictures import curves, embedded
 from trainmake.pipeline import lineage
 from trainmake.pipeline.graph import State
@@ -18,7 +17,7 @@ from trainmake.stages.model import verdict
 from trainmake.stages.model.stage import Model
 from trainmake.tasks import gallery
 from trainmake.tasks.base import Task
-from trainmake.tasks.registry import task_named
+from trainmake.tasks.registry import higher_is_better, task_named
 
 _PICTURE_BYTES = 2_800_000
 """The size budget for all of the models' pictures together."""
@@ -32,7 +31,7 @@ def model(state: State, name: str, among: int) -> dict[str, Any]:
     """Gather what the report shows of one model. `among` is the number of models on the page."""
     graph, settings = state.graph, state.graph.config.models[name]
     stage, task = graph.job(Model, name), task_named(settings.task_name(graph.config))
-    training = Progress.of(stage, state)
+    training = ModelProgress.of(stage, state)
     done, live = state.current(stage), files.read_json(stage.path / "live" / "run.json") or {}
     summary = done.summary if done else {}
     pictures = [stage.path / file for file in done.files if "/" not in file] if done else []
@@ -66,7 +65,7 @@ def model(state: State, name: str, among: int) -> dict[str, Any]:
         "decisions": list(verdict.decisions(summary)),
         "problem": state.problem(stage),
         "metric": metric,
-        "teaches": any(getattr(m, "teacher", None) == name for m in graph.config.models.values()),
+        "teaches": any(m.references().teacher == name for m in graph.config.models.values()),
         "merit": _merit(summary),
         "training": training,
         "curves": [embedded(curves({name: training.history}, key), each) for key in keys],
@@ -92,7 +91,7 @@ def _merit(summary: Summary) -> float:
         return 0
     if "kernel_distance" in summary:  # a generator is judged by its samples
         return -summary["kernel_distance"]["samples"]
-    return summary[summary["metric"]] * (1 if older_releases.higher_is_better(summary) else -1)
+    return summary[summary["metric"]] * (1 if higher_is_better(summary) else -1)
 
 
 def _export(state: State, stage: Export, model: Summary) -> dict[str, Any]:

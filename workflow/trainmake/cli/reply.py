@@ -10,7 +10,7 @@ CONDITION_MET = 3
 
 
 @dataclass(frozen=True)
-class Result:
+class Reply:
     facts: dict[str, Any]
     status: int = 0
 
