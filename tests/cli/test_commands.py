@@ -9,7 +9,8 @@ from PIL import Image
 from support.work import CHAIN, PHOTOS, SPLAT, STORE, flip_byte, run_export, trained
 from trainmake.errors import UserError
 from trainmake.export.loading import Exported
-from trainmake.tasks.predictor import Predictor, Request, Row
+from trainmake.tasks.predictor import Predictor
+from trainmake.tasks.writer import PredictRequest, Row, Writer
 from trainmake.train import run
 
 
@@ -170,11 +171,9 @@ def test_a_missing_argument_is_not_blamed_on_the_config(work, command):
 def test_predict_gives_photos_of_one_name_their_own_files(monkeypatch):
     saved = []
     monkeypatch.setattr(Predictor, "rows", lambda self, path: [Row({"x": np.zeros(1)})])
-    monkeypatch.setattr(
-        Predictor, "show", lambda self, path, outputs, stem: saved.append(stem.name)
-    )
+    monkeypatch.setattr(Writer, "show", lambda self, path, outputs, stem: saved.append(stem.name))
     about = {"input_shapes": {"x": [1]}, "preprocessing": {"kind": "arrays"}}
-    request = Request(inputs=[], out=Path(), samples=0, seed=0, state=None, threads=1)
-    predictor = Predictor(Exported(Path("m.onnx"), lambda inputs: inputs, about), request)
-    predictor.predict_each(map(Path, ["a/x.npy", "x-2.npy", "b/x.npy", "c/x.npy", "x-1.npy"]))
+    predictor = Predictor(Exported(Path("m.onnx"), lambda inputs: inputs, about, 1))
+    writer = Writer(predictor, PredictRequest(inputs=[], out=Path()))
+    writer.write_each(map(Path, ["a/x.npy", "x-2.npy", "b/x.npy", "c/x.npy", "x-1.npy"]))
     assert saved == ["m-x", "m-x-2", "m-x-1", "m-x-3", "m-x-1-1"]

@@ -168,7 +168,6 @@ def test_each_score_has_its_baseline_and_a_model_that_loses_is_warned_of(work):
 def test_boxes_are_said_to_be_unused_and_an_empty_test_split_gets_no_job(work):
     work.own_file("backbone.py")
     work.configure(
-        edition=2,
         datasets={"photos": {"kind": "coco", "demo_items": 30}},
         features={"pooled": POOLED | {"shards": 2}},
         models={"p": {"recipe": "probe", "features": "pooled"}},

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.work import CLASSIFIER, PHOTOS, SPLAT, photo
-from trainmake.tables import changes
 from trainmake.tables.index import Contents
+from trainmake.targets import changes
 
 
 def test_a_tag_outlives_new_data_and_gc_and_diff_scores_both(work, command):

@@ -39,9 +39,9 @@ def clip(path, frames, codec="mpeg4", prepare=lambda stream: None):
 
 
 class Indexed:
-    def __init__(self, work, edition=1, kind="images", **settings):
+    def __init__(self, work, kind="images", **settings):
         dataset = {"kind": kind, "path": "data", **settings}
-        meta = work.configure(edition=edition, datasets={"d": dataset}).build("index/d")
+        meta = work.configure(datasets={"d": dataset}).build("index/d")
         self.summary = meta["summary"]
         self.warnings = "\n".join(self.summary["warnings"])
         self.doubt = self.summary["no_classifier"]

@@ -23,7 +23,6 @@ from support.work import CLASSIFIER, DETECTOR, POOLED, SEGMENTER, Work
 from trainmake.compute import threads
 
 EVERY_STAGE = {
-    "edition": 3,
     "datasets": {
         "photos": {"kind": "images", "demo_items": 1200, "shards": 2},
         "screens": {"kind": "frames", "demo_items": 300},

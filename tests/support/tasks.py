@@ -39,7 +39,7 @@ def configure_detector(work, dataset=(), **models):
         name: DETECTOR | {"steps": 200, "export": EXPORT} | more
         for name, more in ({"m": {}} | models).items()
     }
-    return work.configure(edition=3, datasets={"things": things}, models=models)
+    return work.configure(datasets={"things": things}, models=models)
 
 
 def outlined(number, size=None):
@@ -62,9 +62,7 @@ def write_masks(folder, numbers):
 def configure_segmenter(work, dataset=(), **settings):
     things = {"kind": "images", "path": "data", "mask_classes": ["background", *COLOURS]}
     model = SEGMENTER | {"steps": 60, "export": EXPORT} | settings
-    return work.configure(
-        edition=3, datasets={"things": things | dict(dataset)}, models={"m": model}
-    )
+    return work.configure(datasets={"things": things | dict(dataset)}, models={"m": model})
 
 
 def configure_classifier(work, **settings):
@@ -104,7 +102,6 @@ def _regression(work):
     export = {"formats": ["onnx", "int8.onnx"], "input": "pixels", "int8_max_loss": 0.1}
     model = CLASSIFIER | {"recipe": "regressor", "data": "data", "export": export}
     work.configure(
-        edition=3,
         datasets={"data": VALUES | {"path": "data"}},
         models={"m": model},
     )

@@ -60,7 +60,6 @@ DETECTOR = {
     "width": 32,
     "frozen": 0,
     "frozen_norm": False,
-    "relative_lr": False,
     "lr": 0.003,
     "head_lr_scale": 1,
     "batch": 8,

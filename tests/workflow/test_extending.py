@@ -1,4 +1,4 @@
-"""A task, a dataset kind, a cache stage and an export format are each one module and one registration."""
+"""A task, a target, a dataset kind, a cache stage and an export format are each one module and one registration."""
 
 import json
 import shutil
@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from support.work import PHOTOS, ROOT, computed, trained
+from support.work import PHOTOS, ROOT, SPLAT, computed, trained
 
 pytestmark = pytest.mark.slow
 TOYS = ROOT / "tests/support/toys"
@@ -54,6 +55,31 @@ def test_a_toy_task_is_trained_exported_run_evaluated_and_reported(work, workflo
     assert "The photos that the spotter got most wrong" in work.read("report.html").decode()
 
 
+def test_a_toy_target_reaches_check_status_and_the_report(work, workflow):
+    package = workflow / "trainmake"
+    add(package, "targets.spots", "targets/registry.py", "SpotTarget", "...] = (", "SpotTarget,")
+    # Some reader has to find the spots.
+    add(
+        package,
+        "datasets.spotted",
+        "datasets/registry.py",
+        "Spotted",
+        ": Frames,",
+        '"spotted": Spotted,',
+    )
+    spots = work.photos(8).folder / "photos/spots.json"
+    spots.write_text(json.dumps({"day/0000.jpg": [0.25, 0.5], "day/0002.jpg": [0.5, 0.5]}))
+    work.configure(datasets={"photos": PHOTOS["photos"] | {"kind": "spotted"}}, models={"m": SPLAT})
+
+    assert "photos with a spot\n2" in work.trainmake("check")
+    sheet = np.array(Image.open("results/check/photos-spots.png"))
+    assert (sheet == (255, 0, 255)).all(2).sum() == 2 * 16
+    work.snakemake()
+    assert "day, spot at 0.25 0.5" in work.read("report.html").decode()
+    spots.write_text(json.dumps({"day/0000.jpg": [0.75, 0.5], "day/0002.jpg": [0.5, 0.5]}))
+    assert "1 relabelled" in work.trainmake("status")
+
+
 def test_toys_of_each_other_kind_run_through_snakemake(work, workflow):
     package = workflow / "trainmake"
     add(
@@ -64,7 +90,14 @@ def test_toys_of_each_other_kind_run_through_snakemake(work, workflow):
         ": Frames,",
         '"points": Points,',
     )
-    add(package, "stages.lengths", "jobs.py", "Lengths", "    Samples,", "Lengths,")
+    add(
+        package,
+        "stages.lengths",
+        "jobs.py",
+        "Lengths, LengthsArray",
+        "    Samples,",
+        "Lengths, LengthsArray,",
+    )
     add(
         package,
         "export.formats.affine",

@@ -52,7 +52,7 @@ def test_kills_during_caching_training_and_export_change_no_byte(work, tmp_path)
 
 
 def test_a_kill_during_the_start_from_components_changes_no_byte(work, tmp_path):
-    config = {"edition": 2, "datasets": PHOTOS, "models": {"splat": SPLAT | {"chunk_steps": 5}}}
+    config = {"datasets": PHOTOS, "models": {"splat": SPLAT | {"chunk_steps": 5}}}
     undisturbed = Work(tmp_path / "undisturbed").photos().configure(**config)
     undisturbed.build("models/splat")
     work.photos().configure(**config).build("images/photos/crop16")

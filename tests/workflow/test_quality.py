@@ -36,7 +36,7 @@ def test_the_shipped_splat_draws_faces_in_a_third_of_its_steps(work, shared):
 def test_edition_2s_splat_beats_pca_on_the_flowers(work, shared):
     photos = {"kind": "images", "path": str(shared / "data/flowers/images"), "val_fraction": 0.1}
     model = {"recipe": "splat", "data": "photos", "steps": 1000, "batch": 32}
-    work.configure(edition=2, datasets={"photos": photos}, models={"splat_decoder": model})
+    work.configure(datasets={"photos": photos}, models={"splat_decoder": model})
     work.snakemake("results/splat_decoder.onnx")
     summary = work.meta("models/splat_decoder")["summary"]
     assert (summary["demo"], summary["steps"], summary["warnings"]) == (False, 1000, [])
