@@ -88,7 +88,8 @@ def warn(message: str) -> None:
 @contextlib.contextmanager
 def recorded_warnings() -> Iterator[list[str]]:
     """Yield a list that gains each warning that is given inside the block."""
-    _recorders.append(kept := list[str]())
+    kept = list[str]()
+    _recorders.append(kept)
     try:
         yield kept
     finally:
@@ -162,7 +163,8 @@ def working(message: str) -> Iterator[None]:
         while not ended.wait(_WORKING_SECONDS):
             say(f"{message}, after {duration(time.monotonic() - start)}")
 
-    (thread := threading.Thread(target=repeat, daemon=True)).start()
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
     try:
         yield
     finally:
@@ -193,7 +195,8 @@ class Progress:
         self._first = self._reported = done
         self._start = self._last_line = self._last_said = time.monotonic()
         self._bar = None
-        if (stream := _console or sys.stderr).isatty() and not _only_errors:
+        stream = _console or sys.stderr
+        if stream.isatty() and not _only_errors:
             from tqdm import tqdm
 
             look: dict[str, Any] = {"unit": f" {unit}", "leave": False, "dynamic_ncols": True}

@@ -38,7 +38,8 @@ class Abandoned(BaseException):
 def nearest(word: str, choices: Iterable[str]) -> str:
     """Return a sentence that suggests the choice closest to `word`, or lists all the choices."""
     options = sorted(choices)
-    if close := difflib.get_close_matches(word, options, n=1):
+    close = difflib.get_close_matches(word, options, n=1)
+    if close:
         return f"Did you mean '{close[0]}'?"
     return f"Choose from: {', '.join(options)}." if options else "There are none."
 

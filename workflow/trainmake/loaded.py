@@ -67,7 +67,8 @@ class LoadedModel:
     def _examples(self, given: object, name: str) -> list[Example]:
         predictor = self._predictor
         if isinstance(given, str | os.PathLike):
-            if (path := listing.require(os.fspath(given), "the input")).is_dir():
+            path = listing.require(os.fspath(given), "the input")
+            if path.is_dir():
                 raise UserError(f"{path} is a folder. Give a list of its files.")
             return list(predictor.from_file(path))
         if isinstance(given, np.ndarray) and predictor.takes_pictures and _is_picture(given):

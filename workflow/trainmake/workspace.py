@@ -41,7 +41,8 @@ class Workspace:
 
     def training(self, model: str) -> Training:
         """Build the inputs of the model's first training phase, and return that stage."""
-        self.build_inputs(stage := self.graph.job(Training, model, 0))
+        stage = self.graph.job(Training, model, 0)
+        self.build_inputs(stage)
         return stage
 
     def trainer(self, model: str) -> Trainer:

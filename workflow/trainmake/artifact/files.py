@@ -23,7 +23,8 @@ def sync(path: Path) -> None:
     try:
         os.fsync(descriptor)
         # On macOS, fsync stops at the drive's cache. Network shares refuse F_FULLFSYNC.
-        if full := getattr(fcntl, "F_FULLFSYNC", None):
+        full = getattr(fcntl, "F_FULLFSYNC", None)
+        if full:
             with contextlib.suppress(OSError):
                 fcntl.fcntl(descriptor, full)
     finally:
@@ -105,7 +106,8 @@ def parse_lines(lines: Iterable[bytes]) -> list[Any]:
 
 
 def require_room(folder: Path, needed: int, purpose: str) -> None:
-    if needed > (free := shutil.disk_usage(folder).free):
+    free = shutil.disk_usage(folder).free
+    if needed > free:
         raise UserError(
             f"not enough space on the disk for {purpose}: it needs {console.size(needed)} and "
             f"{console.size(free)} is free. Make room (`trainmake gc` lists what can go) "

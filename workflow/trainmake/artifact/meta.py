@@ -83,7 +83,8 @@ class Meta(BaseModel):
     @classmethod
     def read(cls, path: Path) -> "Meta | None":
         """Return the record at `path`, or None if the file is absent or damaged."""
-        if not isinstance(value := files.read_json(path), dict):
+        value = files.read_json(path)
+        if not isinstance(value, dict):
             return None
         check_format(value.get("format"), path)
         try:

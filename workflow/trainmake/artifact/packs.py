@@ -39,10 +39,12 @@ class Packs:
         """Return the packs that are missing, or lack the hash in their name. `trusted` skips the hashing."""
         found = []
         for family, some in itertools.groupby(sorted(names), dirname):
-            checked = files.read_json(record := self.root / family / _CHECKED) or {}
+            record = self.root / family / _CHECKED
+            checked = files.read_json(record) or {}
             before = dict(checked)
             for name in some:
-                if (seen := self._seen(name)) is not None and seen == checked.get(hash_of(name)):
+                seen = self._seen(name)
+                if seen is not None and seen == checked.get(hash_of(name)):
                     continue
                 if seen is not None and (trusted or file_hash(self.root / name) == hash_of(name)):
                     checked[hash_of(name)] = seen
@@ -68,7 +70,8 @@ class Packs:
 
     def admit(self, family: str, paths: Collection[Path]) -> None:
         """Move in some files that are known to have the hashes in their names."""
-        (folder := self.root / family).mkdir(parents=True, exist_ok=True)
+        folder = self.root / family
+        folder.mkdir(parents=True, exist_ok=True)
         for path in paths:
             files.sync(path)
             path.replace(folder / path.name)

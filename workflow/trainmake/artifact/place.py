@@ -42,7 +42,8 @@ class Place:
         # A new instance, because a cached one may hold a connection that was lost.
         options = _OPTIONS.get(scheme, {})
         system, root = fsspec.url_to_fs(self.url, skip_instance_cache=True, **options)
-        self._require_home(system, root := root.rstrip("/"))
+        root = root.rstrip("/")
+        self._require_home(system, root)
         return system, root
 
     def _close(self) -> None:

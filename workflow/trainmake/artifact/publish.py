@@ -80,7 +80,8 @@ class Result:
         seen = [facts.sha256, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
         if checked.get() == seen:
             return True
-        if intact := facts.matches(path):
+        intact = facts.matches(path)
+        if intact:
             with contextlib.suppress(OSError):  # only a cache, and the disk may be read-only
                 checked.set(seen)
         return intact

@@ -69,7 +69,8 @@ class Remote:
     def write(self, name: str, record: Mapping[str, Any], *, replace: bool = True) -> None:
         """Without `replace`, a record that is already there stays, if the file system can ensure that."""
         with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "record")).write_bytes(records.sealed(record))
+            path = Path(folder, "record")
+            path.write_bytes(records.sealed(record))
             self._put(path, f"{name}.json", name, replace=replace)
 
     def put(self, file: Path, facts: FileFacts, title: str) -> None:
@@ -106,9 +107,8 @@ class Remote:
         if not re.fullmatch("[0-9a-f]{64}", facts.sha256):
             raise Unsound(f"the record of {title} on the remote is damaged")
         name = f"objects/{facts.sha256}"
-        if (
-            size := self._place.unless_absent(name, lambda system, path: system.size(path))
-        ) is None:
+        size = self._place.unless_absent(name, lambda system, path: system.size(path))
+        if (size) is None:
             raise Unsound(f"{title} is missing from the remote")
 
         def fetch(system: Any, path: str) -> None:

@@ -62,7 +62,8 @@ class Store:
     def claim(self) -> Iterator[bool]:
         """Try to become the only run that works in this store, and yield whether that succeeded."""
         with ExitStack() as held:
-            if alone := held.enter_context(locks.attempt(self.lock_folder / _RUN)):
+            alone = held.enter_context(locks.attempt(self.lock_folder / _RUN))
+            if alone:
                 with suppress(OSError):  # `gc` must be able to claim a store on a full disk
                     (self.lock_folder / _RUN).write_bytes(os.getcwdb())
                 held.enter_context(locks.hold(self.lock_folder / _RUNNING, None))
@@ -133,7 +134,8 @@ class Entry:
 
     def packs(self) -> dict[str, int]:
         """Return the size of each pack that the entry has, or will have once it is finished."""
-        return (meta.packs if (meta := self.meta()) else files.read_json(self.work / _PACKS)) or {}
+        meta = self.meta()
+        return (meta.packs if meta else files.read_json(self.work / _PACKS)) or {}
 
     def damaged(self, meta: Meta) -> list[Path]:
         """Return the files and packs that do not match their hashes in `meta`. No lock is needed."""
@@ -145,11 +147,13 @@ class Entry:
 
     def intact(self) -> Meta | None:
         """Return the record if the entry is finished and every hash matches. No lock is needed."""
-        return meta if (meta := self.meta()) and not self.damaged(meta) else None
+        meta = self.meta()
+        return meta if meta and not self.damaged(meta) else None
 
     def intact_or_reopened(self) -> Meta | None:
         """Like `intact`, but mark a damaged entry as unfinished. The caller holds the entry's lock."""
-        if (meta := self.meta()) is None or not (damaged := self.damaged(meta)):
+        meta = self.meta()
+        if meta is None or not (damaged := self.damaged(meta)):
             return meta
         if meta.packs:
             self.name_packs(meta.packs)
@@ -179,7 +183,8 @@ class Entry:
         meta = wanted.model_copy(
             update={"files": found, "summary": dict(summary), "run": dict(run)}
         )
-        if packs := files.read_json(self.work / _PACKS):
+        packs = files.read_json(self.work / _PACKS)
+        if packs:
             meta = meta.model_copy(update={"packs": packs})
         meta.write(self.folder / "meta.json")
         if not keep_work:

@@ -43,7 +43,8 @@ class Damaged(UserError):
 
 def read_record(folder: Path) -> Record | None:
     """Return the record of the tag in `folder`, or None if the folder holds no tag."""
-    if not (path := folder / RECORD).exists():
+    path = folder / RECORD
+    if not path.exists():
         return None
     try:
         value: Any = records.opened(path.read_bytes())
@@ -76,7 +77,8 @@ class Tag:
         return self.results.root / "tags" / self.name
 
     def record(self) -> Record:
-        if record := read_record(self.folder):
+        record = read_record(self.folder)
+        if record:
             return record
         if self.folder.is_dir():
             raise Damaged(_cure(self.folder, "is missing"))
@@ -115,7 +117,9 @@ class Tag:
 
     def offered(self, remote: Remote) -> Record | None:
         """Return the remote's tag of this name, if any. Raise if it differs from the local tag."""
-        if (value := remote.read(name := f"tags/{self.name}")) is None:
+        name = f"tags/{self.name}"
+        value = remote.read(name)
+        if value is None:
             return None
         theirs = parsed(Record, value, name)
         fingerprints = all(re.fullmatch("[0-9a-f]{24}", each) for each in theirs.lineage)
@@ -134,7 +138,8 @@ class Tag:
     def _is_garbled(self, theirs: Record) -> bool:
         """Whether `theirs` is the local record but for a slip, which a record without a checksum may hide."""
         with contextlib.suppress(Damaged):
-            if (ours := read_record(self.folder)) and ours != theirs and ours.made == theirs.made:
+            ours = read_record(self.folder)
+            if ours and ours != theirs and ours.made == theirs.made:
                 changed = [
                     name for name, facts in ours.files.items() if theirs.files.get(name) != facts
                 ]
@@ -146,7 +151,8 @@ class Tag:
     def _is_other_than(self, theirs: Record) -> bool:
         """Whether the local tag is another release than `theirs`, and not merely a damaged copy of it."""
         with contextlib.suppress(Damaged):
-            if ours := read_record(self.folder):
+            ours = read_record(self.folder)
+            if ours:
                 return ours.files != theirs.files
         # Without its record, an export that its own meta.json vouches for is not damaged.
         metas = filter(None, map(Meta.read, self.folder.glob("*.meta.json")))
@@ -183,7 +189,8 @@ class Tag:
 
     def fetch(self, transfer: Transfer) -> Record:
         """Download the tag, or whichever of its files are damaged or missing here."""
-        if (record := self.offered(transfer.remote)) is None:
+        record = self.offered(transfer.remote)
+        if record is None:
             others = (tag.name for tag in offered(self.results, transfer.remote))
             raise UserError(
                 f"the remote has no tag '{self.name}'. {nearest(self.name, others)} If there should be one, `trainmake push {self.name}` where it was made."

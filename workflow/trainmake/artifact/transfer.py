@@ -87,7 +87,9 @@ class Transfer:
 
     def meta(self, fingerprint: str) -> Meta | None:
         """Return the record of the remote's finished entry, or None if there is no such entry."""
-        if (record := self.remote.read(name := f"entries/{fingerprint}")) is None:
+        name = f"entries/{fingerprint}"
+        record = self.remote.read(name)
+        if record is None:
             return None
         meta = parsed(Meta, record, name)
         reserved = any(file.partition("/")[0] in ("work", "meta.json") for file in meta.files)
@@ -106,7 +108,8 @@ class Transfer:
 
     def send(self, entry: Entry, *, recheck: bool = False) -> bool:
         """Upload a finished entry unless the remote has a complete copy. Return whether it was sent."""
-        if (meta := entry.meta()) is None:
+        meta = entry.meta()
+        if meta is None:
             return False
         try:
             theirs = self.meta(entry.fingerprint)
@@ -124,8 +127,10 @@ class Transfer:
 
     def fetch(self, entry: Entry, required: Collection[str] = ()) -> Meta | None:
         """Download an entry if the remote has it, and return its record. The caller holds the entry's lock."""
-        if meta := self.meta(entry.fingerprint):
-            if lacking := [name for name in required if name not in meta.files]:
+        meta = self.meta(entry.fingerprint)
+        if meta:
+            lacking = [name for name in required if name not in meta.files]
+            if lacking:
                 raise Unsound(f"entries/{entry.fingerprint}.json on the remote lacks {lacking[0]}")
             if meta.packs:
                 self._fetch_packs(entry, meta.pack_files)

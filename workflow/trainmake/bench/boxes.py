@@ -20,7 +20,8 @@ _SIDE, _POINTS = 64, 24
 
 def _write(root: Path) -> None:
     root.mkdir()
-    Image.new("RGB", (_SIDE, _SIDE)).save(photo := io.BytesIO(), "JPEG")
+    photo = io.BytesIO()
+    Image.new("RGB", (_SIDE, _SIDE)).save(photo, "JPEG")
     for number in range(_PHOTOS):
         # Bytes after a JPEG's end give each file a hash of its own.
         (root / f"{number}.jpg").write_bytes(photo.getvalue() + str(number).encode())

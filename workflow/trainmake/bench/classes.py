@@ -13,7 +13,8 @@ _CLASSES, _SIZES = 10_000, {"few": 490, "many": 4900}
 
 
 def measure(options: Options) -> Iterator[Line]:
-    draw_many(photos := Path("photos"), range(_CLASSES + max(_SIZES.values())), 32, 32)
+    photos = Path("photos")
+    draw_many(photos, range(_CLASSES + max(_SIZES.values())), 32, 32)
     for name, count in _SIZES.items():
         rows = (
             f"{n:06d}.jpg,class {n % _CLASSES},{'train' if n < _CLASSES else 'val'}\n"

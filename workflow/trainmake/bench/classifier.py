@@ -52,7 +52,8 @@ class PlainLoop:
 
 
 def measure(options: Options) -> Iterator[Line]:
-    (photos := Path("photos")).mkdir()
+    photos = Path("photos")
+    photos.mkdir()
     for name, count in (("a", 200), ("b", 201)):
         draw_photos(photos / name, count, 500, 375)
     settings = example("classifier", "classifier") | {"batch": _BATCH, "val_steps": 10_000}

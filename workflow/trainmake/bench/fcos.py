@@ -62,7 +62,8 @@ def trained(recipe: Detector, seconds: float) -> tuple[nn.Module, int]:
     def loss(batch: Batch, mirrored: bool) -> Tensor:
         photos, targets = _photos(batch), []
         for number, rows in enumerate(batch["boxes"]):
-            corners = (rows := rows[rows[:, CLASS] >= 0])[:, CORNERS] * recipe.settings.image_size
+            rows = rows[rows[:, CLASS] >= 0]
+            corners = rows[:, CORNERS] * recipe.settings.image_size
             if mirrored:
                 photos[number] = photos[number].flip(2)
                 corners[:, [0, 2]] = photos[number].shape[2] - corners[:, [2, 0]]

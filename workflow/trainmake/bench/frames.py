@@ -28,7 +28,8 @@ def _compare(trainer: Trainer, rounds: int) -> Line:
 
 
 def measure(options: Options) -> Iterator[Line]:
-    (folder := Path("screens")).mkdir()
+    folder = Path("screens")
+    folder.mkdir()
     screens.draw(folder, _FRAMES, _HEIGHT, _WIDTH)
     settings = example("frames", "frame_generator")
     models = {

@@ -42,7 +42,8 @@ def _first(options: Options) -> Iterator[Line]:
         cache("faces", 96)
         return _FACES
 
-    draw_many(faces := Path("faces"), range(_FACES), 178, 218)
+    faces = Path("faces")
+    draw_many(faces, range(_FACES), 178, 218)
     plain = partial(plain_cache, faces)
     rates = Rates(
         {"ours": ours, "plain": plain}, options.rounds, "images", warm_up=False, before=clear
@@ -66,7 +67,8 @@ def _pushed_sizes() -> list[float]:
 
 def measure(options: Options) -> Iterator[Line]:
     yield from _first(options)
-    draw_many(tiny := Path("tiny"), range(_TINY), 32, 32)
+    tiny = Path("tiny")
+    draw_many(tiny, range(_TINY), 32, 32)
     first, later, before = cache("tiny", 64), [], _pushed_sizes()
     for start in range(_TINY, _TINY + options.rounds * _ADDED, _ADDED):
         draw_many(tiny, range(start, start + _ADDED), 32, 32)

@@ -39,15 +39,18 @@ def plain_cache(folder: Path) -> int:
 
 
 def _compare(count: int, width: int, height: int, quality: int, rounds: int) -> Iterator[Line]:
-    draw_photos(folder := Path(f"{width}-{quality}"), count, width, height, quality)
+    folder = Path(f"{width}-{quality}")
+    draw_photos(folder, count, width, height, quality)
     paths, homes, caches = sorted(folder.iterdir()), [], []
 
     def ours() -> float:
-        homes.append(home := Path(tempfile.mkdtemp(dir=".")))
+        home = Path(tempfile.mkdtemp(dir="."))
+        homes.append(home)
         dataset = {"kind": "images", "path": str(folder.absolute())}
         with contextlib.chdir(home):
             space = Workspace(datasets={"photos": dataset})
-            space.build_inputs(stage := space.graph.job(Images, "photos", "crop", _SIZE))
+            stage = space.graph.job(Images, "photos", "crop", _SIZE)
+            space.build_inputs(stage)
             stage.run(space.worker)
             caches.append(space.worker.result(stage))
         return count

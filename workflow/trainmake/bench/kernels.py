@@ -58,7 +58,8 @@ def _transformers(cpu: Hardware) -> Sides:
         transformers.AutoModel.from_config(config).eval(),
         torch.rand(_BATCH, 3, 224, 224),
     )
-    cpu_kernels.enable(ours := copy.deepcopy(plain), cpu.precision)
+    ours = copy.deepcopy(plain)
+    cpu_kernels.enable(ours, cpu.precision)
 
     def side(network: nn.Module) -> float:
         with torch.inference_mode(), cpu.autocast():

@@ -35,7 +35,8 @@ def _timed(what: str, command: list[str], rounds: int) -> Line:
 
 
 def measure(options: Options) -> Iterator[Line]:
-    (photos := Path("photos")).mkdir()
+    photos = Path("photos")
+    photos.mkdir()
     step = _PHOTOS // _FOLDERS
     for start in range(0, _PHOTOS, step):
         draw_many(photos / str(start), range(start, start + step), 32, 32)

@@ -34,7 +34,8 @@ def run_file(runtime: Runtime, name: str) -> tuple[float, str, Array]:
 
 def measure(options: Options) -> Iterator[Line]:
     settings = example("splat", "splat_decoder")
-    model = Autoencoder(size := settings["image_size"], settings["packets"])
+    size = settings["image_size"]
+    model = Autoencoder(size, settings["packets"])
     codes = np.random.default_rng(0).standard_normal((16, LATENT), np.float32)
     for name, viewer in (("ours", Viewer), ("dense", DenseViewer)):
         deployable = Deployable(module=viewer(model), inputs={"z": codes}, outputs=["image"])

@@ -22,7 +22,8 @@ def measure(options: Options) -> Iterator[Line]:
     )
     sides = {}
     for name in ("ours", "alone"):
-        space.build_inputs(stage := space.graph.job(Features, name, "train"))
+        stage = space.graph.job(Features, name, "train")
+        space.build_inputs(stage)
         sides[name] = partial(fill_afresh, stage.rows(space.worker, SPARE_ENTRY))
     what = f"features at 112 px ({space.worker.hardware(stage).precision}) in padded passes"
     yield Rates(sides, options.rounds, "images").ratio(f"{what}, against a pass a row", "alone")

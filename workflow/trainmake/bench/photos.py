@@ -26,7 +26,8 @@ def draw_photos(folder: Path, count: int, width: int, height: int, quality: int 
 def draw_many(folder: Path, numbers: range, width: int, height: int) -> None:
     """Write many JPEGs quickly by copying up to 300, each made unique by a JPEG comment."""
     with tempfile.TemporaryDirectory() as scratch:
-        draw_photos(drawn := Path(scratch, "drawn"), min(len(numbers), 300), width, height)
+        drawn = Path(scratch, "drawn")
+        draw_photos(drawn, min(len(numbers), 300), width, height)
         originals = [path.read_bytes() for path in sorted(drawn.iterdir())]
     folder.mkdir(exist_ok=True)
     for number, data in zip(numbers, itertools.cycle(originals)):

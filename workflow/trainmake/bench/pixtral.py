@@ -49,7 +49,8 @@ def measure(options: Options) -> Iterator[Line]:
         model = Deployable(
             module=WithAttention(network, attend), inputs={"page": page}, outputs=["features"]
         )
-        xnnpack.lower(model, path := Path(f"{name}.pte"), {}, int8=int8)
+        path = Path(f"{name}.pte")
+        xnnpack.lower(model, path, {}, int8=int8)
         run = runner.executorch(path, threads.available(), ["features"])[0]
         sides[name] = functools.partial(_a_page, functools.partial(run, {"page": page}))
     rates = Rates(sides, options.rounds, "pages")

@@ -47,7 +47,8 @@ def trained_example(name: str, options: Options) -> Trained:
     training, start = space.training(name), time.perf_counter()
     training.run(space.worker)
     seconds = time.perf_counter() - start
-    summary = space.build(stage := space.graph.job(Model, name)).meta.summary
+    stage = space.graph.job(Model, name)
+    summary = space.build(stage).meta.summary
     recipe = stage.spec.open(space.worker, stage, space.worker.hardware(stage))
     return Trained(cast(Dense, recipe), summary, seconds)
 

@@ -48,9 +48,8 @@ def _lines(name: str, summary: Mapping[str, Any], decoder: nn.Module, work: str)
     codes = np.zeros((1, LATENT), np.float32)
     deployable = Deployable(module=decoder.cpu(), inputs={"z": codes}, outputs=["image"])
     shape = list(decoder(torch.from_numpy(codes)).shape[1:])
-    Onnx().write(
-        deployable, path := Path("decoder.onnx"), {"output": "image", "output_shape": shape}
-    )
+    path = Path("decoder.onnx")
+    Onnx().write(deployable, path, {"output": "image", "output_shape": shape})
     yield Line(f"{name}: its decoder's ONNX", [path.stat().st_size / 1e6], "MB")
     np.savez("in-0.npz", z=codes)
     times = [run_file(Runtime(runner.onnxruntime), path.stem)[0] for _ in range(_TIMINGS)]
@@ -83,7 +82,8 @@ def measure(options: Options) -> Iterator[Line]:
         training, start = space.training("splat"), time.perf_counter()
         training.run(space.worker)
         seconds = time.perf_counter() - start
-        result = space.build(stage := space.graph.job(Model, "splat"))
+        stage = space.graph.job(Model, "splat")
+        result = space.build(stage)
         recipe = cast(Splat, stage.spec.open(space.worker, stage, space.worker.hardware(stage)))
         options.out.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(result.file("samples.png"), options.out / f"samples-{init}.png")

@@ -57,7 +57,8 @@ def text(exported: Exported, test: Sample, *, has_page: bool) -> str:
     )
     templates.filters["plain"] = shipping.plain
     sha256 = file_hash(exported.path)
-    if (record := _record(exported, sha256)) is None:
+    record = _record(exported, sha256)
+    if record is None:
         console.warn(
             f"{exported.path} has no meta.json of its own beside it, so the card has no scores"
         )

@@ -63,7 +63,8 @@ def write(exported: Exported, folder: Path) -> list[str]:
     differing = (
         n for n in contents if (folder / n).exists() and (folder / n).read_bytes() != contents[n]
     )
-    if taken := [name for name in differing if name not in earlier]:
+    taken = [name for name in differing if name not in earlier]
+    if taken:
         raise UserError(
             f"{folder} has its own {examples(taken)}, which the bundle would replace. Move that away, or give a new folder."
         )

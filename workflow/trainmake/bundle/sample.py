@@ -31,7 +31,8 @@ def of(exported: Exported) -> Sample:
     predictor = task_of(about).predictor(exported._replace(about=about), PredictOptions())
     random, contents = np.random.default_rng(0), dict[str, bytes]()
     if predictor.takes_pictures:
-        landscape(random, "day", _WIDTH, _HEIGHT).save(png := io.BytesIO(), "PNG")
+        png = io.BytesIO()
+        landscape(random, "day", _WIDTH, _HEIGHT).save(png, "PNG")
         contents["photo.png"] = png.getvalue()
         row = predictor.from_picture(imagefile.read(png.getvalue()))
     else:
@@ -40,7 +41,8 @@ def of(exported: Exported) -> Sample:
     answer = predictor.answer(row, "the test input")
 
     def described(kind: str, number: int, name: str, values: Array) -> dict[str, Any]:
-        contents[file := f"{kind}-{number}.bin"] = values.tobytes()
+        file = f"{kind}-{number}.bin"
+        contents[file] = values.tobytes()
         return {"name": name, "type": values.dtype.name, "shape": [*values.shape], "file": file}
 
     given = predictor.to_batch(row.inputs, "the test input")

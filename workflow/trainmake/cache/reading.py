@@ -35,7 +35,8 @@ class PackedRows(StoredRows):
         starts = (self._firsts[runs] + rows - self._starts[runs]) * self._stride + self._offset
         wanted = sorted(zip(self._packs[runs].tolist(), starts.tolist(), itertools.count()))
         for number, some in itertools.groupby(wanted, lambda each: each[0]):
-            descriptor = os.open(path := self._paths[number], os.O_RDONLY)
+            path = self._paths[number]
+            descriptor = os.open(path, os.O_RDONLY)
             try:
                 yield from ((place, path, descriptor, start) for _, start, place in some)
             finally:

@@ -34,7 +34,8 @@ from trainmake.stages.model.stage import Model
 def estimate(graph: Graph, model: str, indexes: dict[str, dict[str, str]]) -> dict[str, Any]:
     """Return the model's costs, or nothing if it has no data. `indexes` has each dataset's `index` and `data`."""
     for stage in graph.job(Model, model).lineage():
-        if problem := stage.missing_input():
+        problem = stage.missing_input()
+        if problem:
             raise UserError(problem)
     if graph.config.models[model].dataset(graph.config) is None:
         return {}
@@ -67,7 +68,8 @@ def run_trial(plan_path: Path, model_name: str, scratch: Path, threads: int) -> 
     plan, indexes, costs = Plan.read(plan_path), {}, []
     raw = plan.config.model_dump(mode="json", exclude={"remote"})
     # A login node lacks the GPU that its jobs will have.
-    if lacking := raw["device"] != "auto" and not hardware.has(torch.device(raw["device"])):
+    lacking = raw["device"] != "auto" and not hardware.has(torch.device(raw["device"]))
+    if lacking:
         raw["device"] = "auto"
     for name, model in plan.config.models.items():
         if isinstance(model, TrainedSettings):
@@ -85,7 +87,8 @@ def run_trial(plan_path: Path, model_name: str, scratch: Path, threads: int) -> 
     trial = Trial(Worker.of(graph.plan, threads), plan.config, indexes, start_up)
     for stage in graph.job(Model, model_name).lineage():
         stage.rehearse(trial)
-        if rehearsed := stage.published():
+        rehearsed = stage.published()
+        if rehearsed:
             costs.append(stage.estimate(trial, rehearsed))
     return {
         "seconds": sum(cost.seconds for cost in costs),

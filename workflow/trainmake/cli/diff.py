@@ -54,7 +54,8 @@ def _show_model(old: Release, new: Release, threads: int) -> dict[str, Any]:
     print(console.printable(f"settings: {', '.join(settings) or 'the same'}"))
     print(console.printable(f"data: {data or 'the same'}"))
     for release in (old, new):
-        if caution := release.learnt.caution():
+        caution = release.learnt.caution()
+        if caution:
             console.warn(f"{release.name} in {release.title}: {caution}")
         for line in verdict.distances(release.model.summary):
             print(f"{release.title}, on its own val split: {line}")

@@ -39,11 +39,13 @@ def _find_and_list(graph: Graph, arguments: Namespace) -> Garbage:
     for entry, size in (garbage.entries | garbage.spared_runs).items():
         run, meta = Run(entry), entry.meta()
         what = meta.stage if meta else "unfinished work"
-        if about := run.about():
+        about = run.about()
+        if about:
             what = f"trained run of {about['model']}"
         note = "stays unless named" if entry in garbage.spared_runs else ""
         rows.append([run.id, what, console.size(size), note])
-    if packs := garbage.packs:
+    packs = garbage.packs
+    if packs:
         rows.append(["", f"{len(packs)} packs", console.size(sum(packs.values())), ""])
     print_table(["entry", "what", "size", ""], rows)
     print(f"{len(garbage.entries)} entries ({console.size(garbage.bytes)}) are not needed.")

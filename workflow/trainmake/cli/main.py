@@ -221,7 +221,8 @@ def main(words: Sequence[str] | None = None) -> int:
         elif blamed:
             if arguments.command == "job":
                 console.log(*lines)
-            console.error(message := str(blamed), blamed.excerpt)
+            message = str(blamed)
+            console.error(message, blamed.excerpt)
         else:
             console.write_lines(*lines)
         if arguments.json:

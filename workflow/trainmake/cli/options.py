@@ -17,7 +17,8 @@ def graph_of(arguments: Namespace, *models: str, needs_upgraded: bool = False) -
     graph = Graph(Plan.here(overrides), KINDS)
     for warning in ignored_settings(graph.config):
         console.warn(warning)
-    if reason := why_outdated(graph):
+    reason = why_outdated(graph)
+    if reason:
         if needs_upgraded:
             raise UserError(reason)
         console.warn(reason)

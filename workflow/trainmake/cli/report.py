@@ -9,5 +9,6 @@ from trainmake.pipeline.worker import Worker
 
 def run(arguments: Namespace) -> None:
     graph = graph_of(arguments)
-    (report := graph.job(Report)).run(Worker.of(graph.plan, arguments.threads))
+    report = graph.job(Report)
+    report.run(Worker.of(graph.plan, arguments.threads))
     print(report.output)

@@ -20,8 +20,10 @@ _WORTH_FREEING_BYTES = 500_000_000
 
 
 def run(arguments: Namespace) -> Reply:
-    state = State(graph := graph_of(arguments))
-    if is_running := state.store.is_claimed():
+    graph = graph_of(arguments)
+    state = State(graph)
+    is_running = state.store.is_claimed()
+    if is_running:
         print(console.printable(f"snakemake is running in {state.store.claimant()}."), end="\n\n")
     models = {name: graph.job(Model, name) for name in graph.config.models}
     progress = {name: ModelProgress.of(model, state) for name, model in models.items()}
@@ -30,7 +32,8 @@ def run(arguments: Namespace) -> Reply:
         ["model", "state", "step", "metric", "time left"],
         [_model_row(name, facts) for name, facts in about.items()],
     )
-    for ranking in (ranked := rankings(state)):
+    ranked = rankings(state)
+    for ranking in ranked:
         print(f"{ranking.recipe} models on {ranking.dataset}, best first:")
         print_records(ranking.rows())
     new_data = list(status.changed_data(state, arguments.threads))
@@ -42,7 +45,8 @@ def run(arguments: Namespace) -> Reply:
         status.describe_run(run, run.id in in_use, models, state) for run in runs(state.store)
     ]
     print_table(["run", "model", "step", ""], sorted(stored, key=lambda row: row[1]))
-    if freeable := freeable_bytes(graph, arguments.threads, at_least=_WORTH_FREEING_BYTES):
+    freeable = freeable_bytes(graph, arguments.threads, at_least=_WORTH_FREEING_BYTES)
+    if freeable:
         print(f"`trainmake gc --yes` would free {console.size(freeable)}.")
     # A bare `snakemake` rebuilds only what the config lists, so nothing else may fail a pipeline.
     listed = {str(stage.path) for stage in graph.listed}

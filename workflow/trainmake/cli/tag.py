@@ -30,7 +30,8 @@ def run(arguments: Namespace) -> None:
 
 def _list(results: Results) -> None:
     records = {}
-    for tag in (every := tags.listed(results)):
+    every = tags.listed(results)
+    for tag in every:
         try:
             records[tag.name] = tag.record()
         except tags.Damaged as fault:

@@ -28,7 +28,8 @@ def _print_plan(upgrade: Upgrade) -> None:
         str(file.path): [f"{each}." for each in file.changes] for file in upgrade.changed_files
     }
     sections |= {f"models.{name}": lines for name, lines in upgrade.plan.outcomes.items()}
-    if caches := [stage for stage in upgrade.plan.carries if isinstance(stage, CacheStage)]:
+    caches = [stage for stage in upgrade.plan.carries if isinstance(stage, CacheStage)]
+    if caches:
         size = console.size(upgrade.plan.cache_bytes)
         sections["caches"] = [
             f"The rows of {len(caches)} caches are copied. That takes {size} more of disk until `trainmake gc --yes`."

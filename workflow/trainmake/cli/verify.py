@@ -10,7 +10,8 @@ _SHOWN = 20
 
 
 def run(arguments: Namespace) -> int:
-    root = lineage.trace(arguments.file, store := Results().store)
+    store = Results().store
+    root = lineage.trace(arguments.file, store)
     checked, problems = lineage.verify(root, store, data=not arguments.no_data)
     for problem in problems[:_SHOWN]:
         console.error(problem)

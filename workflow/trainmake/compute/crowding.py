@@ -37,7 +37,8 @@ class Crowding:
             return
         before, self._waited = self._waited, waited_seconds()
         self._since += seconds
-        if (waiting := (self._waited - before) / seconds) > _CROWDED:
+        waiting = (self._waited - before) / seconds
+        if waiting > _CROWDED:
             self._watching = False
             fewer = max(self._threads - round(2 * waiting), 1)
             console.warn(

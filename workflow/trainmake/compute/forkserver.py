@@ -55,7 +55,8 @@ def start(name: str, modules: Iterable[str], threads: int) -> None:
 
 def serve(descriptor: int, modules: Iterable[str], main: Callable[[Sequence[str]], int]) -> int:
     """Run the fork server. Each fork returns from this function too, with its job's exit status."""
-    atexit.register(leaving := _Leaving())  # registered first, so it runs after libraries' hooks
+    leaving = _Leaving()
+    atexit.register(leaving)  # registered first, so it runs after libraries' hooks
     for module in modules:
         importlib.import_module(module)
     gc.freeze()

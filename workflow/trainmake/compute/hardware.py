@@ -83,7 +83,8 @@ def _lacks_kernels(device: torch.device) -> str | None:
 
 def _unusable_card() -> str | None:
     """Return why torch cannot use this machine's card and what to install, or None if nothing is wrong."""
-    if has(card := torch.device("cuda")):
+    card = torch.device("cuda")
+    if has(card):
         return _lacks_kernels(card)
     if not cards.visible():
         return None
@@ -97,7 +98,8 @@ def _unusable_card() -> str | None:
 
 
 def _best() -> str:
-    if fault := _unusable_card():
+    fault = _unusable_card()
+    if fault:
         console.warn(
             f"{fault}. Until then the CPU is used, and afterwards the work moves to the card."
         )
@@ -114,7 +116,8 @@ def probe(device: str, precision: str, *, needs_gpu: bool = False, rank: int = 0
                 "Install a CUDA build of torch, or set `device: cpu` to ask for none."
             )
         device = "cuda"  # the job sees only its own cards, whatever their numbers on the node
-    if not has(chosen := torch.device(_best() if device == "auto" else device)):
+    chosen = torch.device(_best() if device == "auto" else device)
+    if not has(chosen):
         why = (chosen.type == "cuda" and _unusable_card()) or f"This is torch {torch.__version__}"
         raise UserError(
             f"device: {device} is not available here. {why}. Or set `device: auto` or `cpu`."
@@ -126,7 +129,8 @@ def probe(device: str, precision: str, *, needs_gpu: bool = False, rank: int = 0
                 "Lower `processes`, or set `device: cuda` on a machine with enough cards."
             )
         chosen = torch.device("cuda", rank)
-    if fault := _lacks_kernels(chosen):
+    fault = _lacks_kernels(chosen)
+    if fault:
         raise UserError(f"{fault}, or set `device: cpu`.")
     if precision == "auto":
         precision = "bf16" if _has_bf16(chosen) else "fp32"

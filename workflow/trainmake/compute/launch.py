@@ -75,7 +75,8 @@ def run(words: Sequence[object], processes: int, nodes: int = 1, port: int | Non
 
 def _pass_on(number: int) -> None:
     """Forward a signal to each child. torchrun puts each in its own session, which group signals miss."""
-    if not (started := psutil.Process().children()):
+    started = psutil.Process().children()
+    if not started:
         signals.receive(number)
     for process in started:
         with contextlib.suppress(psutil.NoSuchProcess):

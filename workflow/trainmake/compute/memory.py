@@ -21,7 +21,8 @@ def _limits(root: Path) -> Iterator[int]:
             if controllers and "memory" not in controllers.split(","):
                 continue
             name = "memory.limit_in_bytes" if controllers else "memory.max"
-            for folder in (inside := Path(group.lstrip("/")), *inside.parents):
+            inside = Path(group.lstrip("/"))
+            for folder in (inside, *inside.parents):
                 path = root / "sys/fs/cgroup" / controllers / folder / name
                 if path.exists() and (limit := path.read_text().strip()).isdigit():
                     yield int(limit)

@@ -59,7 +59,8 @@ def forked_map(function: Callable[[A], B], values: Sequence[A], processes: int) 
         for number in range(processes):
             ours, theirs = context.Pipe(duplex=False)
             share = (function, values[number::processes], theirs, [*forks, ours])
-            (started := context.Process(target=_work, args=share)).start()
+            started = context.Process(target=_work, args=share)
+            started.start()
             forks[ours] = started
             theirs.close()
         while forks:
@@ -67,7 +68,8 @@ def forked_map(function: Callable[[A], B], values: Sequence[A], processes: int) 
                 try:
                     result, fault = pipe.recv()
                 except (EOFError, OSError):
-                    (fork := forks.pop(pipe)).join()
+                    fork = forks.pop(pipe)
+                    fork.join()
                     if fork.exitcode:
                         raise MemoryError("a process was killed, most often for memory") from None
                     continue

@@ -44,7 +44,8 @@ class Team:
     def _highest(self, *values: int) -> list[int]:
         if self.size == 1:
             return list(values)
-        distributed.all_reduce(shared := torch.tensor(values), distributed.ReduceOp.MAX)
+        shared = torch.tensor(values)
+        distributed.all_reduce(shared, distributed.ReduceOp.MAX)
         return shared.tolist()
 
     def announce(self, phase: int) -> None:
@@ -86,7 +87,8 @@ class Team:
     def adopt_buffers(self, module: nn.Module) -> None:
         """Give every process the leader's buffers, such as BatchNorm's statistics, as the next step would."""
         for buffer in module.buffers() if self.size > 1 else ():
-            distributed.broadcast(whole := buffer.contiguous(), 0, group=self._tensors)
+            whole = buffer.contiguous()
+            distributed.broadcast(whole, 0, group=self._tensors)
             if not buffer.is_contiguous() and not torch.equal(buffer, whole):
                 buffer.copy_(whole)
 
@@ -104,7 +106,8 @@ class Team:
     def summed(self, scalars: Mapping[str, Tensor]) -> dict[str, Tensor]:
         if self.size == 1:
             return dict(scalars)
-        distributed.all_reduce(values := torch.stack(list(scalars.values())), group=self._tensors)
+        values = torch.stack(list(scalars.values()))
+        distributed.all_reduce(values, group=self._tensors)
         return dict(zip(scalars, values.unbind(), strict=True))
 
 

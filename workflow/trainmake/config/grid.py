@@ -44,7 +44,8 @@ def _members(name: str, entry: Any) -> Iterator[tuple[str, Any]]:
         )
     if "grid" in grid:
         raise InvalidSetting(f"models.{name}.grid", "cannot hold another grid.")
-    if (count := math.prod(map(len, grid.values()))) > MOST:
+    count = math.prod(map(len, grid.values()))
+    if count > MOST:
         raise InvalidSetting(
             f"models.{name}.grid", f"has {count:,} combinations, and the limit is {MOST:,}."
         )

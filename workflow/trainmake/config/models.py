@@ -145,7 +145,8 @@ class ModelSettings(Settings):
         theirs = {"features": config.features[features].data} if features else {}
         theirs |= {"teacher": config.models[teacher].dataset(config) or "none"} if teacher else {}
         for key, name in theirs.items():
-            if name != (ours := self.dataset(config)):
+            ours = self.dataset(config)
+            if name != ours:
                 raise ValueError(
                     f"its `{key}` must be on its own dataset ({ours or 'none'}), not on {name}."
                 )

@@ -87,7 +87,8 @@ def parse_yaml(text: str, origin: str) -> Any:
     """Parse YAML text. `origin` names the text's source in error messages."""
     try:
         loader = _Loader(text)
-        if (node := loader.get_single_node()) is None:
+        node = loader.get_single_node()
+        if node is None:
             return None
         if _count_values(node, {}) > MOST_VALUES:
             raise UserError(

@@ -39,7 +39,8 @@ class Finder:
         """Group the files by their last `depth` path components, passed through `_bare` if `bare`."""
         found = defaultdict(list)
         for name in self._names:
-            if len(parts := folded(name).split("/")) >= depth:
+            parts = folded(name).split("/")
+            if len(parts) >= depth:
                 ending = "/".join(parts[-depth:])
                 found[_bare(ending) if bare else ending].append(name)
         return found
@@ -52,7 +53,8 @@ class Finder:
         """Return the files that best match `text`. An exact path relative to one of `folders` wins."""
         path = as_path(text)
         for folder in folders:
-            if (exact := normpath(f"{folder or '.'}/{path}")) in self._names:
+            exact = normpath(f"{folder or '.'}/{path}")
+            if exact in self._names:
                 return [exact]
         for form in dict.fromkeys([path, as_path(_from_url(text)), _UPLOADED.sub("", path)]):
             parts = folded(form).split("/")

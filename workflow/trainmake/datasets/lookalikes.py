@@ -32,7 +32,8 @@ def masks_among(names: Sequence[str], files: DatasetFiles, top: str = "") -> set
     photos = {_PHOTO_FOLDER.sub("", s) for s in stems.values() if not _FOLDER.search(s)}
     by_word = defaultdict(list)
     for name, stem in stems.items():
-        if (word := MASK_ENDING.search(stem) or _FOLDER.search(stem)) and name in files.present:
+        word = MASK_ENDING.search(stem) or _FOLDER.search(stem)
+        if word and name in files.present:
             photo = _FOLDER.sub("", MASK_ENDING.sub("", stem)).replace("//", "/").lstrip("/")
             if _PHOTO_FOLDER.sub("", photo) in photos:
                 by_word[word[1]].append(name)
@@ -58,7 +59,8 @@ def namesakes(names: Iterable[str]) -> Iterable[dict[str, str]]:
     pairs: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for alike in by_stem.values():
         for mask, photo in itertools.permutations(alike, 2):
-            if (suffix := splitext(mask)[1].lower()) in LOSSLESS:
+            suffix = splitext(mask)[1].lower()
+            if suffix in LOSSLESS:
                 pairs[suffix, splitext(photo)[1].lower()][mask] = photo
     return pairs.values()
 

@@ -14,7 +14,8 @@ from trainmake.userfiles.listing import Stat
 
 
 def is_named_as_media(name: str) -> bool:
-    return (suffix := splitext(name)[1].lower()) in imagefile.SUFFIXES or suffix in video.SUFFIXES
+    suffix = splitext(name)[1].lower()
+    return suffix in imagefile.SUFFIXES or suffix in video.SUFFIXES
 
 
 def is_raw(name: str) -> bool:
@@ -24,7 +25,8 @@ def is_raw(name: str) -> bool:
 
 def is_media(root: Path, stat: Stat) -> bool:
     """Detect media by name or by content. A broken image counts, so that it is reported as skipped."""
-    if is_named_as_media(name := stat[0] or root.name):
+    name = stat[0] or root.name
+    if is_named_as_media(name):
         return True
     try:
         return stat[1] > 0 and not is_raw(name) and imagefile.looks_like_image(root / stat[0])
@@ -50,7 +52,9 @@ def examine(contents: Contents, files: DatasetFiles, frame_stride: int | None) -
 
 
 def _survey(files: DatasetFiles, name: str) -> video.VideoSurvey:
-    if not (found := (kept := files.store.pin("video", files.hashed[name])).get()):
+    kept = files.store.pin("video", files.hashed[name])
+    found = kept.get()
+    if not found:
         with files.opened(name) as path:
             found = video.survey(path)
         # Do not store a count of 0: another machine may have the codec that was missing.
@@ -64,7 +68,8 @@ def _frames(
 ) -> Iterator[Item]:
     if not found["frames"]:
         yield item  # the caches will report the video as skipped
-    if damaged := found["damaged"]:
+    damaged = found["damaged"]
+    if damaged:
         warnings.append(
             f"{item['id']} has {len(damaged)} damaged frames, which are skipped: {examples(damaged, 10)}"
         )

@@ -32,7 +32,8 @@ def kind_of(root: Path) -> str:
     for kind, (suffix, sign) in _SIGNS.items():
         files = sorted(name for name in names if splitext(name)[1].lower() == suffix)
         files = [name for name in files if stem(name) in photos or suffix != ".txt"]
-        if sample := [files[place] for place in spread(len(files), _SAMPLE)]:
+        sample = [files[place] for place in spread(len(files), _SAMPLE)]
+        if sample:
             found = sum(bool(sign.search(_ends(root / name))) for name in sample)
             counts[kind] = len(files) * (2 * found > len(sample))
     return max(counts, key=counts.__getitem__)

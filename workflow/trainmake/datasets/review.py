@@ -22,7 +22,8 @@ def of_classes(contents: Contents, settings: LabelSettings) -> None:
     """Question classes that are unlikely to be what the user meant."""
     labelled = [item for item in contents.items if "label" in item]
     counts = Counter(name for item in labelled for name in labels_of(item))
-    if records := list(filter(is_json, counts)):
+    records = list(filter(is_json, counts))
+    if records:
         contents.question(
             f"its classes are JSON, such as {records[0][:80]}. Export the labels as CSV, with a class's name in each cell."
         )
@@ -37,7 +38,8 @@ def of_classes(contents: Contents, settings: LabelSettings) -> None:
         contents.warnings.append(
             f"every photo has {examples(everywhere)}, so there is nothing to learn, and the score is flattered"
         )
-    if torn := _disagreeing(labelled, _content, lambda item: str(labels_of(item))):
+    torn = _disagreeing(labelled, _content, lambda item: str(labels_of(item)))
+    if torn:
         contents.warnings.append(
             f"{len(torn)} photos are there twice, under different labels: {examples(torn, 10)}. "
             "Keep one copy, or give both labels in a `manifest`"
@@ -93,7 +95,8 @@ def of_splits(contents: Contents) -> None:
     def split(item: Item) -> str:
         return item["split"]
 
-    if torn := _disagreeing(contents.items, bare_group, split):
+    torn = _disagreeing(contents.items, bare_group, split)
+    if torn:
         contents.warnings.append(
             f"{len(torn)} groups differ from another only in their folders, and are in different splits: {examples(torn)}. "
             "If those are one, leave the folders out of `group_pattern`'s capture, as `([^/]*)` does and `(.*)` does not"
@@ -112,7 +115,8 @@ def _disagreeing(
     """Name a pair of items for each key that has items with different values. A false key is skipped."""
     seen: dict[object, dict[str, str]] = defaultdict(dict)
     for item in items:
-        if shared := key(item):
+        shared = key(item)
+        if shared:
             seen[shared].setdefault(value(item), file_of(item))
     pairs = (" and ".join(list(names.values())[:2]) for names in seen.values() if len(names) > 1)
     return list(dict.fromkeys(pairs))

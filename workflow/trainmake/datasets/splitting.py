@@ -134,7 +134,8 @@ def _spread_over_groups(items: list[Item], key: str) -> None:
     """Extend the split given to any item of a group to the whole group, and raise on a conflict."""
     first: dict[str, Item] = {}
     for item in (item for item in items if "group" in item and item["split"]):
-        if (other := first.setdefault(item["group"], item))["split"] != item["split"]:
+        other = first.setdefault(item["group"], item)
+        if other["split"] != item["split"]:
             raise UserError(
                 f"{key}: the group '{item['group']}' is in {other['split']} ({other['id']}) and in "
                 f"{item['split']} ({item['id']}), which would flatter the results. Move it to one split, or leave "

@@ -18,7 +18,8 @@ def _shares(start: float, end: float, length: int, size: int) -> "sparse.csr_arr
     from scipy import sparse  # slow to import, and small photos never need it
 
     edges, step = np.linspace(start, end, size + 1)[:, None], (end - start) / size
-    touched = edges[:-1].astype(int) + np.arange(taps := math.ceil(step) + 1)
+    taps = math.ceil(step) + 1
+    touched = edges[:-1].astype(int) + np.arange(taps)
     shares = ((edges[1:] - touched).clip(0, 1) - (edges[:-1] - touched).clip(0, 1)) / step
     shares[touched >= length] = 0
     columns, rows = np.minimum(touched, length - 1).ravel(), np.arange(size + 1) * taps

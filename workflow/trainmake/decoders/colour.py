@@ -23,7 +23,8 @@ def to_srgb(image: Image.Image, background: str, no_data: float | None = None) -
         alpha, image = image.getchannel("A"), image.convert("L" if grey else "RGB")
     if image.mode not in ("L", "RGB", "CMYK"):
         image = image.convert("RGB")
-    if found := transform(profile, image.mode):
+    found = transform(profile, image.mode)
+    if found:
         image = found.apply(image)
     if image.mode != "RGB":
         image = image.convert("RGB")

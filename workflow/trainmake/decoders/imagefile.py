@@ -105,7 +105,8 @@ def of_image(image: Image.Image, background: str) -> Picture:
     except OSError as fault:
         raise Undecodable(f"damaged image: {fault}") from None
     upright = colour.to_srgb(image, background, tiff.no_data(getattr(image, "tag_v2", {})))
-    if turn := _TURNS.get(orientation(image)):
+    turn = _TURNS.get(orientation(image))
+    if turn:
         upright = upright.transpose(turn[0])
     return Picture(np.asarray(upright), *upright.size)
 
@@ -160,7 +161,9 @@ def _read(data: bytes, at_least: int | None, background: str, max_pixels: int) -
     elif colour.is_deep(opened) and colour.is_flattened(np.asarray(image)):
         notes = ("flat",)
     origin = (0.0, 0.0)
-    if turn := _TURNS.get(number := orientation(opened)):
+    number = orientation(opened)
+    turn = _TURNS.get(number)
+    if turn:
         image = image.transpose(turn[0])
         if is_sideways(number):
             width, height = height, width
@@ -203,7 +206,8 @@ def header(path: Path) -> tuple[int, int, int]:
             return picture.width, picture.height, 1
         tags = getattr(opened, "tag_v2", {})  # Pillow gives a TIFF's size as upright
         width, height = tags.get(256, opened.width), tags.get(257, opened.height)
-        return width, height, turn if (turn := orientation(opened)) in _TURNS else 1
+        turn = orientation(opened)
+        return width, height, turn if turn in _TURNS else 1
 
 
 def upright_corners(corners: Array, orientation: int) -> Array:

@@ -99,7 +99,8 @@ def _unless_transparent(planes: Array) -> Array:
     shown, alpha = planes[..., :-1], planes[..., -1]
     if alpha.min() == 255 or not (alpha.any() or (shown == shown[0, 0]).all()):
         return shown
-    if not (visible := shown[alpha > 0]).any() or visible.min() == 255:
+    visible = shown[alpha > 0]
+    if not visible.any() or visible.min() == 255:
         return alpha[..., None]
     # Each colour may have an opacity of its own, and its soft edge is cut at half of that.
     shades = colours(shown) - COLOUR if shown.shape[2] == 3 else shown[..., 0]
@@ -127,8 +128,10 @@ def nearest(values: Array | Sequence[int], known: Sequence[int]) -> tuple[Array,
     """Return the place in `known` of the nearest to each value, and the most that a channel differs."""
     ours = channels(values).astype(np.int64)
     places, least = np.zeros(len(ours), np.intp), np.full(len(ours), np.iinfo(np.int64).max)
-    for place, theirs in enumerate(all_theirs := channels(known)):
-        is_nearer = (distance := np.square(ours - theirs).sum(1)) < least
+    all_theirs = channels(known)
+    for place, theirs in enumerate(all_theirs):
+        distance = np.square(ours - theirs).sum(1)
+        is_nearer = distance < least
         places[is_nearer], least[is_nearer] = place, distance[is_nearer]
     return places, np.abs(ours - all_theirs[places]).max(1)
 

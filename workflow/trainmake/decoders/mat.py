@@ -54,7 +54,8 @@ def contents_text(path: Path) -> str:
     """Describe the variables that the file does have, for a message about a missing one."""
     found = _variables(path)
     listed = f"It has: {examples((name for name, *_ in found), 12) or 'none'}."
-    if structs := [name for name, _, kind in found if kind == "struct"]:
+    structs = [name for name, _, kind in found if kind == "struct"]
+    if structs:
         return f"{listed} `{structs[0]}` is a struct: save its fields with save(FILE, '-struct', '{structs[0]}')."
     return listed
 
@@ -138,7 +139,8 @@ class Variable:
     def _spill(self, scratch: Path, threads: int) -> Iterator[tuple[_Box, RowFile]]:
         def spill(numbered: tuple[int, _Box]) -> tuple[_Box, RowFile]:
             number, box = numbered
-            if not (path := scratch / f"{number}.tile").exists():
+            path = scratch / f"{number}.tile"
+            if not path.exists():
                 with files.replacing(path) as temporary:
                     temporary.write_bytes(self._read(box).data)
             return box, RowFile(path, [part.stop - part.start for part in box], np.float32)

@@ -79,7 +79,8 @@ class Stored:
     def slabs(self) -> Iterator[tuple[int, Array]]:
         first = 0
         while first < self.shape[0]:
-            yield first, (slab := self.slab(first))
+            slab = self.slab(first)
+            yield first, slab
             first += len(slab)
 
     def row(self, number: int) -> Array:

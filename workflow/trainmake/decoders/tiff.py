@@ -22,7 +22,8 @@ Tags = Mapping[int, Any]
 
 def tags_of(file: IO[bytes]) -> Tags:
     """Return the first page's tags, or no tags if the file is not a TIFF."""
-    if not (head := file.read(16)).startswith(MAGIC):
+    head = file.read(16)
+    if not head.startswith(MAGIC):
         return {}
     try:
         tags = TiffImagePlugin.ImageFileDirectory_v2(head if b"+" in head[2:4] else head[:8])
@@ -66,5 +67,6 @@ def read_floats(data: bytes, background: str, max_pixels: int) -> Picture:
     if samples.ndim == 3:
         samples = samples[..., [2, 1, 0, 3][: samples.shape[2]]]
     image = colour.to_srgb(Image.fromarray(colour.to_bytes(samples, no_data(tags))), background)
-    notes = ("flat",) if colour.is_flattened(pixels := np.asarray(image)) else ()
+    pixels = np.asarray(image)
+    notes = ("flat",) if colour.is_flattened(pixels) else ()
     return Picture(pixels, image.width, image.height, notes=notes)

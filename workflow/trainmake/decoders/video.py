@@ -63,7 +63,8 @@ def _frames(packet: "av.Packet[av.VideoStream]") -> Iterator[VideoFrame | None]:
 
 def _turn(frame: VideoFrame) -> tuple[bool, float]:
     """Read the display matrix: whether to mirror left to right, and then the clockwise angle."""
-    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
         return False, 0
     a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
     return a * d < b * c, round(math.degrees(math.atan2(-c, d))) % 360

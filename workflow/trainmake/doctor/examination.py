@@ -93,6 +93,7 @@ class Examination:
             space = self._space(self._hardware.precision, steps=10**6, val_steps=10**6)
             return stepping(space.trainer(self._case), 2)
         space = self._space(self._hardware.precision)
-        space.build_inputs(stage := space.graph.job(Features, "pooled", "train"))
+        stage = space.graph.job(Features, "pooled", "train")
+        space.build_inputs(stage)
         extraction = Extraction(space.worker, stage)
         return lambda: len(list(extraction.compute(range(16))))

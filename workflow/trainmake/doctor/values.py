@@ -58,7 +58,8 @@ def _flat(tensors: Iterable[Tensor | None]) -> Tensor:
 
 
 def require_near(what: str, found: Tensor, wanted: Tensor, tolerance: float) -> None:
-    if not (gap := float((found - wanted).norm() / wanted.norm())) <= tolerance:
+    gap = float((found - wanted).norm() / wanted.norm())
+    if not gap <= tolerance:
         raise UserError(f"{what} is {gap:.2%} from what it should be")
 
 
@@ -94,8 +95,10 @@ def of_steps(space: Workspace, model: str) -> None:
 
 def of_features(space: Workspace, on_cpu: Workspace) -> None:
     def pooled(each: Workspace) -> tuple[Tensor, str]:
-        each.build_inputs(stage := each.graph.job(Features, "pooled", "val"))
-        rows = (extraction := Extraction(each.worker, stage)).compute(range(8))
+        stage = each.graph.job(Features, "pooled", "val")
+        each.build_inputs(stage)
+        extraction = Extraction(each.worker, stage)
+        rows = extraction.compute(range(8))
         vectors = _flat(torch.from_numpy(row.values["pooled"]) for row in rows)
         return vectors, extraction.loaded[1].precision
 

@@ -53,8 +53,9 @@ def drawn(pixels: Array, marks: Iterable[Mark]) -> Array:
         box = left, top, max(right - 1, left), max(bottom - 1, top)
         pen.rectangle(box, outline=colour, width=thin * (2 if text else 1))
         if text:
+            tag = _tag(text, colour, longest)
             image.paste(
-                tag := _tag(text, colour, longest),
+                tag,
                 (
                     max(min(round(left), image.width - tag.width), 0),
                     max(round(top) - tag.height, 0),
@@ -67,7 +68,8 @@ def with_key(pixels: Array, lines: Iterable[tuple[str, Colour]]) -> Array:
     """Return a copy of a picture with each text on its colour, from the top left corner down."""
     image, top = Image.fromarray(pixels), 0
     for text, colour in lines:
-        image.paste(tag := _tag(text, colour, max(image.size)), (0, top))
+        tag = _tag(text, colour, max(image.size))
+        image.paste(tag, (0, top))
         top += tag.height
     return np.asarray(image)
 

@@ -48,6 +48,7 @@ def on_square(square: Array, mask: Array, names: Sequence[str]) -> Array:
 
 def save(path: Path, mask: Array, names: Sequence[str]) -> None:
     """Write a PNG whose values are the classes' numbers, with a palette that shows them."""
-    (image := Image.fromarray(mask)).putpalette(palette(names).tobytes())
+    image = Image.fromarray(mask)
+    image.putpalette(palette(names).tobytes())
     with files.replacing(path) as partial:
         image.save(partial, "PNG")

@@ -29,7 +29,8 @@ def plot(target: Path | BinaryIO, width: float = 5.0, height: float = 3.2) -> It
         axes.grid(alpha=0.25)
         axes.set_axisbelow(True)
         yield axes
-        figure.savefig(encoded := io.BytesIO(), format="png", metadata={"Software": None})
+        encoded = io.BytesIO()
+        figure.savefig(encoded, format="png", metadata={"Software": None})
     if isinstance(target, Path):
         files.write(target, encoded.getvalue())
     else:
@@ -44,7 +45,8 @@ def gallery(
     enlarged: float = 1,
 ) -> None:
     """Write a PNG of (N,H,W,3) pictures in a grid, each above its caption."""
-    rows = math.ceil(len(pictures) / (columns := min(columns, len(pictures))))
+    columns = min(columns, len(pictures))
+    rows = math.ceil(len(pictures) / columns)
     with (
         matplotlib.rc_context({"text.parse_math": False}),
         warnings.catch_warnings(action="ignore"),
@@ -73,5 +75,6 @@ def gallery(
                 fontsize=7 / enlarged**0.5,
                 va="top",
             )
-        figure.savefig(encoded := io.BytesIO(), format="png", metadata={"Software": None})
+        encoded = io.BytesIO()
+        figure.savefig(encoded, format="png", metadata={"Software": None})
     files.write(path, encoded.getvalue())

@@ -34,9 +34,11 @@ class ReleaseComparison:
 
 
 def compare(old: Release, new: Release, threads: int) -> ReleaseComparison:
-    if not (items := _unseen(old, new)):
+    items = _unseen(old, new)
+    if not items:
         raise UserError("no held-out item is new to both.")
-    if files := _exports_for_photos(old, new):
+    files = _exports_for_photos(old, new)
+    if files:
         return _on_files(files, new, items, threads)
     return _on_caches(old, new, items, threads)
 
@@ -65,7 +67,8 @@ def _on_files(
     root = new.folder_of(items)
     labelled = whole_photos(filter(target.has, items), root)
     known = zip(*(task.known(labelled, layout) for task in tasks.values()), strict=True)
-    if not (kept := list(itertools.compress(labelled, map(all, known)))):
+    kept = list(itertools.compress(labelled, map(all, known)))
+    if not kept:
         raise UserError("no held-out photo has an answer that both can give.")
     data = Labelled(root, kept, layout)
     found = [evaluate(load(path, threads), task, data) for path, task in tasks.items()]
@@ -144,7 +147,8 @@ def _change(old: _Side, new: _Side) -> Change:
 
 
 def _on_caches(old: Release, new: Release, items: list[Item], threads: int) -> ReleaseComparison:
-    if not (pairs := _shared_val_ids(old, new, items)):
+    pairs = _shared_val_ids(old, new, items)
+    if not pairs:
         raise UserError("no item is in the val split of both.")
     models = [release.cached_model(threads) for release in (old, new)]
     for place, (on_rows, _) in enumerate(models):

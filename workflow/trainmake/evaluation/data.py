@@ -41,7 +41,8 @@ def find_index(name: str, graph: Graph | None, tasks: list[PhotoTask], threads: 
 
     # In nested folders, the classes are at the level whose names the exports know.
     readings = [{"kind": "images", "label_folder": level} for level in ("first", "last")]
-    if (kind := kind_of(listing.user_path(name))) != "images":
+    kind = kind_of(listing.user_path(name))
+    if kind != "images":
         readings.append({"kind": kind})
     indexes, faults = [], []
     for reading in readings:
@@ -59,7 +60,8 @@ def _folder(path: str, reading: dict[str, Any], threads: int) -> Index:
     config = validate({"datasets": {"data": dataset}})
     with tempfile.TemporaryDirectory() as scratch:
         graph = Graph(Plan(config, results=Results(Path(scratch))), KINDS)
-        (index := graph.job(Index, "data")).examine(Worker.of(graph.plan, threads, publishes=False))
+        index = graph.job(Index, "data")
+        index.examine(Worker.of(graph.plan, threads, publishes=False))
     return index
 
 
@@ -71,7 +73,8 @@ def choose_photos(
     labelled = list(filter(task.target.has, whole))
     there = {item["split"] for item in labelled}
     split = split or next((each for each in ("test", "val") if each in there), "all")
-    if not (items := [item for item in labelled if split in ("all", item["split"])]):
+    items = [item for item in labelled if split in ("all", item["split"])]
+    if not items:
         where = f" in {split}" * (split != "all")
         raise UserError(
             f"--data: {index.root()} has no photos with a {task.noun}'s {task.target.key}{where}."

@@ -30,7 +30,8 @@ def _filling(cases: Iterator[NamedArrays], room: int) -> list[NamedArrays]:
     taken = []
     for case in cases:
         taken.append(case)
-        if (room := room - sum(each.nbytes for each in case.values())) <= 0:
+        room = room - sum(each.nbytes for each in case.values())
+        if room <= 0:
             break
     return taken
 
@@ -86,9 +87,11 @@ class Candidate:
             console.log(*traceback.format_exc().splitlines())
             raise self.refusal(self.format.why_unwritten(fault)) from None
         size = self.path.stat().st_size / 1e6
-        if (limit := self.settings.max_size_mb) and size > limit:
+        limit = self.settings.max_size_mb
+        if limit and size > limit:
             raise self.refusal(f"it takes {size:.2f} MB, and export.max_size_mb is {limit:g}")
-        if reason := self.format.why_refused(written, self.settings):
+        reason = self.format.why_refused(written, self.settings)
+        if reason:
             raise self.refusal(reason)
         return written
 
@@ -105,7 +108,8 @@ class Candidate:
     ) -> tuple[list[NamedArrays], dict[str, Any]]:
         """Run the file in another process. Return each case's outputs, and the runtime's version and cost."""
         runtime, names = runtime or self.format.runtime(), self.model.outputs
-        shutil.rmtree(folder := self.work / "cases", ignore_errors=True)
+        folder = self.work / "cases"
+        shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         for number, inputs in enumerate(cases):
             np.savez(folder / f"in-{number}.npz", **inputs)  # type: ignore[arg-type]

@@ -35,7 +35,8 @@ class Comparison:
         """Return how an fp32 file differs from PyTorch, or None. `ever` has PyTorch's outputs for all cases."""
         for name in wanted:
             allowed = allowed_difference(tolerance, wanted[name], float(np.abs(ever[name]).max()))
-            if not (gap := float(np.abs(found[name] - wanted[name]).max())) <= allowed:
+            gap = float(np.abs(found[name] - wanted[name]).max())
+            if not gap <= allowed:
                 where = f" in {name}" * (len(wanted) > 1)
                 return (
                     f"differs from PyTorch by {gap:.3g}{where}, and the tolerance is {allowed:.3g}"

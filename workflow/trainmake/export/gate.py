@@ -26,7 +26,8 @@ class Gate(Candidate):
         self, path: Path, metadata: Mapping[str, Any], required: Requirements | None = None
     ) -> dict[str, Any]:
         """Write `path`, or raise and write nothing. Returns what was measured."""
-        if missing := self.format.missing_library():
+        missing = self.format.missing_library()
+        if missing:
             raise UserError(missing)
         shutil.rmtree(self.work, ignore_errors=True)
         self.work.mkdir(parents=True)
@@ -143,7 +144,8 @@ class Gate(Candidate):
         counts = quality.agreement(wanted, found)
         if self.model.front and not self.model.front.resizes:
             return {"from_files": counts, "warnings": judging.resizing_harm(quality, wanted, found)}
-        if reason := judging.too_few_agree(**counts):
+        reason = judging.too_few_agree(**counts)
+        if reason:
             raise self.refusal(reason)
         return {"from_files": counts}
 
@@ -161,5 +163,6 @@ class Gate(Candidate):
             raise self.refusal(
                 f"{case} gives shape {found[name].shape} for {name}, and PyTorch {wanted[name].shape}"
             )
-        if mismatch := self.model.comparison.mismatch(wanted, found, self.model.tolerance, ever):
+        mismatch = self.model.comparison.mismatch(wanted, found, self.model.tolerance, ever)
+        if mismatch:
             raise self.refusal(f"{case} {mismatch}")

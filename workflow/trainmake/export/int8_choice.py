@@ -52,7 +52,8 @@ def write_best(
 def _trial(candidate: Candidate) -> Callable[[], None] | None:
     """Return a function that refuses the file if it loses too much on training rows, if there are any."""
     model = candidate.model
-    if quality := model.training_quality() if model.training_quality else None:
+    quality = model.training_quality() if model.training_quality else None
+    if quality:
         parts = list(map(candidate.photo, quality.photos or ())) or in_batches(quality.inputs)
     elif model.calibration:
         parts = in_batches(model.calibration())
@@ -62,7 +63,8 @@ def _trial(candidate: Candidate) -> Callable[[], None] | None:
 
     def trial() -> None:
         found = concatenated(candidate.run(parts)[0])
-        if reason := judging.int8_in_training(quality, wanted, found, limit):
+        reason = judging.int8_in_training(quality, wanted, found, limit)
+        if reason:
             raise candidate.refusal(f"on training rows, {reason}")
 
     return trial

@@ -95,7 +95,8 @@ def int8(
     change = f"its {console.figure_name(quality.name)} goes from {before:.4g} to {after:.4g} on {rows} rows"
     if quality.chance:
         figures["chance"] = chance = quality.chance(wanted, found)
-        if (alike := likeness(*quality.comparison.paired(wanted, found))) < _LEAST_COSINE:
+        alike = likeness(*quality.comparison.paired(wanted, found))
+        if alike < _LEAST_COSINE:
             return figures, f"{_unlike(alike, _LEAST_COSINE)}, and {change}"
         if chance >= _SIGNIFICANT:
             return figures, None
@@ -110,7 +111,8 @@ def int8_in_training(
     A network answers its training rows with wide margins, so their score hides harm that new rows would
     show. The outputs must therefore be close too, and the closer the less loss `max_loss` allows.
     """
-    if reason := int8(quality, wanted, found, max_loss)[1]:
+    reason = int8(quality, wanted, found, max_loss)[1]
+    if reason:
         return reason
     usual = quality.max_loss if quality else _COSINE_LOSS
     least = 1 - _COSINE_LOSS * (max_loss / usual if max_loss is not None and usual else 1)

@@ -22,7 +22,9 @@ class Exported(NamedTuple):
 
 def load(given: Path, threads: int) -> Exported:
     path = listing.require(str(given), "MODEL_FILE")
-    if missing := (kind := format_of(path)).missing_runtime():
+    kind = format_of(path)
+    missing = kind.missing_runtime()
+    if missing:
         raise UserError(missing)
     refusal = f"{path} is not an .onnx, .pte or .tflite that trainmake exported"
     with console.hushed():  # ExecuTorch chatters as it loads

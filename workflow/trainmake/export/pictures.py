@@ -52,7 +52,8 @@ def as_bytes(pixels: Array, how: Mapping[str, Any], longest_side: int | None) ->
 
 def picture_input(picture: Picture, about: Mapping[str, Any]) -> Array:
     """Convert a picture to one input row for the export whose metadata is `about`."""
-    if (how := about["preprocessing"])["kind"] in BYTE_KINDS:
+    how = about["preprocessing"]
+    if how["kind"] in BYTE_KINDS:
         return as_bytes(picture.pixels, how, about.get("longest_side"))
     square = imagefile.square(picture, imagefile.Preprocessing.of(how))[0]
     return np.ascontiguousarray(to_planes(square))

@@ -19,7 +19,8 @@ class Requirements:
     def shortfall(self, summary: Mapping[str, Any]) -> str | None:
         """Return how the file with this summary misses a bound, or None."""
         scores = dict(self.model)
-        if quality := summary.get("quality"):
+        quality = summary.get("quality")
+        if quality:
             scores[f"val_{quality['measure']}"] = quality["int8"]
         scores = summary.get("scores", scores)
         known = [name for name in self.higher_is_better if f"val_{name}" in scores]

@@ -121,7 +121,8 @@ def latency_ms(run: Callable[[], object]) -> float:
 
 def peak_memory_mb() -> float:
     # Linux's ru_maxrss starts from the parent's size, so a child would report its parent.
-    if (status := Path("/proc/self/status")).exists():
+    status = Path("/proc/self/status")
+    if status.exists():
         return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 

@@ -74,7 +74,8 @@ def rankings(state: State) -> list[Ranking]:
 def _ranked(state: State, recipe: str, dataset: str, names: list[str]) -> Ranking | None:
     metas = {name: state.current(state.graph.job(Model, name)) for name in names}
     summaries = {name: meta.summary for name, meta in metas.items() if meta}
-    if (first := next((each for each in summaries.values() if "metric" in each), None)) is None:
+    first = next((each for each in summaries.values() if "metric" in each), None)
+    if first is None:
         return None
     metric = first["metric"]
     settings = {name: state.graph.config.models[name].model_dump(mode="json") for name in names}

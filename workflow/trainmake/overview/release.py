@@ -60,7 +60,8 @@ def present_exports(state: State) -> list[Export]:
     """Return the published exports, current and configured ones first. Warn of each stale one."""
     stages = published_exports(state.graph)
     for stage in stages:
-        if problem := state.problem(stage):
+        problem = state.problem(stage)
+        if problem:
             console.warn(f"{stage.path} is taken as it is, though it is {problem}")
     return sorted(stages, key=lambda s: (not state.current(s), s not in state.graph.listed))
 
@@ -156,7 +157,8 @@ class Release:
 
     def data_since(self, old: "Release") -> str:
         """Summarise how the data changed. Labels in arrays or side files show only as changed files."""
-        if words := described(old.contents, self.contents):
+        words = described(old.contents, self.contents)
+        if words:
             return words
         lists = (each.index.lines(recorded.LIST) if each.index else () for each in (old, self))
         before, after = ({line["name"]: line["sha256"] for line in lines} for lines in lists)
@@ -214,7 +216,8 @@ class Release:
     def cached_model(self, threads: int) -> CachedModel:
         from trainmake.compute.hardware import CPU
 
-        spec = ModelSpec.of(graph := self.graph(self.exports[0]), self.name)
+        graph = self.graph(self.exports[0])
+        spec = ModelSpec.of(graph, self.name)
         inputs = {key: self._result(node) for key, node in _inputs(self._export).items()}
         recipe = spec.with_inputs(Worker.of(graph.plan, threads, publishes=False), inputs, CPU)
 

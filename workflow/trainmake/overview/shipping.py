@@ -35,7 +35,8 @@ class Score:
 
 def score(export: Summary, model: Summary) -> Score | None:
     """Return the main score, from the test split if there is one."""
-    if "metric" not in (summary := export.get("scores", model)):
+    summary = export.get("scores", model)
+    if "metric" not in summary:
         return None
     metric = summary["metric"].removeprefix("val_")
     split = "test" if f"test_{metric}" in summary else "val"
@@ -72,7 +73,8 @@ def agreement(export: Summary) -> str:
     # An fp32 file that takes pixels differs on photos only by the app's resizing.
     if counts and ("quality" in export or "pixels" not in export["metadata"]["input_shapes"]):
         return f"the same answer on {counts['agree']:,} of {counts['photos']:,} val photos"
-    if quality := export.get("quality"):
+    quality = export.get("quality")
+    if quality:
         name = console.figure_name(quality["measure"]).replace("_", " ")
         return f"{name} {quality['int8']:.4g}, where the model has {quality['fp32']:.4g}"
     return "the same numbers, but for rounding"

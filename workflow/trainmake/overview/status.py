@@ -21,7 +21,8 @@ _MOST_READ_AGAIN = 50_000
 
 
 def model_facts(model: Model, progress: ModelProgress, state: State) -> dict[str, Any]:
-    summary = done.summary if (done := state.current(model)) else {}
+    done = state.current(model)
+    summary = done.summary if done else {}
     scores = {key: each for key, each in summary.items() if key.startswith(("val_", "test_"))}
     exports = exports_of(state, model.spec.name).items()
     return {

@@ -19,7 +19,8 @@ from trainmake.stages.export import Export, tagged_config
 
 
 def make(tag: tags.Tag, state: State, worker: Worker) -> tags.Record:
-    if not (stages := present_exports(state)):
+    stages = present_exports(state)
+    if not stages:
         raise UserError("there is no export to tag. Run snakemake first.")
     exports, records = {}, dict[str, Meta]()
     for stage in stages:
@@ -69,7 +70,8 @@ def _configs(
     for export, config in made_by.items():
         same = (name for name, each in configs.items() if each == config)
         names[export] = next(same, f"{export}.{tags.CONFIG}") if config else None
-        configs |= {name: config} if (name := names[export]) else {}
+        name = names[export]
+        configs |= {name: config} if name else {}
     return configs, names
 
 
@@ -90,5 +92,6 @@ def _notes(
             first, *others = groups.values()
             older = examples(name for names in others for name in names)
             yield f"it mixes two versions of {model}: {older} has other weights than {examples(first)}"
-    if missing := [stage.target for stage in Export.listed(state.graph) if stage not in exports]:
+    missing = [stage.target for stage in Export.listed(state.graph) if stage not in exports]
+    if missing:
         yield f"it lacks {examples(missing, 10)}, which the config lists and which was not built"

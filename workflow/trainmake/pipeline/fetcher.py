@@ -50,12 +50,14 @@ class Fetcher:
 
     def entry(self, entry: Entry, title: str, required: Collection[str] = ()) -> Meta | None:
         """Download the entry if the remote has it, and return its record. The caller holds its lock."""
-        if meta := self._asking(lambda transfer: transfer.fetch(entry, required)):
+        meta = self._asking(lambda transfer: transfer.fetch(entry, required))
+        if meta:
             console.detail(f"{title}: fetched from the remote")
         return meta
 
     def checkpoint(self, run: Run, title: str) -> bool:
-        if fetched := bool(self._asking(lambda transfer: remote_runs.fetch(transfer, run))):
+        fetched = bool(self._asking(lambda transfer: remote_runs.fetch(transfer, run)))
+        if fetched:
             console.say(f"{title}: fetched the checkpoint of step {run.step()} from the remote")
         return fetched
 
@@ -67,7 +69,9 @@ class Fetcher:
             return [name for name in names if name.startswith(run_id) and is_run_id(name)]
 
         for fingerprint in (self._asking(fingerprints) or [])[:1]:
-            with (entry := self._store.entry(fingerprint)).lock(title := f"run {run_id}"):
+            entry = self._store.entry(fingerprint)
+            title = f"run {run_id}"
+            with entry.lock(title):
                 if not (entry.meta() or self.entry(entry, title)):
                     self.checkpoint(Run(entry), title)
 
@@ -75,12 +79,14 @@ class Fetcher:
         """Resolve `precision: auto` to the precision of the remote's work, so that the work can be reused."""
 
         def has(transfer: Transfer, precision: str) -> bool:
-            if (wanted := resolver(precision).wanted(stage)) is None:
+            wanted = resolver(precision).wanted(stage)
+            if wanted is None:
                 return False
             run = Run(self._store.entry(wanted.fingerprint))
             return bool(transfer.meta(wanted.fingerprint) or remote_runs.offered(transfer, run))
 
         found = self._asking(lambda t: [each for each in ("fp32", "bf16") if has(t, each)])
         if found:
-            with (pin := resolver(found[0]).hardware_pin(stage)).lock():
+            pin = resolver(found[0]).hardware_pin(stage)
+            with pin.lock():
                 pin.set(pin.get() or {"precision": found[0]})

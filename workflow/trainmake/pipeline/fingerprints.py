@@ -45,7 +45,8 @@ class Resolver:
     def _inputs(self, stage: Definition) -> dict[str, InputFacts] | None:
         inputs = {}
         for name, parent in stage.inputs.items():
-            if (meta := self._finished(parent)) is None:
+            meta = self._finished(parent)
+            if meta is None:
                 return None
             read = {f: meta.files[f].sha256 for f in stage.files_read(parent) if f in meta.files}
             inputs[name] = InputFacts(
@@ -56,7 +57,8 @@ class Resolver:
     def _resolve(self, stage: Definition) -> Meta | None:
         if isinstance(stage, FileDefinition):
             return stage.known(self._store)
-        if (inputs := self._inputs(stage)) is None:
+        inputs = self._inputs(stage)
+        if inputs is None:
             return None
         after = self.wanted(stage.after) if stage.after else None
         if stage.after and after is None:

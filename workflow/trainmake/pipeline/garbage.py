@@ -31,7 +31,8 @@ class Garbage:
         store = graph.results.store
         needed = _needed(graph, threads)
         named = [training.find(store, run_id) for run_id in run_ids]
-        if used := [run.id for run in named if run.entry.fingerprint in needed]:
+        used = [run.id for run in named if run.entry.fingerprint in needed]
+        if used:
             raise UserError(
                 f"run {used[0]} is needed by the present config, a published file or a tag, so nothing was removed."
             )

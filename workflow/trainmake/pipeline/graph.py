@@ -33,14 +33,16 @@ class Graph:
 
     def job(self, kind: Callable[..., J], *arguments: Hashable) -> J:
         """Return the job of a kind with the given arguments. There is one object for each output."""
-        if (key := (kind, arguments)) not in self._by_arguments:
+        key = (kind, arguments)
+        if key not in self._by_arguments:
             self._by_arguments[key] = None
             try:
                 made = kind(self, *arguments)
             finally:
                 del self._by_arguments[key]
             self._by_arguments[key] = self._by_output.setdefault(made.output, made)
-        if (job := self._by_arguments[key]) is None:
+        job = self._by_arguments[key]
+        if job is None:
             raise Circle
         return cast(J, job)
 
@@ -63,16 +65,19 @@ class Graph:
 
     def find(self, output: str | Path) -> Job:
         """Return the job whose first output is `output`."""
-        if job := self._by_output.get(Path(output)):
+        job = self._by_output.get(Path(output))
+        if job:
             return job
-        if job := self._parse(Path(output).relative_to(self.results.root)):
+        job = self._parse(Path(output).relative_to(self.results.root))
+        if job:
             return job
         raise UserError(f"nothing in the config makes {output}.")
 
     def _parse(self, inside: Path) -> Job | None:
         # Computing a kind's choices can walk the whole graph, so match its bare pattern first.
         for kind in (k for k in self.kinds if k.pattern.parse(inside.as_posix(), {}) is not None):
-            if (wildcards := kind.pattern.parse(inside.as_posix(), self.choices(kind))) is not None:
+            wildcards = kind.pattern.parse(inside.as_posix(), self.choices(kind))
+            if wildcards is not None:
                 return kind.at(self, wildcards)
         return None
 

@@ -57,9 +57,11 @@ class Judge:
         return self.current(stage) or self._forecast.wanted(stage)
 
     def _finished(self, stage: Definition) -> Meta | None:
-        if meta := self.current(stage):
+        meta = self.current(stage)
+        if meta:
             return meta
-        if (wanted := self._forecast.wanted(stage)) is None:
+        wanted = self._forecast.wanted(stage)
+        if wanted is None:
             return None
         found = (self.store.entry(wanted.fingerprint).meta(), self.published(stage))
         return next((m for m in found if m and m.fingerprint == wanted.fingerprint), None)
@@ -70,7 +72,8 @@ class Judge:
             return None
         if isinstance(stage, FileDefinition) and stage.problem:
             return stage.problem
-        if meta := self.published(stage):
+        meta = self.published(stage)
+        if meta:
             return f"stale: {self._why_stale(stage, meta)}"
         wanted = self.wanted(stage)
         if wanted and self.store.entry(wanted.fingerprint).meta():
@@ -85,7 +88,8 @@ class Judge:
             return what_changed(meta.model_dump(), wanted.model_dump())
         if not wanted and (reasons := changed_since(stage, meta.settings)):
             return reasons
-        if damaged := self._damaged(stage, meta):
+        damaged = self._damaged(stage, meta)
+        if damaged:
             return f"{examples(damaged)} was changed or removed"
         if not meta.is_consistent():
             return "its meta.json was changed"

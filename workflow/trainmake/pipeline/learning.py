@@ -75,14 +75,16 @@ class Learning:
         learnt = Learnt()
         for exported in exports:
             own = self.of_export(exported.path, exported.about.get("fingerprint"))
-            if caution := own.caution():
+            caution = own.caution()
+            if caution:
                 console.warn(f"{exported.path}: {caution}")
             learnt |= own
         return learnt
 
     def of_exported(self, export: Meta) -> Learnt:
         """Return what the model behind an export, or the run behind a snapshot, has learnt from."""
-        if run_id := export.settings.get("run"):
+        run_id = export.settings.get("run")
+        if run_id:
             found = (run.entry for run in runs(self._store) if run.id == run_id)
             return next(map(self.of_entry, found), _NO_LINEAGE)
         model = self._find(export.inputs["model"])
@@ -101,7 +103,8 @@ class Learning:
         """With `doubting`, weights that trainmake did not make leave the answer incomplete."""
         learnt = Learnt()
         for key, read in inputs.items():
-            if (result := self._find(read)) is None:
+            result = self._find(read)
+            if result is None:
                 if key in ("model", *WEIGHT_KEYS) or key.startswith("teacher"):
                     learnt |= Learnt.unknown(f"the record of {read.path} is gone")
             elif key in WEIGHT_KEYS:
@@ -114,7 +117,8 @@ class Learning:
         found, learnt = makers(source, self._store), Learnt()
         # Identical weights have learnt the same, so the first complete answer serves.
         for entry in found:
-            if not (learnt := self.of_entry(entry)).gaps:
+            learnt = self.of_entry(entry)
+            if not learnt.gaps:
                 break
         if doubting and not found:
             return Learnt.unknown(f"{source.inputs['data'].path} was not trained in this store")
@@ -134,11 +138,14 @@ class Learning:
         return self._known[meta.fingerprint]
 
     def of_entry(self, entry: Entry) -> Learnt:
-        if meta := entry.meta():
+        meta = entry.meta()
+        if meta:
             return self.of_result(Result(entry.folder, meta, self._store))
-        if kept := files.read_json(entry.folder / LEARNT):
+        kept = files.read_json(entry.folder / LEARNT)
+        if kept:
             return Learnt.from_json(kept)
-        if about := Run(entry).about():
+        about = Run(entry).about()
+        if about:
             inputs = {key: InputFacts(**read) for key, read in about["inputs"].items()}
             return self.of_learner(inputs, about["after"])
         return Learnt.unknown(f"run {Run(entry).id} is gone")
@@ -151,7 +158,8 @@ class Learning:
                 yield from self._indexes(result.meta.inputs)
 
     def _training_items(self, index: Result) -> Learnt:
-        if (key := index.meta.fingerprint) not in self._known:
+        key = index.meta.fingerprint
+        if key not in self._known:
             items = index.lines("items.jsonl")
             self._known[key] = Learnt.of(item for item in items if item["split"] == "train")
         return self._known[key]

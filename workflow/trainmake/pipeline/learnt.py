@@ -71,7 +71,8 @@ class Leak:
     def of(cls, items: Sequence[Item], learnt: Learnt) -> Self:
         pairs = list(zip(items, learnt.among(items), strict=True))
         leaked = [item for item, was in pairs if was and item["split"] != "train"]
-        cautions = [caution] if (caution := learnt.caution()) else []
+        caution = learnt.caution()
+        cautions = [caution] if caution else []
         val = [(item, was) for item, was in pairs if item["split"] == "val" and item["sha256"]]
         val = [(item, was) for item, was in val if has_any_target(item)] or val
         # Training cannot go on without a val split.

@@ -34,7 +34,8 @@ class Node:
         """Yield this node and its ancestors, each once."""
         seen, waiting = set(), [self]
         while waiting:
-            if id(node := waiting.pop()) not in seen:
+            node = waiting.pop()
+            if id(node) not in seen:
                 seen.add(id(node))
                 yield node
                 waiting += reversed(node.parents)
@@ -47,7 +48,8 @@ def trace(file: Path, store: Store) -> Node:
     candidates += (folder / "meta.json" for folder in file.parents[:2])
     records = [path for path in candidates if path.name.endswith("meta.json") and path.is_file()]
     for record in records:
-        if (meta := Meta.read(record)) is None:
+        meta = Meta.read(record)
+        if meta is None:
             raise UserError(f"{record} is damaged.")
         inside = file.relative_to(record.parent).as_posix()
         listed = file in (record, record.parent) or inside in meta.files
@@ -73,7 +75,8 @@ class _Tracer:
             runs = [self._run(node.meta.after)] if node.meta.after else []
             found = [*runs, *map(self._input, node.meta.inputs.values())]
             for parent in found:
-                if (key := (parent.meta_path, *parent.read.items())) not in self._nodes:
+                key = (parent.meta_path, *parent.read.items())
+                if key not in self._nodes:
                     self._nodes[key] = self.with_parents(parent)
                 node.parents.append(self._nodes[key])
         return node
@@ -122,7 +125,8 @@ def tree(root: Node) -> list[str]:
 
 
 def _about(node: Node) -> str:
-    if (meta := node.meta) is None:
+    meta = node.meta
+    if meta is None:
         return f"{node.fingerprint[:12]}, its record is gone"
     shown = ("recipe", "steps", "batch", "lr", "resolution", "revision", "format", "precision")
     carried = meta.summary.get("carried", {})
@@ -152,7 +156,8 @@ def verify(root: Node, store: Store, *, data: bool) -> tuple[int, list[str]]:
         return hashes[path] == wanted
 
     for node in root.walk():
-        if (meta := node.meta) is None:
+        meta = node.meta
+        if meta is None:
             # The model holds its own last checkpoint, so a run that `gc` removed is no fault.
             if node.meta_path.exists() or not node.is_run:
                 problems.append(
@@ -168,12 +173,14 @@ def verify(root: Node, store: Store, *, data: bool) -> tuple[int, list[str]]:
                 store.packs.doubt(store.packs.root / name)
         for name, digest in node.read.items():
             check(folder / name, digest)
-        for name, facts in (stored.files if (stored := entry.meta()) else {}).items():
+        stored = entry.meta()
+        for name, facts in (stored.files if stored else {}).items():
             copy, published = entry.folder / name, folder / name
             if not (copy.exists() and published.exists() and copy.samefile(published)):
                 check(copy, facts.sha256)
         if data and node.reads_user_files and all(sound):
-            if not (place := recorded.origin(meta)).exists():
+            place = recorded.origin(meta)
+            if not place.exists():
                 problems.append(
                     f"{place} is not here, so its files cannot be checked (--no-data leaves them out)"
                 )
@@ -187,9 +194,12 @@ def architectures(root: Node) -> list[str]:
     """Return the published networks that a result's own model is built on, without those of its teachers."""
     found, waiting = [], [root]
     while waiting:
-        if (meta := (node := waiting.pop()).meta) is None or meta.stage == "teacher":
+        node = waiting.pop()
+        meta = node.meta
+        if meta is None or meta.stage == "teacher":
             continue
-        if name := meta.summary.get("architecture") or meta.settings.get("hub"):
+        name = meta.summary.get("architecture") or meta.settings.get("hub")
+        if name:
             found.append(name)
         # A probe is built on the backbone of its features, and other models only learn from one.
         is_taught = meta.stage != "features" and "data" in meta.inputs

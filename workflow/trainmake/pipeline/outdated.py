@@ -57,5 +57,6 @@ def why_outdated(graph: Graph) -> str | None:
 
 
 def require_upgraded(graph: Graph) -> None:
-    if reason := why_outdated(graph):
+    reason = why_outdated(graph)
+    if reason:
         raise UserError(reason)

@@ -38,7 +38,8 @@ class Watch:
             raise UserError(self.problem)
         if self.found is not None:
             return self.found
-        if (saved := files.read_json(_listing_path(self.digest))) is None:
+        saved = files.read_json(_listing_path(self.digest))
+        if saved is None:
             raise UserError(f"{SCRATCH} was removed during the run. Run the same command again.")
         return Listing.from_json(saved)
 
@@ -59,7 +60,8 @@ class Plan:
 
     @classmethod
     def read(cls, path: Path) -> "Plan":
-        if (saved := files.read_json(path)) is None:
+        saved = files.read_json(path)
+        if saved is None:
             raise UserError(f"{path} was removed during the run. Run the same command again.")
         watches = {key: Watch(*watch) for key, watch in saved["watches"].items()}
         return cls(validate(saved["config"]), watches)

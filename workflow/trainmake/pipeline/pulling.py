@@ -64,9 +64,12 @@ def pull_for_config(graph: Graph, fetcher: Fetcher, threads: int) -> None:
             continue
         if resolver().wanted(stage) is None:
             fetcher.adopt_precision(stage.first_phase, resolver)
-        if wanted := resolver().wanted(stage):
-            with (entry := store.entry(wanted.fingerprint)).lock(stage.target):
+        wanted = resolver().wanted(stage)
+        if wanted:
+            entry = store.entry(wanted.fingerprint)
+            with entry.lock(stage.target):
                 if not entry.meta():
                     stage.fetch(fetcher, entry)
-            if meta := entry.meta():
+            meta = entry.meta()
+            if meta:
                 finished[stage] = meta

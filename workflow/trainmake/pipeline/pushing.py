@@ -67,11 +67,12 @@ def _restore(graph: Graph, transfer: Transfer, threads: int) -> None:
         console.say(f"the store has lost {examples(each.path for each in lost)}; putting that back")
     for stage in lost:
         restore_lineage(stage, state, Worker.of(graph.plan, threads))
-    if without_runs := [
+    without_runs = [
         stage.path
         for stage, meta in current.items()
         if meta.after and not store.entry(meta.after).meta() and not transfer.has_entry(meta.after)
-    ]:
+    ]
+    if without_runs:
         console.warn(
             f"the store has lost the training runs of {examples(without_runs)}, so those cannot be sent, and "
             "another work folder would train again. A tag hands over the exports without them."

@@ -99,7 +99,8 @@ class Stage(Job, Definition["Stage"]):
         """Publish the result, first fetching or building it unless the store has an intact copy."""
         entry = worker.store.entry(wanted.fingerprint)
         with entry.lock(self.target):
-            if meta := entry.intact_or_reopened():
+            meta = entry.intact_or_reopened()
+            if meta:
                 console.detail(f"{self.path}: already in the store")
             elif self.fetch(worker.fetcher, entry):
                 meta = entry.meta()

@@ -89,14 +89,16 @@ def _model(entry: Any, key: str) -> Settings:
     kind: type[ModelSettings] = _choose(entry, key, "recipe", settings_of, RECIPES)
     model = _entry(kind, entry, key)
     for name in model.export.formats:
-        if name not in (known := formats_for(model)):
+        known = formats_for(model)
+        if name not in known:
             raise InvalidSetting(
                 f"{key}.export", f"this model has no format '{name}'. {nearest(name, known)}"
             )
     if isinstance(model, TrainedSettings):
         for number, phase in enumerate(model.phase_values()):
             rows = parse(model.phase_type, phase, f"{key}.phases.{number}").batch
-            if (pieces := model.all_processes * model.accumulate) > max(rows // 2, 1):
+            pieces = model.all_processes * model.accumulate
+            if pieces > max(rows // 2, 1):
                 raise InvalidSetting(
                     f"{key}.batch",
                     f"is {rows}, and must give two rows to each of {pieces} pieces (`nodes` times `processes` times `accumulate`).",
@@ -106,7 +108,8 @@ def _model(entry: Any, key: str) -> Settings:
 
 def _check_chunks(config: Config) -> None:
     counts = {name: model.chunk_count() for name, model in config.models.items()}
-    if (total := sum(counts.values())) > MOST_CHUNKS:
+    total = sum(counts.values())
+    if total > MOST_CHUNKS:
         most = max(counts, key=counts.__getitem__)
         raise InvalidSetting(
             f"models.{most}.chunk_steps",
@@ -129,7 +132,8 @@ def _choose(
             f"{key}.{tag}",
             f"is required. {nearest('', choices)} The keys here are: {', '.join(map(str, entry))}.",
         )
-    if (kind := lookup(str(entry[tag]))) is None:
+    kind = lookup(str(entry[tag]))
+    if kind is None:
         raise InvalidSetting(
             f"{key}.{tag}", f"unknown {tag} '{entry[tag]}'. {nearest(str(entry[tag]), choices)}"
         )
@@ -143,7 +147,8 @@ def _refer(key: str, name: str, section: str, known: Collection[str]) -> None:
 
 def _refer_to_data(key: str, name: str, family: type[Dataset], config: Config) -> None:
     _refer(key, name, "datasets", config.datasets)
-    if not isinstance(dataset := config.datasets[name], family):
+    dataset = config.datasets[name]
+    if not isinstance(dataset, family):
         kinds = " or ".join(kind for kind in DATASETS if issubclass(DATASETS[kind], family))
         raise InvalidSetting(
             key, f"needs a dataset of kind {kinds}, and '{name}' is {dataset.kind}."

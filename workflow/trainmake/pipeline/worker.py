@@ -74,7 +74,8 @@ class Worker:
 
     def result(self, stage: Definition) -> Result:
         """Return a stage's published result. Raise if its meta.json is missing or damaged."""
-        if (meta := stage.published()) is None:
+        meta = stage.published()
+        if meta is None:
             fault = "damaged" if stage.output.exists() else "missing"
             raise UserError(f"{stage.output} is {fault}. Run snakemake again to build it.")
         return Result(stage.output.parent, meta, self.store)
@@ -102,7 +103,8 @@ class Worker:
     def wanted(self, stage: Definition) -> Meta:
         """Return the record, with its fingerprint, that the stage should have given its published inputs."""
         resolver = Resolver(self.store)
-        if (wanted := resolver.wanted(stage)) is None:
+        wanted = resolver.wanted(stage)
+        if wanted is None:
             for parent in stage.upstream:
                 self.result(parent)
             first = stage.first_phase

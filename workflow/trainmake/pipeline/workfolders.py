@@ -25,9 +25,11 @@ def other_folders(store: Store) -> list[Path]:
     home = store.root.resolve().parent.parent
     folders = {home} if (home / MAIN).is_file() else set()
     for note in sorted(store.root.glob("folders/*.json")):
-        if (entry := files.read_json(note)) is None:
+        entry = files.read_json(note)
+        if entry is None:
             continue
-        folders.add(folder := Path(entry["path"]))
+        folder = Path(entry["path"])
+        folders.add(folder)
         # If a missing folder contained the store, that folder was only moved or copied to here.
         if entry["linked"] and not folder.is_dir():
             raise UserError(

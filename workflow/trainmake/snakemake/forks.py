@@ -25,7 +25,8 @@ class Forks:
 
     def begin(self, jobs: Iterable[Job]) -> None:
         """Start the fork server, if at least two of `jobs` can be forked."""
-        if len(forked := list(filter(self._suits, jobs))) > 1:
+        forked = list(filter(self._suits, jobs))
+        if len(forked) > 1:
             modules = {module for job in forked for module in job.slow_imports}
             forkserver.start(self._name, sorted(modules), self._snakemake.cores)
 

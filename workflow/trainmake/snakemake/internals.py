@@ -166,7 +166,8 @@ class Internals:
         def passes(handler: logging.Handler, record: logging.LogRecord) -> bool:
             # Snakemake prints its header just before the executor is known.
             if self._workflow.executor_plugin is None:
-                if is_header := getattr(record, "event", None) == "workflow_started":
+                is_header = getattr(record, "event", None) == "workflow_started"
+                if is_header:
                     held.append(record)
                 return not is_header
             if self.has_brief_console:

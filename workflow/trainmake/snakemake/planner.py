@@ -192,7 +192,8 @@ class Planner:
         # With --keep-going the job itself fails, and the other targets are built.
         if not self._snakemake.keeps_going:
             library = None if self._snakemake.uses_conda else job.missing_library()
-            if problem := job.missing_input() or library:
+            problem = job.missing_input() or library
+            if problem:
                 raise UserError(problem)
 
     # A rule's other directives

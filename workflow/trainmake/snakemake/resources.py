@@ -24,7 +24,8 @@ class Resources:
         """Find the local cards, once. Call this while the graph is built, after the executor is chosen."""
         if not self._counted and self._snakemake.builds_here and self._device != "cpu":
             self._counted = True
-            self.has_cards = bool(found := cards.visible())
+            found = cards.visible()
+            self.has_cards = bool(found)
             if len(found) > 1 and self._device in ("auto", "cuda"):
                 self._cards = found
                 self._snakemake.limit_resource("cards", len(found))
@@ -94,11 +95,13 @@ def one_gpu_request(asked: dict[str, Any]) -> dict[str, Any]:
 def scheduled(asked: dict[str, Any]) -> dict[str, Any]:
     """Return a job's resources in the form that the SLURM plugin needs."""
     asked = one_gpu_request(asked)
-    if not isinstance(nodes := asked.get("nodes"), int) or nodes == 1 or "mpi" in asked:
+    nodes = asked.get("nodes")
+    if not isinstance(nodes, int) or nodes == 1 or "mpi" in asked:
         return asked
     # With `mpi` the plugin leaves `srun` to the job. `--gpus` is a total, and `gres` is for each node.
     asked |= {"mpi": "srun", "tasks": nodes, "tasks_per_gpu": 0}
-    if count := asked.pop("gpu", 0):
+    count = asked.pop("gpu", 0)
+    if count:
         cards = ":".join(
             map(str, filter(None, ["gpu", asked.pop("gpu_model", ""), count // nodes]))
         )

@@ -154,7 +154,8 @@ class SplitCache(ShardedCache):
 
     def run(self, worker: Worker) -> None:
         super().run(worker)
-        if rider := self._rider():
+        rider = self._rider()
+        if rider:
             rider.perform(worker)
 
 

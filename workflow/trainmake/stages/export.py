@@ -53,7 +53,8 @@ class Export(Stage):
         super().__init__(graph, model=name, format=ending, **more)
         model = graph.job(Model, name)
         spec = model.spec
-        if ending not in (known := formats_for(spec.settings)):
+        known = formats_for(spec.settings)
+        if ending not in known:
             raise UserError(f"{name} has no format '{ending}'. {nearest(ending, known)}")
         self.format = FORMATS[ending]
         self.spec = spec = spec if self.format.any_size else _resized_by_the_app(spec)
@@ -115,7 +116,8 @@ class Export(Stage):
         return self.format.name, self.spec.name
 
     def announcement(self) -> list[str]:
-        summary = meta.summary if (meta := self.published()) else {}
+        meta = self.published()
+        summary = meta.summary if meta else {}
         method = (
             f" by the int8 method '{summary['int8_method']}'"
             if summary.get("int8_passed_over")

@@ -125,7 +125,8 @@ class Index(FileStage):
         if not self.dataset.has_test():
             return False
         # The answer may turn from no to yes while a run builds the index, but never from yes to no.
-        if (known := self.known(self._results.store)) and known.summary.get("n_test") == 0:
+        known = self.known(self._results.store)
+        if known and known.summary.get("n_test") == 0:
             return True
         found = self._watch.listing().files if self._watch and not self._watch.problem else ()
         return not self.dataset.may_name_a_test_split(name for name, *_ in found)
@@ -145,10 +146,12 @@ class Index(FileStage):
 
     def require_targets(self, result: Result, model: str) -> list[str]:
         """Raise if the model cannot be trained and evaluated on this dataset, or else return advice."""
-        if (task := _photo_tasks().get(self.tasks[model])) is None:
+        task = _photo_tasks().get(self.tasks[model])
+        if task is None:
             return []
         advice = task.advice(result.json("layout.json"))
-        if reason := self.why_unusable(result, self.tasks[model]):
+        reason = self.why_unusable(result, self.tasks[model])
+        if reason:
             raise UserError(
                 f"{self._key} cannot serve models.{model}: {' '.join([reason, *advice])}"
             )
@@ -192,7 +195,8 @@ class Index(FileStage):
         files.write_lines(entry.folder / "items.jsonl", self.contents.items)
         files.write_json(entry.folder / "layout.json", self.contents.layout)
         recorded.write_list(entry, self.hashes)
-        if unusable := self.contents.unusable_boxes:
+        unusable = self.contents.unusable_boxes
+        if unusable:
             lines = "".join(f"{console.printable(line)}\n" for line in unusable)
             files.write(entry.folder / "unusable_boxes.txt", lines.encode())
         return self._summary

@@ -42,9 +42,11 @@ class Snapshot(Export):
 def _newest(graph: Graph, name: str) -> tuple[Training, Run, checkpoint.Checkpoint]:
     store = graph.results.store
     for phase in reversed(graph.job(Model, name).phases):
-        if wanted := Resolver(store).wanted(phase):
+        wanted = Resolver(store).wanted(phase)
+        if wanted:
             run = Run(store.entry(wanted.fingerprint))
-            if saved := checkpoint.newest(run, repair=False):
+            saved = checkpoint.newest(run, repair=False)
+            if saved:
                 return phase, run, saved
     raise UserError(
         f"{name} has no checkpoint under the present settings. `trainmake status` shows its runs."

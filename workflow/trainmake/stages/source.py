@@ -111,7 +111,8 @@ class Source(_Source):
     def _path(self) -> str:
         if not self._is_run:
             return self.name
-        if (weights := run.find(self._results.store, self.name).last_weights()) is None:
+        weights = run.find(self._results.store, self.name).last_weights()
+        if weights is None:
             raise UserError(f"run {self.name} has saved no weights yet.")
         return str(weights)
 
@@ -140,7 +141,8 @@ class Source(_Source):
         # Another job of this run may have published the file since the plan was made.
         found = self._scan() if self._maker or self._may_fetch else self._watch.listing()
         self.watches = found.digest()
-        root = listing.user_path(path := self._path())
+        path = self._path()
+        root = listing.user_path(path)
         if self._is_code and root.is_file() and found.files[0][0]:
             return self._hash(worker, root.parent, found, str(root.parent), {"file": root.name})
         return self._hash(worker, root, found, path, {})
@@ -166,7 +168,8 @@ class Download(_Source):
         self._suffixes = (".json", ".safetensors", *([".py"] if remote_code else []))
 
     def _cached(self, store: Store) -> Path | None:
-        if pinned := store.pin("revision", self.settings).get():
+        pinned = store.pin("revision", self.settings).get()
+        if pinned:
             root = recorded.hub_folder(self.name, pinned["commit"])
             return root if all((root / file).exists() for file in pinned["files"]) else None
         return None

@@ -23,7 +23,8 @@ def collected(parts: Iterable[NamedArrays], count: int) -> NamedArrays:
     for part in parts:
         whole = whole or {name: _empty(count, rows) for name, rows in part.items()}
         for name, rows in part.items():
-            whole[name][start : (end := start + len(rows))] = rows
+            end = start + len(rows)
+            whole[name][start:end] = rows
             _release(whole[name])
         start = end
     return whole
@@ -31,7 +32,8 @@ def collected(parts: Iterable[NamedArrays], count: int) -> NamedArrays:
 
 def _empty(count: int, like: Array) -> Array:
     shape = (count, *like.shape[1:])
-    if (size := math.prod(shape) * like.itemsize) <= _MOST_IN_MEMORY or like.dtype.hasobject:
+    size = math.prod(shape) * like.itemsize
+    if size <= _MOST_IN_MEMORY or like.dtype.hasobject:
         return np.empty(shape, like.dtype)
     with tempfile.TemporaryFile() as file:
         # Writing takes the space now. A full disk would otherwise kill the job with SIGBUS.

@@ -60,7 +60,8 @@ class Contents:
         self.doubt = self.doubt or doubt
 
     def ignore(self, reason: str, names: Iterable[str]) -> None:
-        if listed := list(names):
+        listed = list(names)
+        if listed:
             self.ignored.setdefault(reason, []).extend(listed)
 
     def shown_splits(self) -> tuple[str, ...]:

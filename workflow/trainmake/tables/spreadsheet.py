@@ -23,7 +23,8 @@ def from_text(cell: str) -> str:
 
 def _encoded(row: Iterable[object]) -> bytes:
     # The writer quotes a carriage return only if its own line ending has one.
-    csv.writer(line := io.StringIO(), lineterminator="\r\n").writerow(map(as_text, row))
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\r\n").writerow(map(as_text, row))
     return f"{line.getvalue()[:-2]}\n".encode(errors="backslashreplace")
 
 

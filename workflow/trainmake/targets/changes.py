@@ -58,7 +58,8 @@ def of_files(old: Sequence[Sequence[Any]], new: Sequence[Sequence[Any]]) -> str:
     """The same for two lists of files, each a name and then what changes when the file does."""
     before, counts = {stat[0]: stat for stat in old}, {"added": 0, "changed or touched": 0}
     for stat in new:
-        if (was := before.pop(stat[0], None)) is None:
+        was = before.pop(stat[0], None)
+        if was is None:
             counts["added"] += 1
         elif tuple(was) != tuple(stat):
             counts["changed or touched"] += 1

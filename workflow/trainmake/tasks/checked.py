@@ -22,7 +22,8 @@ class Checked:
         data = path.read_bytes()
         rows = table.read(data, str(path), lambda cell: from_text(cell) in known) if data else []
         pairs = {(from_text(row.text(0)), from_text(row.text(1))) for row in rows}
-        if unknown_ids := sorted({id_ for id_, _ in pairs} - known - {"id"}):
+        unknown_ids = sorted({id_ for id_, _ in pairs} - known - {"id"})
+        if unknown_ids:
             console.warn(
                 f"{len(unknown_ids)} rows of {path.name} name no training photo in their first column: {examples(unknown_ids)}"
             )

@@ -44,8 +44,10 @@ def show(
     for number, ((record, caption, overlay), pixels) in enumerate(zip(tiles, whole, strict=True)):
         image = _fitted(Image.fromarray(pixels), _SIDE)
         image = Image.fromarray(overlay(np.asarray(image))) if overlay else image
-        image.save(encoded := io.BytesIO(), "JPEG", quality=80)
-        files.write(folder / (name := f"{path.stem}-{number}.jpg"), encoded.getvalue())
+        encoded = io.BytesIO()
+        image.save(encoded, "JPEG", quality=80)
+        name = f"{path.stem}-{number}.jpg"
+        files.write(folder / name, encoded.getvalue())
         photo = {"id": record["id"], "name": photos.name(record)}
         listed.append({"file": name, **photo, "caption": list(caption)})
         square = ImageOps.pad(image, (_SIDE, _SIDE), color="white")

@@ -98,6 +98,7 @@ def task_name(metadata: Mapping[str, Any]) -> str | None:
 
 
 def task_of(metadata: Mapping[str, Any]) -> "Task":
-    if (name := task_name(metadata)) not in TASKS:
+    name = task_name(metadata)
+    if name not in TASKS:
         raise UserError(f"this release does not know the file's task, {name}. Upgrade trainmake.")
     return task_named(name)(metadata)

@@ -100,7 +100,8 @@ class Batches:
         self.table.expect(coming[~self._is_kept[coming]])
         if self.residence == "disk":
             return to_batch(self.table.take(positions), self._device)
-        if len(new := positions[~self._is_kept[positions]]):
+        new = positions[~self._is_kept[positions]]
+        if len(new):
             rows = _send(torch.from_numpy(new), self._place)
             for name, values in to_batch(self.table.take(new), self._place).items():
                 self._kept[name][rows] = values

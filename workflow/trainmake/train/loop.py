@@ -55,7 +55,8 @@ class Trainer(Replica):
         shown = ("loss", f"val_{self.recipe.metric}")
         with signals.deferred(), self.on_full_card(), self._live.showing(state.history), progress:
             while assignment.team.goes_on(done=state.step >= target):
-                if row := self.step():
+                row = self.step()
+                if row:
                     progress.note = " ".join(
                         f"{console.figure_name(key)} {row[key]:.4g}" for key in shown if key in row
                     )
@@ -86,7 +87,8 @@ class Trainer(Replica):
             self._diverged()
         figures, previews = self._validate() if self.is_validating else ({}, {})
         state.sums = {}
-        state.history.append(row := row | figures)
+        row = row | figures
+        state.history.append(row)
         self._live.add(row, previews)
         return row
 
@@ -137,7 +139,8 @@ class Trainer(Replica):
         folder, state = self.assignment.run.entry.folder, self.state
         weights.save(folder / "last.safetensors", self.network.state_dict())
         weights.save(folder / "best.safetensors", state.best)
-        if averages := self.stepper.averages(self.network):
+        averages = self.stepper.averages(self.network)
+        if averages:
             weights.save(folder / "average.safetensors", self.network.state_dict() | averages)
         write_metrics(folder / "metrics.csv", state.history)
         self.kernels.remove()

@@ -22,9 +22,11 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     if len(matrix) > matrix.shape[1]:
         return orthogonalised(matrix.T).T
     matrix = matrix / (matrix.norm() + 1e-7)
-    product = factor = _factor(gram := matrix @ matrix.T)
+    gram = matrix @ matrix.T
+    product = factor = _factor(gram)
     for _ in range(_ITERATIONS - 1):
-        factor = _factor(gram := factor @ gram @ factor)
+        gram = factor @ gram @ factor
+        factor = _factor(gram)
         product = factor @ product
     return product @ matrix
 
@@ -50,7 +52,8 @@ class Muon(optim.AdamW):
         return super().step(closure)
 
     def _direction(self, parameter: Tensor, gradient: Tensor) -> Tensor:
-        if not (state := self.state[parameter]):
+        state = self.state[parameter]
+        if not state:
             # AdamW expects a `step` in each state that it loads.
             state.update(momentum=torch.zeros_like(parameter), step=torch.zeros(()))
         momentum = state["momentum"].lerp_(gradient, 1 - _MOMENTUM)

@@ -24,7 +24,9 @@ class RunRecord(BaseModel):
 
 
 def offered(transfer: Transfer, run: Run) -> RunRecord | None:
-    if (saved := transfer.remote.read(name := f"runs/{run.entry.fingerprint}")) is None:
+    name = f"runs/{run.entry.fingerprint}"
+    saved = transfer.remote.read(name)
+    if saved is None:
         return None
     record = parsed(RunRecord, saved, name)
     if not all(file in _BESIDE or re.fullmatch(_OTHERS, file) for file in record.files):
@@ -46,7 +48,9 @@ def send(transfer: Transfer, run: Run) -> bool:
     with tempfile.TemporaryDirectory(dir=transfer.store.root, prefix="sending-") as kept:
         listed = {}
         for path in (path for path in paths if path == saved[0].path or path.exists()):
-            files.link(path, link := Path(kept, name := path.relative_to(folder).as_posix()))
+            name = path.relative_to(folder).as_posix()
+            link = Path(kept, name)
+            files.link(path, link)
             listed[name] = FileFacts.of(link)
         transfer.send_files(Path(kept), listed)
     record = RunRecord(step=saved[0].step, files=listed)
@@ -56,7 +60,8 @@ def send(transfer: Transfer, run: Run) -> bool:
 
 def fetch(transfer: Transfer, run: Run) -> bool:
     """Fetch the remote's checkpoint if it is ahead of the local one. The caller holds the run's lock."""
-    if (theirs := offered(transfer, run)) is None or theirs.step <= run.step():
+    theirs = offered(transfer, run)
+    if theirs is None or theirs.step <= run.step():
         return False
     transfer.fetch_files(theirs.files, run.entry.folder, run.entry.work / "arriving")
     return True

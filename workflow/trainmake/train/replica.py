@@ -118,9 +118,11 @@ class Replica:
 
     def _residence(self) -> Residence:
         """Choose where to cache the rows, now that the first step has shown how much memory a step takes."""
-        if (wanted := self.assignment.settings.residence) != "auto":
+        wanted = self.assignment.settings.residence
+        if wanted != "auto":
             return wanted
-        if not (spare := self.recipe.hardware.spare_bytes()):
+        spare = self.recipe.hardware.spare_bytes()
+        if not spare:
             return "disk"  # on a CPU, the page cache is as fast as a copy in memory
         free = memory.free() // self.assignment.team.size_here
         return choose_residence(

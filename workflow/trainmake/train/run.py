@@ -53,7 +53,8 @@ class Run:
         return sorted(found, key=lambda saved: -saved.step)
 
     def step(self) -> int:
-        if meta := self.entry.meta():
+        meta = self.entry.meta()
+        if meta:
             return int(meta.settings["steps"])
         return max((saved.step for saved in self.checkpoints()), default=0)
 

@@ -101,10 +101,12 @@ class Stepper:
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate(self.phase, number) * group.get("scale", 1)
         terms, together = {}, self.recipe.hardware.device.type != "mps"
-        if (limit := self.phase.clip_norm) is not None:
+        limit = self.phase.clip_norm
+        if limit is not None:
             terms["grad_norm"] = nn.utils.clip_grad_norm_(self._parameters, limit, foreach=together)
         self.optimizer.step()
-        if share := self.recipe.averaged_share(self.phase):
+        share = self.recipe.averaged_share(self.phase)
+        if share:
             self._average(1 / max(min(number + 1, share * self.phase.steps), 1))
         return terms
 

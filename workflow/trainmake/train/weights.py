@@ -77,9 +77,8 @@ def read(path: Path) -> tuple[State, dict[str, Any]]:
     except Exception as fault:
         if is_transient(fault):
             raise
-        if isinstance(fault, pickle.UnpicklingError) and (
-            needed := re.search(r"GLOBAL (\S+)", str(fault))
-        ):
+        needed = re.search(r"GLOBAL (\S+)", str(fault))
+        if isinstance(fault, pickle.UnpicklingError) and needed:
             raise UserError(
                 f"{path} is a pickle that needs code ({needed[1]}), which is never run. Save `model.state_dict()` instead."
             ) from None
@@ -144,6 +143,7 @@ def load(
         ],
         "not finite": [name for name in both if state[name].isnan().any()],
     }
-    if listed := [f"{kind}: {examples(names)}" for kind, names in faults.items() if names]:
+    listed = [f"{kind}: {examples(names)}" for kind, names in faults.items() if names]
+    if listed:
         raise UserError(f"the weights in {origin} do not fit the network. {'; '.join(listed)}.")
     network.load_state_dict(state, assign=assign)

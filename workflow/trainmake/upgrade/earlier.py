@@ -88,7 +88,8 @@ class EarlierWork:
     def result(self, meta: Meta) -> Result | None:
         """Return a record's files from the store, or else from results/, or None if neither has them whole."""
         entry = self.store.entry(meta.fingerprint)
-        if stored := entry.intact():
+        stored = entry.intact()
+        if stored:
             return Result(
                 entry.folder, stored.model_copy(update={"inputs": meta.inputs}), self.store
             )
@@ -111,7 +112,8 @@ class EarlierWork:
     def run_record(self, run: Run) -> Meta | None:
         """Return a run's record, finished or not, or None if the store has lost the run."""
         about = run.about()
-        if meta := run.entry.meta():
+        meta = run.entry.meta()
+        if meta:
             return meta
         if not about or not run.step():
             return None

@@ -126,7 +126,8 @@ class UpgradePlanner:
         self._plan.carries[model] = Carry(old, made_with, rescore=cause is not None)
         kept, remade = [], []
         for export in exports:
-            if before := self._earlier.published(export):
+            before = self._earlier.published(export)
+            if before:
                 reason = self._why_export_is_stale(export, before)
                 if reason:
                     remade.append(f"{export.target} is stale: {reason}.")
@@ -172,17 +173,20 @@ class UpgradePlanner:
         return matched
 
     def _why_run_ends(self, phase: Training, run: Meta) -> str | None:
-        if reason := self._review.why_stale(phase, run):
+        reason = self._review.why_stale(phase, run)
+        if reason:
             return reason
         entry = self._earlier.store.entry(run.fingerprint)
         if entry.meta():
             return None if entry.intact() else "its files are damaged"
-        if made_with := self._review.changed_defaults(phase, run):
+        made_with = self._review.changed_defaults(phase, run)
+        if made_with:
             return f"it has other defaults than today's. It would continue with {_format_settings(made_with)} written in the config"
         is_pretrained = "pretrained" in phase.inputs
-        if switches := history.other_training(
+        switches = history.other_training(
             phase.model.recipe, run.settings, is_pretrained=is_pretrained
-        ):
+        )
+        if switches:
             return f"it was trained without {examples(switches)}, which every run now has"
         return None
 

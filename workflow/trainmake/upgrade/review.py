@@ -157,7 +157,8 @@ class Review:
 
     def reread(self, index: Index, old: Meta) -> Rereading | None:
         """Return the index that a result was made from beside today's, or None if the earlier one is gone."""
-        if problem := index.missing_input():
+        problem = index.missing_input()
+        if problem:
             raise UserError(problem)
         before = self.earlier.index_of(old)
         if before is None:
@@ -183,7 +184,8 @@ class Review:
             return None
         rereading = self.reread(model.spec.index, old)
         assert rereading is not None
-        if doubt := model.spec.index.why_unusable_as_examined(model.spec.task):
+        doubt = model.spec.index.why_unusable_as_examined(model.spec.task)
+        if doubt:
             return doubt.rstrip(".")
         if self.has_other_held_out(model, old) and not rereading.has_same_files:
             return rereading.describe()

@@ -19,10 +19,12 @@ def modules_beside(file: Path) -> dict[str, Path]:
                 continue
             place = file.parent.joinpath(*parts)
             forms = (place / "__init__.py", place.with_name(f"{place.name}.py"))
-            if (path := next(filter(Path.is_file, forms), None)) is None:
+            path = next(filter(Path.is_file, forms), None)
+            if path is None:
                 continue
             for depth in range(1, len(parts) + 1):
-                if (name := ".".join(parts[:depth])) not in found:
+                name = ".".join(parts[:depth])
+                if name not in found:
                     package = file.parent.joinpath(*parts[:depth], "__init__.py")
                     found[name] = path if depth == len(parts) else package
                     waiting.append((found[name], parts[: depth - (found[name] != package)]))

@@ -39,7 +39,8 @@ def user_path(text: str) -> Path:
     if "\\" not in text or os.path.lexists(path):
         return path
     text = text.replace("\\", "/")
-    if drive := re.match(r"([A-Za-z]):/", text):
+    drive = re.match(r"([A-Za-z]):/", text)
+    if drive:
         text = f"/mnt/{drive[1].lower()}/{text[3:]}"  # where WSL mounts a drive
     return Path(os.path.expanduser(text))
 
@@ -69,7 +70,8 @@ def scan(root: Path, parts: Iterable[str] = ("",), *, without: Path | None = Non
             found.append(stat_of(root, part))
     while folders:
         prefix, above = folders.popleft()
-        if (identity := _identity((root / prefix).stat())) in above:
+        identity = _identity((root / prefix).stat())
+        if identity in above:
             continue
         with os.scandir(root / prefix) as children:
             for child in children:
@@ -100,7 +102,8 @@ def _identity(status: os.stat_result) -> tuple[int, int]:
 
 def require(text: str, key: str) -> Path:
     """Return the path, or raise if missing. `key` is its config key, or a command's argument in capitals."""
-    if not (path := user_path(text)).exists():
+    path = user_path(text)
+    if not path.exists():
         advice = "" if key.isupper() else " Correct that key in the config."
         raise UserError(f"{key}: no such file or folder: {path.absolute()}.{advice}")
     return path

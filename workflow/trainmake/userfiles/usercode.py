@@ -34,13 +34,15 @@ class _Neighbours(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(
         self, name: str, *_: object, **__: object
     ) -> importlib.machinery.ModuleSpec | None:
-        if (path := self._paths.get(name.removeprefix(self._prefix))) is None:
+        path = self._paths.get(name.removeprefix(self._prefix))
+        if path is None:
             return None
         is_package = path.name == "__init__.py"
         return importlib.machinery.ModuleSpec(name, self, origin=str(path), is_package=is_package)
 
     def exec_module(self, module: types.ModuleType) -> None:
-        if (name := module.__name__.removeprefix(self._prefix)) in self._sources:
+        name = module.__name__.removeprefix(self._prefix)
+        if name in self._sources:
             _run(self._paths[name], self._sources[name], module)
 
 
@@ -60,7 +62,8 @@ def load(path: Path, name: str) -> Any:
     # Make the module a package, so that relative imports of its neighbours work too.
     module.__package__, module.__path__ = module.__name__, []
     _forget_neighbours()
-    if beside := modules_beside(path):
+    beside = modules_beside(path)
+    if beside:
         sys.meta_path.insert(0, _Neighbours(module.__name__, beside))
     sys.modules[module.__name__] = module
     _run(path, path.read_bytes(), module)

@@ -107,8 +107,10 @@ def _layout(splits: Mapping[str, Stored], key: str) -> dict[str, Any]:
         return {"shape": list(shape), "dtype": "int64", "names": names}
     dtypes = set()
     for each, first, slab in slabs:
-        dtypes.add((values := _stored_form(slab)).dtype)
-        if not (finite := np.isfinite(values).reshape(len(values), -1).all(1)).all():
+        values = _stored_form(slab)
+        dtypes.add(values.dtype)
+        finite = np.isfinite(values).reshape(len(values), -1).all(1)
+        if not finite.all():
             raise UserError(
                 f"{each.name} has NaN or infinity in row {first + finite.argmin()}, counting from 0. Mend or remove that row."
             )

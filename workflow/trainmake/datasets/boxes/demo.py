@@ -53,7 +53,8 @@ def scenes(count: int) -> Iterator[Scene]:
 
 
 def _save(root: Path, scene: Scene, suffix: str, annotation: str) -> None:
-    scene.image.save(path := root / scene.name, quality=90)
+    path = root / scene.name
+    scene.image.save(path, quality=90)
     path.with_suffix(suffix).write_text(annotation)
 
 

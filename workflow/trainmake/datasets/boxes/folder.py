@@ -45,9 +45,11 @@ def photos_among(names: Iterable[str]) -> list[str]:
 
 
 def unlabelled_photos(files: DatasetFiles, settings: BoxSettings) -> list[str]:
-    if (folder := settings.unlabelled_folder(files.root)) is None:
+    folder = settings.unlabelled_folder(files.root)
+    if folder is None:
         return []
-    if not (found := photos_among(n for n in files.present if n.startswith(f"{folder}/"))):
+    found = photos_among(n for n in files.present if n.startswith(f"{folder}/"))
+    if not found:
         raise UserError(f"{files.key}.unlabelled: there are no photos in {files.root / folder}.")
     return found
 
@@ -80,7 +82,8 @@ class AnnotatedFolder:
         stems = [name, *map(stem, photos_among([name]))]
         found = next(filter(None, (self.namesakes(dirname(file), each) for each in stems)), [])
         exact = [each for each in found if folded(basename(each)) == name]
-        if len(found := exact or found) > 1:
+        found = exact or found
+        if len(found) > 1:
             raise UserError(
                 f"{self.files.key}: {file} could belong to any of {examples(found)}. Keep one of those photos, or rename the others."
             )
@@ -111,7 +114,8 @@ class AnnotatedFolder:
             )
 
     def _give(self, photo: str, sheet: Sheet) -> None:
-        if (other := self.sheets.setdefault(photo, sheet)) is not sheet:
+        other = self.sheets.setdefault(photo, sheet)
+        if other is not sheet:
             raise UserError(
                 f"{self.files.key}: both {other.file} and {sheet.file} give the boxes of {photo}. Keep one."
             )
@@ -120,7 +124,8 @@ class AnnotatedFolder:
         """Return the photos that a split's list names. `find` gives those that a line means."""
         lines = filter(None, map(str.strip, as_text(self.files.read(file)).splitlines()))
         found = {line: find(line) for line in lines}
-        if lost := [line for line, photos in found.items() if not photos]:
+        lost = [line for line, photos in found.items() if not photos]
+        if lost:
             problem = (
                 f"{len(lost)} of the {len(found)} lines in {file} name no photo: {examples(lost)}"
             )
@@ -144,7 +149,8 @@ class AnnotatedFolder:
         """Make the index. A photo whose split is None is left out. By default, the boxes name the classes."""
         contents, files = self.contents, self.files
         splits = {name: split_of(name) for name in self.photos}
-        if unlisted := [name for name, split in splits.items() if split is None]:
+        unlisted = [name for name, split in splits.items() if split is None]
+        if unlisted:
             contents.ignore("they are in no split", unlisted)
             contents.warnings.append(
                 f"{len(unlisted)} photos are in no split, and are ignored: {examples(unlisted)}"
@@ -170,7 +176,8 @@ class AnnotatedFolder:
         return contents
 
     def _warn_of_strays(self) -> None:
-        if bare := [item["id"] for item in self.contents.items if item["id"] not in self.sheets]:
+        bare = [item["id"] for item in self.contents.items if item["id"] not in self.sheets]
+        if bare:
             self.contents.warnings.append(
                 f"{len(bare)} photos have no annotation file, so they count as unlabelled, and not as empty: {examples(bare)}"
             )

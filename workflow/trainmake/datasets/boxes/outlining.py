@@ -34,7 +34,8 @@ class Outliner:
                 shapes.append([IGNORED, outlines.rectangle(*box.corners)])
                 continue
             parts = [part for part in box.outline if part and _fits(part, frame)]
-            if lost := len(box.outline) - len(parts):
+            lost = len(box.outline) - len(parts)
+            if lost:
                 self._dropped += [sheet.where(box.place)] * lost
             if parts:
                 shapes.append([self._numbers[box.label], *parts])

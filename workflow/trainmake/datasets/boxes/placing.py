@@ -96,7 +96,8 @@ def place(
     orientations.warn("boxes")
     for key, names in placer.remarks.items():
         contents.warnings.append(f"{len(names)} {_REMARKS[key]}: {examples(names)}")
-    if unusable := contents.unusable_boxes:
+    unusable = contents.unusable_boxes
+    if unusable:
         contents.warnings.append(
             f"{len(unusable)} boxes cannot be used, and their photos are kept without them: {examples(unusable)}"
         )

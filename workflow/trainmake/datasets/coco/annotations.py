@@ -37,11 +37,13 @@ def parse(data: bytes, path: Path) -> COCO:
         raise UserError(f"{path}: some category ids are numbers and some are not.")
     for section, key in (("images", "image_id"), ("categories", "category_id")):
         ids = Counter(record["id"] for record in dataset[section])
-        if repeated := [id_ for id_, count in ids.items() if count > 1]:
+        repeated = [id_ for id_, count in ids.items() if count > 1]
+        if repeated:
             raise UserError(
                 f"{path}: repeated ids under `{section}`: {examples(repeated)}. Each needs its own."
             )
-        if unknown := {record[key] for record in dataset["annotations"]} - ids.keys():
+        unknown = {record[key] for record in dataset["annotations"]} - ids.keys()
+        if unknown:
             raise UserError(
                 f"{path}: annotations have an unknown {key}: {examples(sorted(unknown, key=str))}. List it under `{section}`."
             )
@@ -76,7 +78,8 @@ def _check_dialect(content: dict[str, Any], path: Path) -> None:
             f"{path} is in LVIS's format, which is not supported: its images are not labelled for every "
             "category, so a missing label is no negative."
         )
-    if panoptic := having("annotations", "segments_info"):
+    panoptic = having("annotations", "segments_info")
+    if panoptic:
         segments: list[dict[str, Any]] = []
         content["annotations"] = segments
         for record in panoptic:
@@ -87,7 +90,8 @@ def _check_dialect(content: dict[str, Any], path: Path) -> None:
 
 
 def _records(content: dict[str, Any], section: str, path: Path) -> list[dict[str, Any]]:
-    if not isinstance(records := content.get(section), list):
+    records = content.get(section)
+    if not isinstance(records, list):
         raise UserError(f"{path} has no `{section}` list. It has: {examples(content, 8)}.")
     cleaned = []
     for number, record in enumerate(records):

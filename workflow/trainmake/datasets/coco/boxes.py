@@ -56,7 +56,8 @@ def sheet(
 
 def doubt(sheets: Sequence[Sheet]) -> str | None:
     standings = [box.standing for each in sheets for box in each.boxes]
-    if 2 * (crowds := standings.count(Standing.CROWD)) <= len(standings):
+    crowds = standings.count(Standing.CROWD)
+    if 2 * crowds <= len(standings):
         return None
     return (
         f"{crowds} of its {len(standings)} annotations are marked `iscrowd`, as CVAT marks every brush mask, and a crowd "

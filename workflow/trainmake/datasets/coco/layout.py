@@ -55,7 +55,8 @@ class AnnotationFile:
 
 def sources(settings: "Coco", root: Path, exists: Callable[[str], bool]) -> list[AnnotationFile]:
     """Find the annotation files. A file that the config names is returned even if it is missing."""
-    if named := settings.annotation_names(root):
+    named = settings.annotation_names(root)
+    if named:
         return [
             AnnotationFile(named[split], split, split)
             for split in (UNSPLIT, *SPLITS)
@@ -72,7 +73,8 @@ def sources(settings: "Coco", root: Path, exists: Callable[[str], bool]) -> list
             return first(split, [name, *_USUAL_NAMES[split]] if name else _USUAL_NAMES[split])
         return first(split, [name]) or [AnnotationFile(FORMS[0].format(name), split, name)]
 
-    if train := of("train"):
+    train = of("train")
+    if train:
         return [*train, *of("val"), *of("test")]
     alone = [
         AnnotationFile(file, UNSPLIT, "default" * ("default" in file))

@@ -47,7 +47,8 @@ def index(files: DatasetFiles, settings: "Coco") -> Contents:
             f"annotations/{path.name}"
             for path in sorted(files.root.glob("annotations/instances_*.json"))
         )
-        if unread := [name for name in beside if name not in files.hashed]:
+        unread = [name for name in beside if name not in files.hashed]
+        if unread:
             contents.warnings.append(
                 f"{examples(unread)} is not read. To hold one out, name its split under `val`"
             )
@@ -101,12 +102,14 @@ def _files_of(
         path = text.replace("\\", "/")
         forms = [path] + [basename(path)] * (namesakes[basename(as_path(text))] == 1)
         tried = (normpath(f"{folder}/{form}") for form in forms for folder in folders)
-        if name := next((name for name in tried if name in files.present), None):
+        name = next((name for name in tried if name in files.present), None)
+        if name:
             exact[id_] = name
             continue
         candidates = finder.candidates(text)
         # Exclude files of the same name in another split's folder.
-        if len(candidates := [name for name in candidates if name.startswith(home)]) == 1:
+        candidates = [name for name in candidates if name.startswith(home)]
+        if len(candidates) == 1:
             loose[id_] = candidates[0]
     found = uncontested(exact | loose, written) | exact
     return {
@@ -122,7 +125,8 @@ def _categories(
     listed = [{(id_, str(c["name"])) for id_, c in coco.cats.items()} for coco in parsed.values()]
     everywhere, anywhere = set.intersection(*listed), set.union(*listed)
     ids, names = (Counter(pair[side] for pair in anywhere) for side in (0, 1))
-    if differ := [p for p in anywhere - everywhere if ids[p[0]] > 1 or names[p[1]] > 1]:
+    differ = [p for p in anywhere - everywhere if ids[p[0]] > 1 or names[p[1]] > 1]
+    if differ:
         raise UserError(
             f"{key}: the splits' categories differ: {examples(sorted(differ, key=str))}. Give both files one list."
         )

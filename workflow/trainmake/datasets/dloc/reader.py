@@ -27,12 +27,14 @@ _VARIABLES = {
 def index(files: DatasetFiles, splits: list[tuple[str, str]]) -> Contents:
     """Check the files, and return an item for each sample. `splits` has (file, split) in row order."""
     names = [name for name, _ in splits]
-    if absent := [name for name in names if name not in files.present]:
+    absent = [name for name in names if name not in files.present]
+    if absent:
         there = examples(sorted(path.name for path in files.root.glob("*.mat")), 8) or "none"
         raise UserError(
             f"{files.key}: {files.root} has no {examples(absent)}. Its .mat files: {there}."
         )
-    if repeated := {name for name in names if names.count(name) > 1}:
+    repeated = {name for name in names if names.count(name) > 1}
+    if repeated:
         raise UserError(f"{files.key}: {examples(sorted(repeated))} is listed twice.")
     hashes, layouts = files.hash(names), {}
     for name in names:
@@ -40,7 +42,8 @@ def index(files: DatasetFiles, splits: list[tuple[str, str]]) -> Contents:
             layouts[name] = _layout(path)
     first = layouts[names[0]]["features"][1][1:]
     for name, layout in layouts.items():
-        if (shape := layout["features"][1][1:]) != first:
+        shape = layout["features"][1][1:]
+        if shape != first:
             raise UserError(
                 f"{files.key}: a sample of {name} is {shape}, and one of {names[0]} is {first}. They must agree."
             )

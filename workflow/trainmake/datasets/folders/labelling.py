@@ -31,9 +31,11 @@ def read(
         if settings.splits != {}:
             labels = _without_placeholders(labels, contents)
     trained = (name for part in parts if part.split == "train" for name in part.folder.all_files())
-    if len(classes := {folded(labels[name]) for name in trained if name in labels}) > 1:
+    classes = {folded(labels[name]) for name in trained if name in labels}
+    if len(classes) > 1:
         for part in [part for part in parts if _lacks_labels(part, labels, classes)]:
-            if listed := _side_list(part, classes, files, settings, contents):
+            listed = _side_list(part, classes, files, settings, contents)
+            if listed:
                 labels = {
                     n: label for n, label in labels.items() if not n.startswith(part.folder.path)
                 }
@@ -79,7 +81,8 @@ def _by_pattern(
         raise UserError(
             f"{key}.label_pattern captures nothing from any id, such as {examples(names)}."
         )
-    if others := [name for name in names if name not in labels]:
+    others = [name for name in names if name not in labels]
+    if others:
         contents.warnings.append(
             f"`label_pattern` captures nothing from {len(others)} ids, so they have no label: {examples(others)}"
         )
@@ -88,7 +91,8 @@ def _by_pattern(
 
 def _without_placeholders(labels: dict[str, str], contents: Contents) -> dict[str, str]:
     """Drop the classes whose folders' names, such as `no_label`, say that they are none."""
-    placeholders = sorted(filter(UNLABELLED.fullmatch, classes := set(labels.values())))
+    classes = set(labels.values())
+    placeholders = sorted(filter(UNLABELLED.fullmatch, classes))
     if not 0 < len(placeholders) < len(classes) - 1:
         return labels  # beside one other class, as in sorted/ and unsorted/, it is the second
     contents.warnings.append(

@@ -67,19 +67,22 @@ class Layout:
             self._contents.warnings.append(problem)
 
     def leave_out(self, folder: Folder, reason: str) -> None:
-        self._contents.ignore(reason, names := folder.all_files())
+        names = folder.all_files()
+        self._contents.ignore(reason, names)
         self._contents.warnings.append(f"{folder.path} ({len(names)} files) is ignored: {reason}")
 
     def _named_parts(self, root: Folder, named: dict[Split, list[str]]) -> list[SplitFolder]:
         parts = []
         for split, path in sorted((key, each) for key, paths in named.items() for each in paths):
-            if (folder := root.find(path)) is None:
+            folder = root.find(path)
+            if folder is None:
                 raise UserError(
                     f"{self._files.key}.splits.{split}: there are no images in {self._files.root / path}. {nearest(path, root.folders)}"
                 )
             parts.append(SplitFolder(folder, split))
         taken = Counter(name for part in parts for name in part.folder.all_files())
-        if twice := [name for name, count in taken.items() if count > 1]:
+        twice = [name for name, count in taken.items() if count > 1]
+        if twice:
             raise UserError(f"{self._files.key}.splits: two of the folders hold {twice[0]}.")
         self._contents.ignore("not in `splits`", (n for n in root.all_files() if n not in taken))
         return parts
@@ -178,7 +181,8 @@ def _split_folders(root: Folder) -> dict[Folder, str]:
     worded = {}
     for name, folder in root.folders.items():
         words = re.findall(r"[^\W_]+", name)
-        if len(named := [word for word in words if split_named(word)]) == 1:
+        named = [word for word in words if split_named(word)]
+        if len(named) == 1:
             worded[folder] = (str(split_named(named[0])), set(words) - set(named))
     for folder, (split, rest) in worded.items():
         if any(

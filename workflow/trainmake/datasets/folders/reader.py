@@ -62,7 +62,8 @@ def index(files: DatasetFiles, settings: "ImageFolder") -> Contents:
 def _media(files: DatasetFiles, settings: "ImageFolder", contents: Contents) -> list[str]:
     is_ignored, names = matcher(settings.ignore), []
     for stat in files.listing.files:
-        if is_ignored(name := stat[0]):
+        name = stat[0]
+        if is_ignored(name):
             contents.ignore("`ignore` names them", [name])
         elif media.is_media(files.root, stat):
             names.append(name)
@@ -84,7 +85,8 @@ def _leave_out_bare_splits(contents: Contents) -> None:
     if not masked or len(layout["classes"]) > 1 or layout.get("values"):
         return
     unmasked = {"val", "test"} - masked
-    if bare := [file_of(item) for item in contents.items if item["split"] in unmasked]:
+    bare = [file_of(item) for item in contents.items if item["split"] in unmasked]
+    if bare:
         contents.items = [item for item in contents.items if item["split"] not in unmasked]
         contents.ignore("their split has no masks", bare)
         contents.warnings.append(
@@ -95,7 +97,8 @@ def _leave_out_bare_splits(contents: Contents) -> None:
 def _group(contents: Contents, pattern: re.Pattern[str], key: str) -> None:
     unmatched = []
     for item in (item for item in contents.items if "group" not in item):
-        if (found := pattern.search(file_of(item))) and found[1]:
+        found = pattern.search(file_of(item))
+        if found and found[1]:
             item["group"] = found[1]
         else:
             unmatched.append(item["id"])

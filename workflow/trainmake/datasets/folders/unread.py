@@ -58,7 +58,8 @@ def notice_tables(
     tables.sort(key=lambda each: -each.length)
     if settings.manifest:
         found = {each.name for each in tables if _adds_to(contents, each, finder)}
-        if unread := sorted(found | set(_joined_by_id(names, files, settings))):
+        unread = sorted(found | set(_joined_by_id(names, files, settings)))
+        if unread:
             contents.warnings.append(
                 f"{examples(unread, 5)} also describes these photos, and is not read, so any labels or published split "
                 "in it are not used. Put them in the manifest, or list the file under `ignore`"

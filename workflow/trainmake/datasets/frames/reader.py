@@ -30,12 +30,15 @@ def index(files: DatasetFiles, val_fraction: float) -> Contents:
             f"{files.key}: at least two frames are needed, so that one can be held out."
         )
     hints = [f"hint/{row:06d}.png" for row in range(len(states))]
-    if absent := [name for name in hints if name not in present]:
+    absent = [name for name in hints if name not in present]
+    if absent:
         raise UserError(
             f"{files.key}: states.npy has {len(states)} rows, and these hints are missing: {examples(absent)}."
         )
     height, width, _ = _hint(files.read(hints[0]), files.root / hints[0]).shape
-    if (size := present["frames.mem"][1]) != (wanted := len(states) * height * width * 12):
+    size = present["frames.mem"][1]
+    wanted = len(states) * height * width * 12
+    if size != wanted:
         raise UserError(
             f"{files.root / 'frames.mem'} has {size} bytes, but {len(states)} frames of "
             f"{2 * height}x{2 * width}x3 (twice the hint) take {wanted}."
@@ -65,7 +68,8 @@ def read_states(path: Path) -> Array:
     if states.ndim not in (1, 2) or not states.size:
         raise UserError(f"{path} has shape {states.shape}. It needs one row of numbers a frame.")
     states = states.reshape(len(states), -1)
-    if len(bad := np.flatnonzero(~np.isfinite(states).all(axis=1))):
+    bad = np.flatnonzero(~np.isfinite(states).all(axis=1))
+    if len(bad):
         raise UserError(f"{path} has NaN or infinity in row {bad[0]}.")
     return np.asarray(states)
 

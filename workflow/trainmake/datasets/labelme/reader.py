@@ -54,7 +54,8 @@ def _sheet(content: dict[str, Any], file: str, unread: Counter[str]) -> Sheet:
     for place, shape in enumerate(content["shapes"]):
         shape = shape if isinstance(shape, dict) else {}
         label = "" if shape.get("label") is None else str(shape["label"]).strip()
-        if (kind := str(shape.get("shape_type") or "polygon")) in _WITHOUT_AREA:
+        kind = str(shape.get("shape_type") or "polygon")
+        if kind in _WITHOUT_AREA:
             unread[f"of the type {kind}"] += 1
             continue
         coordinates = _coordinates(kind, shape.get("points"))

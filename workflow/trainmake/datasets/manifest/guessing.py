@@ -84,7 +84,8 @@ class Guess:
         columns = self._columns
         # A column called `dataset` may say which collection a photo came from.
         called = [n for n in self._called("split") if plain(columns.names[n]) != "dataset"]
-        if len(found := called or list(filter(holds_splits, columns.unused()))) > 1:
+        found = called or list(filter(holds_splits, columns.unused()))
+        if len(found) > 1:
             raise UserError(
                 f"{self._name}: any of the columns {columns.listed(found)} could give the split. Name one, as in `{columns.advice(split=found[:1])}`."
             )
@@ -160,7 +161,8 @@ class Guess:
         """Ask, unless the yes/no columns are the only plausible classes, and all of them."""
         columns, marks, rows = self._columns, self._columns.label, len(self._cells[0])
         unused = columns.unused()
-        if stray := self._nearly_marks(unused):
+        stray = self._nearly_marks(unused)
+        if stray:
             odd = {c for n in stray for c in self._cells[n] if tidied(c).lower() not in YES | NO}
             columns.doubt = (
                 f"column {columns.listed(stray)} of {self._name} looks like one more class, but also holds "

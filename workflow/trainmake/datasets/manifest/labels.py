@@ -41,7 +41,8 @@ def recombine(names: Iterable[str], separator: str) -> bool:
 
 
 def is_yes(text: str, place: str) -> bool:
-    if (word := tidied(text).lower()) not in YES | NO:
+    word = tidied(text).lower()
+    if word not in YES | NO:
         raise UserError(f"{place}: needs 1 or 0, and has '{text}'.")
     return word in YES
 

@@ -58,7 +58,8 @@ def read(
     contents.ignore("no manifest lists them", (name for name in pictures if name not in listed))
     merge_spellings(contents, lambda splits: not settings.keep_case)
     classes = {name for item in contents.items for name in labels_of(item)}
-    if vague := sorted(name for name in classes if labels.NO_VALUE.fullmatch(name)):
+    vague = sorted(name for name in classes if labels.NO_VALUE.fullmatch(name))
+    if vague:
         contents.warnings.append(
             f"{examples(vague)} is read as a class. If it means that there is no label, leave those cells empty"
         )
@@ -99,11 +100,13 @@ class _Reader:
             contents.layout.setdefault(
                 "values", [f"column {t}" if t.isdecimal() else t for t in titles]
             )
-        if long := next((row for row in rows if len(row.cells) > len(columns.names)), None):
+        long = next((row for row in rows if len(row.cells) > len(columns.names)), None)
+        if long:
             raise UserError(
                 f"{name}, line {long.line}: it has {len(long.cells)} cells, and the manifest {len(columns.names)} columns. Put a cell that holds the separator in quotes."
             )
-        if nameless := [row.line for row in rows if not row.text(columns.file)]:
+        nameless = [row.line for row in rows if not row.text(columns.file)]
+        if nameless:
             contents.warnings.append(f"{name}: these lines name no file: {examples(nameless, 10)}")
         rows = [row for row in rows if row.text(columns.file)]
         if columns.group and (alone := [row.line for row in rows if not _group_of(row, columns)]):
@@ -134,7 +137,8 @@ class _Reader:
     def _check_marked(self, rows: list[Row], columns: Columns, name: str) -> None:
         classes = self._marked[name] = [columns.names[n] for n in columns.label]
         first, theirs = next(iter(self._marked.items()))
-        if differing := sorted(set(classes) ^ set(theirs)):
+        differing = sorted(set(classes) ^ set(theirs))
+        if differing:
             self.contents.question(
                 f"only one of {first} and {name} has a column of 0 and 1 for {examples(differing)}. "
                 f"List the classes, as in `{columns.advice(label=columns.label)}`."
@@ -237,7 +241,8 @@ class _Reader:
             if earlier is not item:
                 self._unite(earlier, item, first, entry)
         contents.items = [items[key][0] for key in sorted(items)]
-        if missing := [entry for number, entry in enumerate(entries) if number not in found]:
+        missing = [entry for number, entry in enumerate(entries) if number not in found]
+        if missing:
             contents.warnings.append(
                 f"{len(missing)} listed files are not in {self._files.root}: "
                 + examples(f"{entry.written} ({entry.place})" for entry in missing)
@@ -263,7 +268,8 @@ class _Reader:
 
 def _group_of(row: Row, columns: Columns) -> str:
     for number in columns.group:
-        if value := folded(labels.tidied(row.text(number))):
+        value = folded(labels.tidied(row.text(number)))
+        if value:
             return value if len(columns.group) == 1 else f"{columns.names[number]} {value}"
     return ""
 
@@ -285,7 +291,8 @@ def _splits(rows: list[Row], columns: Columns, name: str, settings: LabelSetting
         if flagged and not split_named(text):
             unflagged = "val" if flagged == "train" else "train"
             return flagged if labels.is_yes(text, place) else unflagged
-        if split := split_named(text):
+        split = split_named(text)
+        if split:
             return split
         if any(map(split_named, set(texts))) or len(set(texts)) == 1 or meant:
             advice = f"{nearest(text, SPLITS)} `split_values` gives a value its split, and"

@@ -77,7 +77,8 @@ def _listed(value: Any) -> list[Any]:
 
 def _number(wanted: int | str, names: list[str], name: str) -> int:
     for same in (str, plain):
-        if len(found := [n for n, each in enumerate(names) if same(each) == same(wanted)]) == 1:
+        found = [n for n, each in enumerate(names) if same(each) == same(wanted)]
+        if len(found) == 1:
             return found[0]
     if str(wanted).isdecimal() and 0 < int(wanted) <= len(names):
         return int(wanted) - 1

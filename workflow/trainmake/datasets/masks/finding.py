@@ -35,7 +35,8 @@ def set_apart(
         companions |= {name for name in masks if _COMPANIONS.search(name) and folder in (None, ".")}
         contents.ignore("they are masks of objects, or previews", sorted(companions))
         names = [name for name in names if name not in companions]
-    if not (photos := [name for name in names if name not in masks]):
+    photos = [name for name in names if name not in masks]
+    if not photos:
         raise UserError(f"{files.key}: there are no photos in {files.root}, only masks.")
     return photos, [name for name in names if name in masks]
 

@@ -63,7 +63,8 @@ def _refuse_blurred_ids(surveys: Mapping[str, MaskSurvey], given: list[int]) -> 
             f"its masks, such as {worst}, seem to have been resized smoothly, which puts false ids along their edges. {advice}"
         )
     blurred = ((name, each) for name, each in surveys.items() if each.is_blurred)
-    if mixed := [n for n, each in blurred if each.has_close_levels or 0 < each.brightest < NOISE]:
+    mixed = [n for n, each in blurred if each.has_close_levels or 0 < each.brightest < NOISE]
+    if mixed:
         raise Unclear(
             f"{len(mixed)} masks have small ids, and were saved as JPEG or resized smoothly, so their classes "
             f"cannot be recovered: {examples(mixed)}. {advice}"
@@ -83,7 +84,8 @@ def _levels(blurred: list[MaskSurvey], given: list[int], sharp: set[int]) -> lis
     known = [value for value in dict.fromkeys([*given, *sorted(sharp), 0]) if not 0 < value < NOISE]
     for level, _ in counts.most_common():
         (place,), (distance,) = nearest([level], known)
-        levels.add(level := known[place] if distance < NOISE else level)
+        level = known[place] if distance < NOISE else level
+        levels.add(level)
         known.append(level)
     return sorted(levels) or [0]
 
@@ -140,7 +142,8 @@ class Legend:
         return [name for name, seen in files if {*map(self._meaning, seen.values())} >= {*meanings}]
 
     def _add_blurred(self, given: list[int]) -> None:
-        if blurred := {name: each for name, each in self._surveys.items() if each.is_blurred}:
+        blurred = {name: each for name, each in self._surveys.items() if each.is_blurred}
+        if blurred:
             levels = _levels(list(blurred.values()), given, self._all_shown())
             self._shown |= {name: {level: level for level in levels} for name in blurred}
             outcome = "are cut at the middle" if len(levels) == 2 else "go to the nearest class's"
@@ -163,7 +166,8 @@ class Legend:
                 same_as_white = self._white_beside(others)
                 ignored = ignored | ({_WHITE} if same_as_white is None else set())
         unnamed = sorted(used - ignored - named.keys() - ({_WHITE} if same_as_white else set()))
-        self._refuse_unknown(strange := [v for v in unnamed if v not in (0, _BLACK)], named)
+        strange = [v for v in unnamed if v not in (0, _BLACK)]
+        self._refuse_unknown(strange, named)
         names = dict.fromkeys(unnamed, BACKGROUND) | {v: format_value(v) for v in strange} | named
         names = {value: name for value, name in names.items() if value not in ignored}
         # Colours come after ids, and keep the order in which they were named.
@@ -183,7 +187,8 @@ class Legend:
         """Return the id that 255 stands for too, or None if it marks pixels to ignore."""
         is_apart = len(others) == 1 and not self._having(_WHITE, *others)
         white = ((name, self._surveys[name]) for name in self._having(_WHITE))
-        if shapes := [name for name, each in white if each.has_two_tones or each.is_blurred]:
+        shapes = [name for name, each in white if each.has_two_tones or each.is_blurred]
+        if shapes:
             if is_apart:
                 return min(others)
             raise Unclear(
@@ -192,8 +197,9 @@ class Legend:
             )
         self.notes.append("255 in the masks marks pixels to ignore")
         if is_apart:
+            other = min(others)
             self.warnings.append(
-                f"no mask has both {format_value(other := min(others))} and 255, so they may be one class. If so, set "
+                f"no mask has both {format_value(other)} and 255, so they may be one class. If so, set "
                 f"`mask_classes: {{0: {BACKGROUND}, {format_value(other)}: object, 255: object}}`"
             )
         return None
@@ -204,7 +210,8 @@ class Legend:
                 f"{self._having(unnamed[0])[0]} has {format_value(unnamed[0])}, which is no class. The masks' values without a name "
                 f"are {examples(map(format_value, unnamed), 8)}. Add them to `mask_classes` or the label map, or to `mask_ignore`."
             )
-        if (odd := next(filter(is_colour, unnamed), None)) and not is_colour(unnamed[0]):
+        odd = next(filter(is_colour, unnamed), None)
+        if odd and not is_colour(unnamed[0]):
             raise Unclear(
                 f"{self._having(odd)[0]} has the colour {format_value(odd)}, while other masks have ids, and nothing says which "
                 f'colour is which. Name both, as in `mask_classes: {{"{format_value(odd)}": road, {unnamed[0]}: road}}`.'

@@ -69,7 +69,8 @@ def _lines(file: str, data: bytes) -> tuple[dict[int, str], dict[int, int]]:
     ids: dict[int, int] = {}
     for id_, line in ((id_, line) for id_, line in found.items() if line[2]):
         colour = int(colours(np.array(line.groups()[1:], int)))
-        if (first := found[ids.setdefault(colour, id_)][1]) != line[1]:
+        first = found[ids.setdefault(colour, id_)][1]
+        if first != line[1]:
             raise Unclear(
                 f"{file} gives '{first}' and '{line[1]}' the same colour, {format_value(colour)}. Give each its own, and export the masks again."
             )

@@ -39,7 +39,8 @@ class _Pair(NamedTuple):
 
     def ways(self) -> list[Way]:
         """Return the ways in which the mask has its photo's shape."""
-        sides: dict[Way, tuple[int, int]] = {"upright": (size := self.survey.size)}
+        size = self.survey.size
+        sides: dict[Way, tuple[int, int]] = {"upright": size}
         if self.turn > 1:
             sides["stored"] = size[::-1] if imagefile.is_sideways(self.turn) else size
         return [way for way in sides if has_shape(sides[way], self.item["size"])]
@@ -66,7 +67,8 @@ class MaskReader:
 
     def _paired(self, photos: Sequence[str], masks: Sequence[str]) -> dict[str, str]:
         """Return each photo's mask."""
-        if not (found := photos_of(masks, photos)):
+        found = photos_of(masks, photos)
+        if not found:
             raise Unclear(
                 f"no mask has a photo's name. The masks are {examples(masks)}, and the photos {examples(photos)}. "
                 "If each photo has several kinds of mask, leave all but one out with `ignore`."
@@ -91,7 +93,8 @@ class MaskReader:
             with contextlib.suppress(Undecodable), files.opened(file_of(item)) as path:
                 width, height, turn = imagefile.header(path)
                 item["size"] = [height, width] if imagefile.is_sideways(turn) else [width, height]
-                if (name := masks.get(file_of(item))) and name in files.present:
+                name = masks.get(file_of(item))
+                if name and name in files.present:
                     wanted.append((item, name, turn))
                 else:
                     self._remarks["bare"].append(file_of(item))
@@ -120,7 +123,8 @@ class MaskReader:
         fits, placed = (pair.ways() for pair in pairs if pair.turn > 1), []
         orientations = Orientations(self._contents, self._settings.drawn_on, fits)
         for pair in pairs:
-            if not (ways := pair.ways()):
+            ways = pair.ways()
+            if not ways:
                 sizes = ("{}x{}".format(*size) for size in (pair.survey.size, pair.item["size"]))
                 self._remarks["other shape"].append("{} ({}, and not {})".format(pair.file, *sizes))
                 continue

@@ -127,8 +127,10 @@ def _levels(values: Array) -> dict[int, int]:
     found, counts = np.unique(values[_is_flat(values, 5, NOISE // 2)], return_counts=True)
     levels = {}
     while len(found):
-        is_near = maskfile.nearest(found, [level := int(found[counts.argmax()])])[1] < NOISE
-        if (count := int(counts[is_near].sum())) >= _LEAST_LEVEL:
+        level = int(found[counts.argmax()])
+        is_near = maskfile.nearest(found, [level])[1] < NOISE
+        count = int(counts[is_near].sum())
+        if count >= _LEAST_LEVEL:
             levels[level] = count
         found, counts = found[~is_near], counts[~is_near]
     return levels

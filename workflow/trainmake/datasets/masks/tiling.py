@@ -28,7 +28,8 @@ def cut(contents: Contents, files: DatasetFiles, side: int | None) -> None:
         items += _tiles_of(item, files, side) if max(item.get("size", [0])) > side else [item]
     contents.notes.append(f"{len(contents.items)} photos make {len(items)} tiles of {side} px")
     contents.items, contents.layout["tile"] = items, side
-    contents.question(doubt := "its tiles have only masks. Remove `tile`, or list the data twice.")
+    doubt = "its tiles have only masks. Remove `tile`, or list the data twice."
+    contents.question(doubt)
     contents.box_doubt = doubt
 
 
@@ -58,7 +59,8 @@ def _tiles_of(photo: Item, files: DatasetFiles, side: int) -> list[Item]:
         for kind in TARGETS:
             tile.pop(kind.key, None)  # type: ignore[misc]
         if whole is not None:
-            tile["mask"] = {"shapes": _shapes(part := whole[top:bottom, left:right])}
+            part = whole[top:bottom, left:right]
+            tile["mask"] = {"shapes": _shapes(part)}
             if (part == IGNORED).all():
                 continue
         found.append(tile)

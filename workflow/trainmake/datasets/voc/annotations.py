@@ -43,7 +43,8 @@ class _Builder(TreeBuilder):
 def parse(data: bytes, file: str) -> Sheet | None:
     """Return the file's sheet, or None if it is empty or another kind of XML."""
     text = as_text(data, EncodingDetector.find_declared_encoding(data))
-    if not (content := text.lstrip()):
+    content = text.lstrip()
+    if not content:
         return None
     builder = _Builder(file, skipped=text[: -len(content)].count("\n"))
     try:

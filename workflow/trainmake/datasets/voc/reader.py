@@ -17,7 +17,8 @@ from trainmake.tables.index import Contents
 def index(files: DatasetFiles, settings: AnnotatedPhotos) -> Contents:
     folder = AnnotatedFolder(files, settings)
     names = folder.named(".xml")
-    if huge := [name for name in names if files.present[name][1] > annotations.MOST_BYTES]:
+    huge = [name for name in names if files.present[name][1] > annotations.MOST_BYTES]
+    if huge:
         raise UserError(
             f"{files.key}: {huge[0]} is larger than {annotations.MOST_BYTES // 10**6} MB, the limit for one photo's annotations."
         )

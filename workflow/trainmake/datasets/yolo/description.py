@@ -36,7 +36,8 @@ class Description:
             if {"names", "train"} & (content := self._parsed(name)).keys()
         }
         top = min((name.count("/") for name in found), default=0)
-        if len(nearest := [name for name in found if name.count("/") == top]) > 1:
+        nearest = [name for name in found if name.count("/") == top]
+        if len(nearest) > 1:
             raise UserError(
                 f"{self._files.key}: {examples(nearest)} each describe a dataset. Keep one, or name one data.yaml."
             )
@@ -80,7 +81,8 @@ class Description:
         if longest is None:
             return None
         # labelImg writes a list into each folder, and appends to it as new classes appear.
-        if others := [n for n, lines in lists.items() if lines != lists[longest][: len(lines)]]:
+        others = [n for n, lines in lists.items() if lines != lists[longest][: len(lines)]]
+        if others:
             raise UserError(
                 f"{self._files.key}: {longest} and {others[0]} list different classes. Make them the same."
             )
@@ -126,7 +128,8 @@ class Description:
         contents.notes.append(
             f"{split} is {place}" + f", for {written}" * (place != as_path(written))
         )
-        if shared := [name for name in photos if found.setdefault(name, split) != split]:
+        shared = [name for name in photos if found.setdefault(name, split) != split]
+        if shared:
             contents.warnings.append(
                 f"{self.file or place} lists {len(shared)} of {split}'s photos in an earlier split too, where they stay"
             )

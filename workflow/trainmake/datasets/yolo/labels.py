@@ -21,7 +21,8 @@ class Parser:
         sheet = Sheet(file, in_fractions=True)
         refuse_too_many(text.strip().count("\n") + 1, file)
         for line, row in enumerate(text.splitlines(), 1):
-            if not (row := row.strip()) or row.startswith("#"):
+            row = row.strip()
+            if not row or row.startswith("#"):
                 continue
             self.rows += 1
             values = numbers(_fields(row))

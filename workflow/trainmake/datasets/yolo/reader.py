@@ -47,7 +47,8 @@ def _judge_rows(parser: Parser, folder: AnnotatedFolder) -> None:
             f"{key}: most rows are neither a box nor a polygon, as in {unusual['odd'][0]}. "
             "If they are a box and keypoints, give `kpt_shape` in data.yaml."
         )
-    if scored := unusual["score"]:
+    scored = unusual["score"]
+    if scored:
         folder.contents.warnings.append(
             f"{len(scored)} rows have a sixth column, so they seem to be a model's predictions. All are taken as true: {examples(scored)}"
         )
@@ -78,7 +79,8 @@ def _add_backgrounds(folder: AnnotatedFolder, split_of: Callable[[str], str | No
 
 def _classes(folder: AnnotatedFolder, description: Description) -> dict[int, str]:
     boxes = [(sheet, box) for sheet in folder.sheets.values() for box in sheet.boxes]
-    if (named := description.classes()) is None:
+    named = description.classes()
+    if named is None:
         count = min(max((box.label + 1 for _, box in boxes), default=0), _MOST_UNNAMED)
         folder.contents.notes.append(
             "no data.yaml or classes.txt names the classes, so they are numbers"

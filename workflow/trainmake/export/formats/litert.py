@@ -87,7 +87,8 @@ def _ranges(in_float: Path, recipe: Any, rows: NamedArrays) -> Any:
     from ai_edge_quantizer import calibrator, recipe_manager
     from ai_edge_quantizer.utils import qsv_utils
 
-    (manager := recipe_manager.RecipeManager()).load_quantization_recipe(recipe)
+    manager = recipe_manager.RecipeManager()
+    manager.load_quantization_recipe(recipe)
     measuring = calibrator.Calibrator(str(in_float), 1, qsv_update_func=qsv_utils.min_max_update)
     measuring.calibrate({_SIGNATURE: in_batches(rows, 1)}, manager)
     return measuring.get_model_qsvs()

@@ -116,7 +116,8 @@ def _between_ends(network: ModelProto, model: Deployable, inner: NamedArrays) ->
     import torch
 
     passed, axes = NamedArrays(), dict[str, dict[int, str]]()
-    if (front := model.front) and front.passes_on:
+    front = model.front
+    if front and front.passes_on:
         _, *found = front(*map(torch.from_numpy, front.example().values()))
         passed = {name: each.numpy() for name, each in zip(front.passes_on, found, strict=True)}
         axes = {name: {0: axis} for name, axis in front.passes_on.items()}

@@ -45,7 +45,8 @@ class Pte(Format):
 
     def remarks(self, summary: Mapping[str, Any]) -> list[str]:
         plan = f"it plans {console.size(1e6 * summary['planned_arena_mb'])} of working memory"
-        if longest := summary["metadata"].get("longest_side"):
+        longest = summary["metadata"].get("longest_side")
+        if longest:
             plan += (
                 f", for photos of up to {longest} px a side, and rejects larger ones. For a phone, "
                 "`export: {input: pixels}` needs far less; `export.longest_side` moves the bound"
@@ -54,7 +55,8 @@ class Pte(Format):
 
     def why_refused(self, written: Mapping[str, Any], settings: ExportSettings) -> str | None:
         planned = written["planned_arena_mb"]
-        if (limit := settings.max_memory_mb) and planned > limit:
+        limit = settings.max_memory_mb
+        if limit and planned > limit:
             return f"it plans {planned:.1f} MB of working memory, and export.max_memory_mb is {limit:g}"
         return None
 

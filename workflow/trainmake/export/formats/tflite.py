@@ -37,7 +37,8 @@ class Tflite(Format):
         from trainmake.export.formats import litert
 
         # Converting is slow, so each int8 method starts from the same file.
-        if not (in_float := path.with_name("float.tflite")).exists():
+        in_float = path.with_name("float.tflite")
+        if not in_float.exists():
             litert.convert(model, in_float)
         whole = flatbuffer_utils.read_model_from_bytearray(self._content(in_float, model))
         for graph in whole.subgraphs:
@@ -55,7 +56,8 @@ class Tflite(Format):
         return bytearray(in_float.read_bytes())
 
     def why_unwritten(self, fault: Exception) -> str:
-        if not (operator := re.search(r"Lowering not found: (\S+)", str(fault))):
+        operator = re.search(r"Lowering not found: (\S+)", str(fault))
+        if not operator:
             return super().why_unwritten(fault)
         return (
             f"LiteRT's converter lacks the operator {operator[1]}. Take that step out of the network "

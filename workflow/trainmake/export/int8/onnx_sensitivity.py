@@ -49,7 +49,8 @@ def _switched(
     model: onnx.ModelProto, quantised: onnx.ModelProto, roundings: dict[str, onnx.NodeProto]
 ) -> onnx.ModelProto:
     """Return the float graph with one more input, the number of the one activation to round."""
-    (result := onnx.ModelProto()).CopyFrom(model)
+    result = onnx.ModelProto()
+    result.CopyFrom(model)
     graph, numbers = result.graph, {name: number for number, name in enumerate(roundings)}
     graph.input.append(helper.make_tensor_value_info(_SWITCH, onnx.TensorProto.INT64, []))
     ranges = {name for node in roundings.values() for name in node.input[1:]}

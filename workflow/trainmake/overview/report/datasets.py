@@ -48,16 +48,16 @@ def dataset(state: State, name: str) -> dict[str, Any]:
 
 
 def _has_rows(state: State, cache: Stage) -> bool:
-    return (meta := state.current(cache)) is not None and not Result(
-        cache.path, meta, state.store
-    ).lacks_packs
+    meta = state.current(cache)
+    return meta is not None and not Result(cache.path, meta, state.store).lacks_packs
 
 
 def _photos(state: State, cache: Stage) -> list[dict[str, str]]:
     """Return thumbnails sampled evenly from the cache, in class order, each with its label or name."""
     meta = state.current(cache)
     assert meta is not None
-    table = open_table(result := Result(cache.path, meta, state.store))
+    result = Result(cache.path, meta, state.store)
+    table = open_table(result)
     layout = result.json("layout.json")
     targets = targets_in(layout)
     labels = list(map(ClassTarget(layout).numbers, table.records))
@@ -66,7 +66,8 @@ def _photos(state: State, cache: Stage) -> list[dict[str, str]]:
     for row in (order[place] for place in sheets.spread(len(order), _PHOTOS_SHOWN)):
         picture = Image.fromarray(table.take(np.array([row]))["images"][0])
         picture.thumbnail((128, 128))
-        picture.save(png := io.BytesIO(), "PNG")
+        png = io.BytesIO()
+        picture.save(png, "PNG")
         record = table.records[row]
         captions = (target.caption(record) for target in targets if target.has(record))
         source = embedded(png.getvalue(), 2 * _SHEET_BYTES // _PHOTOS_SHOWN)

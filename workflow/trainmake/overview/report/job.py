@@ -49,7 +49,8 @@ class Report(Job):
     def run(self, worker: Worker) -> None:
         from trainmake.overview.report.page import render
 
-        page = render(state := State(self._graph)).encode(errors="backslashreplace")
+        state = State(self._graph)
+        page = render(state).encode(errors="backslashreplace")
         files.write(self.output, page + b"\n" + self._seal(page, state))
 
     def announcement(self) -> list[str]:

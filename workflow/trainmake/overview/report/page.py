@@ -90,7 +90,8 @@ def _add_explorers(state: State, models: list[dict[str, Any]]) -> None:
         if each["summary"] and (make := state.graph.config.models[name].explorer):
             html, script = pkgutil.resolve_name(make)(name, state.graph.job(Model, name).path)
             first = not used and len(models) <= _FEW_MODELS
-            if (used := used + len(html)) > _EXPLORER_BYTES and not first:
+            used = used + len(html)
+            if used > _EXPLORER_BYTES and not first:
                 return
             each |= {"explorer": html, "script": script}
 

@@ -23,7 +23,8 @@ def embedded(encoded: bytes, most: int, kind: str = "png") -> str:
         else:
             picture = picture.resize((picture.width * 4 // 5, picture.height * 4 // 5))
         picture.thumbnail((_WIDEST, _WIDEST))
-        picture.save(smaller := io.BytesIO(), "WEBP")
+        smaller = io.BytesIO()
+        picture.save(smaller, "WEBP")
         kind, data = "webp", smaller.getvalue()
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
@@ -31,7 +32,8 @@ def embedded(encoded: bytes, most: int, kind: str = "png") -> str:
 def curves(histories: Mapping[str, Sequence[Mapping[str, float]]], key: str) -> bytes:
     """Plot the metric `key` against the step as a PNG. The first few models are named, the rest grey."""
     several = len(histories) > 1
-    with plot(png := io.BytesIO(), *((6.5, 4.2) if several else (4.2, 2.7))) as axes:
+    png = io.BytesIO()
+    with plot(png, *((6.5, 4.2) if several else (4.2, 2.7))) as axes:
         for number, (name, history) in enumerate(histories.items()):
             rows, named = [row for row in history if key in row], number < _NAMED_CURVES
             # Phases may measure at different sizes, so their lines are not joined.

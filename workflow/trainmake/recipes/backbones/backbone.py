@@ -104,7 +104,8 @@ class Backbone(nn.Module):
         """Remove the module's parts that the tokens do not depend on, such as what is left of its head."""
         run = self.trace(size)
         for name, part in list(self.module.named_children()):
-            if (own := list(part.parameters())) and not any(map(run.reads, own)):
+            own = list(part.parameters())
+            if own and not any(map(run.reads, own)):
                 setattr(self.module, name, Removed())
 
     def weight_scale(self) -> float:

@@ -20,12 +20,14 @@ _FINEST_STRIDE = 8
 def load(folder: Path, size: int, stages: int | None, *, pyramid: bool = False) -> Backbone:
     def create(**options: Any) -> Any:
         # timm's own search of a folder uses `torch.load`, which reads no safetensors in torch 2.11.
-        if (file := folder / "model.safetensors").exists():
+        file = folder / "model.safetensors"
+        if file.exists():
             options["pretrained_cfg_overlay"] = {"source": "", "file": str(file)}
         return timm.create_model(f"local-dir:{folder}", num_classes=0, **options)
 
     # Only a network with a fixed input size accepts `img_size`, and resamples its position embeddings.
-    about = (blank := create(pretrained=False)).pretrained_cfg
+    blank = create(pretrained=False)
+    about = blank.pretrained_cfg
     fixed, published = bool(about.get("fixed_input_size")), about["input_size"][-1]
     options: dict[str, Any] = {"img_size": size} if fixed else {}
     if pyramid and not hasattr(blank, "prune_intermediate_layers"):
@@ -47,9 +49,11 @@ def load(folder: Path, size: int, stages: int | None, *, pyramid: bool = False) 
         published_size=published,
         fuse=partial(reparameterize_model, inplace=True),
     ).eval()
-    if kept := {k: v for k, v in model.state_dict(keep_vars=True).items() if k in missing}:
+    kept = {k: v for k, v in model.state_dict(keep_vars=True).items() if k in missing}
+    if kept:
         run = backbone.trace(size)
-        if lacking := [name for name, tensor in kept.items() if run.reads(tensor)]:
+        lacking = [name for name, tensor in kept.items() if run.reads(tensor)]
+        if lacking:
             raise UserError(f"the backbone in {folder} lacks weights: {examples(lacking)}.")
     return backbone
 

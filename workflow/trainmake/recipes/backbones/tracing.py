@@ -38,7 +38,8 @@ class ForwardTrace(TorchFunctionMode):
         given = [each for each in tree_leaves((args, kwargs)) if isinstance(each, Tensor)]
         self._read |= {id(each): each for each in given}
         found, name = func(*args, **(kwargs or {})), getattr(func, "__name__", "")
-        if live := sum(id(each) in self._from_inputs for each in given):
+        live = sum(id(each) in self._from_inputs for each in given)
+        if live:
             self.attends |= name in _ATTENTION or (name in _PRODUCTS and live > 1)
             made = (each for each in tree_leaves(found) if isinstance(each, Tensor))
             self._from_inputs |= {id(each): each for each in made}

@@ -120,7 +120,8 @@ class Reader:
 
     @cached_property
     def held_out(self) -> Table:
-        if len(table := self.judged("val")):
+        table = self.judged("val")
+        if len(table):
             return table
         console.warn(
             f"{self.context.name}: nothing is held out, so its `val` figures come from training rows. Add data or raise `val_fraction`."

@@ -60,7 +60,8 @@ class GateRows:
         photos, room = [], _WHOLE_PHOTO_BYTES
         for photo in self._whole(table):
             photos.append(photo)
-            if (room := room - photo.nbytes) < 0:
+            room = room - photo.nbytes
+            if room < 0:
                 break
         return table.subset(range(len(photos))), photos
 

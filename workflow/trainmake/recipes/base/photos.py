@@ -48,7 +48,8 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        if not issubclass(kind := context.task, PhotoTask):
+        kind = context.task
+        if not issubclass(kind, PhotoTask):
             raise UserError(f"models.{context.name}: a PhotoRecipe needs a `task` in the config.")
         self.photos = cast(Photos, context.photos)
         self.task = cast(TaskT, kind(kind.metadata(self.layout, lambda: self.judged("train"))))
@@ -121,7 +122,8 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
 
     @functools.cached_property
     def held_out(self) -> Table:
-        if not len(table := self.judged("val")):
+        table = self.judged("val")
+        if not len(table):
             raise UserError(
                 f"models.{self.context.name}: no labelled image is held out, so it cannot be judged. Add photos or raise `val_fraction`."
             )

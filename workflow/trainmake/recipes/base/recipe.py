@@ -91,7 +91,8 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
         raise self._undefined("build")
 
     def network(self, state: State | None = None, origin: object = "the checkpoint") -> NetworkT:
-        if isinstance(own := self.settings, OwnNetwork) and own.network:
+        own = self.settings
+        if isinstance(own, OwnNetwork) and own.network:
             network = cast(NetworkT, self.own_network(own.network, own.network_args))
         else:
             network = self.build(state)
@@ -119,7 +120,8 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
             raise UserError(
                 f"models.{self.context.name}.network_args do not fit {reference}: {fault}."
             ) from None
-        if not isinstance(network := factory(**arguments), nn.Module):
+        network = factory(**arguments)
+        if not isinstance(network, nn.Module):
             raise UserError(
                 f"{reference} returned {type(network).__name__}, not a torch.nn.Module."
             )

@@ -35,7 +35,8 @@ class ClassifierNetwork(Headed):
 
     def make_room_for(self, state: State) -> None:
         """Add the parts that a finished model's `state` has, and that a network in training lacks."""
-        if parts := under(state, "novelty."):
+        parts = under(state, "novelty.")
+        if parts:
             self.novelty = Novelty(**parts)
         for name, values in under(state, "rule.").items():
             self.rule.register_buffer(name, values.clone())

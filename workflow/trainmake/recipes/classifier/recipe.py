@@ -41,7 +41,8 @@ class Classifier(
         super().__init__(context)
         if self.settings.is_pretrained and not self.settings.init_from:
             self.head_rate //= 2  # a head that starts as a probe has less to learn
-        if (goal := self.settings.decide) is not None:
+        goal = self.settings.decide
+        if goal is not None:
             self.task = Classification(
                 {**self.task.about, "decide": goal.model_dump(exclude_none=True)}
             )
@@ -131,7 +132,8 @@ class Classifier(
     # The finished model
 
     def _decision_cautions(self) -> list[str]:
-        if not (decisions := self.task.decisions):
+        decisions = self.task.decisions
+        if not decisions:
             return []
         try:
             return decisions.cautions(self.held_out.column("label"))
@@ -145,11 +147,13 @@ class Classifier(
         if "novelty" in self.settings.outputs:
             features = self.body_features(network, self.training_sample(novelty.ROWS))
             network.novelty = novelty.Novelty.fitted(features)
-        if not (decisions := self.task.decisions):
+        decisions = self.task.decisions
+        if not decisions:
             return
         _, truth, outputs = self.scored(network, self.held_out)
         rule, known = {}, np.ones(len(truth), bool)
-        if share := decisions.goal.unknown:
+        share = decisions.goal.unknown
+        if share:
             rule["novelty_limit"] = np.quantile(outputs["novelty"], 1 - share, method="midpoint")
             known = outputs["novelty"] <= rule["novelty_limit"]
         if decisions.positive is not None and not (truth[known] == decisions.positive).any():

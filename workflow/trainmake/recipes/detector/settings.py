@@ -50,7 +50,8 @@ class DetectorSettings(DenseSettings, ListsSuspects):
             for _, left, top, right, bottom, _ in boxes_of(record)
         ]
         advice, many = [], int(_MANY * len(sides))
-        if (tiny := sum(shorter < _FEW_PIXELS for shorter, _ in sides)) > many:
+        tiny = sum(shorter < _FEW_PIXELS for shorter, _ in sides)
+        if tiny > many:
             enough = _rounded_up(self.image_size * _FEW_PIXELS / sorted(sides)[many][0])
             remedy = f"Raise it to {enough}, or cut" if enough <= LARGEST else "Cut"
             advice.append(
@@ -58,7 +59,8 @@ class DetectorSettings(DenseSettings, ListsSuspects):
                 f"and will be hard to find. {remedy} the photos into tiles"
             )
         view = max(phase["train_size"] for phase in self.phase_values())
-        if (large := sum(longer > view for _, longer in sides)) > many:
+        large = sum(longer > view for _, longer in sides)
+        if large > many:
             enough = min(
                 _rounded_up(sorted(longer for _, longer in sides)[-1 - many]), self.image_size
             )

@@ -38,7 +38,8 @@ def suppressed(
     Only the best `candidates` are looked at, since the cost grows with their square.
     """
     cells, classes = map(int, chances.shape[1:])
-    scores, places = chances.flatten(1).topk(tried := min(candidates, cells * classes))
+    tried = min(candidates, cells * classes)
+    scores, places = chances.flatten(1).topk(tried)
     cell = places.div(classes, rounding_mode="trunc")
     # LiteRT multiplies by a rounded reciprocal, which can fall just short of a whole number.
     cell = cell + (places - cell * classes >= classes).long()
@@ -55,7 +56,8 @@ def suppressed(
     corners = votes[..., :4] / votes[..., 4:].clamp_min(1e-20)
     scores, places = (scores * kept * (scores >= LEAST_SCORE).float()).topk(min(count, tried))
     corners, labels = _rows(corners, places), labels.gather(1, places)
-    if spare := max(count - tried, 0):
+    spare = max(count - tried, 0)
+    if spare:
         corners = F.pad(corners, (0, 0, 0, spare))
         scores, labels = F.pad(scores, (0, spare)), F.pad(labels, (0, spare))
     return corners * (scores > 0).float()[..., None], scores, labels * (scores > 0).long()

@@ -60,7 +60,8 @@ class DistillSettings(DistillPhase, OwnNetwork, TrainedSettings):
         return super().training_data()._replace(targets=(ClassTarget.key,))
 
     def needs(self, config: Config) -> dict[str, Need]:
-        if (task := self.task_name(config)) not in _STUDENTS:
+        task = self.task_name(config)
+        if task not in _STUDENTS:
             raise ValueError(
                 f"its teacher must be a probe, a classifier or a dloc model, and '{self.teacher}' is {config.models[self.teacher].recipe}."
             )

@@ -23,7 +23,8 @@ def read_parts(folder: Path, epoch: str) -> State:
     for part in ("encoder", "decoder", "offset_decoder"):
         file = f"{epoch}_net_{part}.pth"
         names = f"{part}/{file}", file, f"baseline_{part}_{epoch}.pth"
-        if path := next((folder / name for name in names if (folder / name).is_file()), None):
+        path = next((folder / name for name in names if (folder / name).is_file()), None)
+        if path:
             state |= {f"{part}.{name}": value for name, value in weights.read(path)[0].items()}
         elif part != "offset_decoder":
             there = examples(sorted(path.relative_to(folder) for path in folder.rglob("*.pth")), 6)

@@ -11,7 +11,8 @@ def convolutions(width: int) -> nn.Sequential:
     layers, channels = nn.Sequential(), 3
     for factor, stride in ((1, 2), (2, 2), (2, 1), (4, 2), (4, 1), (8, 2)):
         layers.append(nn.Conv2d(channels, factor * width, 3, stride, 1, bias=False))
-        layers.extend([nn.BatchNorm2d(channels := factor * width), nn.ReLU()])
+        channels = factor * width
+        layers.extend([nn.BatchNorm2d(channels), nn.ReLU()])
     return layers.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten()])
 
 

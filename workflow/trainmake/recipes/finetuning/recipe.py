@@ -38,7 +38,9 @@ class FineTuning(BodyTuning[SettingsT, PhaseT, NetworkT, TaskT]):
         own, size = self.own_network(settings.network, settings.network_args), settings.image_size
         with torch.no_grad():
             found = named_outputs(own.eval()(torch.zeros(1, 3, size, size)), self.task.outputs)
-        if (shape := found[name := self.task.outputs[0]].shape[1:]) != (count,):
+        name = self.task.outputs[0]
+        shape = found[name].shape[1:]
+        if shape != (count,):
             raise UserError(
                 f"{settings.network} gives {'x'.join(map(str, shape))} {name}, and the data has {count} {what}."
             )
@@ -46,7 +48,8 @@ class FineTuning(BodyTuning[SettingsT, PhaseT, NetworkT, TaskT]):
 
     def start(self, network: NetworkT, phase: PhaseT) -> None:
         super().start(network, phase)
-        if isinstance(body := network.body, Pooled):
+        body = network.body
+        if isinstance(body, Pooled):
             size = self.settings.image_size
             body.backbone.warn_of_unseen_pixels(size, self.context.name, "image_size")
             for each in self.settings.resolved_phases():

@@ -38,7 +38,8 @@ def bicubic(hint: Tensor, state: Tensor) -> Tensor:
 def scaled(batch: Batch, phase: FramesPhase | None) -> tuple[Tensor, Tensor]:
     """Return the batch's hints and frames in [0,1], reduced by the phase's `downscale`."""
     hint, frame = to_unit(batch["hint"]), to_unit(batch["frame"])
-    if (side := phase.downscale if phase else None) is None or side == 1:
+    side = phase.downscale if phase else None
+    if side is None or side == 1:
         return hint, frame
     hint, frame = F.avg_pool2d(hint, side), F.avg_pool2d(frame, side)
     return hint, frame[:, :, : 2 * hint.shape[2], : 2 * hint.shape[3]]

@@ -29,11 +29,13 @@ def read_config(folder: Path) -> Any:
         raise UserError(
             f"{path} is missing or is not JSON. `weights` needs a Hugging Face model's folder."
         ) from None
-    if (kind := written.get("model_type")) not in ("mistral3", "lighton_ocr"):
+    kind = written.get("model_type")
+    if kind not in ("mistral3", "lighton_ocr"):
         raise UserError(
             f"{path}: model_type is {kind}, and this recipe reads mistral3 and lighton_ocr."
         )
-    if (layer := written.get("vision_feature_layer", -1)) != -1:
+    layer = written.get("vision_feature_layer", -1)
+    if layer != -1:
         raise UserError(
             f"{path}: vision_feature_layer is {layer}, and only -1, the last layer, is supported."
         )
@@ -75,9 +77,8 @@ def read_vision(folder: Path) -> State:
             with safetensors.safe_open(path, "pt") as file:
                 for key in file.keys():  # noqa: SIM118 (it is no dict)
                     for part, aliases in _PARTS.items():
-                        if match := re.fullmatch(
-                            rf"(?:model\.)?(?:{'|'.join(aliases)})\.(.+)", key
-                        ):
+                        match = re.fullmatch(rf"(?:model\.)?(?:{'|'.join(aliases)})\.(.+)", key)
+                        if match:
                             state[f"{part}.{match[1]}"] = file.get_tensor(key).float()
         except safetensors.SafetensorError as fault:
             raise UserError(f"{path} is damaged: {fault}") from None

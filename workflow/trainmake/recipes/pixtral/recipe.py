@@ -56,7 +56,8 @@ class Pixtral(Recipe[PixtralSettings, Phase, VisionEncoder]):
         config = checkpoint.read_config(folder)
         sizes, largest = checkpoint.sizes_of(config), config.vision_config.image_size
         for key, side in self.settings.only("height", "width").items():
-            if side % (unit := sizes.patch * sizes.merge) or side > largest:
+            unit = sizes.patch * sizes.merge
+            if side % unit or side > largest:
                 near = min(max(round(side / unit), 1), largest // unit) * unit
                 raise UserError(
                     f"{place}.{key} is {side}, and must be a multiple of {unit} up to {largest}, such as {near}."
@@ -67,7 +68,8 @@ class Pixtral(Recipe[PixtralSettings, Phase, VisionEncoder]):
         page = torch.from_numpy(trial_page(self.settings.height, self.settings.width))
         wanted = checkpoint.reference_features(config, state, page).numpy()
         parity = differences({"features": network(page).numpy()}, {"features": wanted})
-        if not parity["max_difference"] <= (allowed := allowed_difference(_TOLERANCE, wanted)):
+        allowed = allowed_difference(_TOLERANCE, wanted)
+        if not parity["max_difference"] <= allowed:
             raise UserError(
                 f"{place}: the fixed-size network differs from transformers' get_image_features by "
                 f"{parity['max_difference']:.3g}, and the tolerance is {allowed:.3g}. Nothing was exported."

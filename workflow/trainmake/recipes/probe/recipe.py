@@ -58,7 +58,8 @@ class Probe(PhotoRecipe[ProbeSettings, Phase, nn.Module, Classification]):
     @cached_property
     def _training(self) -> tuple[Table, Array, csr_array, list[str | None]]:
         """The labelled training rows, and their features, labels and groups."""
-        if len(train := self.judged("train")) < 2:
+        train = self.judged("train")
+        if len(train) < 2:
             raise UserError(
                 f"models.{self.context.name}: the train split has {len(train)} labelled images, and needs at least 2."
             )

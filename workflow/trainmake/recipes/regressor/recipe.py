@@ -75,5 +75,6 @@ class Regressor(FineTuning[RegressorSettings, RegressorPhase, RegressorNetwork, 
 
     def deployable(self, network: RegressorNetwork) -> Deployable:
         """Restore the units in float after the network, as int8 gives a layer's outputs one shared range."""
-        (in_spreads := copy.deepcopy(network)).rescale = nn.Identity()
+        in_spreads = copy.deepcopy(network)
+        in_spreads.rescale = nn.Identity()
         return dataclasses.replace(super().deployable(in_spreads), after=network.rescale)

@@ -36,7 +36,8 @@ class SegmenterSettings(SegmenterPhase, DenseSettings):
 
     def data_advice(self, records: Iterable[Mapping[str, Any]]) -> list[str]:
         sides = [max(record["size"]) for record in records if MaskTarget.has(record)]
-        if 2 * (large := sum(side > _FAR_LARGER * self.image_size for side in sides)) <= len(sides):
+        large = sum(side > _FAR_LARGER * self.image_size for side in sides)
+        if 2 * large <= len(sides):
             return []
         return [
             f"{large} of its {len(sides)} photos shrink more than {_FAR_LARGER} times at `image_size: {self.image_size}`, "

@@ -43,7 +43,8 @@ class Components:
         mean = sum((to_unit(part).sum(0) for part in blocks(pixels)), torch.zeros(())) / len(pixels)
         span, done = torch.zeros(rank, mean.numel()), 0
         for part in blocks(pixels):
-            span += scores[done : (done := done + len(part))].T @ (to_unit(part) - mean).flatten(1)
+            span += scores[done : done + len(part)].T @ (to_unit(part) - mean).flatten(1)
+            done += len(part)
         span = torch.linalg.qr(span.T)[0]
         inside = torch.cat([(to_unit(part) - mean).flatten(1) @ span for part in blocks(pixels)])
         _, strengths, turn = torch.linalg.svd(inside, full_matrices=False)

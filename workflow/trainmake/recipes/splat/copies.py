@@ -34,7 +34,8 @@ class Neighbours:
         distances = torch.empty(len(samples), 0)
         positions, seen = distances.long(), 0
         for batch in photos:
-            new = torch.arange(seen, seen := seen + len(batch)).expand(len(samples), -1)
+            new = torch.arange(seen, seen + len(batch)).expand(len(samples), -1)
+            seen += len(batch)
             distances = torch.cat([distances, torch.cdist(views, _thumbnails(batch)).amin(0)], 1)
             distances, order = distances.topk(min(_NEIGHBOURS, seen), largest=False)
             positions = torch.cat([positions, new], 1).gather(1, order)

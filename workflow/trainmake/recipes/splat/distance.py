@@ -53,7 +53,8 @@ class Distance:
     @classmethod
     def of(cls, data: Reader) -> "Distance | None":
         """Return a model's measure, or None if it has no `distance_features` or too few photos."""
-        if (stored := data.context.inputs.get(f"{_PREFIX}features")) is None:
+        stored = data.context.inputs.get(f"{_PREFIX}features")
+        if stored is None:
             return None
         photos, learnt = open_table(stored), data.context.learnt
         photos = photos.subset(

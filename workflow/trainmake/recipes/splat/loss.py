@@ -31,7 +31,8 @@ def moved(pixels: Tensor, shift: float, *, rotations: bool) -> Tensor:
         turns = torch.randint(4, (count, 1, 1, 1), device=device)
         pixels = torch.where(turns % 2 == 1, pixels.rot90(1, (1, 2)), pixels)
         pixels = torch.where(turns >= 2, pixels.flip(1, 2), pixels)
-    if reach := round(shift * size):
+    reach = round(shift * size)
+    if reach:
         shifts = torch.randint(-reach, reach + 1, (2, count, 1), device=device)
         # The border that a shift uncovers is filled by reflection.
         y, x = size - 1 - (size - 1 - (torch.arange(size, device=device) + shifts).abs()).abs()

@@ -54,5 +54,6 @@ def write(path: Path, model: Autoencoder) -> None:
     if model.constant_q:
         # A wrong band mode loads without error and draws nonsense, so every key is written.
         content |= {"qmode": True, **model.constant_q.model_dump()}
-    torch.save(content, saved := io.BytesIO())
+    saved = io.BytesIO()
+    torch.save(content, saved)
     files.write(path, saved.getvalue())

@@ -68,7 +68,8 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
                 raise UserError(
                     f"{place}: these weights draw {size} px pictures. Set `image_size: {size}` to judge them on `data`."
                 )
-            if packets != (count := len(state["ren.anchor_logit"])):
+            count = len(state["ren.anchor_logit"])
+            if packets != count:
                 raise UserError(
                     f"{place}: these weights have {count} packets. Set `packets: {count}`."
                 )

@@ -46,7 +46,8 @@ def of_samples(data: Reader, network: Judged, samples: Tensor, folder: Path) -> 
         photos = to_unit(data.sample(train, SAMPLES)["images"])
         summary["photo_diversity"] = diversity(photos)
         summary["copied_share"] = _copied_share(data, train, samples, folder / "nearest.png")
-        if distance := Distance.of(data):
+        distance = Distance.of(data)
+        if distance:
             pictures = {"samples": samples, **from_codes(data, network), "photos": photos}
             summary["kernel_distance"] = {kind: distance(each) for kind, each in pictures.items()}
     return summary | {"warnings": _warnings(summary)}
@@ -74,7 +75,8 @@ def _warnings(summary: dict[str, Any]) -> list[str]:
         warnings.append(
             f"it has collapsed: every z gives much the same picture (diversity {summary['diversity']:.2g}). Lower `beta`, or train for more steps."
         )
-    if (copied := summary.get("copied_share", 0)) > _MOST_COPIES:
+    copied = summary.get("copied_share", 0)
+    if copied > _MOST_COPIES:
         warnings.append(
             f"{copied:.0%} of its samples are copies of training photos; see nearest.png. Add photos, or train for fewer steps."
         )

@@ -212,9 +212,11 @@ class SplatSettings(SplatPhase, TrainedSettings):
         return needs | source("weights", "weights", self.weights)
 
     def scoring_needs(self, config: Config) -> dict[str, Need]:
-        if (name := self.distance_features) is None:
+        name = self.distance_features
+        if name is None:
             return {}
-        if (theirs := config.features[name].data) != self.data:
+        theirs = config.features[name].data
+        if theirs != self.data:
             raise ValueError(
                 f"its `distance_features` must be on its own dataset ({self.data or 'none'}), not on {theirs}."
             )

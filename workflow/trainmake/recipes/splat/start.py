@@ -165,7 +165,8 @@ def _colours(basis: Tensor, targets: Tensor) -> Tensor:
 
 def _spread(anchors: Tensor, raw_width: float, raw_frequency: float) -> Tensor:
     """Return (N,11) raw packets of one width and frequency, with evenly spread centres and angles."""
-    number = torch.arange(count := len(anchors))
+    count = len(anchors)
+    number = torch.arange(count)
     golden = (5**0.5 - 1) / 2
     # The anchors alone would leave one edge bare unless N is a square.
     centres = torch.stack([(number + 0.5) / count, (number * golden + 0.03) % 1], 1)

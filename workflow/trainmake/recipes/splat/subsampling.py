@@ -39,7 +39,8 @@ class Subsample:
 
     def window(self, line: Tensor) -> Window | None:
         """Return these pixels' place among the coordinates `line`, or None if they are the whole picture."""
-        if (stride := self.rows.step) == 1:
+        stride = self.rows.step
+        if stride == 1:
             return None
         first = line[::stride][: len(line) // stride].contiguous()
         return Window(first, line[self.columns.start].clone(), line[self.rows.start].clone())

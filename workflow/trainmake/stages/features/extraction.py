@@ -82,7 +82,9 @@ class Extraction:
 
     def about(self) -> dict[str, Any]:
         """Return the backbone's facts. They are saved, so a job with no rows to compute need not load it."""
-        if (about := (pin := self.worker.store.pin("backbone", self.family)).get()) is None:
+        pin = self.worker.store.pin("backbone", self.family)
+        about = pin.get()
+        if about is None:
             from trainmake.recipes.backbones import loading
 
             (backbone, hardware), side = self.loaded, self.spec.resolution

@@ -72,13 +72,15 @@ def save_and_score(
             summary |= {f"test_{name}": float(value) for name, value in figures}
             summary["n_test"] = len(recipe.test_rows)
     given = (each.removeprefix(f"{stage.spec.name}: ") for each in warned)
-    if warnings := list(dict.fromkeys([*summary.get("warnings", ()), *given])):
+    warnings = list(dict.fromkeys([*summary.get("warnings", ()), *given]))
+    if warnings:
         summary["warnings"] = warnings
     files.write(entry.folder / "DONE", f"{entry.fingerprint}\n".encode())
     if "metric" in summary:
         summary["higher_is_better"] = recipe.higher_is_better
         summary |= {f"n_{split}_learnt": count for split, count in leak.counts.items()}
-        if cautions := [*summary.pop("score_cautions", ()), *leak.cautions]:
+        cautions = [*summary.pop("score_cautions", ()), *leak.cautions]
+        if cautions:
             summary["score_cautions"] = cautions
         console.detail(stage.headline(summary))
     return summary

@@ -99,7 +99,8 @@ class ModelSpec:
     def _photos(self, worker: Worker) -> Photos | None:
         from trainmake.decoders.photos import Photos
 
-        if not (index := self.index) or not isinstance(index.dataset, PictureDataset):
+        index = self.index
+        if not index or not isinstance(index.dataset, PictureDataset):
             return None
         return Photos(
             index.root,

@@ -110,7 +110,8 @@ class Model(Stage):
         return f"{self.spec.name}: {verdict.scores(summary)}"
 
     def announcement(self) -> list[str]:
-        if (meta := self.published()) is None or "metric" not in meta.summary:
+        meta = self.published()
+        if meta is None or "metric" not in meta.summary:
             return []
         cautions = (f"warning: {self.spec.name}: {c}" for c in verdict.cautions(meta.summary))
         more = (*verdict.distances(meta.summary), *verdict.decisions(meta.summary))
@@ -134,7 +135,8 @@ class Chunk(Part):
     def __init__(self, graph: Graph, name: str, step: int) -> None:
         super().__init__(graph, model=name, step=step)
         self.whole = model = graph.job(Model, name)
-        if (phase := next((each for each in model.phases if step <= each.last_step), None)) is None:
+        phase = next((each for each in model.phases if step <= each.last_step), None)
+        if phase is None:
             raise UserError(f"nothing in the config makes {self.output}.")
         self.stage = phase
         self.step = step

@@ -93,7 +93,8 @@ class Training(Stage):
     def advance(self, worker: Worker, until: int) -> Run:
         """Train this phase up to step `until`. If the stored run is already there, torch is not imported."""
         wanted = worker.wanted(self)
-        run = Run(entry := worker.store.entry(wanted.fingerprint))
+        entry = worker.store.entry(wanted.fingerprint)
+        run = Run(entry)
         last = until == self.phase.steps
 
         def is_there() -> bool:
@@ -102,7 +103,8 @@ class Training(Stage):
         with entry.lock(self.spec.name):
             if is_there() or (self.fetch(worker.fetcher, entry) and is_there()):
                 # The same rows may now come from another index, so point the lineage at that index.
-                if (meta := entry.meta()) and meta.inputs != wanted.inputs:
+                meta = entry.meta()
+                if meta and meta.inputs != wanted.inputs:
                     meta.model_copy(update={"inputs": wanted.inputs}).write(
                         entry.folder / "meta.json"
                     )
@@ -156,7 +158,8 @@ class Training(Stage):
 
     def _learnt(self, worker: Worker, run: Run) -> Learnt:
         """Return what the run learns from, as its first chunk found it, so that every chunk scores alike."""
-        if kept := files.read_json(run.entry.folder / LEARNT):
+        kept = files.read_json(run.entry.folder / LEARNT)
+        if kept:
             return Learnt.from_json(kept)
         wanted = worker.wanted(self)
         return Learning(worker.store).of_learner(wanted.inputs, wanted.after)

@@ -28,14 +28,16 @@ def scores(summary: Summary) -> str:
 
 def distances(summary: Summary) -> Iterator[str]:
     """Yield a line on how far a generator's pictures are from the held-out photos, if that was measured."""
-    if found := summary.get("kernel_distance"):
+    found = summary.get("kernel_distance")
+    if found:
         listed = ", ".join(f"{kind} {found[kind]:.3g}" for kind in found if kind != "photos")
         yield f"distance from the held-out photos: {listed} (real photos: {found['photos']:.3g})"
 
 
 def decisions(summary: Summary) -> Iterator[str]:
     """Yield a line for each held-out split on how a classifier's decisions do there, if it makes any."""
-    if not (rule := summary.get("decision")):
+    rule = summary.get("decision")
+    if not rule:
         return
     flags = "deciding"
     if "positive" in rule and rule["thresholds"][0] is None:
@@ -65,6 +67,7 @@ def cautions(summary: Summary) -> Iterator[str]:
     baseline = summary.get("baseline", {})
     sign = 1 if higher_is_better(summary) else -1
     compared = (metric for metric in _metrics(summary) if metric in baseline)
-    if lost := [m.partition("_")[0] for m in compared if sign * summary[m] <= sign * baseline[m]]:
+    lost = [m.partition("_")[0] for m in compared if sign * summary[m] <= sign * baseline[m]]
+    if lost:
         yield f"it does not beat its baseline, {baseline['name']}, on {' or '.join(lost)}"
     yield from summary.get("score_cautions", ())

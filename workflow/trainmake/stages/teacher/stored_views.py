@@ -48,7 +48,8 @@ class Views:
     def _compute(
         self, recipe: PhotoRecipe[Any], module: nn.Module, size: int, rows: Table
     ) -> dict[str, Array]:
-        chosen = np.stack(list(map(self._chosen, pictures := recipe.pictures(rows))))
+        pictures = recipe.pictures(rows)
+        chosen = np.stack(list(map(self._chosen, pictures)))
         batch = to_batch({"images": pictures, "views": chosen}, recipe.hardware.device)
         images, each_pass = to_unit(batch["images"]), []
         for some in batch["views"].split(max(_PASS_VIEWS // len(images), 1), 1):

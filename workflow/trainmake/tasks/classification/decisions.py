@@ -54,7 +54,8 @@ class Decisions:
                     f"decide needs `positive`, the class to flag: one of {examples(names)}."
                 )
             return []
-        if (place := places_among(names, [goal.positive], -1)[0]) < 0:
+        place = places_among(names, [goal.positive], -1)[0]
+        if place < 0:
             raise UserError(
                 f"decide.positive: there is no class '{goal.positive}'. {nearest(goal.positive, names)}"
             )
@@ -118,7 +119,8 @@ class Decisions:
             return found
         wanted, said = self._marks(truth[known]), self._marks(outputs["decision"][known])
         found |= _among("recall", said, wanted) | _among("precision", wanted, said)
-        if costs := self.goal.costs:
+        costs = self.goal.costs
+        if costs:
             likeliest = self._marks(self.classes.likeliest(outputs["logits"][known]))
             for name, marks in (("cost", said), ("likeliest_cost", likeliest)):
                 each = thresholds.cost(wanted & ~marks, marks & ~wanted, costs).sum(1)

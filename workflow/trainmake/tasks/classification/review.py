@@ -161,7 +161,8 @@ def each_class(classes: Classes, held_out: Mapping[str, Scored], folder: Path) -
         measure.replace("_", " "),
         folder / "classes.png",
     )
-    if absent := [row["class"] for row in rows if not row["n_val"]]:
+    absent = [row["class"] for row in rows if not row["n_val"]]
+    if absent:
         console.warn(
             f"{len(absent)} classes have no val photo and are left out of the val score: {examples(absent)}"
         )

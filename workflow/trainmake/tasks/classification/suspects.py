@@ -29,7 +29,8 @@ def near_copies(train: Array, held_out: Array) -> list[tuple[float, int, int]]:
     found, step = [], max(_SIMILARITIES // len(train), 1)
     for start in range(0, len(theirs), step):
         for place, row in enumerate(theirs[start : start + step] @ ours.T, start):
-            if row[nearest := int(row.argmax())] >= _ALIKE:
+            nearest = int(row.argmax())
+            if row[nearest] >= _ALIKE:
                 found.append((round(float(row[nearest]), 4), nearest, place))
     return sorted(found, reverse=True)
 

@@ -57,7 +57,8 @@ def judged(truth: Array, found: Array) -> Verdict:
     is_excused = (overlaps[:, ~is_ordinary] >= SAME_THING).any(1)
     is_right, is_open = np.zeros(len(found), bool), is_ordinary.copy()
     for place in np.flatnonzero((overlaps >= SAME_THING).any(1)):
-        if (row := overlaps[place] * is_open).max() >= SAME_THING:
+        row = overlaps[place] * is_open
+        if row.max() >= SAME_THING:
             is_right[place], is_open[row.argmax()] = True, False
     return Verdict(found[is_right], found[~is_right & ~is_excused], truth[is_open])
 
@@ -74,7 +75,8 @@ def partners_scores(first: Array, second: Array, least_overlap: float) -> tuple[
         overlaps + np.minimum.outer(first[:, SCORE], second[:, SCORE])
     )
     rows, columns = scipy.optimize.linear_sum_assignment(worth, maximize=True)
-    rows, columns = rows[is_pair := worth[rows, columns] > 0], columns[is_pair]
+    is_pair = worth[rows, columns] > 0
+    rows, columns = rows[is_pair], columns[is_pair]
     of_first, of_second = np.zeros(len(first)), np.zeros(len(second))
     of_first[rows], of_second[columns] = second[columns, SCORE], first[rows, SCORE]
     return of_first, of_second

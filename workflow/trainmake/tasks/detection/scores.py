@@ -96,7 +96,8 @@ class AveragePrecision:
         """Return `mean` for these photos, which may repeat. pycocotools' own sum is too slow for a bootstrap."""
         times, classes = np.bincount(rows, minlength=self._count), []
         for photos, right, false, wanted in self._ranked:
-            if total := wanted @ times:
+            total = wanted @ times
+            if total:
                 hits, alarms = ((each * times[photos]).cumsum(1) for each in (right, false))
                 precision = np.pad(hits / np.maximum(hits + alarms, 1), [(0, 0), (0, 1)])
                 best = np.maximum.accumulate(precision[:, ::-1], 1)[:, ::-1]
@@ -136,7 +137,8 @@ def best_threshold(truth: Array, outputs: NamedArrays) -> float | None:
     right, false, missed = (np.concatenate(kind)[:, SCORE] for kind in zip(*verdicts, strict=True))
     if not len(right):
         return None
-    order = np.argsort(-(scores := np.concatenate([right, false])), kind="stable")
+    scores = np.concatenate([right, false])
+    order = np.argsort(-(scores), kind="stable")
     f1 = np.cumsum(order < len(right)) / (np.arange(1, len(order) + 1) + len(right) + len(missed))
     last, following = np.append(scores[order], 0)[f1.argmax() :][:2]
     # Halfway to the next box, so that no val box sits on the threshold.
@@ -153,7 +155,8 @@ def commonest_boxes(truth: Array) -> NamedArrays:
     chosen, is_open = np.full((_BASELINE_BOXES, 6), PADDING, np.float32), np.ones(len(rows), bool)
     for target in chosen:
         if is_open.any():
-            best = (votes := (alike & is_open).sum(1) * is_open).argmax()
+            votes = (alike & is_open).sum(1) * is_open
+            best = votes.argmax()
             target[:], is_open = [*rows[best, :SCORE], votes[best]], is_open & ~alike[best]
     each = np.broadcast_to(chosen, (len(truth), *chosen.shape))
     return {

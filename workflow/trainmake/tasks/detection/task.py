@@ -177,7 +177,8 @@ class Detection(PhotoTask):
         _, items, layout = data
         truth, numbers = PaddedBoxes(items)[np.arange(len(items))], self._numbers(layout)
         is_box = truth[..., CLASS] >= 0
-        used = Counter(theirs := truth[is_box, CLASS].astype(int).tolist())
+        theirs = truth[is_box, CLASS].astype(int).tolist()
+        used = Counter(theirs)
         unknown = [layout["classes"][number]["name"] for number in used if numbers[number] < 0]
         notice_unknown(file, self.names, unknown, among=len(used), left_out="whose boxes")
         truth[is_box, CLASS] = numbers[theirs]

@@ -50,12 +50,14 @@ class BoxWriter(Writer[BoxPredictor]):
         return super().suffixes() | video.SUFFIXES
 
     def run(self) -> None:
-        if (coco := self.request.coco) and coco.exists():
+        coco = self.request.coco
+        if coco and coco.exists():
             raise UserError(
                 f"--coco: {coco} exists, and may hold corrected boxes. Give another name."
             )
         super().run()
-        self._write_table(table := self.request.out / f"{self.model_path.stem}.boxes.csv")
+        table = self.request.out / f"{self.model_path.stem}.boxes.csv"
+        self._write_table(table)
         console.say(f"the boxes are in {table}, and the drawn pictures beside it")
         if coco:
             self._write_coco(coco)
@@ -63,13 +65,16 @@ class BoxWriter(Writer[BoxPredictor]):
 
     def write_one(self, path: Path, stem: Path) -> None:
         if path.suffix.lower() in video.SUFFIXES:
-            if (first := next(frames := self._drawn_frames(path), None)) is None:
+            frames = self._drawn_frames(path)
+            first = next(frames, None)
+            if first is None:
                 raise Undecodable("it has no frames")
             saved = Path(f"{stem}.mp4")
             clips.save(saved, itertools.chain([first], frames), video.frame_rate(path))
         else:
             picture = self.predictor.decode(path)
-            sheets.save_jpeg(saved := Path(f"{stem}.jpg"), self._drawn(picture, path, None))
+            saved = Path(f"{stem}.jpg")
+            sheets.save_jpeg(saved, self._drawn(picture, path, None))
         self.log.written.append(str(saved))
 
     def _drawn_frames(self, path: Path) -> Iterator[Array]:

@@ -79,7 +79,8 @@ class SplatWriter(PictureWriter):
 
     def _other_half(self, ending: str) -> Predictor | None:
         ours = self.model_path
-        if not (path := self._beside(ending)).is_file():
+        path = self._beside(ending)
+        if not path.is_file():
             return None
         metas = (Meta.read(each.with_name(f"{each.name}.meta.json")) for each in (ours, path))
         models = (meta.inputs["model"] for meta in metas if meta and "model" in meta.inputs)
@@ -135,17 +136,18 @@ class SplatWriter(PictureWriter):
         self._save("walk", sheets.grid(along(np.linspace(0, 1, 8), len(legs) - 1), 8))
         eased = (1 - np.cos(np.linspace(0, np.pi, _FRAMES, endpoint=False))) / 2
         first, *rest = map(Image.fromarray, along(eased, len(legs)))
-        first.save(
-            film := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=60, loop=0
-        )
+        film = io.BytesIO()
+        first.save(film, "GIF", save_all=True, append_images=rest, duration=60, loop=0)
         self._write("walk.gif", film.getvalue())
 
     def _save(self, name: str, picture: Array) -> None:
-        sheets.save(path := self.destination(f"{name}.png"), picture)
+        path = self.destination(f"{name}.png")
+        sheets.save(path, picture)
         self._announce(path)
 
     def _write(self, name: str, data: bytes) -> None:
-        files.write(path := self.destination(name), data)
+        path = self.destination(name)
+        files.write(path, data)
         self._announce(path)
 
     def _announce(self, path: Path) -> None:

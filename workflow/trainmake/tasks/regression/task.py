@@ -58,7 +58,8 @@ class Regression(PhotoTask):
 
     @classmethod
     def why_unusable(cls, contents: Contents) -> str | None:
-        if not (names := ValueTarget(contents.layout).names):
+        names = ValueTarget(contents.layout).names
+        if not names:
             return "a regressor needs a number for each photo. Name a `manifest` and its column of numbers, as in `columns: {value: 2}`."
         items = list(filter(ValueTarget.has, contents.items))
         for place, name in enumerate(names):
@@ -147,7 +148,8 @@ class Regression(PhotoTask):
 
     def matched(self, data: Labelled, file: Path) -> tuple[list[Item], Array]:
         _, items, layout = data
-        if (places := self._places(layout)) is None:
+        places = self._places(layout)
+        if places is None:
             raise UserError(
                 f"{file} gives {examples(self.names)}, and the data has {examples(layout['values'])}."
             )

@@ -70,7 +70,8 @@ class Segmentation(PhotoTask):
                 "a segmenter needs masks. Name their folder under `masks` in an `images` dataset, or give polygons in a "
                 "`coco`, `yolo` or `labelme` one."
             )
-        if len(names := MaskTarget(contents.layout).class_names) < 2:
+        names = MaskTarget(contents.layout).class_names
+        if len(names) < 2:
             return f"its masks have fewer than two classes ({examples(names)}), so there is nothing to learn."
         splits = {item["split"] for item in contents.items if MaskTarget.has(item)}
         if "train" not in splits:
@@ -144,7 +145,8 @@ class Segmentation(PhotoTask):
     def review(self, held_out: Mapping[str, Scored], photos: Photos, folder: Path) -> Summary:
         counts = {split: self._counts(each.truth, each.outputs) for split, each in held_out.items()}
         review.write_predictions(self.names, held_out, counts, photos, folder)
-        review.draw_worst(self.names, val := held_out["val"], counts["val"], photos, folder)
+        val = held_out["val"]
+        review.draw_worst(self.names, val, counts["val"], photos, folder)
         rows = review.each_class(
             self.names, counts["val"], self._baseline_counts(val.truth), folder
         )
