@@ -93,10 +93,10 @@ def built(tmp_path_factory):
 
 @pytest.fixture
 def splats(work, built):
-    """A work folder with a current splat.onnx, whose store also has the one for `lr: 0.002`."""
+    """A work folder with a current splat.onnx, whose store also has the one for `lr: 0.003`."""
 
     def prepare(first):
-        first.photos().splat(lr=0.002).build("splat.onnx")
+        first.photos().splat(lr=0.003).build("splat.onnx")
         first.splat().build("splat.onnx")
 
     built("splats", prepare).copy(work.folder).build("splat.onnx")

@@ -1,8 +1,10 @@
+import json
 import re
 import sys
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 from PIL import Image
 
@@ -38,10 +40,40 @@ def test_what_cannot_be_an_input_is_named(exported):
         (np.full((9, 9, 3), 0.5), "needs whole numbers from 0 to 255"),
         (np.zeros((2, 9, 9, 3), np.uint8), "has 2 rows. Give them as a list"),
         (np.zeros((3, 9, 9), np.uint8), "has shape (None, None, 3)"),
+        (np.zeros((0, 9, 3), np.uint8), "is empty"),
         (7, "and not int"),
     ]:
         with pytest.raises(trainmake.UserError, match=re.escape(message)):
             model(given)
+
+
+def test_a_threshold_is_refused_for_a_model_that_has_none(exported):
+    exported("classification")
+    with pytest.raises(trainmake.UserError, match="threshold"):
+        trainmake.load("results/m.onnx", threshold=0.5)
+
+
+def test_a_photo_that_fails_in_the_runtime_is_named_and_the_others_are_answered(
+    exported, as_json, monkeypatch
+):
+    run = onnxruntime.InferenceSession.run
+
+    def failing(session, names, inputs, *rest):
+        if any(77 in values.shape for values in inputs.values()):
+            raise MemoryError
+        return run(session, names, inputs, *rest)
+
+    exported("classification")
+    bad, good = photo(Path("bad.png"), size=(77, 20)), photo(Path("good.png"))
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", failing)
+    cause = "the runtime failed on it (MemoryError)"
+    status, facts = as_json("predict", "results/m.onnx", bad, good)
+    assert (status, facts["skipped"]) == (0, [{"file": "bad.png", "reason": cause}])
+    assert "good.png" in json.dumps(facts)
+    status, facts = as_json("predict", "results/m.onnx", bad)
+    assert (status, cause in facts["error"]) == (1, True)
+    with pytest.raises(trainmake.UserError, match=re.escape(f"bad.png: {cause}")):
+        trainmake.load("results/m.onnx")(bad)
 
 
 def test_a_regressor_gives_its_values_by_name(exported):

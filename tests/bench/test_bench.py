@@ -62,18 +62,18 @@ def test_a_benchmark_writes_its_table_and_json_with_the_hardware(work, command, 
 
 
 @pytest.mark.long
-def test_the_quality_benchmark_measures_both_editions_and_the_plain_vae_alike(
+def test_the_quality_benchmark_measures_both_starts_and_the_plain_vae_alike(
     work, command, monkeypatch
 ):
     tiny = splat.SMALL_SPLAT | {"image_size": 16, "packets": 9, "batch": 4, "steps": 3}
     work.photos().own_file("backbone.py")
-    monkeypatch.setattr(quality, "_shipped", lambda: {2: tiny, 3: tiny})
+    monkeypatch.setattr(quality, "_shipped", lambda: {"pca": tiny | {"init": "pca"}, "ppca": tiny})
     monkeypatch.setattr(quality, "_TIMINGS", 1)
     backbone = {"backbone": f"{work.results.parent.absolute()}/backbone.py:make"}
     monkeypatch.setattr(quality, "_FEATURES", POOLED | backbone)
     command("bench", "quality", "--images", "photos", "--precision", "fp32")
     measured = {line["what"] for line in json.loads(work.read("bench/quality.json"))["lines"]}
-    for name in ("edition 2", "edition 3", "a plain VAE"):
+    for name in ("init pca", "init ppca", "a plain VAE"):
         figures = ("held-out PSNR", "distance of samples", "its decoder's ONNX")
         assert {f"{name}: {figure}" for figure in figures} <= measured
     assert len(list(work.results.glob("bench/samples-*.png"))) == 3

@@ -1,4 +1,4 @@
-"""Caches in packs, as a work folder of edition 3 has them."""
+"""A cache is a list of packs, which it shares with the caches before it."""
 
 import itertools
 import os
@@ -14,7 +14,11 @@ import pytest
 
 from support.archive import checked_out
 from support.work import CHAIN, PHOTOS, POOLED, STORE, Work, computed, flip_byte, photo, trained
+from trainmake.cache.reading import open_table
 from trainmake.cli.main import main
+from trainmake.pipeline.worker import Worker
+
+SPLITS = ("train", "val")
 
 ARRAYS = (
     "images/photos/squash16/images",
@@ -26,6 +30,7 @@ CONFIG = CHAIN | {
     "teachers": {"probe": {"views": 2}},
     "models": CHAIN["models"] | {"probe": CHAIN["models"]["probe"] | {"export": []}},
 }
+TARGETS = ("student.onnx", *(f"teachers/probe/{split}/outputs.npy" for split in SPLITS))
 CACHES = ("images/photos/squash16", "features/pooled/train")
 
 
@@ -35,9 +40,9 @@ def packed(work, built, tmp_path):
 
     def prepare(first):
         first.photos(40).configure(**CONFIG).own_file("backbone.py")
-        first.build("student.onnx")
+        first.build(*TARGETS)
 
-    built("packed", prepare).copy(work.folder).build("student.onnx")
+    built("packed", prepare).copy(work.folder).build(*TARGETS)
     Path("config.local.yaml").write_text(f"remote: {tmp_path / 'remote'}")
     return work
 
@@ -64,18 +69,29 @@ def colleague(work, name="colleague"):
 
 
 @pytest.mark.slow
-def test_each_array_is_still_a_target_with_the_bytes_that_it_has_without_packs(packed, capfd):
-    assert not list(packed.results.rglob("*.npy"))
-    targets = [*(f"{name}.npy" for name in ARRAYS), "teachers/probe/val/outputs.pt"]
-    packed.snakemake(*(f"results/{name}" for name in targets))
-    joined = list(map(packed.read, targets))
-    packed.trainmake("verify", f"results/{targets[0]}")
-    packed.configure(**CONFIG, packs=False)
-    assert rows_computed(packed, capfd, *CACHES) == 0
-    packed.build(*CACHES, "teachers/probe/train", targets[-1])
-    assert list(map(packed.read, targets)) == joined
-    assert packed.meta(CACHES[0])["format"] == 1
-    assert not list(packed.results.rglob("*.npy.meta.json"))
+def test_each_array_is_a_target_that_holds_its_caches_rows(packed):
+    assert {path.name for path in packed.results.rglob("*.npy")} == {"outputs.npy"}
+    targets = [f"results/{name}.npy" for name in ARRAYS]
+    packed.snakemake(*targets)
+    packed.trainmake("verify", targets[0])
+    graph = packed.graph()
+    for path in map(Path, targets):
+        cache = Worker.of(graph.plan, 1).result(graph.find(f"{path.parent}/meta.json"))
+        rows = open_table(cache).column(path.stem)
+        assert len(rows) > 0
+        assert np.array_equal(np.load(path), list(rows))
+
+
+@pytest.mark.slow
+def test_no_derived_file_outlives_its_rows(packed):
+    derived = ["images/photos/squash16/images.npy", "teachers/probe/train/outputs.pt"]
+    packed.build(*derived)
+    for number in range(5):
+        photo(Path(f"photos/day/new{number}.jpg"), 100 + number)
+    packed.snakemake("results/student.onnx", "results/teachers/probe/train/outputs.npy")
+    assert [path for name in derived for path in packed.results.glob(f"{name}*")] == []
+    rows = packed.lines("teachers/probe/train/rows.jsonl")
+    assert len(np.load("results/teachers/probe/train/outputs.npy")) == len(rows)
 
 
 def test_a_new_photo_adds_one_row_to_the_store_and_to_the_remote(packed, command, capfd, tmp_path):
@@ -123,7 +139,7 @@ def test_gc_frees_dead_rows_and_keeps_those_of_a_tag_and_of_an_unlisted_cache(pa
     old, unlisted = pack_of(packed, CACHES[0]), pack_of(packed, "images/photos/crop8")
     for path in sorted(Path("photos").glob("*/*"), key=lambda path: path.name)[14:]:
         path.unlink()
-    packed.build("student.onnx")
+    packed.build(*TARGETS)
     assert pack_of(packed, CACHES[0]) != old
     command("gc", "--yes")
     command("verify", "results/tags/first/student.onnx", "--no-data")
@@ -137,7 +153,7 @@ def test_gc_frees_dead_rows_and_keeps_those_of_a_tag_and_of_an_unlisted_cache(pa
 def test_without_the_store_results_stay_current_and_rows_are_made_again_when_needed(packed):
     shutil.rmtree(STORE.root)
     assert packed.stale() == []
-    output = packed.snakemake("results/student.onnx", "results/teachers/probe/val/outputs.npy")
+    output = packed.snakemake("results/student.onnx", "results/teachers/probe/val/outputs.pt")
     rows = sum(
         packed.meta(f"{each}/val")["summary"]["n_rows"]
         for each in ("teachers/probe", "features/pooled")

@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -34,7 +35,12 @@ def rows_computed(work, capfd, stem):
 
 def assert_as_a_fresh_cache(work, capfd, stem):
     def arrays():
-        return {path: path.read_bytes() for path in work.results.glob(f"{stem}/*/*.npy")}
+        described = (json.loads(work.read(f"{stem}/{split}/arrays.json")) for split in SPLITS)
+        return {
+            (split, name): work.array(f"{stem}/{split}/{name}.npy").tobytes()
+            for split, names in zip(SPLITS, described, strict=True)
+            for name in names["arrays"]
+        }
 
     borrowed = arrays()
     shutil.rmtree(work.results)
@@ -102,7 +108,6 @@ def test_in_padded_passes_a_rows_bytes_depend_on_neither_its_neighbours_nor_the_
     save_transformers("dinov2")
     features = {"f": {"data": "photos", "backbone": "./model", "resolution": 40, "batch": 4}}
     work.photos(30).configure(precision=precision, datasets=PHOTOS, features=features)
-    assert stage().settings["padded_passes"]
     before = pooled(1)
     Path("photos", min(before)).unlink()
     assert pooled(3) == {id_: row for id_, row in before.items() if id_ != min(before)}

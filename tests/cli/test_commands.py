@@ -9,8 +9,8 @@ from PIL import Image
 from support.work import CHAIN, PHOTOS, SPLAT, STORE, flip_byte, run_export, trained
 from trainmake.errors import UserError
 from trainmake.export.loading import Exported
-from trainmake.tasks.predictor import Predictor
-from trainmake.tasks.writer import PredictRequest, Row, Writer
+from trainmake.tasks.predictor import Example, Predictor
+from trainmake.tasks.writer import PredictRequest, Writer
 from trainmake.train import run
 
 
@@ -57,7 +57,7 @@ def test_predict_applies_the_recorded_preprocessing_away_from_the_work_folder(
     model = shutil.copy("results/student.onnx", tmp_path / "shipped.onnx")
     Path("photos/day/broken.jpg").touch()
     lines = command("predict", model, "photos/day", "photos/night/0001.jpg").splitlines()
-    cached = np.load("results/images/photos/squash16/images.npy")[:13].transpose(
+    cached = chain.array("images/photos/squash16/images.npy")[:13].transpose(
         0, 3, 1, 2
     ) / np.float32(255)
     logits = run_export("student.onnx", image=cached)
@@ -170,7 +170,9 @@ def test_a_missing_argument_is_not_blamed_on_the_config(work, command):
 
 def test_predict_gives_photos_of_one_name_their_own_files(monkeypatch):
     saved = []
-    monkeypatch.setattr(Predictor, "rows", lambda self, path: [Row({"x": np.zeros(1)})])
+    monkeypatch.setattr(
+        Predictor, "from_file", lambda self, path: iter([Example({"x": np.zeros(1)})])
+    )
     monkeypatch.setattr(Writer, "show", lambda self, path, outputs, stem: saved.append(stem.name))
     about = {"input_shapes": {"x": [1]}, "preprocessing": {"kind": "arrays"}}
     predictor = Predictor(Exported(Path("m.onnx"), lambda inputs: inputs, about, 1))

@@ -39,6 +39,7 @@ def test_what_another_work_folder_needs_from_a_shared_store_is_kept(work, comman
     work.build("images/photos/crop12")
     work.build("images/photos/crop16")
     shutil.rmtree(other.results / "features")
+    shutil.rmtree(work.results / "images/photos/crop12")
     assert "Removed 1 entries" in command("gc", "--yes")
     other.build("images/photos/crop8", "features/pooled/val")
     assert computed(capfd.readouterr().err) == 0
@@ -59,11 +60,11 @@ def test_gc_frees_what_is_not_needed_and_a_run_only_by_name(work, command, capfd
     )
     new = work.splat().build("splat.onnx", "models/splat")["summary"]["phases"][0]["run"]
     before = set(STORE.entries())
-    assert "3 entries" in command("gc")
+    assert "2 entries" in command("gc")
     assert set(STORE.entries()) == before
     with next(iter(before)).lock_shard(0, "an orphaned job"):
         assert "nothing was removed" in command("gc", "--yes", ok=False)
-    assert "Removed 3 entries" in command("gc", "--yes")
+    assert "Removed 2 entries" in command("gc", "--yes")
     assert {each.id for each in run.runs(STORE)} == {old, new}
     assert "is needed" in command("gc", new, "--yes", ok=False)
     command("gc", old, "--yes")

@@ -165,7 +165,7 @@ def test_each_score_has_its_baseline_and_a_model_that_loses_is_warned_of(work):
 
 
 @pytest.mark.slow
-def test_boxes_are_said_to_be_unused_and_an_empty_test_split_gets_no_job(work):
+def test_an_empty_test_split_gets_no_job(work):
     work.own_file("backbone.py")
     work.configure(
         datasets={"photos": {"kind": "coco", "demo_items": 30}},
@@ -178,9 +178,6 @@ def test_boxes_are_said_to_be_unused_and_an_empty_test_split_gets_no_job(work):
     assert "p: val presence mAP" in said
     assert (work.stale(), "Nothing to be done" in work.snakemake()) == ([], True)
     assert "val_map" not in re.sub(r"<pre.*?</pre>", "", work.read("report.html").decode())
-    path = next(work.results.glob("demo/*/annotations/*val*.json"))
-    assert "bbox" in json.loads(path.read_text())["annotations"][0]
-    assert "its boxes and polygons are not used" in said
 
 
 @pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.long)])

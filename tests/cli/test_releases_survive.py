@@ -99,7 +99,7 @@ def test_a_truncated_record_blocks_only_what_needs_it_and_pull_restores_it(pushe
 
 def test_pull_replaces_no_other_release_whose_record_is_damaged(pushed, command):
     command("tag", "v1", "--remove")
-    pushed.splat(lr=0.002).build("splat.onnx")
+    pushed.splat(lr=0.003).build("splat.onnx")
     command("tag", "v1")
     (TAG / "tag.json").write_text("{")
     assert "is not the remote's" in command("pull", "v1", ok=False)
@@ -113,13 +113,13 @@ def test_a_tag_has_the_config_that_made_each_file_and_says_what_is_mixed_or_miss
         return yaml.safe_load((TAG / name).read_text())["models"]["splat"]["lr"]
 
     formats = ["onnx", "encoder.onnx", "int8.onnx"]
-    splats.splat(lr=0.002, export=formats).build("splat.encoder.onnx")
+    splats.splat(lr=0.003, export=formats).build("splat.encoder.onnx")
     splats.splat(export=formats).build("splat.onnx")
     said = command("tag", "v1")
     assert "splat.encoder.onnx has other weights than splat.onnx" in said
     assert "it lacks splat.int8.onnx" in said
     configs = tags.read_record(TAG).configs
-    assert rate(configs["splat.encoder.onnx"]) == 0.002 != rate(configs["splat.onnx"])
+    assert rate(configs["splat.encoder.onnx"]) == 0.003 != rate(configs["splat.onnx"])
     assert "mixes two versions" in command("tag")
 
 
@@ -128,7 +128,7 @@ def test_of_two_pushes_of_one_name_the_stalled_one_replaces_nothing(
 ):
     first = (record := remote / "tags/v1.json").read_bytes()
     command("tag", "v1", "--remove")
-    pushed.splat(lr=0.002).build("splat.onnx")
+    pushed.splat(lr=0.003).build("splat.onnx")
     command("tag", "v1")
     record.unlink()
     write = Remote.write
@@ -165,14 +165,14 @@ def test_a_run_that_was_pushed_is_fetched_as_a_start(pushed):
 @pytest.mark.parametrize("has_checksum", [True, False])
 def test_a_changed_letter_in_a_files_name_wedges_nothing(pushed, remote, command, has_checksum):
     path = remote / f"entries/{pushed.meta('images/photos/crop16')['fingerprint']}.json"
-    record = json.loads(path.read_text().replace('"images.npy"', '"imagez.npy"'))
+    record = json.loads(path.read_text().replace('"arrays.json"', '"arrayz.json"'))
     path.write_text(
         json.dumps({k: v for k, v in record.items() if has_checksum or k != "checksum"})
     )
     (other := colleague(pushed)).build("splat.onnx")
     assert other.read("splat.onnx") == pushed.read("splat.onnx")
     command("push")
-    assert "imagez" not in path.read_text()
+    assert "arrayz" not in path.read_text()
 
 
 def test_two_pulled_tags_are_compared_on_the_photos_at_this_folders_path(work, remote, command):
@@ -247,8 +247,8 @@ def test_a_file_system_whose_listing_cache_is_a_plain_dict_works(pushed, command
 
 def test_a_slip_in_a_tags_record_that_has_no_checksum_is_mended_too(pushed, remote, command):
     right, path = contents(TAG), remote / "tags/v1.json"
-    record = json.loads(path.read_text().replace('"images.npy"', '"imagez.npy"'))
+    record = json.loads(path.read_text().replace('"arrays.json"', '"arrayz.json"'))
     path.write_text(json.dumps({key: record[key] for key in record.keys() - {"checksum"}}))
     assert "`trainmake push v1`" in command("pull", "v1", ok=False)
     command("push", "v1")
-    assert (contents(TAG), "imagez" in path.read_text()) == (right, False)
+    assert (contents(TAG), "arrayz" in path.read_text()) == (right, False)

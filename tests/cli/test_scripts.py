@@ -88,7 +88,7 @@ def test_a_paired_verdict_sees_a_small_change_among_very_different_groups(
 
 def test_status_fails_only_when_asked_and_only_for_what_snakemake_builds(splats, as_json):
     splats.build("splat.encoder.onnx")
-    splats.splat(lr=0.002)
+    splats.splat(lr=0.003)
     assert as_json("status")[0] == 0
     status, facts = as_json("status", "--fail-if-stale")
     assert (status, facts["up_to_date"], facts["models"]["splat"]["state"]) == (3, False, "stale")

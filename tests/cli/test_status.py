@@ -50,8 +50,8 @@ def test_asking_whether_a_run_is_under_way_never_refuses_one(work):
 def test_status_says_what_is_stale_and_why(work, command):
     work.photos().splat(lr=0.001).build("splat.onnx")
     assert "not up to date" not in command("status")
-    work.splat(lr=0.002)
-    assert "stale: lr went from 0.001 to 0.002" in command("status")
+    work.splat(lr=0.003)
+    assert "stale: lr went from 0.001 to 0.003" in command("status")
     photo(Path("photos/new.jpg"), 99)
     work.splat(lr=0.001)
     assert "stale: its files have other names, sizes or times" in command("status")
@@ -69,7 +69,7 @@ def test_status_says_when_gc_would_free_much(splats, command):
 
 
 def test_a_large_datasets_changes_are_told_from_its_listing(splats, command, monkeypatch):
-    monkeypatch.setattr("trainmake.cli.status._MOST_READ_AGAIN", 10)
+    monkeypatch.setattr("trainmake.overview.status._MOST_READ_AGAIN", 10)
     Path("photos/day/0000.jpg").rename("photos/day/new.jpg")
     for name in ("0001", "0003"):
         Path(f"photos/night/{name}.jpg").touch()

@@ -110,10 +110,10 @@ def test_each_change_of_data_is_counted_once(fates):
 def test_diff_passes_over_a_format_that_was_not_made_again(splats, command):
     splats.build("splat.encoder.onnx")
     command("tag", "v1")
-    splats.splat(lr=0.002).build("splat.onnx")
+    splats.splat(lr=0.003).build("splat.onnx")
     said = command("diff", "v1")
     assert "splat.encoder.onnx is taken as it is, though it is stale" in said
-    assert re.search(r"settings: lr went from \S+ to 0.002\n", said)
+    assert re.search(r"settings: lr went from \S+ to 0.003\n", said)
 
 
 def test_diff_names_another_start_and_precision(splats, command):

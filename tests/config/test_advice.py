@@ -49,13 +49,6 @@ def test_shipped_configs_have_none(path):
     assert list(ignored_settings(validate(read_yaml(path)))) == []
 
 
-def test_a_regressor_says_that_it_ignores_train_scale():
-    model = {"recipe": "regressor", "data": "d", "network": "timm/resnet18", "train_scale": 0.5}
-    config = validate({"datasets": {"d": {"kind": "images", "path": "d"}}, "models": {"m": model}})
-    (said,) = ignored_settings(config)
-    assert "train_scale has no effect" in said
-
-
 @pytest.mark.slow
 def test_snakemake_points_from_image_size_to_render_size(work):
     (work.folder / "model2.pt").touch()

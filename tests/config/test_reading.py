@@ -176,3 +176,18 @@ def test_shipped_configs_are_valid_and_reach_jobs_unchanged(path):
 def test_the_settings_page_is_current():
     assert (ROOT / "docs/settings.md").read_text() == schema.markdown() + "\n", "run `make format`"
     assert "| None |" not in schema.markdown()
+
+
+def test_the_settings_page_gives_the_defaults_that_a_bare_config_gets():
+    model = {"recipe": "splat", "data": "d"}
+    config = {"datasets": {"d": {"kind": "images"}}, "features": {"f": {"data": "d"}}}
+    config = validate(config | {"models": {"m": model}})
+    page = schema.markdown()
+    for entry, keys in [
+        (config.datasets["d"], ["masks", "label_folder"]),
+        (config.features["f"], ["pool"]),
+        (config.models["m"], ["init", "packets", "encoder_width"]),
+    ]:
+        for key in keys:
+            (row,) = re.findall(rf"(?m)^\| `{key}`.*", page)
+            assert f"| `{json.dumps(getattr(entry, key))}`" in row

@@ -33,7 +33,7 @@ def read(work):
     work.configure(datasets={"maps": {"kind": "dloc", "path": "maps", "train": "a.mat"}}).build(
         "samples/maps"
     )
-    return np.load(work.results / "samples/maps/features.npy")[:-2]
+    return work.array("samples/maps/features.npy")[:-2]
 
 
 @pytest.mark.parametrize("version", SAVERS)
@@ -45,9 +45,7 @@ def test_each_version_precision_and_a_squeezed_sample_are_read(work, version, co
         for name, values in maps.items()
     } | {"extra": np.eye(2)}
     assert (features(work, saved, version) == maps["features_w_offset"]).all()
-    assert (
-        np.load(work.results / "samples/maps/location.npy")[:count, 0] == maps["labels_gaussian_2d"]
-    ).all()
+    assert (work.array("samples/maps/location.npy")[:count, 0] == maps["labels_gaussian_2d"]).all()
     assert work.lines("samples/maps/rows.jsonl")[count] == {"id": "c.mat:0", "split": "val"}
 
 

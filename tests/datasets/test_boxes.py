@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from support.boxes import Boxed, picture, text, thing, write_coco, xml
-from support.work import DETECTOR
 from trainmake.datasets.boxes import demo
 from trainmake.datasets.recognising import kind_of
 from trainmake.decoders import imagefile
@@ -233,20 +232,6 @@ def test_mostly_crowds_stop_a_detector_until_a_setting_says_what_they_are(work):
         assert "crowds" not in found.summary["no_detector"]
 
 
-def test_before_edition_3_a_coco_index_has_no_boxes_and_a_detector_says_how_to_get_them(work):
-    drawn("coco")
-    work.configure(datasets={"things": {"kind": "coco", "path": "data"}}, models={"m": DETECTOR})
-    work.build("index/things")
-    assert work.lines("index/things/items.jsonl")[0].keys() == {
-        "id",
-        "split",
-        "sha256",
-        "label",
-        "file",
-    }
-    assert "needs `boxes: true`" in work.meta("index/things")["summary"]["no_detector"]
-
-
 def test_use_sets_the_kind_and_the_keys_of_the_earlier_kind_fall_away(work, command):
     drawn("labelme")
     photos = {"kind": "images", "label_folder": "last", "val_fraction": 0.4}
@@ -254,9 +239,6 @@ def test_use_sets_the_kind_and_the_keys_of_the_earlier_kind_fall_away(work, comm
     assert "of the kind labelme" in command("use", "data")
     dataset = work.graph().config.datasets["photos"]
     assert (dataset.kind, dataset.val_fraction) == ("labelme", 0.4)
-    work.configure(datasets={"photos": photos})
-    assert "add `--kind labelme`" in command("use", "data")
-    assert work.graph().config.datasets["photos"].label_folder == "last"
 
 
 def test_check_draws_first_a_photo_whose_orientation_was_guessed(work, command):

@@ -21,7 +21,7 @@ LAYOUTS = {
     "coco_url_escapes": (["a", "b"], (12, 6), ""),
     "coco_val_lacks_category": (["a", "b", "c"], (12, 6), ""),
     "leak_val_copies_train": (["a", "b"], (24, 8), "8 images are in both splits"),
-    "masks_beside_images": (["benign", "malignant"], 24, "24 files are the masks"),
+    "masks_beside_images": (["benign", "malignant"], 24, ""),
     "raw_beside_jpeg": ([], 20, ""),
     "split_copy_inside": (["normal", "pneumonia"], (24, 8), "chest_xray/"),
     "split_extra_folder": (["cats", "dogs"], (24, 8), "test1/"),
@@ -38,7 +38,7 @@ def pictures(work, module):
     work.build("images/d/crop32")
     rows = zip(
         work.lines("images/d/crop32/rows.jsonl"),
-        np.load("results/images/d/crop32/images.npy"),
+        work.array("images/d/crop32/images.npy"),
         strict=True,
     )
     return [pixels.mean(2) for row, pixels in rows if row["id"].startswith("x")]
@@ -116,6 +116,6 @@ def test_a_checkpoint_gives_the_features_of_its_bare_state_dict(work, case, name
         "resolution": 16,
     }
     work.configure(datasets={"d": module["DATASET"] | {"path": "data"}}, features={"f": features})
-    found = work.build("features/f/train")["files"]["pooled.npy"]
+    found = work.build("features/f/train")["files"]["arrays.json"]
     torch.save(module["state"](Path("data")), "data/weights.pt")
-    assert work.build("features/f/train")["files"]["pooled.npy"] == found
+    assert work.build("features/f/train")["files"]["arrays.json"] == found

@@ -195,7 +195,7 @@ def test_one_file_is_split_by_the_fractions(work, file, folder, settings):
     assert all(item["sha256"] for item in found.items)
 
 
-def test_edition_2_drops_roboflows_parent_category_and_takes_its_test_folder(work):
+def test_roboflows_parent_category_is_dropped_and_its_test_folder_is_taken(work):
     for name in ("train", "valid", "test"):
         split = content()["val2017"]
         photo(Path("data", name, "sub/20.jpg"), len(name) + ord(name[0]))
@@ -203,6 +203,5 @@ def test_edition_2_drops_roboflows_parent_category_and_takes_its_test_folder(wor
             each | {"supercategory": "pets"} for each in split["categories"]
         ]
         Path("data", name, "_annotations.coco.json").write_text(json.dumps(split))
-    first, second = (Indexed(work, "coco") for edition in (1, 2))
-    assert (first.classes, first.counts) == (["pets", "cat", "dog"], (1, 1, 0))
-    assert (second.classes, second.counts) == (["cat", "dog"], (1, 1, 1))
+    found = Indexed(work, "coco")
+    assert (found.classes, found.counts) == (["cat", "dog"], (1, 1, 1))

@@ -116,10 +116,9 @@ def test_a_mask_that_shares_its_photos_name_is_no_photo(work):
     for path in Path("data").glob("*/*.png"):
         Image.new("L", (12, 12), path.parent.name == "a").save(path)
     found = Indexed(work)
-    assert (
-        {Path(name).suffix for name in found.labels},
-        "8 files are the masks" in found.warnings,
-    ) == ({".jpg"}, True)
+    assert {Path(name).suffix for name in found.labels} == {".jpg"}
+    assert all("mask" in item for item in found.items)
+    assert "8 files are the masks" in Indexed(work, masks=None).warnings
 
 
 @pytest.mark.parametrize("folder", ["unlabelled", "Unlabeled", "no label", "to_sort", "untagged"])

@@ -18,7 +18,7 @@ def cache(work, **dataset):
     rows = work.lines(f"{CACHE}/rows.jsonl")
     return {
         row["id"]: row | {"pixels": pixels}
-        for row, pixels in zip(rows, np.load(work.results / CACHE / "images.npy"), strict=True)
+        for row, pixels in zip(rows, work.array(f"{CACHE}/images.npy"), strict=True)
     }
 
 
@@ -96,8 +96,9 @@ def test_folders_give_labels_and_splits(work):
         "Train/cat/a.jpg": ("train", "cat"),
         "Train/b.jpg": ("train", None),
         "val/dog/old/c.jpg": ("val", "dog"),
+        "test/cat/d.jpg": ("test", "cat"),
     }
-    for seed, name in enumerate([*wanted, "test/cat/d.jpg"]):
+    for seed, name in enumerate(wanted):
         photo(Path("photos") / name, seed)
     assert {name: (row["split"], row.get("label")) for name, row in cache(work).items()} == wanted
 

@@ -56,10 +56,9 @@ def test_names_that_only_hold_a_splits_word_are_classes(work):
     assert Indexed(work).classes == ["test tube", "toy train", "train station"]
 
 
-def test_the_edition_decides_on_a_test_folder_beside_val(work):
+def test_a_test_folder_beside_val_is_the_test_split(work):
     afresh(*classes_in("train/*", "val/*", "test/*"))
-    assert Indexed(work).counts == (2, 2, 0)
-    assert Indexed(work).counts == Indexed(work, test_folder=True).counts == (2, 2, 2)
+    assert Indexed(work).counts == (2, 2, 2)
 
 
 @pytest.mark.parametrize("extra", ["test", "seg_pred/seg_pred", "to_predict", "test/unknown"])
@@ -137,8 +136,8 @@ def test_a_mask_is_known_by_its_name_and_its_look_together(work, photo, mask):
     afresh(photo, mask)
     assert len(Indexed(work, splits={}).items) == 2
     Image.new("L", (12, 12)).save(f"data/{mask}")
-    assert list((found := Indexed(work)).labels) == [photo]
-    assert mask in found.warnings
+    assert list(Indexed(work).labels) == [photo]
+    assert mask in Indexed(work, masks=None).warnings
 
 
 def test_raw_files_a_locked_side_file_and_lost_and_found_stop_nothing(work, monkeypatch):

@@ -22,7 +22,7 @@ def small_slabs(work, monkeypatch):
 def cached(work, **settings):
     found = Indexed(work, kind="arrays", **settings)
     work.build("samples/d")
-    return found, *(np.load(f"results/samples/d/{name}.npy") for name in "xy")
+    return found, *(work.array(f"samples/d/{name}.npy") for name in "xy")
 
 
 @pytest.mark.parametrize("x", [X, X.astype(">f4"), np.asfortranarray(X)])

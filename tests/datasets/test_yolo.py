@@ -93,7 +93,7 @@ def test_names_come_from_the_description_or_classes_txt_or_are_numbers(work):
     assert (found.classes, found.warnings) == (["no", "007"], "")
 
 
-def test_an_empty_or_missing_file_is_background_but_a_split_without_labels_stops(work):
+def test_an_empty_or_missing_file_is_background_but_a_test_split_without_labels_is_left_out(work):
     for name in "abc":
         picture(f"images/train/{name}.jpg")
     text("labels/train/a.txt", ROW)
@@ -105,11 +105,11 @@ def test_an_empty_or_missing_file_is_background_but_a_split_without_labels_stops
         in found.warnings
     )
     picture("images/test/a.jpg")
-    with pytest.raises(
-        UserError, match=r"no photo of the test split has a label.*test_folder: false"
-    ):
+    found = Boxed(work, "yolo")
+    assert (found.counts, "images/test" in found.warnings) == ((3, 0, 0), True)
+    picture("images/val/a.jpg")
+    with pytest.raises(UserError, match="no photo of the val split has a label"):
         Boxed(work, "yolo")
-    assert Boxed(work, "yolo", test_folder=False).counts == (3, 0, 0)
 
 
 @pytest.mark.parametrize(

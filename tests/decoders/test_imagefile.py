@@ -276,16 +276,10 @@ def test_a_picture_that_ends_up_flat_is_noted():
     assert gap(pixels(declared)[:-1], pixels(encoded(Image.fromarray(ramp), "TIFF"))[:-1]) == 0
 
 
-@pytest.mark.parametrize(("size", "is_quick"), [(96, True), (80, False), (200, False)])
-def test_the_quick_resize_gives_nearly_the_same_pixels_and_only_where_it_cannot_alias(
-    tmp_path, size, is_quick
-):
-    data = photo(tmp_path / "a.png", size=(178, 218)).read_bytes()
-    plain, quick = (
-        imagefile.prepare(data, imagefile.Preprocessing(fit="crop", size=size, quick_resize=each))[
-            0
-        ]
-        for each in (False, True)
-    )
-    assert (error := np.square(plain - quick.astype(float)).mean()) < 255**2 / 10**4.8
-    assert (error > 0) == is_quick
+@pytest.mark.parametrize("size", [96, 80, 200])
+def test_a_small_photo_is_resized_nearly_as_by_averaging_areas(tmp_path, size):
+    path = photo(tmp_path / "a.png", size=(178, 218))
+    found, _ = imagefile.prepare(path.read_bytes(), imagefile.Preprocessing(fit="crop", size=size))
+    square = np.asarray(Image.open(path))[20:198]
+    wanted = cv2.resize(square, (size, size), interpolation=cv2.INTER_AREA)
+    assert np.square(wanted - found.astype(float)).mean() < 255**2 / 10**4.8

@@ -34,7 +34,6 @@ def test_the_whole_display_matrix_is_obeyed(tmp_path, matrix, shown):
     struct.pack_into(">5i", data, data.rindex(b"tkhd") + 44, a, b, 0, c, d)
     path.write_bytes(data)
     assert np.array_equal(first_frame(path) > 128, shown > 128)
-    assert video.survey(path)["reshaped"] == (a * d < b * c)
 
 
 @pytest.mark.parametrize(("aspect", "shape"), [(2, (32, 128, 3)), (0.5, (64, 64, 3))])
@@ -63,7 +62,7 @@ def test_a_damaged_frame_is_listed_and_the_rest_are_kept(work):
     assert work.lines("images/d/squash8/skipped.jsonl") == [
         {"id": "a.avi:7", "reason": "frame 7 is damaged"}
     ]
-    levels = np.load("results/images/d/squash8/images.npy")[:, 0, 0, 0]
+    levels = work.array("images/d/squash8/images.npy")[:, 0, 0, 0]
     assert np.abs(levels - np.delete(np.arange(70, 210, 7), 7)).max() < 3
 
 

@@ -116,6 +116,12 @@ def test_the_first_screen_has_the_file_to_ship_and_its_own_test_score(
 def test_mistakes_are_counted_and_enlarge_and_the_weakest_class_comes_first(work, command, browser):
     work.photos(200)
     photo(Path("photos/<i>rare/only one.jpg"), 999, "sunset")
+    for number in range(200, 300):  # these are filed under the wrong class
+        photo(
+            Path(f"photos/{('day', 'night')[number % 2]}/{number}.jpg"),
+            number,
+            ("night", "day")[number % 2],
+        )
     save_timm("test_resnet", "tiny")
     model = CLASSIFIER | {"network": "./tiny", "image_size": 32, "steps": 1, "lr": 1e-9}
     summary = work.configure(datasets=PHOTOS, models={"m": model}).build("models/m")["summary"]

@@ -67,19 +67,19 @@ def test_a_pattern_parses_what_it_prints(model, ending):
 
 
 def test_every_job_is_found_again_from_its_output_alone(work):
-    graph = graph_of(config := EVERYTHING | {"packs": True})
+    graph = graph_of(EVERYTHING)
     jobs, seen = [stage for stage in graph.listed if type(stage) in KINDS] + graph.optional(), set()
-    for array in ("images/photos/crop8/images", "features/pooled/val/pooled"):
+    for array in ("images/photos/crop8/images", "features/pooled/val/pooled", "samples/table/x"):
         jobs.append(graph.find(f"results/{array}.npy.meta.json"))
     while jobs:
         if (job := jobs.pop()) not in seen:
             seen.add(job)
             jobs += job.before(graph)
-            found = graph_of(config).find(job.output)
+            found = graph_of(EVERYTHING).find(job.output)
             assert (type(found), found.output) == (type(job), job.output)
     assert {type(job) for job in seen} == set(KINDS[:-1])
     for path in (
-        "models/splat/chunks/1601.json",
+        "models/splat/chunks/2201.json",
         "features/pooled/val/shards/0-of-3.json",
         "no.onnx.meta.json",
     ):
@@ -93,7 +93,7 @@ def other_values(value):
     if isinstance(value, int | float):
         return [value + 1, value / 2 or 0.5, value + 32]
     words = ["black", "squash", "float16", "bf16", "blocked", "random", "pca", "interleave"]
-    words += ["last", "cls", "photo", "crop", "(a)", {"train": "a"}, {"label": 2}, {"0": "val"}]
+    words += ["last", "mean", "photo", "crop", "(a)", {"train": "a"}, {"label": 2}, {"0": "val"}]
     words += ["objects", "stored", ["logits", "embedding"], {"unknown": 0.1}, {"psnr": 20}]
     words += ["adamw", "muon"]
     return [True, 3, 30, 64, 0.5, {"key": 1}, [0.5], [1, 2], ["z.mat"], *words, "other.py:other"]
@@ -102,7 +102,7 @@ def other_values(value):
 def test_every_setting_reaches_a_fingerprint_unless_it_is_known_to_change_no_byte(work):
     def described(config):
         return [
-            (stage.target, stage.settings, getattr(stage, "watches", None))
+            (stage.target, stage.settings, stage.precision, getattr(stage, "watches", None))
             for stage in graph_of(config).listed
         ]
 

@@ -11,7 +11,7 @@ def test_a_result_in_a_named_precision_is_not_taken_for_what_auto_gives(work):
     work.build("features/pooled/train", "features/pooled/val")
     assert work.stale() == []
     Path("config.local.yaml").write_text("precision: auto")
-    assert work.stale() == ["features/pooled/train", "features/pooled/val"]
+    assert work.stale() == [f"features/pooled/{split}" for split in ("train", "val", "test")]
 
 
 def test_the_report_follows_a_dataset_that_no_model_uses(work, command):

@@ -117,7 +117,7 @@ def test_a_file_holds_no_training_branch_and_no_layer_that_never_runs(tmp_path, 
 def features(work, **settings):
     entry = {"data": "photos", "backbone": "model", "resolution": 32} | settings
     work.configure(datasets=PHOTOS, features={"f": entry}).build("features/f/train")
-    return np.load("results/features/f/train/pooled.npy")
+    return work.array("features/f/train/pooled.npy")
 
 
 def test_the_pools_fit_together_and_pixels_outside_the_patches_get_a_warning(work, capfd):

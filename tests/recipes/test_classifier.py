@@ -1,6 +1,7 @@
 """The `classifier` recipe, and the views that its teacher stores."""
 
 import csv
+import json
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from safetensors.torch import load_file, save_file
 
 from support.networks import save_timm, save_transformers
 from support.work import CLASSIFIER, PHOTOS, POOLED, photo, run_export
@@ -63,15 +65,13 @@ def test_a_stored_view_drawn_again_gives_the_stored_logits(work):
 
     rows = [row["id"] for row in work.lines("images/photos/squash16/rows.jsonl")]
     chosen = [rows.index(row["id"]) for row in work.lines("teachers/big/train/rows.jsonl")]
-    images = to_unit(torch.from_numpy(np.load("results/images/photos/squash16/images.npy")[chosen]))
-    stored, logits = (
-        np.load(f"results/teachers/big/train/{n}.npy") for n in ("views", "view_outputs")
-    )
+    images = to_unit(torch.from_numpy(work.array("images/photos/squash16/images.npy")[chosen]))
+    stored, logits = (work.array(f"teachers/big/train/{n}.npy") for n in ("views", "view_outputs"))
     drawn = views.draw(images, torch.from_numpy(stored[:, 1]), 16).contiguous().numpy()
     found = run_export("big.onnx", image=drawn)
     np.testing.assert_allclose(found, logits[:, 1], atol=0.02)
     assert np.abs(logits[:, 0] - logits[:, 1]).max() > 0.1
-    assert not Path("results/teachers/big/val/views.npy").exists()
+    assert list(json.loads(work.read("teachers/big/val/arrays.json"))["arrays"]) == ["outputs"]
 
 
 def test_shards_and_chunks_change_no_byte_of_the_views_or_the_student(work):
@@ -90,7 +90,7 @@ def test_with_many_classes_only_the_highest_logits_are_stored(work):
     for seed in range(40):
         photo(Path("photos", "abcde"[seed % 5], f"{seed}.jpg"), seed)
     configure(work, {"views": 2, "top_k": 2}, teacher="probe", steps=2).build("models/c")
-    assert np.load("results/teachers/probe/train/view_classes.npy").shape[1:] == (2, 2)
+    assert work.array("teachers/probe/train/view_classes.npy").shape[1:] == (2, 2)
     logits = torch.randn(3, 50)
     chances, top = (
         views.restored(*views.shortened(logits, 5), 50).softmax(1),
@@ -114,20 +114,20 @@ def test_a_view_within_no_limits_is_the_photo_and_any_view_stays_inside_it():
 
 
 def test_a_warm_start_keeps_the_known_classes_when_one_is_added(work):
-    configure(work.photos(), calibrate=False).build("models/c")
+    configure(work.photos()).build("models/c")
     before = state()
     shutil.copy("results/models/c/model.safetensors", "old.safetensors")
     for seed in range(8):
         photo(Path(f"photos/evening/{seed}.jpg"), 100 + seed, "sunset")
     configure(work, init_from="old.safetensors", steps=1, lr=1e-9).build("models/c")
-    torch.testing.assert_close(state()["head.weight"][[0, 2]], before["head.weight"])
+    # Calibration divides the whole head by one temperature.
+    kept, known = state()["head.weight"][[0, 2]], before["head.weight"]
+    torch.testing.assert_close(kept / kept.norm(), known / known.norm())
 
 
 def test_where_photos_tell_nothing_balancing_makes_the_classes_equally_likely(work):
     def chance_of_rare(balance):
-        configure(work, balance=balance, calibrate=False, label_smoothing=0, lr=0.05).build(
-            "models/c"
-        )
+        configure(work, balance=balance, label_smoothing=0, lr=0.05).build("models/c")
         return float(state()["head.bias"].softmax(0)[1])
 
     for number in range(40):
@@ -174,35 +174,35 @@ def test_a_head_that_starts_as_a_probe_needs_no_step_and_a_worse_one_gets_a_warn
     ]
     assert summary["val_accuracy"] == summary["rivals"][0]["val_accuracy"] == 1
     assert "score_cautions" not in summary
-    summary = pretrained(work, steps=1, lr=1e-9).build("models/c")["summary"]
+    summary = pretrained(work, steps=4, lr=3, frozen=0, head_lr_scale=1e-9).build("models/c")["summary"]
     assert "worse than a probe on its own backbone" in summary["score_cautions"][0]
 
 
 @pytest.mark.slow
-def test_a_relative_rate_follows_the_size_of_the_published_weights(work):
+def test_the_rate_follows_the_size_of_the_published_weights(work):
     published = save_timm("test_resnet").state_dict()
-    name, steps = "layer4.0.downsample.1.weight", {}
+    name = "layer4.0.downsample.1.weight"
     sizes = [each.square().mean().sqrt() for each in published.values() if each.ndim > 1][:-1]
-    for relative in (False, True):
-        pretrained(work.photos(), steps=1, relative_lr=relative, weight_decay=0).build("models/c")
-        steps[relative] = (state()[f"body.backbone.module.{name}"] - published[name]).abs().max()
-    assert steps[False] == pytest.approx(3e-4, rel=0.01)
-    assert steps[True] / steps[False] == pytest.approx(10 * np.median(sizes), rel=0.02)
+    pretrained(work.photos(), steps=1, weight_decay=0).build("models/c")
+    step = (state()[f"body.backbone.module.{name}"] - published[name]).abs().max()
+    assert step == pytest.approx(3e-4 * 10 * np.median(sizes), rel=0.02)
 
 
 @pytest.mark.slow
-def test_edition_3_drops_a_layer_that_never_runs_and_still_starts_from_older_weights(work):
+def test_a_layer_that_never_runs_is_dropped_even_from_given_weights(work):
+    unused = "body.backbone.module.conv_head.weight"
     pretrained(work.photos(), steps=1).build("models/c")
-    assert "body.backbone.module.conv_head.weight" in state()
-    shutil.copy("results/models/c/model.safetensors", "old.safetensors")
-    pretrained(work, steps=1, init_from="old.safetensors").build("models/c")
-    assert not any("conv_head" in name for name in state())
+    assert unused not in state()
+    published = load_file("model/model.safetensors")
+    save_file(state() | {unused: published["conv_head.weight"]}, "given.safetensors")
+    pretrained(work, steps=1, init_from="given.safetensors").build("models/c")
+    assert unused not in state()
 
 
 def test_refreshed_statistics_are_those_of_the_whole_training_photos(work):
-    configure(work.photos(), refresh_norm=True, steps=2).build("models/c")
+    configure(work.photos(), steps=2).build("models/c")
     rows = [row["split"] == "train" for row in work.lines("images/photos/squash16/rows.jsonl")]
-    images = to_unit(torch.from_numpy(np.load("results/images/photos/squash16/images.npy")[rows]))
+    images = to_unit(torch.from_numpy(work.array("images/photos/squash16/images.npy")[rows]))
     first = torch.nn.functional.conv2d(images, state()["body.0.weight"], stride=2, padding=1)
     torch.testing.assert_close(
         state()["body.1.running_mean"], first.mean((0, 2, 3)), atol=0.01, rtol=0

@@ -45,7 +45,7 @@ def test_teacher_outputs_are_golden_from_both_versions_and_each_layout(work, sha
     )
     for split in ("train", "val"):
         np.testing.assert_allclose(
-            np.load(f"results/teachers/m/{split}/outputs.npy"),
+            work.array(f"teachers/m/{split}/outputs.npy"),
             values["location"],
             atol=1e-5,
             rtol=0,
@@ -96,7 +96,7 @@ def test_the_fast_path_for_large_maps_gives_the_plain_networks_outputs(work, sha
     configure(work, ".", weights=str(shared / "golden/dloc/weights")).build("teachers/m/val")
     network.load_state_dict(read_parts(shared / "golden/dloc/weights", "best"))
     np.testing.assert_allclose(
-        np.load("results/teachers/m/val/outputs.npy"),
+        work.array("teachers/m/val/outputs.npy"),
         network(torch.from_numpy(maps)).detach(),
         atol=1e-5,
         rtol=0,

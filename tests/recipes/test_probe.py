@@ -58,16 +58,16 @@ def test_a_corrupt_image_shifts_no_label_or_teacher_row(work):
     for number in range(4):
         Path(f"photos/day/0000{number}.jpg").write_text(f"corrupt {number}")
     photo(Path("photos/loose.jpg"), 99, "night")
-    summary = chain(work).build("models/student")["summary"]
+    summary = chain(work, student={"steps": 120}).build("models/student")["summary"]
     assert [row["val_accuracy"] for row in summary["comparison"][:2]] == [1, 1]
     listed = []
     for split in ("train", "val"):
         ids = json.loads(work.read(f"features/pooled/{split}/img_ids.json"))
         listed += [line["id"] for line in work.lines(f"features/pooled/{split}/skipped.jsonl")]
         assert not set(ids) & set(listed)
-        assert len(np.load(f"results/features/pooled/{split}/pooled.npy")) == len(ids)
+        assert len(work.array(f"features/pooled/{split}/pooled.npy")) == len(ids)
         assert [row["id"] for row in work.lines(f"teachers/probe/{split}/rows.jsonl")] == ids
-        assert np.load(f"results/teachers/probe/{split}/outputs.npy").argmax(1).tolist() == [
+        assert work.array(f"teachers/probe/{split}/outputs.npy").argmax(1).tolist() == [
             int(not id_.startswith("day")) for id_ in ids
         ]
     assert sorted(listed) == [f"day/0000{number}.jpg" for number in range(4)]
@@ -139,7 +139,7 @@ def test_each_backbone_family_pools_only_its_patch_tokens(work, kind, precision,
     )
     model.eval().save_pretrained("model")
     Path("config.local.yaml").write_text(f"precision: {precision}")
-    meta = chain(work.photos(6), {"backbone": "model", "resolution": 44}).build(
+    meta = chain(work.photos(6), {"backbone": "model", "resolution": 44, "pool": "max"}).build(
         "features/pooled/train"
     )
     assert meta["summary"]["grid"] == [5, 5]
@@ -156,7 +156,7 @@ def test_each_backbone_family_pools_only_its_patch_tokens(work, kind, precision,
     ).last_hidden_state[0, 1 + extra :]
     wanted = torch.nn.functional.layer_norm(tokens, [32]).amax(0).detach()
     np.testing.assert_allclose(
-        np.load("results/features/pooled/train/pooled.npy")[0], wanted, atol=tolerance
+        work.array("features/pooled/train/pooled.npy")[0], wanted, atol=tolerance
     )
 
 
@@ -189,7 +189,7 @@ def test_a_probe_and_its_student_are_scored_on_the_test_split(work):
     work.photos(40).configure(**CHAIN | {"datasets": datasets}).own_file("backbone.py")
     work.build("models/student")
     rows = work.lines("teachers/probe/test/rows.jsonl")
-    guesses = np.load("results/teachers/probe/test/outputs.npy").argmax(1)
+    guesses = work.array("teachers/probe/test/outputs.npy").argmax(1)
     right = [("day", "night")[n] == row["label"] for n, row in zip(guesses, rows, strict=True)]
     probe, student = (work.meta(f"models/{name}")["summary"] for name in ("probe", "student"))
     assert (probe["test_accuracy"], student["n_test"]) == (np.mean(right), len(rows))

@@ -158,12 +158,22 @@ def test_evaluate_matches_classes_by_name_and_diff_sees_an_edited_mask(trained, 
     assert ("1 relabelled" in said, "m.onnx: worse. Its mIoU" in said) == (True, True)
 
 
-def test_a_model_of_tiles_is_given_a_large_photo_in_tiles(trained, command):
+def test_a_model_of_tiles_is_given_a_large_photo_in_tiles(trained, command, as_json):
     shutil.copy("results/models/m/model.safetensors", "first.safetensors")
     settings = {"steps": 1, "lr": 1e-6, "frozen_norm": True, "init_from": "first.safetensors"}
     configure(trained, {"tile": 110}, export={"input": "photo"}, **settings).build("m.onnx")
     image, wanted = (np.tile(each, (3, 5, 1)[: np.ndim(each)]) for each in outlined(200))
     found = trainmake.load("results/m.onnx")(image).mask
-    assert jaccard_score(wanted.ravel(), found.ravel(), average="macro") > 0.75
+    predicted = jaccard_score(wanted.ravel(), found.ravel(), average="macro")
+    assert predicted > 0.75
+    Path("large").mkdir()
+    Image.fromarray(image).save("large/a.png")
+    Image.fromarray(wanted.astype(np.uint8)).save("large/a_mask.png")
+    large = {"kind": "images", "path": "large", "mask_classes": ["background", "=red", "blue"]}
+    Path("config.local.yaml").write_text(
+        json.dumps({"datasets": {"large": large | {"val_fraction": 0}}})
+    )
+    (scored,) = as_json("evaluate", "results/m.onnx", "--data", "large")[1]["files"]
+    assert scored["scores"]["miou"] == pytest.approx(predicted, abs=0.01)
     command("bundle", "results/m.onnx", "out")
     assert "Cut it into squares of 110 pixels" in Path("out/README.md").read_text()

@@ -130,7 +130,11 @@ def test_given_weights_export_to_three_runtimes_and_come_back_unchanged(work, sh
 
 
 def test_a_collapsed_run_warns(work):
-    warnings = work.photos().splat(beta=10, lr=1e-5).build("models/splat")["summary"]["warnings"]
+    warnings = (
+        work.photos()
+        .splat(init="random", beta=10, lr=1e-5)
+        .build("models/splat")["summary"]["warnings"]
+    )
     assert [warning[:16] for warning in warnings] == ["it does not beat", "it has collapsed"]
 
 

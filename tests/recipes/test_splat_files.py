@@ -1,5 +1,6 @@
 """Constant-Q checkpoints, the encoder's file, other render sizes, and `predict` on photos."""
 
+import csv
 import json
 import shutil
 from pathlib import Path
@@ -74,7 +75,9 @@ def test_a_checkpoint_that_names_no_band_mode_is_striped(tmp_path):
 
 def test_constant_q_trains_without_the_floater_and_continues_only_with_the_same_packets(work):
     meta = (
-        work.photos().splat(constant_q=GIST, detail_weight=2, chunk_steps=5).build("models/splat")
+        work.photos()
+        .splat(init="pca", constant_q=GIST, detail_weight=2, chunk_steps=5)
+        .build("models/splat")
     )
     assert meta["settings"]["phases"][0]["floater"] == 0
     shutil.copy("results/models/splat/model2.pt", "q.pt")
@@ -83,10 +86,9 @@ def test_constant_q_trains_without_the_floater_and_continues_only_with_the_same_
         with pytest.raises(UserError, match="trained for other packets") as refusal:
             work.splat(init_from="q.pt", constant_q=other).build("models/splat")
     advised = json.loads(str(refusal.value).partition("`constant_q: ")[2].rstrip("`."))
-    further = work.splat(init_from="q.pt", constant_q=advised, steps=1, lr=1e-9).build(
-        "models/splat"
-    )
-    assert further["summary"]["val_psnr"] == pytest.approx(meta["summary"]["val_psnr"], abs=0.2)
+    work.splat(init_from="q.pt", constant_q=advised, steps=1, lr=1e-9).build("models/splat")
+    (step,) = csv.DictReader(work.read("models/splat/metrics.csv").decode().splitlines())
+    assert float(step["val_psnr"]) == pytest.approx(meta["summary"]["val_psnr"], abs=0.2)
 
 
 @pytest.mark.parametrize("constant_q", [None, ConstantQ()])
@@ -95,9 +97,7 @@ def test_the_two_files_reconstruct_as_the_network_does_and_draw_at_any_size(work
         "splat.encoder.onnx", "splat.onnx"
     )
     model = trained_network(constant_q=constant_q)
-    images = to_unit(
-        torch.from_numpy(np.load("results/images/photos/crop16/images.npy"))
-    ).contiguous()
+    images = to_unit(torch.from_numpy(work.array("images/photos/crop16/images.npy"))).contiguous()
     codes = run_export("splat.encoder.onnx", image=images.numpy())
     np.testing.assert_allclose(
         run_export("splat.onnx", z_latent=codes), model(images)[0], atol=1e-3, rtol=0
@@ -121,9 +121,12 @@ def test_predict_gives_the_codes_and_reconstructions_of_photos_and_a_walk(splats
     assert "broken.jpg is skipped" in command(
         "predict", "results/splat.onnx", "broken.jpg", *photos
     )
+    ids = [row["id"] for row in splats.lines("images/photos/crop16/rows.jsonl")]
     out, cached = (
         Path("results/predictions"),
-        np.load("results/images/photos/crop16/images.npy")[:3],
+        splats.array("images/photos/crop16/images.npy")[
+            [ids.index(f"day/000{n}.jpg") for n in (0, 2, 4)]
+        ],
     )
     drawn, _, codes, _ = trained_network()(to_unit(torch.from_numpy(cached)))
     np.testing.assert_allclose(np.load(out / "splat-codes.npy"), codes, atol=1e-3)
@@ -140,7 +143,7 @@ def test_predict_gives_the_codes_and_reconstructions_of_photos_and_a_walk(splats
     assert sorted(path.suffix for path in Path("one").iterdir()) == [".npy", ".png", ".txt"]
     command("predict", "results/splat.onnx", out / "splat-codes.npy", "--out", "coded")
     assert Image.open("coded/splat-splat-codes.png").size == (3 * 18 + 2, 20)
-    splats.splat(lr=0.002).build("splat.onnx")
+    splats.splat(lr=0.003).build("splat.onnx")
     assert "come from different weights" in command(
         "predict", "results/splat.onnx", *photos, ok=False
     )

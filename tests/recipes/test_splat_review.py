@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from PIL import Image
@@ -62,7 +61,7 @@ def test_adding_the_distance_trains_nothing_and_reads_only_the_held_out_features
     assert configure(work, m=MEASURED).build("m.onnx")["fingerprint"] == export["fingerprint"]
     measured = work.meta("models/m")["summary"]
     assert measured["phases"] == plain["phases"]
-    assert [path.name for path in work.results.glob("features/pooled/*")] == ["val"]
+    assert not (work.results / "features/pooled/train").exists()
     assert not work.stale()
     found = measured["kernel_distance"]
     assert list(found) == ["samples", "reconstructions", "midpoints", "photos"]
@@ -76,7 +75,7 @@ def test_real_photos_are_measured_as_the_features_stage_saw_them(work):
     configure(work, m=MEASURED).build("features/pooled/train")
     found = work.build("models/m")["summary"]["kernel_distance"]["photos"]
     train, val = (
-        torch.from_numpy(np.load(f"results/features/pooled/{split}/pooled.npy"))
+        torch.from_numpy(work.array(f"features/pooled/{split}/pooled.npy"))
         for split in ("train", "val")
     )
     assert found == pytest.approx(kernel_distance(train, val), abs=1e-3)
@@ -84,7 +83,7 @@ def test_real_photos_are_measured_as_the_features_stage_saw_them(work):
 
 def test_models_are_ranked_by_their_samples_only_if_all_were_measured(work):
     def ranked(**changed):
-        models = {"a": MEASURED, "b": MEASURED | {"init": "pca"}} | changed
+        models = {"a": MEASURED, "b": MEASURED | {"init": "random"}} | changed
         configure(work, **models).build("models/a", "models/b")
         return rankings(State(work.graph()))[0]
 
@@ -92,7 +91,7 @@ def test_models_are_ranked_by_their_samples_only_if_all_were_measured(work):
     summaries = [work.meta(f"models/{each.name}")["summary"] for each in ranked().places]
     assert summaries[0]["kernel_distance"]["samples"] < summaries[1]["kernel_distance"]["samples"]
     assert "distance from the held-out photos: samples" in render(State(work.graph()))
-    first, second = ranked(b=SPLAT | {"init": "pca"}).rows()
+    first, second = ranked(a=MEASURED | {"init": "random"}, b=SPLAT).rows()
     assert (first["model"], first["samples' distance"], second["model"]) == ("b", "", "a")
 
 

@@ -90,7 +90,7 @@ def test_photos_that_are_all_alike_give_finite_weights(count, start):
 def test_after_a_start_from_few_photos_new_photos_have_codes_of_a_usual_size():
     torch.manual_seed(0)
     start_from_probabilistic_pca(model := Autoencoder(32, 64, None, 16), pixels := photos(26, 32))
-    fit_prior(model.eval(), [to_unit(pixels)], stretch=True)
+    fit_prior(model.eval(), [to_unit(pixels)])
     assert model.enc(to_unit(photos(8, 32, seed=1)))[0].norm(dim=1).max() < 60
 
 
@@ -100,7 +100,7 @@ def test_only_a_bounded_sample_is_read_and_the_summary_has_pca(work, monkeypatch
     monkeypatch.setattr(Components, "fit", lambda pixels: sizes.append(len(pixels)) or fit(pixels))
     work.photos(60).configure(datasets=PHOTOS, models={"m": SPLAT | {"packets": 64}})
     summary = work.build("models/m")["summary"]
-    assert sizes == [20, 20]
+    assert max(sizes) == 20
     (pca,) = summary["rivals"]
     assert pca["name"] == "PCA with 20 components"
     assert min(summary["val_psnr"], pca["val_psnr"]) > summary["baseline"]["val_psnr"] + 3

@@ -1,5 +1,6 @@
 """The cheaper step, and the settings that follow the data."""
 
+import copy
 from pathlib import Path
 
 import pytest
@@ -132,28 +133,22 @@ def half_noise():
 @torch.no_grad()
 def test_narrowing_by_signal_keeps_the_reconstructions():
     model, images = half_noise()
-    before = model(images)[0]
+    fit_prior(plain := copy.deepcopy(model), images.split(100))
     fit_prior(model, images.split(100), narrowing=1)
-    after, _, mu, _ = model(images)
+    (after, _, mu, _), (before, _, plain_mu, _) = model(images), plain(images)
     torch.testing.assert_close(after, before, atol=1e-4, rtol=0)
-    assert float(mu.std()) == pytest.approx(0.5**0.5 / (1.35 * 0.5**2.5), rel=0.03)
+    assert float(mu.std() / plain_mu.std()) == pytest.approx(1 / (1.35 * 0.5**2.5), rel=0.03)
 
 
 @torch.no_grad()
-def test_stretching_enlarges_photos_codes_and_leaves_the_decoder_as_it_would_be():
-    found = []
-    for stretch in (False, True):
-        torch.manual_seed(0)
-        model, images = half_noise()
-        fit_prior(model, images.split(100), stretch=stretch)
-        found.append((model.enc(images)[0], model.draw(torch.randn(4, 128))))
-    (plain, samples), (stretched, same_samples) = found
-    torch.testing.assert_close(same_samples, samples)
-    assert float(stretched.std() / plain.std()) == pytest.approx(2**0.8, rel=0.03)
+def test_photos_codes_are_stretched_by_their_share_of_signal():
+    model, images = half_noise()
+    fit_prior(model, images.split(100))
+    assert float(model.enc(images)[0].std()) == pytest.approx(0.5**0.5 * 2**0.8, rel=0.03)
 
 
 @pytest.mark.parametrize("constant_q", [False, True])
-def test_edition_3_ends_with_the_same_bytes_in_any_chunks(work, tmp_path, constant_q):
+def test_a_run_ends_with_the_same_bytes_in_any_chunks(work, tmp_path, constant_q):
     def trained(folder, chunk_steps):
         model = SPLAT | {"chunk_steps": chunk_steps, "constant_q": constant_q, "shift": 0.1}
         folder.photos().configure(datasets=PHOTOS, models={"m": model}).build("models/m")

@@ -57,7 +57,7 @@ def write_coco(root, scenes, classes):
 
 class Boxed(Indexed):
     def __init__(self, work, kind, **settings):
-        super().__init__(work, 3, kind, **{"val_fraction": 0, **settings})
+        super().__init__(work, kind, **{"val_fraction": 0, **settings})
         listed = work.results / "index/d/unusable_boxes.txt"
         self.unusable = listed.read_text().splitlines() if listed.exists() else []
         self.boxes = {

@@ -49,7 +49,7 @@ def pairs(*images, suffix="png", **options):
 class Masked(Indexed):
     def __init__(self, work, kind="images", **settings):
         usual = {"path": "data/photos", "masks": "data/masks"} if kind == "images" else {}
-        super().__init__(work, 3, kind, **{"val_fraction": 0, **usual, **settings})
+        super().__init__(work, kind, **{"val_fraction": 0, **usual, **settings})
         self.why_unusable = self.summary["no_segmenter"]
         self.names = self.layout.get("mask_classes")
         root = Path({**usual, **settings}.get("path", "data"))

@@ -229,7 +229,12 @@ class Work:
     def lines(self, name):
         return [json.loads(line) for line in (self.results / name).read_text().splitlines()]
 
+    def array(self, name):
+        return np.load(io.BytesIO(self.read(name)))
+
     def read(self, name):
+        if name.endswith(".npy"):  # a cache's array is written only when it is a target
+            self.build(name, only_stale=True)
         return (self.results / name).read_bytes()
 
 

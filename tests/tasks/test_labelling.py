@@ -65,8 +65,6 @@ def test_a_model_lists_its_unlabelled_photos_and_a_new_kind_comes_first(work, mo
         | {"datasets": {"photos": PHOTOS["photos"] | {"manifest": "labels.csv"}}, "models": models}
     )
     work.build(f"models/{model}")
-    assert "to_label.csv" not in work.graph().job(Model, model).required_files()
-    Path("config.local.yaml").write_text(f"models: {{{model}: {{to_label: true}}}}")
     assert "to_label.csv" in work.graph().job(Model, model).required_files()
     items = work.lines("index/photos/items.jsonl")
     listed = [row["id"] for row in table(f"results/models/{model}/to_label.csv")]

@@ -159,10 +159,20 @@ def test_what_the_user_has_changed_is_stale_and_says_why(
 @only(NEWEST)
 def test_a_carried_model_is_trained_again_only_when_its_training_changes(old, command, capfd):
     command("upgrade", "--yes")
-    Path("photos/day/0000.jpg").rename("photos/day/zebra.jpg")
-    old.build("classifier.onnx", "student.onnx", "classifier.int8.onnx", only_stale=True)
-    assert "carried" not in old.meta("classifier.onnx")["summary"]
-    assert old.meta("models/classifier")["summary"]["phases"][0]["carried"]["trainmake"] == "0.3.0"
+    carried, config = old.read("classifier.onnx"), Path("config.yaml").read_text()
+
+    def trains():
+        capfd.readouterr()
+        old.build("classifier.onnx")
+        return trained(capfd.readouterr().err)
+
+    Path("photos/day/0000.jpg").touch()
+    edit(lambda config: config["models"]["classifier"].update(chunk_steps=3, export=["onnx"]))
+    assert not trains()
+    edit(lambda config: config["models"]["classifier"].update(lr=0.02))
+    assert trains()
+    Path("config.yaml").write_text(config)
+    assert (trains(), old.read("classifier.onnx")) == (False, carried)
 
 
 @only(NEWEST)

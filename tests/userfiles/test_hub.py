@@ -23,7 +23,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server, self.path.partition("?")[0]
         status, headers, body = 404, {}, hub.files.get(path.rpartition("/")[2])
-        if hub.failure:
+        if hub.failure and path.endswith(hub.failing):
             (status, headers), body = hub.failure, None
         elif "/tree/" in path and hub.lists:
             about = {"type": "file", "oid": COMMIT}
@@ -48,6 +48,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 def hub(work, monkeypatch):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.lists, server.failure = dict(WHOLE), False, None
+        server.failing = ""
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
         for name, value in {
@@ -116,11 +117,21 @@ def test_shards_and_trusted_code_are_fetched_by_name(work, hub, capfd):
     assert "has no preprocessor_config.json" in capfd.readouterr().err
 
 
+@pytest.mark.parametrize("status", [403, 500, 503])
+def test_a_file_that_the_hub_fails_to_send_is_not_taken_for_a_missing_one(
+    work, hub, status, monkeypatch
+):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    hub.failure, hub.failing = (status, {}), "preprocessor_config.json"
+    with pytest.raises(UserError, match=str(status)):
+        download(work)
+    hub.failure = None
+    assert download(work)[1] == set(WHOLE)
+
+
 def test_a_failure_names_the_configs_key_and_its_cause(work, hub):
     del hub.files["model.safetensors"]
-    with pytest.raises(
-        UserError, match=r"^models\.m\.network: .* its model\.safetensors could not"
-    ):
+    with pytest.raises(UserError, match=r"^models\.m\.network: .* it has no model\.safetensors"):
         download(work)
     forget("cache")
     hub.failure = 403, {"X-Error-Code": "GatedRepo"}

@@ -10,11 +10,11 @@ pytestmark = pytest.mark.slow
 
 
 def test_a_run_shows_its_plan_and_results_and_logs_the_rest(work):
-    work.photos().splat(chunk_steps=6).flags = []
+    work.photos().splat(chunk_steps=6, init="random").flags = []
     assert "Job stats" in work.snakemake("-n")
     lines = work.snakemake().splitlines()
     assert len(lines) <= 20
-    assert "8 jobs to run" in "".join(lines)
+    assert "7 jobs to run" in "".join(lines)
     score, caution, size, report = lines[-4:]
     assert caution == "warning: splat: it does not beat its baseline, the mean image, on val"
     assert score.startswith(

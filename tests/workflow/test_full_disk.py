@@ -10,8 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from support.work import PHOTOS, POOLED, SPLAT, errors, unavailable
+from support.work import PHOTOS, POOLED, SPLAT, errors, trained, unavailable
 from trainmake.artifact import files
+from trainmake.cache.pack import Pack
+from trainmake.datasets.dloc import demo as wifi
 from trainmake.errors import explain
 from trainmake.export.gate import Gate
 
@@ -52,7 +54,7 @@ def test_each_kind_of_write_fails_clearly_and_the_run_continues(small_disk, monk
         },
     )
     targets, compared = (
-        ("splat.onnx", "teachers/probe/val/outputs.pt", "samples/wifi"),
+        ("splat.onnx", "teachers/probe/val/outputs.pt", "samples/wifi/features.npy"),
         ("splat.onnx", "teachers/probe/val/outputs.npy", "samples/wifi/features.npy"),
     )
     work.build(*targets)
@@ -70,14 +72,11 @@ def test_each_kind_of_write_fails_clearly_and_the_run_continues(small_disk, monk
 
         return wrapped
 
-    from trainmake.cache import joining
-    from trainmake.datasets.dloc import demo as wifi
-
     def kind_of(path):
         return ".store" in path.parts, re.sub(r"[0-9a-f]{16,}|\d+", "", path.name)
 
     monkeypatch.setattr(files, "replacing", filling(files.replacing, kind_of))
-    for owner, name in ((joining, "_append"), (Gate, "write"), (Gate, "run"), (wifi, "save_v73")):
+    for owner, name in ((Pack, "write"), (Gate, "write"), (Gate, "run"), (wifi, "save_v73")):
         monkeypatch.setattr(
             owner, name, filling(getattr(owner, name), lambda *args, name=name: name)
         )
@@ -105,3 +104,15 @@ def test_snakemake_shows_the_error_and_continues_once_there_is_room(small_disk):
     assert errors(small_disk.snakemake(target, ok=False))[0].startswith("no space left on the disk")
     Path("results/ballast").unlink()
     small_disk.snakemake(target)
+
+
+def test_gc_frees_a_full_disk_after_a_photo_is_touched(small_disk, command):
+    work = small_disk.photos()
+    work.splat(lr=0.003).build("splat.onnx")
+    work.splat().build("splat.onnx")
+    Path("photos/day/0000.jpg").touch()
+    fill(work)
+    assert "Removed 2 entries" in command("gc", "--yes")
+    assert shutil.disk_usage(work.results).free > 1e6
+    Path("results/ballast").unlink()
+    assert not trained(work.snakemake("results/splat.onnx"))

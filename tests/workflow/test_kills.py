@@ -62,7 +62,6 @@ def test_a_kill_during_the_start_from_components_changes_no_byte(work, tmp_path)
     )
     assert not list(work.results.glob(".store/*/work/step-*"))
     work.splat(chunk_steps=12)
-    Path("config.local.yaml").write_text("edition: 2")
     work.build("models/splat")
     for name in ("model.safetensors", "metrics.csv"):
         assert work.read(f"models/splat/{name}") == undisturbed.read(f"models/splat/{name}")

@@ -29,13 +29,13 @@ def test_the_shipped_splat_draws_faces_in_a_third_of_its_steps(work, shared):
     summary = work.meta("models/splat_decoder")["summary"]
     assert (summary["demo"], summary["warnings"], summary["copied_share"]) == (False, [], 0)
     assert summary["val_psnr"] >= summary["rivals"][0]["val_psnr"] - 0.6
-    assert summary["kernel_distance"]["samples"] < 50  # edition 2's is about 65
+    assert summary["kernel_distance"]["samples"] < 50  # `init: pca` gives about 65
     assert abs(summary["kernel_distance"]["photos"]) < 3
 
 
-def test_edition_2s_splat_beats_pca_on_the_flowers(work, shared):
+def test_a_splat_for_reconstructions_beats_pca_on_the_flowers(work, shared):
     photos = {"kind": "images", "path": str(shared / "data/flowers/images"), "val_fraction": 0.1}
-    model = {"recipe": "splat", "data": "photos", "steps": 1000, "batch": 32}
+    model = {"recipe": "splat", "data": "photos", "init": "pca", "steps": 1000, "batch": 32}
     work.configure(datasets={"photos": photos}, models={"splat_decoder": model})
     work.snakemake("results/splat_decoder.onnx")
     summary = work.meta("models/splat_decoder")["summary"]
@@ -78,7 +78,7 @@ def test_the_probe_on_coco_reaches_its_map_from_features_that_match_transformers
     for split, count in (("train", 257), ("val", 206)):
         ids = json.loads(work.read(f"features/pooled/{split}/img_ids.json"))
         work.build(f"features/pooled/{split}/pooled.npy")
-        pooled = np.load(f"results/features/pooled/{split}/pooled.npy")
+        pooled = work.array(f"features/pooled/{split}/pooled.npy")
         assert (ids, pooled.shape, pooled.dtype) == (sorted(ids), (count, 384), np.float16)
         for number, row in zip(ids[::-8], pooled[::-8], strict=True):
             wanted = direct(model, shared / f"data/coco/{split}2017/{number:012d}.jpg")

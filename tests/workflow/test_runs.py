@@ -4,9 +4,10 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from support.work import PHOTOS, SPLAT, Work, computed, errors, photo, trained, wait_until
+from support.work import CHAIN, PHOTOS, SPLAT, Work, computed, errors, photo, trained, wait_until
 
 pytestmark = pytest.mark.slow
 TARGET = "results/splat.onnx"
@@ -26,7 +27,7 @@ def test_each_change_rebuilds_what_it_affects_and_nothing_else(tmp_path):
     touched = work.snakemake(TARGET)
     assert (computed(touched), trained(touched), work.read("splat.onnx")) == (0, False, original)
 
-    faster = work.snakemake(TARGET, "--config", "models={splat: {lr: 2e-3}}")
+    faster = work.snakemake(TARGET, "--config", "models={splat: {lr: 3e-3}}")
     assert (computed(faster), trained(faster)) == (0, True)
     assert work.read("splat.onnx") != original
 
@@ -90,7 +91,7 @@ def test_a_mistyped_key_and_a_missing_folder_each_give_one_message(work):
     work.snakemake("results/images/photos/squash8/images.npy")
 
 
-def test_jobs_take_turns_and_a_second_run_or_gc_is_refused(work):
+def test_jobs_take_turns_and_a_second_run_or_gc_is_refused(work, tmp_path):
     work.photos().own_file("watched.py")
     model = {"recipe": "watched.py:Watched", "data": "photos", "image_size": 8}
     work.configure(datasets=PHOTOS, models={"a": model, "b": model | {"lr": 0.1}}).env[
@@ -101,6 +102,11 @@ def test_jobs_take_turns_and_a_second_run_or_gc_is_refused(work):
         wait_until(Path("steps.txt").exists, first)
         (message,) = errors(work.snakemake("results/a.onnx", ok=False))
         assert message.startswith("another snakemake is already running in this folder")
+        other = Work(tmp_path / "other").photos().splat()
+        other.results.mkdir()
+        (other.results / ".store").symlink_to(work.results / ".store")
+        (message,) = errors(other.snakemake(TARGET, ok=False))
+        assert f"running in {work.folder}, which shares this store" in message
         assert "nothing was removed" in work.trainmake("gc", "--yes", ok=False)
         assert "rule train" in work.snakemake("-n")
         assert Path("steps.txt").read_text().split().count("0") == 1
@@ -130,3 +136,18 @@ def test_results_of_a_newer_format_are_not_overwritten(work):
         "results/index/photos/meta.json has format 7" in errors(work.snakemake(TARGET, ok=False))[0]
     )
     assert path.exists()
+
+
+def test_until_teacher_outputs_leaves_each_array_and_only_a_teacher_is_mentioned(work):
+    work.photos().configure(**CHAIN).own_file("backbone.py")
+    work.flags = []
+    said = work.snakemake("--until", "teacher_outputs")
+    for split in ("train", "val"):
+        folder = f"teachers/probe/{split}"
+        rows = work.lines(f"{folder}/rows.jsonl")
+        assert np.load(f"results/{folder}/outputs.npy").shape == (len(rows), 2)
+        assert f"results/{folder}/outputs.npy" in said
+    assert not (work.results / "models/student").exists()
+    shutil.rmtree(work.results)
+    assert "teacher" not in work.splat().snakemake().replace(str(work.folder), "")
+    assert not (work.results / "teachers").exists()

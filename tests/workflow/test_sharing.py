@@ -44,10 +44,11 @@ class Place:
         work.env = work.env | (self.server.env if self.server else {})
         return work
 
-    def object_of(self, work, name):
-        """The path of the published file with that name."""
-        folder, _, file = name.rpartition("/")
-        return f"{self.url}/objects/{work.meta(folder)['files'][file]['sha256']}"
+    def pack_of(self, work, cache):
+        """The path of the cache's only pack."""
+        packs = STORE.entry(work.meta(cache)["fingerprint"]).packs()
+        (pack,) = (Path(name) for name in packs if name.endswith(".pack"))
+        return f"{self.url}/objects/{pack.stem}"
 
     def count(self, folder):
         return len(self.files.glob(f"{self.url}/{folder}/*"))
@@ -155,7 +156,7 @@ def test_another_tag_of_the_same_name_is_refused(splats, folder, command):
     command("tag", "v1")
     command("push", "v1")
     command("tag", "v1", "--remove")
-    splats.splat(lr=0.002).build("splat.onnx")
+    splats.splat(lr=0.003).build("splat.onnx")
     command("tag", "v1")
     command("tag", "v2")
     for words in (["push"], ["pull", "v1"]):
@@ -189,7 +190,7 @@ def test_a_tag_that_is_not_whole_is_not_sent_and_one_that_was_harmed_is_sent_aga
 def test_harm_on_the_remote_is_never_used_and_a_push_mends_it(splats, remote, command, capfd, harm):
     remote.use(splats)
     command("push")
-    path = remote.object_of(splats, "images/photos/crop16/images.npy")
+    path = remote.pack_of(splats, "images/photos/crop16")
     if harm == "missing":
         remote.files.rm(path)
     elif harm == "flipped":
@@ -373,3 +374,12 @@ def test_an_s3_error_that_passes_is_retried(monkeypatch):
         monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         assert (Remote("s3://bucket/store").read("tags/v1"), statuses) == ({}, [])
         server.shutdown()
+
+
+def test_after_the_store_is_deleted_a_push_sends_what_it_can_and_says_what_it_cannot(
+    splats, folder, command
+):
+    folder.use(splats)
+    shutil.rmtree(STORE.root)
+    assert "the store has lost the training runs of results/models/splat" in command("push")
+    assert Path(folder.url, "entries", f"{splats.meta('splat.onnx')['fingerprint']}.json").exists()

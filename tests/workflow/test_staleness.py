@@ -20,7 +20,7 @@ def rules_run(output):
 
 
 def test_results_copied_from_a_folder_with_other_settings_are_replaced(splats, tmp_path):
-    right, other = splats.read("splat.onnx"), splats.copy(tmp_path / "other").splat(lr=0.002)
+    right, other = splats.read("splat.onnx"), splats.copy(tmp_path / "other").splat(lr=0.003)
     other.build("splat.onnx")
     splats.snakemake(TARGET, "--forceall")
     shutil.copytree(other.results, "results", copy_function=shutil.copy, dirs_exist_ok=True)
@@ -31,15 +31,15 @@ def test_results_copied_from_a_folder_with_other_settings_are_replaced(splats, t
 
 def test_touch_hides_no_change_and_a_change_is_undone_without_snakemakes_records(splats):
     first = splats.read("splat.onnx")
-    splats.splat(lr=0.002).snakemake(TARGET, "--touch")
+    splats.splat(lr=0.003).snakemake(TARGET, "--touch")
     assert splats.read("splat.onnx") == first
     assert rules_run(splats.snakemake(TARGET)) == ["train", "finish_splat", "export"]
-    assert splats.meta("models/splat")["settings"]["phases"][0]["lr"] == 0.002
+    assert splats.meta("models/splat")["settings"]["phases"][0]["lr"] == 0.003
     second = splats.read("splat.onnx")
     splats.splat().snakemake(TARGET, "--rerun-triggers", "mtime")
     assert splats.read("splat.onnx") == first != second
     shutil.rmtree(".snakemake/metadata")
-    splats.splat(lr=0.002).snakemake(TARGET)
+    splats.splat(lr=0.003).snakemake(TARGET)
     assert splats.read("splat.onnx") == second
 
 
@@ -72,13 +72,7 @@ def test_without_the_store_what_is_published_stays_done(splats):
 
 
 def test_an_unzipped_folder_runs_the_installed_package(splats, tmp_path):
-    # The first release linked to its package from here, and zip stores what a link leads to.
-    from trainmake import layout
-    from trainmake.artifact.digest import value_hash
-
-    old = Path(".snakemake/trainmake/path", value_hash(str(layout.PACKAGE)), "trainmake")
-    old.mkdir(parents=True)
-    (old / "__init__.py").write_text("raise SystemExit('the old package')")
+    # Zip stores what a link leads to, so a work folder must have no link to the package.
     splats.snakemake(TARGET, "--force")
     assert [path for path in splats.folder.rglob("*") if path.is_symlink()] == []
     shutil.unpack_archive(shutil.make_archive(f"{tmp_path}/all", "zip"), tmp_path / "unzipped")
@@ -95,12 +89,12 @@ def test_a_model_that_starts_from_another_waits_for_it_and_follows_it(splats):
         )
 
     configure().build("models/second")
-    configure(lr=0.002).snakemake("results/models/second/chunks/1.json")
+    configure(lr=0.003).snakemake("results/models/second/chunks/1.json")
     run = json.loads(splats.read("models/second/chunks/1.json"))["fingerprint"]
     source = splats.meta(f".store/{run}")["inputs"]["init_from"]["path"]
     read = json.loads(Path(source).read_bytes())["inputs"]["data"]["files"]
     assert read == {"": file_hash(Path("results/models/splat/last.safetensors"))}
-    assert splats.meta("models/splat")["settings"]["phases"][0]["lr"] == 0.002
+    assert splats.meta("models/splat")["settings"]["phases"][0]["lr"] == 0.003
     assert NOTHING in splats.snakemake("results/models/second/chunks/1.json")
 
 

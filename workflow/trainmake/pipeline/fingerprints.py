@@ -36,7 +36,8 @@ class Resolver:
         """Return the saved choice of device and precision, which a stage's splits, shards and phases share."""
         stage = stage.first_phase
         content = {name: read.files for name, read in (self._inputs(stage) or {}).items()}
-        return self._store.pin("hardware", stage.kind, {**stage.settings, "split": None}, content)
+        settings = {**stage.settings, "split": None, "precision": stage.precision}
+        return self._store.pin("hardware", stage.kind, settings, content)
 
     @cached_property
     def _stand_ins(self) -> dict[str, str]:

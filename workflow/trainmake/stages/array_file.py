@@ -93,7 +93,7 @@ class TeacherArray(ArrayFile):
         """Return the `outputs.npy` of each teacher that the config lists or that a student needs."""
         needed = (stage for model in Model.listed(graph) for stage in model.lineage())
         teachers = (each for each in (*Teacher.listed(graph), *needed) if isinstance(each, Teacher))
-        return [graph.job(cls, teacher, "outputs") for teacher in teachers]
+        return [graph.job(cls, each, "outputs") for each in teachers if not each.is_known_empty]
 
     def announcement(self) -> list[str]:
         meta = self.published()

@@ -145,12 +145,16 @@ class SplitCache(ShardedCache):
         is_val = self.split == "val"
         return self._beside("test") if is_val and self.index.has_empty_test else None
 
+    @property
+    def is_known_empty(self) -> bool:
+        return self.split == "test" and self.index.has_empty_test
+
     def done_by(self, graph: Graph) -> Job:
-        is_empty = self.split == "test" and self.index.has_empty_test
-        return self._beside("val") if is_empty else self
+        return self._beside("val") if self.is_known_empty else self
 
     def is_fresh(self, judge: Judge) -> bool:
-        return super().is_fresh(judge) and (not (rider := self._rider()) or rider.is_fresh(judge))
+        rider = self._rider()
+        return super().is_fresh(judge) and (rider is None or rider.is_fresh(judge))
 
     def run(self, worker: Worker) -> None:
         super().run(worker)

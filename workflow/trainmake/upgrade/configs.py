@@ -2,6 +2,7 @@
 
 import io
 import itertools
+from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -132,7 +133,8 @@ def _remove_key(mapping: CommentedMap, key: str) -> None:
     slots = mapping.ca.items.pop(key, [None] * 4)
     order = [each for each, _ in mapping.non_merged_items()]
     position = order.index(key)
-    del mapping[key]
+    # The library's own `del` fails on a mapping that another one merges with `<<`.
+    OrderedDict.__delitem__(mapping, key)
     kept = [*(slots[1] or ()), *filter(None, [slots[2]])]
     if not kept:
         return

@@ -7,10 +7,16 @@ requested by name. If the hub cannot be reached, huggingface_hub answers from it
 import contextlib
 import re
 from collections.abc import Sequence
+from http import HTTPStatus
 from pathlib import Path
 
 import huggingface_hub as hub
-from huggingface_hub.errors import GatedRepoError, LocalEntryNotFoundError, RemoteEntryNotFoundError
+from huggingface_hub.errors import (
+    GatedRepoError,
+    HfHubHTTPError,
+    LocalEntryNotFoundError,
+    RemoteEntryNotFoundError,
+)
 
 from trainmake import console
 from trainmake.artifact import files
@@ -53,10 +59,17 @@ def _fetch_if_published(name: str, root: Path, file: str) -> Path | None:
         return _fetch(name, root, file)
     except RemoteEntryNotFoundError:
         return None
-    except LocalEntryNotFoundError as fault:  # the hub failed, or could not be reached
+    except LocalEntryNotFoundError as fault:
+        # The library raises this for a failure, and for a 404 without the hub's own error code.
+        answer = fault.__cause__
+        if (
+            isinstance(answer, HfHubHTTPError)
+            and answer.response.status_code == HTTPStatus.NOT_FOUND
+        ):
+            return None
         if hub.try_to_load_from_cache(name, file, revision=root.name) is hub._CACHED_NO_EXIST:
             return None
-        cause = first_line(fault.__cause__ or fault)
+        cause = first_line(answer or fault)
         raise ConnectionError(f"asking for {file} failed: {cause}") from fault
 
 

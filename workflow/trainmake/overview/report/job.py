@@ -11,6 +11,7 @@ from trainmake.pipeline.judge import Judge
 from trainmake.pipeline.paths import PathPattern
 from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.worker import Worker
+from trainmake.stages.array_file import TeacherArray
 from trainmake.stages.export import Export
 from trainmake.stages.model.stage import Model
 from trainmake.stages.teacher.stage import Teacher
@@ -30,7 +31,11 @@ class Report(Job):
         return {}
 
     def before(self, graph: Graph) -> Sequence[Stage]:
-        return [stage for stage in graph.listed if isinstance(stage, Model | Export | Teacher)]
+        return [
+            stage
+            for stage in graph.listed
+            if isinstance(stage, Model | Export | Teacher | TeacherArray)
+        ]
 
     def _seal(self, page: bytes, judge: Judge) -> bytes:
         """Return the page's last line: a hash of its bytes, the config and the results that it shows."""
