@@ -2,7 +2,7 @@ import re
 
 from support.work import ROOT
 
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]
 TASKS = ("classifiers", "regressors", "detectors", "segmenters", "splat", "dloc", "frames")
 
 
@@ -25,7 +25,7 @@ def test_every_link_leads_to_a_file_and_a_heading_that_exist():
 
 def test_the_readme_lists_every_page():
     listed = (ROOT / "README.md").read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in listed] == []
+    assert [page.name for page in PAGES[2:] if f"(docs/{page.name})" not in listed] == []
 
 
 def test_each_tasks_page_has_the_same_headings():

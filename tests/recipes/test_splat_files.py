@@ -76,7 +76,7 @@ def test_a_checkpoint_that_names_no_band_mode_is_striped(tmp_path):
 def test_constant_q_trains_without_the_floater_and_continues_only_with_the_same_packets(work):
     meta = (
         work.photos()
-        .splat(init="pca", constant_q=GIST, detail_weight=2, chunk_steps=5)
+        .splat(constant_q=GIST, detail_weight=2, chunk_steps=5)
         .build("models/splat")
     )
     assert meta["settings"]["phases"][0]["floater"] == 0

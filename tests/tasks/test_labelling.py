@@ -59,7 +59,7 @@ def test_a_model_lists_its_unlabelled_photos_and_a_new_kind_comes_first(work, mo
             f"{photo(Path(f'photos/new/{time}{number}.jpg'), 100 + number, time).relative_to('photos')},"
         )
     Path("photos/labels.csv").write_text("\n".join(["file,label", *sorted(rows)]))
-    models = {"probe": CHAIN["models"]["probe"], "classifier": CLASSIFIER}
+    models = {"probe": CHAIN["models"]["probe"], "classifier": CLASSIFIER | {"width": 16}}
     work.configure(
         **CHAIN
         | {"datasets": {"photos": PHOTOS["photos"] | {"manifest": "labels.csv"}}, "models": models}

@@ -75,7 +75,7 @@ def test_a_toy_target_reaches_check_status_and_the_report(work, workflow):
     sheet = np.array(Image.open("results/check/photos-spots.png"))
     assert (sheet == (255, 0, 255)).all(2).sum() == 2 * 16
     work.snakemake()
-    assert "day, spot at 0.25 0.5" in work.read("report.html").decode()
+    assert "spot at 0.25 0.5, day" in work.read("report.html").decode()
     spots.write_text(json.dumps({"day/0000.jpg": [0.75, 0.5], "day/0002.jpg": [0.5, 0.5]}))
     assert "1 relabelled" in work.trainmake("status")
 

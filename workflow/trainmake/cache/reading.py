@@ -44,7 +44,7 @@ class PackedRows(StoredRows):
 
 
 def open_array(cache: Result, name: str) -> StoredRows:
-    """Open an array from its packs, or from its own file where a tag's cache of format 1 lists one."""
+    """Open an array from its packs, or from its own file where a tag's cache lists one."""
     if cache.meta.is_packed:
         return PackedRows(cache.json(ARRAYS), cache.packs(), name)
     return RowFile.npy(cache.file(f"{name}.npy"))
