@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from safetensors.torch import save_file
 
 from support.work import PHOTOS, ROOT, run_export, unavailable
 from trainmake.errors import UserError
@@ -75,9 +76,7 @@ def test_a_checkpoint_that_names_no_band_mode_is_striped(tmp_path):
 
 def test_constant_q_trains_without_the_floater_and_continues_only_with_the_same_packets(work):
     meta = (
-        work.photos()
-        .splat(constant_q=GIST, detail_weight=2, chunk_steps=5)
-        .build("models/splat")
+        work.photos().splat(constant_q=GIST, detail_weight=2, chunk_steps=5).build("models/splat")
     )
     assert meta["settings"]["phases"][0]["floater"] == 0
     shutil.copy("results/models/splat/model2.pt", "q.pt")
@@ -155,3 +154,14 @@ def test_only_a_splat_has_an_encoder(work):
         work.configure(datasets=PHOTOS, models={"m": own}).build("m.encoder.onnx")
     with pytest.raises(UserError, match=r"models\.m\.export: this model has no format"):
         work.configure(datasets=PHOTOS, models={"m": own | {"export": "encoder.onnx"}}).graph()
+
+
+def test_a_decoder_is_not_refused_for_what_float32_cannot_compute(work):
+    torch.manual_seed(0)
+    model = Autoencoder(16, 64)
+    with torch.no_grad():  # large angles, as a trained model has for codes of a large norm
+        model.dec.net[-1].weight[3::11] *= 3000
+    save_file(model.state_dict(), "steep.safetensors")
+    work.configure(models={"m": {"recipe": "splat", "weights": "steep.safetensors"}})
+    parity = work.build("m.onnx")["summary"]["parity"]
+    assert max(each["max_difference"] for each in parity.values()) > 1e-4

@@ -72,6 +72,8 @@ class Deployable:
     """Whether the batch size may vary. If not, the gate runs only one real row, as such networks are slow."""
     tolerance: float = 1e-4
     """See `comparison.allowed_difference`."""
+    rounding: Callable[[NamedArrays], float] | None = None
+    """Measures how far PyTorch's float32 outputs for some inputs are from the exact ones."""
     opencv: bool | Literal["if it can"] = False
     """Whether `cv2.dnn` must run the ONNX too."""
     front: Front | None = None

@@ -113,12 +113,13 @@ class Gate(Candidate):
         self, cases: Mapping[str, NamedArrays], wanted: list[NamedArrays]
     ) -> dict[str, Any]:
         parity, failures, all_wanted = {}, {}, concatenated(wanted)
+        tolerances = {case: self._tolerance(inputs) for case, inputs in cases.items()}
         for runtime in self.format.runtimes(self.model, self.settings):
             try:
                 found, report = self.run(list(cases.values()), runtime)
                 label = f"{runtime.name} {report.pop('version')}"
                 for case, got, expected in zip(cases, found, wanted, strict=True):
-                    self._compare(f"{label} on {case}", expected, got, all_wanted)
+                    self._compare(f"{label} on {case}", expected, got, all_wanted, tolerances[case])
             except Refusal as refusal:
                 if runtime.required:
                     raise
@@ -133,6 +134,11 @@ class Gate(Candidate):
             "parity": parity,
             **({"not_run_by": failures} if failures else {}),
         }
+
+    def _tolerance(self, inputs: NamedArrays) -> float:
+        """Allow for the rounding of both sides. A runtime's can be twice PyTorch's, and of the other sign."""
+        rounding = self.model.rounding(inputs) if self.model.rounding else 0
+        return self.model.tolerance + 3 * rounding
 
     def _from_files(self) -> dict[str, Any]:
         """Check that the file, given held-out photos, agrees with PyTorch on their cached rows.
@@ -157,12 +163,17 @@ class Gate(Candidate):
         return {"scores": held_out.scores(found)}
 
     def _compare(
-        self, case: str, wanted: NamedArrays, found: NamedArrays, ever: NamedArrays
+        self,
+        case: str,
+        wanted: NamedArrays,
+        found: NamedArrays,
+        ever: NamedArrays,
+        tolerance: float,
     ) -> None:
         for name in (name for name in wanted if found[name].shape != wanted[name].shape):
             raise self.refusal(
                 f"{case} gives shape {found[name].shape} for {name}, and PyTorch {wanted[name].shape}"
             )
-        mismatch = self.model.comparison.mismatch(wanted, found, self.model.tolerance, ever)
+        mismatch = self.model.comparison.mismatch(wanted, found, tolerance, ever)
         if mismatch:
             raise self.refusal(f"{case} {mismatch}")

@@ -1,3 +1,4 @@
+import copy
 import json
 import math
 from collections.abc import Callable
@@ -256,8 +257,16 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
             z = z * norms / np.linalg.norm(z, axis=1, keepdims=True)
             return {"z_latent": z.astype(np.float32)}
 
+        viewer = Viewer(network, size)
+        exact = copy.deepcopy(viewer).double()
+
+        def rounding(inputs: NamedArrays) -> float:
+            """At the largest norms, float32 itself is wrong by up to the whole tolerance."""
+            z = torch.from_numpy(inputs["z_latent"])
+            return float((viewer(z) - exact(z.double())).abs().max())
+
         return Deployable(
-            module=Viewer(network, size),
+            module=viewer,
             inputs={"z_latent": codes},
             outputs=["rendered_image"],
             metadata={
@@ -268,6 +277,7 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
             batches=(1, 3, 64) if size <= max(network.size, 256) else (1, 3),
             opencv=True,
             random=random,
+            rounding=rounding,
         )
 
     def deployable_part(self, network: Autoencoder, part: str) -> Deployable:
