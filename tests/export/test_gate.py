@@ -139,7 +139,7 @@ EVERY_RECIPE = {
     | {"wifi": {"kind": "dloc", "demo_items": 24}, "screens": {"kind": "frames", "demo_items": 12}},
     "features": {"pooled": POOLED},
     "models": {
-        "splat": SPLAT,
+        "splat": SPLAT | {"packets": 64},
         **CHAIN["models"],
         "classifier": CLASSIFIER,
         "locator": {"recipe": "dloc", "data": "wifi", "width": 2, "steps": 2},
@@ -157,7 +157,8 @@ EVERY_RECIPE = {
     ],
 )
 def test_each_recipe_gives_one_answer_as_onnx_and_as_pte(work, name):
-    work.photos().configure(**EVERY_RECIPE).own_file("backbone.py")
+    # A splat that has seen few photos gives other photos codes that are too large for int8.
+    work.photos(300 if name == "splat" else 24).configure(**EVERY_RECIPE).own_file("backbone.py")
     summary = work.build(f"{name}.onnx", f"{name}.pte")["summary"]
     inputs = {
         key: np.random.default_rng(0).random((2, *shape), np.float32)

@@ -174,7 +174,9 @@ def test_a_head_that_starts_as_a_probe_needs_no_step_and_a_worse_one_gets_a_warn
     ]
     assert summary["val_accuracy"] == summary["rivals"][0]["val_accuracy"] == 1
     assert "score_cautions" not in summary
-    summary = pretrained(work, steps=4, lr=3, frozen=0, head_lr_scale=1e-9).build("models/c")["summary"]
+    summary = pretrained(work, steps=4, lr=3, frozen=0, head_lr_scale=1e-9).build("models/c")[
+        "summary"
+    ]
     assert "worse than a probe on its own backbone" in summary["score_cautions"][0]
 
 

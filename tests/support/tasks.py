@@ -112,5 +112,7 @@ CONFIGURED = {
     "regression": _regression,
     "detection": _detection,
     "segmentation": _segmentation,
-    "generation": lambda work: work.photos().configure(datasets=PHOTOS, models={"m": SPLAT}),
+    "generation": lambda work: work.photos(300).configure(
+        datasets=PHOTOS, models={"m": SPLAT | {"packets": 64}}
+    ),
 }
