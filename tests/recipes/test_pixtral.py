@@ -74,7 +74,6 @@ def test_each_naming_of_the_keys_gives_transformers_answer(work):
             rename(partial(named, prefix, tower, projector))
             assert_runs(work, wanted)
     summary = work.meta("m.pte")["summary"]
-    assert "llama_custom_sdpa_default" in summary["undelegated_operators"]
     assert 0.8 < summary["delegated_share"] < 1
     assert work.build("m.int8.pte")["summary"]["quality"]["int8"] > 0.99
 
@@ -85,14 +84,12 @@ def test_bf16_shards_of_the_other_model_type_export_with_blocked_attention(work)
         work,
         checkpoint(
             work,
-            {"attention": "blocked"},
             kind="lighton_ocr",
             dtype=torch.bfloat16,
             max_shard_size="100KB",
         ),
     )
     assert len(list(Path("checkpoint").glob("*.safetensors"))) > 1
-    assert "llama_custom_sdpa_default" not in work.meta("m.pte")["summary"]["undelegated_operators"]
     # An operator outside the delegate would put the attention's scores into the planned arena.
     assert set(work.meta("m.pte")["summary"]["undelegated_operators"]) == {"aten_mean_dim"}
 

@@ -57,6 +57,7 @@ def test_each_kind_of_write_fails_clearly_and_the_run_continues(small_disk, monk
         ("splat.onnx", "teachers/probe/val/outputs.pt", "samples/wifi/features.npy"),
         ("splat.onnx", "teachers/probe/val/outputs.npy", "samples/wifi/features.npy"),
     )
+    targets += compared
     work.build(*targets)
     undisturbed = list(map(work.read, compared))
     for path in work.results.iterdir():
