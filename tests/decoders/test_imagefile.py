@@ -135,7 +135,7 @@ def test_an_embedded_profile_is_applied():
 
 @pytest.mark.parametrize("suffix", [".png", ".tif"])
 @pytest.mark.parametrize("mode", ["L", "RGB"])
-def test_sixteen_bits_agree_with_eight_and_low_bits_are_noted(mode, suffix):
+def test_sixteen_bits_agree_with_eight_and_so_do_twelve_at_their_levels(mode, suffix):
     samples = np.asarray(SCENE.convert(mode)).astype(np.uint16)
     full, low = (
         cv2.imencode(suffix, (samples[..., ::-1] if mode == "RGB" else samples) * factor)[
@@ -144,7 +144,13 @@ def test_sixteen_bits_agree_with_eight_and_low_bits_are_noted(mode, suffix):
         for factor in (257, 16)
     )
     assert gap(pixels(full), pixels(encoded(SCENE.convert(mode)))) <= 2
-    assert (imagefile.prepare(full, HOW)[1], imagefile.prepare(low, HOW)[1]) == ((), ("low_bits",))
+    assert (
+        gap(
+            imagefile.read(low, levels=[0, 4080]).pixels,
+            np.asarray(SCENE.convert(mode).convert("RGB")),
+        )
+        == 0
+    )
 
 
 @pytest.mark.parametrize("span", [1, 255, 65535])

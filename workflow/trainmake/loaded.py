@@ -76,7 +76,11 @@ class LoadedModel:
         if isinstance(given, Image.Image) and predictor.takes_pictures:
             if not min(given.size):
                 raise UserError(f"{name} is empty, with the size {given.size}.")
-            return [predictor.from_picture(imagefile.of_image(given, predictor.background))]
+            return [
+                predictor.from_picture(
+                    imagefile.of_image(given, predictor.background, predictor.levels)
+                )
+            ]
         if isinstance(given, np.ndarray | Mapping):
             return list(predictor.from_arrays(given, name))
         pictures = "a PIL image, " * predictor.takes_pictures

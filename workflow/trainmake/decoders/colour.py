@@ -4,19 +4,21 @@ import functools
 import io
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image, ImageCms
 
+from trainmake.decoders.levels import Levels, to_bytes
 from trainmake.decoders.picture import Pixels
 
 
-def to_srgb(image: Image.Image, background: str, no_data: float | None = None) -> Image.Image:
+def to_srgb(
+    image: Image.Image, background: str, no_data: float | None = None, levels: Levels | None = None
+) -> Image.Image:
     profile, alpha = image.info.get("icc_profile"), None
     if is_deep(image):
         samples = np.asarray(image)
         if "transparency" in image.info:
             alpha = Image.fromarray(samples != image.info["transparency"]).convert("L")
-        image = Image.fromarray(to_bytes(samples, no_data))
+        image = Image.fromarray(to_bytes(samples, no_data, levels))
     elif image.has_transparency_data:
         grey = image.mode in ("1", "L", "LA")
         image = image.convert("RGBA")
@@ -35,25 +37,6 @@ def to_srgb(image: Image.Image, background: str, no_data: float | None = None) -
 
 def is_deep(image: Image.Image) -> bool:
     return image.mode.startswith(("I", "F"))
-
-
-def to_bytes(samples: NDArray[np.generic], no_data: float | None = None) -> Pixels:
-    """Scale to uint8 from 65535 for integers, from 1, 255 or 65535 for floats, or from a higher peak.
-
-    Pixels equal to `no_data` become black. An integer image with such pixels holds measurements,
-    such as heights, which have no full scale, so it is scaled from its own peak.
-    """
-    with np.errstate(over="ignore"):
-        values = np.nan_to_num(samples.astype(np.float32), posinf=0, neginf=0)
-    absent = np.isclose(samples.astype(np.float64), no_data, 1e-6) if no_data else np.False_
-    values -= min(float(values.min(where=~absent, initial=0)), 0)
-    values[absent] = 0
-    peak = float(values.max())
-    if samples.dtype.kind == "f":
-        span = next((span for span in (1.0, 255.0) if peak <= 16 * span), 65535.0)
-    else:
-        span = 1.0 if absent.any() else 65535.0
-    return np.rint(values * (255 / max(span, peak))).astype(np.uint8)
 
 
 def is_flattened(pixels: Pixels) -> bool:

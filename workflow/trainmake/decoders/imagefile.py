@@ -18,6 +18,7 @@ import pillow_heif
 from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
 from trainmake.decoders import area, colour, jpeg, tiff
+from trainmake.decoders.levels import Levels, span_of, to_bytes
 from trainmake.decoders.picture import Picture, Pixels, Undecodable, refuse_huge
 from trainmake.settings import Fit
 from trainmake.tables.rows import Array
@@ -82,12 +83,13 @@ def read(
     at_least: int | None = None,
     background: str = "white",
     max_pixels: int = MOST_PIXELS,
+    levels: Levels | None = None,
 ) -> Picture:
     """Decode the first frame. With `at_least`, a JPEG may be reduced while no side gets shorter than that."""
     if not data:
         raise Undecodable("empty file")
     try:
-        return _read(data, at_least, background, max_pixels)
+        return _read(data, at_least, background, max_pixels, levels)
     except (MemoryError, ImportError, Undecodable):
         raise
     except Exception as fault:  # the bytes are in memory, so this is no I/O fault
@@ -98,13 +100,13 @@ def read(
         raise Undecodable(f"damaged image: {fault}") from None
 
 
-def of_image(image: Image.Image, background: str) -> Picture:
+def of_image(image: Image.Image, background: str, levels: Levels | None) -> Picture:
     """Make an image that a program has opened upright and sRGB, as `read` does."""
     try:
         image.load()
     except OSError as fault:
         raise Undecodable(f"damaged image: {fault}") from None
-    upright = colour.to_srgb(image, background, tiff.no_data(getattr(image, "tag_v2", {})))
+    upright = colour.to_srgb(image, background, tiff.no_data(getattr(image, "tag_v2", {})), levels)
     turn = _TURNS.get(orientation(image))
     if turn:
         upright = upright.transpose(turn[0])
@@ -114,7 +116,9 @@ def of_image(image: Image.Image, background: str) -> Picture:
 def _unended(data: bytes, at_least: int | None, max_pixels: int) -> Picture | None:
     """Decode a JPEG that lacks only its end marker. Return None if pixels are missing too."""
     try:
-        first, second = (_read(each, at_least, "white", max_pixels) for each in jpeg.endings(data))
+        first, second = (
+            _read(each, at_least, "white", max_pixels, None) for each in jpeg.endings(data)
+        )
     except (OSError, Undecodable):
         return None
     return first if np.array_equal(first.pixels, second.pixels) else None
@@ -133,12 +137,14 @@ def has_16_bits(unloaded: Image.Image) -> bool:
     return unloaded.format in ("PNG", "TIFF") and any(";16" in str(tile.args) for tile in tiles)
 
 
-def _read(data: bytes, at_least: int | None, background: str, max_pixels: int) -> Picture:
+def _read(
+    data: bytes, at_least: int | None, background: str, max_pixels: int, levels: Levels | None
+) -> Picture:
     try:
         opened = opened_image(data, max_pixels)
     except UnidentifiedImageError:
         if data.startswith(tiff.MAGIC):
-            return tiff.read_floats(data, background, max_pixels)
+            return tiff.read_floats(data, background, max_pixels, levels)
         raise Undecodable("not an image") from None
     (width, height), deep, scale = opened.size, has_16_bits(opened), 1
     if at_least and (draft := opened.draft(None, (at_least, at_least))):
@@ -154,12 +160,15 @@ def _read(data: bytes, at_least: int | None, background: str, max_pixels: int) -
     tags = getattr(opened, "tag_v2", {})
     if opened.mode == "P" and (palette := tiff.short_palette(tags)):
         opened.putpalette(palette)
-    image = colour.to_srgb(opened, background, tiff.no_data(tags))
-    notes: tuple[str, ...] = ()
-    if deep and np.asarray(image).max() <= 16:
-        notes = ("low_bits",)
-    elif colour.is_deep(opened) and colour.is_flattened(np.asarray(image)):
-        notes = ("flat",)
+    samples = np.asarray(opened) if colour.is_deep(opened) else None
+    if deep and opened.mode == "RGB":
+        samples = _deep_colours(data, opened)
+        if samples is not None and levels:
+            opened.paste(Image.fromarray(to_bytes(samples, None, levels)))
+    span = None if samples is None else span_of(samples, tiff.no_data(tags))
+    image = colour.to_srgb(opened, background, tiff.no_data(tags), levels)
+    is_flat = samples is not None and colour.is_flattened(np.asarray(image))
+    notes = ("flat",) if is_flat else ()
     origin = (0.0, 0.0)
     number = orientation(opened)
     turn = _TURNS.get(number)
@@ -171,7 +180,14 @@ def _read(data: bytes, at_least: int | None, background: str, max_pixels: int) -
             turn[1] * (image.width - width / scale),
             turn[2] * (image.height - height / scale),
         )
-    return Picture(np.asarray(image), width, height, scale, origin, notes)
+    return Picture(np.asarray(image), width, height, scale, origin, notes, span)
+
+
+def _deep_colours(data: bytes, opened: Image.Image) -> Array | None:
+    """Return all 16 bits of an RGB picture, of which Pillow keeps only the highest 8."""
+    samples = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    is_same = samples is not None and samples.shape == (opened.height, opened.width, 3)
+    return samples[..., ::-1] if samples is not None and is_same else None
 
 
 def _plain_jpeg(opened: Image.Image, data: bytes, scale: int) -> Pixels | None:

@@ -14,7 +14,6 @@ from trainmake.userfiles.hashes import Guard, changed
 
 CAUTIONS = {
     "flat": "pictures are all of one colour, or nearly. If they should not be, look for stray values or transparency in them",
-    "low_bits": "16-bit images use only their low bits, so they are nearly black. Scale them to the full range",
 }
 """The warning for each note on a picture that deserves one."""
 
@@ -65,14 +64,14 @@ def _read(
         return Undecodable(f"missing file or dangling link: {root / file_of(item)}")
     try:
         data = read_checked(root, file_of(item), item["sha256"])
-        return imagefile.read(data, at_least=at_least, background=background, max_pixels=max_pixels)
+        return imagefile.read(data, at_least, background, max_pixels, item.get("levels"))
     except Undecodable as fault:
         return fault
 
 
 def content(item: Item) -> str:
     """Return a key for all that an item's pixels depend on, so that caches can reuse rows."""
-    return f"{item['sha256'] or ascii(file_of(item))}:{content_of(item)[1]}"
+    return f"{item['sha256'] or ascii(file_of(item))}:{content_of(item)[1]}{item.get('levels', '')}"
 
 
 def read_checked(root: Path, name: str, sha256: str | None) -> bytes:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from trainmake.decoders.levels import Span
+
 Pixels = NDArray[np.uint8]
 
 
@@ -24,6 +26,8 @@ class Picture:
     origin: tuple[float, float] = (0.0, 0.0)
     """Where the full-size picture's corner lies in `pixels`."""
     notes: tuple[str, ...] = ()
+    span: Span | None = None
+    """The range of the file's own values, if it has more than 8 bits."""
 
     def part(self, window: Sequence[int]) -> "Picture":
         """Return what lies between a left, top, right and bottom. The picture must have its full size."""

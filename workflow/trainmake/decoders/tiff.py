@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, TiffImagePlugin
 
 from trainmake.decoders import colour
+from trainmake.decoders.levels import Levels, span_of, to_bytes
 from trainmake.decoders.picture import Picture, Undecodable, refuse_huge
 
 MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -51,7 +52,7 @@ def short_palette(tags: Tags) -> bytes | None:
     return entries.reshape(3, -1).T.astype(np.uint8).tobytes()
 
 
-def read_floats(data: bytes, background: str, max_pixels: int) -> Picture:
+def read_floats(data: bytes, background: str, max_pixels: int, levels: Levels | None) -> Picture:
     """Decode a float TIFF that Pillow cannot open, with OpenCV. Refuse any other such TIFF."""
     tags = tags_of(io.BytesIO(data))
     width, height = tags.get(_WIDTH), tags.get(_HEIGHT)
@@ -66,7 +67,9 @@ def read_floats(data: bytes, background: str, max_pixels: int) -> Picture:
         raise Undecodable(f"unsupported TIFF: {bands} bands of {bits} bits. Save it as grey or RGB")
     if samples.ndim == 3:
         samples = samples[..., [2, 1, 0, 3][: samples.shape[2]]]
-    image = colour.to_srgb(Image.fromarray(colour.to_bytes(samples, no_data(tags))), background)
+    image = colour.to_srgb(Image.fromarray(to_bytes(samples, no_data(tags), levels)), background)
     pixels = np.asarray(image)
     notes = ("flat",) if colour.is_flattened(pixels) else ()
-    return Picture(pixels, image.width, image.height, notes=notes)
+    return Picture(
+        pixels, image.width, image.height, notes=notes, span=span_of(samples, no_data(tags))
+    )

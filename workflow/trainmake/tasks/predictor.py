@@ -64,6 +64,8 @@ class Predictor:
         self.names: list[str] = list(self.about["input_shapes"])
         self.preprocessing: dict[str, Any] = self.about["preprocessing"]
         self.background: str = self.preprocessing.get("background", "white")
+        self.levels: list[float] = self.preprocessing.get("levels", [])
+        """The values that become black and white in a picture of more than 8 bits, if the export has any."""
         self.takes_bytes = self.preprocessing["kind"] in pictures.BYTE_KINDS
         self._to_answer = to_answer
 
@@ -91,7 +93,9 @@ class Predictor:
             raise self._no_arrays(path) from None
 
     def decode(self, path: Path) -> Picture:
-        return imagefile.read(path.read_bytes(), self.least_side, self.background)
+        return imagefile.read(
+            path.read_bytes(), self.least_side, self.background, levels=self.levels
+        )
 
     def from_picture(self, picture: Picture) -> Example:
         inputs = {self.names[0]: pictures.picture_input(picture, self.about)}

@@ -120,7 +120,9 @@ class SplatWriter(PictureWriter):
         how = imagefile.Preprocessing(
             fit="crop", size=drawn.shape[1], background=encoder.preprocessing["background"]
         )
-        photos = np.stack([imagefile.prepare(path.read_bytes(), how)[0] for path in read[:_SHOWN]])
+        photos = np.stack(
+            [imagefile.square(encoder.decode(path), how)[0] for path in read[:_SHOWN]]
+        )
         self._save("reconstructions", sheets.compare(photos, drawn, columns=8))
         if len(codes) > 1:
             self._walk(decoder, codes[:_STOPS])
