@@ -12,6 +12,7 @@ atexit.register(gc.freeze)
 os.fsync = lambda descriptor: None
 
 import json  # noqa: E402
+import runpy  # noqa: E402
 import shutil  # noqa: E402
 import sys  # noqa: E402
 from pathlib import Path  # noqa: E402
@@ -166,3 +167,14 @@ def command(capfd, monkeypatch):
         return said
 
     return call
+
+
+@pytest.fixture
+def case(work, shared):
+    """A function that draws one of the awkward inputs in data/."""
+
+    def draw(name):
+        (module := runpy.run_path(str(shared / f"cases/{name}.py")))["make"]("data")
+        return module
+
+    return draw

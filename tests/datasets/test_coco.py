@@ -38,7 +38,9 @@ def write(work, splits, annotations="annotations/instances_{}.json", images="{}"
             photo(Path("coco", images.format(name), image["file_name"]), image["id"])
         (path := Path("coco", annotations.format(name))).parent.mkdir(exist_ok=True)
         path.write_text(json.dumps(splits[name]), encoding)
-    work.configure(datasets={"coco": {"kind": "coco", "path": "coco", "max_skipped": 0.9}})
+    work.configure(
+        datasets={"coco": {"kind": "coco", "path": "coco", "max_skipped": 0.9, "test_fraction": 0}}
+    )
 
 
 def rows(work):
@@ -92,7 +94,7 @@ def test_the_report_lists_each_skipped_file_though_their_ids_are_alike(work, com
     write(work, splits)
     for name in ("train2017", "val2017"):
         Path(f"coco/{name}/sub/3.jpg").write_text(f"no photo of {name}")
-    datasets = {"coco": {"kind": "coco", "path": "coco", "max_skipped": 0.9}}
+    datasets = {"coco": {"kind": "coco", "path": "coco", "max_skipped": 0.9, "test_fraction": 0}}
     work.configure(datasets=datasets, models={"m": SPLAT | {"data": "coco"}})
     work.build("images/coco/crop16")
     command("report")

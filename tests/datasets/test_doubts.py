@@ -104,9 +104,9 @@ def test_roboflows_copies_stay_together_and_given_splits_stay_as_they_are(work, 
     Path("data/valid/ripe").mkdir(parents=True)
     shutil.move(min(Path("data/train/ripe").iterdir()), "data/valid/ripe")
     found = Indexed(work)
-    assert (found.summary["n_groups"], "Roboflow's copies in different" in found.warnings) == (
-        0,
-        True,
+    (moved,) = (item for item in found.items if item["split"] == "val")
+    assert moved["twin"].partition(".rf.")[0] == moved["id"].partition(".rf.")[0].replace(
+        "valid", "train"
     )
 
 
@@ -212,11 +212,13 @@ def test_a_pattern_labels_the_files_of_a_bare_list_too(work):
         Indexed(work, label_pattern="(bird)")
 
 
-def test_groups_that_differ_only_in_their_folders_are_noticed_and_the_docs_pattern_joins_them(work):
+def test_groups_that_differ_only_in_their_folders_are_one_scene_and_the_docs_pattern_makes_them_one_group(
+    work,
+):
     for name in (f"{kind}/p{n}_1.jpg" for kind in ("sick", "well") for n in range(20)):
         noise(name)
     found = Indexed(work, group_pattern=r"(.*)_\d+\.jpg", val_fraction=0.4)
-    assert "differ from another only in their folders" in found.warnings
+    assert len({(Path(name).name, split) for name, split in found.splits.items()}) == 20
     page = (Path(__file__).parents[2] / "docs/inputs.md").read_text()
     found = Indexed(
         work, group_pattern=re.search("group_pattern: '(.*?)'", page)[1], val_fraction=0.4

@@ -1,7 +1,7 @@
 import pytest
 
 from trainmake.datasets.homes import Home, PhotoFinder
-from trainmake.datasets.splitting import split_of_folder
+from trainmake.datasets.split_names import split_of_folder
 
 
 def home(folder):

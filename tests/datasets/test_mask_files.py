@@ -443,7 +443,7 @@ def test_an_edited_mask_is_read_again_and_no_photo_is(work, capfd):
 def test_tiles_cover_their_photo_and_stay_in_its_split(work):
     for number in range(12):
         (whole := np.zeros((100, 150), int))[:64, 40:136] = IDS
-        save(f"photos/{number}.png", coloured(whole, COLOURS + number))
+        save(f"photos/{number}.png", coloured(np.roll(whole, 12 * number, 1), COLOURS + number))
         save(f"masks/{number}.png", grey(whole))
     found = Masked(work, tile=64, val_fraction=0.4)
     assert len(found.items) == 12 * 6

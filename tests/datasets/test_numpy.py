@@ -49,7 +49,7 @@ def test_splits_can_be_given_and_text_becomes_numbers(work):
     np.savez("data/a.npz", x1=X[:30], x2=X[30:], y1=names[:30], y2=names[30:])
     arrays = {n: {"val": f"a.npz:{n}2", "train": f"a.npz:{n}1"} for n in "xy"}
     found, xs, ys = cached(work, arrays=arrays)
-    assert found.counts == (30, 10, 0)
+    assert found.counts == (27, 10, 3)
     assert (np.array(found.layout["arrays"]["y"]["names"])[ys] == names).all()
     assert (xs == X.astype(np.float32)).all()
 

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 from support.datasets import Indexed, afresh, clip, noise
 from trainmake.artifact.digest import bytes_hash
-from trainmake.datasets.splitting import UNSPLIT, Fractions, assign
+from trainmake.datasets.scenes import no_pairs
+from trainmake.datasets.split_names import UNSPLIT
+from trainmake.datasets.splitting import Shares, assign
 from trainmake.errors import UserError
 from trainmake.tables.index import Contents, Item
 
@@ -22,13 +24,14 @@ def assigned(files):
         | ({} if group is None else {"group": str(group)})
         for number, (content, group) in enumerate(files)
     ]
-    assign(contents := Contents(items, {}), Fractions(val_fraction=0.3, test_fraction=0.3), "d")
+    assign(contents := Contents(items, {}), Shares(0.3, 0.3), "d", no_pairs())
     return contents
 
 
 @settings(max_examples=400)
 @given(FILES, FILES)
 def test_no_group_or_duplicate_straddles_the_splits_and_new_files_move_none(old, new):
+    old = [(content, None) for content in range(100, 120)] + old  # so that no split is empty
     before, after = assigned(old), assigned(old + new)
     sides = defaultdict(set)
     for item in after.items:
@@ -47,7 +50,10 @@ def test_no_group_or_duplicate_straddles_the_splits_and_new_files_move_none(old,
 def test_a_pattern_groups_files_and_a_test_fraction_leaves_val_as_it_was(work):
     afresh(*(f"{'ab'[plant % 2]}/plant{plant}_{n}.png" for plant in range(30) for n in range(3)))
     settings = {"group_pattern": r"(.*)_\d+\.png", "val_fraction": 0.3}
-    before, after = Indexed(work, **settings), Indexed(work, test_fraction=0.3, **settings)
+    before, after = (
+        Indexed(work, test_fraction=0, **settings),
+        Indexed(work, test_fraction=0.3, **settings),
+    )
     assert len({(name[:-6], split) for name, split in after.splits.items()}) == 30
     assert (after.summary["n_groups"], min(after.counts) > 0) == (30, True)
     assert {n: s.replace("test", "train") for n, s in after.splits.items()} == before.splits
@@ -75,4 +81,3 @@ def test_each_of_several_clips_stays_in_one_split(work):
     found = Indexed(work, frame_stride=2, val_fraction=0.5)
     assert len({(item["file"], item["split"]) for item in found.items}) == 12
     assert set(found.splits.values()) == {"train", "val"}
-    assert "none is held out" in Indexed(work, val_fraction=1e-9).warnings

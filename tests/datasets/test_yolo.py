@@ -106,7 +106,7 @@ def test_an_empty_or_missing_file_is_background_but_a_test_split_without_labels_
     )
     picture("images/test/a.jpg")
     found = Boxed(work, "yolo")
-    assert (found.counts, "images/test" in found.warnings) == ((3, 0, 0), True)
+    assert (found.counts, "images/test/a.jpg" in found.warnings) == ((3, 0, 0), True)
     picture("images/val/a.jpg")
     with pytest.raises(UserError, match="no photo of the val split has a label"):
         Boxed(work, "yolo")

@@ -6,6 +6,7 @@ from PIL import Image
 from support.networks import save_timm
 from support.work import CLASSIFIER, DETECTOR, PHOTOS, SEGMENTER, SPLAT
 from trainmake.datasets.boxes.demo import Scene, write_voc
+from trainmake.tasks.base import Scored
 
 COLOURS = {"=red": (230, 30, 30), "blue": (30, 60, 240)}
 EXPORT = {"formats": ["onnx", "int8.onnx"], "input": "photo", "int8_max_loss": 0.05}
@@ -116,3 +117,8 @@ CONFIGURED = {
         datasets=PHOTOS, models={"m": SPLAT | {"packets": 64}}
     ),
 }
+
+
+def scored(truth, outputs):
+    """Outputs beside their truth, for photos that are each a scene of their own."""
+    return Scored([{"id": n, "split": "val"} for n in range(len(truth))], truth, outputs)

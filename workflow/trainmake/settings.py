@@ -9,6 +9,7 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     ConfigDict,
+    Field,
     ValidationError,
     ValidationInfo,
     ValidatorFunctionWrapHandler,
@@ -24,6 +25,20 @@ class ConditionalDefaults(NamedTuple):
     """The condition in words, for the settings reference."""
     applies: Callable[[Mapping[str, Any]], bool]
     values: Mapping[str, Any]
+
+
+def _captures(pattern: str) -> str:
+    try:
+        if not re.compile(pattern).groups:
+            raise ValueError("needs a part in parentheses, which gives the name")
+    except re.error as fault:
+        raise ValueError(f"is not a regular expression: {fault}") from None
+    return pattern
+
+
+Capturing = Annotated[str, AfterValidator(_captures)]
+"""A regular expression whose first capture is wanted."""
+Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Settings(BaseModel):

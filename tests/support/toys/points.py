@@ -4,7 +4,8 @@ import io
 
 from trainmake.artifact.digest import bytes_hash
 from trainmake.datasets.base import ArrayDataset
-from trainmake.tables.index import Contents, Item, split_of
+from trainmake.datasets.splitting import Shares
+from trainmake.tables.index import Contents, Item
 
 
 class Points(ArrayDataset):
@@ -19,7 +20,7 @@ class Points(ArrayDataset):
         items = [
             Item(
                 id=row,
-                split=split_of(bytes_hash(line), self.val_fraction),
+                split=Shares(self.val_fraction, 0).split_at(int(bytes_hash(line)[:4], 16) / 16**4),
                 sha256=files.hashed["points.csv"],
                 file="points.csv",
                 row=row,

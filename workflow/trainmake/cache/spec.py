@@ -16,7 +16,14 @@ _BLOCK_BYTES = 32 << 20
 
 
 def _usual_keys() -> tuple[str, ...]:
-    return "id", "split", *(kind.key for kind in TARGETS if kind.is_in_rows), "size", "group"
+    return (
+        "id",
+        "split",
+        *(kind.key for kind in TARGETS if kind.is_in_rows),
+        "size",
+        "group",
+        "scene",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

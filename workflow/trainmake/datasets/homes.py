@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
-from trainmake.datasets.splitting import UNSPLIT
+from trainmake.datasets.split_names import UNSPLIT
 
 
 class Home(NamedTuple):

@@ -3,12 +3,12 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from posixpath import basename, splitext
 
+from trainmake.datasets.groups import bare_group
 from trainmake.datasets.manifest.labels import is_json, recombine
 from trainmake.datasets.manifest.settings import LabelSettings
 from trainmake.datasets.names import PART_WORDS
-from trainmake.datasets.splitting import original_of, split_named
+from trainmake.datasets.split_names import split_named
 from trainmake.errors import examples
 from trainmake.tables.index import Contents, Item, content_of, file_of
 from trainmake.targets.classes import labels_of
@@ -88,10 +88,6 @@ def _notice_names(contents: Contents) -> None:
 def of_splits(contents: Contents) -> None:
     """Warn of photos that belong together and are in different splits."""
 
-    def bare_group(item: Item) -> object:
-        is_path = "group" in item and item["group"] in splitext(file_of(item))[0]
-        return is_path and "/" in item["group"] and basename(item["group"])
-
     def split(item: Item) -> str:
         return item["split"]
 
@@ -100,12 +96,6 @@ def of_splits(contents: Contents) -> None:
         contents.warnings.append(
             f"{len(torn)} groups differ from another only in their folders, and are in different splits: {examples(torn)}. "
             "If those are one, leave the folders out of `group_pattern`'s capture, as `([^/]*)` does and `(.*)` does not"
-        )
-    # Without copies inside a split, a shared name is more likely two photos that were both called 1.jpg.
-    names = [(name, item["split"]) for item in contents.items if (name := original_of(item))]
-    if len(set(names)) < len(names) and (torn := _disagreeing(contents.items, original_of, split)):
-        contents.warnings.append(
-            f"{len(torn)} photos have Roboflow's copies in different splits, which flatters the scores: {examples(torn)}"
         )
 
 

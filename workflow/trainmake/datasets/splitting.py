@@ -1,172 +1,224 @@
-"""Assigning items to splits, so that nothing that is held out has been trained on.
+"""Assigning items to splits, so that nothing that is held out is a copy of what is trained on.
 
-An item's split follows from a hash of its group, or else of its content, and never from the other
-items. So adding files moves no item to another split. If a new file duplicates one in another
-split, the held-out copy is dropped.
+A scene's split follows from a hash of its group, or else of its content, and not from the other
+scenes. So new files move no old item, unless they join its scene to another.
 """
 
-import functools
-import re
 from collections import defaultdict
-from collections.abc import Iterable
-from posixpath import dirname
-from typing import Self
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from trainmake.artifact.digest import value_hash
-from trainmake.errors import UserError, examples
-from trainmake.settings import Settings
-from trainmake.tables.index import SPLITS, Contents, Item, file_of, split_of, split_runs
+from trainmake.datasets import groups, scenes
+from trainmake.datasets.base import PictureDataset
+from trainmake.datasets.files import DatasetFiles
+from trainmake.datasets.scenes import Pairs, Scene
+from trainmake.datasets.split_names import UNSPLIT
+from trainmake.errors import examples
+from trainmake.settings import Capturing, Fraction, Settings
+from trainmake.tables.index import SPLITS, Contents, Item, file_of, split_runs
+from trainmake.targets.classes import labels_of
+from trainmake.targets.registry import has_any_target
 
-UNSPLIT = ""
-"""The placeholder split of an item that the user did not assign to one."""
-
-_WORDS = {
-    **dict.fromkeys(("train", "training", "trn"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "validate", "dev", "eval", "holdout"), "val"),
-    **dict.fromkeys(("test", "testing", "tst"), "test"),
-}
-_FILLER = "(?:data|set|images?|imgs?|photos|pics|files|folder|split|seg|public|private)*"
-_ROBOFLOW_COPY = re.compile(r"([^/]+)\.rf\.[0-9a-zA-Z]{16,}\.\w+$")
-_SPLIT_NAME = re.compile(f"{_FILLER}({'|'.join(_WORDS)}){_FILLER}")
-
-
-def split_named(name: str) -> str | None:
-    """Return the split that a name such as `Training`, `seg_test` or `val2017` means, if any."""
-    found = _SPLIT_NAME.fullmatch(re.sub(r"[\W\d_]", "", name.lower()))
-    return _WORDS[found[1]] if found else None
+_USUAL_TEST = 0.1
+_VAL_RUNS = 3
+_WIDEST_GAP = 25
+"""The most frames that are left out between a held-out run and its neighbours."""
 
 
-def split_in(name: str) -> str | None:
-    """Like `split_named`, but also for a name with one split among its words, such as `cars_train`."""
-    found = {split for word in re.findall(r"[^\W_]+", name) if (split := split_named(word))}
-    return split_named(name) or (found.pop() if len(found) == 1 else None)
+class Shares(NamedTuple):
+    val: float
+    test: float
 
-
-@functools.lru_cache(maxsize=1 << 16)
-def split_of_folder(folder: str) -> str:
-    """Return the split of the innermost folder that names one, as `cars_train` does and `test tube` does not."""
-    splits = (split_named(part) if " " in part else split_in(part) for part in folder.split("/"))
-    return next(filter(None, reversed(list(splits))), UNSPLIT)
-
-
-def has_test_folder(names: Iterable[str]) -> bool:
-    folders = {part for path in set(map(dirname, names)) for part in path.split("/")}
-    return "test" in map(split_in, folders)
+    def split_at(self, place: float) -> str:
+        """Choose by a number from 0 to 1. Val and test lie at the two ends, so they resize independently."""
+        return "val" if place < self.val else "test" if place >= 1 - self.test else "train"
 
 
 class Fractions(Settings):
     """The settings of a dataset that can make its own splits."""
 
     val_fraction: float = Field(0.1, ge=0, lt=1)
-    """The share that is held out, chosen by content hash. A val split that the data gives overrides it."""
-    test_fraction: float = Field(0.0, ge=0, lt=1)
-    """The share that is kept for the test split, unless the data gives one."""
+    """The share that chooses checkpoints and thresholds, unless the data gives a val split."""
+    test_fraction: Fraction | Literal["auto"] = "auto"
+    """The share that is only scored, unless the data gives a test split. `auto` is 0.1 for a labelled dataset that holds anything out."""
 
     @model_validator(mode="after")
     def _some_to_train_on(self) -> Self:
-        if self.val_fraction + self.test_fraction >= 1:
+        if sum(self.shares(is_labelled=True)) >= 1:
             raise ValueError("`val_fraction` and `test_fraction` leave nothing to train on")
         return self
 
+    def shares(self, *, is_labelled: bool) -> Shares:
+        usual = _USUAL_TEST if is_labelled and self.val_fraction else 0.0
+        return Shares(
+            self.val_fraction, usual if self.test_fraction == "auto" else self.test_fraction
+        )
 
-def assign(contents: Contents, fractions: Fractions, key: str) -> None:
+    @property
+    def may_make_a_test_split(self) -> bool:
+        return self.shares(is_labelled=True).test > 0
+
+
+class SplitPictures(Fractions, PictureDataset):
+    group_pattern: Capturing | None = None
+    """A regular expression. Files whose paths give the same first capture stay in one split."""
+
+    def split(self, contents: Contents, files: DatasetFiles) -> None:
+        """Give every item its final split, with the groups and the near copies kept together."""
+        from trainmake.datasets import previews
+
+        if self.group_pattern:
+            groups.by_pattern(contents, self.group_pattern, files.key)
+        elif not any("group" in item for item in contents.items):
+            groups.by_folders(contents)
+        items = contents.items
+        near = scenes.near_pairs(items, previews.look(contents, files, self.max_pixels))
+        copies = np.array([*groups.copies(items), *groups.namesakes(items)], np.intp).reshape(-1, 2)
+        layout = contents.layout
+        is_labelled = len(layout["classes"]) > 1 or layout["multilabel"] or layout.get("values")
+        shares = self.shares(is_labelled=bool(is_labelled or layout.get("mask_classes")))
+        assign(contents, shares, files.key, np.concatenate([near, copies]))
+
+
+def assign(contents: Contents, shares: Shares, key: str, near: Pairs) -> None:
     """Give every item its final split. On entry, each has the user's split or `UNSPLIT`.
 
-    If the user gave no val or test split, it is carved out of `train`. Items with `row` are video frames.
+    If the user gave no val or test split, it is carved out of `train`. `near` pairs the near copies.
     """
     items = contents.items
-    _spread_over_groups(items, key)
+    groups.spread_splits(items, key)
     given = {item["split"] for item in items}
-    whole = (fractions.val_fraction, fractions.test_fraction)
-    lacking = (whole[0] * ("val" not in given), whole[1] * ("test" not in given))
-    _group_copies(
-        item
-        for item in items
-        if item["split"] == UNSPLIT or (item["split"] == "train" and any(lacking))
-    )
-    frames = [item for item in items if "row" in item]
-    lone_clip = len({item["sha256"] for item in frames}) == 1
-    runs: dict[tuple[float, float], dict[int, str]] = {}
-    fixed = []
-    for item in items:
-        shares = {UNSPLIT: whole, "train": lacking}.get(item["split"], (0, 0))
-        fixed.append(item["split"] != UNSPLIT and not any(shares))
-        if fixed[-1]:
+    lacking = Shares(shares.val * ("val" not in given), shares.test * ("test" not in given))
+    open_shares = {UNSPLIT: shares} | ({"train": lacking} if any(lacking) else {})
+    before = {id(item): item["split"] for item in items}
+
+    drawn, gaps = [], list[Item]()
+    for scene in scenes.of(items, near):
+        name = _name(scene.items)
+        for item in scene.items if len(scene.items) > 1 else ():
+            item["scene"] = name[:12]
+        free = [item for item in scene.items if item["split"] in open_shares]
+        if len(free) < len(scene.items) and not scene.is_stream:
+            free = [item for item in free if item["split"] == UNSPLIT]
+        if not free:
             continue
-        if "group" in item:
-            item["split"] = split_of(value_hash(item["group"]), *shares)
-        elif lone_clip and "row" in item:
-            if shares not in runs:
-                runs[shares] = _runs(sorted({frame["row"] for frame in frames}), *shares)
-            item["split"] = runs[shares][item["row"]]
-        else:
-            item["split"] = split_of(item["sha256"], *shares) if item["sha256"] else "train"
-    if runs and len(contents.layout["classes"]) > 1 and "label" in frames[0]:
-        contents.warnings.append(
-            f"{file_of(frames[0])} is the only video, so some of its frames are held out, which flatters a classifier's score"
-        )
-    clip_names = {file_of(item) for item in frames}
-    has_val = any(item["split"] == "val" for item in items)
-    if len(clip_names) > 1 and not lone_clip and whole[0] and not has_val:
-        contents.warnings.append(
-            f"each of the {len(clip_names)} videos stays in one split, and none is held out. Put some in val/, or raise `val_fraction`"
-        )
-    _close_leaks(contents, fixed, by_row=lone_clip)
-
-
-def original_of(item: Item) -> str | None:
-    """Return the name of the photo that Roboflow made the item from, as an augmented copy."""
-    found = _ROBOFLOW_COPY.search(file_of(item))
-    return found[1] if found else None
-
-
-def _group_copies(items: Iterable[Item]) -> None:
-    """Make each photo's copies a group, if any photo has several among these items."""
-    copies = [(i, name) for i in items if "group" not in i and (name := original_of(i))]
-    if len({name for _, name in copies}) < len(copies):
-        for item, name in copies:
-            item["group"] = name
-
-
-def _spread_over_groups(items: list[Item], key: str) -> None:
-    """Extend the split given to any item of a group to the whole group, and raise on a conflict."""
-    first: dict[str, Item] = {}
-    for item in (item for item in items if "group" in item and item["split"]):
-        other = first.setdefault(item["group"], item)
-        if other["split"] != item["split"]:
-            raise UserError(
-                f"{key}: the group '{item['group']}' is in {other['split']} ({other['id']}) and in "
-                f"{item['split']} ({item['id']}), which would flatter the results. Move it to one split, or leave "
-                "the given splits out (`columns: {split: null}`, or `splits` with every folder under `train`)."
+        own = min(open_shares[item["split"]] for item in free)
+        if scene.is_stream and any(own):
+            gaps += _hold_out_runs(free, own)
+            contents.notes.append(
+                f"{len(free)} pictures such as {free[0]['id']} show one scene, so runs of them are held out"
             )
-    for item in (item for item in items if item.get("group") in first):
-        item["split"] = first[item["group"]]["split"]
+        else:
+            drawn.append(_Drawn(int(name[:12] or "8" * 12, 16) / 16**12, Scene(free, False), own))
+            drawn[-1].move_to(own.split_at(drawn[-1].place) if name else "train")
+    _keep_each_class_in_train(items, drawn)
+    _fill_empty_splits(contents, drawn)
+    _mark_twins(items, near, gaps)
+    _leave_out(contents, gaps, "they lie between a camera's held-out frames and its others")
+    _close_leaks(contents, {id(item) for item in items if item["split"] == before[id(item)]})
 
 
-def _runs(rows: list[int], val_fraction: float, test_fraction: float) -> dict[int, str]:
-    """Split the frames of a dataset's only video: val in runs of neighbours, and test at the end."""
-    tested = min(round(len(rows) * test_fraction), len(rows) - 1)
-    splits = split_runs(len(rows) - tested, val_fraction / (1 - test_fraction)) + ["test"] * tested
-    return dict(zip(rows, splits, strict=True))
+def _name(items: Sequence[Item]) -> str:
+    """Return the hash that places a scene: that of one of its groups, or else of one of its files."""
+    hashes = [value_hash(item["group"]) for item in items if "group" in item]
+    hashes = hashes or [item["sha256"] or "" for item in items]
+    # The first digits give the place, so choosing by those would draw large scenes to val.
+    return max(hashes, key=lambda digest: digest[12:])
 
 
-def _close_leaks(contents: Contents, fixed: list[bool], *, by_row: bool) -> None:
-    """Drop duplicates that span splits. Those whose split the user `fixed` stay, with a warning."""
-    places: dict[object, list[int]] = defaultdict(list)
-    for place, item in enumerate(contents.items):
-        if item["sha256"]:
-            places[(item["sha256"], item.get("row")) if by_row else item["sha256"]].append(place)
-    dropped, leaked = set[int](), set[int]()
-    for copies in (copies for copies in places.values() if len(copies) > 1):
-        order = {place: SPLITS.index(contents.items[place]["split"]) for place in copies}
-        first = min(order[place] for place in [p for p in copies if fixed[p]] or copies)
-        for place in (place for place in copies if order[place] != first):
-            (leaked if fixed[place] else dropped).add(place)
+class _Drawn(NamedTuple):
+    place: float
+    scene: Scene
+    shares: Shares
 
-    def names(chosen: set[int]) -> list[str]:
-        return list(dict.fromkeys(file_of(contents.items[place]) for place in sorted(chosen)))
+    def move_to(self, split: str) -> None:
+        for item in self.scene.items:
+            item["split"] = split
+
+
+def _classes(items: Iterable[Item]) -> set[object]:
+    return {name for item in items for name in labels_of(item)}
+
+
+def _keep_each_class_in_train(items: Sequence[Item], drawn: Sequence[_Drawn]) -> None:
+    """Where chance has held out all of a rare class, give one of its scenes back."""
+    trained = _classes(item for item in items if item["split"] == "train")
+    held_out = (each for each in drawn if each.scene.items[0]["split"] != "train")
+    for each in sorted(held_out, key=lambda each: abs(each.place - 0.5)):
+        if not _classes(each.scene.items) <= trained:
+            each.move_to("train")
+            trained |= _classes(each.scene.items)
+
+
+def _fill_empty_splits(contents: Contents, drawn: Sequence[_Drawn]) -> None:
+    """Where chance has left a split with nothing to score, give it the scene whose place is nearest."""
+    is_labelled = any(map(has_any_target, contents.items))
+
+    def is_scored(item: Item) -> bool:
+        return item["sha256"] is not None and (has_any_target(item) or not is_labelled)
+
+    usable = [each for each in drawn if any(map(is_scored, each.scene.items))]
+    for split, nearest in (("val", min), ("test", max)):
+        spare = [each for each in usable if each.scene.items[0]["split"] == "train"]
+        expected = sum(getattr(each.shares, split) for each in usable)
+        is_empty = not any(item["split"] == split and is_scored(item) for item in contents.items)
+        if is_empty and expected >= 0.5 and len(spare) > 2:
+            nearest(spare, key=lambda each: each.place).move_to(split)
+
+
+def _hold_out_runs(frames: list[Item], shares: Shares) -> list[Item]:
+    """Split one camera's frames: val in a few runs, and test at the end. Return those that part the runs."""
+    frames = sorted(frames, key=scenes.time_order)
+    count = len(frames)
+    tested = min(round(count * shares.test), count - 1)
+    splits = split_runs(count - tested, shares.val / (1 - shares.test), _VAL_RUNS)
+    splits += ["test"] * tested
+    ranks, width = list(map(SPLITS.index, splits)), min(round(count / 75), _WIDEST_GAP)
+    for frame, split in zip(frames, splits, strict=True):
+        frame["split"] = split
+    return [
+        frame
+        for place, frame in enumerate(frames)
+        if ranks[place] < max(ranks[max(place - width, 0) : place + width + 1])
+    ]
+
+
+def _mark_twins(items: Sequence[Item], near: Pairs, gaps: Sequence[Item]) -> None:
+    """Name a near copy for each held-out item that has one in a split that comes before its own."""
+    gone = set(map(id, gaps))
+    for pair in near.tolist():
+        first, second = sorted(
+            (items[n] for n in pair), key=lambda item: SPLITS.index(item["split"])
+        )
+        if first["split"] != second["split"] and id(first) not in gone:
+            second.setdefault("twin", first["id"])
+
+
+def _leave_out(contents: Contents, items: Sequence[Item], reason: str) -> None:
+    going = set(map(id, items))
+    contents.ignore(reason, (str(item["id"]) for item in items))
+    contents.left_out += items
+    contents.items = [item for item in contents.items if id(item) not in going]
+
+
+def _close_leaks(contents: Contents, fixed: set[int]) -> None:
+    """Drop exact copies that span splits. Those whose split the user `fixed` stay, with a warning."""
+    same: dict[object, list[Item]] = defaultdict(list)
+    for item in (item for item in contents.items if item["sha256"]):
+        same[item["sha256"], item.get("row")].append(item)
+    dropped, leaked = list[Item](), list[Item]()
+    for copies in (copies for copies in same.values() if len(copies) > 1):
+        given = [item for item in copies if id(item) in fixed]
+        first = min((item["split"] for item in given or copies), key=SPLITS.index)
+        for item in (item for item in copies if item["split"] != first):
+            (leaked if id(item) in fixed else dropped).append(item)
+
+    def names(items: Sequence[Item]) -> list[str]:
+        return list(dict.fromkeys(map(file_of, items)))
 
     if leaked:
         noun = "rows" if "arrays" in contents.layout else "images"
@@ -177,5 +229,4 @@ def _close_leaks(contents: Contents, fixed: list[bool], *, by_row: bool) -> None
         contents.warnings.append(
             f"{len(names(dropped))} items are left out, because each has a copy in another split: {examples(names(dropped))}"
         )
-        contents.ignore("a copy is in another split", names(dropped))
-        contents.items = [item for place, item in enumerate(contents.items) if place not in dropped]
+        _leave_out(contents, dropped, "a copy is in another split")

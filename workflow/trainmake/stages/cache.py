@@ -140,6 +140,10 @@ class SplitCache(ShardedCache):
     def _beside(self, split: str) -> Self:
         return self._graph.job(type(self), next(iter(self.wildcards.values())), split)
 
+    def siblings(self) -> list[Self]:
+        """Return the cache of each of the dataset's splits, this one included."""
+        return list(map(self._beside, self.index.dataset.split_names()))
+
     def _rider(self) -> Self | None:
         """Return the cache of an empty test split, which the val split's job writes in passing."""
         is_val = self.split == "val"

@@ -70,7 +70,7 @@ class Masks(CacheStage):
         return RowSpec(
             title=self.target,
             records=records,
-            recorded=("id", "split", target.key, "size", "group"),
+            recorded=("id", "split", target.key, "size", "group", "scene"),
             arrays={"masks": (shape, "uint8")},
             compute=lambda positions: ordered_map(row, positions, worker.threads),
             family=self.family(worker),

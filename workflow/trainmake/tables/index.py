@@ -31,6 +31,12 @@ class Item(TypedDict):
     """For a tile, its left, top, right and bottom in the upright photo."""
     group: NotRequired[str]
     """Items with the same group stay in one split."""
+    scene: NotRequired[str]
+    """Shared by items that are no independent samples: a group, near copies, or a camera's frames."""
+    twin: NotRequired[str | int]
+    """For a held-out item, the id of a near copy that a model learns from or is chosen on."""
+    levels: NotRequired[list[float]]
+    """For a picture of more than 8 bits, the values that become black and white."""
 
 
 @dataclass
@@ -50,6 +56,8 @@ class Contents:
     """Why the boxes are ambiguous. This stops only a detector."""
     mask_doubt: str | None = None
     """Why the masks cannot be used. This stops only a segmenter."""
+    left_out: list[Item] = field(default_factory=list)
+    """The items that were read, and that would have joined two splits."""
     unusable_boxes: list[str] = field(default_factory=list)
     """Each annotation that became no box, with its place and the reason."""
     worth_a_look: list[str] = field(default_factory=list)
@@ -89,18 +97,12 @@ def name_of(item: Mapping[str, Any]) -> str:
     return id_ if "row" in item or id_.startswith(file) else file
 
 
-def split_of(digest: str, val_fraction: float, test_fraction: float = 0) -> str:
-    """Choose a split from a hash. New items move no old ones, and val and test resize independently."""
-    place = int(digest[:12], 16) / 16**12
-    return "val" if place < val_fraction else "test" if place >= 1 - test_fraction else "train"
-
-
-def split_runs(count: int, val_fraction: float) -> list[str]:
+def split_runs(count: int, val_fraction: float, most_runs: int = 10) -> list[str]:
     """Split a sequence. Neighbours look alike, so they are held out in evenly spaced runs."""
     held_out = min(round(count * val_fraction), count - 1)
     if val_fraction and count > 1:
         held_out = max(held_out, 1)
-    runs = min(max(held_out // 8, 1), 10)
+    runs = min(max(held_out // 8, 1), most_runs)
     splits = ["train"] * count
     for run in range(runs):
         length = held_out * (run + 1) // runs - held_out * run // runs

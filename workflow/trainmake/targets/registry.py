@@ -39,12 +39,15 @@ def summarise(contents: Contents) -> dict[str, Any]:
     """Return the counts and the warnings in an index's summary."""
     splits = Counter(item["split"] for item in contents.items)
     content = [content_of(item) for item in contents.items if item["sha256"]]
+    placed = {(item["scene"], item["split"]) for item in contents.items if "scene" in item}
     summary: dict[str, Any] = {
         "n_items": len(contents.items),
         **{f"n_{split}": splits[split] for split in SPLITS},
         "n_labelled": 0,
         "n_classes": 0,
         "n_groups": len({item["group"] for item in contents.items if "group" in item}),
+        "n_twins": sum("twin" in item for item in contents.items),
+        "n_shared_scenes": len(placed) - len({scene for scene, _ in placed}),
         "n_duplicates": len(content) - len(set(content)),
     }
     warnings = list(contents.warnings)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from trainmake.artifact.digest import bytes_hash
-from trainmake.datasets import splitting
+from trainmake.datasets import scenes, splitting
 from trainmake.datasets.files import DatasetFiles
 from trainmake.decoders.npy import Stored
 from trainmake.errors import UserError, examples
@@ -57,7 +57,8 @@ def index(files: DatasetFiles, settings: "Arrays") -> Contents:
         contents.warnings.append(
             f"most rows of `{inputs}` are repeated, and equal rows stay in one split. If it is not the input, call the input `x`"
         )
-    splitting.assign(contents, settings, files.key)
+    shares = settings.shares(is_labelled=len(names) > 1)
+    splitting.assign(contents, shares, files.key, scenes.no_pairs())
     return contents
 
 

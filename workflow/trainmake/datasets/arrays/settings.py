@@ -9,7 +9,8 @@ from pydantic import Field, model_validator
 from trainmake.datasets.arrays import demo, reader
 from trainmake.datasets.base import ArrayDataset, Split
 from trainmake.datasets.files import DatasetFiles, inside
-from trainmake.datasets.splitting import UNSPLIT, Fractions
+from trainmake.datasets.split_names import UNSPLIT
+from trainmake.datasets.splitting import Fractions
 from trainmake.settings import Name, UserPath
 from trainmake.tables.index import SPLITS, Contents, Item
 from trainmake.tables.rows import Outcome
@@ -53,7 +54,9 @@ class Arrays(Fractions, ArrayDataset):
         return (inside(root, f"{file}.npz"), member) if found else (inside(root, text), None)
 
     def has_test(self) -> bool:
-        return bool(self.test_fraction) or "test" in self.given_splits()
+        return (
+            self.shares(is_labelled=len(self.arrays) > 1).test > 0 or "test" in self.given_splits()
+        )
 
     def array_names(self) -> tuple[str, ...]:
         return tuple(sorted(self.arrays))

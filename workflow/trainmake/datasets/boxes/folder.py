@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from posixpath import basename, dirname, splitext
 
-from trainmake.datasets import media, review, splitting
+from trainmake.datasets import media, review
 from trainmake.datasets.boxes import placing
 from trainmake.datasets.boxes.settings import AnnotatedPhotos, BoxSettings
 from trainmake.datasets.boxes.sheet import Sheet
@@ -14,7 +14,7 @@ from trainmake.datasets.finding import as_path
 from trainmake.datasets.homes import Home, PhotoFinder
 from trainmake.datasets.masks import tiling
 from trainmake.datasets.names import class_layout, folded, merge_spellings
-from trainmake.datasets.splitting import UNSPLIT, split_of_folder
+from trainmake.datasets.split_names import UNSPLIT, split_of_folder
 from trainmake.decoders import imagefile
 from trainmake.errors import UserError, examples
 from trainmake.tables.index import Contents, Item
@@ -157,10 +157,14 @@ class AnnotatedFolder:
             )
         # A competition's test photos come without their annotations.
         has_test_labels = any(splits.get(name) == "test" for name in self.sheets)
+        bare = [name for name, split in splits.items() if split == "test" and not has_test_labels]
+        if bare:
+            contents.ignore("their split has no annotations", bare)
+            contents.warnings.append(
+                f"{len(bare)} test photos are ignored, since their split has no annotations: {examples(bare)}"
+            )
         for name, split in splits.items():
-            if split == "test" and not has_test_labels:
-                contents.ignore("their split has no annotations", [name])
-            elif split is not None:
+            if split is not None and (split != "test" or has_test_labels):
                 contents.items.append(Item(id=name, split=split, sha256=None))
         self._warn_of_strays()
         contents.items += (Item(id=name, split="train", sha256=None) for name in self._unlabelled)
@@ -170,7 +174,7 @@ class AnnotatedFolder:
         placing.place(contents, sheets, files, self.settings)
         seen = {*files.hashed, *(name for names in contents.ignored.values() for name in names)}
         contents.ignore("they belong to no photo", (n for n in files.present if n not in seen))
-        splitting.assign(contents, self.settings, files.key)
+        self.settings.split(contents, files)
         review.of_splits(contents)
         tiling.cut(contents, files, self.settings.tile)
         return contents

@@ -2,10 +2,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import ClassVar
 
-from trainmake.datasets.base import PictureDataset
 from trainmake.datasets.files import inside
 from trainmake.datasets.masks.settings import DrawnOnPhotos
-from trainmake.datasets.splitting import Fractions, has_test_folder
+from trainmake.datasets.split_names import has_test_folder
+from trainmake.datasets.splitting import SplitPictures
 from trainmake.settings import UserPath
 
 
@@ -17,7 +17,7 @@ class BoxSettings(DrawnOnPhotos):
         return self.unlabelled and inside(root, self.unlabelled)
 
 
-class AnnotatedPhotos(BoxSettings, Fractions, PictureDataset):
+class AnnotatedPhotos(BoxSettings, SplitPictures):
     """A folder in which each photo has an annotation file of its own."""
 
     list_suffixes: ClassVar[tuple[str, ...]] = ()
@@ -26,7 +26,7 @@ class AnnotatedPhotos(BoxSettings, Fractions, PictureDataset):
     def may_name_a_test_split(self, names: Iterable[str]) -> bool:
         names = list(names)
         is_listed = any(name.lower().endswith(self.list_suffixes) for name in names)
-        return bool(self.test_fraction) or is_listed or has_test_folder(names)
+        return self.may_make_a_test_split or is_listed or has_test_folder(names)
 
     def draw_demo(self, root: Path) -> None:
         from trainmake.datasets.boxes import demo

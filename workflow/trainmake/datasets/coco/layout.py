@@ -6,7 +6,7 @@ from pathlib import Path
 from posixpath import dirname, normpath
 from typing import TYPE_CHECKING
 
-from trainmake.datasets.splitting import UNSPLIT
+from trainmake.datasets.split_names import UNSPLIT
 from trainmake.tables.index import SPLITS
 
 if TYPE_CHECKING:

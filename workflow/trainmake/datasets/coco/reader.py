@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pycocotools.coco import COCO
 
-from trainmake.datasets import media, review, splitting
+from trainmake.datasets import media, review
 from trainmake.datasets.boxes import placing
 from trainmake.datasets.boxes.folder import unlabelled_photos
 from trainmake.datasets.coco import annotations, boxes, layout
@@ -69,7 +69,7 @@ def index(files: DatasetFiles, settings: "Coco") -> Contents:
         ]
         contents.box_doubt = boxes.doubt(sheets) if settings.crowds == "auto" else None
         placing.place(contents, [*sheets, *[None] * len(unlabelled)], files, settings)
-    splitting.assign(contents, settings, files.key)
+    settings.split(contents, files)
     review.of_splits(contents)
     tiling.cut(contents, files, settings.tile)
     return contents

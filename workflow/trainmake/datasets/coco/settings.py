@@ -2,18 +2,17 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field
-
-from trainmake.datasets.base import PictureDataset, Split
+from trainmake.datasets.base import Split
 from trainmake.datasets.boxes.settings import BoxSettings
 from trainmake.datasets.coco import layout
 from trainmake.datasets.files import DatasetFiles, inside
-from trainmake.datasets.splitting import UNSPLIT, Fractions
+from trainmake.datasets.split_names import UNSPLIT
+from trainmake.datasets.splitting import SplitPictures
 from trainmake.settings import UserPath
 from trainmake.tables.index import Contents
 
 
-class Coco(BoxSettings, Fractions, PictureDataset):
+class Coco(BoxSettings, SplitPictures):
     file_keys = ("train", "val")
 
     train: UserPath = "train2017"
@@ -22,8 +21,6 @@ class Coco(BoxSettings, Fractions, PictureDataset):
     """The name of the held-out split. At the default, the labelling tools' usual names are tried too."""
     test: UserPath | None = None
     """The name of the test split."""
-    val_fraction: float = Field(0.1, ge=0, lt=1)
-    """The share that is held out, by content hash, where no file gives a val split."""
     annotations: UserPath | dict[Split, UserPath] | None = None
     """The annotation file, relative to `path`, or one for each split."""
     images: UserPath | None = None
@@ -42,7 +39,7 @@ class Coco(BoxSettings, Fractions, PictureDataset):
 
     def may_name_a_test_split(self, names: Iterable[str]) -> bool:
         sources = layout.sources(self, Path(self.path or ""), set(names).__contains__)
-        return bool(self.test_fraction) or any(source.split == "test" for source in sources)
+        return self.may_make_a_test_split or any(source.split == "test" for source in sources)
 
     def scanned(self, root: Path) -> Iterable[str]:
         yield from filter(None, [self.unlabelled_folder(root)])

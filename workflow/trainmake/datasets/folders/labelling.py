@@ -10,7 +10,7 @@ from trainmake.datasets.folders.tree import Folder
 from trainmake.datasets.manifest import reader as manifest
 from trainmake.datasets.manifest.table import SUFFIXES as LIST_SUFFIXES
 from trainmake.datasets.names import folded, merge_spellings
-from trainmake.datasets.splitting import UNSPLIT
+from trainmake.datasets.split_names import UNSPLIT
 from trainmake.errors import UserError, examples
 from trainmake.tables.index import Contents, Item
 
@@ -44,7 +44,7 @@ def read(
                 layout.leave_out(part.folder, "it has no labels, and the training photos have")
                 parts.remove(part)
     if settings.splits is None:
-        parts = _with_test_settled(parts, contents)
+        _note_splits(parts, contents)
     if not last and not settings.label_pattern:
         _notice_nesting(parts, settings, contents)
     splits = {name: part.split for part in parts for name in part.folder.all_files()}
@@ -130,18 +130,12 @@ def _side_list(
     return None
 
 
-def _with_test_settled(parts: list[SplitFolder], contents: Contents) -> list[SplitFolder]:
-    """Use test/ as val if there is no val folder."""
-    tests = [part for part in parts if part.split == "test"]
-    if not any(part.split == "val" for part in parts):
-        for part in tests:
-            part.split = "val"
+def _note_splits(parts: list[SplitFolder], contents: Contents) -> None:
     given = {
         f"{part.folder.path} is {part.split}" for part in parts if part.split and part.folder.path
     }
     if given:
         contents.notes.append(examples(sorted(given), 6))
-    return parts
 
 
 def _notice_nesting(parts: list[SplitFolder], settings: "ImageFolder", contents: Contents) -> None:

@@ -9,7 +9,7 @@ from trainmake.datasets.base import Split
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.folders.tree import Folder
 from trainmake.datasets.names import UNLABELLED_WORDS, folded
-from trainmake.datasets.splitting import UNSPLIT, split_named
+from trainmake.datasets.split_names import UNSPLIT, split_named
 from trainmake.errors import UserError, examples, nearest
 from trainmake.tables.index import Contents
 

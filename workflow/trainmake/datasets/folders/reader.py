@@ -1,9 +1,8 @@
 """Reading a folder of photos and videos, by its subfolders or by a manifest."""
 
-import re
 from typing import TYPE_CHECKING
 
-from trainmake.datasets import media, review, splitting
+from trainmake.datasets import media, review
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.folders import labelling, unread
 from trainmake.datasets.manifest import reader as manifest
@@ -40,8 +39,6 @@ def index(files: DatasetFiles, settings: "ImageFolder") -> Contents:
                 f"{len(masks)} files are the masks of photos beside them, and are ignored: {examples(masks)}"
             )
         labelling.read(names, files, settings, contents)
-    if settings.group_pattern:
-        _group(contents, re.compile(settings.group_pattern), files.key)
     media.examine(contents, files, settings.frame_stride)
     classes = sorted({name for item in contents.items for name in labels_of(item)})
     if lists and all(name.isdecimal() for name in classes):
@@ -51,8 +48,10 @@ def index(files: DatasetFiles, settings: "ImageFolder") -> Contents:
         reader = MaskReader(contents, files, settings, settings.max_pixels)
         reader.read(names, masks)
         _leave_out_bare_splits(contents)
-    splitting.assign(contents, settings, files.key)
-    unread.notice_tables(contents, names, files, settings)
+    tables = unread.UnreadTables(names, files, settings)
+    tables.give_groups(contents)
+    settings.split(contents, files)
+    tables.notice(contents)
     review.of_classes(contents, settings)
     review.of_splits(contents)
     tiling.cut(contents, files, settings.tile)
@@ -91,22 +90,4 @@ def _leave_out_bare_splits(contents: Contents) -> None:
         contents.ignore("their split has no masks", bare)
         contents.warnings.append(
             f"{len(bare)} held-out photos are ignored, since their split has no masks: {examples(bare)}"
-        )
-
-
-def _group(contents: Contents, pattern: re.Pattern[str], key: str) -> None:
-    unmatched = []
-    for item in (item for item in contents.items if "group" not in item):
-        found = pattern.search(file_of(item))
-        if found and found[1]:
-            item["group"] = found[1]
-        else:
-            unmatched.append(item["id"])
-    if len(unmatched) == len(contents.items):
-        raise UserError(
-            f"{key}.group_pattern captures nothing from any id, such as {examples(unmatched)}."
-        )
-    if unmatched:
-        contents.warnings.append(
-            f"`group_pattern` captures nothing from {len(unmatched)} ids, so they are in no group: {examples(unmatched)}"
         )

@@ -4,24 +4,23 @@ from typing import Any, Self
 
 from pydantic import PositiveInt, field_validator, model_validator
 
-from trainmake.datasets.base import PictureDataset, Split
+from trainmake.datasets.base import Split
 from trainmake.datasets.files import DatasetFiles
-from trainmake.datasets.manifest.settings import Capturing, LabelSettings
+from trainmake.datasets.manifest.settings import LabelSettings
 from trainmake.datasets.masks.settings import AUTO, MaskFiles
-from trainmake.datasets.splitting import Fractions, has_test_folder
+from trainmake.datasets.split_names import has_test_folder
+from trainmake.datasets.splitting import SplitPictures
 from trainmake.settings import UserPath
 from trainmake.tables.index import Contents
 
 
-class ImageFolder(MaskFiles, LabelSettings, Fractions, PictureDataset):
+class ImageFolder(MaskFiles, LabelSettings, SplitPictures):
     frame_stride: PositiveInt = 10
     """Take one frame in this many from a video."""
     splits: dict[Split, list[UserPath]] | None = None
     """Each split's folder or folders, as in `{train: a, val: b}`. `{}` says that no folder is a split."""
     ignore: list[UserPath] = []
     """Folders and files to leave out, by their paths inside `path`. `*` stands for any characters."""
-    group_pattern: Capturing | None = None
-    """A regular expression. Files whose paths give the same first capture stay in one split."""
 
     @field_validator("ignore", mode="before", json_schema_input_type=str | list[str])
     @classmethod
@@ -49,8 +48,8 @@ class ImageFolder(MaskFiles, LabelSettings, Fractions, PictureDataset):
 
     def may_name_a_test_split(self, names: Iterable[str]) -> bool:
         if isinstance(self.manifest, dict):
-            return bool(self.test_fraction) or "test" in self.manifest
-        if self.test_fraction or self.manifest or "test" in (self.splits or {}):
+            return self.may_make_a_test_split or "test" in self.manifest
+        if self.may_make_a_test_split or self.manifest or "test" in (self.splits or {}):
             return True
         return has_test_folder(names)
 

@@ -14,7 +14,7 @@ from trainmake.datasets.manifest.settings import LabelSettings
 from trainmake.datasets.manifest.table import Row
 from trainmake.datasets.manifest.understanding import understand
 from trainmake.datasets.names import matcher
-from trainmake.datasets.splitting import UNSPLIT, split_in
+from trainmake.datasets.split_names import UNSPLIT, split_in
 from trainmake.drawing.sheets import spread
 from trainmake.errors import UserError, examples
 from trainmake.tables.index import SPLITS, Contents, file_of
@@ -35,7 +35,7 @@ class _Table:
     columns: Columns
     rows: list[Row]
     """A sample of its rows."""
-    length: int
+    every_row: list[Row]
 
     @property
     def split(self) -> str:
@@ -49,27 +49,53 @@ class _Table:
         return bool(self.columns.label or self.columns.doubt)
 
 
-def notice_tables(
-    contents: Contents, pictures: Sequence[str], files: DatasetFiles, settings: "ImageFolder"
-) -> None:
-    finder = Finder(dict.fromkeys(pictures))
-    names = _candidates(pictures, files, settings)
-    tables = list(_understood(names, files, lambda text: bool(text and finder.candidates(text))))
-    tables.sort(key=lambda each: -each.length)
-    if settings.manifest:
-        found = {each.name for each in tables if _adds_to(contents, each, finder)}
-        unread = sorted(found | set(_joined_by_id(names, files, settings)))
-        if unread:
-            contents.warnings.append(
-                f"{examples(unread, 5)} also describes these photos, and is not read, so any labels or published split "
-                "in it are not used. Put them in the manifest, or list the file under `ignore`"
+class UnreadTables:
+    def __init__(
+        self, pictures: Sequence[str], files: DatasetFiles, settings: "ImageFolder"
+    ) -> None:
+        self._files, self._settings = files, settings
+        self._finder = finder = Finder(dict.fromkeys(pictures))
+        self._names = _candidates(pictures, files, settings)
+        found = _understood(self._names, files, lambda text: bool(text and finder.candidates(text)))
+        self._tables = sorted(found, key=lambda each: -len(each.every_row))
+
+    def give_groups(self, contents: Contents) -> None:
+        """Take the groups from any table that says whose photos these are, unless the config gives some."""
+        is_given = self._settings.group_pattern or "group" in self._settings.columns
+        if is_given or any("group" in item for item in contents.items):
+            return
+        owners = {}
+        for each in (each for each in self._tables if each.columns.group):
+            self._files.hash([each.name])
+            column = each.columns.group[0]
+            contents.notes.append(
+                f"column {each.columns.names[column]} of {each.name} gives the groups"
             )
-    elif labelled := [each for each in tables if each.has_labels]:
-        _compare_with_folders(contents, labelled, finder)
-        if not any(_adds_to(contents, each, finder) for each in labelled):
-            _notice_splits(contents, [each for each in tables if not each.has_labels], finder)
-    else:
-        _notice_splits(contents, tables, finder)
+            for row in each.every_row:
+                found = self._finder.candidates(row.text(each.columns.file))
+                if len(found) == 1 and row.text(column):
+                    owners[found[0]] = row.text(column)
+        for item in (item for item in contents.items if file_of(item) in owners):
+            item["group"] = owners[file_of(item)]
+
+    def notice(self, contents: Contents) -> None:
+        """Question the reading, or warn, where a table has labels or splits that are not in use."""
+        tables, finder = self._tables, self._finder
+        labelled = [each for each in tables if each.has_labels]
+        if self._settings.manifest:
+            found = {each.name for each in tables if _adds_to(contents, each, finder)}
+            unread = sorted(found | set(_joined_by_id(self._names, self._files, self._settings)))
+            if unread:
+                contents.warnings.append(
+                    f"{examples(unread, 5)} also describes these photos, and is not read, so any labels or published split "
+                    "in it are not used. Put them in the manifest, or list the file under `ignore`"
+                )
+        elif labelled:
+            _compare_with_folders(contents, labelled, finder)
+            if not any(_adds_to(contents, each, finder) for each in labelled):
+                _notice_splits(contents, [each for each in tables if not each.has_labels], finder)
+        else:
+            _notice_splits(contents, tables, finder)
 
 
 def _notice_splits(contents: Contents, tables: list[_Table], finder: Finder) -> None:
@@ -80,7 +106,7 @@ def _notice_splits(contents: Contents, tables: list[_Table], finder: Finder) -> 
 def _warn(contents: Contents, tables: list[_Table]) -> None:
     names, advice = [each.name for each in tables], _manifest_advice(tables)
     contents.warnings.append(
-        f"{examples(names, 5)} names these photos, and is not read, so its labels, groups or published split are not used. "
+        f"{examples(names, 5)} names these photos, and is not read, so its labels or published split are not used. "
         + (
             f"To read it, set `manifest: {advice}`"
             if advice
@@ -121,11 +147,11 @@ def _understood(
             continue
         sample = [rows[place] for place in spread(len(rows), _SAMPLE)]
         if 2 * sum(is_file(row.text(columns.file)) for row in sample) > len(sample):
-            yield _Table(name, columns, sample, len(rows))
+            yield _Table(name, columns, sample, rows)
 
 
 def _adds_to(contents: Contents, unread: _Table, finder: Finder) -> bool:
-    """Whether a table has a split or a group that is not in use, or labels for photos that have none."""
+    """Whether a table has a split that is not in use, or labels for photos that have none."""
     named = {
         name for row in unread.rows for name in finder.candidates(row.text(unread.columns.file))[:1]
     }
@@ -133,7 +159,7 @@ def _adds_to(contents: Contents, unread: _Table, finder: Finder) -> bool:
     labelled = {file_of(item) for item in items if has_any_target(item)}
     holds_out = unread.split in ("val", "test") and any(i["split"] == "train" for i in items)
     is_new = unread.has_labels and bool(named - labelled)
-    return bool(unread.columns.split or unread.columns.group or holds_out or is_new)
+    return bool(unread.columns.split or holds_out or is_new)
 
 
 def _joined_by_id(

@@ -32,7 +32,7 @@ class Columns:
     """The group columns. A row takes its group from the first of these that is not empty."""
     split: list[int] = field(default_factory=list)
     value: list[int] = field(default_factory=list)
-    """The columns of numeric targets. They are never guessed, only named in the config."""
+    """The columns of numeric targets. They are looked for only if the config asks."""
     doubt: str | None = None
     """Why the labels cannot be trusted until the config says more."""
     guessed: bool = False

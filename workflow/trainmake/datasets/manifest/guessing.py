@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from trainmake.datasets.manifest.columns import Columns
 from trainmake.datasets.manifest.header import is_usual, plain
 from trainmake.datasets.manifest.labels import NO, YES, is_json, tidied
-from trainmake.datasets.splitting import split_named
+from trainmake.datasets.split_names import split_named
 from trainmake.errors import UserError, examples
 
 _OTHER_LABELS = "species|breed|diagnosis|dx"
+_ID = r"|unnamed.*|(.*[\W_])?(id|idx|index|fold)"
 _FEW_ROWS = 10
 """A table with fewer rows cannot show whether a column's values repeat."""
 _SHOWN_READINGS = 6
@@ -103,6 +104,27 @@ class Guess:
             return len(filled) / max(len(set(filled)), 1)
 
         return sorted(self._called("group"), key=rows_in_each, reverse=True)
+
+    def value(self) -> list[int]:
+        """Return the only column of numbers that is no id. Raise unless there is exactly one."""
+        columns = self._columns
+
+        def is_numeric(number: int) -> bool:
+            cells = [cell for cell in self._cells[number] if cell]
+            return 2 * sum(bool(re.match(r"[-+−]?[.,]?\d", cell)) for cell in cells) > len(cells)
+
+        found = [n for n in columns.unused() if is_numeric(n) and self._kinds(n) > 1]
+        found = [n for n in found if not re.fullmatch(_ID, columns.names[n].strip(), re.IGNORECASE)]
+        if len(found) == 1:
+            return found
+        if not found:
+            raise UserError(
+                f"{self._name} has no column of numbers to predict ({columns.describe()}). Name one, as in `columns: {{value: 2}}`."
+            )
+        lines = (f"`{columns.advice(value=[n])}` for {examples(self._cells[n][:3])}" for n in found)
+        raise UserError(
+            f"any of the columns {columns.listed(found)} of {self._name} could be the value. Set {', or '.join(list(lines)[:_SHOWN_READINGS])}."
+        )
 
     def label(self, *, has_header: bool) -> None:
         columns, called, repeating = self._columns, self._called_labels(), self._repeating()

@@ -10,7 +10,8 @@ from trainmake.datasets.names import folded
 _USUAL = {
     "file": "(rel(ative)?|full)?(image|img|photo|picture|video)?(file)?(name|path|id|url)?|fname",
     "label": "(label|class|category|target|tag)(name|id|idx|index)?s?|classes|categories",
-    "group": "(group|patient|subject|participant|lesion|case|study)(id|name)?",
+    "group": "(group|patient|subject|participant|lesion|case|study)(id|name)?"
+    "|(person|individual|animal|plant|user|donor|specimen|scene|session|sequence)id",
     "split": "(data)?(split|set|subset|partition)|usage|is(valid|val|train|training|test)",
 }
 """A pattern for each role's usual column names, as `plain` normalises them."""

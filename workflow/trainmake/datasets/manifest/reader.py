@@ -17,7 +17,7 @@ from trainmake.datasets.manifest.settings import LabelSettings
 from trainmake.datasets.manifest.table import Cell, Row
 from trainmake.datasets.manifest.understanding import understand
 from trainmake.datasets.names import class_layout, folded, merge_spellings
-from trainmake.datasets.splitting import UNSPLIT, split_in, split_named
+from trainmake.datasets.split_names import UNSPLIT, split_in, split_named
 from trainmake.errors import UserError, examples, nearest
 from trainmake.tables.index import SPLITS, Contents, Item
 from trainmake.targets.classes import labels_of

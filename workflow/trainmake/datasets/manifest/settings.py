@@ -4,27 +4,14 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from trainmake.datasets.base import Split
 from trainmake.datasets.files import inside
-from trainmake.datasets.splitting import UNSPLIT
-from trainmake.settings import Settings, UserPath
+from trainmake.datasets.split_names import UNSPLIT
+from trainmake.settings import Capturing, Settings, UserPath
 
 Column = Annotated[int, Field(strict=True, ge=1)] | str
-
-
-def _captures(pattern: str) -> str:
-    try:
-        if not re.compile(pattern).groups:
-            raise ValueError("needs a part in parentheses, which gives the name")
-    except re.error as fault:
-        raise ValueError(f"is not a regular expression: {fault}") from None
-    return pattern
-
-
-Capturing = Annotated[str, AfterValidator(_captures)]
-"""A regular expression whose first capture is wanted."""
 
 
 class LabelSettings(Settings):
@@ -39,7 +26,7 @@ class LabelSettings(Settings):
     columns: dict[
         Literal["file", "label", "value", "group", "split"], Column | list[Column] | None
     ] = {}
-    """The manifest's `file`, `label`, `value`, `group` and `split` columns, by name or by number from 1. `null` leaves one unread."""
+    """The manifest's `file`, `label`, `value`, `group` and `split` columns, by name or by number from 1. `null` leaves one unread, and `value: auto` takes the only column of numbers."""
     split_values: dict[str, Split] = {}
     """The split that each value of the manifest's split column means, as in `{0: train, 1: val, 2: test}`."""
     multilabel: bool | None = None

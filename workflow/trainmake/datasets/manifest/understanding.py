@@ -19,7 +19,10 @@ def understand(
     rows: list[Row], name: str, settings: LabelSettings, is_file: Callable[[str], bool]
 ) -> tuple[Columns, list[Row]]:
     """Return the columns' roles and the rows below the header."""
-    given: dict[Any, Any] = settings.columns
+    given: dict[Any, Any] = dict(settings.columns)
+    guesses_value = given.get("value") == "auto"
+    if guesses_value:
+        del given["value"]
     sample = [*rows[:_SAMPLE], *(rows[place] for place in spread(len(rows), _SAMPLE))]
     width = max((len(row.cells) for row in sample), default=0)
     files = [{text for row in sample if is_file(text := row.text(n))} for n in range(width)]
@@ -49,12 +52,14 @@ def understand(
     if settings.split_values and "split" not in given:
         columns.split = guess.split(is_numbered=True)
     # Look for per-class columns first: a class called `case` or `set` would pass for a group or split.
-    if "label" not in given and header and not columns.value:
+    if "label" not in given and header and not (columns.value or guesses_value):
         columns.label = guess.marks(at_least=3)
     if "split" not in given and not columns.split:
         columns.split = guess.split(is_numbered=False)
     if "group" not in given:
         columns.group = guess.groups()
+    if guesses_value:
+        columns.value = guess.value()
     if "label" not in given and not settings.label_pattern:
         guess.label(has_header=header is not None)
     columns.unread_marks = guess.unread_marks()

@@ -8,7 +8,7 @@ from posixpath import basename, dirname, splitext
 from trainmake.datasets.homes import Home, PhotoFinder
 from trainmake.datasets.lookalikes import MASK_ENDING
 from trainmake.datasets.names import MASK_WORDS, folded
-from trainmake.datasets.splitting import split_of_folder
+from trainmake.datasets.split_names import split_of_folder
 
 _MASK = re.compile(f"{MASK_WORDS}|annots?|segmentationclass")
 _PHOTO = re.compile("(jpeg)?images?|imgs?|photos?")

@@ -56,6 +56,7 @@ def _tiles_of(photo: Item, files: DatasetFiles, side: int) -> list[Item]:
     for left, top, right, bottom in tiles(photo["size"][0], photo["size"][1], side):
         tile = photo | {"id": f"{photo['id']}:{left},{top}", "file": file_of(photo)}
         tile |= {"window": [left, top, right, bottom], "size": [right - left, bottom - top]}
+        tile.setdefault("scene", str(photo["sha256"])[:12])
         for kind in TARGETS:
             tile.pop(kind.key, None)  # type: ignore[misc]
         if whole is not None:

@@ -8,7 +8,7 @@ from trainmake.datasets.boxes.settings import AnnotatedPhotos
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.finding import as_path
 from trainmake.datasets.names import folded
-from trainmake.datasets.splitting import split_named
+from trainmake.datasets.split_names import split_named
 from trainmake.datasets.voc import annotations
 from trainmake.errors import UserError
 from trainmake.tables.index import Contents

@@ -13,7 +13,7 @@ from trainmake.datasets.boxes.folder import AnnotatedFolder, stem
 from trainmake.datasets.boxes.sheet import numbers
 from trainmake.datasets.files import as_text
 from trainmake.datasets.finding import Finder, as_path
-from trainmake.datasets.splitting import split_named
+from trainmake.datasets.split_names import split_named
 from trainmake.errors import UserError, examples, first_line
 from trainmake.tables.index import SPLITS
 

@@ -64,7 +64,7 @@ class Probe(PhotoRecipe[ProbeSettings, Phase, nn.Module, Classification]):
                 f"models.{self.context.name}: the train split has {len(train)} labelled images, and needs at least 2."
             )
         features = train.column("pooled").astype(np.float32)
-        groups = [record.get("group") for record in train.records]
+        groups = [record.get("scene") for record in train.records]
         return train, features, ClassTarget(self.layout).matrix(train.records), groups
 
     def fit(self) -> tuple[nn.Module, dict[str, Any]]:

@@ -1,0 +1,176 @@
+"""Finding the photos that show one scene, so that they stay in one split. No network is needed.
+
+Two photos are twins if their thumbnails are far nearer than the dataset's photos usually are. That
+usual distance is rounded to a power of two, so adding photos seldom changes who is a twin.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from posixpath import basename, dirname, splitext
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trainmake.tables.index import Item, file_of
+
+Pairs = NDArray[np.intp]
+"""(P,2) positions in a list of items."""
+Vectors = NDArray[np.float32]
+
+_TWINS = 0.04
+"""Twins are nearer than this share of the usual distance."""
+_SEQUENCE, _CUT = 0.1, 0.5
+"""Numbered files are a camera's frames if most steps are under the first share. A step over the second is a cut."""
+_LEAST_FRAMES = 8
+_SAMPLED = 1024
+_MOST_TWINS = 8
+"""A photo is linked to only its nearest twins, so that the links stay in proportion to the photos."""
+_LEAF, _TREES = 8192, 4
+"""Up to this many photos are all compared. More are cut into leaves of that size, in so many random ways."""
+_NUMBERED = re.compile(r"(.*?)(\d+)(\D*)")
+_ROBOFLOW_ENDING = re.compile(r"(_[a-z]{3,4})?\.rf\.[0-9a-zA-Z]{16,}$")
+
+
+def no_pairs() -> Pairs:
+    return np.empty((0, 2), np.intp)
+
+
+def near_pairs(items: Sequence[Item], thumbnails: NDArray[np.uint8]) -> Pairs:
+    """Return the twins, and the neighbouring frames of a camera. A flat thumbnail is like no other."""
+    vectors = thumbnails.astype(np.float32)
+    vectors -= vectors.mean(1, keepdims=True)
+    lengths = np.linalg.norm(vectors, axis=1)
+    vectors /= np.maximum(lengths, 1e-9)[:, None]
+    # In the order of their content, so that the files' names change no twin.
+    shown = np.flatnonzero(lengths > np.sqrt(vectors.shape[1])).tolist()
+    places = np.array(sorted(shown, key=lambda n: (items[n]["sha256"], items[n].get("row", 0))))
+    if len(places) < 2:
+        return no_pairs()
+    usual = _usual_distance(vectors[places[:_SAMPLED]])
+    twins = (
+        places[leaf][_twins(vectors[places[leaf]], _TWINS * usual)]
+        for leaf in _leaves(vectors[places])
+    )
+    frames = (_neighbours(np.array(each), vectors, usual) for each in _sequences(items, shown))
+    return np.concatenate([*twins, *frames])
+
+
+def _usual_distance(vectors: Vectors) -> float:
+    """Return the median cosine distance between two photos, to the nearest power of two."""
+    distances = (1 - vectors @ vectors.T)[np.triu_indices(len(vectors), 1)]
+    # Where nearly all the photos are copies of one, their differences are only noise.
+    return float(2 ** np.round(np.log2(max(float(np.median(distances)), 2**-10))))
+
+
+def _leaves(vectors: Vectors) -> Iterator[NDArray[np.intp]]:
+    """Yield sets of positions in which near vectors are likely to meet, from random projection trees."""
+    random = np.random.default_rng(0)
+    parts = [np.arange(len(vectors))] * (_TREES if len(vectors) > _LEAF else 1)
+    while parts:
+        part = parts.pop()
+        if len(part) <= _LEAF:
+            yield part
+        else:
+            along = vectors[part] @ random.standard_normal(vectors.shape[1], np.float32)
+            parts += np.array_split(part[np.argsort(along, kind="stable")], 2)
+
+
+def _twins(vectors: Vectors, within: float) -> Pairs:
+    found = [no_pairs()]
+    for start in range(0, len(vectors), 512):
+        cosines = vectors[start : start + 512] @ vectors.T
+        np.fill_diagonal(cosines[:, start:], -1)
+        rows = np.flatnonzero(cosines.max(1) > 1 - within)
+        nearest = np.argsort(-cosines[rows], 1, kind="stable")[:, :_MOST_TWINS]
+        row, rank = np.nonzero(cosines[rows[:, None], nearest] > 1 - within)
+        found.append(np.column_stack([start + rows[row], nearest[row, rank]]))
+    return np.concatenate(found)
+
+
+def time_order(item: Item) -> tuple[str, int, str, int]:
+    """Return a key that sorts frames by their names' pattern and number, whichever folders they are in."""
+    stem = _ROBOFLOW_ENDING.sub("", splitext(basename(file_of(item)))[0])
+    found = _NUMBERED.fullmatch(stem)
+    pattern, number = (f"{found[1]}#{found[3]}", int(found[2])) if found else (stem, 0)
+    return pattern, number, file_of(item), item.get("row", 0)
+
+
+def _sequences(items: Sequence[Item], places: Iterable[int]) -> Iterator[list[int]]:
+    """Yield the positions of photos whose names differ only in a number, in that order."""
+    keys = {n: time_order(items[n]) for n in places if "row" not in items[n]}
+    uses = Counter(key[:2] for key in keys.values())
+    restarting = {pattern for (pattern, _), count in uses.items() if count > 1}
+    sequences = defaultdict(list)
+    for place in sorted(keys, key=keys.__getitem__):
+        pattern, _, name, _ = keys[place]
+        sequences[pattern, dirname(name) if pattern in restarting else ""].append(place)
+    return (each for each in sequences.values() if len(each) >= _LEAST_FRAMES)
+
+
+def _neighbours(sequence: NDArray[np.intp], vectors: Vectors, usual: float) -> Pairs:
+    steps = 1 - np.einsum("nd,nd->n", vectors[sequence[:-1]], vectors[sequence[1:]])
+    is_camera = np.median(steps) < _SEQUENCE * usual
+    return np.column_stack([sequence[:-1], sequence[1:]])[is_camera & (steps < _CUT * usual)]
+
+
+def bonds(items: Sequence[Item]) -> Pairs:
+    """Link what belongs together for certain: a group, a clip's frames, and a photo with its clip."""
+    clips = {splitext(file_of(item))[0] for item in items if "row" in item}
+
+    def keys(item: Item) -> Iterator[Hashable]:
+        if "group" in item:
+            yield "group", item["group"]
+        elif item["sha256"]:
+            yield "content", item["sha256"]
+        if clips and splitext(file_of(item))[0] in clips:
+            yield "moment", splitext(file_of(item))[0]
+
+    first: dict[Hashable, int] = {}
+    pairs = [(first.setdefault(key, n), n) for n, item in enumerate(items) for key in keys(item)]
+    return np.array([pair for pair in pairs if pair[0] != pair[1]], np.intp).reshape(-1, 2)
+
+
+def components(count: int, pairs: Pairs) -> NDArray[np.intp]:
+    """Return a number for each position, which is the same for all that the pairs connect."""
+    from scipy.sparse import coo_array, csgraph  # planning does not need SciPy
+
+    links = coo_array((np.ones(len(pairs), bool), pairs.T), shape=(count, count))
+    return np.asarray(csgraph.connected_components(links, directed=False)[1], np.intp)
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Items that must not be parted by chance."""
+
+    items: list[Item]
+    is_stream: bool
+    """Whether it is one camera's frames, and too much of the dataset to lie in one split."""
+
+
+def of(items: Sequence[Item], near: Pairs) -> list[Scene]:
+    certain = bonds(items)
+    bonded = components(len(items), certain)
+    joined = defaultdict(list)
+    for place, number in enumerate(components(len(items), np.concatenate([certain, near]))):
+        joined[number].append(place)
+    is_one_clip = len({item["sha256"] for item in items if "row" in item}) == 1
+
+    found: list[Scene] = []
+    for places in joined.values():
+        members = [items[place] for place in places]
+        has_clip = any("row" in item for item in members)
+        is_long = has_clip or len(members) >= np.clip(0.75 * len(items), 5, 40)
+        is_large = is_long and 4 * len(members) > len(items)
+        if is_large and (
+            any("group" in item for item in members) or (has_clip and not is_one_clip)
+        ):
+            # Twins have chained many groups or clips, and those are better evidence than the twins.
+            parts = defaultdict(list)
+            for place in places:
+                parts[bonded[place]].append(items[place])
+            found += (Scene(part, is_stream=False) for part in parts.values())
+        else:
+            found.append(Scene(members, is_stream=is_large))
+    return found
