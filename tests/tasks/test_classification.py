@@ -15,7 +15,10 @@ LABEL = (LOGITS + np.random.default_rng(1).gumbel(size=LOGITS.shape)).argmax(1)
 def test_calibration_undoes_too_much_or_too_little_confidence(factor):
     found = scores.calibration(LABEL, factor * LOGITS, multilabel=False)
     assert found * factor == pytest.approx(1, abs=0.06)
-    before, after = (scores.accuracies(LABEL, each * factor * LOGITS) for each in (1, found))
+    before, after = (
+        scores.accuracies(LABEL, each * factor * LOGITS, np.arange(len(LABEL)))
+        for each in (1, found)
+    )
     assert before["calibration_error"] > 0.1 > 0.025 > after["calibration_error"]
 
 
@@ -26,7 +29,9 @@ def test_a_few_right_answers_do_not_make_it_certain():
 
 
 def test_scores_agree_with_scikit_learn_and_fewer_photos_widen_their_intervals():
-    many, few = (scores.accuracies(LABEL[:count], LOGITS[:count]) for count in (4000, 100))
+    many, few = (
+        scores.accuracies(LABEL[:count], LOGITS[:count], np.arange(count)) for count in (4000, 100)
+    )
     assert many["balanced_accuracy"] == pytest.approx(
         balanced_accuracy_score(LABEL, LOGITS.argmax(1))
     )

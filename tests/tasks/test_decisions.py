@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from support.tasks import scored
 from trainmake.config.decide import Decide
 from trainmake.errors import UserError
 from trainmake.recipes.classifier.novelty import Novelty
@@ -51,9 +52,12 @@ def test_figures_count_an_unknown_photo_only_as_that():
         Classes(["good", "Defect"], False), Decide(positive="defect", costs=COSTS, unknown=0.1)
     )
     truth, decision = np.array([[1, 1, 1, 1, 0, 0, 0, 0], [1, 1, 0, -1, 1, 1, 0, 0]])
-    found = decisions.figures(truth, {"decision": decision, "logits": np.tile([1.0, 0], (8, 1))})
+    found = decisions.figures(
+        scored(truth, {"decision": decision, "logits": np.tile([1.0, 0], (8, 1))})
+    )
     wanted = {
         "unknown": 1 / 8,
+        "informedness": 2 / 3 - 1 / 2,
         "recall": 2 / 3,
         "precision": 1 / 2,
         "cost": 22 / 7,

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from support.tasks import scored
 from trainmake.tables.rows import rows_of
 from trainmake.tasks.detection import scores
 from trainmake.tasks.detection.task import Detection
@@ -28,7 +29,7 @@ def test_the_figures_of_a_case_worked_by_hand():
     truth = padded([[(0, *A, 0), (0, *B, 0)], [(1, *A, 0)]])
     # The dog's box overlaps its truth by 0.72, which passes five of the ten limits.
     found = said([(0, *C, 0.9), (0, *A, 0.8), (0, *B, 0.4)], [(1, 0.1, 0.1, 0.3, 0.244, 0.6)])
-    figures = TASK.figures(truth, found)
+    figures = TASK.figures(scored(truth, found))
     assert figures["box_map50"] == pytest.approx((2 / 3 + 1) / 2)
     assert figures["box_map"] == pytest.approx((2 / 3 + 0.5) / 2)
     assert (figures["precision"], figures["recall"], figures["count_error"]) == (2 / 3, 2 / 3, 0)
@@ -39,15 +40,15 @@ def test_the_figures_of_a_case_worked_by_hand():
 def test_a_difficult_box_or_a_crowd_is_neither_a_miss_nor_a_false_alarm():
     truth = padded([[(0, *A, 0), (0, *B, 1), (0, *C, 1), (0, 0.75, 0, 1, 0.4, 2)]])
     inside_the_crowd = [(0, 0.8, top, 0.9, top + 0.1, 0.9) for top in (0.1, 0.25)]
-    figures = TASK.figures(truth, said([*inside_the_crowd, (0, *B, 0.8), (0, *A, 0.7)]))
+    figures = TASK.figures(scored(truth, said([*inside_the_crowd, (0, *B, 0.8), (0, *A, 0.7)])))
     assert [figures[key] for key in ("box_map", "precision", "recall")] == pytest.approx([1, 1, 1])
     # Unlike a crowd, a difficult box excuses no small box inside it.
-    figures = TASK.figures(truth, said([(0, 0.5, 0.5, 0.55, 0.55, 0.8), (0, *A, 0.7)]))
+    figures = TASK.figures(scored(truth, said([(0, 0.5, 0.5, 0.55, 0.55, 0.8), (0, *A, 0.7)])))
     assert [figures[key] for key in ("box_map", "precision")] == pytest.approx([0.5, 0.5])
 
 
 def test_finding_nothing_scores_zero():
-    figures = TASK.figures(padded([[(0, *A, 0)], []]), said([], []))
+    figures = TASK.figures(scored(padded([[(0, *A, 0)], []]), said([], [])))
     assert (figures["box_map"], figures["recall"], figures["count_error"]) == (0, 0, 0.5)
 
 

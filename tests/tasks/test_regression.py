@@ -55,6 +55,7 @@ def test_values_of_any_scale_are_learnt_alike_and_missing_ones_are_left_out(trai
     assert all(each["mae"] < 0.4 * each["mae_of_the_median"] for each in (red, green))
     assert green["n_val"] < red["n_val"] == summary["n_held_out"]
     rows = list(csv.DictReader(trained.read("models/m/predictions.csv").decode().splitlines()))
+    rows = [row for row in rows if row["split"] == "val"]
     errors = [abs(float(row["red"]) - float(row["predicted red"])) for row in rows]
     assert np.mean(errors) == pytest.approx(red["mae"], rel=1e-3)
     assert all(trained.read(f"models/m/{name}.png") for name in ("mistakes", "scatter"))
@@ -79,7 +80,7 @@ def test_predict_evaluate_diff_and_the_report_speak_of_values(trained, command):
     assert table.count("(the median)") == 2
     row = next(line for line in table.splitlines() if line.startswith("results/m.onnx"))
     assert float(row.split()[4]) == pytest.approx(
-        trained.meta("models/m")["summary"]["val_mae"], rel=0.01
+        trained.meta("models/m")["summary"]["test_mae"], rel=0.01
     )
     command("tag", "first")
     configure(trained, steps=40).build("m.onnx", "m.int8.onnx")

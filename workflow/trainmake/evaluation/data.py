@@ -12,7 +12,7 @@ from trainmake.datasets.recognising import kind_of
 from trainmake.errors import UserError, nearest
 from trainmake.jobs import KINDS
 from trainmake.pipeline.graph import Graph
-from trainmake.pipeline.learnt import Learnt
+from trainmake.pipeline.learnt import Learnt, without_twins
 from trainmake.pipeline.plan import Plan
 from trainmake.pipeline.validation import validate
 from trainmake.pipeline.worker import Worker
@@ -71,7 +71,8 @@ def choose_photos(
     """Return the photos to score on, and a line that says which those are."""
     whole = whole_photos(index.contents.items, index.root())
     labelled = list(filter(task.target.has, whole))
-    there = {item["split"] for item in labelled}
+    seen = {id(item) for item in itertools.compress(whole, learnt.among(whole))}
+    there = {item["split"] for item in labelled if id(item) not in seen}
     split = split or next((each for each in ("test", "val") if each in there), "all")
     items = [item for item in labelled if split in ("all", item["split"])]
     if not items:
@@ -79,7 +80,6 @@ def choose_photos(
         raise UserError(
             f"--data: {index.root()} has no photos with a {task.noun}'s {task.target.key}{where}."
         )
-    seen = {id(item) for item in itertools.compress(whole, learnt.among(whole))}
     fresh = [item for item in items if id(item) not in seen]
     if split == "train":
         aside = (
@@ -92,5 +92,12 @@ def choose_photos(
             f"--data: all {len(items)} photos in {split} were trained on, themselves or through their groups. Give other photos."
         )
     aside, items = aside * (len(fresh) < len(items)), items if split == "train" else fresh
+    twins = set(map(id, itertools.compress(whole, learnt.twins_among(whole))))
+    unlike = without_twins(items, lambda item: id(item) in twins)
+    if unlike is None:
+        aside += ". Nearly all have a near copy in training, so these are scenes already seen"
+    elif len(unlike) < len(items):
+        aside += f", without {len(items) - len(unlike)} near copies of training photos"
+        items = unlike
     line = f"{len(items)} labelled photos of {index.root()} ({split}){aside}"
     return Labelled(index.root(), items, index.contents.layout), line

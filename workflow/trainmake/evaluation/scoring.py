@@ -52,14 +52,14 @@ class Evaluation:
 
     @cached_property
     def facts(self) -> dict[str, Any]:
-        records, truth, outputs = self.scored
+        records, truth, _ = self.scored
         baseline, score = self.task.baseline(truth)
         return {
             "file": str(self.path),
             "bytes": self.path.stat().st_size,
             "photos": len(records),
             "metric": self.task.metric,
-            "scores": self.task.figures(truth, outputs),
+            "scores": self.task.figures(self.scored),
             "baseline": {"name": baseline, self.task.metric: score},
             "latency_ms": round(self.latency_ms, 3),
         }
@@ -92,7 +92,9 @@ def evaluate(exported: Exported, task: PhotoTask, data: Labelled) -> Evaluation:
 
     predictor = task.predictor(exported._replace(run=timed), PredictOptions())
     items, truth = task.matched(data, path)
-    pictures = loader.pictures(data.root, items, predictor.least_side, predictor.background)
+    # The export's own levels count, and not those of the dataset that it is scored on.
+    scaled = (item | {"levels": predictor.levels} for item in items)
+    pictures = loader.pictures(data.root, scaled, predictor.least_side, predictor.background)
     found = {}
     with console.Progress(path.name, len(items), "photos") as progress:
         for place, picture in enumerate(pictures):

@@ -14,6 +14,10 @@ from trainmake.stages.model.stage import Model
 from trainmake.tasks.registry import higher_is_better
 
 
+def _on_test(metric: str) -> str:
+    return metric.replace("val_", "test_", 1)
+
+
 @dataclass(frozen=True)
 class Placed:
     name: str
@@ -21,19 +25,23 @@ class Placed:
     """This model's values for the settings that differ among the ranked models."""
     score: float | None
     """The model's metric, or None until the model is finished."""
+    test_score: float | None
+    """The same on the test split. It is the one to quote, because `score` chose the winner."""
     distance: float | None
     """How far a generator's samples are from the held-out photos, where that was measured."""
     bytes: int | None
     latency_ms: float | None
     """`bytes` and `latency_ms` are those of the smallest export, in its first runtime."""
 
-    def row(self, metric: str, *, with_distance: bool) -> dict[str, str]:
+    def row(self, metric: str, *, with_distance: bool, with_test: bool) -> dict[str, str]:
         distance = "" if self.distance is None else f"{self.distance:.3g}"
+        tested = "" if self.test_score is None else f"{self.test_score:.4g}"
         return {
             "model": self.name,
             **{k: v if isinstance(v, str) else json.dumps(v) for k, v in self.differing.items()},
             **({"samples' distance": distance} if with_distance else {}),
             console.figure_name(metric): "" if self.score is None else f"{self.score:.4g}",
+            **({console.figure_name(_on_test(metric)): tested} if with_test else {}),
             "size": console.size(self.bytes) if self.bytes else "",
             "latency": f"{self.latency_ms:.3g} ms" if self.latency_ms else "",
         }
@@ -48,7 +56,10 @@ class Ranking:
 
     def rows(self) -> list[dict[str, str]]:
         measured = any(each.distance is not None for each in self.places)
-        return [each.row(self.metric, with_distance=measured) for each in self.places]
+        tested = any(each.test_score is not None for each in self.places)
+        return [
+            each.row(self.metric, with_distance=measured, with_test=tested) for each in self.places
+        ]
 
 
 def exports_of(state: State, name: str) -> dict[str, Meta]:
@@ -90,7 +101,16 @@ def _ranked(state: State, recipe: str, dataset: str, names: list[str]) -> Rankin
         differing = {key: settings[name][key] for key in keys}
         summary = summaries.get(name, {})
         score, distance = summary.get(metric), summary.get("kernel_distance", {}).get("samples")
-        places.append(Placed(name, differing, score, distance, *min(sizes, default=(None, None))))
+        places.append(
+            Placed(
+                name,
+                differing,
+                score,
+                summary.get(_on_test(metric)),
+                distance,
+                *min(sizes, default=(None, None)),
+            )
+        )
     sign = -1 if higher_is_better(first) else 1
     places.sort(key=lambda each: (each.score is None, sign * (each.score or 0)))
     # Distances come first, but can be compared only if every finished model used the same features.

@@ -27,6 +27,9 @@ class Score:
     interval: list[float] | None
     split: str
     count: int | None
+    scenes: int | None
+    twins: int
+    """How many more items the split has, which are left out as near copies."""
     baseline: float | None
     baseline_name: str | None
     is_own: bool
@@ -34,12 +37,14 @@ class Score:
 
 
 def score(export: Summary, model: Summary) -> Score | None:
-    """Return the main score, from the test split if there is one."""
+    """Return the main score, from the test split if there is one. Return None if no score is held out."""
     summary = export.get("scores", model)
     if "metric" not in summary:
         return None
     metric = summary["metric"].removeprefix("val_")
     split = "test" if f"test_{metric}" in summary else "val"
+    if split == "val" and model.get("is_val_learnt"):
+        return None
     key, baseline = f"{split}_{metric}", summary.get("baseline", {})
     return Score(
         name=console.figure_name(metric).replace("_", " "),
@@ -48,6 +53,8 @@ def score(export: Summary, model: Summary) -> Score | None:
         interval=summary.get(f"{key}_interval"),
         split=split,
         count=summary.get("n_test" if split == "test" else "n_held_out"),
+        scenes=summary.get(f"n_{split}_scenes"),
+        twins=model.get(f"n_{split}_twins", 0),
         baseline=baseline.get(key),
         baseline_name=baseline.get("name"),
         is_own="scores" in export,

@@ -12,6 +12,7 @@ from trainmake.artifact import files
 from trainmake.artifact.meta import InputFacts, Meta
 from trainmake.artifact.publish import Result
 from trainmake.artifact.store import Entry, Store
+from trainmake.config.models import TrainingData
 from trainmake.errors import UserError
 from trainmake.export.loading import Exported
 from trainmake.pipeline import lineage
@@ -22,6 +23,11 @@ _LEARNERS = ("train", "model")
 _NO_LINEAGE = Learnt.unknown("its lineage is not in this work folder")
 WEIGHT_KEYS = ("init_from", "weights")
 """The inputs that give a model weights which may have been trained on the user's own data."""
+
+
+def learnt_beside(export: Path) -> Path:
+    """Return where a tag lists what an export has learnt from, since it may travel without its lineage."""
+    return export.with_name(f"{export.name}.{LEARNT}")
 
 
 def makers(source: Meta, store: Store) -> list[Entry]:
@@ -46,22 +52,30 @@ class Learning:
         self._store = store
         self._known: dict[str, Learnt] = {}
 
-    def of_learner(self, inputs: Mapping[str, InputFacts], after: str | None) -> Learnt:
-        """Return what the run or model with those inputs learns from, after the phase `after`."""
+    def of_learner(
+        self, inputs: Mapping[str, InputFacts], after: str | None, data: TrainingData | None = None
+    ) -> Learnt:
+        """Return what the run or model with those inputs learns from, after the phase `after`.
+
+        Without `data`, every item of the training split counts.
+        """
         learnt = self._inherited(inputs, doubting=True)
         if after:
             learnt |= self.of_entry(self._store.entry(after))
         if "weights" not in inputs:  # given weights are not trained here
             index = next(self._indexes(inputs), None)
             learnt |= (
-                self._training_items(index)
+                _training_items(index, data)
                 if index
                 else Learnt.unknown("its dataset's index is gone")
             )
         return learnt
 
     def of_export(self, path: Path, fingerprint: object) -> Learnt:
-        """Follow the record beside an export, or else the fingerprint inside the file."""
+        """Take a tag's own list, or follow the record beside an export, or else the fingerprint inside the file."""
+        listed = files.read_json(learnt_beside(path))
+        if listed:
+            return Learnt.from_json(listed)
         try:
             meta = lineage.trace(path, self._store).meta
         except UserError:
@@ -121,7 +135,9 @@ class Learning:
             if not learnt.gaps:
                 break
         if doubting and not found:
-            return Learnt.unknown(f"{source.inputs['data'].path} was not trained in this store")
+            return Learnt.unknown(
+                f"{Path(source.inputs['data'].path).name} was not trained in this store"
+            )
         return learnt
 
     def of_result(self, result: Result) -> Learnt:
@@ -157,9 +173,9 @@ class Learning:
             elif result.meta.stage != "source":
                 yield from self._indexes(result.meta.inputs)
 
-    def _training_items(self, index: Result) -> Learnt:
-        key = index.meta.fingerprint
-        if key not in self._known:
-            items = index.lines("items.jsonl")
-            self._known[key] = Learnt.of(item for item in items if item["split"] == "train")
-        return self._known[key]
+
+def _training_items(index: Result, data: TrainingData | None) -> Learnt:
+    items = (item for item in index.lines("items.jsonl") if item["split"] == "train")
+    if data and not data.unlabelled:
+        items = (item for item in items if not item.keys().isdisjoint(data.targets))
+    return Learnt.of(items)

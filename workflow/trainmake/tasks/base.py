@@ -67,6 +67,11 @@ class Scored(NamedTuple):
     truth: Array
     outputs: NamedArrays
 
+    @property
+    def clusters(self) -> Array:
+        """(N,) numbers, shared by the photos that an interval resamples together."""
+        return bootstrap.clusters_of(self.records)
+
     def only(self, ids: Sequence[object]) -> "Scored":
         """Return the photos with these ids, in this order."""
         places = {record["id"]: place for place, record in enumerate(self.records)}
@@ -119,20 +124,26 @@ class PhotoTask(Task, ABC):
     def baseline(self, truth: Array) -> tuple[str, float]:
         """Return the name and the score of the best prediction that ignores the photo."""
 
-    def figures(self, truth: Array, outputs: NamedArrays) -> dict[str, Any]:
+    def as_vectors(self, truth: Array) -> Array:
+        """Return whole photos' targets as (N,K) numbers of a like size, for a least-squares fit."""
+        values = np.asarray(truth, np.float64).reshape(len(truth), -1)
+        centred = np.nan_to_num(values - np.nanmean(values, 0))
+        return np.asarray(centred / np.maximum(centred.std(0), 1e-12))
+
+    def figures(self, scored: Scored) -> dict[str, Any]:
         """Return each score by name, with its 95% interval under `<name>_interval`."""
-        return bootstrap.figure(self.metric, len(truth), on_rows(self.score, truth, outputs))
+        score = self.on_rows(scored.truth, scored.outputs)
+        return bootstrap.figure(self.metric, scored.clusters, score)
 
     def summary(self, held_out: Mapping[str, Scored]) -> Summary:
         """Return each split's scores and baseline, under the keys of a model's summary."""
         summary: Summary = {"metric": f"val_{self.metric}", "baseline": {}}
-        for split, (records, truth, outputs) in held_out.items():
-            name, baseline = self.baseline(truth)
+        for split, scored in held_out.items():
+            name, baseline = self.baseline(scored.truth)
             summary["baseline"] |= {"name": name, f"{split}_{self.metric}": baseline}
-            summary["n_held_out" if split == "val" else "n_test"] = len(records)
-            summary |= {
-                f"{split}_{key}": each for key, each in self.figures(truth, outputs).items()
-            }
+            summary["n_held_out" if split == "val" else "n_test"] = len(scored.records)
+            summary[f"n_{split}_scenes"] = len(set(bootstrap.scenes_of(scored.records)))
+            summary |= {f"{split}_{key}": each for key, each in self.figures(scored).items()}
         return summary
 
     # The gate
@@ -158,7 +169,7 @@ class PhotoTask(Task, ABC):
     def chance_of_loss(self, truth: Array, before: NamedArrays, after: NamedArrays) -> float:
         """Return the paired bootstrap's p-value for `after` scoring worse than `before`."""
         was, now = (self._gate_score_on_rows(truth, each) for each in (before, after))
-        gains = bootstrap.resampled(len(truth), lambda rows: now(rows) - was(rows))
+        gains = bootstrap.resampled(np.arange(len(truth)), lambda rows: now(rows) - was(rows))
         return float(np.mean(gains >= 0 if self.higher_is_better else gains <= 0))
 
     def quality(self, truth: Array, inputs: NamedArrays, photos: list[Array] | None) -> Quality:

@@ -58,7 +58,9 @@ def of_photos(old: tuple[PhotoTask, Scored], new: tuple[PhotoTask, Scored]) -> C
     sides = [(each, scored.truth, scored.outputs) for each, scored in (old, new)]
     before, after = (each.score(truth, outputs) for each, truth, outputs in sides)
     was, now = (each.on_rows(truth, outputs) for each, truth, outputs in sides)
-    spread = bootstrap.margin(bootstrap.resampled(len(records), lambda rows: now(rows) - was(rows)))
+    clusters = new[1].clusters
+    gains = bootstrap.resampled(clusters, lambda rows: now(rows) - was(rows))
+    spread = bootstrap.margin(gains, clusters)
     earlier, later = (each.by_class(truth, outputs) for each, truth, outputs in sides)
     classes: list[dict[str, Any]] = [
         {"class": name, "old": earlier[name], "new": score, "change": score - earlier[name]}

@@ -42,7 +42,9 @@ def finish(stage: Model, worker: Worker, entry: Entry) -> Summary:
         threads.keep_freed_memory()
     wanted = worker.wanted(stage)
     sources = {key: wanted.inputs[key] for key in stage.spec.inputs}
-    learnt = Learning(worker.store).of_learner(sources, wanted.after)
+    learnt = Learning(worker.store).of_learner(
+        sources, wanted.after, stage.spec.settings.training_data()
+    )
 
     def make(recipe: Recipe) -> tuple[nn.Module, Summary]:
         return _from_runs(recipe, runs, entry.folder) if runs else recipe.fit()
@@ -79,6 +81,9 @@ def save_and_score(
     if "metric" in summary:
         summary["higher_is_better"] = recipe.higher_is_better
         summary |= {f"n_{split}_learnt": count for split, count in leak.counts.items()}
+        summary |= {f"n_{split}_twins": count for split, count in leak.twin_counts.items()}
+        if leak.is_val_learnt or summary.get("n_held_out") == 0:
+            summary["is_val_learnt"] = True
         cautions = [*summary.pop("score_cautions", ()), *leak.cautions]
         if cautions:
             summary["score_cautions"] = cautions

@@ -128,10 +128,9 @@ class ModelSpec:
         index = worker.result(self.index) if self.index else None
         # A backbone's own `weights` may be those of a model that was trained here.
         has_weights = any("weights" in each.inputs for each in self._ancestors())
-        may_leak = index and (
-            self.inherits_weights() or has_weights or index.meta.summary["n_duplicates"]
-        )
-        if not index or not may_leak:
+        counts = ("n_duplicates", "n_twins", "n_shared_scenes")
+        has_copies = index and any(map(index.meta.summary.get, counts))
+        if not index or not (self.inherits_weights() or has_weights or has_copies):
             return Leak()
         return Leak.of(list(index.lines("items.jsonl")), learnt())
 

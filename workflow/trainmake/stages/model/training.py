@@ -162,7 +162,9 @@ class Training(Stage):
         if kept:
             return Learnt.from_json(kept)
         wanted = worker.wanted(self)
-        return Learning(worker.store).of_learner(wanted.inputs, wanted.after)
+        return Learning(worker.store).of_learner(
+            wanted.inputs, wanted.after, self.model.training_data()
+        )
 
     def follow(self, worker: Worker) -> None:
         """Take this process's share of the steps that the leader takes."""

@@ -6,9 +6,12 @@ from trainmake import console
 from trainmake.artifact.meta import Summary
 from trainmake.tasks.registry import higher_is_better
 
+_FEW_SCENES = 10
+
 
 def _metrics(summary: Summary) -> list[str]:
-    both = summary["metric"], summary["metric"].replace("val_", "test_", 1)
+    """Return the keys of the scores, with the test split's first because it chose nothing."""
+    both = summary["metric"].replace("val_", "test_", 1), summary["metric"]
     return [metric for metric in dict.fromkeys(both) if metric in summary]
 
 
@@ -23,7 +26,13 @@ def scores(summary: Summary) -> str:
         )
 
     demo = ", on demo data" * bool(summary.get("demo"))
-    return ", ".join(map(beside_baselines, _metrics(summary))) + demo
+    twins = " and ".join(
+        f"{summary[key]} in {split}"
+        for split in ("test", "val")
+        if (key := f"n_{split}_twins") in summary
+    )
+    without = f", without the near copies of training photos ({twins})" * bool(twins)
+    return ", ".join(map(beside_baselines, _metrics(summary))) + without + demo
 
 
 def distances(summary: Summary) -> Iterator[str]:
@@ -50,7 +59,7 @@ def decisions(summary: Summary) -> Iterator[str]:
         "likeliest_cost": "cost of the likeliest class",
         "unknown": "share unknown",
     }
-    for split in ("val", "test"):
+    for split in ("test", "val"):
         figures = [
             "{} {:.3g} ({:.3g} to {:.3g})".format(name, summary[key], *summary[f"{key}_interval"])
             for figure, name in names.items()
@@ -70,4 +79,15 @@ def cautions(summary: Summary) -> Iterator[str]:
     lost = [m.partition("_")[0] for m in compared if sign * summary[m] <= sign * baseline[m]]
     if lost:
         yield f"it does not beat its baseline, {baseline['name']}, on {' or '.join(lost)}"
+    yield from _few_scenes(summary)
     yield from summary.get("score_cautions", ())
+
+
+def _few_scenes(summary: Summary) -> Iterator[str]:
+    split, photos = ("test", "n_test") if summary.get("n_test") else ("val", "n_held_out")
+    scenes = summary.get(f"n_{split}_scenes")
+    if scenes and scenes < _FEW_SCENES and 2 * scenes <= summary[photos]:
+        yield (
+            f"its {summary[photos]} {split} items show only {scenes} scene{'s' * (scenes > 1)}, "
+            "so other scenes may score well outside the interval"
+        )

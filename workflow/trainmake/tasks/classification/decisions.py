@@ -16,11 +16,11 @@ import scipy
 from trainmake.config.decide import Decide
 from trainmake.datasets.names import places_among
 from trainmake.errors import UserError, examples, nearest
-from trainmake.tables.rows import Array, NamedArrays
+from trainmake.tables.rows import Array
 from trainmake.tasks import bootstrap
 from trainmake.tasks.base import Scored
 from trainmake.tasks.classification import thresholds
-from trainmake.tasks.classification.scores import Classes, share
+from trainmake.tasks.classification.scores import Classes
 
 UNKNOWN = -1
 NEVER = 1e30
@@ -111,20 +111,25 @@ class Decisions:
             ]
         )
 
-    def figures(self, truth: Array, outputs: NamedArrays) -> dict[str, Any]:
+    def figures(self, scored: Scored) -> dict[str, Any]:
         """Return the decisions' scores with their intervals. An unknown photo counts only as that."""
+        _, truth, outputs = scored
         known = is_known(outputs["decision"])
-        found = share("unknown", ~known) if self.goal.unknown else {}
+        clusters = scored.clusters[known]
+        found = bootstrap.share("unknown", ~known, scored.clusters) if self.goal.unknown else {}
         if not (self.flagged and known.any()):
             return found
         wanted, said = self._marks(truth[known]), self._marks(outputs["decision"][known])
-        found |= _among("recall", said, wanted) | _among("precision", wanted, said)
+        found |= _among("recall", said, wanted, clusters) | _among(
+            "precision", wanted, said, clusters
+        )
+        found |= _informedness(wanted, said, clusters)
         costs = self.goal.costs
         if costs:
             likeliest = self._marks(self.classes.likeliest(outputs["logits"][known]))
             for name, marks in (("cost", said), ("likeliest_cost", likeliest)):
                 each = thresholds.cost(wanted & ~marks, marks & ~wanted, costs).sum(1)
-                found |= bootstrap.mean(name, each)
+                found |= bootstrap.mean(name, each, clusters)
         return found
 
     def plot(self, held_out: Mapping[str, Scored], path: Path) -> None:
@@ -134,8 +139,9 @@ class Decisions:
         from trainmake.drawing.plots import plot
 
         with plot(path) as axes:
-            for split, (_, truth, outputs) in held_out.items():
-                known, figures = is_known(outputs["decision"]), self.figures(truth, outputs)
+            for split, scored in held_out.items():
+                _, truth, outputs = scored
+                known, figures = is_known(outputs["decision"]), self.figures(scored)
                 if "recall" not in figures:
                     continue
                 odds = self._odds(outputs["logits"][known]).ravel()
@@ -150,13 +156,23 @@ class Decisions:
             axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.02), ylim=(0, 1.02))
 
 
-def _among(name: str, marks: Array, chosen: Array) -> dict[str, Any]:
+def _informedness(wanted: Array, said: Array, clusters: Array) -> dict[str, Any]:
+    """Return Youden's J: the recall less the share of false alarms. Flagging all or nothing gives 0."""
+
+    def informedness(rows: Array) -> float:
+        truth, flags = wanted[rows], said[rows]
+        return float(flags[truth].mean() - flags[~truth].mean()) if 0 < truth.mean() < 1 else 0.0
+
+    return bootstrap.figure("informedness", clusters, informedness, most=1)
+
+
+def _among(name: str, marks: Array, chosen: Array, clusters: Array) -> dict[str, Any]:
     """Return the share of the `chosen` (N,flagged) places that `marks` has too, if any are chosen."""
     if not chosen.any():
         return {}
     if chosen.shape[1] == 1:
-        return share(name, marks[chosen])
+        return bootstrap.share(name, marks[chosen], clusters[chosen[:, 0]])
     both, total = (marks & chosen).sum(1), chosen.sum(1)
     return bootstrap.figure(
-        name, len(total), lambda rows: float(both[rows].sum() / max(total[rows].sum(), 1)), most=1
+        name, clusters, lambda rows: float(both[rows].sum() / max(total[rows].sum(), 1)), most=1
     )

@@ -67,19 +67,13 @@ class Classes:
         return float(np.mean(self.likeliest(logits) == label))
 
 
-def share(name: str, marks: Array) -> dict[str, Any]:
-    """Return the share of the marks that are true, with Wilson's 95% interval."""
-    wilson = scipy.stats.binomtest(int(marks.sum()), len(marks)).proportion_ci(method="wilson")
-    return {name: float(marks.mean()), f"{name}_interval": list(map(float, wilson))}
-
-
 def balanced(label: Array, right: Array) -> float:
     """Return the mean, over the classes that have rows, of the share of their rows that are `right`."""
     counts, hits = np.bincount(label), np.bincount(label, right)
     return float(np.mean(hits[counts > 0] / counts[counts > 0]))
 
 
-def accuracies(label: Array, logits: Array) -> dict[str, Any]:
+def accuracies(label: Array, logits: Array, clusters: Array) -> dict[str, Any]:
     """Return the scores of a single-label classifier, each with its 95% interval."""
     right = by_blocks(lambda rows: rows.argmax(1), logits) == label
     confidence = by_blocks(lambda rows: scipy.special.softmax(rows, 1).max(1), logits)
@@ -90,11 +84,11 @@ def accuracies(label: Array, logits: Array) -> dict[str, Any]:
         return float(np.abs(np.bincount(bins, confidence[rows] - right[rows])).sum() / len(rows))
 
     return {
-        **share("accuracy", right),
+        **bootstrap.share("accuracy", right, clusters),
         **bootstrap.figure(
-            "balanced_accuracy", len(label), lambda rows: balanced(label[rows], right[rows]), most=1
+            "balanced_accuracy", clusters, lambda rows: balanced(label[rows], right[rows]), most=1
         ),
-        **bootstrap.figure("calibration_error", len(label), calibration_error, most=1),
+        **bootstrap.figure("calibration_error", clusters, calibration_error, most=1),
     }
 
 

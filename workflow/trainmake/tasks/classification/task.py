@@ -104,14 +104,18 @@ class Classification(PhotoTask):
             return "chance", float(shares.sum() / max(np.count_nonzero(shares), 1))
         return "the commonest class", float(shares.max())
 
-    def figures(self, truth: Array, outputs: NamedArrays) -> dict[str, Any]:
-        decided = self.decisions.figures(truth, outputs) if self.decisions else {}
+    def as_vectors(self, truth: Array) -> Array:
+        return truth if self.classes.multilabel else truth[:, None] == np.unique(truth)
+
+    def figures(self, scored: Scored) -> dict[str, Any]:
+        (_, truth, outputs), clusters = scored, scored.clusters
+        decided = self.decisions.figures(scored) if self.decisions else {}
         if self.classes.multilabel:
             return (
-                bootstrap.figure("map", len(truth), on_rows(self.score, truth, outputs), most=1)
+                bootstrap.figure("map", clusters, on_rows(self.score, truth, outputs), most=1)
                 | decided
             )
-        return scores.accuracies(truth, outputs["logits"]) | decided
+        return scores.accuracies(truth, outputs["logits"], clusters) | decided
 
     def calibration(self, scored: Scored) -> float:
         """Return the factor on the logits that calibrates the model's confidence on the scored photos."""

@@ -95,7 +95,8 @@ class Detection(PhotoTask):
     def best_threshold(self, truth: Array, outputs: NamedArrays) -> float:
         return scores.best_threshold(truth, outputs) or _USUAL_THRESHOLD
 
-    def figures(self, truth: Array, outputs: NamedArrays) -> dict[str, Any]:
+    def figures(self, scored: Scored) -> dict[str, Any]:
+        (_, truth, outputs), clusters = scored, scored.clusters
         precision = scores.AveragePrecision(truth, outputs)
         counts = scores.BoxCounts.of(truth, outputs, len(self.names), self.threshold)
 
@@ -105,10 +106,15 @@ class Detection(PhotoTask):
 
         whole = of(np.arange(len(truth)), precision.mean())
         drawn = bootstrap.resampled(
-            len(truth), lambda rows: [*of(rows, precision.resampled(rows)).values()]
+            clusters, lambda rows: [*of(rows, precision.resampled(rows)).values()]
         )
         figures = (
-            bootstrap.with_interval(name, value, each, math.inf if name == "count_error" else 1)
+            bootstrap.with_interval(
+                name,
+                value,
+                bootstrap.margin(each, clusters),
+                math.inf if name == "count_error" else 1,
+            )
             for (name, value), each in zip(whole.items(), drawn.T, strict=True)
         )
         return functools.reduce(dict.__or__, figures)

@@ -95,10 +95,12 @@ class Regression(PhotoTask):
     def baseline(self, truth: Array) -> tuple[str, float]:
         return "the median", self.score(truth, {"values": self.median})
 
-    def figures(self, truth: Array, outputs: NamedArrays) -> dict[str, Any]:
+    def figures(self, scored: Scored) -> dict[str, Any]:
         name, score = self.gate_score()
-        scaled = bootstrap.figure(name, len(truth), on_rows(score, truth, outputs))
-        return super().figures(truth, outputs) | scaled
+        scaled = bootstrap.figure(
+            name, scored.clusters, on_rows(score, scored.truth, scored.outputs)
+        )
+        return super().figures(scored) | scaled
 
     def gate_score(self) -> tuple[str, Callable[[Array, NamedArrays], float]]:
         return "scaled_mae", self.scaled_score

@@ -110,10 +110,10 @@ class Segmentation(PhotoTask):
     def baseline(self, truth: Array) -> tuple[str, float]:
         return "the commonest class at each pixel", self._baseline_counts(truth).miou()
 
-    def figures(self, truth: Array, outputs: NamedArrays) -> dict[str, Any]:
-        counts = self._counts(truth, outputs)
+    def figures(self, scored: Scored) -> dict[str, Any]:
+        counts, clusters = self._counts(scored.truth, scored.outputs), scored.clusters
         both = {"miou": counts.miou, "pixel_accuracy": counts.pixel_accuracy}
-        figures = (bootstrap.figure(name, len(truth), score, 1) for name, score in both.items())
+        figures = (bootstrap.figure(name, clusters, score, 1) for name, score in both.items())
         return functools.reduce(dict.__or__, figures)
 
     def on_rows(self, truth: Array, outputs: NamedArrays) -> Callable[[Array], float]:
