@@ -1,4 +1,4 @@
-"""The val scores that `export.require` asks of a file."""
+"""The scores that `export.require` asks of a file. They come from the test split, which chose nothing."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from typing import Any
 
 from trainmake import console
 from trainmake.errors import examples
+
+_OF_DECISIONS = ("recall", "precision", "cost")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,14 +25,26 @@ class Requirements:
         if quality:
             scores[f"val_{quality['measure']}"] = quality["int8"]
         scores = summary.get("scores", scores)
-        known = [name for name in self.higher_is_better if f"val_{name}" in scores]
+        split = "test" if scores.get("n_test") else "val"
+        is_decided = any(name in self.bounds for name in _OF_DECISIONS)
+        if is_decided and split == "val":
+            return (
+                "its threshold was chosen on val, so export.require needs a test split to judge it on. "
+                "Set `test_fraction`"
+            )
+        known = [name for name in self.higher_is_better if f"{split}_{name}" in scores]
         for name, bound in self.bounds.items():
             if name not in known:
-                return f"export.require names {name}, and its val scores are: {examples(known, 10) or 'none'}"
-            value, is_least = scores[f"val_{name}"], self.higher_is_better[name]
+                return f"export.require names {name}, and its {split} scores are: {examples(known, 10) or 'none'}"
+            value, is_least = scores[f"{split}_{name}"], self.higher_is_better[name]
             if not (value >= bound if is_least else value <= bound):
                 return (
-                    f"its {console.figure_name(name)} on val is {value:.4g}, and export.require asks for "
+                    f"its {console.figure_name(name)} on {split} is {value:.4g}, and export.require asks for "
                     f"at {'least' if is_least else 'most'} {bound:g}"
                 )
+        if is_decided and scores.get("test_informedness_interval", [1])[0] <= 0:
+            return (
+                "on test it flags the other photos about as often as the wanted ones, "
+                "so it meets export.require only as flagging at random would"
+            )
         return None

@@ -64,7 +64,7 @@ class Export(Stage):
             model.picture_inputs(graph) if export.takes_pictures else model.running_inputs()
         )
         self.bounds = {} if self.format.part else export.require
-        """The val scores that the file must reach."""
+        """The scores that the file must reach."""
         has_int8 = any(isinstance(FORMATS[each], Int8Format) for each in export.formats)
         limits = export.only(*self.format.limit_keys)
         if isinstance(self.format, Int8Format) or not has_int8:
