@@ -39,7 +39,7 @@ def test_it_learns_from_labels_and_lists_every_prediction(work):
     assert 0.6 < summary["val_accuracy_interval"][0] < 0.9
     with Path("results/models/c/predictions.csv").open() as file:
         rows = list(csv.DictReader(file))
-    assert len(rows) == summary["n_held_out"]
+    assert len(rows) == summary["n_held_out"] + summary["n_test"]
     assert all(
         row["id"].startswith(row["predicted"]) and float(row["confidence"]) > 0.5 for row in rows
     )
@@ -105,7 +105,9 @@ def test_a_view_within_no_limits_is_the_photo_and_any_view_stays_inside_it():
     torch.testing.assert_close(
         views.draw(images, views.choose(torch.full((4, 9), 0.5), still), 8), images
     )
-    chosen = views.choose(torch.rand(500, 9), ViewSettings(min_crop=0.1, max_crop=0.5, rotation=0))
+    chosen = views.choose(
+        torch.rand(500, 9), ViewSettings(min_crop=0.1, max_crop=0.5, rotation=0, flips=True)
+    )
     maps = chosen[:, :6].reshape(-1, 2, 3)
     assert maps.abs().sum(2).max() <= 1 + 1e-6
     assert (
@@ -233,7 +235,9 @@ def test_a_swapped_label_and_a_near_copy_head_the_suspects(work):
         time = ("day", "night")[seed % 2]
         photo(Path("photos", "val" if seed > 31 else "train", time, f"{seed}.jpg"), seed, time)
     Path("photos/train/night/1.jpg").rename("photos/train/day/=1.jpg")
-    photo(Path("photos/val/day/again.png"), 4)
+    # Its halves change places, so only its features are like the first one's.
+    again = np.roll(np.asarray(Image.open("photos/train/day/4.jpg")), 24, 1)
+    Image.fromarray(again).save("photos/val/day/again.png")
     summary = configure(work).build("models/probe")["summary"]
     with Path("results/models/probe/suspects.csv").open() as file:
         rows = list(csv.DictReader(file))

@@ -88,7 +88,7 @@ def test_a_file_for_padded_images_has_its_own_number_of_boxes_and_scores_alike(t
     said = command("evaluate", "results/m.onnx", "results/m.int8.onnx", "--data", "things")
     found = [float(row.split()[4]) for row in said.splitlines() if row.startswith("results/")]
     assert found == pytest.approx(
-        [trained.meta("models/m")["summary"]["val_box_map"]] * 2, abs=0.06
+        [trained.meta("models/m")["summary"]["test_box_map"]] * 2, abs=0.06
     )
 
 

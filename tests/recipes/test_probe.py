@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from scipy.sparse import csr_array
 
-from support.work import CHAIN, PHOTOS, POOLED, computed, photo, trained
+from support.work import CHAIN, PHOTOS, POOLED, STORE, computed, photo, trained
 from trainmake.errors import UserError
 from trainmake.recipes.probe import selection
 from trainmake.tables.rows import Table
@@ -171,7 +171,8 @@ def test_one_unreadable_image_in_a_small_split_does_not_stop_the_features(work):
 
 
 def test_a_probe_needs_no_gpu_when_the_config_names_one(work):
-    chain(work.photos()).build("features/pooled/train", "features/pooled/val")
+    chain(work.photos()).build("models/probe")
+    shutil.rmtree(STORE.entry(work.meta("models/probe")["fingerprint"]).folder)
     Path("config.local.yaml").write_text("device: cuda:99")
     assert work.build("models/probe")["run"]["device"] == "cpu"
 

@@ -61,7 +61,7 @@ def assert_gone(processes):
 def test_passes_over_a_batch_give_its_whole_gradient(work):
     whole = finished(plain(work))[0]
     assert_same_weights(finished(plain(work, accumulate=3))[0], whole)
-    assert whole != finished(plain(work, batch=12))[0]
+    assert whole != finished(plain(work, batch=6))[0]
 
 
 def test_a_batch_that_is_too_small_to_divide_is_refused(work):

@@ -69,7 +69,7 @@ def of_steps(space: Workspace, model: str) -> None:
     recipe, precision = stage.spec.open(space.worker, stage, CPU), trainer.recipe.hardware.precision
     twin: nn.Module = recipe.network(weights.cpu_copy(trainer.network.state_dict())).train()
     seed = [stage.spec.seed, stage.number]
-    plain = Stepper(recipe, twin, stage.phase, seed, trainer.batches.division)
+    plain = Stepper(recipe, twin, trainer.assignment.phase, seed, trainer.batches.division)
     pairs = list(zip(trainer.network.parameters(), twin.parameters(), strict=True))
     ours, theirs = zip(*pairs, strict=True)
     for number in range(STEPS - 1):

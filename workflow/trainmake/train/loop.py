@@ -148,5 +148,6 @@ class Trainer(Replica):
             "metric": f"val_{self.recipe.metric}",
             "best_step": self.assignment.first_step + state.best_step,
             "best": state.best_value,
+            **({"chosen": self.choices} if self.choices else {}),
             **({"divisions": state.divisions} if state.divisions else {}),
         }

@@ -2,7 +2,8 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +18,7 @@ from trainmake.errors import Stopped, UserError
 from trainmake.train import checkpoint, recompute
 from trainmake.train.batches import Batches, Division, Residence, choose_residence
 from trainmake.train.compiling import Kernels
-from trainmake.train.run import Run
+from trainmake.train.run import CHOICES, Run
 from trainmake.train.step import Stepper
 from trainmake.train.trainable import Trainable
 from trainmake.train.weights import State
@@ -54,6 +55,9 @@ class Replica:
         seed = [assignment.seed, assignment.number]
         reseed(seed, device)
         self.network = assignment.network(self.state.network or None).to(device).train()
+        self.choices = self._choices()
+        phase = assignment.phase.model_copy(update=self.choices)
+        self.assignment = assignment = replace(assignment, phase=phase)
         table = recipe.training_rows(assignment.phase)
         self.batches = Batches(table, self._division(len(table)), seed, device)
         if settings.activation_checkpointing:
@@ -69,6 +73,17 @@ class Replica:
         self.stepper.restore_optimizer(self.state.optimizer)
         self._crowded = assignment.run.entry.work / "crowded"
         self._measured = False
+
+    def _choices(self) -> dict[str, Any]:
+        """Return what the data makes of the phase's `auto` settings. The first chunk chooses for all."""
+        path = self.assignment.run.entry.work / CHOICES
+        chosen: dict[str, Any] | None = files.read_json(path)
+        if chosen is None:
+            with torch.no_grad():
+                chosen = self.recipe.choices(self.network.eval(), self.assignment.phase)
+            self.network.train()
+            files.write_json(path, chosen)
+        return chosen
 
     def _division(self, rows: int) -> Division:
         name, team = self.assignment.name, self.assignment.team

@@ -13,6 +13,7 @@ from trainmake.artifact.store import Entry, Store
 from trainmake.errors import UserError
 from trainmake.tables import spreadsheet
 
+CHOICES = "choices.json"
 LEARNT = "learnt.json"
 """The file in which a run or a model lists the items that it has learnt from."""
 ID_LENGTH = 12

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Generic, Protocol
+from typing import Any, Generic, Protocol
 
 from torch import Tensor, nn, optim
 from typing_extensions import TypeVar
@@ -29,6 +29,8 @@ class Trainable(Protocol):
     metric: str
     higher_is_better: bool
     shares_validation: bool
+
+    def choices(self, network: nn.Module, phase: Phase) -> dict[str, Any]: ...
 
     def training_rows(self, phase: Phase) -> Table: ...
 

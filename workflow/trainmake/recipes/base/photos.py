@@ -5,9 +5,12 @@ describes the export, so that a subclass needs only a network and a loss.
 """
 
 import functools
+import itertools
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Generic, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from typing_extensions import TypeVar
@@ -26,12 +29,12 @@ from trainmake.export.judging import Quality
 from trainmake.recipes.backbones import loading
 from trainmake.recipes.backbones.backbone import Backbone, Pooled, for_inference
 from trainmake.recipes.backbones.tracing import ForwardTrace
-from trainmake.recipes.base import views
+from trainmake.recipes.base import mirroring, views
 from trainmake.recipes.base.context import Context
 from trainmake.recipes.base.gate_rows import GateRows, spread
 from trainmake.recipes.base.recipe import NetworkT, Recipe, SettingsT, image_preprocessing, to_unit
 from trainmake.tables import spreadsheet
-from trainmake.tables.blocks import collected
+from trainmake.tables.blocks import collected, slices
 from trainmake.tables.rows import Array, NamedArrays, Table
 from trainmake.tasks import to_label
 from trainmake.tasks.base import PhotoTask, Scored
@@ -80,6 +83,30 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         uniform = torch.rand(len(batch["images"]), views.NUMBERS, device=self.hardware.device)
         chosen = views.choose(uniform, phase)
         return views.draw(to_unit(batch["images"]), chosen, size or self.resizing().size)
+
+    def training_sample(self, count: int) -> Table:
+        """Return up to `count` training photos with targets, in a shuffled order that never changes."""
+        table = self.judged("train")
+        return table.subset(np.random.default_rng(0).permutation(len(table))[:count].tolist())
+
+    def mirroring_examples(self, table: Table) -> Iterator[mirroring.Example]:
+        """Yield what has a target of its own: each photo, or each of its boxes or regions."""
+        vectors = self.task.as_vectors(self.true_targets(table))
+        for rows in slices(len(table), 1 << 16):
+            pictures = self.pictures(table.subset(range(len(table))[rows]))
+            yield from map(mirroring.Example, pictures, vectors[rows])
+
+    @functools.cached_property
+    def may_mirror(self) -> bool:
+        """What `flips: auto` means for this data."""
+        examples = self.mirroring_examples(self.training_sample(mirroring.EXAMPLES))
+        verdict = mirroring.judge(list(itertools.islice(examples, mirroring.EXAMPLES)))
+        how = "are mirrored" if verdict.is_harmless else "are not mirrored"
+        console.say(f"{self.context.name}: views {how}, because {verdict.reason}")
+        return verdict.is_harmless
+
+    def choices(self, network: NetworkT, phase: PhaseT) -> dict[str, Any]:
+        return {"flips": self.may_mirror} if phase.only("flips") == {"flips": "auto"} else {}
 
     def _advice(self) -> list[str]:
         records = self.judged("train").records
@@ -232,9 +259,12 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
             if kind == "pixels":
                 resizing = {"fit": how.fit, "size": how.size, "resample": "bilinear"}
             layout = {"background": how.background, "layout": "NHWC, RGB, uint8"}
-            return {"kind": kind, **resizing, **layout}
+            return {"kind": kind, **resizing, **layout, **self.recorded_levels()}
         if self.takes_pictures:
-            return image_preprocessing(how.fit, how.size, how.background, how.resample)
+            return (
+                image_preprocessing(how.fit, how.size, how.background, how.resample)
+                | self.recorded_levels()
+            )
         return {"kind": "arrays"}
 
     def deployable(self, network: NetworkT) -> Deployable:

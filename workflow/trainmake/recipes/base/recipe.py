@@ -151,6 +151,10 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
     def start(self, network: NetworkT, phase: PhaseT) -> None:
         """Set a new network's weights from the data, before the first step of its first phase."""
 
+    def choices(self, network: NetworkT, phase: PhaseT) -> dict[str, Any]:
+        """Return the values that the training data gives to the phase's `auto` settings."""
+        return {}
+
     def training_rows(self, phase: PhaseT) -> Table:
         return self.table("train")
 
@@ -237,7 +241,11 @@ class Recipe(Reader, Generic[SettingsT, PhaseT, NetworkT]):
         if others or first.shape != plain.shape or not first.float().allclose(plain, atol=1e-6):
             return {"kind": "arrays"}  # `inputs` transforms photos in a way that we cannot describe
         how = Preprocessing.of_cache(data.meta.settings)
-        return image_preprocessing(how.fit, how.size, how.background)
+        return image_preprocessing(how.fit, how.size, how.background) | self.recorded_levels()
+
+    def recorded_levels(self) -> dict[str, Any]:
+        """Return the metadata that says how to scale a picture of more than 8 bits, if the dataset has any."""
+        return {"levels": self.layout["levels"]} if "levels" in self.layout else {}
 
     def arrays(self, table: Table, count: int) -> NamedArrays:
         """Return the export's inputs for `count` rows of the table, or fewer if the rows are large."""

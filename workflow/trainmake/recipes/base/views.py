@@ -24,7 +24,7 @@ def choose(uniform: Tensor, limits: ViewSettings) -> Tensor:
     stretch = ((2 * stretch - 1) * _MOST_STRETCH).exp()
     width, height = ((area * each).sqrt().clamp_max(1) for each in (stretch, 1 / stretch))
     angle = (2 * turn - 1) * math.radians(limits.rotation)
-    across = torch.where(mirror < 0.5 * limits.flips, -width, width)
+    across = torch.where(mirror < 0.5 * (limits.flips is True), -width, width)
     return torch.stack(
         [
             *(across * angle.cos(), -height * angle.sin(), (2 * x - 1) * (1 - width)),

@@ -9,13 +9,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from trainmake import console
 from trainmake.artifact.meta import Summary
 from trainmake.cache.reading import shapes
 from trainmake.errors import UserError
 from trainmake.export.deployable import Deployable
 from trainmake.recipes.backbones.backbone import Pooled, for_inference
 from trainmake.recipes.base import Batch, Context, Step, to_unit, views
-from trainmake.recipes.classifier import novelty, own_probe
+from trainmake.recipes.classifier import cropping, novelty, own_probe
 from trainmake.recipes.classifier.answers import Answers, Parts
 from trainmake.recipes.classifier.loss import Loss
 from trainmake.recipes.classifier.network import ClassifierNetwork
@@ -66,6 +67,34 @@ class Classifier(
                 ClassTarget(self.layout).matrix(table.records),
             )
             own_probe.start(network, features, target, multilabel=self.task.classes.multilabel)
+
+    def choices(self, network: ClassifierNetwork, phase: ClassifierPhase) -> dict[str, Any]:
+        if "views" in self.table("train").columns:
+            return {}  # it replays its teacher's views
+        is_tight = phase.tight_crops
+        if is_tight == "auto":
+            is_tight = not self.task.classes.multilabel and self._parts_show_the_class(network)
+            why = (
+                "any part of a photo shows its class"
+                if is_tight
+                else "a part may not show the class"
+            )
+            how = "tight crops" if is_tight else "nearly whole photos"
+            console.say(f"{self.context.name}: views are {how}, because {why}")
+        return super().choices(network, phase) | (cropping.TIGHT if is_tight else {})
+
+    def _parts_show_the_class(self, network: ClassifierNetwork) -> bool:
+        table, size = self.training_sample(cropping.PHOTOS), self.settings.image_size
+        limits = ClassifierPhase.model_validate({**cropping.TIGHT, "flips": False})
+        random, cropped = torch.Generator().manual_seed(0), []
+        for batch in self.batches(table.only("images")):
+            uniform = torch.rand(len(batch["images"]), views.NUMBERS, generator=random)
+            chosen = views.choose(uniform, limits).to(self.hardware.device)
+            with self.hardware.autocast():
+                features = network.body(views.draw(to_unit(batch["images"]), chosen, size))
+            cropped.append(features.float().cpu().numpy())
+        whole = self.embeddings(network, table)
+        return cropping.parts_show_the_class(whole, np.concatenate(cropped), table.column("label"))
 
     def train_size(self, network: ClassifierNetwork, phase: ClassifierPhase) -> int:
         size, body = self.settings.image_size, network.body

@@ -1,4 +1,5 @@
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
@@ -7,13 +8,22 @@ from trainmake.config.decide import Decide
 from trainmake.config.models import Need, References, TrainingData
 from trainmake.config.schema import Config
 from trainmake.recipes.finetuning.settings import FineTuningPhase, FineTuningSettings, from_scratch
-from trainmake.settings import is_code
+from trainmake.settings import ConditionalDefaults, is_code
 from trainmake.targets.classes import ClassTarget
+
+
+def _sets_crops(entry: Mapping[str, Any]) -> bool:
+    phases = entry.get("phases")
+    places = [entry, *(phases if isinstance(phases, list) else ())]
+    keys = {"min_crop", "max_crop", "rotation", "train_scale"}
+    return any(isinstance(each, Mapping) and keys & each.keys() for each in places)
 
 
 class ClassifierPhase(FineTuningPhase):
     tuning_keys = ("train_scale", "label_smoothing", "alpha", "temperature", "feature_weight")
 
+    tight_crops: bool | Literal["auto"] = "auto"
+    """Train on [small parts](classifiers.md#views) of the photos. `auto` does so where the data shows that any part gives the class."""
     min_crop: float = Field(0.7, gt=0, le=1)
     train_scale: float = Field(1.0, gt=0, le=1)
     """Below 1, this shrinks a pretrained convolutional network's views, which offsets the zoom of tight crops and makes a step cheaper. Less than 0.8 hurts deep networks."""
@@ -37,7 +47,10 @@ class ClassifierSettings(ClassifierPhase, FineTuningSettings):
     finishing_keys = ("decide",)
     # A new network trains at `image_size`, so its crops must still show most of the photo.
     conditional_defaults = (
-        from_scratch(lr=4e-3, dropout=0.0, min_crop=0.6, rotation=10.0, balance=0.5),
+        from_scratch(
+            lr=4e-3, dropout=0.0, min_crop=0.6, rotation=10.0, balance=0.5, tight_crops=False
+        ),
+        ConditionalDefaults("with crops of your own", _sets_crops, {"tight_crops": False}),
     )
     export_options = ("input", "outputs")
 
@@ -87,7 +100,7 @@ class ClassifierSettings(ClassifierPhase, FineTuningSettings):
             ignored |= dict.fromkeys(("alpha", "temperature"), "it has no `teacher`")
         elif self.teacher in config.teachers and config.teachers[self.teacher].views:
             reason = f"it replays the views of teachers.{self.teacher}, so set it there"
-            ignored |= dict.fromkeys(ViewSettings.model_fields, reason)
+            ignored |= dict.fromkeys([*ViewSettings.model_fields, "tight_crops"], reason)
         if not self.features:
             ignored["feature_weight"] = "it names no `features`"
         return ignored

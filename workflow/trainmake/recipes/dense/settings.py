@@ -24,8 +24,8 @@ class DensePhase(BodyPhase):
     """The side of the training views. A view is a part of a photo at about the scale of `image_size`, so a smaller one is cheaper."""
     zoom: float = Field(1.5, ge=1, le=8)
     """Enlarge or shrink each view by up to this factor."""
-    flips: bool = True
-    """Mirror half of the views."""
+    flips: bool | Literal["auto"] = "auto"
+    """Mirror half of the views. `auto` does so only where [the data shows](classifiers.md#views) that it is harmless."""
     colour_jitter: float = Field(0.3, ge=0, lt=1)
     """Scale each view's brightness, contrast and saturation by up to this share."""
     average: float = Field(0.1, ge=0, le=1)

@@ -44,6 +44,9 @@ def choose(
     near, far = half * (1 - _OVERHANG), extent - half * (1 - _OVERHANG)
     centre = centre.clamp(torch.minimum(near, far), torch.maximum(near, far))
     (width, height), (x, y) = (2 * half).unbind(1), (2 * centre - 1).unbind(1)
-    across, zero = torch.where(mirror < 0.5 * phase.flips, -width, width), torch.zeros_like(x)
+    across, zero = (
+        torch.where(mirror < 0.5 * (phase.flips is True), -width, width),
+        torch.zeros_like(x),
+    )
     geometry = torch.stack([across, zero, x, zero, height, y], 1)
     return torch.cat([geometry, 1 + (2 * colours - 1) * phase.colour_jitter], 1)

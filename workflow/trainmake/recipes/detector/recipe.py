@@ -1,4 +1,5 @@
 import dataclasses
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import cast
@@ -10,7 +11,7 @@ from torch import Tensor
 from trainmake.artifact.meta import Summary
 from trainmake.export.deployable import Deployable
 from trainmake.recipes.backbones.backbone import Backbone
-from trainmake.recipes.base import Batch, Step
+from trainmake.recipes.base import Batch, Step, mirroring
 from trainmake.recipes.base.gate_rows import spread
 from trainmake.recipes.dense.recipe import PREVIEWED, DenseTuning
 from trainmake.recipes.dense.settings import DensePhase
@@ -74,6 +75,15 @@ class Detector(DenseTuning[DetectorSettings, DetectorNetwork, Detection]):
         boxes, weights = self._true_boxes(batch), self._class_weights
         maps, chosen = self.maps_of_views(network, batch, step.phase, views.targets(boxes, weights))
         return loss.terms(network.head(maps), views.moved(boxes, chosen), weights)
+
+    def mirroring_examples(self, table: Table) -> Iterator[mirroring.Example]:
+        size, classes = self.settings.image_size, np.arange(len(self.task.names))
+        for row in range(len(table)):
+            photo = {name: each[0] for name, each in table.take([row]).items()}
+            boxes = photo["boxes"][photo["boxes"][:, CLASS] != PADDING]
+            for box in np.random.default_rng(row).permutation(boxes)[: mirroring.PARTS_OF_A_PHOTO]:
+                corners, width = box[CORNERS] * size, photo["extent"][0] * size
+                yield mirroring.of_part(photo["images"], corners, width, classes == box[CLASS])
 
     # Boxes
 

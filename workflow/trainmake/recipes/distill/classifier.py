@@ -12,12 +12,12 @@ from trainmake.tasks.classification.task import Classification
 from trainmake.train.weights import State
 
 
-def mirror_and_shift(pixels: Tensor) -> Tensor:
+def mirror_and_shift(pixels: Tensor, *, flips: bool) -> Tensor:
     """Randomly mirror (B,S,S,3) photos and shift them by up to an eighth of the side, repeating the edge."""
     count, size, device = len(pixels), pixels.shape[1], pixels.device
     shifts = torch.randint(-(size // 8), size // 8 + 1, (2, count, 1), device=device)
     y, x = (torch.arange(size, device=device) + shifts).clamp(0, size - 1)
-    x = torch.where(torch.rand(count, 1, device=device) < 0.5, size - 1 - x, x)
+    x = torch.where(torch.rand(count, 1, device=device) < 0.5 * flips, size - 1 - x, x)
     return pixels[torch.arange(count, device=device)[:, None, None], y[:, :, None], x[:, None, :]]
 
 
@@ -35,7 +35,10 @@ class ClassifierStudent(PhotoRecipe[DistillSettings, DistillPhase, nn.Module, Cl
     def loss(self, network: nn.Module, batch: Batch, step: Step[DistillPhase]) -> dict[str, Tensor]:
         phase = step.phase
         logits = self.predict(
-            network, {"images": mirror_and_shift(batch["images"])} if phase.augment else batch
+            network,
+            {"images": mirror_and_shift(batch["images"], flips=phase.flips is True)}
+            if phase.augment
+            else batch,
         )
         return Loss(self.task.classes.multilabel, phase.alpha, phase.temperature)(
             logits, batch, batch["outputs"]

@@ -1,3 +1,5 @@
+from typing import Literal
+
 from pydantic import Field, PositiveFloat
 
 from trainmake.config.models import (
@@ -26,7 +28,9 @@ class DistillPhase(Phase):
     temperature: PositiveFloat = 2.0
     """For classifiers: softens the teacher's and the student's logits."""
     augment: bool = True
-    """For classifiers: mirror and shift the photos."""
+    """For classifiers: shift the photos, and mirror them as `flips` says."""
+    flips: bool | Literal["auto"] = "auto"
+    """Mirror half of the views. `auto` does so only where [the data shows](classifiers.md#views) that it is harmless."""
 
 
 class DistillSettings(DistillPhase, OwnNetwork, TrainedSettings):
@@ -47,7 +51,7 @@ class DistillSettings(DistillPhase, OwnNetwork, TrainedSettings):
         ignored = super().ignored(config) | self.unused_by_network("width")
         if self.task_name(config) == "classification":
             return ignored
-        keys = ("image_size", "temperature", "augment", "export.input")
+        keys = ("image_size", "temperature", "augment", "flips", "export.input")
         return ignored | dict.fromkeys(keys, "it is for a student of a classifier")
 
     def implementation(self, config: Config) -> str:

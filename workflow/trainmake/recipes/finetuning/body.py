@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Literal
 
-import numpy as np
 import torch
 from torch import nn, optim
 from typing_extensions import TypeVar
@@ -48,11 +47,6 @@ class BodyTuning(PhotoRecipe[SettingsT, PhaseT, NetworkT, TaskT]):
         if min(len(table), phase.batch) < 2:
             raise UserError(f"models.{self.context.name}: BatchNorm needs a `batch` of at least 2.")
         return table
-
-    def training_sample(self, count: int) -> Table:
-        """Return up to `count` training photos with targets, in a shuffled order that never changes."""
-        table = self.judged("train")
-        return table.subset(np.random.default_rng(0).permutation(len(table))[:count].tolist())
 
     def _frozen(self, network: NetworkT, phase: PhaseT) -> list[nn.Module]:
         if not self.settings.is_pretrained:

@@ -1,5 +1,7 @@
+from collections.abc import Iterator
 from functools import cached_property
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,7 +10,7 @@ from trainmake.drawing import sheets
 from trainmake.drawing.masks import on_square
 from trainmake.export.front import Front, PadAndLocate
 from trainmake.recipes.backbones.backbone import Backbone
-from trainmake.recipes.base import Batch, Step
+from trainmake.recipes.base import Batch, Step, mirroring
 from trainmake.recipes.base.gate_rows import spread
 from trainmake.recipes.dense.recipe import PREVIEWED, DenseTuning
 from trainmake.recipes.dense.settings import DensePhase
@@ -57,6 +59,24 @@ class Segmenter(DenseTuning[SegmenterSettings, SegmenterNetwork, Segmentation]):
         side = self.view_side(network, step.phase) // 2
         true = loss.moved(batch["masks"], views, side)
         return loss.terms(network.head(maps, side), true, self._rarity**_LOSS_POWER)
+
+    def mirroring_examples(self, table: Table) -> Iterator[mirroring.Example]:
+        """Take the largest region of each class but the background."""
+        size, classes = self.settings.image_size, np.arange(len(self.task.names))
+        for row in range(len(table)):
+            photo = {name: each[0] for name, each in table.take([row]).items()}
+            present = np.intersect1d(photo["masks"], classes[1:])
+            for number in np.random.default_rng(row).permutation(present)[
+                : mirroring.PARTS_OF_A_PHOTO
+            ]:
+                regions = cv2.connectedComponentsWithStats(
+                    (photo["masks"] == number).astype(np.uint8)
+                )[2][1:]
+                left, top, width, height, _ = regions[regions[:, cv2.CC_STAT_AREA].argmax()]
+                corners = np.array([left, top, left + width, top + height])
+                yield mirroring.of_part(
+                    photo["images"], corners, photo["extent"][0] * size, classes == number
+                )
 
     # Masks
 

@@ -41,6 +41,8 @@ class Views:
     def open(self, recipe: Recipe, network: nn.Module) -> Callable[[Table], dict[str, Array]]:
         """Return a function that computes the view arrays for a table of the teacher's rows."""
         assert isinstance(recipe, PhotoRecipe)
+        if self._limits.flips == "auto":
+            self._limits = self._limits.model_copy(update={"flips": recipe.may_mirror})
         return functools.partial(
             self._compute, recipe, recipe.on_images(network), recipe.view_size(network)
         )
