@@ -71,7 +71,7 @@ def test_a_grid_decodes_once_ranks_its_models_and_trains_only_what_is_added(work
     assert build(lr=[1e-4, 1e-2], seed=[3, 0, 1, 2]) == (0, added)
     work.build("splat-lr_0p01-seed_1.onnx")
     header, *table = command("status").partition("best first:\n")[2].split("\n\n")[0].splitlines()
-    assert header.split() == ["model", "seed", "lr", "val_psnr", "size", "latency"]
+    assert header.split() == ["model", "seed", "lr", "val_psnr", "test_psnr", "size", "latency"]
     scores = [float(line.split()[3]) for line in table]
     assert (len(scores), scores) == (8, sorted(scores, reverse=True))
     assert sum(line.endswith(" ms") for line in table) == 1

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from support.work import ROOT
 from trainmake.cli import schema
-from trainmake.config.reading import dump_yaml, parse_yaml, read_yaml
+from trainmake.config import editing
+from trainmake.config.reading import parse_yaml, read_yaml
 from trainmake.errors import UserError
 from trainmake.jobs import KINDS
 from trainmake.pipeline.graph import Graph
@@ -44,7 +45,8 @@ def test_text_that_looks_like_a_number_keeps_its_spelling(work, text):
     )
     dataset = config.datasets["d"]
     assert (config.models["m"].init_from, dataset.path, dataset.train) == (text, text, [text])
-    assert dump_yaml(parse_yaml(f"[{text}, '{text}']", "")) == f"- {text}\n- '{text}'\n".encode()
+    edited = parse_yaml(editing.with_values(f"a: {text}", ["b"], {"c": text}), "")
+    assert (str(edited["a"]), edited["b"]["c"]) == (text, text)
 
 
 @pytest.mark.parametrize("line", ["k{n}: &k{n} [{aliases}]", "k{n}: &k{n} {{<<: [{aliases}]}}"])

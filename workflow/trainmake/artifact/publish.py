@@ -9,6 +9,7 @@ from typing import Any
 
 from trainmake import console
 from trainmake.artifact import files
+from trainmake.artifact.digest import file_hash
 from trainmake.artifact.meta import Meta
 from trainmake.artifact.store import Entry, Store
 from trainmake.errors import UserError
@@ -24,6 +25,7 @@ def publish(entry: Entry, meta: Meta, meta_path: Path, derived: Iterable[str] = 
     the files in the folder that other stages make from this result.
     """
     folder = meta_path.parent
+    save_edits(meta_path)
     meta_path.unlink(missing_ok=True)
     if meta_path.name == "meta.json":
         # Snakemake removes declared outputs only; an earlier result's previews would linger.
@@ -40,6 +42,20 @@ def publish(entry: Entry, meta: Meta, meta_path: Path, derived: Iterable[str] = 
         _place(entry.folder / stored, folder / name)
         meta = meta.model_copy(update={"files": {name: facts}})
     meta.model_copy(update={"packs": None}).write(meta_path)
+
+
+def save_edits(meta_path: Path) -> None:
+    """Keep a copy of each published table that somebody has typed into, before it is replaced."""
+    meta = Meta.read(meta_path)
+    for name, facts in meta.files.items() if meta else ():
+        path = meta_path.parent / name
+        if path.suffix == ".csv" and path.is_file() and not facts.matches(path):
+            copy = path.with_name(f"{path.stem}.edited-{file_hash(path)[:8]}.csv")
+            if not copy.exists():
+                files.copy(path, copy)
+                console.say(
+                    f"{path} has been edited, and will be replaced. Your version is in {copy}"
+                )
 
 
 def _remove_if_stale(derived: Path, origin: Meta) -> None:
@@ -128,6 +144,7 @@ class Result:
         path, stored = self.folder / name, self.store.entry(self.meta.fingerprint).folder / name
         if not self.meta.files[name].matches(stored):
             raise _damaged(path)
+        save_edits(self.folder / "meta.json")
         console.warn(f"{path} was changed or removed; restoring it from the store")
         _place(stored, path)
 

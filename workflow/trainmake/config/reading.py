@@ -13,7 +13,7 @@ MOST_VALUES = 100_000
 """The limit on a file's values, with its aliases written out."""
 
 
-class _Spelt:
+class _WithSpelling:
     """A number that keeps its spelling, for a key that wants text: `2024.10`, `12345e678901`."""
 
     spelling: str
@@ -26,11 +26,11 @@ class _Spelt:
         return self.spelling
 
 
-class _Int(_Spelt, int):
+class _Int(_WithSpelling, int):
     pass
 
 
-class _Float(_Spelt, float):
+class _Float(_WithSpelling, float):
     pass
 
 
@@ -44,10 +44,6 @@ class _Loader(yaml.SafeLoader):
         return _Float(self.construct_yaml_float(node)).with_spelling(node.value)
 
 
-class _Dumper(yaml.SafeDumper):
-    """Writes what `_Loader` reads back unchanged."""
-
-
 _TAG = "tag:yaml.org,2002:"
 _Loader.yaml_implicit_resolvers = {
     first: [(tag, form) for tag, form in resolvers if tag.endswith(("null", "merge"))]
@@ -59,11 +55,8 @@ for _name, _form in {
     "float": r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)",
 }.items():
     _Loader.add_implicit_resolver(_TAG + _name, re.compile(f"^(?:{_form})$"), None)
-_Dumper.yaml_implicit_resolvers = _Loader.yaml_implicit_resolvers
 _Loader.add_constructor(f"{_TAG}int", _Loader.construct_int)
 _Loader.add_constructor(f"{_TAG}float", _Loader.construct_float)
-_Dumper.add_representer(_Int, lambda out, value: out.represent_scalar(f"{_TAG}int", str(value)))
-_Dumper.add_representer(_Float, lambda out, value: out.represent_scalar(f"{_TAG}float", str(value)))
 
 
 def read_text(path: Path) -> str:
@@ -108,10 +101,6 @@ def parse_yaml(text: str, origin: str) -> Any:
         raise UserError(f"{origin}, line {line + 1}: {problem}", source) from None
     except (yaml.YAMLError, ValueError, RecursionError) as fault:
         raise UserError(f"{origin}: not valid YAML: {fault}") from None
-
-
-def dump_yaml(value: object) -> bytes:
-    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True).encode()
 
 
 def _count_values(node: yaml.Node, counted: dict[yaml.Node, int]) -> int:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from trainmake import console, layout
+from trainmake.artifact.publish import save_edits
 from trainmake.config import layers
 from trainmake.config.advice import ignored_settings
 from trainmake.config.reading import read_yaml
@@ -122,6 +123,9 @@ class Planner:
         self._snakemake.survive_preemption()
         self._snakemake.survive_sigterm()
         coming = sorted(self._snakemake.coming_jobs(), key=lambda job: self._place(job.output))
+        for job in (self._planned.get(each.output) for each in coming):
+            if job and job.towards:  # Snakemake deletes a job's outputs before it starts
+                save_edits(job.towards.output)
         self._forks.begin(
             self._planned[job.output] for job in coming if job.output in self._planned
         )
