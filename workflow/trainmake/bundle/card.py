@@ -12,7 +12,7 @@ from trainmake.bundle.sample import Sample
 from trainmake.errors import UserError
 from trainmake.export.formats.registry import format_of
 from trainmake.export.loading import Exported
-from trainmake.overview import shipping
+from trainmake.overview import privacy, shipping
 from trainmake.pipeline import lineage
 from trainmake.stages.model import verdict
 
@@ -34,14 +34,16 @@ def _record(exported: Exported, sha256: str) -> dict[str, Any] | None:
     model = next((meta.summary for meta in parents if meta and meta.stage == "model"), {})
     index = next((n.meta.summary for n in root.walk() if n.meta and n.meta.stage == "index"), {})
     kind = format_of(exported.path)
+    metas = filter(None, (node.meta for node in root.walk()))
+    hide = privacy.hider([read.path for meta in metas for read in meta.inputs.values()])
     return {
         "score": None if kind.part else shipping.score(summary, model),
         "decisions": list(verdict.decisions(model)),
-        "warnings": [*verdict.cautions(model), *summary.get("warnings", ())],
+        "warnings": list(map(hide, (*verdict.cautions(model), *summary.get("warnings", ())))),
         "remarks": kind.remarks(summary),
         "timing": shipping.timing(summary),
         "agreement": shipping.agreement(summary),
-        "networks": lineage.architectures(root),
+        "networks": list(map(hide, lineage.architectures(root))),
         "n_train": index.get("n_train"),
         "is_demo": bool(model.get("demo")),
     }

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from trainmake import __version__, console
-from trainmake.overview import shipping
+from trainmake.overview import privacy, shipping
 from trainmake.overview.ranking import Ranking, rankings
 from trainmake.overview.report import diagram
 from trainmake.overview.report.datasets import dataset
@@ -25,7 +25,9 @@ _FEW_MODELS = 10
 
 def render(state: State) -> str:
     graph = state.graph
+    hide = privacy.hider(graph.config.model_dump(mode="json"))
     templates = jinja2.Environment(
+        finalize=lambda value: hide(value) if type(value) is str else value,
         loader=jinja2.PackageLoader("trainmake.overview.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -37,6 +39,9 @@ def render(state: State) -> str:
         "duration": console.duration,
         "figure": _figure,
         "plain": shipping.plain,
+        "tested_first": lambda pairs: sorted(
+            pairs, key=lambda pair: not pair[0].startswith("test_")
+        ),
         "figure_name": console.figure_name,
         "printable": lambda value: console.printable(str(value)),
     }
