@@ -78,12 +78,13 @@ def test_after_any_one_harm_the_printed_advice_leads_back_to_the_right_bytes(pus
         status, said = run(other, "pull", "v1")
         if status:
             assert not is_local, (how, said)
-            assert "`trainmake push v1` where it was made" in said, (how, said)
-            assert run(pushed, "push", "v1")[0] == 0, how
+            advice = re.search(r"`trainmake (push v1.*?)` where it was made", said)
+            assert advice, (how, said)
+            assert run(pushed, *advice[1].split())[0] == 0, how
             assert run(other, "pull", "v1")[0] == 0, how
         assert contents(other.folder / TAG) == right, how
         assert run(other, "verify", f"{TAG}/splat.onnx")[0] == 0, how
-        run(pushed, "push", "v1")
+        run(pushed, "push", "v1", "--with-work")
 
 
 def test_a_truncated_record_blocks_only_what_needs_it_and_pull_restores_it(pushed, command):

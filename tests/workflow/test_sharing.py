@@ -261,12 +261,12 @@ def large_entry(megabytes):
 def test_kills_during_push_and_pull_leave_both_sides_sound_and_repeat_no_file(work, remote):
     remote.use(work.photos().splat())
     tag = large_entry(300)
-    pushing = start(work, "push", tag)
+    pushing = start(work, "push", tag, "--with-work")
     wait_until(lambda: remote.count("objects"), pushing)
     pushing.kill()
     assert pushing.wait()
     assert remote.count("entries") == remote.count("tags") == 0
-    assert "Sent 1 entries (302.0 MB)" in work.trainmake("push", tag)
+    assert "Sent 1 entries (302.0 MB)" in work.trainmake("push", tag, "--with-work")
     pulling = start(other := colleague(work), "pull", tag)
     wait_until(lambda: list(other.results.glob(".store/*/work/arriving/0")), pulling)
     pulling.kill()
@@ -293,7 +293,7 @@ def test_two_may_push_at_once(splats, remote, command):
 @pytest.mark.xdist_group("s3")
 def test_a_server_that_stops_midway_stops_no_work_and_shows_no_secret(work, bucket):
     bucket.use(work.photos().splat())
-    pushing = start(work, "push", tag := large_entry(300))
+    pushing = start(work, "push", tag := large_entry(300), "--with-work")
     wait_until(lambda: bucket.count("objects"), pushing)
     bucket.server.stop()
     try:
@@ -304,7 +304,7 @@ def test_a_server_that_stops_midway_stops_no_work_and_shows_no_secret(work, buck
     finally:
         bucket.server.start()
     assert bucket.count("entries") == 0
-    work.trainmake("push", tag)
+    work.trainmake("push", tag, "--with-work")
     (other := colleague(work)).trainmake("pull", tag)
     assert_sound(other)
     written = (path for path in work.folder.rglob("*") if path.is_file() and path.name != "b")

@@ -4,7 +4,7 @@ import contextlib
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -86,17 +86,17 @@ class Tag:
         raise UserError(f"there is no tag '{self.name}'. {nearest(self.name, others)}")
 
     def make(
-        self, record: Record, exports: Mapping[Path, Meta], configs: Mapping[str, bytes]
+        self, record: Record, exports: Mapping[Path, Meta], texts: Mapping[str, bytes]
     ) -> None:
-        """Write the tag. `configs` has each config file's text, and `record` is yet to list the files."""
+        """Write the tag. `texts` has its other files by name, and `record` is yet to list the files."""
         if self.folder.exists():
             raise UserError(
                 f"the tag {self.name} exists, and a tag is never changed. Take another name, or `--remove` it first."
             )
         folder = self._unfinished()
         shutil.rmtree(folder, ignore_errors=True)
-        for name, config in configs.items():
-            files.write(folder / name, config)
+        for name, text in texts.items():
+            files.write(folder / name, text)
         for path, meta in exports.items():
             files.copy(path, folder / path.name)
             if not meta.files[path.name].matches(folder / path.name):
@@ -167,15 +167,15 @@ class Tag:
             return self.offered(remote) is not None
         return False
 
-    def send(self, transfer: Transfer, *, recheck: bool) -> None:
-        """Upload the tag's files, and then its record. The caller first sends the lineage's entries."""
+    def send(self, transfer: Transfer, entries: Collection[str], *, recheck: bool) -> None:
+        """Upload the tag's files, and then its record. The caller has sent those of its lineage's `entries` that exist."""
         record, remote = self.record(), transfer.remote
         try:
             is_there, is_damaged = self.offered(remote) is not None, False
         except Unsound:
             is_there, is_damaged = False, True
         for fingerprint, meta in () if is_there else record.lineage.items():
-            if transfer.meta(fingerprint) is None:
+            if fingerprint in entries and transfer.meta(fingerprint) is None:
                 raise UserError(
                     f"the tag {self.name} was not sent: its {meta.stage} {fingerprint[:12]} is not in the store."
                 )

@@ -129,6 +129,11 @@ def parser() -> argparse.ArgumentParser:
 
     add = command("push", "copy finished work and the tags to the remote")
     add("tags", nargs="*", metavar="TAG", help="copy only these tags")
+    add(
+        "--with-work",
+        action="store_true",
+        help="send the named tags' caches and runs too, photos included",
+    )
     add("--unfinished", action="store_true", help="send runs' newest checkpoints too")
 
     add = command("pull", "copy the remote's work for this config, and its tags")

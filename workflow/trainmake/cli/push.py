@@ -13,7 +13,8 @@ from trainmake.train import remote_runs
 def run(arguments: Namespace) -> int:
     graph = graph_of(arguments)
     transfer = Transfer(graph.results.store, Remote(remote_of(graph)))
-    pushed = push(graph, transfer, arguments.tags, arguments.threads)
+    with_work = arguments.with_work or arguments.unfinished or not arguments.tags
+    pushed = push(graph, transfer, arguments.tags, arguments.threads, with_work=with_work)
     for run in pushed.unfinished:
         where = f"{run.about()['model']} at step {run.about()['first_step'] + run.step()}"
         if not arguments.unfinished:

@@ -16,5 +16,11 @@ def run(arguments: Namespace) -> int:
     for problem in problems[:_SHOWN]:
         console.error(problem)
     verdict = f"{len(problems)} problems in the" if problems else "every hash holds for the"
-    print(f"{arguments.file}: {verdict} {checked} files of its lineage")
+    elsewhere = len({node.fingerprint for node in root.walk() if node.is_elsewhere})
+    unchecked = (
+        f". {elsewhere} results that it came from are not here, so only their records are checked"
+    )
+    print(
+        f"{arguments.file}: {verdict} {checked} files of its lineage{unchecked * bool(elsewhere)}"
+    )
     return int(bool(problems))

@@ -143,6 +143,10 @@ class Release:
         return _meta(lineage.trace(export, self.store)).summary["metadata"]
 
     def _result(self, node: lineage.Node) -> Result:
+        if node.is_elsewhere:
+            raise UserError(
+                f"that needs {node.label}. Run `trainmake push {self.title} --with-work` where the tag was made, and pull it again."
+            )
         return Result(node.meta_path.parent, _meta(node), self.store)
 
     @functools.cached_property
@@ -167,7 +171,9 @@ class Release:
 
     @functools.cached_property
     def learnt(self) -> Learnt:
-        return Learning(self.store).of_exported(_meta(self._export))
+        return Learning(self.store).of_export(
+            self.exports[0], _meta(self._export).summary["metadata"]["fingerprint"]
+        )
 
     def folder_of(self, items: Sequence[Item]) -> Path:
         """Return the folder that has most of the items' files. A pulled tag names another machine's."""

@@ -1,5 +1,6 @@
 """Making a tag from the exports in results/: what each came from, and what is mixed or missing."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
@@ -13,6 +14,7 @@ from trainmake.errors import UserError, examples
 from trainmake.overview.release import present_exports
 from trainmake.pipeline import lineage
 from trainmake.pipeline.graph import State
+from trainmake.pipeline.learning import Learning, learnt_beside
 from trainmake.pipeline.restoring import restore_lineage
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.export import Export, tagged_config
@@ -39,6 +41,9 @@ def make(tag: tags.Tag, state: State, worker: Worker) -> tags.Record:
         notes=list(_notes(exports, names, state)),
     )
     texts = {name: yaml.safe_dump(each, sort_keys=False).encode() for name, each in configs.items()}
+    for stage, meta in exports.items():
+        learnt = Learning(state.store).of_exported(meta).to_json()
+        texts[learnt_beside(stage.path).name] = json.dumps(learnt).encode()
     tag.make(record, {stage.path: meta for stage, meta in exports.items()}, texts)
     return record
 

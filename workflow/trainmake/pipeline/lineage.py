@@ -25,6 +25,8 @@ class Node:
     """The hashes that this node's files had when its child read them."""
     parents: list["Node"] = field(default_factory=list)
     is_run: bool = False
+    is_elsewhere: bool = False
+    """Whether only a tag's record of it is here, because the tag was handed over without its work."""
 
     @property
     def reads_user_files(self) -> bool:
@@ -96,8 +98,11 @@ class _Tracer:
         if meta is None or meta.fingerprint != read.fingerprint:
             record = self.store.entry(read.fingerprint).folder / "meta.json"
             label, meta = f"{label} (an earlier one, in the store)", Meta.read(record)
+        is_elsewhere = read.fingerprint in self.kept and not record.parent.exists()
+        if is_elsewhere:
+            label = f"{read.path.removesuffix('/meta.json')} (not in this store)"
         meta = self.kept.get(read.fingerprint, meta)
-        return Node(label, read.fingerprint, record, meta, read.files)
+        return Node(label, read.fingerprint, record, meta, read.files, is_elsewhere=is_elsewhere)
 
 
 def tree(root: Node) -> list[str]:
@@ -166,6 +171,8 @@ def verify(root: Node, store: Store, *, data: bool) -> tuple[int, list[str]]:
             continue
         if not meta.is_consistent() or meta.fingerprint != node.fingerprint:
             problems.append(f"{node.meta_path} does not match its fingerprint")
+        if node.is_elsewhere:
+            continue
         folder, entry = node.meta_path.parent, store.entry(meta.fingerprint)
         sound = [check(folder / name, facts.sha256) for name, facts in meta.files.items()]
         for name in entry.packs():

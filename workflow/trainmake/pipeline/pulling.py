@@ -8,6 +8,7 @@ from trainmake.errors import UserError, examples
 from trainmake.pipeline.fetcher import Fetcher
 from trainmake.pipeline.fingerprints import Resolver
 from trainmake.pipeline.graph import Graph
+from trainmake.pipeline.pushing import RECORDS
 from trainmake.pipeline.stage import FileStage, Stage
 from trainmake.pipeline.worker import Worker
 from trainmake.train.run import LEARNT
@@ -27,13 +28,15 @@ def _essential(then: Meta) -> list[str]:
 
 
 def _pull_lineage(tag: tags.Tag, record: tags.Record, fetcher: Fetcher) -> None:
-    missing, different = [], []
+    missing, different, faults = [], [], fetcher.faults
     for fingerprint, then in record.lineage.items():
         entry, title = tag.results.store.entry(fingerprint), f"{tag.name}: {then.stage}"
         with entry.lock(title):
             meta = entry.intact_or_reopened() or fetcher.entry(entry, title, _essential(then))
         if meta is None:
-            missing.append(then.stage)
+            # A tag may have been pushed without its work, so only damage to that is a fault.
+            missing += [then.stage] if then.stage in RECORDS or fetcher.faults > faults else []
+            faults = fetcher.faults
         elif meta.files != then.files:
             different.append(then.stage)
     if different:
@@ -42,8 +45,9 @@ def _pull_lineage(tag: tags.Tag, record: tags.Record, fetcher: Fetcher) -> None:
             "other bytes. Its exports are whole, and `verify` will name the files that differ."
         )
     if missing:
+        flag = "" if set(missing) <= set(RECORDS) else " --with-work"
         raise UserError(
-            f"the remote lacks its {examples(missing)}. `trainmake push {tag.name}` where it was made."
+            f"the remote lacks its {examples(missing)}. `trainmake push {tag.name}{flag}` where it was made."
         )
 
 

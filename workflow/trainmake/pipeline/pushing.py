@@ -15,6 +15,9 @@ from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.worker import Worker
 from trainmake.train.run import Run
 
+RECORDS = ("index",)
+"""The kinds of stage that only list files and their labels, which `diff` needs of a tag."""
+
 
 @dataclass
 class Pushed:
@@ -25,8 +28,13 @@ class Pushed:
     faults: Faults = field(default_factory=Faults)
 
 
-def push(graph: Graph, transfer: Transfer, names: Sequence[str], threads: int) -> Pushed:
-    """Send the named tags, or with no names every tag and what the config has finished."""
+def push(
+    graph: Graph, transfer: Transfer, names: Sequence[str], threads: int, *, with_work: bool
+) -> Pushed:
+    """Send the named tags, or with no names every tag and what the config has finished.
+
+    Without `with_work`, no entry that could hold the user's data is sent.
+    """
     store, pushed, whole = graph.results.store, Pushed(), []
     for tag in [tags.Tag(graph.results, name) for name in names] or tags.listed(graph.results):
         with pushed.faults.noted():
@@ -36,6 +44,14 @@ def push(graph: Graph, transfer: Transfer, names: Sequence[str], threads: int) -
         with pushed.faults.noted():
             _restore(graph, transfer, threads)
         wanted |= needed_by_config(graph, threads)
+    if with_work:
+        console.say(
+            f"sharing the work with {transfer.remote.url}. That includes cached copies of your photos "
+            "or other data, their labels, and pictures made from them"
+        )
+    else:
+        lineages = (pair for _, record in whole for pair in record.lineage.items())
+        wanted = {fingerprint for fingerprint, meta in lineages if meta.stage in RECORDS}
     unshared = {k.kind for k in graph.kinds if issubclass(k, Stage) and not k.is_shared}
 
     # Pushing a tag again by its name is the cure for damage, so what the remote has is then read back.
@@ -49,7 +65,7 @@ def push(graph: Graph, transfer: Transfer, names: Sequence[str], threads: int) -
                 pushed.entries += transfer.send(entry, recheck=recheck)
     for tag, _ in whole:
         with pushed.faults.noted():
-            tag.send(transfer, recheck=bool(names))
+            tag.send(transfer, wanted, recheck=bool(names))
             pushed.tags.append(tag.name)
     return pushed
 
