@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import os
 import re
 import shutil
@@ -99,9 +100,18 @@ def test_it_upgrades_continues_and_repeats_nothing(old, command):
 
 @only(FIRST)
 def test_stored_features_keep_their_meaning_and_their_file(old, command):
-    pooled = np.load(old.results / "features/pooled/train/pooled.npy")
+    def rows():
+        return {
+            id_: row.tobytes()
+            for path in old.results.glob("features/pooled/*/pooled.npy")
+            for id_, row in zip(
+                json.loads(path.with_name("img_ids.json").read_text()), np.load(path), strict=True
+            )
+        }
+
+    before = rows()
     assert "features.pooled.pool is written as `max`" in command("upgrade", "--yes")
-    assert np.array_equal(np.load(old.results / "features/pooled/train/pooled.npy"), pooled)
+    assert rows() == before
     assert old.graph().config.features["pooled"].pool == "max"
 
 
@@ -110,7 +120,11 @@ def test_its_tag_stays_whole_and_is_compared(old, command, as_json):
     command("upgrade", "--yes")
     command("gc", "--yes")
     command("verify", "results/tags/shipped/classifier.onnx")
-    assert all(each["unchanged"] for each in as_json("diff", "shipped")[1]["models"].values())
+    for each in as_json("diff", "shipped")[1]["models"].values():
+        assert each["unchanged"] or (each["settings"], each["verdict"]) == (
+            [],
+            "no measurable change",
+        )
 
     edit(lambda config: config["models"]["classifier"].update(steps=9))
     old.build("classifier.onnx")

@@ -121,7 +121,7 @@ def test_every_task_of_a_release_upgrades(work, releases, command, as_json, tmp_
     build_with(
         releases[commit],
         *(f"{name}.onnx" for name in finished),
-        *(f"models/half_{name}/chunks/2.json" for name in halves),
+        *(f"models/half_{name}/chunks/2{'.json' * (commit == FIRST)}" for name in halves),
         commands=["tag shipped", "push --unfinished"] if commit != FIRST else [],
     )
     files = [f"{name}.onnx" for name in finished] + [
@@ -179,6 +179,7 @@ def test_misread_labels_make_a_model_stale_and_a_wrong_score_is_put_right(
 
     shutil.copytree(work.photos(40).folder / "photos", "loose")
     photo(Path("loose/unlabelled/1.jpg"), 99)
+    photo(Path("loose/day/more.jpg"), 98)
     for seed in range(24):
         folder = ("Fruit/Apple", "Fruit/Pear", "Veg/Kale", "Veg/Leek")[seed % 4]
         photo(Path("nested", folder, f"{seed}.jpg"), seed)
@@ -189,7 +190,7 @@ def test_misread_labels_make_a_model_stale_and_a_wrong_score_is_put_right(
     build_with(releases[SECOND], "photos.onnx", "loose.onnx", "nested.onnx", "warm.onnx")
     held_out, exported = work.meta("models/warm")["summary"]["n_held_out"], work.read("warm.onnx")
 
-    assert "its score included items that it has learnt from" in command("upgrade", "--yes")
+    assert re.search(r"models.warm:\n.*\n.*It is scored again", command("upgrade", "--yes"))
     warm = work.meta("models/warm")["summary"]
     assert 0 < warm["n_val_learnt"] == held_out - warm["n_held_out"]
     assert work.read("warm.onnx") == exported

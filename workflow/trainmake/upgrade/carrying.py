@@ -20,12 +20,12 @@ from trainmake.pipeline.learning import Learning
 from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.array_file import FeaturesArray, TeacherArray
-from trainmake.stages.cache import CacheStage
+from trainmake.stages.cache import CacheStage, SplitCache
 from trainmake.stages.model.stage import Model
 from trainmake.stages.model.training import Training
 from trainmake.stages.tensor import Tensor
-from trainmake.train.run import LEARNT, Run
-from trainmake.upgrade import rows
+from trainmake.train.run import CHOICES, LEARNT, Run
+from trainmake.upgrade import history, rows
 from trainmake.upgrade.earlier import EarlierWork, release_of
 from trainmake.upgrade.planning import Carry, UpgradePlan
 
@@ -54,7 +54,9 @@ class Carrier:
         self._record.write(self._store)
         self._earlier.save()
         for stage in self._plan.carries:
-            self._make(stage)
+            for each in stage.siblings() if isinstance(stage, SplitCache) else [stage]:
+                if each in self._plan.carries or each in self._graph.listed:
+                    self._make(each)
         self._record.reviewed |= dict.fromkeys(self._plan.reviewed, __version__)
         self._record.reasons |= self._plan.reasons
         self._record.write(self._store)
@@ -69,7 +71,7 @@ class Carrier:
         self._done.add(stage)
         for parent in filter(None, [*stage.upstream, stage.after]):
             self._make(parent)
-        worker, carry = Worker.of(self._graph.plan, self._threads), self._plan.carries.get(stage)
+        worker, carry = Worker.of(self._graph.plan, self._threads), self._carry_for(stage)
         self._pin_precision(stage, carry)
         if carry:
             self._carry(stage, carry, worker)
@@ -81,6 +83,11 @@ class Carrier:
         if carry and isinstance(stage, CacheStage):
             for array in self._array_files(stage, carry.old):
                 self._make(array)
+
+    def _carry_for(self, stage: Stage) -> Carry | None:
+        """The cache of a split that the earlier release did not make is filled from those of the others."""
+        others = stage.siblings() if isinstance(stage, SplitCache) else []
+        return next(filter(None, map(self._plan.carries.get, [stage, *others])), None)
 
     def _pin_precision(self, stage: Stage, carry: Carry | None) -> None:
         """Have `precision: auto` stay what it chose."""
@@ -106,9 +113,7 @@ class Carrier:
             elif entry.intact_or_reopened() or old is None:
                 return
             elif isinstance(stage, CacheStage):
-                old_index = self._earlier.index_of(carry.old)
-                assert old_index is not None
-                rows.copy_rows(stage, old, old_index, worker, entry)
+                self._copy_rows(stage, worker, entry)
             elif isinstance(stage, Model):
                 self._finish(
                     entry, wanted, carry, self._carry_model(stage, carry, old, worker, entry)
@@ -116,6 +121,14 @@ class Carrier:
             else:
                 _link(old.folder, old.meta.files, entry.folder)
                 self._finish(entry, wanted, carry, old.meta.summary)
+
+    def _copy_rows(self, cache: CacheStage, worker: Worker, entry: Entry) -> None:
+        """Take rows from the earlier caches of every split, since an item may now be in another."""
+        others = cache.siblings() if isinstance(cache, SplitCache) else [cache]
+        for carry in filter(None, map(self._plan.carries.get, others)):
+            old, old_index = self._earlier.result(carry.old), self._earlier.index_of(carry.old)
+            if old and old_index:
+                rows.copy_rows(cache, old, old_index, worker, entry)
 
     def _finish(self, entry: Entry, wanted: Meta, carry: Carry, summary: Summary) -> None:
         carried = carry.old.summary.get("carried") or {"trainmake": release_of(carry.old)}
@@ -127,6 +140,16 @@ class Carrier:
         old, new = Run(self._store.entry(carry.old.fingerprint)), Run(entry)
         if not entry.meta() and not new.step():
             learnt = Learning(self._store).of_entry(old.entry)
+            if not old.entry.meta():  # it goes on with today's training split
+                learnt |= Learning(self._store).of_learner(
+                    wanted.inputs, None, phase.model.training_data()
+                )
+                kept = {
+                    key: carry.made_with[key]
+                    for key in history.NOW_CHOSEN
+                    if key in carry.made_with
+                }
+                files.write_json(entry.work / CHOICES, kept)
             files.write_json(entry.folder / LEARNT, learnt.to_json())
             phase.describe(new, wanted)
             if old.entry.meta():

@@ -1,33 +1,21 @@
 """Rewriting the config's files for this release, with their comments."""
 
-import io
 import itertools
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
-from ruamel.yaml.representer import RoundTripRepresenter
 
 from trainmake import __version__
 from trainmake.artifact import files
-from trainmake.config import layers
+from trainmake.config import editing, layers
 from trainmake.config.reading import parse_yaml, read_text, read_yaml
 from trainmake.config.schema import SECTIONS
 from trainmake.upgrade import history
 from trainmake.upgrade.earlier import EarlierWork
-
-
-class _Representer(RoundTripRepresenter):
-    """Writes `null`, where the library would write nothing."""
-
-
-_Representer.add_representer(
-    type(None), lambda writer, _: writer.represent_scalar("tag:yaml.org,2002:null", "null")
-)
 
 
 @dataclass
@@ -55,12 +43,8 @@ def rewrite(override: Path | None, earlier: EarlierWork) -> list[ConfigFile]:
     """Return each layer of the config as this release needs it. Nothing is written."""
     merged = layers.read_layers(read_yaml(override) if override else {})
     paths = [path for path in (layers.MAIN, layers.LOCAL, override) if path and path.is_file()]
-    max_pooled = {
-        name
-        for name, entry in _entries(merged, "features")
-        if "pool" not in entry and _pools_by_max(str(name), earlier)
-    }
-    return [_rewrite_file(path, merged, max_pooled) for path in dict.fromkeys(paths)]
+    kept = dict(_kept_defaults(merged, earlier))
+    return [_rewrite_file(path, merged, kept) for path in dict.fromkeys(paths)]
 
 
 def merged_values(config: list[ConfigFile]) -> dict[str, Any]:
@@ -70,9 +54,43 @@ def merged_values(config: list[ConfigFile]) -> dict[str, Any]:
     return values
 
 
-def _pools_by_max(features: str, earlier: EarlierWork) -> bool:
-    metas = (earlier.at(f"features/{features}/{split}/meta.json") for split in ("train", "val"))
-    return any(meta and meta.settings.get("pool", "max") == "max" for meta in metas)
+class _Kept(NamedTuple):
+    """An earlier default that is written into the config, because stored rows depend on it."""
+
+    key: str
+    value: object
+    reason: str
+
+
+_KeptByEntry = dict[tuple[str, Any], _Kept]
+
+
+def _kept_defaults(
+    merged: Mapping[str, Any], earlier: EarlierWork
+) -> Iterator[tuple[tuple[str, Any], _Kept]]:
+    def recorded(*folders: str) -> list[dict[str, Any]]:
+        metas = (earlier.at(f"{folder}/meta.json") for folder in folders)
+        return [meta.settings for meta in metas if meta]
+
+    for name, entry in _entries(merged, "features"):
+        stored = recorded(f"features/{name}/train", f"features/{name}/val")
+        if "pool" not in entry and any(each.get("pool", "max") == "max" for each in stored):
+            reason = "which the stored features have. The default, `cls`, scores better"
+            yield ("features", name), _Kept("pool", "max", reason)
+    for name, entry in _entries(merged, "teachers"):
+        views = [each["views"] for each in recorded(f"teachers/{name}/train") if "views" in each]
+        if "flips" not in entry and any(each["limits"]["flips"] is True for each in views):
+            reason = "which the stored views have. The default, `auto`, mirrors only where that is harmless"
+            yield ("teachers", name), _Kept("flips", True, reason)
+    for name, entry in _entries(merged, "datasets"):
+        is_open = entry.get("kind") == "arrays" and "test_fraction" not in entry
+        if is_open and any(
+            each.get("test_fraction") != "auto" for each in recorded(f"index/{name}")
+        ):
+            reason = (
+                "which the stored rows have. The default, `auto`, gives a score that chose nothing"
+            )
+            yield ("datasets", name), _Kept("test_fraction", 0, reason)
 
 
 def _entries(values: Mapping[str, Any], section: str) -> Iterator[tuple[Any, Any]]:
@@ -81,12 +99,10 @@ def _entries(values: Mapping[str, Any], section: str) -> Iterator[tuple[Any, Any
         yield from ((name, entry) for name, entry in entries.items() if isinstance(entry, dict))
 
 
-def _rewrite_file(path: Path, merged: Mapping[str, Any], max_pooled: set[Any]) -> ConfigFile:
-    """`max_pooled` has the features whose `pool` is yet to be written down. Those written here leave it."""
-    yaml = YAML()
-    yaml.Representer, yaml.preserve_quotes, yaml.width = _Representer, True, 4096
+def _rewrite_file(path: Path, merged: Mapping[str, Any], kept: _KeptByEntry) -> ConfigFile:
+    """`kept` has the defaults that are yet to be written down. Those written here leave it."""
     text = read_text(path)
-    document = yaml.load(text)
+    document = editing.load(text)
     if document is None:
         return ConfigFile(path, text)
 
@@ -105,17 +121,13 @@ def _rewrite_file(path: Path, merged: Mapping[str, Any], max_pooled: set[Any]) -
             if section == "datasets" and entry.get("label_folder", "auto") is None:
                 entry["label_folder"] = "first"
                 changes.append(f"{place}label_folder becomes `first`, which is what `null` meant")
-            if section == "features" and name in max_pooled:
-                max_pooled.remove(name)
-                entry.insert(0, "pool", "max")
-                changes.append(
-                    f"{place}pool is written as `max`, which the stored features have. The default, `cls`, scores better"
-                )
+            if (section, name) in kept:
+                key, value, reason = kept.pop((section, name))
+                entry.insert(0, key, value)
+                changes.append(f"{place}{key} is written as `{str(value).lower()}`, {reason}")
     if not changes:
         return ConfigFile(path, text)
-    rewritten = io.StringIO()
-    yaml.dump(document, rewritten)
-    return ConfigFile(path, rewritten.getvalue(), changes)
+    return ConfigFile(path, editing.dump(document), changes)
 
 
 def _remove(mapping: object, keys: tuple[str, ...], place: str) -> list[str]:

@@ -19,6 +19,7 @@ from trainmake.stages.index import Index, contents_of
 from trainmake.tables.index import Contents, content_of
 from trainmake.targets import changes
 from trainmake.targets.registry import targets_in, truth_of
+from trainmake.upgrade import history
 from trainmake.userfiles import recorded
 from trainmake.userfiles.listing import Listing
 
@@ -90,6 +91,29 @@ class Rereading:
         keys = [each.key for each in targets_in(before.layout) if each.key in data.targets]
         return _examples(before, keys, data) != _examples(now, keys, data)
 
+    def teaches_otherwise(self, data: TrainingData) -> bool:
+        """Like `differs`, but items that only this release moves to another split are no change."""
+        if isinstance(self.index.dataset, ArrayDataset) or not self._has_same_choices:
+            return self.differs(data)
+        before, now = self._before, self.index.contents
+        known = {item["sha256"] for item in before.items}
+        items = [item for item in (*now.items, *now.left_out) if item["sha256"] in known]
+        keys = [each.key for each in targets_in(before.layout) if each.key in data.targets]
+        pooled = (
+            Contents([item | {"split": "train"} for item in each], layout)
+            for each, layout in ((before.items, before.layout), (items, now.layout))
+        )
+        then, today = (_examples(each, keys, data) for each in pooled)
+        return self.differs(data) and (then[0].keys(), then[1]) != (today[0].keys(), today[1])
+
+    @property
+    def _has_same_choices(self) -> bool:
+        """Whether the user has changed neither the files, their places nor the dataset's settings."""
+        then, now = self.earlier.meta.settings, self.index.settings
+        then, now = (history.SPLIT_DEFAULTS | dict(each) for each in (then, now))
+        now["test_fraction"] = 0 if now["test_fraction"] == "auto" else now["test_fraction"]
+        return self.has_same_files and all(then[key] == now[key] for key in history.SPLIT_DEFAULTS)
+
     def describe(self) -> str:
         words = (
             changes.described(self._before, self.index.contents) or "its files or settings changed"
@@ -99,12 +123,16 @@ class Rereading:
         return f"its dataset has changed: {words}"
 
 
-def _examples(contents: Contents, keys: Iterable[str], data: TrainingData) -> object:
+def _examples(
+    contents: Contents, keys: Iterable[str], data: TrainingData
+) -> tuple[Counter[str], object]:
     targets = [each for each in targets_in(contents.layout) if each.key in keys]
     examples = Counter[str]()
     for item in contents.items:
         if item["sha256"] and item["split"] in data.splits:
             truth = truth_of(item, targets)
             if truth or data.unlabelled:
-                examples[json.dumps([content_of(item), item["split"], truth])] += 1
+                examples[
+                    json.dumps([content_of(item), item.get("levels"), item["split"], truth])
+                ] += 1
     return examples, [each.definition() for each in targets]

@@ -4,6 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 FIRST_RELEASE = "0.1.0"
+OWN_RECIPE = "file.py:Class"
+NOW_CHOSEN = ("flips", "tight_crops")
+"""The settings that a run now takes from the data. An earlier run continues with what it had."""
+
+SPLIT_DEFAULTS: dict[str, Any] = {
+    **{"val_fraction": 0.1, "test_fraction": 0, "group_pattern": None},
+    **{"splits": None, "manifest": None, "columns": {}, "split_values": {}},
+}
+"""The keys by which a user moves items between splits, with the defaults that they had."""
 
 REMOVED_KEYS: Mapping[str, tuple[str, ...]] = {
     "config": ("packs",),
@@ -26,6 +35,12 @@ PAST_DEFAULTS: Mapping[str, Mapping[str, tuple[Any, ...]]] = {
         "rotation": (10.0,),
         "train_scale": (0.8,),
         "balance": (0.5,),
+        "flips": (True,),
+        "tight_crops": (False,),
+    },
+    **{
+        recipe: {"flips": (True,)}
+        for recipe in ("regressor", "detector", "segmenter", "distill", OWN_RECIPE)
     },
     "splat": {
         "init": ("random", "pca"),

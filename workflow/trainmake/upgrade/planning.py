@@ -179,7 +179,8 @@ class UpgradePlanner:
         entry = self._earlier.store.entry(run.fingerprint)
         if entry.meta():
             return None if entry.intact() else "its files are damaged"
-        made_with = self._review.changed_defaults(phase, run)
+        changed = self._review.changed_defaults(phase, run).items()
+        made_with = {key: value for key, value in changed if key not in history.NOW_CHOSEN}
         if made_with:
             return f"it has other defaults than today's. It would continue with {_format_settings(made_with)} written in the config"
         is_pretrained = "pretrained" in phase.inputs

@@ -14,6 +14,7 @@ from trainmake.errors import UserError
 from trainmake.pipeline.changes import changed_settings
 from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.worker import Worker
+from trainmake.settings import is_code
 from trainmake.stages.export import Export
 from trainmake.stages.features.stage import Features
 from trainmake.stages.index import Index
@@ -62,7 +63,7 @@ class Review:
             rereading = self.reread(stage.spec.index, old)
             if rereading is None:
                 yield "the record of its dataset is gone"
-            elif not stage.spec.settings.given and rereading.differs(
+            elif not stage.spec.settings.given and rereading.teaches_otherwise(
                 stage.spec.settings.training_data()
             ):
                 yield rereading.describe()
@@ -72,14 +73,18 @@ class Review:
     def changed_defaults(self, stage: Stage, old: Meta) -> dict[str, Any]:
         """Return the settings in which the earlier result had another default than today's."""
         differences = self._differences(stage, old).items()
-        return {key: then for key, (then, _, is_the_releases) in differences if is_the_releases}
+        changed = {key: then for key, (then, _, is_the_releases) in differences if is_the_releases}
+        if "pretrained" not in stage.inputs:
+            changed.pop("train_scale", None)  # it shrinks only a pretrained network's views
+        return changed
 
     def _differences(self, stage: Stage, old: Meta) -> dict[str, tuple[Any, Any, bool]]:
         """Map each setting that differs to its earlier value, today's, and whether only its default moved."""
         group, kinds, written = stage.kind, list[type[BaseModel]](), dict[str, Any]()
         if isinstance(stage, Model | Training | Export):
             kinds = [type(each) for each in (stage.spec.settings, stage.spec.dataset) if each]
-            group, written = stage.spec.settings.recipe, self._written[stage.spec.name]
+            recipe, written = stage.spec.settings.recipe, self._written[stage.spec.name]
+            group = history.OWN_RECIPE if is_code(recipe) else recipe
         if isinstance(stage, Export | Features):
             kinds.append(ExportSettings if isinstance(stage, Export) else FeatureSettings)
         defaults = {key: info.default for kind in kinds for key, info in kind.model_fields.items()}
@@ -172,9 +177,8 @@ class Review:
         rereading = model.spec.index and self.reread(model.spec.index, old)
         if not rereading:
             return False
-        return rereading.differs(
-            model.spec.settings.training_data()._replace(splits=("val", "test"))
-        )
+        held_out = model.spec.settings.training_data()._replace(splits=("val", "test"))
+        return rereading.differs(held_out)
 
     def why_unfinished(self, model: Stage, old: Meta) -> str | None:
         """Return why a model whose training stands must still be finished again by a run, or None."""

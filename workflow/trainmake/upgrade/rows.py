@@ -47,6 +47,8 @@ def copy_rows(
 ) -> None:
     """Give the unfinished `entry` a pack of the earlier rows for each of its blocks."""
     spec, table = cache.rows(worker, entry), open_table(old)
+    if not spec.arrays.keys() <= table.columns.keys():
+        return  # only a teacher's training rows have views
     before, now = _identities(cache, old_index), _identities(cache, worker.result(cache.index))
     if release_of(old.meta) == history.FIRST_RELEASE:
         items = old_index.lines("items.jsonl")
@@ -78,7 +80,7 @@ def _identities(cache: CacheStage, index: Result) -> dict[Key, object]:
         if not isinstance(cache.index.dataset, PictureDataset):
             return key_of(item)
         mask = masks.canonical(item) if isinstance(cache, Masks) and masks.has(item) else None
-        return content_of(item), mask
+        return content_of(item), str(item.get("levels")), mask
 
     return {key_of(item): identity(item) for item in index.lines("items.jsonl")}
 
