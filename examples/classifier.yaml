@@ -1,8 +1,8 @@
 # A classifier of under 5 MB from photos in class folders (photos/cat/..., photos/dog/...).
-# `trainmake use DIR` points it at yours. In nested folders, the innermost is the class.
+# `trainmake use DIR` points it at yours.
 
 datasets:
-  photos: {kind: images, path: data/photos, val_fraction: 0.1, label_folder: last}
+  photos: {kind: images, path: data/photos}
 
 features:
   photo_features: {data: photos, backbone: facebook/dinov2-small, resolution: 112, batch: 16}
@@ -18,12 +18,6 @@ models:
     steps: 1050
     val_steps: 350
     chunk_steps: 525
-    # Tight crops suit photos that their class fills. Where a small part decides, such as a
-    # defect, remove these four lines.
-    min_crop: 0.12
-    max_crop: 0.7
-    rotation: 10
-    train_scale: 0.8
     export: {formats: [onnx, int8.onnx], input: photo, max_size_mb: 5}
 
 # If most of your photos have no label, this model can teach a second one, which then learns from

@@ -6,20 +6,14 @@ datasets:
     kind: images
     path: data/photos
     manifest: labels.csv
-    columns: {value: 2}     # the numbers' column, by its name or from 1; or a list, as in [width, height]
-    val_fraction: 0.1
-    test_fraction: 0.1
+    columns: {value: auto}   # the only column of numbers; or name yours, as in [width, height]
 
 models:
   regressor:
     recipe: regressor
     data: photos
-    network: timm/resnet18.a1_in1k
-    stages: 3               # 2.8 M of its 11.2 M parameters
-    image_size: 160
-    steps: 800
+    network: timm/efficientnet_lite0.ra_in1k
+    image_size: 224
+    steps: 600
     batch: 16
-    lr: 1e-3                # for a ResNet; leave these three out for another network
-    head_lr_scale: 2
-    frozen_norm: false
     export: {formats: [onnx, int8.onnx], input: photo, max_size_mb: 5}
