@@ -104,10 +104,9 @@ def test_the_segmenter_benchmark_scores_both_segmenters_on_the_same_photos(
     tiny = SEGMENTER | {"data": "photos", "network": str(work.folder / "tiny"), "steps": 40}
     monkeypatch.setattr(plain_loop, "example", lambda *names: tiny)
     command("bench", "segmenter", "--precision", "fp32", "--images", "data")
-    ours, theirs = (
-        each["median"] for each in json.loads(work.read("bench/segmenter.json"))["lines"]
-    )
-    assert (0.5 < ours < 1, 0 < theirs < 1) == (True, True)
+    scores = [each["median"] for each in json.loads(work.read("bench/segmenter.json"))["lines"]]
+    assert len(scores) == 4  # ours and theirs, on val and on test
+    assert (0.5 < scores[0] < 1, 0 < scores[1] < 1) == (True, True)
 
 
 @pytest.mark.slow

@@ -17,8 +17,7 @@ from support.work import CHAIN, PHOTOS, POOLED, STORE, Work, computed, flip_byte
 from trainmake.cache.reading import open_table
 from trainmake.cli.main import main
 from trainmake.pipeline.worker import Worker
-
-SPLITS = ("train", "val")
+from trainmake.tables.index import SPLITS
 
 ARRAYS = (
     "images/photos/squash16/images",

@@ -11,8 +11,7 @@ from trainmake.cache import passes
 from trainmake.cache.reading import open_table
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.features.stage import Features
-
-SPLITS = ("train", "val")
+from trainmake.tables.index import SPLITS
 
 
 def configure(work):

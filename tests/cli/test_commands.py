@@ -29,7 +29,7 @@ def test_why_reaches_the_data_and_the_weights(chain, command):
 
 def test_one_changed_byte_anywhere_in_a_lineage_fails_verify_by_name(chain, command):
     patterns = (
-        "results/**/*.npy",
+        "results/.store/packs/*/*.pack",
         "results/**/last.safetensors",
         "results/**/model.safetensors",
         "results/**/*.onnx",

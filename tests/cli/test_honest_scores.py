@@ -106,7 +106,7 @@ def test_a_start_from_elsewhere_makes_the_score_say_that_it_cannot_know(work, fi
 
 def test_a_model_that_has_seen_all_of_val_still_trains_and_says_so(work, first):
     reference = run_id(work)
-    for name in ids(work, "val"):
+    for name in ids(work, "val") | ids(work, "test"):
         Path("data", name).unlink()
     configure(work, WIDER, c=MODEL | {"init_from": reference})
     summary = work.build("models/c")["summary"]
@@ -140,8 +140,9 @@ def test_evaluate_leaves_out_a_tagged_models_training_photos_under_any_name(work
 def test_diff_looks_the_old_training_photos_up_in_the_new_groups(work, first, command):
     add_photos(range(90, 150))
     configure(work, {"group_pattern": PATTERN, "val_fraction": 0.4}).build("c.onnx")
-    fresh = [name for name in ids(work, "val") if not patients([name]) & patients(first)]
-    assert 0 < len(fresh) < len(ids(work, "val") - first)
+    held_out = ids(work, "val") | ids(work, "test")
+    fresh = [name for name in held_out if not patients([name]) & patients(first)]
+    assert 0 < len(fresh) < len(held_out - first)
     assert f"On {len(fresh)} held-out photos" in command("diff", "v1")
 
 
@@ -157,9 +158,7 @@ def test_each_score_has_its_baseline_and_a_model_that_loses_is_warned_of(work):
         assert verdict.scores(work.build(f"models/{name}")["summary"]).count(": ") == count
     baseline = {"name": "chance", "val_map": 0.225, "test_map": 0.2}
     summary = {"metric": "val_map", "val_map": 0.15, "test_map": 0.3, "baseline": baseline}
-    assert verdict.scores(summary).startswith(
-        "val presence mAP 0.15 (chance: 0.225), test presence"
-    )
+    assert verdict.scores(summary).startswith("test presence mAP 0.3 (chance: 0.2), val presence")
     assert list(verdict.cautions(summary)) == ["it does not beat its baseline, chance, on val"]
     assert next(verdict.cautions(summary | {"higher_is_better": False})).endswith("on test")
 
@@ -168,7 +167,7 @@ def test_each_score_has_its_baseline_and_a_model_that_loses_is_warned_of(work):
 def test_an_empty_test_split_gets_no_job(work):
     work.own_file("backbone.py")
     work.configure(
-        datasets={"photos": {"kind": "coco", "demo_items": 30}},
+        datasets={"photos": {"kind": "coco", "demo_items": 30, "test_fraction": 0}},
         features={"pooled": POOLED | {"shards": 2}},
         models={"p": {"recipe": "probe", "features": "pooled"}},
         teachers={"p": {}},

@@ -60,7 +60,7 @@ def test_diff_judges_models_that_take_no_photo_on_their_caches(splats, command, 
 def test_diff_gives_a_probe_on_features_its_classes(chain, command, as_json):
     chain.build("probe.onnx")
     command("tag", "v1")
-    probe = CHAIN["models"]["probe"] | {"penalties": [3.0]}
+    probe = CHAIN["models"]["probe"] | {"penalties": [0.05]}
     chain.configure(**CHAIN | {"models": {"probe": probe}}).build("probe.onnx")
     change = as_json("diff", "v1")[1]["models"]["probe"]["files"]["probe.onnx"]
     assert sorted(each["class"] for each in change["classes"]) == ["day", "night"]
@@ -132,11 +132,11 @@ def test_a_file_under_a_required_score_is_refused(exported):
     configure_classifier(work, export={"require": {"accuracy": 0.9}}).build("m.onnx")
     configure_classifier(work, export={"require": {"accuracy": 0.9}}, **UNTRAINED)
     with pytest.raises(
-        UserError, match=r"accuracy on val is 0\.\d+, and export.require asks for at least 0.9"
+        UserError, match=r"accuracy on test is 0[.\d]*, and export.require asks for at least 0.9"
     ):
         work.build("m.onnx")
     assert "m.onnx" in work.stale()
-    with pytest.raises(UserError, match="names map, and its val scores are: accuracy"):
+    with pytest.raises(UserError, match="names map, and its test scores are: accuracy"):
         configure_classifier(work, export={"require": {"map": 0.9}}).build("m.onnx")
     with pytest.raises(UserError, match="only a model with `decide` has the `recall`"):
         configure_classifier(work, export={"require": {"recall": 0.9}}).graph()
@@ -152,7 +152,7 @@ def test_a_required_error_is_a_ceiling_and_a_generator_is_held_to_its_models_sco
     with pytest.raises(UserError, match=r"asks for at most 0\.001"):
         work.build("m.onnx")
     Path("config.local.yaml").unlink()
-    with pytest.raises(UserError, match=r"its psnr on val is [\d.]+, .* at least 90"):
+    with pytest.raises(UserError, match=r"its psnr on test is [\d.]+, .* at least 90"):
         work.photos().splat(export={"require": {"psnr": 90}}).build("splat.onnx")
 
 

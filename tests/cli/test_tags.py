@@ -37,7 +37,7 @@ def test_a_tag_outlives_new_data_and_gc_and_diff_scores_both(work, command):
     said = command("diff", "v1.0", "v2")
     assert "settings: lr went from 0.01 to 0.02\n" in said
     assert "data: 12 added, 1 removed, 1 relabelled, new class dusk\n" in said
-    val = [item for item in work.lines("index/photos/items.jsonl") if item["split"] == "val"]
+    val = [item for item in work.lines("index/photos/items.jsonl") if item["split"] != "train"]
     known = [item for item in val if item["label"] != "dusk"]
     assert (
         f"On {len(known)} held-out photos that neither trained on, leaving out {len(val) - len(known)}"

@@ -158,7 +158,7 @@ EVERY_RECIPE = {
 )
 def test_each_recipe_gives_one_answer_as_onnx_and_as_pte(work, name):
     # A splat that has seen few photos gives other photos codes that are too large for int8.
-    work.photos(300 if name == "splat" else 24).configure(**EVERY_RECIPE).own_file("backbone.py")
+    work.photos(300 if name == "splat" else 60).configure(**EVERY_RECIPE).own_file("backbone.py")
     summary = work.build(f"{name}.onnx", f"{name}.pte")["summary"]
     inputs = {
         key: np.random.default_rng(0).random((2, *shape), np.float32)

@@ -82,7 +82,7 @@ def test_a_probe_exports_with_its_backbone_and_evaluate_sets_files_side_by_side(
     ]
     summaries = [chain.meta(f"models/{name}")["summary"] for name in ("probe", "student")]
     assert [(int(row[3]), float(row[4])) for row in rows] == [
-        (each["n_held_out"], pytest.approx(each["val_accuracy"], abs=1e-3)) for each in summaries
+        (each["n_test"], pytest.approx(each["test_accuracy"], abs=1e-3)) for each in summaries
     ]
     for seed, name in enumerate(("outdoors/Night/a.jpg", "outdoors/fog/a.jpg"), 100):
         photo(Path("new", "all", name), seed, "night")

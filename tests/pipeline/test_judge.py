@@ -8,7 +8,7 @@ from trainmake.pipeline.graph import State
 def test_a_result_in_a_named_precision_is_not_taken_for_what_auto_gives(work):
     work.photos().own_file("backbone.py")
     work.configure(datasets=PHOTOS, features={"pooled": POOLED}, precision="bf16")
-    work.build("features/pooled/train", "features/pooled/val")
+    work.build("features/pooled/train", "features/pooled/val", "features/pooled/test")
     assert work.stale() == []
     Path("config.local.yaml").write_text("precision: auto")
     assert work.stale() == [f"features/pooled/{split}" for split in ("train", "val", "test")]

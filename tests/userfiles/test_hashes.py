@@ -84,7 +84,7 @@ def test_annotations_that_are_replaced_during_indexing_never_leave_old_labels(wo
         work.build("index/coco")
     work.build("index/coco")
     items = work.lines("index/coco/items.jsonl")
-    assert [item["label"] for item in items if item["split"] == "train"] == [[]] * 9
+    assert [item["label"] for item in items if item["split"] != "val"] == [[]] * 9
 
 
 def emptied():

@@ -16,9 +16,11 @@ def test_a_run_shows_its_plan_and_results_and_logs_the_rest(work):
     assert len(lines) <= 20
     assert "7 jobs to run" in "".join(lines)
     score, caution, size, report = lines[-4:]
-    assert caution == "warning: splat: it does not beat its baseline, the mean image, on val"
+    assert (
+        caution == "warning: splat: it does not beat its baseline, the mean image, on test or val"
+    )
     assert score.startswith(
-        f"splat: val_psnr {work.meta('models/splat')['summary']['val_psnr']:.4g} (the mean image: "
+        f"splat: test_psnr {work.meta('models/splat')['summary']['test_psnr']:.4g} (the mean image: "
     )
     assert (
         size

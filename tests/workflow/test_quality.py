@@ -75,13 +75,15 @@ def test_the_probe_on_coco_reaches_its_map_from_features_that_match_transformers
     )
     assert work.build("models/presence")["summary"]["val_map"] >= 0.52
     model = transformers.AutoModel.from_pretrained("facebook/dinov2-small")
-    for split, count in (("train", 257), ("val", 206)):
+    for split, count in (("train", 226), ("val", 206), ("test", 31)):
         ids = json.loads(work.read(f"features/pooled/{split}/img_ids.json"))
         work.build(f"features/pooled/{split}/pooled.npy")
         pooled = work.array(f"features/pooled/{split}/pooled.npy")
         assert (ids, pooled.shape, pooled.dtype) == (sorted(ids), (count, 384), np.float16)
         for number, row in zip(ids[::-8], pooled[::-8], strict=True):
-            wanted = direct(model, shared / f"data/coco/{split}2017/{number:012d}.jpg")
+            wanted = direct(
+                model, shared / f"data/coco/{split.replace('test', 'train')}2017/{number:012d}.jpg"
+            )
             assert torch.cosine_similarity(torch.from_numpy(row).float(), wanted, 0) >= 0.999
 
 

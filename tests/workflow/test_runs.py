@@ -17,7 +17,7 @@ def test_each_change_rebuilds_what_it_affects_and_nothing_else(tmp_path):
     work = Work(tmp_path / "it's [2024] $x {y} é").photos().splat()
     first = work.snakemake(TARGET)
     assert (computed(first), trained(first)) == (24, True)
-    assert "splat: val_psnr" in first
+    assert "splat: test_psnr" in first
     assert work.read("models/splat/samples.png")
     original = work.read("splat.onnx")
     assert "Nothing to be done" in work.snakemake(TARGET)

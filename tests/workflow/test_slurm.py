@@ -61,8 +61,7 @@ def test_the_shipped_chain_finishes_with_three_shards(work, cluster):
     smaller = "datasets: {objects: {demo_items: 132}}\nfeatures: {pooled: {shards: 3, resolution: 56}}\nmodels: {presence_student: {steps: 20}}"
     Path("config.local.yaml").write_text(smaller)
     output = submit(work, cluster, "results/presence_student.onnx")
-    # The settings allow a test split, which the demo data leaves empty, so it gets no jobs.
-    assert output.count("has been submitted with SLURM jobid") == 16
+    assert output.count("has been submitted with SLURM jobid") == 21
     assert all(
         "computed" in path.read_text()
         for path in work.results.glob("logs/features/pooled/train-*-of-3.log")

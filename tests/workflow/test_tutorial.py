@@ -35,7 +35,7 @@ def test_the_tutorial_runs_from_top_to_bottom(tmp_path):
         "more/sunflowers": "sunset",
     }.items():
         for seed in range(60):
-            photo(tmp_path / folder / f"{seed}.jpg", seed, time)
+            photo(tmp_path / folder / f"{seed}.jpg", [seed, len(time)], time)
     photo(tmp_path / "photo.jpg", 99, "day")
     work, said = Work(tmp_path / "unused"), ""
     path = f"{Path(warm.python()).parent}{os.pathsep}{os.environ['PATH']}"
