@@ -24,9 +24,7 @@ use rule index as images with:
     input:
         planner.inputs(Images, reads=Index),
     output:
-        planner.outputs(
-            Images, "rows.jsonl", "skipped.jsonl", "sheet.png"
-        ),
+        planner.outputs(Images, "rows.jsonl", "skipped.jsonl", "sheet.png"),
     log:
         "results/logs/images/{dataset}/{fit}{size}.log",
     wildcard_constraints:

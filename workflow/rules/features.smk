@@ -22,9 +22,7 @@ use rule index as features with:
     input:
         planner.inputs(Features),
     output:
-        planner.outputs(
-            Features, "img_ids.json", "rows.jsonl", "skipped.jsonl"
-        ),
+        planner.outputs(Features, "img_ids.json", "rows.jsonl", "skipped.jsonl"),
     log:
         "results/logs/features/{features}/{split}.log",
     wildcard_constraints:
