@@ -1,5 +1,6 @@
 import re
 import threading
+import time
 from pathlib import Path
 
 from support.work import PHOTOS, SPLAT, STORE, photo
@@ -37,8 +38,11 @@ def test_asking_whether_a_run_is_under_way_never_refuses_one(work):
 
     (poller := threading.Thread(target=poll)).start()
     try:
-        for _ in range(200):
+        for turn in range(20_000):
+            if turn > 200 and len(answers) == 2:  # the poller may get no time at first
+                break
             with STORE.claim() as alone, STORE.claim() as second:
+                time.sleep(0)
                 assert (alone, second, STORE.is_claimed()) == (True, False, True)
     finally:
         done.set()
