@@ -8,7 +8,7 @@ precision: auto   # auto, fp32, bf16; auto takes bf16 only where the hardware ha
 # remote: s3://bucket/prefix   # or a folder: where `trainmake push` shares finished work
 
 datasets:         # `path: null` draws demo data into results/demo/
-  photos:  {kind: images, path: null, val_fraction: 0.1}
+  photos:  {kind: images, path: null, val_fraction: 0.1, test_fraction: 0}   # a splat chooses nothing on val
   objects: {kind: coco, path: null, train: train2017, val: val2017}
   wifi:    {kind: dloc, path: null, train: [a.mat, b.mat], val: [c.mat]}
   screens: {kind: frames, path: null}
