@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from posixpath import basename, splitext
 
+from trainmake.datasets.scenes import Pairs, no_pairs, sharing_a_key
 from trainmake.errors import UserError, examples
 from trainmake.tables.index import Contents, Item, file_of
 
@@ -60,14 +61,13 @@ def original_of(item: Item) -> str | None:
     return found[1] if found else None
 
 
-def copies(items: Sequence[Item]) -> list[tuple[int, int]]:
+def copies(items: Sequence[Item]) -> Pairs:
     """Pair each of Roboflow's augmented copies with the first copy of its photo."""
     names = {place: name for place, item in enumerate(items) if (name := original_of(item))}
     # Without copies inside a split, a shared name is more likely two photos that were both called 1.jpg.
     if len({(name, items[place]["split"]) for place, name in names.items()}) == len(names):
-        return []
-    first: dict[str, int] = {}
-    return [(first.setdefault(name, place), place) for place, name in names.items()]
+        return no_pairs()
+    return sharing_a_key(names.items())
 
 
 def bare_group(item: Item) -> str | None:
@@ -76,11 +76,10 @@ def bare_group(item: Item) -> str | None:
     return basename(group) if "/" in group and group in splitext(file_of(item))[0] else None
 
 
-def namesakes(items: Sequence[Item]) -> list[tuple[int, int]]:
+def namesakes(items: Sequence[Item]) -> Pairs:
     """Pair groups such as sick/p9 and well/p9, which may be one patient, within each given split."""
     keys = {n: (name, item["split"]) for n, item in enumerate(items) if (name := bare_group(item))}
-    first: dict[tuple[str, str], int] = {}
-    return [(first.setdefault(key, place), place) for place, key in keys.items()]
+    return sharing_a_key(keys.items())
 
 
 def spread_splits(items: Sequence[Item], key: str) -> None:

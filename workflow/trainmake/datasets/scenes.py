@@ -37,6 +37,13 @@ def no_pairs() -> Pairs:
     return np.empty((0, 2), np.intp)
 
 
+def sharing_a_key(keyed: Iterable[tuple[int, Hashable]]) -> Pairs:
+    """Pair each position with the first one that has the same key."""
+    first: dict[Hashable, int] = {}
+    pairs = ((first.setdefault(key, place), place) for place, key in keyed)
+    return np.array([pair for pair in pairs if pair[0] != pair[1]], np.intp).reshape(-1, 2)
+
+
 def near_pairs(items: Sequence[Item], thumbnails: NDArray[np.uint8]) -> Pairs:
     """Return the twins, and the neighbouring frames of a camera. A flat thumbnail is like no other."""
     vectors = thumbnails.astype(np.float32)
@@ -127,9 +134,7 @@ def bonds(items: Sequence[Item]) -> Pairs:
         if clips and splitext(file_of(item))[0] in clips:
             yield "moment", splitext(file_of(item))[0]
 
-    first: dict[Hashable, int] = {}
-    pairs = [(first.setdefault(key, n), n) for n, item in enumerate(items) for key in keys(item)]
-    return np.array([pair for pair in pairs if pair[0] != pair[1]], np.intp).reshape(-1, 2)
+    return sharing_a_key((n, key) for n, item in enumerate(items) for key in keys(item))
 
 
 def components(count: int, pairs: Pairs) -> NDArray[np.intp]:
@@ -157,11 +162,12 @@ def of(items: Sequence[Item], near: Pairs) -> list[Scene]:
         joined[number].append(place)
     is_one_clip = len({item["sha256"] for item in items if "row" in item}) == 1
 
+    least_frames = min(max(0.75 * len(items), 5), 40)
     found: list[Scene] = []
     for places in joined.values():
         members = [items[place] for place in places]
         has_clip = any("row" in item for item in members)
-        is_long = has_clip or len(members) >= np.clip(0.75 * len(items), 5, 40)
+        is_long = has_clip or len(members) >= least_frames
         is_large = is_long and 4 * len(members) > len(items)
         if is_large and (
             any("group" in item for item in members) or (has_clip and not is_one_clip)

@@ -15,7 +15,7 @@ from trainmake.artifact.digest import value_hash
 from trainmake.datasets import groups, scenes
 from trainmake.datasets.base import PictureDataset
 from trainmake.datasets.files import DatasetFiles
-from trainmake.datasets.scenes import Pairs, Scene
+from trainmake.datasets.scenes import Pairs
 from trainmake.datasets.split_names import UNSPLIT
 from trainmake.errors import examples
 from trainmake.settings import Capturing, Fraction, Settings
@@ -77,11 +77,11 @@ class SplitPictures(Fractions, PictureDataset):
             groups.by_folders(contents)
         items = contents.items
         near = scenes.near_pairs(items, previews.look(contents, files, self.max_pixels))
-        copies = np.array([*groups.copies(items), *groups.namesakes(items)], np.intp).reshape(-1, 2)
+        near = np.concatenate([near, groups.copies(items), groups.namesakes(items)])
         layout = contents.layout
         is_labelled = len(layout["classes"]) > 1 or layout["multilabel"] or layout.get("values")
         shares = self.shares(is_labelled=bool(is_labelled or layout.get("mask_classes")))
-        assign(contents, shares, files.key, np.concatenate([near, copies]))
+        assign(contents, shares, files.key, near)
 
 
 def assign(contents: Contents, shares: Shares, key: str, near: Pairs) -> None:
@@ -113,7 +113,7 @@ def assign(contents: Contents, shares: Shares, key: str, near: Pairs) -> None:
                 f"{len(free)} pictures such as {free[0]['id']} show one scene, so runs of them are held out"
             )
         else:
-            drawn.append(_Drawn(int(name[:12] or "8" * 12, 16) / 16**12, Scene(free, False), own))
+            drawn.append(_Drawn(int(name[:12] or "8" * 12, 16) / 16**12, free, own))
             drawn[-1].move_to(own.split_at(drawn[-1].place) if name else "train")
     _keep_each_class_in_train(items, drawn)
     _fill_empty_splits(contents, drawn)
@@ -132,11 +132,11 @@ def _name(items: Sequence[Item]) -> str:
 
 class _Drawn(NamedTuple):
     place: float
-    scene: Scene
+    items: list[Item]
     shares: Shares
 
     def move_to(self, split: str) -> None:
-        for item in self.scene.items:
+        for item in self.items:
             item["split"] = split
 
 
@@ -147,11 +147,11 @@ def _classes(items: Iterable[Item]) -> set[object]:
 def _keep_each_class_in_train(items: Sequence[Item], drawn: Sequence[_Drawn]) -> None:
     """Where chance has held out all of a rare class, give one of its scenes back."""
     trained = _classes(item for item in items if item["split"] == "train")
-    held_out = (each for each in drawn if each.scene.items[0]["split"] != "train")
+    held_out = (each for each in drawn if each.items[0]["split"] != "train")
     for each in sorted(held_out, key=lambda each: abs(each.place - 0.5)):
-        if not _classes(each.scene.items) <= trained:
+        if not _classes(each.items) <= trained:
             each.move_to("train")
-            trained |= _classes(each.scene.items)
+            trained |= _classes(each.items)
 
 
 def _fill_empty_splits(contents: Contents, drawn: Sequence[_Drawn]) -> None:
@@ -161,9 +161,9 @@ def _fill_empty_splits(contents: Contents, drawn: Sequence[_Drawn]) -> None:
     def is_scored(item: Item) -> bool:
         return item["sha256"] is not None and (has_any_target(item) or not is_labelled)
 
-    usable = [each for each in drawn if any(map(is_scored, each.scene.items))]
+    usable = [each for each in drawn if any(map(is_scored, each.items))]
     for split, nearest in (("val", min), ("test", max)):
-        spare = [each for each in usable if each.scene.items[0]["split"] == "train"]
+        spare = [each for each in usable if each.items[0]["split"] == "train"]
         expected = sum(getattr(each.shares, split) for each in usable)
         is_empty = not any(item["split"] == split and is_scored(item) for item in contents.items)
         if is_empty and expected >= 0.5 and len(spare) > 2:
