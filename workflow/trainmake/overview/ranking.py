@@ -11,11 +11,8 @@ from trainmake.overview import shipping
 from trainmake.pipeline.graph import State
 from trainmake.stages.export import Export
 from trainmake.stages.model.stage import Model
+from trainmake.stages.model.verdict import on_test
 from trainmake.tasks.registry import higher_is_better
-
-
-def _on_test(metric: str) -> str:
-    return metric.replace("val_", "test_", 1)
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ class Placed:
             **{k: v if isinstance(v, str) else json.dumps(v) for k, v in self.differing.items()},
             **({"samples' distance": distance} if with_distance else {}),
             console.figure_name(metric): "" if self.score is None else f"{self.score:.4g}",
-            **({console.figure_name(_on_test(metric)): tested} if with_test else {}),
+            **({console.figure_name(on_test(metric)): tested} if with_test else {}),
             "size": console.size(self.bytes) if self.bytes else "",
             "latency": f"{self.latency_ms:.3g} ms" if self.latency_ms else "",
         }
@@ -106,7 +103,7 @@ def _ranked(state: State, recipe: str, dataset: str, names: list[str]) -> Rankin
                 name,
                 differing,
                 score,
-                summary.get(_on_test(metric)),
+                summary.get(on_test(metric)),
                 distance,
                 *min(sizes, default=(None, None)),
             )

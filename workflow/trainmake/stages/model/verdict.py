@@ -9,9 +9,14 @@ from trainmake.tasks.registry import higher_is_better
 _FEW_SCENES = 10
 
 
+def on_test(metric: str) -> str:
+    """Return the summary's key for a val metric's score on the test split."""
+    return metric.replace("val_", "test_", 1)
+
+
 def _metrics(summary: Summary) -> list[str]:
     """Return the keys of the scores, with the test split's first because it chose nothing."""
-    both = summary["metric"].replace("val_", "test_", 1), summary["metric"]
+    both = on_test(summary["metric"]), summary["metric"]
     return [metric for metric in dict.fromkeys(both) if metric in summary]
 
 
