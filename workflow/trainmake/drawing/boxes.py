@@ -1,14 +1,14 @@
 """Boxes and classes' names, drawn over photos."""
 
 import colorsys
-import functools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from trainmake import console
+from trainmake.drawing.fonts import drawable, font_for
 from trainmake.tables.boxes import CLASS, CORNERS, SCORE
 from trainmake.tables.rows import Array
 
@@ -17,7 +17,6 @@ RED, GREEN = (255, 60, 50), (60, 230, 90)
 _GOLDEN_TURN = 0.618
 _SHADES = (0.7, 1), (0.3, 1), (0.8, 0.7)
 """Saturations and values. Hues alone tell about five classes apart."""
-_font = functools.cache(ImageFont.load_default)
 
 
 class Mark(NamedTuple):
@@ -37,7 +36,11 @@ def class_colour(number: int) -> Colour:
 def class_marks(names: Sequence[str], rows: Array, *, scored: bool = False) -> list[Mark]:
     """Return a mark for each of (n,6) boxes, with its class's colour and name, and its score if `scored`."""
     return [
-        Mark(row[CORNERS], class_colour(number), names[number] + f" {row[SCORE]:.2f}" * scored)
+        Mark(
+            row[CORNERS],
+            class_colour(number),
+            drawable(names[number], number) + f" {row[SCORE]:.2f}" * scored,
+        )
         for row in rows.tolist()
         for number in [int(row[CLASS])]
     ]
@@ -76,7 +79,8 @@ def with_key(pixels: Array, lines: Iterable[tuple[str, Colour]]) -> Array:
 
 def _tag(text: str, colour: Colour, longest: int) -> Image.Image:
     """Return the text on its colour, at a size that suits a picture with that longer side."""
-    text, font = console.printable(text)[:40], _font(max(longest // 56, 9))
+    text = console.printable(text)[:40]
+    font = font_for(text, max(longest // 56, 9 if text.isascii() else 11))
     _, _, width, height = map(round, font.getbbox(text))
     tag = Image.new("RGB", (width + 2, height + 1), colour)
     ImageDraw.Draw(tag).text((1, -1), text, "black", font)
