@@ -7,7 +7,7 @@ dependencies:
   - pip
   - pip:
       - av
-      - beautifulsoup4
+      - chardet
       - defusedxml
       - executorch==1.5.1
       - fsspec

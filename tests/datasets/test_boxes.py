@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from support.boxes import Boxed, picture, text, thing, write_coco, xml
-from trainmake.datasets.boxes import demo
-from trainmake.datasets.recognising import kind_of
+from support.datasets import Indexed
+from trainmake.datasets.photos import things_demo as demo
 from trainmake.decoders import imagefile
 from trainmake.errors import UserError
 
@@ -27,7 +27,6 @@ def drawn(kind, count=12):
 @pytest.mark.parametrize("kind", WRITERS)
 def test_one_drawn_dataset_gives_the_same_boxes_and_classes_in_every_form(work, kind):
     drawn(kind)
-    assert kind_of(Path("data")) == kind
     found = Boxed(work, kind)
     assert found.boxes == {s.name: [(*box, 0) for box in s.boxes] for s in demo.scenes(12)}
     assert found.classes == list(demo.CLASSES)
@@ -44,7 +43,7 @@ def test_captions_and_sidecars_beside_photos_are_no_boxes(work):
     text("cat/a.json", {"title": "a"})
     text("labels.json", {"0": "cat"})
     text("bounding_boxes.txt", "1 60 27 325 304")
-    assert kind_of(Path("data")) == "images"
+    assert "cat/a.txt" in Indexed(work, recipe="detector").summary["no_detector"]
 
 
 @settings(max_examples=60)
@@ -224,7 +223,7 @@ def test_a_coco_box_without_an_area_is_taken_from_its_segmentation(work):
 
 
 def test_mostly_crowds_stop_a_detector_until_a_setting_says_what_they_are(work):
-    coco(*[{"bbox": [1, 2, 3, 4], "iscrowd": 1}] * 2, {"bbox": [1, 2, 3, 4]})
+    coco(*({"bbox": [n, 2, 3, 4], "iscrowd": n < 2} for n in range(3)))
     assert "set `crowds: objects`" in Boxed(work, "coco").summary["no_detector"]
     for crowds, standings in (("objects", [0, 0, 0]), ("ignore", [2, 2, 0])):
         found = Boxed(work, "coco", crowds=crowds)

@@ -76,6 +76,14 @@ def test_ids_as_strings_and_backslashes_are_read(work):
     assert rows(work) == WANTED
 
 
+def test_files_that_number_their_categories_differently_are_joined_by_name(work):
+    splits = content()
+    splits["val2017"]["categories"] = [{"id": 1, "name": "dog"}]
+    splits["val2017"]["annotations"][0]["category_id"] = 1
+    write(work, splits)
+    assert [row[2] for row in rows(work)] == [["cat", "dog"], [], ["dog"]]
+
+
 def test_a_missing_image_is_skipped_and_one_in_both_splits_warns(work, capfd):
     write(work, content())
     Path("coco/train2017/sub/3.jpg").unlink()
@@ -111,7 +119,6 @@ def test_the_report_lists_each_skipped_file_though_their_ids_are_alike(work, com
             lambda s: s["train2017"]["annotations"][0].update(category_id=4),
             "unknown category_id: 4",
         ),
-        (lambda s: s["val2017"]["categories"][1].update(id=2), "categories differ: .1, 'cat'"),
         (
             lambda s: s["val2017"]["categories"][1].update(name="fox"),
             "categories differ: .1, 'cat'",
@@ -119,7 +126,7 @@ def test_the_report_lists_each_skipped_file_though_their_ids_are_alike(work, com
         (lambda s: s["val2017"]["images"][0].update(neg_category_ids=[]), "in LVIS's format"),
         (
             lambda s: s["val2017"]["images"][0].update(file_name="x.jpg"),
-            "such as coco/val2017/x.jpg",
+            "instances_val2017.json is there, such as coco/x.jpg",
         ),
         (lambda s: s.update(val2017=s["val2017"]["annotations"]), "a list of results"),
     ],
@@ -150,9 +157,9 @@ def test_damaged_annotations_give_an_error_or_rows_that_the_file_supports(work, 
     except UserError:
         return
     for id_, split, label in found:
-        assert set(label) == {
-            a["category_id"] for a in splits[f"{split}2017"]["annotations"] if a["image_id"] == id_
-        }
+        file = splits[f"{split}2017"]
+        ids = {a["category_id"] for a in file["annotations"] if a["image_id"] == id_}
+        assert set(label) in (ids, {str(c["name"]) for c in file["categories"] if c["id"] in ids})
 
 
 def test_a_missing_image_is_not_replaced_by_its_namesake(work):

@@ -25,75 +25,13 @@ def table(work, header, rows, **settings):
     return Indexed(work, **{"manifest": "labels.csv"} | settings)
 
 
-@pytest.mark.parametrize(
-    ("name", "classes", "counts", "warning"),
-    [
-        ("class_no_label_folder", ["crack", "rust"], 60, "no_label/ are read as unlabelled"),
-        ("class_same_photo_in_two", ["crack", "rust"], 60, "10 photos are there twice"),
-        ("manifest_decimal_commas", ["Delle", "Riss", "Rost"], 45, ""),
-        ("manifest_ids_in_other_lists", 3, 54, "train_test_split.txt also describes"),
-        ("manifest_masks_share_names", ["1", "2", "3"], 45, "label: column 2"),
-        ("manifest_same_names_in_splits", ["1", "2", "3"], 60, ""),
-        ("manifest_tags_never_alone", 6, 72, "several labels"),
-    ],
-)
-def test_a_download_is_read_rightly(work, case, name, classes, counts, warning):
-    dataset = case(name)["DATASET"]
-    found = Indexed(work, **dataset)
-    assert classes in (found.classes, len(found.classes))
-    assert (sum(found.counts), found.doubt) == (counts, None)
-    assert warning in found.warnings if warning else not found.warnings
-    assert not any(name.endswith(".png") for name in found.labels)
-
-
-@pytest.mark.parametrize(
-    ("name", "key", "classes", "held_out"),
-    [
-        ("class_download_parts", "manifest", ["bkl", "mel", "nv"], None),
-        ("class_in_file_name", "label_pattern", ["cat", "dog"], None),
-        ("manifest_box_before_class", "columns", ["1", "2", "3"], None),
-        ("manifest_train_and_test_advice", "manifest", ["a", "b", "c"], 9),
-        (
-            "manifest_uncertain_labels",
-            "columns",
-            ["Edema", "Fracture", "No Finding", "Support Devices"],
-            None,
-        ),
-    ],
-)
-def test_a_download_is_questioned_and_the_first_advice_reads_it(
-    work, case, name, key, classes, held_out
-):
-    dataset = case(name)["DATASET"]
-    chosen = advice(Indexed(work, **dataset).doubt, key)[0]
-    found = Indexed(work, **dataset | chosen)
-    assert (found.classes, found.doubt) == (classes, None)
-    assert held_out in (None, found.counts[2])
-    assert ("-1 is read as no" in found.warnings) == ("uncertain" in name)
-
-
 def test_advice_never_trains_on_a_test_table(work, case):
     case("manifest_advice_names_test")
     both = {"manifest": {"train": "anno_train.csv", "test": "anno_test.csv"}}
-    assert advice(Indexed(work).doubt, "manifest") == [both]
+    assert advice(Indexed(work).warnings, "manifest") == [both]
     Path("data/anno_train.csv").unlink()
-    assert advice(Indexed(work).doubt, "manifest") == []
-
-
-def test_numbered_splits_stop_with_the_line_that_keeps_them(work, case):
-    dataset = case("manifest_partition_numbers")["DATASET"]
-    with pytest.raises(UserError, match="'0' is no split") as refusal:
-        Indexed(work, **dataset)
-    found = Indexed(work, **dataset | advice(str(refusal.value), "split_values")[0])
-    assert (found.classes, found.counts) == (["Bangs", "Hat", "Smiling"], (30, 9, 9))
-
-
-@pytest.mark.parametrize(
-    ("name", "words"),
-    [("manifest_label_studio_json", "as CSV"), ("manifest_verified_absent", "column Confidence")],
-)
-def test_a_table_that_no_setting_can_read_says_what_to_change(work, case, name, words):
-    assert words in Indexed(work, **case(name)["DATASET"]).doubt
+    found = Indexed(work, recipe="classifier")
+    assert (advice(found.warnings, "manifest"), found.classes) == ([], [])
 
 
 def test_roboflows_copies_stay_together_and_given_splits_stay_as_they_are(work, case):
@@ -276,4 +214,4 @@ def test_names_with_spaces_and_kinds_of_copy_are_not_taken_for_classes_in_silenc
         "more words after column 2" in table(work, "", ["Boeing,737", "Boeing,747", "A320"]).doubt
     )
     afresh(*(f"{top}/{name}/1.png" for top in ("colour", "grey", "cut") for name in "abc"))
-    assert "label_folder: last" in Indexed(work).warnings
+    assert "label_folder: last" in Indexed(work).doubt

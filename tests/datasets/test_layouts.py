@@ -156,16 +156,17 @@ def test_raw_files_a_locked_side_file_and_lost_and_found_stop_nothing(work, monk
         Indexed(work)
 
 
-def test_labels_in_a_table_that_the_config_does_not_name_are_pointed_out(work):
+def test_labels_in_a_table_that_the_config_does_not_name_are_read_for_a_classifier(work):
     noise("1.png").with_name("a_submission.csv").touch()
     noise("1.png").with_name("labels.csv").write_text("1.png,cat")
-    assert "`manifest: labels.csv`" in Indexed(work).summary["no_classifier"]
+    assert Indexed(work, recipe="classifier").labels == {"1.png": "cat"}
+    assert "`manifest: labels.csv`" in Indexed(work).warnings
 
 
 @pytest.mark.slow
 def test_the_groceries_are_read_alike_by_their_folders_and_by_their_lists(work, shared):
     path = str(shared / "data/grocery")
-    folders = Indexed(work, path=path, label_folder="last")
+    folders = Indexed(work, path=path)  # the lists show that the last folder is the class
     lists = {split: f"{split}.txt" for split in ("train", "val", "test")}
     listed = Indexed(work, path=path, manifest=lists)
     assert folders.counts == listed.counts == (2640, 296, 1243)

@@ -221,8 +221,9 @@ def test_a_label_is_the_same_whichever_spaces_and_number_format_it_has(work):
     found = index(
         work, text([[row[0], cell] for row, cell in zip(ROWS, cells, strict=True)], HEADER[:2])
     )
-    assert found.classes == ["#REF!", "12", "red fox"]
-    assert "#REF! is read as a class" in found.warnings
+    assert found.classes == ["12", "red fox"]
+    assert "#REF! is read as no value" in found.warnings
+    assert "#REF!" in Indexed(work, manifest="labels.csv", placeholders=[]).classes
 
 
 @pytest.mark.parametrize(
@@ -259,3 +260,23 @@ def test_files_in_split_folders_keep_those_splits_and_a_bare_test_list_has_no_la
     Path("data/test.csv").write_text("file\n3")
     found = index(work, content[:-4], manifest={"train": "labels.csv", "test": "test.csv"})
     assert found.labels["test/3.png"] is None
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1251", ["кошка", "собака"]),
+        ("cp1250", ["kočka", "żółw"]),
+        ("cp1253", ["γάτα", "σκύλος"]),
+        ("gbk", ["狗", "猫"]),
+        ("shift_jis", ["不良品", "良品"]),
+        ("euc_kr", ["개", "고양이"]),
+        ("cp1252", ["größe", "weiß"]),
+        ("cp1252", ["caffè", "tè"]),
+        ("cp1252", ["maçã", "piña"]),
+        ("cp1252", ["blåbær", "it’s"]),
+    ],
+)
+def test_a_table_gives_its_names_in_the_encoding_of_its_country(work, encoding, names):
+    content = text([[row[0], names[n % 2]] for n, row in enumerate(ROWS[:3])] * 20, HEADER[:2])
+    assert index(work, content, encoding=encoding).classes == names

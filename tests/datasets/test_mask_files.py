@@ -306,7 +306,7 @@ def test_namesakes_in_two_splits_keep_their_own_masks(work, photo, mask):
 def test_two_masks_for_a_photo_stop_only_a_segmenter_and_a_wrong_folder_is_named(work):
     pairs(grey(IDS))
     save("masks/0.bmp", grey(IDS))
-    assert "could be the mask of 0.jpg" in Masked(work).why_unusable
+    assert '`masks: "../masks/{name}.bmp"`' in Masked(work).why_unusable
     assert "there are no masks in data/maks" in Masked(work, masks="data/maks").why_unusable
 
 
@@ -318,7 +318,7 @@ def test_a_photos_second_mask_is_never_dropped(work, names):
     picture("photos/a (1).jpg", SIZE)
     for name in names:
         save(f"masks/{name}", grey(IDS))
-    assert "could be the mask of a (1).jpg" in Masked(work).why_unusable
+    assert all(name in Masked(work).why_unusable for name in names)
 
 
 def test_a_test_folder_without_masks_does_not_take_the_place_of_val(work):

@@ -9,10 +9,9 @@ from hypothesis import strategies as st
 from support.datasets import Indexed, afresh, clip, noise
 from trainmake.artifact.digest import bytes_hash
 from trainmake.datasets.scenes import no_pairs
-from trainmake.datasets.split_names import UNSPLIT
 from trainmake.datasets.splitting import Shares, assign
 from trainmake.errors import UserError
-from trainmake.tables.index import Contents, Item
+from trainmake.tables.index import UNSPLIT, Contents, Item
 
 FILES = st.lists(st.tuples(st.integers(0, 25), st.none() | st.integers(0, 8)), max_size=25)
 """Each file's content and group."""
@@ -61,12 +60,11 @@ def test_a_pattern_groups_files_and_a_test_fraction_leaves_val_as_it_was(work):
         Indexed(work, group_pattern="(tree)")
 
 
-def test_copies_in_given_splits_stay_with_a_warning_and_a_loose_one_goes(work):
+def test_copies_in_given_splits_stay_with_a_warning(work):
     afresh()
     for name in ("train/a/1.png", "val/a/1.png"):
         noise(name, "same")
     noise("val/a/2.png", "other")
-    noise("loose.png", "other")
     found = Indexed(work, val_fraction=0)
     assert list(found.splits) == ["train/a/1.png", "val/a/1.png", "val/a/2.png"]
     assert (

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.boxes import Boxed, picture, text
-from trainmake.datasets.yolo.labels import Parser
+from trainmake.datasets.forms import yolo
+from trainmake.datasets.forms.settings import BoxSettings
 from trainmake.errors import UserError
 
 ROW, BOX = "1 0.25 0.5 0.3 0.4", (10, 15, 40, 35, 0)
@@ -39,16 +40,16 @@ def test_every_spelling_of_a_row_gives_the_same_box(work, row):
 
 @given(st.text("01.,e- \n;x", max_size=40))
 def test_any_row_is_a_box_or_is_listed(rows):
-    sheet = Parser(0).parse(rows, "a.txt")
+    (sheet,) = yolo.parse(rows.encode(), "a.txt", BoxSettings()).sheets
     assert len(sheet.boxes) + len(sheet.unusable) == sum(
         bool(row.strip()) for row in rows.splitlines()
     )
 
 
 def test_rows_are_boxes_polygons_or_keypoints_one_by_one(work):
-    rows = f"{ROW}\n1 0.1 0.3 0.4 0.3 0.4 0.7 0.1 0.7\n{ROW} 0.9 0.9 2 0 0 0"
-    one(rows, "names: [cat, dog]\nkpt_shape: [2, 3]")
-    assert Boxed(work, "yolo").boxes["images/a.jpg"] == [("dog", *BOX)] * 3
+    rows = f"{ROW}\n0 0.1 0.3 0.4 0.3 0.4 0.7 0.1 0.7\n2{ROW[1:]} 0.9 0.9 2 0 0 0"
+    one(rows, "names: [cat, dog, fox]\nkpt_shape: [2, 3]")
+    assert Boxed(work, "yolo").boxes["images/a.jpg"] == [(n, *BOX) for n in ("dog", "cat", "fox")]
     one(rows)
     assert Boxed(work, "yolo").unusable == [
         "labels/a.txt, line 3: its 10 numbers are neither a box nor a polygon"
@@ -93,7 +94,9 @@ def test_names_come_from_the_description_or_classes_txt_or_are_numbers(work):
     assert (found.classes, found.warnings) == (["no", "007"], "")
 
 
-def test_an_empty_or_missing_file_is_background_but_a_test_split_without_labels_is_left_out(work):
+def test_an_empty_or_missing_file_is_background_but_a_held_out_split_without_labels_is_left_out(
+    work,
+):
     for name in "abc":
         picture(f"images/train/{name}.jpg")
     text("labels/train/a.txt", ROW)
@@ -101,15 +104,14 @@ def test_an_empty_or_missing_file_is_background_but_a_test_split_without_labels_
     found = Boxed(work, "yolo")
     assert list(map(len, found.boxes.values())) == [1, 0, 0]
     assert (
-        "1 photos have no label file, and are taken to show nothing: images/train/c.jpg"
+        "1 photos are in no annotation file, and are taken to show nothing: images/train/c.jpg"
         in found.warnings
     )
     picture("images/test/a.jpg")
     found = Boxed(work, "yolo")
     assert (found.counts, "images/test/a.jpg" in found.warnings) == ((3, 0, 0), True)
     picture("images/val/a.jpg")
-    with pytest.raises(UserError, match="no photo of the val split has a label"):
-        Boxed(work, "yolo")
+    assert Boxed(work, "yolo").counts == (3, 0, 0)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +146,7 @@ def test_a_val_split_that_is_the_training_split_is_not_held_out(work):
     found = Boxed(work, "yolo", val_fraction=0.3)
     assert sum(found.counts) == 20
     assert 0 < found.counts[1] < found.counts[0]
-    assert "lists 20 of val's photos in an earlier split too" in found.warnings
+    assert "20 photos of images/all are in an earlier split too" in found.warnings
 
 
 def test_darknets_lists_and_names_are_read(work):

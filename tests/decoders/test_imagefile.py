@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
 from support.work import photo
-from trainmake.datasets.folders.demo import landscape
+from trainmake.datasets.photos.demo import landscape
 from trainmake.decoders import area, imagefile
 from trainmake.decoders.picture import Undecodable
 

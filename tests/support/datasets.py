@@ -39,9 +39,12 @@ def clip(path, frames, codec="mpeg4", prepare=lambda stream: None):
 
 
 class Indexed:
-    def __init__(self, work, kind="images", **settings):
+    """The index of data/, as it is for a model of the `recipe`, or for none."""
+
+    def __init__(self, work, kind="images", recipe=None, **settings):
         dataset = {"kind": kind, "path": "data", **settings}
-        meta = work.configure(datasets={"d": dataset}).build("index/d")
+        models = {"m": {"recipe": recipe, "data": "d"}} if recipe else {}
+        meta = work.configure(datasets={"d": dataset}, models=models).build("index/d")
         self.summary = meta["summary"]
         self.warnings = "\n".join(self.summary["warnings"])
         self.doubt = self.summary["no_classifier"]

@@ -10,11 +10,11 @@ import pytest
 import torch
 
 from support.work import PHOTOS, STORE, Work, photo
-from trainmake.datasets.coco import demo as objects
 from trainmake.datasets.dloc import demo as wifi
 from trainmake.datasets.dloc import reader as dloc
 from trainmake.datasets.frames import demo as screens
 from trainmake.datasets.frames import reader as frames
+from trainmake.datasets.photos import coco_demo as objects
 from trainmake.decoders import video
 from trainmake.errors import UserError
 from trainmake.recipes.splat.network import Autoencoder

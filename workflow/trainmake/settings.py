@@ -103,6 +103,22 @@ def is_code(reference: str) -> bool:
     return re.fullmatch(r"[^\0]+\.py:[A-Za-z_]\w*", reference) is not None
 
 
+def sizes(least: int, most: int, step: int) -> WrapValidator:
+    """Return a validator for a square's side, or a width and a height."""
+
+    def parse(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        with contextlib.suppress(ValidationError):
+            size = handler(value)
+            sides = size if isinstance(size, tuple) else (size,)
+            if size is None or all(least <= side <= most and not side % step for side in sides):
+                return size if len(set(sides)) > 1 else sides[0]
+        raise ValueError(
+            f"needs a multiple of {step} from {least} to {most}, or two of those as [width, height]"
+        )
+
+    return WrapValidator(parse)
+
+
 def or_auto(wanted: str) -> WrapValidator:
     """Return a validator that gives one error for a setting that is `auto` or else `wanted`."""
 
@@ -116,7 +132,7 @@ def or_auto(wanted: str) -> WrapValidator:
 
 
 Fit = Literal["crop", "squash", "pad"]
-"""How a picture becomes a square: by taking its centre, by squashing all of it, or by adding black below or to the right."""
+"""How a picture takes a network's shape: by taking its centre, by squashing all of it, or by adding black below or to the right."""
 Name = Annotated[str, AfterValidator(_plain_name)]
 UserPath = Annotated[str, AfterValidator(_path)]
 CodeReference = Annotated[str, AfterValidator(_code)]

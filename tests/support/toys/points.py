@@ -15,7 +15,7 @@ class Points(ArrayDataset):
     def scanned(self, root):
         return ["points.csv"]
 
-    def index(self, files):
+    def index(self, files, wanted):
         lines = files.read("points.csv").splitlines()
         items = [
             Item(

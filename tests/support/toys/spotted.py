@@ -2,12 +2,12 @@
 
 import json
 
-from trainmake.datasets.folders.settings import ImageFolder
+from trainmake.datasets.photos.settings import Photos
 
 
-class Spotted(ImageFolder):
-    def index(self, files):
-        contents, spots = super().index(files), json.loads(files.read("spots.json"))
+class Spotted(Photos):
+    def index(self, files, wanted):
+        contents, spots = super().index(files, wanted), json.loads(files.read("spots.json"))
         contents.layout["has_spots"] = True
         for item in (item for item in contents.items if item["id"] in spots):
             item["spot"] = spots[item["id"]]

@@ -67,10 +67,11 @@ def _ignored(contents: Contents, hidden: int) -> TextTable:
 
 
 def draw_targets(index: Index, folder: Path, threads: int) -> None:
-    """Save a sheet of some photos for each target that is drawn, first those whose orientation was guessed."""
+    """Save a sheet of some photos for each target that is drawn, which show something. Any whose orientation was guessed come first."""
     root, guessed = index.root(), set(index.contents.worth_a_look)
     for target in (each for each in shown_targets(index) if each.drawn_as):
-        having = [item for item in index.contents.items if item.get(target.key)]
+        having = [item for item in index.contents.items if target.has(item)]
+        having = list(filter(target.shows_something, having)) or having
         chosen = [item for item in having if file_of(item) in guessed][: _DRAWN // 2]
         others = [item for item in having if item not in chosen]
         chosen += [others[place] for place in sheets.spread(len(others), _DRAWN - len(chosen))]

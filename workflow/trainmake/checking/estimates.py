@@ -72,6 +72,9 @@ def run_trial(plan_path: Path, model_name: str, scratch: Path, threads: int) -> 
     if lacking:
         raw["device"] = "auto"
     for name, model in plan.config.models.items():
+        # So few photos may lack a class, and could then choose no threshold.
+        raw["models"][name].pop("decide", None)
+        raw["models"][name]["export"]["require"] = {}
         if isinstance(model, TrainedSettings):
             one_step = model.phase_values()[0] | {"steps": 1}
             raw["models"][name] |= {"phases": [one_step], "init_from": None, "compile": False}

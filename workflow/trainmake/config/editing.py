@@ -5,8 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ruamel.yaml import YAML, ScalarNode
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.constructor import RoundTripConstructor
 from ruamel.yaml.representer import RoundTripRepresenter
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
+
+from trainmake.datasets.lines import as_yaml
 
 
 class _Number(str):
@@ -40,7 +44,7 @@ _Representer.add_representer(type(None), lambda out, _: out.represent_scalar(f"{
 def _yaml() -> YAML:
     yaml = YAML()
     yaml.Constructor, yaml.Representer = _Constructor, _Representer
-    yaml.preserve_quotes, yaml.width = True, 4096
+    yaml.preserve_quotes, yaml.width = True, 1 << 20
     return yaml
 
 
@@ -55,14 +59,39 @@ def dump(document: Any) -> str:
     return text.getvalue()
 
 
-def with_values(text: str, path: Sequence[str], values: Mapping[str, str]) -> str:
-    """Return the text with those values set in the mapping at `path`, which is made if need be."""
+def _in_one_line(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        value = CommentedMap((key, _in_one_line(each)) for key, each in value.items())
+    elif isinstance(value, list):
+        value = CommentedSeq(map(_in_one_line, value))
+    else:
+        # The config is read as YAML 1.1, in which more words than here are no text.
+        is_plain = not isinstance(value, str) or as_yaml(value) == value
+        return value if is_plain else DoubleQuotedScalarString(value)
+    value.fa.set_flow_style()
+    return value
+
+
+def with_values(
+    text: str, path: Sequence[str], values: Mapping[str, Any], remarks: Mapping[str, str] = {}
+) -> str:
+    """Return the text with those values set in the mapping at `path`, which is made if need be.
+
+    Each new value is on one line, which ends in its remark.
+    """
     loaded = load(text)
-    document = mapping = {} if loaded is None else loaded
+    document = mapping = CommentedMap() if loaded is None else loaded
     for key in path:
         if not isinstance(mapping.get(key), dict):
-            mapping[key] = {}
+            mapping[key] = CommentedMap()
+        if remarks:
+            mapping.fa.set_block_style()
+            mapping[key].fa.set_block_style()
         mapping = mapping[key]
-    mapping.update(values)
+    for key, value in values.items():
+        is_new = key not in mapping
+        mapping[key] = _in_one_line(value)
+        if is_new and key in remarks:
+            mapping.yaml_add_eol_comment(remarks[key], key, column=0)
     comments = "".join(f"{line}\n" for line in text.splitlines()) if loaded is None else ""
     return comments + dump(document)

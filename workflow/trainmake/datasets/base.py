@@ -1,7 +1,7 @@
 """The base classes of dataset kinds. Each kind is a settings class with methods that read its data."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -53,8 +53,15 @@ class Dataset(Settings):
         return SPLITS if self.has_test() else SPLITS[:2]
 
     @abstractmethod
-    def index(self, files: DatasetFiles) -> Contents:
-        """Read the files, and return the dataset's items, each with a content hash and a split."""
+    def index(self, files: DatasetFiles, wanted: Collection[str]) -> Contents:
+        """Read the files, and return the dataset's items, each with a content hash and a split.
+
+        `wanted` has the keys of the targets that its models learn, which a survey looks for.
+        """
+
+    def demo_name(self) -> str:
+        """Return a word for what `draw_demo` draws."""
+        return self.kind
 
     @abstractmethod
     def draw_demo(self, root: Path) -> None:

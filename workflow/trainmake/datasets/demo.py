@@ -14,7 +14,7 @@ VERSION = 1
 
 def folder(dataset: Dataset, results: Results) -> Path:
     key = value_hash([VERSION, dataset.only("demo_items", *dataset.file_keys)])[:8]
-    return results.root / "demo" / f"{dataset.kind}-{key}"
+    return results.root / "demo" / f"{dataset.demo_name()}-{key}"
 
 
 def ensure(dataset: Dataset, results: Results) -> Path:
@@ -22,7 +22,7 @@ def ensure(dataset: Dataset, results: Results) -> Path:
     root = folder(dataset, results)
     with results.store.lock(f"demo-{root.name}", "the demo data"):
         if not root.exists():
-            console.say(f"no `path` is set, so drawing demo {dataset.kind} data in {root}")
+            console.say(f"no `path` is set, so drawing demo {dataset.demo_name()} data in {root}")
             partial = root.with_name(f".{root.name}")
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir(parents=True)

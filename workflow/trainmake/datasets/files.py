@@ -2,15 +2,25 @@
 
 import functools
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from posixpath import dirname
+from typing import Any, TypeVar
 
 from trainmake.artifact.digest import bytes_hash
 from trainmake.artifact.store import Store
 from trainmake.userfiles.hashes import Hashes, changed
 from trainmake.userfiles.listing import Listing, user_path
+
+T = TypeVar("T")
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "gb18030", "big5", "cp932", "cp949"),
+    *(f"cp{number}" for number in range(1250, 1257)),
+)
+"""What spreadsheets and editors save. With fewer to choose from, a few words are enough to tell them apart."""
+_FOREIGN_WORD = re.compile(rb'[A-Za-z]{0,20}[\x80-\xff][^\s,;"<]*')
 
 
 class DatasetFiles:
@@ -25,6 +35,7 @@ class DatasetFiles:
         self.hashed: dict[str, str] = {}
         """The SHA-256 of every file that the reader has used so far, by its name."""
         self._hashes = Hashes(store, root, threads)
+        self._made: dict[Hashable, Any] = {}
 
     def hash(self, names: Iterable[str]) -> dict[str, str]:
         """Return each file's SHA-256, and add the files to the index's fingerprint."""
@@ -54,6 +65,12 @@ class DatasetFiles:
         with self._hashes.verified(self.hash([name])):
             yield self.root / name
 
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Return what `make` gives, and keep it, since the survey and the index parse some of the same files."""
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
     @functools.cached_property
     def folders(self) -> set[str]:
         """Every folder that holds one of the files, at any depth."""
@@ -61,12 +78,14 @@ class DatasetFiles:
         return {str(folder) for path in lowest for folder in (path, *path.parents)}
 
 
-def as_text(data: bytes, declared: str | None = None) -> str:
-    """Decode a user's text file. `declared` is the encoding that the file names, as XML can."""
-    from bs4 import UnicodeDammit  # slow to load, and most datasets have no text
+def as_text(data: bytes) -> str:
+    """Decode a user's text file. The detector gets each word beyond ASCII once, since a table's file names would drown them."""
+    import chardet
 
-    likely = [declared or "utf-8", "windows-1252"]
-    return (UnicodeDammit(data, user_encodings=likely).unicode_markup or "") if data else ""
+    lines = b"\n".join(line for line in data.splitlines() if not line.isascii())
+    words = b"\n".join(dict.fromkeys(_FOREIGN_WORD.findall(lines)))
+    encoding = chardet.detect(words, include_encodings=_ENCODINGS)["encoding"]
+    return data.decode(encoding or "utf-8", "replace")
 
 
 def inside(root: Path, text: str) -> str:

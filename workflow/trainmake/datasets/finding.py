@@ -5,7 +5,7 @@ import re
 import urllib.parse
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from posixpath import dirname, normpath, splitext
+from posixpath import commonprefix, dirname, normpath, splitext
 from typing import TypeVar
 
 from trainmake.datasets.media import is_named_as_media
@@ -49,6 +49,9 @@ class Finder:
     def _folders(self) -> set[str]:
         return {part for path in set(map(dirname, self._names)) for part in folded(path).split("/")}
 
+    def knows(self, text: str) -> bool:
+        return bool(text and self.candidates(text))
+
     def candidates(self, text: str, folders: Iterable[str] = ("",)) -> list[str]:
         """Return the files that best match `text`. An exact path relative to one of `folders` wins."""
         path = as_path(text)
@@ -76,6 +79,17 @@ def _from_url(text: str) -> str:
     path, _, query = text.partition("?")
     inside = re.search(r"(?:^|&)d=([^&]+)", query)
     return urllib.parse.unquote(inside[1] if inside else path)
+
+
+def shared_depth(path: str, other: str) -> int:
+    """Return how many folders two paths begin with in common."""
+    return commonprefix([path, other]).count("/")
+
+
+def nearest_to(file: str, candidates: list[str]) -> list[str]:
+    """Return those of the namesakes that lie nearest to the file which names them."""
+    most = max((shared_depth(file, name) for name in candidates), default=0)
+    return [name for name in candidates if shared_depth(file, name) == most]
 
 
 def uncontested(found: Mapping[K, str], written: Mapping[K, str]) -> dict[K, str]:

@@ -1,7 +1,6 @@
 """Groups: the photos of one patient, part or original, which stay in one split."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from posixpath import basename, splitext
 
@@ -10,18 +9,15 @@ from trainmake.errors import UserError, examples
 from trainmake.tables.index import Contents, Item, file_of
 
 _ROBOFLOW_COPY = re.compile(r"([^/]+)\.rf\.[0-9a-zA-Z]{16,}\.\w+$")
-_NUMBERED_FOLDER = re.compile(r"([^\W\d_]*)[\W_]*\d+")
-_OWNERS = re.compile("(patient|subject|participant|person|case|study|donor|specimen)(id)?")
-_LEAST_FOLDERS = 5
 
 
 def by_pattern(contents: Contents, pattern: str, key: str) -> None:
     unmatched = []
-    for item in (item for item in contents.items if "group" not in item):
+    for item in contents.items:
         found = re.search(pattern, file_of(item))
         if found and found[1]:
             item["group"] = found[1]
-        else:
+        elif "group" not in item:
             unmatched.append(file_of(item))
     if len(unmatched) == len(contents.items):
         raise UserError(
@@ -31,28 +27,6 @@ def by_pattern(contents: Contents, pattern: str, key: str) -> None:
         contents.warnings.append(
             f"`group_pattern` captures nothing from {len(unmatched)} ids, so they are in no group: {examples(unmatched)}"
         )
-
-
-def by_folders(contents: Contents) -> None:
-    """Make a group of each folder such as patient_7/. With boxes or masks, any numbered folders count."""
-    folders: dict[str, dict[str, list[Item]]] = defaultdict(lambda: defaultdict(list))
-    for item in contents.items:
-        for name in file_of(item).split("/")[:-1]:
-            found = _NUMBERED_FOLDER.fullmatch(name)
-            if found:
-                folders[found[1].lower()][name].append(item)
-    # Numbered folders may be a classifier's classes, but they cannot be a detector's or a segmenter's.
-    is_located = any("mask" in item or "boxes" in item for item in contents.items)
-    for word, named in folders.items():
-        are_classes = any(item.get("label") == name for name in named for item in named[name])
-        spans_splits = any(len({item["split"] for item in each}) > 1 for each in named.values())
-        is_owner = is_located or (_OWNERS.fullmatch(word) and not are_classes)
-        if is_owner and len(named) >= _LEAST_FOLDERS and not spans_splits:
-            for name, items in named.items():
-                for item in items:
-                    item["group"] = name
-            contents.notes.append(f"each folder such as {min(named)}/ stays in one split")
-            return
 
 
 def original_of(item: Item) -> str | None:

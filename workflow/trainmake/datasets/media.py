@@ -1,12 +1,13 @@
 """Recognising image and video files, hashing them, and expanding videos into frames."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
-from posixpath import splitext
+from posixpath import basename, splitext
 from typing import cast
 
 from trainmake.datasets.files import DatasetFiles
-from trainmake.datasets.names import RAW_SUFFIXES
+from trainmake.datasets.names import RAW_SUFFIXES, folded
 from trainmake.decoders import imagefile, video
 from trainmake.errors import examples
 from trainmake.tables.index import Contents, Item, file_of
@@ -23,7 +24,42 @@ def is_raw(name: str) -> bool:
     return splitext(name)[1].lower() in RAW_SUFFIXES
 
 
-def is_media(root: Path, stat: Stat) -> bool:
+def is_video(name: str) -> bool:
+    return splitext(name)[1].lower() in video.SUFFIXES
+
+
+def stem(name: str) -> str:
+    return folded(splitext(basename(name))[0])
+
+
+def among(files: DatasetFiles) -> list[str]:
+    """Return the dataset's pictures and videos. A text file with a photo's name is not opened to see."""
+
+    def find() -> list[str]:
+        stats = files.listing.files
+        texts = {name for name, *_ in stats if name.lower().endswith((".txt", ".xml", ".json"))}
+        stems = {stem(name) for name, *_ in stats if is_named_as_media(name)} if texts else set()
+        sidecars = {name for name in texts if stem(name) in stems}
+        return [s[0] for s in stats if s[0] not in sidecars and _is_media(files.root, s)]
+
+    return files.once("media", find)
+
+
+def header(item: Item, files: DatasetFiles) -> tuple[int, int, int]:
+    """Return the width and height of an item's picture as it is stored, and its EXIF orientation."""
+
+    def of_video() -> tuple[int, int, int]:
+        with files.opened(file_of(item)) as path, closing(video.frames(path)) as frames:
+            first = next(filter(None, frames))
+        return first.width, first.height, 1
+
+    if "row" in item:
+        return files.once(("size", file_of(item)), of_video)
+    with files.opened(file_of(item)) as path:
+        return imagefile.header(path)
+
+
+def _is_media(root: Path, stat: Stat) -> bool:
     """Detect media by name or by content. A broken image counts, so that it is reported as skipped."""
     name = stat[0] or root.name
     if is_named_as_media(name):
@@ -34,8 +70,8 @@ def is_media(root: Path, stat: Stat) -> bool:
         return False
 
 
-def examine(contents: Contents, files: DatasetFiles, frame_stride: int | None) -> None:
-    """Give each item its file's hash. With `frame_stride`, replace each video by its frames."""
+def examine(contents: Contents, files: DatasetFiles, frame_stride: int) -> None:
+    """Give each item its file's hash, and replace each video by its frames."""
     hashes = files.hash(
         dict.fromkeys(n for n in map(file_of, contents.items) if n in files.present)
     )
@@ -43,8 +79,7 @@ def examine(contents: Contents, files: DatasetFiles, frame_stride: int | None) -
     for item in contents.items:
         name = file_of(item)
         item["sha256"] = hashes.get(name)
-        suffix = splitext(name or files.root.name)[1].lower() if item["sha256"] else ""
-        if frame_stride and suffix in video.SUFFIXES:
+        if item["sha256"] and is_video(name or files.root.name):
             items += _frames(item, _survey(files, name), frame_stride, contents.warnings)
         else:
             items.append(item)

@@ -5,18 +5,11 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
 from trainmake.errors import examples
-from trainmake.tables.index import Contents
-from trainmake.targets.classes import labels_of
 
-MASK_WORDS = "masks?|seg|segs|segmentations?|gt|labels?|annotations?|trimaps?|alpha|matte"
-UNLABELLED_WORDS = r"(un|not?[ _-]?)(label+(ed|s)?|sorted|tag(ged|s)?|class(ified)?|categori[sz]ed|annotated|sup(ervised)?)|to[ _-]?(label|sort)"
-PART_WORDS = (
-    r"(part|pt|batch|chunk|shard|vol|volume|disc|disk|fold|images?|imgs?|data|archive)[ _.-]*\d+"
-)
-"""How the numbered folders of one download end."""
 TIFF_SUFFIXES = (".tif", ".tiff")
 RAW_SUFFIXES = (
     *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".fff", ".gpr", ".iiq"),
@@ -28,6 +21,22 @@ RAW_SUFFIXES = (
 def folded(text: str) -> str:
     """Normalise letter case and Unicode form, so that such variants compare equal."""
     return text.lower() if text.isascii() else unicodedata.normalize("NFC", text.casefold())
+
+
+def tidied(text: str) -> str:
+    """Collapse whitespace, and rewrite a whole number such as `3.0` or `1E+3` as plain digits."""
+    text = " ".join(text.split())
+    if re.fullmatch(r"-?\d+[.,]00?|-?\d(\.\d+)?[eE]\+\d\d?", text) or (
+        text.isdecimal() and not text.isascii()
+    ):
+        number = Decimal(text.replace(",", "."))
+        return str(int(number)) if number == int(number) else text
+    return text
+
+
+def natural_order(name: str) -> list[str]:
+    """Return a key that sorts 9.jpg before 10.jpg."""
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
 def places_among(ours: Sequence[str], theirs: Iterable[str], missing: int) -> list[int]:
@@ -45,18 +54,20 @@ def matcher(patterns: Sequence[str]) -> Callable[[str], object]:
     return re.compile("|".join([*exact, *globs]) or "(?!)").match
 
 
-def merge_spellings(
-    contents: Contents, is_one_class: Callable[[list[set[str]]], bool]
+def merged_spellings(
+    used: Iterable[tuple[str, str]],
+    is_one_class: Callable[[list[set[str]]], bool],
+    warnings: list[str],
 ) -> dict[str, str]:
-    """Merge classes whose names differ only in Unicode form, and perhaps in letter case. Return the new names.
+    """Return a new name for classes that differ from another only in Unicode form, and perhaps in letter case.
 
-    `is_one_class` decides whether case variants merge, given the splits in which each occurs.
+    `used` has a class and a split for each use. `is_one_class` decides whether case variants merge,
+    given the splits in which each occurs.
     """
     uses, splits = Counter[str](), defaultdict(set)
-    for item in contents.items:
-        for name in labels_of(item):
-            uses[name] += 1
-            splits[unicodedata.normalize("NFC", name)].add(item["split"])
+    for name, split in used:
+        uses[name] += 1
+        splits[unicodedata.normalize("NFC", name)].add(split)
     alike: dict[str, list[str]] = defaultdict(list)
     for name in sorted(
         uses, key=lambda name: (-uses[name], not unicodedata.is_normalized("NFC", name), name)
@@ -74,13 +85,10 @@ def merge_spellings(
         else:
             renamed |= {n: next(s for s in spellings if forms[s] == forms[n]) for n in spellings}
             apart.append(" and ".join(cases))
-    for item in (item for item in contents.items if renamed and "label" in item):
-        names = [renamed.get(name, name) for name in labels_of(item)]
-        item["label"] = sorted(set(names)) if isinstance(item["label"], list) else names[0]
     if merged:
-        contents.warnings.append(f"these spellings are read as one class: {examples(merged, 10)}")
+        warnings.append(f"these spellings are read as one class: {examples(merged, 10)}")
     if apart:
-        contents.warnings.append(
+        warnings.append(
             f"these classes differ only in letter case, and are kept apart: {examples(apart, 10)}"
         )
     return renamed

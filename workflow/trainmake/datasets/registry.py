@@ -2,20 +2,13 @@
 
 from trainmake.datasets.arrays.settings import Arrays
 from trainmake.datasets.base import Dataset
-from trainmake.datasets.coco.settings import Coco
 from trainmake.datasets.dloc.settings import DLocMaps
-from trainmake.datasets.folders.settings import ImageFolder
 from trainmake.datasets.frames.settings import Frames
-from trainmake.datasets.labelme.settings import LabelMe
-from trainmake.datasets.voc.settings import Voc
-from trainmake.datasets.yolo.settings import Yolo
+from trainmake.datasets.photos.settings import KINDS, Coco, Photos
 
 DATASETS: dict[str, type[Dataset]] = {
-    "images": ImageFolder,
+    **dict.fromkeys(KINDS, Photos),
     "coco": Coco,
-    "voc": Voc,
-    "yolo": Yolo,
-    "labelme": LabelMe,
     "arrays": Arrays,
     "dloc": DLocMaps,
     "frames": Frames,

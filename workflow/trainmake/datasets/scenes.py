@@ -151,7 +151,7 @@ class Scene:
 
     items: list[Item]
     is_stream: bool
-    """Whether it is one camera's frames, and too much of the dataset to lie in one split."""
+    """Whether it is one camera's frames, and too much of the dataset, or of its given split, to stay whole."""
 
 
 def of(items: Sequence[Item], near: Pairs) -> list[Scene]:
@@ -162,13 +162,14 @@ def of(items: Sequence[Item], near: Pairs) -> list[Scene]:
         joined[number].append(place)
     is_one_clip = len({item["sha256"] for item in items if "row" in item}) == 1
 
-    least_frames = min(max(0.75 * len(items), 5), 40)
+    sizes = Counter(item["split"] for item in items)
     found: list[Scene] = []
     for places in joined.values():
         members = [items[place] for place in places]
         has_clip = any("row" in item for item in members)
-        is_long = has_clip or len(members) >= least_frames
-        is_large = is_long and 4 * len(members) > len(items)
+        among = sum(sizes[split] for split in {item["split"] for item in members})
+        is_long = has_clip or len(members) >= min(max(0.75 * among, 5), 40)
+        is_large = is_long and 4 * len(members) > among
         if is_large and (
             any("group" in item for item in members) or (has_clip and not is_one_clip)
         ):

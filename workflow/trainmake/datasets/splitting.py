@@ -16,10 +16,9 @@ from trainmake.datasets import groups, scenes
 from trainmake.datasets.base import PictureDataset
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.scenes import Pairs
-from trainmake.datasets.split_names import UNSPLIT
 from trainmake.errors import examples
 from trainmake.settings import Capturing, Fraction, Settings
-from trainmake.tables.index import SPLITS, Contents, Item, file_of, split_runs
+from trainmake.tables.index import SPLITS, UNSPLIT, Contents, Item, file_of, split_runs
 from trainmake.targets.classes import labels_of
 from trainmake.targets.registry import has_any_target
 
@@ -67,20 +66,21 @@ class SplitPictures(Fractions, PictureDataset):
     group_pattern: Capturing | None = None
     """A regular expression. Files whose paths give the same first capture stay in one split."""
 
-    def split(self, contents: Contents, files: DatasetFiles) -> None:
-        """Give every item its final split, with the groups and the near copies kept together."""
+    def split(self, contents: Contents, files: DatasetFiles, *, is_scored: bool) -> None:
+        """Give every item its final split, with the groups and the near copies kept together.
+
+        A dataset that `is_scored` needs a test split even if it has no labels.
+        """
         from trainmake.datasets import previews
 
-        if self.group_pattern:
-            groups.by_pattern(contents, self.group_pattern, files.key)
-        elif not any("group" in item for item in contents.items):
-            groups.by_folders(contents)
         items = contents.items
         near = scenes.near_pairs(items, previews.look(contents, files, self.max_pixels))
         near = np.concatenate([near, groups.copies(items), groups.namesakes(items)])
         layout = contents.layout
         is_labelled = len(layout["classes"]) > 1 or layout["multilabel"] or layout.get("values")
-        shares = self.shares(is_labelled=bool(is_labelled or layout.get("mask_classes")))
+        shares = self.shares(
+            is_labelled=bool(is_scored or is_labelled or layout.get("mask_classes"))
+        )
         assign(contents, shares, files.key, near)
 
 

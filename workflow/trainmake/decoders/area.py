@@ -8,6 +8,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from trainmake.tables import canvas
+
 if TYPE_CHECKING:
     from scipy import sparse
 
@@ -27,13 +29,13 @@ def _shares(start: float, end: float, length: int, size: int) -> "sparse.csr_arr
 
 
 def average(
-    pixels: NDArray[np.uint8], box: tuple[float, float, float, float], size: int
+    pixels: NDArray[np.uint8], box: tuple[float, float, float, float], size: canvas.Size
 ) -> NDArray[np.uint8]:
-    """Average the `box` (left, top, right, bottom) of an (H,W,3) picture down to (S,S,3). Outside is black."""
+    """Average the `box` (left, top, right, bottom) of an (H,W,3) picture down to `size`. Outside is black."""
     values: cv2.typing.MatLike = pixels.astype(np.float32)
-    for start, end in ((box[1], box[3]), (box[0], box[2])):
-        rows = _shares(start, end, len(values), size) @ values.reshape(len(values), -1)
-        values = cv2.transpose(rows.reshape(size, -1, 3))
+    for (start, end), side in zip((box[1::2], box[::2]), canvas.sides(size)[::-1], strict=True):
+        rows = _shares(start, end, len(values), side) @ values.reshape(len(values), -1)
+        values = cv2.transpose(rows.reshape(side, -1, 3))
     return np.asarray(cv2.convertScaleAbs(values), np.uint8)
 
 

@@ -1,4 +1,4 @@
-"""From an image file's bytes to an upright sRGB square. Every picture enters through here.
+"""From an image file's bytes to an upright sRGB picture of a network's size. Every picture enters through here.
 
 A large JPEG is decoded at a half, a quarter or an eighth of its size, which is several times
 faster. The crop then falls between pixels, and rounding it would cost 12 dB, so it is kept exact.
@@ -21,6 +21,7 @@ from trainmake.decoders import area, colour, jpeg, tiff
 from trainmake.decoders.levels import Levels, span_of, to_bytes
 from trainmake.decoders.picture import Picture, Pixels, Undecodable, refuse_huge
 from trainmake.settings import Fit
+from trainmake.tables import canvas
 from trainmake.tables.rows import Array
 
 SUFFIXES = {
@@ -53,10 +54,15 @@ warnings.filterwarnings("ignore", module=r"PIL\.")
 @dataclass(frozen=True, kw_only=True)
 class Preprocessing:
     fit: Fit
-    size: int
+    size: canvas.Size
     resample: Literal["area", "bicubic"] = "area"
     background: str = "white"
     max_pixels: int = MOST_PIXELS
+
+    @property
+    def side(self) -> int:
+        """The longer side."""
+        return max(canvas.sides(self.size))
 
     @classmethod
     def of_cache(cls, settings: Mapping[str, Any]) -> "Preprocessing":
@@ -248,13 +254,14 @@ def is_sideways(orientation: int) -> bool:
 
 
 def square(picture: Picture, how: Preprocessing) -> tuple[Pixels, tuple[str, ...]]:
-    """Return the (S,S,3) pixels, and notes such as `flat` or `small` for the summary to count."""
+    """Return the (H,W,3) pixels at `how.size`, and notes such as `flat` or `small` for the summary to count."""
     pixels = _resized(picture, how)
     notes = picture.notes
-    if not notes and how.size > 1 and _is_flat(pixels):
+    if not notes and how.side > 1 and _is_flat(pixels):
         notes = ("flat",)
-    filling = (max if how.fit == "pad" else min)(picture.width, picture.height)
-    return pixels, notes + (("small",) if filling < how.size else ())
+    across, down = canvas.sides(how.size)
+    is_small = (all if how.fit == "pad" else any)((picture.width < across, picture.height < down))
+    return pixels, notes + ("small",) * is_small
 
 
 def _is_flat(pixels: Pixels) -> bool:
@@ -265,31 +272,31 @@ def _is_flat(pixels: Pixels) -> bool:
 
 
 def _resized(picture: Picture, how: Preprocessing) -> Pixels:
-    width, height, left, top = picture.width, picture.height, 0, 0
+    (across, down), left, top = canvas.sides(how.size), 0, 0
+    width: float = picture.width
+    height: float = picture.height
     if how.fit == "crop":
-        side = min(width, height)
-        left, top, width, height = (width - side) // 2, (height - side) // 2, side, side
+        width, height = canvas.fitted_sides((picture.width, picture.height), (across, down))
+        left, top = (picture.width - width) // 2, (picture.height - height) // 2
     elif how.fit == "pad":
-        width = height = max(width, height)
+        width, height = max(width, height * across / down), max(height, width * down / across)
     x, y = picture.origin[0] + left / picture.scale, picture.origin[1] + top / picture.scale
     box = (x, y, x + width / picture.scale, y + height / picture.scale)
     if how.resample == "bicubic":
         image = Image.fromarray(picture.pixels)
-        return np.asarray(image.resize((how.size, how.size), Image.Resampling.BICUBIC, box))
+        return np.asarray(image.resize((across, down), Image.Resampling.BICUBIC, box))
     if picture.scale == 1 and how.fit != "pad":
-        crop = picture.pixels[top : top + height, left : left + width]
-        if how.size < min(width, height) <= max(width, height) < 2 * how.size:
+        crop = picture.pixels[top : top + int(height), left : left + int(width)]
+        if across < width < 2 * across and down < height < 2 * down:
             # OpenCV averages squares of four pixels far faster than it averages any other area.
-            crop = np.asarray(cv2.resize(crop, (2 * how.size, 2 * how.size)), np.uint8)
-        return np.asarray(
-            cv2.resize(crop, (how.size, how.size), interpolation=cv2.INTER_AREA), np.uint8
-        )
+            crop = np.asarray(cv2.resize(crop, (2 * across, 2 * down)), np.uint8)
+        return np.asarray(cv2.resize(crop, (across, down), interpolation=cv2.INTER_AREA), np.uint8)
     return area.average(picture.pixels, box, how.size)
 
 
 def least_side(how: Preprocessing) -> int:
     """Return the shortest side to which a JPEG may be reduced before it is resized to `how.size`."""
-    return math.ceil(_OVERSAMPLING[how.resample] * how.size)
+    return math.ceil(_OVERSAMPLING[how.resample] * how.side)
 
 
 def prepare(data: bytes, how: Preprocessing) -> tuple[Pixels, tuple[str, ...]]:

@@ -1,5 +1,6 @@
 """An index's pictures, decoded on threads and checked against their hashes."""
 
+import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -17,6 +18,7 @@ CAUTIONS = {
 }
 """The warning for each note on a picture that deserves one."""
 
+_SAMPLED = 15
 _Task = tuple[Item, Picture | Undecodable | None]
 
 
@@ -133,3 +135,12 @@ def _with_frames(root: Path, groups: Iterable[Sequence[Item]]) -> Iterator[list[
     finally:
         if video:
             video.close()
+
+
+def sample_sizes(root: Path, items: Iterable[Item]) -> list[tuple[int, int]]:
+    """Return the width and the height of some pictures. Their hashes choose them, so new files seldom change them."""
+    sample = heapq.nsmallest(_SAMPLED, (each for each in items if each["sha256"]), key=content)
+    found = pictures(
+        root, sorted(sample, key=lambda item: (file_of(item), item.get("row"))), 8, "white"
+    )
+    return [(each.width, each.height) for each in found if isinstance(each, Picture)]

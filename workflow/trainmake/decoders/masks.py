@@ -1,5 +1,6 @@
 """An item's mask, upright and at its photo's size, from a file or from outlines. Every mask enters through here."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,10 @@ def read(root: Path, item: Item) -> Array:
             left, top, right, bottom = tile["window"]
             whole[top:bottom, left:right] = read(root, tile)
         return whole
+    if "parts" in given:
+        return functools.reduce(
+            np.maximum, (read(root, item | {"mask": m}) for m in given["parts"])
+        )
     turn = given.get("turn", 1)
     if "file" in given:
         data = loader.read_checked(root, given["file"], given["sha256"])

@@ -110,7 +110,7 @@ class Video:
         raise Undecodable(f"the video ends before frame {number}")
 
 
-def frames(path: Path) -> Iterator[Picture | None]:
+def frames(path: Path) -> Generator[Picture | None]:
     """Yield each frame in turn, or None for a damaged one."""
     with closing(_slots(path)) as slots:
         for frame, aspect in slots:

@@ -21,9 +21,11 @@ def json_schema() -> dict[str, Any]:
     top = definitions.pop("Config")
 
     def choice(tag: str, kinds: Mapping[str, type[BaseModel]]) -> list[dict[str, Any]]:
-        for name, kind in kinds.items():
-            definitions[kind.__name__]["properties"][tag]["pattern"] = f"^{name}$"
-        return [{"$ref": f"#/$defs/{kind.__name__}"} for kind in kinds.values()]
+        classes = dict.fromkeys(kinds.values())
+        for kind in classes:
+            names = "|".join(name for name in kinds if kinds[name] is kind)
+            definitions[kind.__name__]["properties"][tag]["pattern"] = f"^({names})$"
+        return [{"$ref": f"#/$defs/{kind.__name__}"} for kind in classes]
 
     recipes: dict[str, type[ModelSettings]] = {**RECIPES, r".+\.py:\w+": CustomSettings}
     top["properties"]["datasets"]["additionalProperties"] = {"anyOf": choice("kind", DATASETS)}

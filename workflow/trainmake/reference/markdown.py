@@ -9,6 +9,7 @@ from typing import get_args
 from trainmake.config.caches import FeatureSettings, TeacherSettings
 from trainmake.config.models import ExportSettings, Phase, TrainedSettings
 from trainmake.config.schema import Config
+from trainmake.datasets.photos.settings import KINDS
 from trainmake.datasets.registry import DATASETS
 from trainmake.recipes.custom.settings import CustomSettings
 from trainmake.recipes.registry import RECIPES
@@ -51,7 +52,13 @@ def _default(kind: type[Settings], name: str) -> str:
     if kind.model_fields[name].is_required():
         return "required"
     default = kind.model_fields[name].default
-    usual = f"`{json.dumps(default.formats if isinstance(default, ExportSettings) else default)}`"
+    if isinstance(default, Settings):
+        default = (
+            default.formats
+            if isinstance(default, ExportSettings)
+            else default.model_dump(exclude_none=True)
+        )
+    usual = f"`{json.dumps(default)}`"
     others = [
         f"`{json.dumps(each.values[name])}` {each.condition}"
         for each in kind.conditional_defaults
@@ -100,7 +107,9 @@ def _had_by(keys: Iterable[_Key], owners: Iterable[str]) -> list[_Key]:
 def _datasets() -> Iterator[str]:
     keys = _keys(DATASETS)
     yield from _section("Every dataset", _had_by(keys, DATASETS))
-    shared = (key for key in keys if 1 < len(key.defaults) < len(DATASETS))
+    of_photos = _had_by(keys, KINDS)
+    yield from _section("Every dataset of photos", of_photos)
+    shared = (key for key in keys if 1 < len(key.defaults) < len(DATASETS) and key not in of_photos)
     yield from _section("Several kinds of dataset", shared, "Kinds")
     for kind in DATASETS:
         yield from _section(f"Datasets of kind `{kind}`", _had_by(keys, [kind]))

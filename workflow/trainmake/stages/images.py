@@ -19,6 +19,7 @@ from trainmake.pipeline.worker import Worker
 from trainmake.settings import Fit
 from trainmake.stages.cache import Shard, ShardedCache
 from trainmake.stages.index import Index, datasets_of
+from trainmake.tables import canvas
 from trainmake.tables.index import Item
 from trainmake.tables.rows import Outcome
 
@@ -31,24 +32,26 @@ class Images(ShardedCache):
     array_names = ("images",)
     mem_mb = 4000
 
-    def __init__(self, graph: Graph, dataset: str, fit: Fit, size: int) -> None:
-        super().__init__(graph, dataset=dataset, fit=fit, size=size)
+    def __init__(self, graph: Graph, dataset: str, fit: Fit, size: canvas.Size) -> None:
+        super().__init__(graph, dataset=dataset, fit=fit, size=canvas.format_size(size))
         self.index = self.inputs["index"] = graph.job(Index, dataset)
         pictures = self.index.dataset
         assert isinstance(pictures, PictureDataset)
-        self.settings = {"fit": fit, "size": size, **pictures.decoding()}
-        self.size = size
+        self.settings = {"fit": fit, "size": canvas.recorded(size), **pictures.decoding()}
+        self.sides = canvas.sides(size)
         self._max_skipped = pictures.max_skipped
         self.divide(graph, pictures.shards)
 
     @classmethod
     def choices(cls, graph: Graph) -> dict[str, str]:
         datasets = datasets_of(graph, PictureDataset)
-        return {"dataset": datasets, "fit": "crop|squash|pad", "size": r"[1-9]\d{0,3}"}
+        return {"dataset": datasets, "fit": "crop|squash|pad", "size": canvas.IN_PATHS}
 
     @classmethod
     def at(cls, graph: Graph, wildcards: Mapping[str, str]) -> Job:
-        return graph.job(cls, wildcards["dataset"], wildcards["fit"], int(wildcards["size"]))
+        return graph.job(
+            cls, wildcards["dataset"], wildcards["fit"], canvas.parse_size(wildcards["size"])
+        )
 
     def box(self) -> tuple[str, str]:
         return f"images {self.path.name}", self.index.name
@@ -71,7 +74,7 @@ class Images(ShardedCache):
         return RowSpec(
             title=self.target,
             records=items,
-            arrays={"images": ((self.size, self.size, 3), "uint8")},
+            arrays={"images": ((*self.sides[::-1], 3), "uint8")},
             compute=partial(compute, worker.threads),
             # Each process would decode all of a video, or of a photo with tiles.
             compute_alone=None if _share_files(items) else partial(compute, 1),
@@ -87,7 +90,7 @@ class Images(ShardedCache):
 
         duplicates = worker.result(self.index).meta.summary["n_duplicates"]
         summary = {"n_small": 0, "n_duplicates": duplicates, **super().build(worker, entry)}
-        images, stride = open_unfinished_array(entry, "images"), -(-self.size // 128)
+        images, stride = open_unfinished_array(entry, "images"), -(-max(self.sides) // 128)
         shown = images[sheets.spread(images.shape[0], 96)][:, ::stride, ::stride]
         sheets.save(entry.folder / "sheet.png", sheets.grid(shown, 12))
         return summary

@@ -23,7 +23,7 @@ from trainmake.pipeline.paths import PathPattern, one_of
 from trainmake.pipeline.stage import FileStage, Stage
 from trainmake.pipeline.trial import Cost, Trial
 from trainmake.pipeline.worker import Worker
-from trainmake.tables.index import SPLITS, Contents
+from trainmake.tables.index import NORMAL, SPLITS, Contents
 from trainmake.targets.registry import has_any_target, summarise
 from trainmake.tasks.registry import TASKS, task_named
 from trainmake.userfiles import listing, recorded
@@ -71,9 +71,12 @@ class Index(FileStage):
         self._key = f"datasets.{name}"
         self._results = graph.results
         config = graph.config
-        models = (each for each in config.models.items() if each[1].dataset(config) == name)
-        self.tasks = {key: model.task_name(config) for key, model in models}
+        self._models = {
+            key: each for key, each in config.models.items() if each.dataset(config) == name
+        }
+        self.tasks = {key: model.task_name(config) for key, model in self._models.items()}
         """The task of each model that learns from the dataset."""
+        self.wanted = sorted({key for task in self.tasks.values() for key in TASKS[task].targets})
         place = dataset.only("kind", "path", *dataset.file_keys)
         key = value_hash(["listing", name, place])
         self.last_listing = graph.results.root / ".listings" / f"{key}.json"
@@ -81,9 +84,9 @@ class Index(FileStage):
         self._watch = None if dataset.path is None else graph.plan.watch(self._key, self._scan)
         self.problem = self._watch.problem if self._watch else None
         if self._watch:
-            self.watches = f"{self._watch.digest} {dataset.path}"
+            self.watches = f"{self._watch.digest} {dataset.path} {self.wanted}"
         else:
-            self.watches = demo.folder(dataset, graph.results).name
+            self.watches = demo.folder(dataset, graph.results).name + f" {self.wanted}"
 
     @classmethod
     def choices(cls, graph: Graph) -> dict[str, str]:
@@ -149,19 +152,24 @@ class Index(FileStage):
         task = _photo_tasks().get(self.tasks[model])
         if task is None:
             return []
-        advice = task.advice(result.json("layout.json"))
-        reason = self.why_unusable(result, self.tasks[model])
+        layout = result.json("layout.json")
+        advice, reason = task.advice(layout), self.why_unusable(result, self.tasks[model])
         if reason:
             raise UserError(
                 f"{self._key} cannot serve models.{model}: {' '.join([reason, *advice])}"
             )
+        self._models[model].check_against(layout)
         return advice
 
-    def examine(self, worker: Worker) -> Meta:
+    def open_files(self, worker: Worker) -> DatasetFiles:
         found = self._watch.listing() if self._watch else self._scan()
         root = listing.user_path(self.dataset.path) if self.dataset.path else self.root()
-        read = DatasetFiles(self._key, root, found, worker.store, worker.threads)
-        self.contents = self.dataset.index(read)
+        return DatasetFiles(self._key, root, found, worker.store, worker.threads)
+
+    def examine(self, worker: Worker) -> Meta:
+        read = self.open_files(worker)
+        found, root = read.listing, read.root
+        self.contents = self.dataset.index(read, self.wanted)
         self.hashes = read.hashed
         if worker.publishes:
             files.write(self.last_listing, json.dumps(vars(found)).encode())
@@ -224,7 +232,8 @@ class Index(FileStage):
         real, chosen = trial.indexes[self.name], []
         for split, count in _TRIAL_ITEMS.items():
             items = [i for i in real.lines("items.jsonl") if i["split"] == split and i["sha256"]]
-            items = [item for item in items if has_any_target(item)] or items
+            if NORMAL not in self.wanted:
+                items = [item for item in items if has_any_target(item)] or items
             chosen += [items[place] for place in spread(len(items), count)]
 
         def write(entry: Entry) -> Summary:

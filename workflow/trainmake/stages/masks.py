@@ -1,4 +1,4 @@
-"""The mask cache: each photo's mask, read once, in the square that the image cache's `pad` gives the photo."""
+"""The mask cache: each photo's mask, read once, on the canvas that the image cache's `pad` gives the photo."""
 
 from collections.abc import Mapping
 
@@ -18,8 +18,9 @@ from trainmake.pipeline.worker import Worker
 from trainmake.stages.cache import CacheStage
 from trainmake.stages.images import Images
 from trainmake.stages.index import Index, datasets_of
+from trainmake.tables import canvas
 from trainmake.tables.index import key_of
-from trainmake.tables.masks import IGNORED, squared
+from trainmake.tables.masks import IGNORED, on_canvas
 from trainmake.tables.rows import Outcome
 from trainmake.targets.masks import MaskTarget
 
@@ -29,28 +30,28 @@ class Masks(CacheStage):
     pattern = PathPattern("masks/{dataset}/{size}/meta.json")
     mem_mb = 4000
 
-    def __init__(self, graph: Graph, dataset: str, size: int) -> None:
-        super().__init__(graph, dataset=dataset, size=size)
+    def __init__(self, graph: Graph, dataset: str, size: canvas.Size) -> None:
+        super().__init__(graph, dataset=dataset, size=canvas.format_size(size))
         self.index = self.inputs["index"] = graph.job(Index, dataset)
         self.inputs["photos"] = graph.job(Images, dataset, "pad", size)
-        self.settings = {"size": size}
+        self.settings = {"size": canvas.recorded(size)}
         self._size = size
 
     @classmethod
     def choices(cls, graph: Graph) -> dict[str, str]:
-        return {"dataset": datasets_of(graph, PictureDataset), "size": r"[1-9]\d{0,3}"}
+        return {"dataset": datasets_of(graph, PictureDataset), "size": canvas.IN_PATHS}
 
     @classmethod
     def at(cls, graph: Graph, wildcards: Mapping[str, str]) -> Job:
-        return graph.job(cls, wildcards["dataset"], int(wildcards["size"]))
+        return graph.job(cls, wildcards["dataset"], canvas.parse_size(wildcards["size"]))
 
     def box(self) -> tuple[str, str]:
-        return f"masks {self._size}", self.index.name
+        return f"masks {self.path.name}", self.index.name
 
     def rows(self, worker: Worker, entry: Entry) -> RowSpec:
         from trainmake.decoders import masks
 
-        index, shape = worker.result(self.index), (self._size, self._size)
+        index, shape = worker.result(self.index), canvas.sides(self._size)[::-1]
         target = MaskTarget(index.json("layout.json"))
         if not target.is_in(target.layout):
             raise UserError(
@@ -65,7 +66,7 @@ class Masks(CacheStage):
         def row(position: int) -> Outcome:
             if not target.has(items[position]):
                 return Outcome({"masks": np.full(shape, IGNORED)})
-            return Outcome({"masks": squared(masks.read(root, items[position]), self._size)})
+            return Outcome({"masks": on_canvas(masks.read(root, items[position]), self._size)})
 
         return RowSpec(
             title=self.target,

@@ -1,11 +1,17 @@
 """The index: what a dataset holds, as items with an id, a content hash and a split."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NotRequired, TypedDict
 
+from trainmake.errors import examples
+
 SPLITS = ("train", "val", "test")
 """Nothing is trained, chosen or calibrated on the test split."""
+NORMAL = "normal"
+"""Among the targets that a dataset's models want, this says that one learns from good photos, labelled or not."""
+UNSPLIT = ""
+"""The split of an item that the user did not assign to one, until it is given its own."""
 Layout = dict[str, Any]
 """What later stages need beside the items: what describes their targets, or the shapes of `arrays`."""
 Key = tuple[str, object]
@@ -46,6 +52,8 @@ class Contents:
     items: list[Item]
     layout: Layout
     warnings: list[str] = field(default_factory=list)
+    wanted: Collection[str] = ()
+    """The keys of the targets that the dataset's models learn."""
     notes: list[str] = field(default_factory=list)
     """How the reader understood the files, where it had a choice."""
     ignored: dict[str, list[str]] = field(default_factory=dict)
@@ -63,9 +71,28 @@ class Contents:
     worth_a_look: list[str] = field(default_factory=list)
     """The files of the photos whose boxes or masks were placed by a guess, which `check` draws first."""
 
+    def doubt_about(self, key: str) -> str | None:
+        """Return the doubt that stops a model which learns that target. Any may hide which photos are good."""
+        doubts = {"label": self.doubt, "mask": self.mask_doubt, "boxes": self.box_doubt}
+        return next(filter(None, doubts.values()), None) if key == NORMAL else doubts.get(key)
+
     def question(self, doubt: str | None) -> None:
         """Record a doubt about the labels, unless an earlier one stands."""
         self.doubt = self.doubt or doubt
+
+    def question_shapes(self, doubt: str) -> None:
+        """Record a doubt about both the boxes and the masks."""
+        self.box_doubt, self.mask_doubt = self.box_doubt or doubt, self.mask_doubt or doubt
+
+    @property
+    def learns_only_good(self) -> bool:
+        """Whether all of the dataset's models learn from good photos alone, so that other classes need no examples."""
+        return set(self.wanted) == {NORMAL}
+
+    def warn_of(self, names: Sequence[object], problem: str) -> None:
+        """Count the names and show a few, if there are any. `problem` starts with a plural noun."""
+        if names:
+            self.warnings.append(f"{len(names)} {problem}: {examples(names)}")
 
     def ignore(self, reason: str, names: Iterable[str]) -> None:
         listed = list(names)

@@ -1,15 +1,15 @@
 """Masks as arrays. A pixel is a class's place in the layout's `mask_classes`, or `IGNORED`.
 
-A mask of any size stands for its photo by its longer side, as boxes do. So a square that has the
-photo in its top left corner is a mask of that photo too.
+A mask of any size stands for its photo, and so does a canvas that has the photo in its top left corner.
 """
 
 import math
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
+from trainmake.tables import canvas
 from trainmake.tables.rows import Array
 
 IGNORED = 255
@@ -55,19 +55,17 @@ def fitted(pixels: Array, height: int, width: int) -> Array:
     """Resize a mask to its photo's sides, leaving out any padding."""
     if pixels.shape == (height, width):
         return pixels
-    step = max(pixels.shape) / max(height, width)
+    step = canvas.scale_of(pixels.shape[::-1], (width, height))
     return _sampled(pixels, height, width, step, step)
 
 
-def sides_in(size: int, sides: Sequence[int]) -> list[int]:
-    """Return a photo's sides once it is scaled into a square of that size."""
-    return [max(round(size * side / max(sides)), 1) for side in sides]
-
-
-def squared(pixels: Array, size: int) -> Array:
-    """Scale a mask into the top left corner of a square of ignored pixels."""
-    height, width = sides_in(size, pixels.shape)
-    padding = (0, size - height), (0, size - width)
+def on_canvas(pixels: Array, size: canvas.Size) -> Array:
+    """Scale a mask into the top left corner of a canvas of ignored pixels."""
+    (width, height), (across, down) = (
+        canvas.fitted_sides(size, pixels.shape[::-1]),
+        canvas.sides(size),
+    )
+    padding = (0, down - height), (0, across - width)
     return np.pad(fitted(pixels, height, width), padding, constant_values=IGNORED)
 
 

@@ -79,6 +79,10 @@ class Target(ABC):
         """Return the words under a photo that has the target, in the report."""
         return ""
 
+    def shows_something(self, record: Record) -> bool:
+        """Whether a record that has the target is anything but empty."""
+        return True
+
     def summary(self, items: Sequence[Item]) -> dict[str, Any]:
         """Return entries for the index's summary, which may include a list of `warnings`."""
         return {}
@@ -90,6 +94,10 @@ class Target(ABC):
     def draw(self, square: Array, item: Item, root: Path) -> Array:
         """Return a copy of an (S,S,3) square, with the target on the photo in its top left corner."""
         raise NotImplementedError
+
+
+def count_of_empty(empty: int, known: int, thing: str) -> str | None:
+    return f"{empty} of {known} photos have no {thing}, and are learnt as empty." if empty else None
 
 
 def extents(records: Sequence[Record]) -> Array:

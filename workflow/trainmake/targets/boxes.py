@@ -11,7 +11,7 @@ from trainmake.tables import boxes
 from trainmake.tables.boxes import CLASS, CORNERS, PADDING
 from trainmake.tables.index import SPLITS, Contents, Item
 from trainmake.tables.rows import Array, Positions, Rows
-from trainmake.targets.base import Findings, Record, Target, TextTable, extents
+from trainmake.targets.base import Findings, Record, Target, TextTable, count_of_empty, extents
 from trainmake.targets.classes import ClassTarget
 
 _SIZES = {"small": 0.05, "medium": 0.15, "large": np.inf}
@@ -52,19 +52,20 @@ class PaddedBoxes:
 
 
 class BoxTarget(Target):
-    """Each of an item's `boxes` is a place in the layout's `classes`, left, top, right, bottom and a `Standing`.
+    """Each of an item's `boxes` is its class's place, left, top, right, bottom and a `Standing`.
 
+    The classes are the layout's `classes`, or its `box_classes` if the photos have other labels than their boxes.
     The corners are pixels of the upright photo, whose width and height are the item's `size`.
     """
 
     key = "boxes"
-    layout_keys = ("has_boxes",)
+    layout_keys = ("has_boxes", "box_classes")
     drawn_as = "boxes"
-    facts_if_absent = {"unusable_boxes": []}
+    facts_if_absent = {"unusable_boxes": [], "n_empty": 0}
 
     @cached_property
     def class_names(self) -> list[str]:
-        return ClassTarget(self.layout).class_names
+        return list(self.layout.get("box_classes") or ClassTarget(self.layout).class_names)
 
     def canonical(self, record: Record) -> object:
         named = (
@@ -74,6 +75,9 @@ class BoxTarget(Target):
 
     def columns(self, records: Sequence[Record]) -> dict[str, Rows]:
         return {"boxes": PaddedBoxes(records), "extent": extents(records)}
+
+    def shows_something(self, record: Record) -> bool:
+        return bool(boxes_of(record))
 
     def inspect(self, contents: Contents, root: Path, threads: int) -> Findings:
         counts: dict[int, Counter[str]] = defaultdict(Counter)
@@ -92,8 +96,10 @@ class BoxTarget(Target):
         ]
         unusable = contents.unusable_boxes
         more = len(unusable) - _MOST_LISTED
+        known = list(filter(self.has, contents.items))
+        empty = sum(not self.shows_something(item) for item in known)
         tables = [
-            TextTable(["boxes of", *keys], by_class),
+            TextTable(["boxes of", *keys], by_class, count_of_empty(empty, len(known), "box")),
             TextTable(
                 ["unusable boxes"],
                 [[line] for line in unusable[:_MOST_LISTED]],
@@ -102,7 +108,7 @@ class BoxTarget(Target):
                 else None,
             ),
         ]
-        return Findings(tables, {"unusable_boxes": unusable})
+        return Findings(tables, {"unusable_boxes": unusable, "n_empty": empty})
 
     def draw(self, square: Array, item: Item, root: Path) -> Array:
         from trainmake.drawing.boxes import class_marks, drawn

@@ -11,9 +11,9 @@ from trainmake.artifact.digest import value_hash
 from trainmake.compute.pool import ordered_map
 from trainmake.errors import examples
 from trainmake.tables.index import SPLITS, Contents, Item
-from trainmake.tables.masks import IGNORED, areas
+from trainmake.tables.masks import BACKGROUND, IGNORED, areas
 from trainmake.tables.rows import Array, Rows
-from trainmake.targets.base import Findings, Record, Target, TextTable, extents
+from trainmake.targets.base import Findings, Record, Target, TextTable, count_of_empty, extents
 
 _MOST_COUNTED = 500
 """The most masks of a split whose pixels are counted."""
@@ -24,7 +24,7 @@ class MaskTarget(Target):
     """An item's `mask` says where its pixels are, and the layout's `mask_classes` names them.
 
     It is a `file` with its `sha256` and the class of each of its `values`, or `shapes` in a `frame`, and
-    either may need a `turn`. A photo that was put together from its tiles has those under `tiles`.
+    either may need a `turn`. Several files of one photo are under `parts`. A photo that was put together from its tiles has those under `tiles`.
     """
 
     key = "mask"
@@ -38,8 +38,17 @@ class MaskTarget(Target):
 
     def canonical(self, record: Record) -> str:
         """Return a hash of where the pixels come from. Only the mask cache has the pixels themselves."""
-        content = {key: value for key, value in record[self.key].items() if key != "file"}
-        return value_hash([content, record["size"]])
+        mask = record[self.key]
+        parts = [
+            {k: v for k, v in each.items() if k != "file"} for each in mask.get("parts", [mask])
+        ]
+        return value_hash([parts if "parts" in mask else parts[0], record["size"]])
+
+    def shows_something(self, record: Record) -> bool:
+        parts = record[self.key].get("parts", [record[self.key]])
+        numbers = {number for part in parts for _, number in part.get("values", ())}
+        numbers |= {shape[0] for part in parts for shape in part.get("shapes", ())}
+        return any(n != IGNORED and self.class_names[n] != BACKGROUND for n in numbers)
 
     def columns(self, records: Sequence[Record]) -> dict[str, Rows]:
         return {"extent": extents(records)}
@@ -73,20 +82,20 @@ class MaskTarget(Target):
             for number, name in names.items()
         ]
         is_sample = any(len(items) > _MOST_COUNTED for items in by_split.values())
-        table = TextTable(
-            ["pixels of", *by_split, "value" if any(values.values()) else ""],
-            rows,
-            f"Those shares are from up to {_MOST_COUNTED} masks of each split."
-            if is_sample
-            else None,
-        )
-        return Findings([table], {"pixel_shares": shares})
+        empty = sum(not self.shows_something(item) for item in masked)
+        footnotes = [
+            f"Those shares are from up to {_MOST_COUNTED} masks of each split." * is_sample,
+            count_of_empty(empty, len(masked), "class but the background"),
+        ]
+        header = ["pixels of", *by_split, "value" if any(values.values()) else ""]
+        table = TextTable(header, rows, " ".join(filter(None, footnotes)))
+        return Findings([table], {"pixel_shares": shares, "n_empty": empty})
 
     def draw(self, square: Array, item: Item, root: Path) -> Array:
         from trainmake.decoders import masks
-        from trainmake.drawing.masks import on_square
+        from trainmake.drawing.masks import on_canvas
 
-        return on_square(square, masks.read(root, item), self.class_names)
+        return on_canvas(square, masks.read(root, item), self.class_names)
 
 
 def _file_values(items: Sequence[Item]) -> dict[int, set[int]]:

@@ -53,5 +53,6 @@ def summarise(contents: Contents) -> dict[str, Any]:
     warnings = list(contents.warnings)
     for target in targets_in(contents.layout):
         summary |= target.summary(contents.items)
-        warnings += summary.pop("warnings", ())
+        own = summary.pop("warnings", ())
+        warnings += () if contents.learns_only_good else own
     return summary | {"warnings": warnings}

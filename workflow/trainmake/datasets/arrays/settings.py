@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,10 +9,9 @@ from pydantic import Field, model_validator
 from trainmake.datasets.arrays import demo, reader
 from trainmake.datasets.base import ArrayDataset, Split
 from trainmake.datasets.files import DatasetFiles, inside
-from trainmake.datasets.split_names import UNSPLIT
 from trainmake.datasets.splitting import Fractions
 from trainmake.settings import Name, UserPath
-from trainmake.tables.index import SPLITS, Contents, Item
+from trainmake.tables.index import SPLITS, UNSPLIT, Contents, Item
 from trainmake.tables.rows import Outcome
 
 
@@ -67,7 +66,7 @@ class Arrays(Fractions, ArrayDataset):
             self.source(name, split, root)[0] for name in names for split in self.given_splits()
         ]
 
-    def index(self, files: DatasetFiles) -> Contents:
+    def index(self, files: DatasetFiles, wanted: Collection[str]) -> Contents:
         return reader.index(files, self)
 
     def rows(

@@ -1,1 +1,1 @@
-"""What the dataset kinds with boxes share: pairing files with photos, and placing the boxes on them."""
+"""What every form of annotation shares: giving each photo its sheet, and placing the boxes on it."""

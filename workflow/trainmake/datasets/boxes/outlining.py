@@ -1,8 +1,9 @@
 """Giving each photo the mask that its sheet's outlines make."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from trainmake.datasets.boxes.sheet import Sheet
+from trainmake.datasets.forms.sheet import Sheet
 from trainmake.datasets.names import folded
 from trainmake.decoders import outlines
 from trainmake.decoders.outlines import Part
@@ -13,15 +14,15 @@ from trainmake.tables.masks import BACKGROUND, IGNORED
 
 
 class Outliner:
-    def __init__(self, contents: Contents) -> None:
-        """The masks' classes are the layout's, after one for the pixels that no outline covers."""
+    def __init__(self, contents: Contents, classes: Mapping[Any, str]) -> None:
+        """The masks' classes are the boxes', after one for the pixels that no outline covers."""
         self._contents = contents
         self._names, self._numbers = [BACKGROUND], dict[object, int]()
-        for each in contents.layout["classes"]:
-            is_background = folded(each["name"]).strip("_") == BACKGROUND
-            if not is_background and each["name"] not in self._names:
-                self._names.append(each["name"])
-            self._numbers[each["id"]] = 0 if is_background else self._names.index(each["name"])
+        for id_, name in classes.items():
+            is_background = folded(name).strip("_") == BACKGROUND
+            if not is_background and name not in self._names:
+                self._names.append(name)
+            self._numbers[id_] = 0 if is_background else self._names.index(name)
         self._dropped: list[str] = []
         self._bare: list[str] = []
 

@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +37,7 @@ class DLocMaps(ArrayDataset):
     def scanned(self, root: Path) -> Iterable[str]:
         return [name for name, _ in self._splits()]
 
-    def index(self, files: DatasetFiles) -> Contents:
+    def index(self, files: DatasetFiles, wanted: Collection[str]) -> Contents:
         from trainmake.datasets.dloc import reader
 
         return reader.index(files, self._splits())

@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ class Frames(ArrayDataset):
     def scanned(self, root: Path) -> Iterable[str]:
         return ["frames.mem", "states.npy", "hint"]
 
-    def index(self, files: DatasetFiles) -> Contents:
+    def index(self, files: DatasetFiles, wanted: Collection[str]) -> Contents:
         from trainmake.datasets.frames import reader
 
         return reader.index(files, self.val_fraction)

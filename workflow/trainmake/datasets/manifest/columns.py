@@ -1,49 +1,56 @@
 """The roles of a manifest's columns: the file, label, values, group and split."""
 
-import json
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from trainmake.errors import examples
+from trainmake.datasets.manifest.header import RoleOf, Table, plain
+from trainmake.errors import UserError, examples, nearest
 
 
-def as_yaml(value: Any) -> str:
-    """Write a value for a line of config, with quotes only where they are needed."""
-    if isinstance(value, Mapping):
-        return f"{{{', '.join(f'{as_yaml(k)}: {as_yaml(v)}' for k, v in value.items())}}}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(as_yaml, value))}]"
-    is_word = re.fullmatch(r"(?!(?i:true|false|null|yes|no|on|off)$)[A-Za-z_][\w./-]*", str(value))
-    return value if isinstance(value, str) and is_word else json.dumps(value, ensure_ascii=False)
+def as_list(named: Any) -> list[Any]:
+    """Return the columns that a value under `columns` names."""
+    return [each for each in (named if isinstance(named, list) else [named]) if each]
+
+
+def stated_roles(named: Mapping[str, Any]) -> RoleOf:
+    titles = ((each, role) for role in named for each in as_list(named[role]))
+    roles = {plain(each): role for each, role in titles if isinstance(each, str)}
+    return lambda title: roles.get(plain(title))
+
+
+def positions(named: Mapping[str, Any], table: Table) -> dict[str, list[int]]:
+    """Return the places from 0 of the columns that the config names, by their role."""
+    return {role: [_position(each, role, table) for each in as_list(named[role])] for role in named}
+
+
+def _position(wanted: int | str, role: str, table: Table) -> int:
+    """A number is a column's name if one has it, as classes may. The files' column never has."""
+    titles = table.titles
+    if role == "file" and isinstance(wanted, int) and wanted <= len(titles):
+        return wanted - 1
+    for same in (str, plain):
+        found = [n for n, each in enumerate(titles) if same(each) == same(wanted)]
+        if len(found) == 1:
+            return found[0]
+    if str(wanted).isdecimal() and 0 < int(wanted) <= len(titles):
+        return int(wanted) - 1
+    raise UserError(
+        f"{table.name} has {'several columns' if found else 'no column'} '{wanted}'. {nearest(str(wanted), titles)}"
+    )
 
 
 @dataclass
 class Columns:
     names: list[str]
-    """The column names from the header, or the numbers from 1 if there is no header."""
     file: int
-    given: Mapping[str, Any]
-    """The config's `columns`."""
     label: list[int] = field(default_factory=list)
     """The label column, or a yes/no column for each class."""
     group: list[int] = field(default_factory=list)
     """The group columns. A row takes its group from the first of these that is not empty."""
     split: list[int] = field(default_factory=list)
     value: list[int] = field(default_factory=list)
-    """The columns of numeric targets. They are looked for only if the config asks."""
-    doubt: str | None = None
-    """Why the labels cannot be trusted until the config says more."""
-    guessed: bool = False
-    """Whether the label column was guessed from its values, and not recognised by its name."""
-    unread_marks: list[int] = field(default_factory=list)
-    """The yes/no columns that have no role."""
-
-    @property
-    def has_named_label(self) -> bool:
-        """Whether a header says which columns hold the labels."""
-        return bool(self.label) and not self.guessed and not self.names[self.file].isdecimal()
+    """The columns of numeric targets."""
 
     def unused(self) -> list[int]:
         used = {self.file, *self.label, *self.group, *self.split, *self.value}
@@ -52,26 +59,12 @@ class Columns:
     def listed(self, numbers: Sequence[int]) -> str:
         return examples((self.names[number] for number in numbers), 8)
 
+    def by_role(self) -> dict[str, list[int]]:
+        others = {"label": self.label, "value": self.value, "group": self.group}
+        return {"file": [self.file], **others, "split": self.split}
+
     def describe(self) -> str:
-        roles = {
-            "file": [self.file],
-            "label": self.label,
-            "value": self.value,
-            "group": self.group,
-            "split": self.split,
-            "not read": self.unused(),
-        }
+        roles = self.by_role() | {"not read": self.unused()}
         return "; ".join(
             f"{role}: column {self.listed(found)}" for role, found in roles.items() if found
         )
-
-    def advice(self, **roles: Sequence[int]) -> str:
-        """Return the line of config that gives columns those roles, and keeps the ones already named."""
-
-        def named(number: int) -> str | int:
-            name = self.names[number]
-            return name if self.names.count(name) == 1 and not name.isdecimal() else number + 1
-
-        chosen = {role: list(map(named, numbers)) for role, numbers in roles.items()}
-        alone = {role: each[0] if len(each) == 1 else each for role, each in chosen.items()}
-        return f"columns: {as_yaml({**self.given, **alone})}"

@@ -1,26 +1,23 @@
-"""Reading a dataset's items from one manifest, or from one manifest for each split."""
+"""Reading a dataset's items from one manifest, or from one for each split, by the columns that are stated."""
 
-import functools
-import itertools
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from posixpath import dirname
+from typing import TYPE_CHECKING, Any
 
-from trainmake.datasets.files import DatasetFiles
+from trainmake.datasets.files import DatasetFiles, inside
 from trainmake.datasets.finding import Finder, as_path, uncontested
-from trainmake.datasets.lookalikes import masks_among
 from trainmake.datasets.manifest import labels, table, values
-from trainmake.datasets.manifest.columns import Columns, as_yaml
-from trainmake.datasets.manifest.header import plain
-from trainmake.datasets.manifest.settings import LabelSettings
-from trainmake.datasets.manifest.table import Cell, Row
-from trainmake.datasets.manifest.understanding import understand
-from trainmake.datasets.names import class_layout, folded, merge_spellings
-from trainmake.datasets.split_names import UNSPLIT, split_in, split_named
+from trainmake.datasets.manifest.columns import Columns, positions, stated_roles
+from trainmake.datasets.manifest.header import RoleOf, Table, with_header
+from trainmake.datasets.manifest.table import Row
+from trainmake.datasets.names import folded, matcher, tidied
 from trainmake.errors import UserError, examples, nearest
-from trainmake.tables.index import SPLITS, Contents, Item
+from trainmake.tables.index import SPLITS, UNSPLIT, Contents, Item
 from trainmake.targets.classes import labels_of
+
+if TYPE_CHECKING:
+    from trainmake.datasets.photos.settings import Photos
 
 
 @dataclass(slots=True)
@@ -30,8 +27,9 @@ class _Entry:
     manifest: str
     line: int
     written: str
-    label: Cell | None
-    """None where the manifest has no label column."""
+    classes: list[str] | None
+    """None if the row gives no label."""
+    has_label_column: bool
     values: list[float | None]
     group: str
     split: str
@@ -41,60 +39,72 @@ class _Entry:
         return f"{self.manifest}, line {self.line}"
 
 
-def read(
-    manifests: Mapping[str, str],
-    pictures: Sequence[str],
-    files: DatasetFiles,
-    settings: LabelSettings,
-    is_ignored: Callable[[str], object] = lambda name: False,
-) -> Contents:
-    """Return the listed items, sorted by id. `manifests` maps each split to its manifest's name."""
-    reader = _Reader(files, settings, pictures)
-    entries = [e for split, name in manifests.items() for e in reader.entries(name, split)]
-    contents = reader.contents
-    kept = [entry for entry in entries if not is_ignored(as_path(entry.written))]
-    reader.add_items(kept)
-    listed = {item["id"] for item in contents.items}
-    contents.ignore("no manifest lists them", (name for name in pictures if name not in listed))
-    merge_spellings(contents, lambda splits: not settings.keep_case)
-    classes = {name for item in contents.items for name in labels_of(item)}
-    vague = sorted(name for name in classes if labels.NO_VALUE.fullmatch(name))
-    if vague:
-        contents.warnings.append(
-            f"{examples(vague)} is read as a class. If it means that there is no label, leave those cells empty"
+def open_table(name: str, files: DatasetFiles, finder: Finder, role_of: RoleOf) -> Table:
+    if name not in files.present:
+        there = [each for each in files.present if each.lower().endswith(table.SUFFIXES)]
+        raise UserError(
+            f"{files.key}.manifest: no such file: {files.root / name}. {nearest(name, there[:30])}"
         )
-    return contents
+    rows = files.once(("table", name), lambda: table.read(files.read(name), name, finder.knows))
+    return with_header(rows, name, finder.knows, role_of)
+
+
+def _open_stated(
+    name: str, named: Mapping[str, Any], files: DatasetFiles, finder: Finder
+) -> tuple[list[Row], Columns]:
+    opened = open_table(name, files, finder, stated_roles(named))
+    found = positions(named, opened)
+    (file,) = found.pop("file")
+    return opened.rows, Columns(opened.titles, file, **found)
+
+
+def read(
+    photos: Mapping[str, Item], files: DatasetFiles, reading: "Photos", contents: Contents
+) -> None:
+    """Keep the photos that a manifest lists, with what it says of them, in the order of their paths."""
+    reader, manifests = _Reader(photos, files, reading, contents), reading.manifests(files.root)
+    is_ignored = matcher(reading.ignore)
+    entries = [entry for split, name in manifests.items() for entry in reader.entries(name, split)]
+    items = reader.items([entry for entry in entries if not is_ignored(as_path(entry.written))])
+    listed = {item["id"] for item in items}
+    unlisted = {name: item for name, item in photos.items() if name not in listed}
+    # A split that has no manifest may still be labelled by its folders.
+    by_folders = () if UNSPLIT in manifests else set(SPLITS) - manifests.keys()
+    kept = {n: i for n, i in unlisted.items() if i["split"] in by_folders and "label" in i}
+    contents.ignore("no manifest lists them", (name for name in unlisted if name not in kept))
+    contents.items = sorted([*items, *kept.values()], key=lambda item: (item["id"], item["split"]))
+
+
+def groups_in_tables(
+    photos: Iterable[str], files: DatasetFiles, reading: "Photos"
+) -> dict[str, str]:
+    """Return the group of each photo that one of `group_tables` names."""
+    if not reading.group_tables:
+        return {}
+    finder, owners = Finder(dict.fromkeys(photos)), {}
+    for name, (file, group) in reading.group_tables.items():
+        named = {"file": file, "group": group}
+        rows, columns = _open_stated(inside(files.root, name), named, files, finder)
+        for row in rows:
+            found = finder.candidates(row.text(columns.file))
+            owner = _group_of(row, columns, reading.placeholders or ())
+            if len(found) == 1 and owner:
+                owners[found[0]] = owner
+    return owners
 
 
 class _Reader:
     def __init__(
-        self, files: DatasetFiles, settings: LabelSettings, pictures: Sequence[str]
+        self, photos: Mapping[str, Item], files: DatasetFiles, reading: "Photos", contents: Contents
     ) -> None:
-        self.contents = Contents([], class_layout([], multilabel=False))
-        self._files = files
-        self._settings = settings
-        self._finder = Finder(dict.fromkeys(pictures))
-        self._masks = functools.cache(lambda: masks_among(pictures, files))
-        self._label_column = ""
-        self._marked: dict[str, list[str]] = {}
-        """For each manifest with a yes/no column for each class, those classes."""
-
-    def _is_file(self, text: str) -> bool:
-        return bool(text and self._finder.candidates(text))
+        self._photos, self._files, self._reading, self._contents = photos, files, reading, contents
+        self._finder = Finder(photos)
+        self._placeholders = set(reading.placeholders or ())
 
     def entries(self, name: str, split: str) -> list[_Entry]:
-        files, contents = self._files, self.contents
-        if name not in files.present:
-            there = [each for each in files.present if each.lower().endswith(table.SUFFIXES)]
-            raise UserError(
-                f"{files.key}.manifest: no such file: {files.root / name}. {nearest(name, there[:30])}"
-            )
-        rows = table.read(files.read(name), name, self._is_file)
-        columns, rows = understand(rows, name, self._settings, self._is_file)
-        (contents.warnings if columns.guessed else contents.notes).append(
-            f"{name}: {columns.describe()}" + ". Set `columns` if that is wrong" * columns.guessed
-        )
-        contents.question(columns.doubt)
+        contents, named = self._contents, self._reading.columns_of(split)
+        rows, columns = _open_stated(name, named, self._files, self._finder)
+        contents.notes.append(f"{name}: {columns.describe()}")
         if columns.value:
             titles = [columns.names[n] for n in columns.value]
             contents.layout.setdefault(
@@ -109,144 +119,111 @@ class _Reader:
         if nameless:
             contents.warnings.append(f"{name}: these lines name no file: {examples(nameless, 10)}")
         rows = [row for row in rows if row.text(columns.file)]
-        if columns.group and (alone := [row.line for row in rows if not _group_of(row, columns)]):
-            contents.warnings.append(
-                f"{name}: {len(alone)} lines give no group: {examples(alone, 10)}"
+        if len(columns.label) > 1 and not self._reading.uncertain:
+            self._question_uncertain_marks(rows, columns, name)
+
+        entries = [
+            _Entry(
+                name,
+                row.line,
+                row.text(columns.file),
+                self._classes(row, columns, name),
+                "label" in named,
+                numbers,
+                _group_of(row, columns, self._placeholders),
+                split or self._split(row, columns, name),
             )
-        labels, numbers = self._labels(rows, columns, name), values.read(rows, columns, name)
-        splits = [split] * len(rows) if split else _splits(rows, columns, name, self._settings)
-        self._notice_unread_marks(rows, columns, name, is_split=bool(split))
-        entries = []
-        for row, label, value, given in zip(rows, labels, numbers, splits, strict=True):
-            file, group = row.text(columns.file), _group_of(row, columns)
-            entries.append(_Entry(name, row.line, file, label, value, group, given))
+            for row, numbers in zip(rows, values.read(rows, columns, name), strict=True)
+        ]
+        alone = [entry.line for entry in entries if columns.group and not entry.group]
+        contents.warn_of(alone, f"lines of {name} give no group")
         return entries
 
-    def _labels(self, rows: list[Row], columns: Columns, name: str) -> Sequence[Cell | None]:
-        if len(columns.label) > 1:
-            self._check_marked(rows, columns, name)
-            # A line of totals is listed later, as a file that is missing.
-            rows = [r if self._is_file(r.text(columns.file)) else Row(r.line, []) for r in rows]
-            return labels.ticked(rows, columns, name)
-        if not columns.label:
-            in_folders = not columns.doubt and "label" not in self._settings.columns
-            return [None if in_folders else ""] * len(rows)
-        self._label_column = columns.names[columns.label[0]]
-        return [labels.cell_of(row, columns.label[0]) for row in rows]
-
-    def _check_marked(self, rows: list[Row], columns: Columns, name: str) -> None:
-        classes = self._marked[name] = [columns.names[n] for n in columns.label]
-        first, theirs = next(iter(self._marked.items()))
-        differing = sorted(set(classes) ^ set(theirs))
-        if differing:
-            self.contents.question(
-                f"only one of {first} and {name} has a column of 0 and 1 for {examples(differing)}. "
-                f"List the classes, as in `{columns.advice(label=columns.label)}`."
-            )
-        cells = {labels.tidied(text) for n in columns.label for text in {r.text(n) for r in rows}}
-        if "-1" in cells and cells & {"0", ""}:
-            self.contents.warnings.append(
-                f"{name}: -1 is read as no, as 0 and an empty cell are. If it means uncertain, consider removing those rows"
+    def _question_uncertain_marks(self, rows: Sequence[Row], columns: Columns, name: str) -> None:
+        if labels.has_uncertain_marks(rows, columns):
+            self._contents.question(
+                f"{name} has -1 beside 1 and 0, which often means uncertain. Say how to read it: "
+                "`uncertain: absent`, `uncertain: present` or `uncertain: unlabelled`."
             )
 
-    def _notice_unread_marks(
-        self, rows: list[Row], columns: Columns, name: str, *, is_split: bool
-    ) -> None:
-        """A yes/no column may give the split, or say whether the label holds, as in Open Images."""
-        flags = [n for n in columns.unread_marks if split_in(columns.names[n])]
-        if flags and not (is_split or columns.split or "split" in columns.given):
-            self.contents.question(
-                f"column {columns.listed(flags)} of {name} may give the split. To use it, set "
-                f"`{columns.advice(split=flags[:1])}`, and otherwise add `split: null` to `columns`."
+    def _classes(self, row: Row, columns: Columns, name: str) -> list[str] | None:
+        if len(columns.label) > 1 and self._finder.knows(row.text(columns.file)):
+            return labels.ticked(row, columns, name, self._reading.uncertain, self._placeholders)
+        if len(columns.label) != 1:
+            return None  # a line of totals is listed later, as a file that is missing
+        cell = labels.cell_of(row, columns.label[0])
+        if isinstance(cell, str) and cell in self._placeholders:
+            return None
+        classes = labels.classes_in(cell, self._reading.label_separator)
+        return [each for each in classes if each not in self._placeholders]
+
+    def _split(self, row: Row, columns: Columns, name: str) -> str:
+        text = tidied(row.text(columns.split[0])) if columns.split else ""
+        if not text or text in self._placeholders:
+            return UNSPLIT
+        split = self._reading.split_values.get(text, text)
+        if split not in SPLITS:
+            raise UserError(
+                f"{name}, line {row.line}: '{text}' is no split. {nearest(text, SPLITS)} `split_values` gives "
+                "a value its split, and `columns: {split: null}` leaves that column unread."
             )
-            return
-        if len(columns.label) != 1 or not columns.unread_marks:
-            return
-        problem = (
-            f"column {columns.listed(columns.unread_marks)} of {name} holds yes or no, and is not read. If it says "
-            f"whether a row's label holds, remove the rows where it does not. Otherwise set `{columns.advice(label=columns.label)}`"
-        )
-        has_repeats = len({row.text(columns.file) for row in rows}) < len(rows)
-        if "label" not in columns.given and has_repeats:
-            self.contents.question(f"{problem}.")
-        elif "label" not in columns.given or has_repeats:
-            self.contents.warnings.append(
-                problem.partition(". Otherwise")[0] if has_repeats else problem
-            )
+        return split
 
     def _file_of(self, entry: _Entry) -> str | None:
         found = self._finder.candidates(entry.written, (dirname(entry.manifest), ""))
-        if len(found) > 1 and isinstance(entry.label, str):
-            # Where every class folder has a 1.jpg, this is far quicker than the hints below.
-            inside = self._finder.candidates(f"{entry.label}/{entry.written}")
-            found = inside if 0 < len(inside) < len(found) else found
-        hints: tuple[Callable[[str], bool], ...] = (
-            lambda folder: split_named(folder) == entry.split,
-            lambda folder: folded(folder) == folded(str(entry.label)),
-            lambda folder: split_in(folder) == entry.split,
-        )
-        for hint in hints:
-            if len(found) > 1:
-                found = [name for name in found if any(map(hint, name.split("/")[:-1]))] or found
+        if len(found) > 1 and entry.classes:
+            inside_class = self._finder.candidates(f"{entry.classes[0]}/{entry.written}")
+            found = inside_class if 0 < len(inside_class) < len(found) else found
         if len(found) > 1:
-            found = [name for name in found if name not in self._masks()] or found
+            found = [name for name in found if self._photos[name]["split"] == entry.split] or found
+        if len(found) > 1 and entry.classes:
+            folder = f"/{folded(entry.classes[0])}/"
+            found = [name for name in found if folder in f"/{folded(name)}"] or found
         if len(found) > 1:
             raise UserError(
                 f"{entry.place}: '{entry.written}' could be {examples(found)}. Give its folder and extension, or leave the others out with `ignore`."
             )
         return next(iter(found), None)
 
-    def add_items(self, entries: list[_Entry]) -> None:
-        settings, contents = self._settings, self.contents
+    def items(self, entries: list[_Entry]) -> list[Item]:
+        contents, multilabel = self._contents, self._reading.multilabel
         found = {n: name for n, entry in enumerate(entries) if (name := self._file_of(entry))}
         found = uncontested(found, {n: entries[n].written for n in found})
-        if settings.label_pattern:
-            for number in (number for number in found if entries[number].label is None):
-                entries[number].label = settings.label_in(found[number])
-        else:
-            _label_by_folders(entries, found, last=settings.label_folder == "last")
-        if "split" not in settings.columns and not any(entry.split for entry in entries):
-            _split_by_folders(entries, found, contents)
-        cells = [entries[n].label or "" for n in found]
-        separator = settings.label_separator
-        if not separator and settings.multilabel is not False:
-            separator = labels.separator_in(cells, self._label_column)
-        several = settings.multilabel or any(
-            len(labels.classes_in(c, separator)) > 1 for c in cells
-        )
-        if several:
-            between = f", with '{separator}' between them" if separator else ""
-            guessed = separator in (",", " ") and not settings.label_separator
-            (contents.warnings if guessed else contents.notes).append(
-                f"a photo can have several labels{between}"
-                + ". If not, set `multilabel: false`" * guessed
+        several = [entries[n] for n in found if len(entries[n].classes or ()) > 1]
+        if several and multilabel is False:
+            raise UserError(
+                f"{several[0].place}: it has several labels, and `multilabel` is false."
             )
-        contents.layout["multilabel"] = bool(several)
-        items: dict[tuple[str, str], tuple[Item, _Entry]] = {}
+        contents.layout["multilabel"] = bool(multilabel or several)
+
+        items: dict[tuple[object, str], tuple[Item, _Entry]] = {}
+        missing = []
         for number, entry in enumerate(entries):
-            item = Item(
-                id=found.get(number) or as_path(entry.written), split=entry.split, sha256=None
-            )
-            # A missing file has no label, so that a line of totals adds no class.
-            classes = labels.classes_in(entry.label or "", separator) if number in found else []
-            if len(classes) > 1 and settings.multilabel is False:
-                raise UserError(f"{entry.place}: it has several labels, and `multilabel` is false.")
-            if classes or (several and entry.label is not None):
-                item["label"] = sorted(classes) if several else classes[0]
-            if number in found and any(value is not None for value in entry.values):
-                item["values"] = entry.values
+            if number in found:
+                item = self._item(entry, self._photos[found[number]])
+            else:
+                item = Item(id=as_path(entry.written), split=entry.split, sha256=None)
+                missing.append(f"{entry.written} ({entry.place})")
             if entry.group:
                 item["group"] = entry.group
-            earlier, first = items.setdefault((str(item["id"]), entry.split), (item, entry))
+            earlier, first = items.setdefault((item["id"], item["split"]), (item, entry))
             if earlier is not item:
                 self._unite(earlier, item, first, entry)
-        contents.items = [items[key][0] for key in sorted(items)]
-        missing = [entry for number, entry in enumerate(entries) if number not in found]
-        if missing:
-            contents.warnings.append(
-                f"{len(missing)} listed files are not in {self._files.root}: "
-                + examples(f"{entry.written} ({entry.place})" for entry in missing)
-            )
+        contents.warn_of(missing, f"listed files are not in {self._files.root}")
+        return [item for item, _ in items.values()]
+
+    def _item(self, entry: _Entry, photo: Item) -> Item:
+        item, several = (
+            photo | {"split": entry.split or photo["split"]},
+            self._contents.layout["multilabel"],
+        )
+        if entry.has_label_column:
+            item.pop("label", None)
+        if entry.classes or (several and entry.classes is not None):
+            item["label"] = sorted(entry.classes) if several else entry.classes[0]
+        if any(value is not None for value in entry.values):
+            item["values"] = entry.values
+        return item
 
     def _unite(self, earlier: Item, item: Item, first: _Entry, entry: _Entry) -> None:
         """Merge the second row for a file into the item `earlier`, and raise if the rows conflict."""
@@ -256,89 +233,20 @@ class _Reader:
         if "values" in item and earlier.setdefault("values", item["values"]) != item["values"]:
             raise UserError(f"{both} different values. Keep one.")
         classes = sorted({*labels_of(earlier), *labels_of(item)})
-        if self.contents.layout["multilabel"] and "label" in item:
+        if self._contents.layout["multilabel"] and "label" in item:
             earlier["label"] = classes
         elif "label" in item and len(set(map(folded, classes))) > 1:
             raise UserError(
-                f"{both} the labels {examples(classes)}. Keep one, or set `multilabel: true` if it has both."
+                self._contents.doubt
+                or f"{both} the labels {examples(classes)}. Keep one, or set `multilabel: true` if it has both."
             )
         elif "label" in item:
             earlier["label"] = classes[0]
 
 
-def _group_of(row: Row, columns: Columns) -> str:
-    for number in columns.group:
-        value = folded(labels.tidied(row.text(number)))
+def _group_of(row: Row, columns: Columns, placeholders: Iterable[str]) -> str:
+    for number in (number for number in columns.group if row.text(number) not in placeholders):
+        value = folded(tidied(row.text(number)))
         if value:
             return value if len(columns.group) == 1 else f"{columns.names[number]} {value}"
     return ""
-
-
-def _splits(rows: list[Row], columns: Columns, name: str, settings: LabelSettings) -> list[str]:
-    """Return each row's split, as its split column gives it."""
-    if not columns.split:
-        return [UNSPLIT] * len(rows)
-    texts = [labels.tidied(row.text(columns.split[0])) for row in rows]
-    meant = {labels.tidied(key): split for key, split in settings.split_values.items()}
-    heading = columns.names[columns.split[0]]
-    flagged = split_in(heading) or (
-        plain(heading).startswith("is") and split_named(plain(heading)[2:])
-    )
-
-    def split_of(text: str, place: str) -> str:
-        if not text or text in meant or text.lower() == "unassigned":
-            return meant.get(text, UNSPLIT)
-        if flagged and not split_named(text):
-            unflagged = "val" if flagged == "train" else "train"
-            return flagged if labels.is_yes(text, place) else unflagged
-        split = split_named(text)
-        if split:
-            return split
-        if any(map(split_named, set(texts))) or len(set(texts)) == 1 or meant:
-            advice = f"{nearest(text, SPLITS)} `split_values` gives a value its split, and"
-        else:
-            advice = (
-                f"Say which split each value is, as in `split_values: {_likely_splits(texts)}`."
-            )
-        raise UserError(
-            f"{place}: '{text}' is no split. {advice} `columns: {{split: null}}` leaves that column unread."
-        )
-
-    return [
-        split_of(text, f"{name}, line {row.line}") for text, row in zip(texts, rows, strict=True)
-    ]
-
-
-def _likely_splits(texts: list[str]) -> str:
-    """Suggest `split_values`: the commonest value is train, and the first two others val and test."""
-    counts = Counter(filter(None, texts))
-    others = sorted(counts.keys() - {counts.most_common(1)[0][0]})
-    held_out = dict(zip(others, SPLITS[1:], strict=False))
-    keys = {text: int(text) if text.isdecimal() else text for text in sorted(counts)[:12]}
-    return as_yaml({key: held_out.get(text, "train") for text, key in keys.items()})
-
-
-def _split_by_folders(entries: list[_Entry], found: Mapping[int, str], contents: Contents) -> None:
-    """Take the splits from the files' folder names, for a manifest that gives no splits."""
-    paths = set(map(dirname, found.values()))
-    splits = {
-        path: next(filter(None, map(split_named, path.split("/"))), UNSPLIT) for path in paths
-    }
-    if {"train"} < set(splits.values()) and UNSPLIT not in splits.values():
-        contents.notes.append("the splits are those of the files' folders")
-        for number, name in found.items():
-            entries[number].split = splits[dirname(name)]
-
-
-def _label_by_folders(entries: list[_Entry], found: Mapping[int, str], *, last: bool) -> None:
-    """Take the classes from the files' folder names, for a manifest with no label column."""
-    folders = {
-        number: [part for part in name.split("/")[:-1] if not split_named(part)]
-        for number, name in found.items()
-        if entries[number].label is None
-    }
-    levels = zip(*folders.values(), strict=False)
-    shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
-    for number, parts in folders.items():
-        if len(parts) > shared:
-            entries[number].label = [parts[-1 if last else shared]]

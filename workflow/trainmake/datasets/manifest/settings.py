@@ -1,17 +1,18 @@
 """The settings that say where a photo's label comes from."""
 
-import re
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from trainmake.datasets.base import Split
 from trainmake.datasets.files import inside
-from trainmake.datasets.split_names import UNSPLIT
 from trainmake.settings import Capturing, Settings, UserPath
+from trainmake.tables.index import SPLITS, UNSPLIT
 
 Column = Annotated[int, Field(strict=True, ge=1)] | str
+Role = Literal["file", "label", "value", "group", "split"]
+Named = Column | list[Column] | None
 
 
 class LabelSettings(Settings):
@@ -19,37 +20,42 @@ class LabelSettings(Settings):
     """In nested folders, the `first` or the `last` is the class. `auto` takes the first, and stops a classifier where that is in doubt."""
     label_pattern: Capturing | None = None
     """A regular expression. Its first capture in a file's path is the class, in place of the folder's name."""
+    placeholders: list[str] | None = None
+    """The names of folders, columns and cells that stand for no label or no group, such as `NA`. By default the usual ones."""
     keep_case: bool = False
     """Keep classes apart whose names differ only in letter case."""
     manifest: UserPath | dict[Split, UserPath] | None = None
     """A [table of files and labels](inputs.md#manifests), relative to `path`, or one for each split."""
-    columns: dict[
-        Literal["file", "label", "value", "group", "split"], Column | list[Column] | None
-    ] = {}
-    """The manifest's `file`, `label`, `value`, `group` and `split` columns, by name or by number from 1. `null` leaves one unread, and `value: auto` takes the only column of numbers."""
+    columns: dict[Literal[Role, Split], Named | dict[Role, Named]] = {}
+    """The manifest's `file`, `label`, `value`, `group` and `split` columns, by name or by number from 1. `null` leaves one unread, and `value: auto` takes the only column of numbers. A split's own manifest can have others, as in `{test: {label: null}}`."""
     split_values: dict[str, Split] = {}
-    """The split that each value of the manifest's split column means, as in `{0: train, 1: val, 2: test}`."""
+    """The split that each value of `{split}` or of the split column means, as in `{0: train, 1: val, 2: test}`."""
     multilabel: bool | None = None
-    """Whether a photo in the manifest can have several labels. By default its cells decide."""
+    """Whether a photo can have several labels. By default a manifest's cells decide."""
     label_separator: str | None = Field(None, min_length=1)
     """What stands between the labels in one cell."""
+    uncertain: Literal["absent", "present", "unlabelled"] | None = None
+    """What -1 means beside 1 and 0, in a manifest with a column for each class. `unlabelled` takes all of that photo's labels away."""
+    group_tables: dict[UserPath, tuple[Column, Column]] | None = None
+    """Tables that give groups without being the manifest, each with its column of files and its column of groups."""
 
     @model_validator(mode="after")
-    def _columns_need_a_manifest(self) -> Self:
-        for key in ("columns", "split_values", "multilabel", "label_separator"):
-            if getattr(self, key) and not self.manifest:
-                raise ValueError(f"`{key}` describes a `manifest`, and none is named")
-        if any(
-            isinstance(value, list) and key not in ("label", "value")
-            for key, value in self.columns.items()
-        ):
-            raise ValueError("under `columns`, only `label` and `value` can be a list")
+    def _columns_are_named(self) -> Self:
+        for key, value in self.columns.items():
+            if isinstance(value, dict) != (key in SPLITS):
+                wanted = "a mapping, such as {label: 2}" if key in SPLITS else "a name or a number"
+                raise ValueError(f"`columns.{key}` needs {wanted}")
+        for split in (UNSPLIT, *SPLITS):
+            if any(isinstance(self.columns_of(split).get(key), list) for key in ("file", "split")):
+                raise ValueError("under `columns`, only `label`, `value` and `group` can be a list")
         return self
 
-    def label_in(self, name: str) -> str | None:
-        """Return the class that `label_pattern` finds in a file's path."""
-        found = re.search(self.label_pattern, name) if self.label_pattern else None
-        return found[1] if found else None
+    def columns_of(self, split: str) -> dict[str, Any]:
+        """Return the columns that the config names for the manifest of that split."""
+        named: dict[Any, Any] = self.columns
+        return {key: value for key, value in named.items() if key not in SPLITS} | named.get(
+            split, {}
+        )
 
     def manifests(self, root: Path) -> dict[str, str]:
         """Return each manifest's path relative to `root` by its split, or by `UNSPLIT` for a single one."""

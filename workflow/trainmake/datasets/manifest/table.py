@@ -81,7 +81,7 @@ def _json(text: str, name: str) -> Iterator[tuple[int, Any]]:
                 yield from enumerate(value, 1) if whole else [(number, value)]
         except (ValueError, RecursionError) as fault:
             raise UserError(
-                f"{name}, line {number}: needs one JSON object a line ({fault}). COCO annotations take `kind: coco`."
+                f"{name}, line {number}: needs one JSON object a line ({fault}). A labelling tool's export goes under `annotations`."
             ) from None
 
 

@@ -1,1 +1,1 @@
-"""Masks: finding them, deciding what their values mean, and cutting them into tiles."""
+"""Mask files: deciding what their values mean, and cutting them into tiles."""

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from trainmake.datasets.masks.content import NOISE, Edges, MaskContent
 from trainmake.datasets.masks.naming import Naming, Unclear
-from trainmake.datasets.masks.survey import NOISE, Edges, MaskSurvey
 from trainmake.decoders.maskfile import COLOUR, channels, colours, format_value, is_colour, nearest
 from trainmake.errors import examples
 from trainmake.tables.masks import BACKGROUND, IGNORED
@@ -18,6 +18,8 @@ from trainmake.tables.masks import BACKGROUND, IGNORED
 _BLACK = COLOUR
 _WHITE, _DEEP_WHITE = 255, 65535
 _VOC_VOID = COLOUR + 0xE0E0C0
+_STRAY_PIXELS, _STRAY_FILES = 10, 0.1
+"""A value is a slip of the brush if no mask has that many pixels of it, and at most that share of the masks has any."""
 _EXPORT_AGAIN = "Export the masks again as PNG, and resize them only by nearest neighbour."
 
 
@@ -36,12 +38,12 @@ def _is_bright_colour(value: int) -> bool:
     return is_colour(value) and value != _BLACK
 
 
-def _palette_ids(surveys: Iterable[MaskSurvey], given: list[int]) -> dict[int, int] | None:
+def _palette_ids(contents: Iterable[MaskContent], given: list[int]) -> dict[int, int] | None:
     """Return the id of each colour in the palettes, or None if their colours count and not their indices.
 
     Those count if they are named, or if an optimiser has reordered them.
     """
-    having = [each for each in surveys if each.palette]
+    having = [each for each in contents if each.palette]
     pairs = {pair for each in having for pair in each.palette.items()}
     ids, shades = (Counter(pair[side] for pair in pairs) for side in (0, 1))
     is_trimmed = not any(each.has_spare_colours for each in having)
@@ -54,15 +56,15 @@ def _palette_ids(surveys: Iterable[MaskSurvey], given: list[int]) -> dict[int, i
     return {shade: id_ for id_, shade in pairs if shades[shade] == 1}
 
 
-def _refuse_blurred_ids(surveys: Mapping[str, MaskSurvey], given: list[int]) -> None:
+def _refuse_blurred_ids(contents: Mapping[str, MaskContent], given: list[int]) -> None:
     advice = f"{_EXPORT_AGAIN} If their thin bands are classes, set `exact_masks: true`."
-    edges = sum((each.edges for each in surveys.values()), Edges())
+    edges = sum((each.edges for each in contents.values()), Edges())
     if edges.are_ramps and not any(map(_is_bright_colour, given)):
-        worst = max(surveys, key=lambda name: surveys[name].edges.steps)
+        worst = max(contents, key=lambda name: contents[name].edges.steps)
         raise Unclear(
             f"its masks, such as {worst}, seem to have been resized smoothly, which puts false ids along their edges. {advice}"
         )
-    blurred = ((name, each) for name, each in surveys.items() if each.is_blurred)
+    blurred = ((name, each) for name, each in contents.items() if each.is_blurred)
     mixed = [n for n, each in blurred if each.has_close_levels or 0 < each.brightest < NOISE]
     if mixed:
         raise Unclear(
@@ -71,7 +73,7 @@ def _refuse_blurred_ids(surveys: Mapping[str, MaskSurvey], given: list[int]) -> 
         )
 
 
-def _levels(blurred: list[MaskSurvey], given: list[int], sharp: set[int]) -> list[int]:
+def _levels(blurred: list[MaskContent], given: list[int], sharp: set[int]) -> list[int]:
     """Return the values that the blurred files had before they were blurred."""
     counts = sum((Counter(each.counts) for each in blurred), Counter[int]())
     brightest = max(each.brightest for each in blurred)
@@ -109,19 +111,23 @@ def _meanings(used: set[int], naming: Naming, palette_ids: dict[int, int]) -> di
 
 
 class Legend:
-    def __init__(self, surveys: Mapping[str, MaskSurvey], naming: Naming) -> None:
-        """`surveys` are by their files' names."""
-        self._surveys, self.notes, self.warnings = surveys, list[str](), list[str]()
-        _refuse_blurred_ids(surveys, naming.values)
-        palette_ids = _palette_ids(surveys.values(), naming.values)
+    def __init__(self, contents: Mapping[str, MaskContent], naming: Naming) -> None:
+        """`contents` are by their files' names."""
+        self._contents, self.notes, self.warnings = contents, list[str](), list[str]()
+        _refuse_blurred_ids(contents, naming.values)
+        palette_ids = _palette_ids(contents.values(), naming.values)
         self._shown = {
             name: {v: each.palette.get(v, v) if palette_ids is None else v for v in each.counts}
-            for name, each in surveys.items()
+            for name, each in contents.items()
             if not each.is_blurred
         }
+        self._drop_strays(naming.values)
         self._add_blurred(naming.values)
         self._meanings = _meanings(self._all_shown(), naming, palette_ids or {})
         named = {self._meaning(value): name for value, name in naming.names.items()}
+        if naming.may_name_absent_values:
+            used = set(map(self._meaning, self._all_shown()))
+            named = {value: name for value, name in named.items() if value in used}
         ignored = set(map(self._meaning, naming.ignored))
         self._number(named, ignored, may_ignore_white=naming.may_ignore_white)
         self._refuse_one_class()
@@ -141,8 +147,25 @@ class Legend:
         files = self._shown.items()
         return [name for name, seen in files if {*map(self._meaning, seen.values())} >= {*meanings}]
 
+    def _drop_strays(self, given: list[int]) -> None:
+        """Leave stray values out of their files' tables, so that their pixels go to the nearest other value."""
+        files, largest = Counter[int](), Counter[int]()
+        for name, shown in self._shown.items():
+            for value, seen in shown.items():
+                files[seen] += 1
+                largest[seen] = max(largest[seen], self._contents[name].counts[value])
+        few = (seen for seen in files if files[seen] <= _STRAY_FILES * len(self._shown))
+        strays = {seen for seen in few if largest[seen] < _STRAY_PIXELS and seen not in given}
+        for name, shown in self._shown.items():
+            self._shown[name] = {
+                v: seen for v, seen in shown.items() if seen not in strays
+            } or shown
+        if strays:
+            listed = examples(map(format_value, sorted(strays)))
+            self.notes.append(f"a few stray pixels of {listed} go to the nearest other value")
+
     def _add_blurred(self, given: list[int]) -> None:
-        blurred = {name: each for name, each in self._surveys.items() if each.is_blurred}
+        blurred = {name: each for name, each in self._contents.items() if each.is_blurred}
         if blurred:
             levels = _levels(list(blurred.values()), given, self._all_shown())
             self._shown |= {name: {level: level for level in levels} for name in blurred}
@@ -176,7 +199,7 @@ class Legend:
         if len(self.names) > IGNORED:
             raise Unclear(
                 f"its masks have {len(self.names)} different values, and a segmenter takes up to {IGNORED} classes. "
-                "If they number the objects, export masks of classes."
+                "If they number the objects, set `mask_values: objects`."
             )
         self._numbers = {value: self.names.index(name) for value, name in names.items()}
         self._numbers |= dict.fromkeys(ignored, IGNORED)
@@ -186,7 +209,7 @@ class Legend:
     def _white_beside(self, others: set[int]) -> int | None:
         """Return the id that 255 stands for too, or None if it marks pixels to ignore."""
         is_apart = len(others) == 1 and not self._having(_WHITE, *others)
-        white = ((name, self._surveys[name]) for name in self._having(_WHITE))
+        white = ((name, self._contents[name]) for name in self._having(_WHITE))
         shapes = [name for name, each in white if each.has_two_tones or each.is_blurred]
         if shapes:
             if is_apart:

@@ -9,13 +9,14 @@ import numpy as np
 
 from trainmake.datasets.files import as_text
 from trainmake.datasets.manifest import table
-from trainmake.datasets.masks.settings import MaskFiles
-from trainmake.decoders.maskfile import COLOUR, colours, format_value
+from trainmake.datasets.masks.settings import MaskSettings
+from trainmake.decoders.maskfile import COLOUR, colours, format_value, is_colour
 from trainmake.errors import UserError, examples
 
 _CVAT = re.compile(r"(.*?)(?::\s*(\d{1,3}),\s*(\d{1,3}),\s*(\d{1,3})\s*(?::.*)?|:*)")
 """`name:r,g,b::`, or LabelMe's bare name. A line's place is its id."""
-_COLUMNS = ("pixel value", "class")
+_BY_ID, _BY_COLOUR = ("pixel value", "class"), ("r", "g", "b")
+"""The columns of Roboflow's table, and those of a table such as CamVid's, whose other column has the names."""
 
 
 class Unclear(Exception):
@@ -30,15 +31,19 @@ class Naming:
     """The id that a colour stands for."""
     ignored: list[int]
     may_ignore_white: bool
+    may_name_absent_values: bool
+    """Whether the names are from a published table of colours, which lists more than a part of its data has."""
 
     @classmethod
-    def of(cls, settings: MaskFiles, maps: Mapping[str, bytes]) -> "Naming":
+    def of(cls, settings: MaskSettings, maps: Mapping[str, bytes]) -> "Naming":
         """`maps` has the content of each of the dataset's label maps."""
         names: dict[int, str] = {}
         ids: dict[int, int] = {}
         for file, data in maps.items():
             more_names, more_ids = (
-                (_table(file, data), {}) if file.endswith(".csv") else _lines(file, data)
+                (names_in_table(file, data), {})
+                if file.lower().endswith(".csv")
+                else _lines(file, data)
             )
             agrees = names | more_names == more_names | names and ids | more_ids == more_ids | ids
             if not (agrees or settings.mask_classes):
@@ -49,7 +54,8 @@ class Naming:
             names, ids = more_names | names, more_ids | ids
         own = {_parsed(value): name for value, name in settings.mask_classes.items()}
         ignored = list(map(_parsed, settings.mask_ignore or ()))
-        return cls(own or names, ids, ignored, settings.mask_ignore != [])
+        is_colour_table = not (own or ids) and all(map(is_colour, names))
+        return cls(own or names, ids, ignored, settings.mask_ignore != [], is_colour_table)
 
     @property
     def values(self) -> list[int]:
@@ -81,19 +87,23 @@ def _lines(file: str, data: bytes) -> tuple[dict[int, str], dict[int, int]]:
     return {id_: each[1].strip() for id_, each in found.items()}, ids
 
 
-def _table(file: str, data: bytes) -> dict[int, str]:
-    """Read Roboflow's table of ids and names. A classifier's table of the same name has no such header."""
+def names_in_table(file: str, data: bytes) -> dict[int, str]:
+    """Read a table of ids or colours, and their names. Any other table names nothing."""
+    titles = {*_BY_ID, *_BY_COLOUR}
     try:
-        rows = table.read(data, file, lambda cell: cell.lower() in _COLUMNS or cell.isdecimal())
-        headers = ([str(cell).lower() for cell in row.cells] for row in rows)
-        start, header = next(
-            ((n, h) for n, h in enumerate(headers, 1) if {*_COLUMNS} <= {*h}), (0, [])
-        )
-        if not header:
-            return {}
-        value, name = map(header.index, _COLUMNS)
-        return {
-            int(float(row.text(value))): row.text(name) or row.text(value) for row in rows[start:]
-        }
-    except (UserError, ValueError, OverflowError) as fault:
+        rows = table.read(data, file, lambda cell: cell.lower() in titles or cell.isdecimal())
+        for start, row in enumerate(rows[:5], 1):
+            header = [str(cell).lower() for cell in row.cells]
+            if {*_BY_ID} <= {*header}:
+                value, name = map(header.index, _BY_ID)
+                return {
+                    int(float(r.text(value))): r.text(name) or r.text(value) for r in rows[start:]
+                }
+            if {*_BY_COLOUR} < {*header}:
+                name = next(n for n in range(len(header)) if not rows[-1].text(n).isdecimal())
+                levels = [[r.text(header.index(each)) for each in _BY_COLOUR] for r in rows[start:]]
+                shades = colours(np.array(levels, float)).tolist()
+                return dict(zip(shades, (r.text(name) for r in rows[start:]), strict=True))
+        return {}
+    except (UserError, ValueError, OverflowError, IndexError, StopIteration) as fault:
         raise Unclear(f"{file} is no table of the masks' values and classes: {fault}") from None

@@ -1,4 +1,3 @@
-import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -6,12 +5,11 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, field_validator
 
 from trainmake.datasets.files import inside
+from trainmake.datasets.patterns import Pattern, Places
 from trainmake.settings import Settings, UserPath
 from trainmake.userfiles.listing import user_path
 
 AUTO = "auto"
-LABEL_MAPS = ("labelmap.txt", "class_names.txt", "label_names.txt", "_classes.csv")
-"""The files in which CVAT, LabelMe and Roboflow name the masks' values."""
 
 
 def _value(text: str) -> str:
@@ -27,24 +25,21 @@ def _value(text: str) -> str:
 Value = Annotated[str, AfterValidator(_value)]
 
 
-class DrawnOnPhotos(Settings):
-    """What every dataset with boxes or masks has."""
-
-    drawn_on: Literal["auto", "upright", "stored"] = "auto"
-    """For photos with an EXIF orientation, whether the boxes or masks were drawn on the upright picture or on the stored pixels. `auto` [looks for evidence](boxes.md#turned-and-resized-photos)."""
-    tile: int | None = Field(None, ge=32)
-    """For a segmenter, [cut each photo](masks.md#very-large-photos) and its mask into squares of this many pixels a side."""
-
-
-class MaskFiles(DrawnOnPhotos):
-    masks: UserPath | None = AUTO
-    """The folder of the photos' [masks](masks.md#mask-files), relative to the work folder or to `path`. `auto` takes the files inside `path` that look like masks, and `null` ignores those."""
+class MaskSettings(Settings):
+    masks: Places | None = AUTO
+    """The photos' [masks](masks.md#mask-files), as [patterns](inputs.md#patterns), or as a folder relative to the work folder or to `path`. `auto` takes the files inside `path` that look like masks, and `null` ignores those."""
+    mask_values: Literal["classes", "objects"] | None = None
+    """Whether a mask's values are classes or [number its objects](masks.md#masks-that-number-objects), which gives boxes too. By default the masks show which."""
+    label_maps: list[UserPath] | None = None
+    """The files that name the masks' values, relative to `path`."""
     mask_classes: dict[Value, str] = {}
     """The class of each of the masks' ids or colours, as in `{0: sky, 1: road}` or `{"#ff0000": car}`. A list names the ids from 0 on."""
     mask_ignore: list[Value] | None = None
     """The ids or colours whose pixels are neither learnt nor scored. 255 beside small ids is ignored too, unless this is `[]` or `mask_classes` names it."""
     exact_masks: bool = False
     """Take a thin band between two classes as a class of its own, and not as the trace of smooth resizing."""
+    tile: int | None = Field(None, ge=32)
+    """For a segmenter, [cut each photo](masks.md#very-large-photos) and its mask into squares of this many pixels a side."""
 
     @field_validator(
         "mask_classes", mode="before", json_schema_input_type=dict[str, str] | list[str]
@@ -61,15 +56,12 @@ class MaskFiles(DrawnOnPhotos):
         return value if value is None or isinstance(value, list) else [value]
 
     def mask_folder(self, root: Path) -> str | None:
-        """Return the folder that `masks` names, relative to `root`."""
-        if self.masks in (None, AUTO):
+        """Return the folder that `masks` names, relative to `root`, if it is a folder and no pattern."""
+        if not isinstance(self.masks, str) or self.masks == AUTO:
             return None
-        given = user_path(str(self.masks))
-        is_inside = (root / given).is_dir() and not given.is_absolute()
-        return inside(root, str(given if is_inside or not given.is_dir() else given.resolve()))
-
-    def label_maps(self, root: Path) -> list[str]:
-        """Return the places of a file that names the masks' values, the likeliest first."""
-        folder = self.mask_folder(root) or "."
-        places = (folder, f"{folder}/..", ".") if folder != "." else (".", "train")
-        return [os.path.normpath(f"{place}/{name}") for place in places for name in LABEL_MAPS]
+        given = user_path(self.masks)
+        if (root / given).is_dir() and not given.is_absolute():
+            return inside(root, self.masks)
+        if given.is_dir():
+            return inside(root, str(given.resolve()))
+        return inside(root, self.masks) if Pattern(self.masks).is_plain else None

@@ -1,0 +1,34 @@
+<?xml version="1.0" encoding="utf-8"?>
+<annotation>
+<folder>images</folder>
+<filename>turned.png</filename>
+<source>
+<database>MyDatabase</database>
+<annotation>COCO2017</annotation>
+<image>flickr</image>
+<flickrid>NULL</flickrid>
+<annotator>1</annotator>
+</source>
+<owner>
+<flickrid>NULL</flickrid>
+<name>Label Studio</name>
+</owner>
+<size>
+<width>96</width>
+<height>64</height>
+<depth>3</depth>
+</size>
+<segmented>0</segmented>
+<object>
+<name>cat</name>
+<pose>Unspecified</pose>
+<truncated>0</truncated>
+<difficult>0</difficult>
+<bndbox>
+<xmin>48</xmin>
+<ymin>16</ymin>
+<xmax>72</xmax>
+<ymax>32</ymax>
+</bndbox>
+</object>
+</annotation>

@@ -1,1 +1,0 @@
-"""The `labelme` kind: photos with shapes in LabelMe's JSON files."""

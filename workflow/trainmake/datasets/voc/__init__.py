@@ -1,1 +1,0 @@
-"""The `voc` kind: photos with boxes in Pascal VOC's XML files."""
