@@ -1,4 +1,4 @@
-# A detector of under 5 MB from photos with boxes, in VOC, YOLO, LabelMe or COCO form.
+# A detector of under 5 MB from photos with boxes, in COCO, VOC, YOLO or another common form.
 # `trainmake use DIR` points it at yours, and sets the kind.
 
 datasets:
@@ -9,6 +9,5 @@ models:
     recipe: detector
     data: photos
     network: timm/efficientnet_lite0.ra_in1k
-    image_size: 416
     steps: 1500
     export: {formats: [onnx, int8.onnx], input: photo, max_size_mb: 5}

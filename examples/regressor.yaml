@@ -1,12 +1,9 @@
 # A model of under 5 MB that gives a number for each photo, such as an age, a count or a grade.
-# `trainmake use DIR` points it at your photos, with a labels.csv that names each and its number.
+# `trainmake use DIR` points it at your photos, with a table that names each and its number.
+# If the table has several columns of numbers, name yours, as in `columns: {value: [width, height]}`.
 
 datasets:
-  photos:
-    kind: images
-    path: data/photos
-    manifest: labels.csv
-    columns: {value: auto}   # the only column of numbers; or name yours, as in [width, height]
+  photos: {kind: images, path: data/photos}
 
 models:
   regressor:

@@ -1,4 +1,4 @@
-# A segmenter of under 5 MB from photos with mask files, or with polygons in COCO, YOLO or LabelMe form.
+# A segmenter of under 5 MB from photos with mask files, or with outlines from a labelling tool.
 # `trainmake use DIR` points it at yours, and sets the kind.
 
 datasets:
@@ -9,6 +9,4 @@ models:
     recipe: segmenter
     data: photos
     network: timm/efficientnet_lite0.ra_in1k
-    image_size: 384
-    steps: 3200
     export: {formats: [onnx, int8.onnx], input: photo, max_size_mb: 5}

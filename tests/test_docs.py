@@ -3,7 +3,16 @@ import re
 from support.work import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]
-TASKS = ("classifiers", "regressors", "detectors", "segmenters", "splat", "dloc", "frames")
+TASKS = (
+    "classifiers",
+    "regressors",
+    "detectors",
+    "segmenters",
+    "inspection",
+    "splat",
+    "dloc",
+    "frames",
+)
 
 
 def headings(page, marks="#+"):

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import trainmake
-from support.tasks import configure_detector, configure_segmenter, scene
+from support.tasks import configure_deciding, configure_detector, configure_segmenter, scene, strip
 from support.work import photo, unavailable
 
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("browser")]
@@ -210,3 +210,26 @@ def test_the_page_draws_a_generators_pictures(exported, serve):
     page.wait_for_function(
         "(first) => document.querySelector('canvas').toDataURL() !== first", arg=first
     )
+
+
+def test_the_page_passes_and_fails_parts_as_python_does(exported, serve):
+    exported("anomaly")
+    page, model = serve("m.int8.onnx"), trainmake.load("results/m.int8.onnx")
+    for path, verdict in (
+        (min(Path("data/good").glob("*")), "Pass"),
+        (min(Path("data/stain").glob("*.jpg")), "Fail"),
+    ):
+        decision, score, _ = answered(page, path)
+        assert (decision[1], float(score[1])) == (
+            verdict,
+            pytest.approx(model(path).score, rel=0.05),
+        )
+
+
+def test_the_page_fits_a_photo_into_a_canvas_that_is_no_square(exported, serve):
+    work = exported("deciding segmenter")
+    configure_deciding(work, "segmenter", export={"input": "pixels"}).build("m.onnx")
+    strip(101, (150, 210))[0].image.save(path := Path("part.png"))
+    answer, rows = trainmake.load("results/m.onnx")(path), answered(serve("m.onnx"), path)
+    assert rows[0][1] == ("Fail" if answer.rejected else "Pass")
+    assert float(rows[-1][1][:-1]) == pytest.approx(100 * answer.mask.mean(), abs=1)

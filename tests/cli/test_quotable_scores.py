@@ -124,12 +124,12 @@ def test_the_examples_learn_neither_years_nor_patients_numbers(work, case):
     assert Indexed(work, **dataset("classifier")).classes == ["healthy", "sick"]
     shutil.rmtree("data")
     case("manifest_value_after_group")
-    found = Indexed(work, **dataset("regressor"))
+    found = Indexed(work, recipe="regressor", **dataset("regressor"))
     assert (found.layout["values"], found.summary["n_groups"]) == (["age"], 40)
     text = Path("data/labels.csv").read_text().replace("patient_id", "weight")
     Path("data/labels.csv").write_text(text)
     with pytest.raises(UserError, match=r"`columns: \{value: weight\}` for .*\{value: age\}"):
-        Indexed(work, **dataset("regressor"))
+        Indexed(work, recipe="regressor", **dataset("regressor"))
 
 
 @pytest.mark.slow

@@ -12,8 +12,8 @@ from trainmake.export import judging
 from trainmake.export.deployable import Deployable
 from trainmake.export.formats.registry import FORMATS
 from trainmake.export.gate import Gate
+from trainmake.export.int8.levels import factored
 from trainmake.export.int8.methods import most_harmful
-from trainmake.export.int8.onnx_weights import _factored
 from trainmake.export.loading import load
 from trainmake.tasks.classification.task import Classification
 
@@ -135,7 +135,7 @@ def test_stored_weights_keep_small_rows_and_small_columns():
     weight[1] *= 1e-4
     weight[:, 2] *= 1e-4
     weight[3] = weight[:, 4] = 0
-    levels, rows, columns = _factored(weight)
+    levels, rows, columns = factored(weight)
     errors = np.abs(levels * rows * columns - weight)
     assert max(errors[1].max(), errors[:, 2].max()) < 2e-6
     assert errors.max() < 0.02

@@ -12,7 +12,7 @@ from PIL import Image
 import trainmake
 from support.tasks import configure_classifier
 from support.work import CHAIN, CLASSIFIER, PHOTOS, photo
-from trainmake.datasets.folders.demo import landscape
+from trainmake.datasets.photos.demo import landscape
 from trainmake.errors import UserError
 from trainmake.export import front, judging, pictures
 from trainmake.tasks.classification.task import Classification

@@ -130,3 +130,13 @@ def test_an_operator_that_cannot_be_converted_is_named(tmp_path):
     )
     with pytest.raises(UserError, match=r"lacks the operator \S*bessel_j0.* let the app do it"):
         gate.export(tmp_path / "m.tflite", {})
+
+
+@pytest.mark.parametrize("task", ["anomaly", "deciding segmenter", "deciding detector"])
+def test_every_format_passes_and_fails_photos_alike(exported, task):
+    work = exported(task)
+    wanted = work.meta("m.onnx")["summary"]["scores"]["test_auroc"]
+    for kind in ("int8.pte", "int8.tflite"):
+        summary = work.build(f"m.{kind}")["summary"]
+        assert {"score", "decision"} <= summary["metadata"]["output_shapes"].keys()
+        assert summary["scores"]["test_auroc"] == pytest.approx(wanted, abs=0.06)

@@ -40,6 +40,7 @@ EVERYTHING = {
         "other": {"recipe": "splat", "data": "listed"},
         "detector": {"recipe": "detector", "data": "objects"},
         "segmenter": {"recipe": "segmenter", "data": "objects"},
+        "anomaly": {"recipe": "anomaly", "data": "photos", "network": "folder"},
         "locator": {"recipe": "dloc", "data": "wifi"},
         "frames": {"recipe": "frames", "data": "screens", "phases": [{}, {}]},
         "encoder": {"recipe": "pixtral", "weights": "some/one"},
@@ -95,7 +96,17 @@ def other_values(value):
     words = ["black", "squash", "float16", "bf16", "blocked", "random", "pca", "interleave"]
     words += ["last", "mean", "photo", "crop", "(a)", {"train": "a"}, {"label": 2}, {"0": "val"}]
     words += ["objects", "stored", ["logits", "embedding"], {"unknown": 0.1}, {"psnr": 20}]
-    words += ["adamw", "muon"]
+    words += [
+        "adamw",
+        "muon",
+        "absent",
+        "empty",
+        "xywh",
+        "parts",
+        {"recall": 0.5},
+        {"owners.csv": [1, 2]},
+        None,
+    ]
     return [True, 3, 30, 64, 0.5, {"key": 1}, [0.5], [1, 2], ["z.mat"], *words, "other.py:other"]
 
 
@@ -131,7 +142,9 @@ def test_every_setting_reaches_a_fingerprint_unless_it_is_known_to_change_no_byt
                 owner = (
                     "export"
                     if key not in entry
-                    else {"listed": "photos", "stored": "table"}.get(name, name)
+                    else {"listed": "photos", "objects": "photos", "stored": "table"}.get(
+                        name, name
+                    )
                 )
                 tried.add((owner, key))
                 if any(changes(section, name, key, other) for other in other_values(value)):
@@ -150,6 +163,7 @@ def test_every_setting_reaches_a_fingerprint_unless_it_is_known_to_change_no_byt
             "pooled.revision",
             "classifier.revision",
             "own.revision",
+            "anomaly.revision",
         ),
         *("nodes", "chunk_steps", "save_seconds", "activation_checkpointing"),
         *("residence", "processes", "accumulate"),

@@ -12,7 +12,7 @@ from support import recipes
 from support.networks import save_timm
 from support.tasks import COLOURS, scene, write_masks
 from support.work import CLASSIFIER, DETECTOR, POOLED, SEGMENTER, SPLAT, Work, photo
-from trainmake.datasets.boxes.demo import write_voc
+from trainmake.datasets.photos.things_demo import write_voc
 
 pytestmark = pytest.mark.slow
 SPLITS = {"train": range(10), "val": range(10, 14), "test": range(14, 18)}
@@ -156,14 +156,14 @@ def test_an_index_has_one_fingerprint_whatever_its_messages_and_the_stores_histo
     first = work.photos().splat().build("index/photos")
     Path("photos/notes.doc").write_text("not a photo")
     reworded = lambda contents: contents.warnings.append("other words")  # noqa: E731
-    monkeypatch.setattr("trainmake.datasets.review.of_splits", reworded)
+    monkeypatch.setattr("trainmake.datasets.indexing.evidence.of_groups", reworded)
     second = work.build("index/photos")
     assert second["fingerprint"] == first["fingerprint"]
     assert (second["summary"]["warnings"], second["summary"]["n_ignored"]) == (["other words"], 1)
 
     # Another reading of the same files has one fingerprint too, with or without the first in the store.
     monkeypatch.setattr(
-        "trainmake.datasets.review.of_splits", lambda contents: contents.items.pop()
+        "trainmake.datasets.indexing.evidence.of_groups", lambda contents: contents.items.pop()
     )
     third = work.build("index/photos")
     shutil.rmtree(work.results)

@@ -137,7 +137,7 @@ def test_where_photos_tell_nothing_balancing_makes_the_classes_equally_likely(wo
             "photos", "val" if number < 8 else "train", "common" if number % 8 else "rare"
         )
         folder.mkdir(parents=True, exist_ok=True)
-        Image.new("RGB", (16, 16)).save(folder / f"{number}.png")
+        Image.new("RGB", (16, 16 + number)).save(folder / f"{number}.png")
     assert (chance_of_rare(0), chance_of_rare(1)) == pytest.approx((1 / 8, 1 / 2), abs=0.1)
 
 

@@ -144,7 +144,10 @@ def test_a_wrong_class_stops_the_run_before_any_training(work):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"decide": {"recall": 0.9, "costs": {"missed": 2}}}, "`recall` or `costs`, so keep one"),
+        (
+            {"decide": {"recall": 0.9, "costs": {"missed": 2}}},
+            "`false_alarms` or `costs`, so keep one",
+        ),
         ({"decide": {"recall": 90}}, "less than or equal to 1"),
         (
             {"network": "net.py:make", "decide": {"unknown": 0.1}},

@@ -13,7 +13,7 @@ from support.boxes import Boxed, picture, text
 from support.datasets import clip
 from support.tasks import configure_detector as configure
 from support.tasks import scene
-from trainmake.datasets.boxes.demo import write_voc
+from trainmake.datasets.photos.things_demo import write_voc
 from trainmake.decoders import video
 from trainmake.export.loading import load
 

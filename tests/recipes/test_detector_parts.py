@@ -149,7 +149,7 @@ def test_a_pyramid_has_the_last_map_of_each_stride_and_folding_changes_no_gradie
     tmp_path, name, strides, folds
 ):
     save_timm(name, tmp_path)
-    body, images = loading.from_folder(tmp_path, 64, pyramid=True), torch.rand(2, 3, 64, 64)
+    body, images = loading.from_folder(tmp_path, 64, pyramid=range(8, 33)), torch.rand(2, 3, 64, 64)
     norms = [each for each in body.modules() if isinstance(each, nn.BatchNorm2d)]
     for norm in norms:
         for values in (norm.weight.data, norm.bias.data, norm.running_mean, norm.running_var):
@@ -191,7 +191,7 @@ def test_folded_norms_give_the_same_gradients_with_activation_checkpointing(tmp_
     save_timm("test_resnet", tmp_path)
     images, found = torch.rand(2, 3, 64, 64), []
     for recomputes in (False, True):
-        body = loading.from_folder(tmp_path, 64, pyramid=True)
+        body = loading.from_folder(tmp_path, 64, pyramid=range(8, 33))
         if recomputes:
             recompute.enable(body)
         with Folded(body, [n for n in body.modules() if isinstance(n, nn.BatchNorm2d)], images):

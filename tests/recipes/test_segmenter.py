@@ -101,13 +101,11 @@ def test_it_beats_the_commonest_class_and_its_report_has_the_worst_photos(traine
         summary["val_miou"], abs=1e-3
     )
     assert {row["id"] for row in table("results/models/m/to_label.csv")} == {"train/bare.jpg"}
-    worst = max(
-        table("results/models/m/predictions.csv"), key=lambda row: float(row["wrong_share"])
-    )
+    worst = min(table("results/models/m/predictions.csv"), key=lambda row: float(row["miou"]))
     shown = json.loads(trained.read("models/m/gallery/worst.json"))["photos"]
     assert shown[0]["name"] == worst["photo"] == worst["id"]
     command("report")
-    assert "The val photos with the most wrong pixels" in trained.read("report.html").decode()
+    assert "The val photos with the lowest mIoU" in trained.read("report.html").decode()
 
 
 @pytest.mark.parametrize(

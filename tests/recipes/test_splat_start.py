@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from support.work import PHOTOS, SPLAT
-from trainmake.datasets.folders.demo import landscape
+from trainmake.datasets.photos.demo import landscape
 from trainmake.recipes.base import to_unit
 from trainmake.recipes.splat import recipe
 from trainmake.recipes.splat.components import Components

@@ -1,15 +1,19 @@
 """A small model of each task, named `m`, that has learnt its drawn data."""
 
+from functools import partial
+from pathlib import Path
+
 import numpy as np
 from PIL import Image
 
 from support.networks import save_timm
 from support.work import CLASSIFIER, DETECTOR, PHOTOS, SEGMENTER, SPLAT
-from trainmake.datasets.boxes.demo import Scene, write_voc
+from trainmake.datasets.photos.things_demo import Scene, write_voc
 from trainmake.tasks.base import Scored
 
 COLOURS = {"=red": (230, 30, 30), "blue": (30, 60, 240)}
 EXPORT = {"formats": ["onnx", "int8.onnx"], "input": "photo", "int8_max_loss": 0.05}
+PART = 96, 80
 VALUES = {
     "kind": "images",
     "manifest": "labels.csv",
@@ -108,7 +112,76 @@ def _regression(work):
     )
 
 
+def configure_anomaly(work, dataset=(), **settings):
+    parts = {"kind": "images", "path": "data", "val_fraction": 0.2, "test_fraction": 0.2}
+    model = {"recipe": "anomaly", "data": "parts", "network": "./tiny", "image_size": [96, 80]}
+    model |= {
+        "stages": 2,
+        "memory": 512,
+        "export": {"formats": ["onnx", "int8.onnx"], "input": "photo"},
+    }
+    return work.configure(datasets={"parts": parts | dict(dataset)}, models={"m": model | settings})
+
+
+def part(path, seed, defect=None):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    strip(2 * seed + bool(defect), PART)[0].image.save(path, quality=90)
+    return path
+
+
+def _anomaly(work):
+    for seed in range(100):
+        defect = None if seed % 5 else ("stain", "chip")[seed % 2]
+        path = part(work.folder / f"data/{defect or 'good'}/{seed}.jpg", seed, defect)
+        if defect:
+            Image.fromarray(strip(2 * seed + 1, PART)[1]).save(path.with_name(f"{seed}_mask.png"))
+    save_timm("test_resnet", work.folder / "tiny")
+    configure_anomaly(work)
+
+
+def strip(number, size=None):
+    """A tall grey part, the mask of its red flaw, and that flaw's boxes. Every second one has none."""
+    random = np.random.default_rng(number)
+    width, height = size or [(60, 150), (60, 150), (75, 120)][number % 3]
+    pixels, boxes = random.integers(110, 140, (height, width, 3), np.uint8), []
+    mask = np.zeros((height, width), np.uint8)
+    if number % 2:
+        side = width // 3
+        left, top = (int(random.integers(each - side)) for each in (width, height))
+        pixels[top : top + side, left : left + side], mask[top : top + side, left : left + side] = (
+            COLOURS["=red"],
+            255,
+        )
+        boxes.append(("flaw", left, top, left + side, top + side))
+    return Scene(f"{number}.jpg", Image.fromarray(pixels), boxes), mask
+
+
+def configure_deciding(work, recipe, **settings):
+    things = {
+        "kind": "images",
+        "path": "data",
+        "val_fraction": 0.2,
+        "test_fraction": 0.2,
+        "unannotated": "empty",
+    }
+    model = {"detector": DETECTOR | {"steps": 150}, "segmenter": SEGMENTER | {"steps": 60}}[recipe]
+    model |= {"image_size": [64, 160], "decide": {"recall": 0.8}, "export": EXPORT}
+    return work.configure(datasets={"things": things}, models={"m": model | settings})
+
+
+def _deciding(recipe, work):
+    (work.folder / "data").mkdir()
+    drawn = list(map(strip, range(60)))
+    write_voc(work.folder / "data", [scene for scene, _ in drawn])
+    for number, (_, mask) in enumerate(drawn):
+        Image.fromarray(mask).save(work.folder / f"data/{number}_mask.png")
+    save_timm("test_resnet", work.folder / "tiny")
+    configure_deciding(work, recipe)
+
+
 CONFIGURED = {
+    "anomaly": _anomaly,
+    **{f"deciding {recipe}": partial(_deciding, recipe) for recipe in ("segmenter", "detector")},
     "classification": lambda work: configure_classifier(work.photos(60)),
     "regression": _regression,
     "detection": _detection,

@@ -21,7 +21,7 @@ from PIL import Image
 from support import warm
 from trainmake.artifact.store import Results
 from trainmake.cli import init
-from trainmake.datasets.folders.demo import landscape
+from trainmake.datasets.photos.demo import landscape
 from trainmake.export.loading import load
 from trainmake.jobs import KINDS
 from trainmake.pipeline.graph import Graph, State

@@ -8,7 +8,7 @@ from trainmake.errors import UserError
 from trainmake.recipes.classifier.novelty import Novelty
 from trainmake.tasks.classification.decisions import NEVER, Decisions
 from trainmake.tasks.classification.scores import Classes
-from trainmake.tasks.classification.thresholds import threshold
+from trainmake.tasks.thresholds import threshold
 
 COSTS = {"missed": 20, "false_alarm": 1}
 

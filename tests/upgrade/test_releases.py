@@ -28,7 +28,7 @@ from support.work import (
     trained,
 )
 from trainmake.config.reading import read_yaml
-from trainmake.datasets.boxes.demo import write_voc
+from trainmake.datasets.photos.things_demo import write_voc
 from trainmake.train import run
 
 pytestmark = pytest.mark.long

@@ -1,5 +1,6 @@
 from trainmake.stages.features.stage import Features, FeatureShard
 from trainmake.stages.array_file import FeaturesArray
+from trainmake.stages.patches.stage import Patches, PatchShard
 
 
 # Run the backbone on one shard of a split.
@@ -45,3 +46,33 @@ use rule index as features_array with:
     threads: 1
     resources:
         **planner.resources(FeaturesArray),
+
+
+# Compute one shard of an anomaly model's patch features.
+use rule index as patch_shard with:
+    input:
+        planner.inputs(PatchShard),
+    output:
+        planner.outputs(PatchShard),
+    log:
+        "results/logs/patches/{model}-{shard}-of-{shards}.log",
+    wildcard_constraints:
+        **planner.constraints(PatchShard),
+    threads: planner.threads(PatchShard)
+    resources:
+        **planner.resources(PatchShard),
+
+
+# Compute the patch features that no shard has, and finish the cache.
+use rule index as patches with:
+    input:
+        planner.inputs(Patches),
+    output:
+        planner.outputs(Patches, "rows.jsonl", "skipped.jsonl"),
+    log:
+        "results/logs/patches/{model}.log",
+    wildcard_constraints:
+        **planner.constraints(Patches),
+    threads: planner.threads(Patches)
+    resources:
+        **planner.resources(Patches),

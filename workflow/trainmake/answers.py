@@ -39,6 +39,23 @@ class Measured(Answer):
     values: dict[str, float]
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Judged(Answer):
+    score: float | None = None
+    """How defective the photo looks, if the file passes or fails photos."""
+    rejected: bool | None = None
+    """Whether that score reaches the file's threshold."""
+
+    def as_json(self) -> dict[str, Any]:
+        return {key: value for key, value in super().as_json().items() if value is not None}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Inspected(Judged):
+    heatmap: NDArray[np.float32] = field(repr=False)
+    """(h,w) over the whole photo: how unlike the good photos each place is, in the unit of `score`."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Box:
     """A thing's class and place, in the upright photo's own pixels."""
@@ -52,7 +69,7 @@ class Box:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Detected(Answer):
+class Detected(Judged):
     boxes: list[Box]
     """The boxes that reach the score threshold, the best first."""
 
@@ -65,7 +82,7 @@ class Detected(Answer):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Segmented(Answer):
+class Segmented(Judged):
     mask: NDArray[np.uint8] = field(repr=False)
     """(H,W) at the upright photo's own size. Each pixel is a place in the file's `classes`."""
     areas: dict[str, int]

@@ -103,7 +103,7 @@ def error(message: str, excerpt: str = "") -> None:
 
 def figure_name(key: str) -> str:
     """Return a metric's key as people read it. A bare `map` judges only which classes a photo has."""
-    key = re.sub(r"_?miou$", " mIoU", key)
+    key = re.sub(r"_?auroc$", " AUROC", re.sub(r"_?miou$", " mIoU", key))
     key = re.sub(r"_?box_map(\d*)$", r" box mAP\1", key)
     return re.sub(r"(?:^|(?<=^val)_|(?<=^test)_)map$", " presence mAP", key).lstrip()
 

@@ -9,6 +9,7 @@ from trainmake.stages.images import Images, ImageShard
 from trainmake.stages.index import Index
 from trainmake.stages.masks import Masks
 from trainmake.stages.model.stage import Chunk, Model
+from trainmake.stages.patches.stage import Patches, PatchShard
 from trainmake.stages.samples import Samples
 from trainmake.stages.source import Download, Source
 from trainmake.stages.teacher.stage import Teacher, TeacherShard
@@ -27,6 +28,8 @@ KINDS: tuple[type[Job], ...] = (
     Features,
     FeatureShard,
     FeaturesArray,
+    Patches,
+    PatchShard,
     Chunk,
     Model,
     Teacher,

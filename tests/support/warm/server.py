@@ -23,7 +23,7 @@ MODULES = [
     *("trainmake.export.gate", "trainmake.drawing.plots", "trainmake.decoders.loader"),
     *("snakemake.workflow", "snakemake.executors.local", "torch._dynamo", "torch.onnx"),
     *("onnx", "onnxruntime", "cv2", "sklearn.linear_model", "sklearn.metrics"),
-    *("smart_open", "trainmake.recipes.splat.recipe", "trainmake.datasets.folders.reader"),
+    *("smart_open", "trainmake.recipes.splat.recipe", "trainmake.datasets.survey.steps"),
     "trainmake.overview.report.page",
 ]
 EXTRAS = {"executorch": "executorch.runtime", "tensorboard": "torch.utils.tensorboard"}

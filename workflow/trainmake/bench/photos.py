@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from trainmake.datasets.folders.demo import landscape
+from trainmake.datasets.photos.demo import landscape
 
 
 def draw_photos(folder: Path, count: int, width: int, height: int, quality: int = 90) -> None:

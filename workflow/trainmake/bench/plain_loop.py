@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from trainmake.artifact.meta import Summary
 from trainmake.bench.running import example
 from trainmake.bench.timing import Options
-from trainmake.datasets.recognising import kind_of
 from trainmake.recipes.backbones.backbone import Backbone
 from trainmake.recipes.base import Batch
 from trainmake.recipes.dense.recipe import DenseTuning
@@ -34,7 +33,7 @@ class Trained(NamedTuple):
 def trained_example(name: str, options: Options) -> Trained:
     settings, dataset = example(name, name), {"kind": "labelme"}
     if options.images:
-        dataset = {"kind": kind_of(options.images), "path": str(options.images)}
+        dataset = {"kind": "images", "path": str(options.images)}
     else:
         settings["steps"] = _DEMO_STEPS
     space = Workspace(

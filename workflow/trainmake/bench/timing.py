@@ -13,9 +13,9 @@ class Options:
     out: Path
     precision: str
     images: Path | None
-    """Photos for `quality`, `detector` and `segmenter`, or None for drawn ones."""
+    """Photos for `quality`, `detector`, `segmenter` and `anomaly`, or None for drawn ones."""
     python: Path | None
-    """Another environment's Python, with another release of OpenCV."""
+    """Another environment's Python, with another release of OpenCV, or with anomalib."""
 
 
 @dataclass(frozen=True)

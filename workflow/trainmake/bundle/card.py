@@ -38,7 +38,7 @@ def _record(exported: Exported, sha256: str) -> dict[str, Any] | None:
     hide = privacy.hider([read.path for meta in metas for read in meta.inputs.values()])
     return {
         "score": None if kind.part else shipping.score(summary, model),
-        "decisions": list(verdict.decisions(model)),
+        "decisions": list(verdict.decisions(model | summary.get("scores", {}))),
         "warnings": list(map(hide, (*verdict.cautions(model), *summary.get("warnings", ())))),
         "remarks": kind.remarks(summary),
         "timing": shipping.timing(summary),

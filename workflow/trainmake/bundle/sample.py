@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from trainmake.datasets.folders.demo import landscape
+from trainmake.datasets.photos.demo import landscape
 from trainmake.decoders import imagefile
 from trainmake.export.loading import Exported
 from trainmake.tables.rows import Array

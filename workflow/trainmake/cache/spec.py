@@ -15,7 +15,7 @@ from trainmake.targets.registry import TARGETS
 _BLOCK_BYTES = 32 << 20
 
 
-def _usual_keys() -> tuple[str, ...]:
+def recorded_keys() -> tuple[str, ...]:
     return (
         "id",
         "split",
@@ -38,7 +38,7 @@ class RowSpec:
     compute_alone: Callable[[Sequence[int]], Iterator[Outcome]] | None = None
     """The same on one thread. With it, `processes` processes share the blocks if there are many."""
     processes: int = 1
-    recorded: Sequence[str] = field(default_factory=_usual_keys)
+    recorded: Sequence[str] = field(default_factory=recorded_keys)
     """The keys of a record that rows.jsonl keeps."""
     block_items: int = 256
     """About how many items a block holds, and so how many a kill may lose."""

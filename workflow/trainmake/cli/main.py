@@ -20,7 +20,17 @@ from trainmake.userfiles import usercode
 BENCHMARKS = (
     *("splat", "quality", "onnx", "images", "growth", "classifier", "busy", "features"),
     *("teacher", "frames", "pixtral", "start", "chunks", "processes", "mat", "manifest"),
-    *("detector", "segmenter", "kernels", "boxes", "passes", "classes", "disk", "million"),
+    *(
+        "detector",
+        "segmenter",
+        "anomaly",
+        "kernels",
+        "boxes",
+        "passes",
+        "classes",
+        "disk",
+        "million",
+    ),
 )
 _READ_THE_CONFIG = (
     *("check", "status", "snapshot", "report", "evaluate", "gc", "tag", "diff", "push", "pull"),
@@ -53,13 +63,11 @@ def parser() -> argparse.ArgumentParser:
     examples = sorted(path.stem for path in layout.ROOT.glob("examples/*.yaml"))
     add("--example", help=f"start from this example ({', '.join(examples)})")
 
-    add = command("use", "point the `photos` dataset at a folder, in config.local.yaml")
-    add("images", metavar="DIR")
-    add(
-        "--kind",
-        choices=("images", "voc", "yolo", "labelme", "coco"),
-        help="by default, what its files show",
+    add = command(
+        "use", "survey a folder, and write how the `photos` dataset reads it into config.local.yaml"
     )
+    add("images", metavar="DIR")
+    add("--kind", help="the form of its annotations, such as voc; by default, what its files show")
 
     add = command("check", "validate the config and the data, and estimate disk, memory and time")
     add("models", nargs="*", metavar="MODEL")
@@ -149,9 +157,13 @@ def parser() -> argparse.ArgumentParser:
     add(
         "--images",
         type=Path,
-        help="photos for `quality`, with boxes for `detector`, or with masks for `segmenter`; drawn ones by default",
+        help="photos for `quality`, with boxes for `detector`, with masks for `segmenter`, or of parts for `anomaly`; drawn ones by default",
     )
-    add("--python", type=Path, help="another environment's Python, whose OpenCV `onnx` times too")
+    add(
+        "--python",
+        type=Path,
+        help="another environment's Python, whose OpenCV `onnx` times too, or whose anomalib `anomaly` does",
+    )
     add("--out", type=Path, default="results/bench", help="the folder for the table and the JSON")
 
     add = command("doctor", "test this machine's device on every recipe, and print its speed")

@@ -1,13 +1,14 @@
 """Settings that all models share, and how a model declares its inputs. Recipes extend these."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from trainmake.datasets.base import Dataset
 from trainmake.settings import CodeReference, Settings, UserPath
+from trainmake.tables.index import Item, Layout
 from trainmake.targets.registry import TARGETS
 
 if TYPE_CHECKING:
@@ -48,6 +49,15 @@ class TrainingData(NamedTuple):
     """Whether it also learns from the rows that have none of those."""
     splits: tuple[str, ...] = ("train",)
     """These include val if the model is the checkpoint that scores best there."""
+    chosen: Callable[[list[Item], Layout], list[Item]] | None = None
+    """Given the training items, returns those that the model learns from, if their targets decide that."""
+
+
+class Suggestion(NamedTuple):
+    """A model's setting that `trainmake use` writes, with the reason in a few words."""
+
+    value: Any
+    reason: str
 
 
 class ExportSettings(Settings):
@@ -107,7 +117,7 @@ class ModelSettings(Settings):
     """For the report: a `module:function` that returns a finished model's interactive HTML and script."""
 
     recipe: str
-    """`splat`, `probe`, `classifier`, `regressor`, `detector`, `segmenter`, `distill`, `dloc`, `frames`, `pixtral`, or `file.py:Class`."""
+    """`splat`, `probe`, `classifier`, `regressor`, `detector`, `segmenter`, `anomaly`, `distill`, `dloc`, `frames`, `pixtral`, or `file.py:Class`."""
     export: ExportSettings = ExportSettings()
     """A list of formats, or a mapping of the export settings."""
     seed: int | None = Field(None, ge=0, lt=2**63)
@@ -168,6 +178,18 @@ class ModelSettings(Settings):
         if named.features:
             return config.features[named.features].data
         return config.models[named.teacher].dataset(config) if named.teacher else None
+
+    def check_against(self, layout: Layout) -> None:
+        """Raise if the settings name something that the dataset lacks. This runs before any long work."""
+
+    def suggestions(
+        self,
+        items: Sequence[Item],
+        layout: Layout,
+        photo_sizes: Callable[[], list[tuple[int, int]]],
+    ) -> dict[str, Suggestion]:
+        """Return settings that suit the dataset. `photo_sizes` gives the width and the height of some photos."""
+        return {}
 
     def data_advice(self, records: Iterable[Mapping[str, Any]]) -> list[str]:
         """Return warnings about settings that do not suit the dataset's items."""

@@ -7,6 +7,8 @@ from typing import Any
 from trainmake.workspace import SMALL_SPLAT, Workspace
 
 STEPS = 4
+UNTRAINED = {"probe": ("features/pooled/val", "pooled"), "anomaly": ("patches/anomaly", "patches")}
+"""The cases that take no steps, each with the cache and the array that its device computes."""
 _DENSE = {"data": "things", "network": "./timm", "image_size": 128, "train_size": 96, "batch": 8}
 MODELS: dict[str, dict[str, Any]] = {
     "splat": SMALL_SPLAT,
@@ -19,6 +21,7 @@ MODELS: dict[str, dict[str, Any]] = {
     },
     "detector": {"recipe": "detector", **_DENSE},
     "segmenter": {"recipe": "segmenter", **_DENSE},
+    "anomaly": {"recipe": "anomaly", "data": "parts", "network": "./timm", "image_size": 128},
     "student": {"recipe": "distill", "teacher": "probe", "image_size": 64},
     "dloc": {"recipe": "dloc", "data": "wifi", "width": 8, "batch": 16},
     "dloc_student": {"recipe": "distill", "teacher": "dloc", "width": 8, "batch": 16},
@@ -31,12 +34,12 @@ MODELS: dict[str, dict[str, Any]] = {
 def workspace(case: str, device: str, precision: str, **settings: Any) -> Workspace:
     """Return a workspace in the current folder, with `settings` overriding the case's model."""
     models = {
-        name: model if name == "probe" else {"steps": STEPS, "compile": False} | model
+        name: model if name in UNTRAINED else {"steps": STEPS, "compile": False} | model
         for name, model in MODELS.items()
     }
     if case in ("probe", "classifier", "student") and not Path("resnet").exists():
         _write_networks()
-    if case in ("detector", "segmenter") and not Path("timm").exists():
+    if case in ("detector", "segmenter", "anomaly") and not Path("timm").exists():
         _write_timm("resnet10t", Path("timm"))
     return Workspace(
         device=device,
@@ -45,6 +48,7 @@ def workspace(case: str, device: str, precision: str, **settings: Any) -> Worksp
         datasets={
             "photos": {"kind": "images", "demo_items": 160},
             "things": {"kind": "labelme", "demo_items": 60},
+            "parts": {"kind": "images", "demo_photos": "parts", "demo_items": 60},
             "wifi": {"kind": "dloc", "demo_items": 48},
             "screens": {"kind": "frames", "demo_items": 40},
         },

@@ -11,8 +11,6 @@ from trainmake.doctor import cases, values
 from trainmake.errors import UserError
 from trainmake.export.runner import peak_memory_mb
 from trainmake.stages.export import Export
-from trainmake.stages.features.extraction import Extraction
-from trainmake.stages.features.stage import Features
 from trainmake.stages.model.stage import Chunk
 from trainmake.workspace import Workspace, stepping
 
@@ -28,7 +26,9 @@ class Examination:
     def checks(self) -> dict[str, Callable[[], None]]:
         """Return this case's checks by name. Each raises if it fails."""
         special = {
-            "probe": {"values": self._features, "export": self._export},
+            **{
+                case: {"values": self._features, "export": self._export} for case in cases.UNTRAINED
+            },
             "compiled": {"resume": self._resume},
             "processes": {"values": self._processes},
         }
@@ -44,7 +44,7 @@ class Examination:
 
     def _features(self) -> None:
         for space in self._precisions():
-            values.of_features(space, cases.workspace(self._case, "cpu", "fp32"))
+            values.of_features(self._case, space, cases.workspace(self._case, "cpu", "fp32"))
 
     def _processes(self) -> None:
         """Check that two processes match one process that accumulates the same two half batches."""
@@ -89,11 +89,8 @@ class Examination:
         return {"rows_per_second": rows / seconds, "peak_memory_mb": on_card or peak_memory_mb()}
 
     def _timed(self) -> Callable[[], float]:
-        if self._case != "probe":
+        if self._case not in cases.UNTRAINED:
             space = self._space(self._hardware.precision, steps=10**6, val_steps=10**6)
             return stepping(space.trainer(self._case), 2)
-        space = self._space(self._hardware.precision)
-        stage = space.graph.job(Features, "pooled", "train")
-        space.build_inputs(stage)
-        extraction = Extraction(space.worker, stage)
-        return lambda: len(list(extraction.compute(range(16))))
+        rows = values.cache_rows(self._case, self._space(self._hardware.precision))
+        return lambda: len(list(rows.compute(range(16))))

@@ -2,17 +2,17 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from trainmake.cache.spec import RowSpec
 from trainmake.compute.hardware import CPU
-from trainmake.doctor.cases import STEPS
+from trainmake.doctor.cases import STEPS, UNTRAINED
 from trainmake.errors import UserError
-from trainmake.stages.features.extraction import Extraction
-from trainmake.stages.features.stage import Features
+from trainmake.stages.cache import CacheStage
 from trainmake.train import weights
 from trainmake.train.step import Stepper
 from trainmake.workspace import Workspace
@@ -93,15 +93,17 @@ def of_steps(space: Workspace, model: str) -> None:
         require_near("the update", _flat(ours) - start, _flat(theirs) - start, _GRADIENT_TOLERANCE)
 
 
-def of_features(space: Workspace, on_cpu: Workspace) -> None:
-    def pooled(each: Workspace) -> tuple[Tensor, str]:
-        stage = each.graph.job(Features, "pooled", "val")
-        each.build_inputs(stage)
-        extraction = Extraction(each.worker, stage)
-        rows = extraction.compute(range(8))
-        vectors = _flat(torch.from_numpy(row.values["pooled"]) for row in rows)
-        return vectors, extraction.loaded[1].precision
+def cache_rows(case: str, space: Workspace) -> RowSpec:
+    stage = cast(CacheStage, space.graph.find(f"results/{UNTRAINED[case][0]}/meta.json"))
+    space.build_inputs(stage)
+    return stage.rows(space.worker, space.worker.store.entry("doctor"))
 
-    found, precision = pooled(space)
+
+def of_features(case: str, space: Workspace, on_cpu: Workspace) -> None:
+    def features(each: Workspace) -> Tensor:
+        rows = cache_rows(case, each).compute(range(8))
+        return _flat(torch.from_numpy(row.values[UNTRAINED[case][1]]) for row in rows)
+
+    found, precision = features(space), space.worker.facts["precision"]
     with _plain_kernels():
-        require_near(f"a feature in {precision}", found, pooled(on_cpu)[0], _TOLERANCES[precision])
+        require_near(f"a feature in {precision}", found, features(on_cpu), _TOLERANCES[precision])

@@ -8,7 +8,9 @@ from PIL import Image
 
 from trainmake.artifact import files
 from trainmake.drawing import boxes
-from trainmake.tables.masks import BACKGROUND, IGNORED, areas, fitted, sides_in
+from trainmake.drawing.fonts import drawable
+from trainmake.tables import canvas
+from trainmake.tables.masks import BACKGROUND, IGNORED, areas, fitted
 from trainmake.tables.rows import Array
 
 _TINT = 0.45
@@ -35,14 +37,19 @@ def overlaid(pixels: Array, mask: Array, names: Sequence[str]) -> Array:
     tinted = Image.composite(*map(Image.fromarray, (colours[mask], pixels, strength)))
     shares = areas(mask)[: len(names)] / mask.size
     listed = [n for n in np.argsort(-shares, kind="stable") if shares[n] >= _LEAST_NAMED]
-    lines = [(names[n], tuple(colours[n].tolist())) for n in listed if colours[n].any()]
+    lines = [
+        (drawable(names[n], int(n)), tuple(colours[n].tolist())) for n in listed if colours[n].any()
+    ]
     return boxes.with_key(np.asarray(tinted), lines)
 
 
-def on_square(square: Array, mask: Array, names: Sequence[str]) -> Array:
-    """Overlay a photo that lies in the top left corner of a square. The mask has the photo's shape."""
-    (height, width), result = sides_in(len(square), mask.shape), square.copy()
-    result[:height, :width] = overlaid(square[:height, :width], mask, names)
+def on_canvas(pixels: Array, mask: Array, names: Sequence[str]) -> Array:
+    """Overlay a photo that lies in the top left corner of a canvas. The mask has the photo's shape."""
+    (width, height), result = (
+        canvas.fitted_sides(pixels.shape[1::-1], mask.shape[::-1]),
+        pixels.copy(),
+    )
+    result[:height, :width] = overlaid(pixels[:height, :width], mask, names)
     return result
 
 

@@ -61,11 +61,11 @@ def _exports_for_photos(old: Release, new: Release) -> dict[Path, PhotoTask]:
 def _on_files(
     tasks: dict[Path, PhotoTask], new: Release, items: list[Item], threads: int
 ) -> ReleaseComparison:
-    layout, target = new.contents.layout, list(tasks.values())[-1].target
+    layout, newest = new.contents.layout, list(tasks.values())[-1]
     if len({task.metric for task in tasks.values()}) > 1:
         raise UserError("they answer different questions.")
     root = new.folder_of(items)
-    labelled = whole_photos(filter(target.has, items), root)
+    labelled = whole_photos(filter(newest.may_score, items), root)
     known = zip(*(task.known(labelled, layout) for task in tasks.values()), strict=True)
     kept = list(itertools.compress(labelled, map(all, known)))
     if not kept:

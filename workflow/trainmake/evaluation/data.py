@@ -8,7 +8,6 @@ from typing import Any
 from trainmake.artifact.store import Results
 from trainmake.datasets.base import PictureDataset
 from trainmake.datasets.masks.tiling import whole_photos
-from trainmake.datasets.recognising import kind_of
 from trainmake.errors import UserError, nearest
 from trainmake.jobs import KINDS
 from trainmake.pipeline.graph import Graph
@@ -18,6 +17,7 @@ from trainmake.pipeline.validation import validate
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.index import Index
 from trainmake.tasks.base import Labelled, PhotoTask
+from trainmake.tasks.registry import TASKS, task_name
 from trainmake.userfiles import listing
 
 
@@ -37,17 +37,15 @@ def find_index(name: str, graph: Graph | None, tasks: list[PhotoTask], threads: 
         return sum(sum(task.known(index.contents.items, index.contents.layout)) for task in tasks)
 
     def labelled(index: Index) -> int:
-        return sum(tasks[0].target.has(item) for item in index.contents.items)
+        return sum(map(tasks[0].target.has, index.contents.items))
 
     # In nested folders, the classes are at the level whose names the exports know.
-    readings = [{"kind": "images", "label_folder": level} for level in ("first", "last")]
-    kind = kind_of(listing.user_path(name))
-    if kind != "images":
-        readings.append({"kind": kind})
+    levels = ("first", "last") if tasks[0].target.key == "label" else ("auto",)
+    readings = [{"kind": "images", "label_folder": level} for level in levels]
     indexes, faults = [], []
     for reading in readings:
         try:
-            indexes.append(_folder(name, reading, threads))
+            indexes.append(_folder(name, reading, tasks[0], threads))
         except UserError as fault:
             faults.append(fault)
     if faults and not any(map(known, indexes)):
@@ -55,12 +53,13 @@ def find_index(name: str, graph: Graph | None, tasks: list[PhotoTask], threads: 
     return max(indexes, key=lambda index: (known(index), labelled(index)))
 
 
-def _folder(path: str, reading: dict[str, Any], threads: int) -> Index:
+def _folder(path: str, reading: dict[str, Any], task: PhotoTask, threads: int) -> Index:
     dataset = {"path": path, "val_fraction": 0, **reading}
     config = validate({"datasets": {"data": dataset}})
     with tempfile.TemporaryDirectory() as scratch:
         graph = Graph(Plan(config, results=Results(Path(scratch))), KINDS)
         index = graph.job(Index, "data")
+        index.wanted = list(TASKS[task_name(task.about)].targets)
         index.examine(Worker.of(graph.plan, threads, publishes=False))
     return index
 
@@ -69,8 +68,13 @@ def choose_photos(
     index: Index, split: str | None, task: PhotoTask, learnt: Learnt
 ) -> tuple[Labelled, str]:
     """Return the photos to score on, and a line that says which those are."""
+    doubt = {"boxes": index.contents.box_doubt, "mask": index.contents.mask_doubt}.get(
+        task.target.key
+    )
+    if doubt:
+        raise UserError(f"--data: {index.root()}: {doubt}")
     whole = whole_photos(index.contents.items, index.root())
-    labelled = list(filter(task.target.has, whole))
+    labelled = list(filter(task.may_score, whole))
     seen = {id(item) for item in itertools.compress(whole, learnt.among(whole))}
     there = {item["split"] for item in labelled if id(item) not in seen}
     split = split or next((each for each in ("test", "val") if each in there), "all")

@@ -38,7 +38,7 @@ def require_photo_tasks(exports: Sequence[Exported]) -> list[PhotoTask]:
                 f"{exported.path} takes features. Export it with `export: {{input: photo}}` to run it on files."
             )
         tasks.append(task)
-    if len({task.target for task in tasks}) > 1:
+    if len({task.noun for task in tasks}) > 1:
         raise UserError("those files answer different questions. Evaluate each kind by itself.")
     return tasks
 
@@ -53,14 +53,14 @@ class Evaluation:
     @cached_property
     def facts(self) -> dict[str, Any]:
         records, truth, _ = self.scored
-        baseline, score = self.task.baseline(truth)
+        baseline = self.task.baseline(truth)
         return {
             "file": str(self.path),
             "bytes": self.path.stat().st_size,
             "photos": len(records),
             "metric": self.task.metric,
             "scores": self.task.figures(self.scored),
-            "baseline": {"name": baseline, self.task.metric: score},
+            "baseline": baseline and {"name": baseline[0], self.task.metric: baseline[1]},
             "latency_ms": round(self.latency_ms, 3),
         }
 
@@ -75,10 +75,9 @@ class Evaluation:
         for key in (key for key in figures if not key.endswith("_interval")):
             value, low, high = map(_format_score, (figures[key], *figures[f"{key}_interval"]))
             row[console.figure_name(key).replace("_", " ")] = f"{value} ({low} to {high})"
-        return row | {
-            "baseline": f"{_format_score(baseline[self.task.metric])} ({baseline['name']})",
-            "a photo takes": f"{self.latency_ms:.1f} ms",
-        }
+        if baseline:
+            row["baseline"] = f"{_format_score(baseline[self.task.metric])} ({baseline['name']})"
+        return row | {"a photo takes": f"{self.latency_ms:.1f} ms"}
 
 
 def evaluate(exported: Exported, task: PhotoTask, data: Labelled) -> Evaluation:

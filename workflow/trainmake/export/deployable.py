@@ -88,6 +88,8 @@ class Deployable:
     """Draws a given number of random rows. By default they are uniform over the real rows' range."""
     calibration: Callable[[], NamedArrays] | None = None
     """Training rows that set int8's ranges. Without them the ranges are measured on each input."""
+    keeps_float_arithmetic: bool = False
+    """Whether an int8 file should only store its weights in 8 bits, if its format can."""
     quality: Callable[[], Quality | None] | None = None
     """Gives the test for an int8 file. By default, cosine similarity to the fp32 outputs may fall by 0.01."""
     training_quality: Callable[[], Quality | None] | None = None

@@ -11,13 +11,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from trainmake.tables import canvas
 from trainmake.tables.rows import NamedArrays
 
 Resample = Literal["area", "bicubic"]
 
 
+def _numbers(count: int) -> Tensor:
+    return torch.arange(count, dtype=torch.float32)
+
+
 class Front(nn.Module):
-    """From a (1,H,W,3) uint8 picture to (1,3,S,S) in [0,1]."""
+    """From a (1,H,W,3) uint8 picture to (1,3,height,width) in [0,1]."""
 
     takes = "photo"
     """The name of the file's input."""
@@ -26,12 +31,12 @@ class Front(nn.Module):
     passes_on: ClassVar[Mapping[str, str]] = {}
     """What it also returns, for the file's last module: each tensor's name, and that of its first axis."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: canvas.Size) -> None:
         super().__init__()
-        self.size = size
+        self.width, self.height = canvas.sides(size)
 
     def example(self) -> NamedArrays:
-        sides = (48, 64) if self.resizes else (self.size, self.size)
+        sides = (48, 64) if self.resizes else (self.height, self.width)
         return {self.takes: np.zeros((1, *sides, 3), np.uint8)}
 
 
@@ -51,81 +56,90 @@ class Pixels(Front):
 
 
 class Resize(Front):
-    """Squashes a photo of any size to the square."""
+    """Squashes a photo of any size to the network's."""
 
-    places: Tensor
-
-    def __init__(self, size: int, resample: Resample) -> None:
+    def __init__(self, size: canvas.Size, resample: Resample, *, rounds: bool = False) -> None:
+        """With `rounds`, each pass gives whole levels, as the caches have. Runtimes then differ in a few pixels."""
         super().__init__(size)
-        self.resample = resample
-        self.register_buffer("places", torch.arange(size, dtype=torch.float32)[:, None])
+        self.resample, self._rounds = resample, rounds
 
-    def _weights(self, line: Tensor) -> Tensor:
-        """Return (S,L): the weight of each old pixel in each new one. `line` is any (L,) float tensor."""
-        ones = torch.ones_like(line)
-        old, scale = torch.arange(line.shape[0], dtype=torch.float32), ones.sum() / self.size
+    def _clipped(self, levels: Tensor) -> Tensor:
+        # Exact halves are common, so the step lies a little beside them.
+        return ((levels + 0.501).floor() if self._rounds else levels).clamp(0, 255)
+
+    def _weights(self, line: Tensor, count: int) -> Tensor:
+        """Return (count,L): the weight of each old pixel in each new one. `line` is any (L,) float tensor."""
+        places, scale = _numbers(count)[:, None], torch.ones_like(line).sum() / count
+        old = _numbers(line.shape[0])
         if self.resample == "area":
-            start, end = self.places * scale, (self.places + 1) * scale
+            start, end = places * scale, (places + 1) * scale
             weights = (torch.minimum(old + 1, end) - torch.maximum(old, start)).clamp(min=0)
         else:
             # Pillow's bicubic kernel, which is widened when a picture is shrunk.
-            far = (
-                ((old + 0.5 - (self.places + 0.5) * scale) / scale.clamp(min=1)).abs().clamp(max=2)
-            )
+            far = ((old + 0.5 - (places + 0.5) * scale) / scale.clamp(min=1)).abs().clamp(max=2)
             near = (1.5 * far - 2.5) * far * far + 1
             weights = torch.where(far < 1, near, ((2.5 - 0.5 * far) * far - 4) * far + 2)
         return weights / weights.sum(1, keepdim=True)
 
     def forward(self, photo: Tensor) -> Tensor | tuple[Tensor, ...]:
         planes = photo.permute(0, 3, 1, 2).float()
-        down, across = self._weights(planes[0, 0, :, 0]), self._weights(planes[0, 0, 0])
-        narrowed = (planes @ across.t() / 255).clamp(0, 1)  # as Pillow clips between its passes
-        return (down @ narrowed).clamp(0, 1).reshape(1, 3, self.size, self.size)
+        down = self._weights(planes[0, 0, :, 0], self.height)
+        across = self._weights(planes[0, 0, 0], self.width)
+        narrowed = self._clipped(planes @ across.t())  # as Pillow clips between its passes
+        return (self._clipped(down @ narrowed) / 255).reshape(1, 3, self.height, self.width)
 
 
 class Pad(Resize):
-    """Scales a photo into the top left corner of a black square, and also returns its (1,2) width and height.
+    """Scales a photo into the top left corner of a black canvas, and also returns its (1,2) width and height.
 
-    Such a square is large, so each new pixel is summed from only the few old ones that it covers.
+    Such a canvas is large, so each new pixel is summed from only the few old ones that it covers.
     """
 
     passes_on: ClassVar[Mapping[str, str]] = {"size": "batch"}
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: canvas.Size) -> None:
         super().__init__(size, "area")
 
-    def _rows_averaged(self, pixels: Tensor, length: Tensor, scale: Tensor, taps: int) -> Tensor:
-        """Average the rows of (`length`,N) values to S rows, and transpose to (N,S).
+    def _scale(self, width: Tensor, height: Tensor) -> Tensor:
+        """Return the photo's pixels for each of the canvas's."""
+        return torch.maximum(width / self.width, height / self.height)
+
+    @staticmethod
+    def _rows_averaged(
+        pixels: Tensor, length: Tensor, scale: Tensor, count: int, taps: int
+    ) -> Tensor:
+        """Average the rows of (`length`,N) values to `count` rows, and transpose to (N,`count`).
 
         A new row covers `scale` old ones, and touches at most `taps`.
         """
-        start, end = self.places * scale, torch.minimum((self.places + 1) * scale, length)
-        old = start.floor() + torch.arange(taps, dtype=torch.float32)
+        places = _numbers(count)[:, None]
+        start, end = places * scale, torch.minimum((places + 1) * scale, length)
+        old = start.floor() + _numbers(taps)
         weights = (torch.minimum(old + 1, end) - torch.maximum(old, start)).clamp(min=0) / scale
         touched = pixels.index_select(0, torch.minimum(old, length - 1).long().flatten())
-        return (weights[:, None] @ touched.reshape(self.size, taps, -1)).reshape(self.size, -1).t()
+        return (weights[:, None] @ touched.reshape(count, taps, -1)).reshape(count, -1).t()
 
     def forward(self, photo: Tensor) -> tuple[Tensor, ...]:
-        sides = photo.shape[1], photo.shape[2]
+        down, across = photo.shape[1], photo.shape[2]
         # Sums keep the sides as values in the file.
-        height, width = (torch.ones(side).sum() for side in sides)
-        # The sum of the sides stands in for the longer one, which a traced graph cannot choose.
-        scale, taps = (
-            torch.maximum(height, width) / self.size,
-            (sides[0] + sides[1]) // self.size + 2,
-        )
-        columns = self._rows_averaged(photo.float().reshape(sides[0], -1), height, scale, taps)
-        image = self._rows_averaged(columns.reshape(sides[1], -1), width, scale, taps)
-        return (image / 255).reshape(1, 3, self.size, self.size), torch.stack([width, height])[None]
+        height, width = torch.ones(down).sum(), torch.ones(across).sum()
+        # The sum of the two scales stands in for the larger one, which a traced graph cannot choose.
+        taps = (down * self.width + across * self.height) // (self.width * self.height) + 2
+        scale, rows = self._scale(width, height), photo.float().reshape(down, -1)
+        columns = self._rows_averaged(rows, height, scale, self.height, taps).reshape(across, -1)
+        image = self._rows_averaged(columns, width, scale, self.width, taps) / 255
+        return image.reshape(1, 3, self.height, self.width), torch.stack([width, height])[None]
 
 
 class PadAndLocate(Pad):
-    """Returns, in place of the size, the square's row under each of the photo's (H,), and its columns (W,)."""
+    """Returns, in place of the size, the canvas's row under each of the photo's (H,), and its columns (W,)."""
 
     passes_on: ClassVar[Mapping[str, str]] = {"rows": "height", "columns": "width"}
 
     def forward(self, photo: Tensor) -> tuple[Tensor, ...]:
         image, size = super().forward(photo)
-        step = self.size / size.amax(1)
-        centres = (torch.arange(photo.shape[axis], dtype=torch.float32) + 0.5 for axis in (1, 2))
-        return image, *((each * step).clamp(max=self.size - 1).long() for each in centres)
+        scale = self._scale(size[:, 0], size[:, 1])
+        return image, *(
+            ((_numbers(photo.shape[axis]) + 0.5) / scale).clamp(max=side - 1).long()
+            for axis, side in ((1, self.height), (2, self.width))
+        )

@@ -8,6 +8,7 @@ import numpy as np
 
 from trainmake.decoders import area, imagefile
 from trainmake.decoders.picture import Picture
+from trainmake.tables import canvas
 from trainmake.tables.rows import Array
 
 BYTE_KINDS = ("photo", "pixels")
@@ -33,9 +34,9 @@ def least_side(about: Mapping[str, Any]) -> int | None:
     return imagefile.least_side(imagefile.Preprocessing.of(how)) if how["kind"] == "image" else None
 
 
-def gate_side(size: int) -> int:
+def gate_side(size: canvas.Size) -> int:
     """Return the least side at which the gate decodes a JPEG, for a network that takes `size`."""
-    return 4 * size
+    return 4 * max(canvas.sides(size))
 
 
 def as_bytes(pixels: Array, how: Mapping[str, Any], longest_side: int | None) -> Array:
@@ -43,11 +44,13 @@ def as_bytes(pixels: Array, how: Mapping[str, Any], longest_side: int | None) ->
     pads = how.get("fit") == "pad"
     if how["kind"] == "photo":
         return area.within(pixels, longest_side, keep_shape=pads)
-    size, sides = how["size"], pixels.shape[1::-1]
-    width, height = (max(round(size * side / max(sides)), 1) if pads else size for side in sides)
+    across, down = canvas.sides(how["size"])
+    width, height = (
+        canvas.fitted_sides(how["size"], pixels.shape[1::-1]) if pads else (across, down)
+    )
     # Phones resize bilinearly, with no filter against aliasing.
     resized = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR)
-    return np.pad(resized, [(0, size - height), (0, size - width), (0, 0)])
+    return np.pad(resized, [(0, down - height), (0, across - width), (0, 0)])
 
 
 def picture_input(picture: Picture, about: Mapping[str, Any]) -> Array:

@@ -7,7 +7,15 @@ from typing import Any
 from trainmake import console
 from trainmake.errors import examples
 
-_OF_DECISIONS = ("recall", "precision", "cost")
+_OF_DECISIONS = (
+    "recall",
+    "precision",
+    "cost",
+    "caught",
+    "false_alarms",
+    "group_caught",
+    "group_false_alarms",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +50,8 @@ class Requirements:
                     f"its {console.figure_name(name)} on {split} is {value:.4g}, and export.require asks for "
                     f"at {'least' if is_least else 'most'} {bound:g}"
                 )
-        if is_decided and scores.get("test_informedness_interval", [1])[0] <= 0:
+        is_blind = scores.get("test_caught", 1) <= scores.get("test_false_alarms", 0)
+        if is_decided and (is_blind or scores.get("test_informedness_interval", [1])[0] <= 0):
             return (
                 "on test it flags the other photos about as often as the wanted ones, "
                 "so it meets export.require only as flagging at random would"

@@ -199,6 +199,7 @@ class Release:
             # Omit `model`: a stage that runs a model repeats that model's settings there.
             then, since = ({**each.settings, "model": None} for each in (was, now))
             if was.version != now.version:  # each version of a stage records its own set of keys
+                since = {key: value for key, value in since.items() if value is not None}
                 then, since = shared_keys(then, since), shared_keys(since, then)
             yield from changed_settings(then, since, "" if place == "model" else place)
             of = "" if place == "model" else f"{place}: "

@@ -14,6 +14,8 @@ _MEANINGS = {
     "mae": "the mean error, in the values' own units",
     "box_map": "COCO's score for finding boxes and fitting them closely, from 0 to 1",
     "miou": "how far the found pixels of a class and the true ones coincide, from 0 to 1, averaged over the classes",
+    "auroc": "the chance that a defective photo scores higher than a good one",
+    "false_alarms": "the share of good photos that are rejected. No defect was labelled, so what it catches is not known",
     "psnr": "how near a picture is to the true one, in decibels",
     "median_error_m": "the typical distance from the true place, in metres",
 }

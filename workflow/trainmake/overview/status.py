@@ -11,6 +11,7 @@ from trainmake.pipeline.changes import what_changed
 from trainmake.pipeline.graph import State
 from trainmake.pipeline.worker import Worker
 from trainmake.stages.index import Index, contents_of
+from trainmake.stages.model import verdict
 from trainmake.stages.model.stage import Model
 from trainmake.stages.model.training import Training
 from trainmake.targets import changes
@@ -30,7 +31,7 @@ def model_facts(model: Model, progress: ModelProgress, state: State) -> dict[str
         "step": progress.step,
         "steps": progress.steps,
         "seconds_left": progress.seconds_left,
-        "metric": summary.get("metric"),
+        "metric": verdict.ranked_metric(summary),
         "scores": scores or progress.latest(),
         "exports": {
             file: {"bytes": meta.files[file].bytes, "scores": meta.summary.get("scores")}

@@ -178,4 +178,6 @@ def _training_items(index: Result, data: TrainingData | None) -> Learnt:
     items = (item for item in index.lines("items.jsonl") if item["split"] == "train")
     if data and not data.unlabelled:
         items = (item for item in items if not item.keys().isdisjoint(data.targets))
-    return Learnt.of(items)
+    return Learnt.of(
+        data.chosen(list(items), index.json("layout.json")) if data and data.chosen else items
+    )

@@ -1,6 +1,7 @@
 """The recipes by name."""
 
 from trainmake.config.models import ModelSettings
+from trainmake.recipes.anomaly.settings import AnomalySettings
 from trainmake.recipes.classifier.settings import ClassifierSettings
 from trainmake.recipes.custom.settings import CustomSettings
 from trainmake.recipes.detector.settings import DetectorSettings
@@ -21,6 +22,7 @@ RECIPES: dict[str, type[ModelSettings]] = {
     "regressor": RegressorSettings,
     "detector": DetectorSettings,
     "segmenter": SegmenterSettings,
+    "anomaly": AnomalySettings,
     "distill": DistillSettings,
     "dloc": DLocSettings,
     "frames": FramesSettings,

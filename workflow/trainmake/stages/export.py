@@ -126,6 +126,10 @@ class Export(Stage):
         scores = f". Its own {verdict.scores(summary['scores'])}" if "scores" in summary else ""
         return [
             f"{self.path}: {console.size(self.path.stat().st_size)}{method}, passed its checks{scores}",
+            *(
+                f"{self.path}: {line}"
+                for line in [*verdict.decisions(summary.get("scores", {}))][:1]
+            ),
             *(f"{self.path}: {remark}" for remark in (self.remarks(summary) if summary else ())),
             *(f"warning: {self.path}: {warning}" for warning in summary.get("warnings", ())),
         ]

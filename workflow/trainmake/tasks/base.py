@@ -27,8 +27,8 @@ class Task:
     """The base class of tasks. A user's recipe with no `task` uses it as is, and outputs are only saved."""
 
     metric: str = "loss"
-    higher_is_better: ClassVar[bool] = False
-    outputs: ClassVar[tuple[str, ...]] = ("output",)
+    higher_is_better: bool = False
+    outputs: tuple[str, ...] = ("output",)
     """The names of a network's outputs."""
     captions: ClassVar[Mapping[str, str]] = {}
     """For the report: what each of a model's pictures shows, by the file's name."""
@@ -105,6 +105,11 @@ class PhotoTask(Task, ABC):
         """Return why a model of this task cannot be trained and scored on the dataset, or None if it can."""
 
     @classmethod
+    def may_score(cls, record: Record) -> bool:
+        """Whether the record has the truth that a score needs."""
+        return cls.target.has(record)
+
+    @classmethod
     def advice(cls, layout: Layout) -> list[str]:
         """Return warnings about a dataset that may have been meant for another task."""
         return []
@@ -121,8 +126,8 @@ class PhotoTask(Task, ABC):
         """Return the value of `metric` for the outputs."""
 
     @abstractmethod
-    def baseline(self, truth: Array) -> tuple[str, float]:
-        """Return the name and the score of the best prediction that ignores the photo."""
+    def baseline(self, truth: Array) -> tuple[str, float] | None:
+        """Return the name and the score of the best prediction that ignores the photo, if one has a meaning."""
 
     def as_vectors(self, truth: Array) -> Array:
         """Return whole photos' targets as (N,K) numbers of a like size, for a least-squares fit."""
@@ -137,10 +142,13 @@ class PhotoTask(Task, ABC):
 
     def summary(self, held_out: Mapping[str, Scored]) -> Summary:
         """Return each split's scores and baseline, under the keys of a model's summary."""
-        summary: Summary = {"metric": f"val_{self.metric}", "baseline": {}}
+        summary: Summary = {"metric": f"val_{self.metric}"}
         for split, scored in held_out.items():
-            name, baseline = self.baseline(scored.truth)
-            summary["baseline"] |= {"name": name, f"{split}_{self.metric}": baseline}
+            baseline = self.baseline(scored.truth)
+            if baseline:
+                summary.setdefault("baseline", {}).update(
+                    {"name": baseline[0], f"{split}_{self.metric}": baseline[1]}
+                )
             summary["n_held_out" if split == "val" else "n_test"] = len(scored.records)
             summary[f"n_{split}_scenes"] = len(set(bootstrap.scenes_of(scored.records)))
             summary |= {f"{split}_{key}": each for key, each in self.figures(scored).items()}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from trainmake.errors import UserError
+from trainmake.tables.index import NORMAL
 
 if TYPE_CHECKING:
     from trainmake.tasks.base import Task
@@ -19,6 +20,8 @@ class Registered:
     """Whether the task is a `PhotoTask`."""
     takes_own_recipes: bool = True
     """Whether a user's own recipe may name this `PhotoTask`."""
+    targets: tuple[str, ...] = ("other",)
+    """The keys of the targets that the task reads, which the survey of its dataset looks for."""
     stores_views: bool = False
     """Whether the task's models can store their outputs for augmented views, for a student to replay."""
     scores: Mapping[str, bool] = field(default_factory=dict)
@@ -29,32 +32,50 @@ def _scores(higher: str = "", lower: str = "") -> dict[str, bool]:
     return dict.fromkeys(higher.split(), True) | dict.fromkeys(lower.split(), False)
 
 
+THRESHOLD = "reject_threshold"
+"""The key, in a model's summary and metadata, of the score from which a photo is rejected."""
+DECISION_SCORES = _scores(
+    "auroc caught group_auroc group_caught", "cost false_alarms group_false_alarms"
+)
+"""The scores of a model that passes or fails a photo."""
 TASKS: dict[str | None, Registered] = {
     None: Registered("trainmake.tasks.base:Task"),  # a user's recipe with no `task`
     "classification": Registered(
         "trainmake.tasks.classification.task:Classification",
         on_photos=True,
+        targets=("label",),
         stores_views=True,
         scores=_scores(
-            "accuracy balanced_accuracy map precision recall", "calibration_error cost unknown"
+            "accuracy balanced_accuracy map precision recall",
+            "calibration_error cost false_alarms unknown",
         ),
     ),
     "regression": Registered(
         "trainmake.tasks.regression.task:Regression",
         on_photos=True,
+        targets=("values",),
         scores=_scores(lower="mae scaled_mae"),
     ),
     "detection": Registered(
         "trainmake.tasks.detection.task:Detection",
         on_photos=True,
         takes_own_recipes=False,
-        scores=_scores("box_map box_map50 precision recall", "count_error"),
+        targets=("boxes",),
+        scores=_scores("box_map box_map50 precision recall", "count_error") | DECISION_SCORES,
     ),
     "segmentation": Registered(
         "trainmake.tasks.segmentation.task:Segmentation",
         on_photos=True,
         takes_own_recipes=False,
-        scores=_scores("miou pixel_accuracy"),
+        targets=("mask",),
+        scores=_scores("miou pixel_accuracy") | DECISION_SCORES,
+    ),
+    "anomaly": Registered(
+        "trainmake.tasks.anomaly.task:Anomaly",
+        on_photos=True,
+        takes_own_recipes=False,
+        targets=(NORMAL,),
+        scores=DECISION_SCORES | _scores("pixel_auroc"),
     ),
     "localisation": Registered(
         "trainmake.tasks.localisation.task:Localisation",
@@ -73,9 +94,9 @@ _IMPLIED_TASKS = {
 }
 SHARES = frozenset(
     _scores(
-        "accuracy balanced_accuracy map box_map box_map50 miou pixel_accuracy precision recall unknown"
+        "accuracy balanced_accuracy map box_map box_map50 miou pixel_accuracy precision recall unknown pixel_auroc"
     )
-)
+).union(DECISION_SCORES.keys() - {"cost"})
 """The scores that lie between 0 and 1."""
 
 

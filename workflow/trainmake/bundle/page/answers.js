@@ -67,8 +67,8 @@ function detection({ classes, score_threshold }, { boxes, scores, labels }, pen,
 }
 
 function segmentation({ classes }, { mask: { values, dims } }, pen) {
-  // A mask stands for the photo by its longer side, so that of a padded square is cut to the photo's corner.
-  const { width, height } = pen.canvas, step = Math.max(dims[1], dims[2]) / Math.max(width, height);
+  // The mask of a padded input is cut to the photo's corner.
+  const { width, height } = pen.canvas, step = Math.min(dims[1] / height, dims[2] / width);
   const under = (place, side) => Math.min(Math.floor((place + 0.5) * step), side - 1);
   const at = (x, y) => values[under(y, dims[1]) * dims[2] + under(x, dims[2])];
   const colours = classes.map((name, label) => (name === "background" ? null : rgb(pen, colourOf(label))));
@@ -89,6 +89,22 @@ function segmentation({ classes }, { mask: { values, dims } }, pen) {
   });
 }
 
+function anomaly({ reject_threshold }, { heatmap: { values, dims } }, pen) {
+  const [height, width] = dims.slice(1), small = new OffscreenCanvas(width, height);
+  const opacity = (heat) => 255 * Math.min(heat / reject_threshold - 0.6, 0.55);
+  const rgba = Uint8ClampedArray.from(values.flatMap((heat) => [255, 40, 0, opacity(heat)]));
+  small.getContext("2d").putImageData(new ImageData(rgba, width), 0, 0);
+  pen.drawImage(small, 0, 0, pen.canvas.width, pen.canvas.height);
+  return [];
+}
+
+// The verdict of any model that passes or fails a photo.
+function inspection({ reject_threshold }, { score, decision }, pen) {
+  const verdict = decision.values[0] ? "Fail" : "Pass";
+  headline(pen, verdict);
+  return [item(`Decision: ${verdict}`), item("Score", score.values[0].toFixed(2)), item("It fails from", reject_threshold.toFixed(2))];
+}
+
 // A canvas reads any colour back as #rrggbb.
 function rgb(pen, colour) {
   return Object.assign(pen, { fillStyle: colour }).fillStyle.match(/\w\w/g).map((digits) => parseInt(digits, 16));
@@ -107,6 +123,7 @@ const TASKS = {
   regression: { title: "Measure a photo", draw: regression },
   detection: { title: "Find and count things in a photo", draw: detection },
   segmentation: { title: "Outline what is in a photo", draw: segmentation },
+  anomaly: { title: "Inspect a part", draw: anomaly },
   generation: { title: "Draw a new picture", draw: generation },
 };
 
@@ -119,5 +136,6 @@ export function show(model, { photo, outputs, scale }, canvas) {
   const pen = canvas.getContext("2d");
   if (photo) pen.drawImage(photo, 0, 0, canvas.width, canvas.height);
   photo?.close();
-  return TASKS[model.task].draw(model, outputs, pen, scale * zoom);
+  const items = TASKS[model.task].draw(model, outputs, pen, scale * zoom);
+  return "reject_threshold" in model ? [...inspection(model, outputs, pen), ...items] : items;
 }

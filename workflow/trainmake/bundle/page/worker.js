@@ -44,18 +44,26 @@ async function upright(source, background) {
   return pen.canvas;
 }
 
-function squared(photo, { fit, size }) {
-  const { width, height } = photo, pen = filled(size, size, "black");
-  const side = fit === "crop" ? Math.min(width, height) : Math.max(width, height);
-  const [across, down] = fit === "squash" ? [size, size] : [(size * width) / side, (size * height) / side];
-  const [left, top] = fit === "crop" ? [(size - across) / 2, (size - down) / 2] : [0, 0];
+// A size is the side of a square, or a width and a height.
+const sidesOf = (size) => (Array.isArray(size) ? size : [size, size]);
+
+// The input's pixels for each of the photo's, across and down.
+function scales(photo, { fit, size }) {
+  const [width, height] = sidesOf(size), both = [width / photo.width, height / photo.height];
+  return fit === "squash" ? both : both.fill((fit === "crop" ? Math.max : Math.min)(...both));
+}
+
+function resized(photo, how) {
+  const [width, height] = sidesOf(how.size), pen = filled(width, height, "black");
+  const [across, down] = scales(photo, how).map((scale, axis) => scale * [photo.width, photo.height][axis]);
+  const [left, top] = how.fit === "crop" ? [(width - across) / 2, (height - down) / 2] : [0, 0];
   pen.drawImage(photo, left, top, across, down);
   return pen.canvas;
 }
 
 // Return a tensor's type, values and shape.
 function inputFor(photo, how) {
-  const canvas = how.kind === "photo" ? photo : squared(photo, how), { width, height } = canvas;
+  const canvas = how.kind === "photo" ? photo : resized(photo, how), { width, height } = canvas;
   const rgba = canvas.getContext("2d").getImageData(0, 0, width, height).data, count = width * height;
   const inPlanes = how.kind === "image", values = new (inPlanes ? Float32Array : Uint8Array)(3 * count);
   for (let pixel = 0; pixel < count; pixel++) {
@@ -82,7 +90,7 @@ async function answer({ model, ort, session }, source) {
     milliseconds: performance.now() - start,
     outputs: Object.fromEntries(outputs),
     // The photo's pixels for each of the input's, which turns a box into the photo's pixels.
-    scale: photo && how.size ? Math.max(photo.width, photo.height) / how.size : 1,
+    scale: photo && how.size ? 1 / scales(photo, how)[0] : 1,
     photo: photo?.transferToImageBitmap(),
   };
 }

@@ -112,4 +112,6 @@ class Int8Format(Format):
     def attempts(self, model: Deployable) -> Sequence[Self]:
         """Return this format with each of the methods that suit the model."""
         methods = self.calibrated_methods if model.calibration else self.uncalibrated_methods
+        if model.keeps_float_arithmetic and Method.WEIGHTS in methods:
+            methods = (Method.WEIGHTS,)
         return [type(self)(method) for method in methods]

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from trainmake.export.int8.levels import factored, is_dense
 from trainmake.tables.rows import Array
 
 _WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
@@ -30,9 +31,8 @@ def shrink(graph: onnx.GraphProto) -> None:
     for tensor in sorted(weights, key=lambda each: math.prod(each.dims)):
         values = numpy_helper.to_array(tensor)
         room -= values.size
-        is_dense = values.ndim > 1 and min(values.shape[:2]) > 1
-        if is_dense and (values.size >= _SMALL or room < 0):
-            _replace(graph, tensor, *_factored(values))
+        if is_dense(values) and (values.size >= _SMALL or room < 0):
+            _replace(graph, tensor, *factored(values))
         elif np.abs(values).max() < np.finfo(np.float16).max:
             _replace(graph, tensor, values.astype(np.float16))
 
@@ -46,16 +46,3 @@ def _replace(graph: onnx.GraphProto, tensor: onnx.TensorProto, *factors: Array) 
     graph.node.insert(0, helper.make_node("Cast", stored[:1], products[:1], to=tensor.FLOAT))
     for n in range(1, len(factors)):
         graph.node.insert(n, helper.make_node("Mul", [products[n - 1], stored[n]], [products[n]]))
-
-
-def _factored(weight: Array) -> tuple[Array, Array, Array]:
-    """Return int8 levels, and a scale along each of the first two axes, whose product is near `weight`."""
-
-    def largest(values: Array, axis: int) -> Array:
-        others = tuple(each for each in range(values.ndim) if each != axis)
-        found = np.abs(values).max(others, keepdims=True)
-        return np.where(found > np.finfo(np.float32).tiny, found, np.float32(1))
-
-    rows = largest(weight, 0)
-    columns = largest(weight / rows, 1)
-    return np.rint(weight / rows / columns * 127).astype(np.int8), rows, columns / np.float32(127)

@@ -32,7 +32,7 @@ def dataset(state: State, name: str) -> dict[str, Any]:
     lists = filter(Path.exists, (stage.path / "skipped.jsonl" for stage in caches))
     skipped = {name_of(line): line["reason"] for path in lists for line in files.read_lines(path)}
     images = [stage for stage in caches if isinstance(stage, Images) and _has_rows(state, stage)]
-    largest = max(images, key=lambda stage: stage.size, default=None)
+    largest = max(images, key=lambda stage: max(stage.sides), default=None)
     sheet = next((path for stage in caches if (path := stage.path / "sheet.png").exists()), None)
     meta = state.current(index)
     return {

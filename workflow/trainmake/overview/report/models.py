@@ -38,7 +38,7 @@ def model(state: State, name: str, among: int) -> dict[str, Any]:
     if not done and live.get("run") in {run.id for run in training.runs}:
         pictures = sorted(stage.path.glob("live/*"))
     pictures = [path for path in pictures if path.suffix == ".png"]
-    metric = summary.get("metric") if done else next(iter(training.latest()), None)
+    metric = verdict.ranked_metric(summary) if done else next(iter(training.latest()), None)
     wanted = dict.fromkeys(("loss", metric))
     keys = [key for key in wanted if key and any(key in row for row in training.history)]
     each = _PICTURE_BYTES // among // max(len(keys) + len(pictures), 1)
@@ -91,7 +91,7 @@ def _merit(summary: Summary) -> float:
         return 0
     if "kernel_distance" in summary:  # a generator is judged by its samples
         return -summary["kernel_distance"]["samples"]
-    return summary[summary["metric"]] * (1 if higher_is_better(summary) else -1)
+    return summary.get(summary["metric"], 0) * (1 if higher_is_better(summary) else -1)
 
 
 def _export(state: State, stage: Export, model: Summary) -> dict[str, Any]:
@@ -113,6 +113,7 @@ def _export(state: State, stage: Export, model: Summary) -> dict[str, Any]:
         "runtime": runtime,
         "latency_ms": latency,
         "score": None if stage.format.part else shipping.score(meta.summary, model),
+        "decisions": [*verdict.decisions(model | meta.summary.get("scores", {}))][:1],
         "agreement": shipping.agreement(meta.summary),
         "remarks": [*stage.remarks(meta.summary), *meta.summary.get("warnings", ())],
         "lineage": "\n".join(lineage.tree(lineage.trace(stage.path, state.store))),

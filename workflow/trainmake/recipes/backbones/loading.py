@@ -66,11 +66,11 @@ def from_folder(
     *,
     stages: int | None = None,
     remote_code: bool = False,
-    pyramid: bool = False,
+    pyramid: range | None = None,
 ) -> Backbone:
     """Load a backbone for images of side `size`. With `stages`, keep only that many of its first stages.
 
-    A `pyramid` gives its maps at each stride from 8 on.
+    With `pyramid`, one of timm's gives its maps at each of those strides. Any other gives only its last.
     """
     try:
         config = json.loads((folder / "config.json").read_bytes())
@@ -84,11 +84,7 @@ def from_folder(
         if "pretrained_cfg" in config:
             from trainmake.recipes.backbones import timm_models
 
-            backbone = timm_models.load(folder, size, stages, pyramid=pyramid)
-        elif pyramid:
-            raise UserError(
-                f"a detector or a segmenter needs one of timm's networks, and {folder} has another kind."
-            )
+            backbone = timm_models.load(folder, size, stages, pyramid)
         else:
             from trainmake.recipes.backbones import transformers_models
 
@@ -100,6 +96,10 @@ def from_folder(
     except (ValueError, OSError, RuntimeError, SafetensorError) as fault:
         raise UserError(f"the network in {folder} cannot be loaded: {first_line(fault)}") from fault
     return backbone
+
+
+def is_timm(backbone: Backbone) -> bool:
+    return backbone.published_size is not None
 
 
 def trial_tokens(backbone: Backbone, size: int) -> Tokens:

@@ -14,10 +14,8 @@ from torch.nn.modules.module import register_module_module_registration_hook
 from trainmake.errors import UserError, examples
 from trainmake.recipes.backbones.backbone import IMAGENET, Backbone, Tokens, size_error
 
-_FINEST_STRIDE = 8
 
-
-def load(folder: Path, size: int, stages: int | None, *, pyramid: bool = False) -> Backbone:
+def load(folder: Path, size: int, stages: int | None, pyramid: range | None) -> Backbone:
     def create(**options: Any) -> Any:
         # timm's own search of a folder uses `torch.load`, which reads no safetensors in torch 2.11.
         file = folder / "model.safetensors"
@@ -42,7 +40,11 @@ def load(folder: Path, size: int, stages: int | None, *, pyramid: bool = False) 
     sides = getattr(getattr(model, "patch_embed", None), "patch_size", None)
     backbone = Backbone(
         model,
-        _pyramid(model, stages) if pyramid else _whole if stages is None else _cut(model, stages),
+        _pyramid(model, stages, pyramid)
+        if pyramid
+        else _whole
+        if stages is None
+        else _cut(model, stages),
         (about.get("mean") or IMAGENET[0], about.get("std") or IMAGENET[1]),
         sides[0] if isinstance(sides, tuple) else None,
         fixed_size=fixed,
@@ -92,14 +94,14 @@ def _cut(model: Any, stages: int) -> Callable[[Any, Tensor], Tokens]:
     return tokens
 
 
-def _pyramid(model: Any, stages: int | None) -> Callable[[Any, Tensor], Tokens]:
-    """Return the function that gives the model's last maps at each stride from `_FINEST_STRIDE` on."""
+def _pyramid(model: Any, stages: int | None, wanted: range) -> Callable[[Any, Tensor], Tokens]:
+    """Return the function that gives the model's last maps at each of the `wanted` strides, or at the nearest one."""
     is_prunable = hasattr(model, "prune_intermediate_layers")
     features = model.feature_info if is_prunable else model.feature_info.get_dicts()
     strides = [each["reduction"] for each in features]
     strides = strides if stages is None else strides[: _last_feature(strides, stages) + 1]
-    finest = min(_FINEST_STRIDE, max(strides))
-    places = list({s: place for place, s in enumerate(strides) if s >= finest}.values())
+    finest, coarsest = min(wanted[0], max(strides)), max(wanted[-1], min(strides))
+    places = list({s: place for place, s in enumerate(strides) if finest <= s <= coarsest}.values())
     if is_prunable:
         model.prune_intermediate_layers(places, prune_norm=True)
 

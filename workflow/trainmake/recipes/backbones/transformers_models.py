@@ -70,7 +70,8 @@ def load(folder: Path, stages: int | None, remote_code: bool) -> Backbone:
         found = model(pixel_values=images, **options).last_hidden_state
         if not patch:
             return Tokens(found)
-        count = (int(images.shape[-1]) // patch) ** 2  # the class and register tokens come first
+        # The class and register tokens come first.
+        count = (int(images.shape[-1]) // patch) * (int(images.shape[-2]) // patch)
         return Tokens(found[:, -count:], found[:, 0] if family.has_cls else None)
 
     path = folder / "preprocessor_config.json"

@@ -76,6 +76,9 @@ class Reader:
         inputs = self.context.inputs
         return inputs["data" if "data" in inputs else "features_train"].json("layout.json")
 
+    def rows_in(self, split: str) -> Table:
+        return self.rows.split(split)
+
     def table(self, split: str) -> Table:
         """Return a split's rows, with their labels and any stored features and teacher's outputs.
 
@@ -84,7 +87,7 @@ class Reader:
         inputs, split = self.context.inputs, self.context.judged_on if split == "val" else split
         # The first table's records are kept, and only those of the masks say which rows have one.
         tables = [open_table(inputs["masks"]).split(split)] if "masks" in inputs else []
-        tables += [self.rows.split(split)] if "data" in inputs else []
+        tables += [self.rows_in(split)] if "data" in inputs else []
         caches = (f"{kind}_{split}" for kind in ("features", "teacher"))
         tables += (open_table(inputs[key]) for key in caches if key in inputs)
         table = reduce(Table.join, tables)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from trainmake.export.deployable import HeldOut
 from trainmake.export.judging import Quality
 from trainmake.recipes.base.context import rows_that_fit
 from trainmake.recipes.base.recipe import to_unit
+from trainmake.tables import canvas
 from trainmake.tables.rows import Array, NamedArrays, Table
 from trainmake.tasks.base import Scored
 
@@ -38,7 +40,9 @@ class GateRows:
 
     def _fitting(self, table: Table, count: int) -> Table:
         row_bytes = (
-            12 * self._size**2 if self._recipe.takes_pictures else 4 * table.bytes // len(table)
+            12 * math.prod(canvas.sides(self._size))
+            if self._recipe.takes_pictures
+            else 4 * table.bytes // len(table)
         )
         return spread(table, min(count, rows_that_fit(row_bytes)))
 
@@ -70,7 +74,7 @@ class GateRows:
         if self._takes_bytes:
             table, photos = self._whole_photos(table)
         table, inputs = self.inputs(table, len(table))
-        return task.quality(self._recipe.true_targets(table), inputs, photos)
+        return task.quality(self._recipe.gate_targets(table), inputs, photos)
 
     def _one_by_one(self, table: Table) -> Iterator[Array | NamedArrays]:
         if self._takes_bytes:
@@ -83,7 +87,7 @@ class GateRows:
 
         def scores(found: Mapping[str, NamedArrays]) -> Summary:
             truth = {
-                split: (table.records, self._recipe.true_targets(table))
+                split: (table.records, self._recipe.gate_targets(table))
                 for split, table in tables.items()
             }
             return task.summary({split: Scored(*truth[split], found[split]) for split in tables})

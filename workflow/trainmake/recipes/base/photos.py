@@ -33,7 +33,7 @@ from trainmake.recipes.base import mirroring, views
 from trainmake.recipes.base.context import Context
 from trainmake.recipes.base.gate_rows import GateRows, spread
 from trainmake.recipes.base.recipe import NetworkT, Recipe, SettingsT, image_preprocessing, to_unit
-from trainmake.tables import spreadsheet
+from trainmake.tables import canvas, spreadsheet
 from trainmake.tables.blocks import collected, slices
 from trainmake.tables.rows import Array, NamedArrays, Table
 from trainmake.tasks import to_label
@@ -56,6 +56,11 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
             raise UserError(f"models.{context.name}: a PhotoRecipe needs a `task` in the config.")
         self.photos = cast(Photos, context.photos)
         self.task = cast(TaskT, kind(kind.metadata(self.layout, lambda: self.judged("train"))))
+        self.record()
+
+    def record(self, **about: Any) -> None:
+        """Add to what the task knows of the model, which its exports record."""
+        self.task = type(self.task)({**self.task.about, **about})
         self.metric, self.higher_is_better = self.task.metric, self.task.higher_is_better
         self.output = self.task.outputs
 
@@ -66,15 +71,15 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
 
     def pretrained(self) -> tuple[Pooled, int]:
         """Load the config's `network` as a module from images in [0,1] to (B,D) features. Also return D."""
-        size, backbone = self.resizing().size, self._backbone()
+        size, backbone = self.resizing().side, self._backbone()
         width = loading.trial_tokens(backbone, size).pooled("cls+mean").shape[1]
         backbone.drop_unused(size)
         return Pooled(backbone), width
 
-    def _backbone(self, *, pyramid: bool = False) -> Backbone:
+    def _backbone(self, *, pyramid: range | None = None) -> Backbone:
         if "pretrained" not in self.context.inputs:
             raise UserError(f"models.{self.context.name}: its recipe needs a pretrained `network`.")
-        size, stages = self.resizing().size, cast(PublishedNetwork, self.settings).stages
+        size, stages = self.resizing().side, cast(PublishedNetwork, self.settings).stages
         with self.context.opened("pretrained") as folder:
             return loading.from_folder(folder, size, stages=stages, pyramid=pyramid)
 
@@ -82,7 +87,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         """Return a random view of each photo, within the phase's limits, as (B,3,size,size) in [0,1]."""
         uniform = torch.rand(len(batch["images"]), views.NUMBERS, device=self.hardware.device)
         chosen = views.choose(uniform, phase)
-        return views.draw(to_unit(batch["images"]), chosen, size or self.resizing().size)
+        return views.draw(to_unit(batch["images"]), chosen, size or self.resizing().side)
 
     def training_sample(self, count: int) -> Table:
         """Return up to `count` training photos with targets, in a shuffled order that never changes."""
@@ -122,7 +127,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
     # From photos to outputs. A probe's network takes features, so `Probe` overrides most of these.
 
     def resizing(self) -> imagefile.Preprocessing:
-        """Return the preprocessing that turns a photo into the network's square input."""
+        """Return the preprocessing that turns a photo into the network's input."""
         return imagefile.Preprocessing.of_cache(self.context.inputs["data"].meta.settings)
 
     def pictures(self, table: Table) -> Array:
@@ -135,7 +140,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
 
     def view_size(self, network: NetworkT) -> int:
         """Return the side in pixels at which to draw augmented views for this network."""
-        return self.resizing().size
+        return self.resizing().side
 
     @functools.cached_property
     def takes_pictures(self) -> bool:
@@ -145,7 +150,7 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
     # Evaluation
 
     def judged(self, split: str) -> Table:
-        return self.table(split).where(cast(type[PhotoTask], self.context.task).target.has)
+        return self.table(split).where(cast(type[PhotoTask], self.context.task).may_score)
 
     @functools.cached_property
     def held_out(self) -> Table:
@@ -159,6 +164,10 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
     def true_targets(self, table: Table) -> Array:
         """Return the rows' true targets, as the task's scores take them."""
         return table.column(self.task.target.key)
+
+    def gate_targets(self, table: Table) -> Array:
+        """Return the true targets in the units in which the gate compares outputs."""
+        return self.true_targets(table)
 
     def found_for(self, network: NetworkT, table: Table) -> NamedArrays:
         """Return the network's outputs for the rows, as the task's scores take them."""
@@ -257,7 +266,11 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         if self._takes_bytes:
             resizing: dict[str, Any] = {"fit": how.fit} if how.fit == "pad" else {}
             if kind == "pixels":
-                resizing = {"fit": how.fit, "size": how.size, "resample": "bilinear"}
+                resizing = {
+                    "fit": how.fit,
+                    "size": canvas.recorded(how.size),
+                    "resample": "bilinear",
+                }
             layout = {"background": how.background, "layout": "NHWC, RGB, uint8"}
             return {"kind": kind, **resizing, **layout, **self.recorded_levels()}
         if self.takes_pictures:
@@ -292,5 +305,5 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
             quality=functools.cache(self.quality),
             training_quality=self.training_quality,
             held_out=self._gate_rows.held_out,
-            lowered=lambda kind: for_inference(module, how.size),
+            lowered=lambda kind: for_inference(module, how.side),
         )

@@ -21,6 +21,7 @@ from trainmake.export import runner
 from trainmake.export.deployable import Deployable, named_outputs
 from trainmake.export.judging import Quality
 from trainmake.recipes.base.context import Context, Reader, rows_that_fit
+from trainmake.tables import canvas
 from trainmake.tables.rows import Array, NamedArrays, Table
 from trainmake.train import weights
 from trainmake.train.trainable import Batch, PhaseT, Step
@@ -44,10 +45,10 @@ def to_pixels(images: Tensor) -> Array:
 
 
 def image_preprocessing(
-    fit: str, size: int, background: str, resample: str = "area"
+    fit: str, size: canvas.Size, background: str, resample: str = "area"
 ) -> dict[str, Any]:
     """Return the export metadata that describes how the image cache prepares a photo."""
-    how = {"fit": fit, "size": size, "background": background}
+    how = {"fit": fit, "size": canvas.recorded(size), "background": background}
     return {"kind": "image", **how, "resample": resample, "layout": "NCHW, RGB, [0,1]"}
 
 

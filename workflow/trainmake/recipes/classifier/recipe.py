@@ -44,9 +44,7 @@ class Classifier(
             self.head_rate //= 2  # a head that starts as a probe has less to learn
         goal = self.settings.decide
         if goal is not None:
-            self.task = Classification(
-                {**self.task.about, "decide": goal.model_dump(exclude_none=True)}
-            )
+            self.record(decide=goal.recorded())
 
     def build(self, state: State | None) -> ClassifierNetwork:
         names, stored = self.task.classes.names, self.context.inputs.get("features_train")

@@ -84,7 +84,9 @@ class ClassifierSettings(ClassifierPhase, FineTuningSettings):
 
     @model_validator(mode="after")
     def _required_decisions_are_made(self) -> Self:
-        needed = {"precision", "recall", "cost", "unknown"}.intersection(self.export.require)
+        needed = {"precision", "recall", "cost", "false_alarms", "unknown"}.intersection(
+            self.export.require
+        )
         if needed and not self.decide:
             raise ValueError(
                 f"only a model with `decide` has the `{min(needed)}` that `export.require` names"

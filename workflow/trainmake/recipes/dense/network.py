@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from trainmake.recipes.finetuning import class_names
 from trainmake.recipes.finetuning.network import Bodied
+from trainmake.tasks.registry import THRESHOLD
 from trainmake.train.weights import State
 
 _CLASS_ROWS = ("head.classes.weight", "head.classes.bias")
@@ -47,7 +48,7 @@ class Pyramid(nn.Module):
 
 
 class Trunk(nn.Module):
-    """From (B,3,S,S) images in [0,1] to the pyramid's maps."""
+    """From (B,3,H,W) images in [0,1] to the pyramid's maps."""
 
     def __init__(self, body: nn.Module, pyramid: Pyramid) -> None:
         super().__init__()
@@ -65,11 +66,17 @@ class DenseNetwork(Trunk, Bodied):
         super().__init__(body, pyramid)
         self.register_buffer(class_names.KEY, class_names.encoded(classes))
 
+    @property
+    def rejects_from(self) -> float | None:
+        """The score from which a photo fails. Only a finished model with `decide` has one."""
+        return float(self.get_buffer(THRESHOLD)) if hasattr(self, THRESHOLD) else None
+
     def trunk(self) -> Trunk:
         return Trunk(self.body, self.pyramid)
 
     def remap_head(self, state: State) -> State:
         """Adapt a checkpoint's head to this model's classes, by name. A new class starts afresh."""
+        state = {key: each for key, each in state.items() if key != THRESHOLD}
         if not state.keys() >= {class_names.KEY, *_CLASS_ROWS}:
             return state
         own = self.state_dict()

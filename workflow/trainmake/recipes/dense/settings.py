@@ -1,13 +1,20 @@
-from typing import ClassVar, Literal, Self
+from collections.abc import Callable, Sequence
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from trainmake.config.models import Need, Phase
+from trainmake.config.decide import Decide
+from trainmake.config.models import Need, Phase, Suggestion
 from trainmake.config.schema import Config
+from trainmake.recipes.dense import sizing
 from trainmake.recipes.finetuning.settings import BodyPhase, BodySettings
-from trainmake.settings import UserPath, is_code
+from trainmake.settings import UserPath, is_code, sizes
+from trainmake.tables import canvas
+from trainmake.tables.index import Item, Layout
+from trainmake.tasks.registry import DECISION_SCORES
 
 LARGEST = 2048
+ImageSize = Annotated[int | tuple[int, int], sizes(32, LARGEST, 32)]
 
 
 class DensePhase(BodyPhase):
@@ -34,13 +41,16 @@ class DensePhase(BodyPhase):
 
 class DenseSettings(DensePhase, BodySettings):
     phase_type: ClassVar[type[Phase]] = DensePhase
+    finishing_keys: ClassVar[tuple[str, ...]] = ("decide",)
 
     network: UserPath = "timm/efficientnet_lite0.ra_in1k"
     """A timm network, by its Hugging Face name or folder."""
-    image_size: int = Field(416, ge=32, le=LARGEST, multiple_of=32)
-    """Photos are scaled so that their longer side has this many pixels."""
+    image_size: ImageSize = 416
+    """Photos are scaled to fit a square of this side, or a `[width, height]`. `trainmake use` writes one that [suits the photos](detectors.md#the-size)."""
     width: int = Field(64, ge=8, le=512)
     """The channels of the feature pyramid and of the head."""
+    decide: Decide | None = None
+    """Give the exports a `score` and a `decision` that [pass or fail the whole photo](inspection.md#with-labelled-defects)."""
 
     @model_validator(mode="after")
     def _is_published(self) -> Self:
@@ -49,6 +59,33 @@ class DenseSettings(DensePhase, BodySettings):
                 f"a {self.recipe}'s `network` must be one of timm's, and not a factory"
             )
         return self
+
+    @model_validator(mode="after")
+    def _decides_as_it_can(self) -> Self:
+        if self.decide and self.decide.unknown:
+            raise ValueError("only a classifier has `decide.unknown`")
+        needed = DECISION_SCORES.keys() & self.export.require
+        if needed and not self.decide:
+            raise ValueError(
+                f"only a model with `decide` has the `{min(needed)}` that `export.require` names"
+            )
+        return self
+
+    def suggestions(
+        self,
+        items: Sequence[Item],
+        layout: Layout,
+        photo_sizes: Callable[[], list[tuple[int, int]]],
+    ) -> dict[str, Suggestion]:
+        sized = [item for item in items if "size" in item]
+        if not sized or "tile" in layout:
+            return {}
+        size = sizing.suitable_sides(sized, max(canvas.sides(self.image_size)), self.train_size)
+        return {
+            "image_size": Suggestion(
+                canvas.recorded(size), "it suits the photos' shape and their objects"
+            )
+        }
 
     def needs(self, config: Config) -> dict[str, Need]:
         return {"data": Need("images", self.data, "pad", self.image_size)} | self.pretrained_needs()

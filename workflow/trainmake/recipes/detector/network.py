@@ -17,7 +17,7 @@ _MOST_LOG_REACH = 6.0
 
 
 class Cells(NamedTuple):
-    """What each of the P cells of all the maps says. Places are fractions of the image's side."""
+    """What each of the P cells of all the maps says. Places are fractions of the image's longer side."""
 
     corners: Tensor
     """(B,P,4)"""
@@ -49,7 +49,7 @@ class DetectionHead(nn.Module):
 
     def forward(self, maps: Sequence[Tensor]) -> Cells:
         features = torch.cat([each.flatten(2) for each in maps], 2).transpose(1, 2).float()
-        grids = [_grid(int(each.shape[2]), features.device) for each in maps]
+        grids = [_grid(int(each.shape[2]), int(each.shape[3]), features.device) for each in maps]
         centres, spacing = torch.cat(grids).split([2, 1], 1)
         with torch.autocast(features.device.type, enabled=False):
             reach = self.reach(features).clamp(max=_MOST_LOG_REACH).exp() * spacing
@@ -58,10 +58,11 @@ class DetectionHead(nn.Module):
         return Cells(corners, presence, logits, centres)
 
 
-def _grid(side: int, device: torch.device) -> Tensor:
-    """Return (side²,3): each cell's centre, and the distance between cells."""
-    line = (torch.arange(side, device=device) + 0.5) / side
-    down, across = torch.meshgrid(line, line, indexing="ij")
+def _grid(rows: int, columns: int, device: torch.device) -> Tensor:
+    """Return (rows × columns, 3): each cell's centre, and the distance between cells."""
+    side = max(rows, columns)
+    lines = ((torch.arange(count, device=device) + 0.5) / side for count in (rows, columns))
+    down, across = torch.meshgrid(*lines, indexing="ij")
     return torch.stack([across, down, torch.full_like(down, 1 / side)], 2).reshape(-1, 3)
 
 

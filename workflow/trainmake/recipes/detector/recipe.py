@@ -19,9 +19,10 @@ from trainmake.recipes.detector import loss, views
 from trainmake.recipes.detector.network import DetectorNetwork
 from trainmake.recipes.detector.settings import DetectorSettings
 from trainmake.recipes.detector.suppression import FinalBoxes
+from trainmake.tables import canvas
 from trainmake.tables.boxes import CLASS, CORNERS, PADDING, SCORE, Standing
 from trainmake.tables.rows import Array, NamedArrays, Table
-from trainmake.tasks.detection import review, suspects
+from trainmake.tasks.detection import matching, review, suspects
 from trainmake.tasks.detection.task import Detection
 
 _CANDIDATES_A_ROW, _MOST_CANDIDATES = 5, 4000
@@ -72,17 +73,19 @@ class Detector(DenseTuning[DetectorSettings, DetectorNetwork, Detection]):
     def loss(
         self, network: DetectorNetwork, batch: Batch, step: Step[DensePhase]
     ) -> dict[str, Tensor]:
-        boxes, weights = self._true_boxes(batch), self._class_weights
+        boxes, weights = self._true_boxes(batch).clone(), self._class_weights
+        boxes[..., CORNERS] *= self.zooms(batch["extent"])[:, None]
         maps, chosen = self.maps_of_views(network, batch, step.phase, views.targets(boxes, weights))
         return loss.terms(network.head(maps), views.moved(boxes, chosen), weights)
 
     def mirroring_examples(self, table: Table) -> Iterator[mirroring.Example]:
-        size, classes = self.settings.image_size, np.arange(len(self.task.names))
+        classes = np.arange(len(self.task.names))
         for row in range(len(table)):
             photo = {name: each[0] for name, each in table.take([row]).items()}
             boxes = photo["boxes"][photo["boxes"][:, CLASS] != PADDING]
+            sides = canvas.fitted_sides(self.sides, table.records[row]["size"])
             for box in np.random.default_rng(row).permutation(boxes)[: mirroring.PARTS_OF_A_PHOTO]:
-                corners, width = box[CORNERS] * size, photo["extent"][0] * size
+                corners, width = box[CORNERS] * max(sides), sides[0]
                 yield mirroring.of_part(photo["images"], corners, width, classes == box[CLASS])
 
     # Boxes
@@ -91,32 +94,45 @@ class Detector(DenseTuning[DetectorSettings, DetectorNetwork, Detection]):
     def _most_boxes(self) -> int:
         return max((len(each["boxes"]) for each in self.judged("train").records), default=0)
 
-    def _final_boxes(
-        self, network: DetectorNetwork, side: int, count: int | None = None
-    ) -> FinalBoxes:
+    def _final_boxes(self, network: DetectorNetwork, count: int | None = None) -> FinalBoxes:
         count = count or self.task.about["max_detections"]
         candidates = min(
             max(_CANDIDATES_A_ROW * count, loss.CELLS_EACH * self._most_boxes), _MOST_CANDIDATES
         )
-        return FinalBoxes(network.head, side, candidates, count, self.settings.max_overlap)
+        limits = candidates, count, self.settings.max_overlap
+        return FinalBoxes(
+            network.head, self.sides, *limits, self.decision(network, self.task.defects)
+        )
 
     def named_predictions(self, network: DetectorNetwork, batch: Batch) -> dict[str, Tensor]:
-        found = self._final_boxes(network, 1)(*self.maps(network, batch), batch["extent"])
+        found = self._final_boxes(network)(*self.maps(network, batch), batch["extent"])
         return dict(zip(self.task.outputs, found, strict=True))
 
     def predict(self, network: DetectorNetwork, batch: Batch) -> Tensor:
         """Return (B,K,6) boxes, each as its class, its corners and its score."""
-        corners, scores, labels = self.named_predictions(network, batch).values()
+        corners, scores, labels, *_ = self.named_predictions(network, batch).values()
         return torch.cat([labels[..., None], corners, scores[..., None]], 2)
 
     def from_stored(self, stored: Array) -> NamedArrays:
         labels = stored[..., CLASS].astype(int)
         return {"boxes": stored[..., CORNERS], "scores": stored[..., SCORE], "labels": labels}
 
+    def _on_canvas(self, corners: Array, table: Table) -> Array:
+        """Turn (N,M,4) fractions of the photos' longer sides into fractions of the canvas's."""
+        return np.asarray(
+            corners * self.zooms(torch.from_numpy(table.column("extent"))).numpy()[:, None]
+        )
+
+    def gate_targets(self, table: Table) -> Array:
+        truth = self.true_targets(table)
+        truth[..., CORNERS] = self._on_canvas(truth[..., CORNERS], table)
+        return truth
+
     def previews(self, network: DetectorNetwork, phase: DensePhase | None) -> dict[str, Array]:
         shown: Table = spread(self.held_out, PREVIEWED)
         scored = self.scored(network, shown)
         threshold = self.task.best_threshold(scored.truth, scored.outputs)
+        scored.outputs["boxes"] = self._on_canvas(scored.outputs["boxes"], shown)
         return {"boxes": review.preview(self.task.names, self.pictures(shown), scored, threshold)}
 
     # The finished model
@@ -124,25 +140,28 @@ class Detector(DenseTuning[DetectorSettings, DetectorNetwork, Detection]):
     def finalise(self, network: DetectorNetwork) -> None:
         _, truth, outputs = self.scored(network, self.held_out)
         network.threshold.fill_(self.task.best_threshold(truth, outputs))
+        super().finalise(network)
 
-    def _adopt_threshold(self, network: DetectorNetwork) -> None:
-        threshold = round(float(network.threshold), 4)
-        self.task = Detection({**self.task.about, "score_threshold": threshold})
+    def adopt_thresholds(self, network: DetectorNetwork) -> None:
+        super().adopt_thresholds(network)
+        self.record(score_threshold=round(float(network.threshold), 4))
 
     def report(self, network: DetectorNetwork, folder: Path) -> Summary:
-        self._adopt_threshold(network)
+        summary = super().report(network, folder)
         sample = self.scored(network, self.training_sample(suspects.ROWS))
         doubted = suspects.write(
             self.task.names, sample, self.task.threshold, self.checked(), self.photos, folder
         )
-        return super().report(network, folder) | doubted
+        return summary | doubted
 
     def deployable(self, network: DetectorNetwork) -> Deployable:
-        self._adopt_threshold(network)
         model = super().deployable(network)
         count = cast(FinalBoxes, model.after).count
-        return dataclasses.replace(model, metadata=model.metadata | {"max_detections": count})
+        return dataclasses.replace(
+            model,
+            metadata=model.metadata | {"max_detections": count},
+            comparison=matching.BoxComparison(self.sides),
+        )
 
     def after_trunk(self, network: DetectorNetwork) -> FinalBoxes:
-        settings = self.settings
-        return self._final_boxes(network, settings.image_size, settings.export.max_detections)
+        return self._final_boxes(network, self.settings.export.max_detections)

@@ -1,4 +1,3 @@
-import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -7,23 +6,23 @@ from pydantic import Field
 from trainmake.config.models import ListsSuspects, Need, References, TrainingData
 from trainmake.config.schema import Config
 from trainmake.recipes.dense.settings import LARGEST, DenseSettings
+from trainmake.recipes.dense.sizing import FEW_PIXELS, MANY, rounded_up
+from trainmake.tables import canvas
+from trainmake.tables.index import Layout
 from trainmake.targets.boxes import BoxTarget, boxes_of
-
-_FEW_PIXELS = 8
-_MANY = 0.2
-"""Warn if more than this share of the boxes are too small, or too large."""
+from trainmake.tasks.inspection.classes import defects
 
 
 class DetectorSettings(DenseSettings, ListsSuspects):
     recipe_class = "trainmake.recipes.detector.recipe:Detector"
     usual_task = "detection"
     extra_files = ("classes.csv", "predictions.csv", "suspects.csv", "to_label.csv")
-    finishing_keys = ("max_overlap",)
+    finishing_keys = ("decide", "max_overlap")
     tuning_keys = ("max_overlap",)
     export_options = ("input", "max_detections")
 
     data: str
-    """A `voc`, `yolo`, `labelme` or `coco` dataset."""
+    """A dataset of photos with boxes."""
     teacher: str | None = None
     """A detector on the same dataset, whose stored boxes stand in for those of the unlabelled photos."""
     max_overlap: float = Field(0.6, gt=0, lt=1)
@@ -40,36 +39,35 @@ class DetectorSettings(DenseSettings, ListsSuspects):
             raise ValueError(f"its teacher must be a detector, and '{self.teacher}' is not.")
         return super().needs(config) | self.stored_needs(config)
 
+    def check_against(self, layout: Layout) -> None:
+        if self.decide:
+            defects(BoxTarget(layout).class_names, self.decide, cover_the_photo=False)
+
     def data_advice(self, records: Iterable[Mapping[str, Any]]) -> list[str]:
+        size = canvas.sides(self.image_size)
         sides = [
             sorted(
-                self.image_size * each / max(record["size"])
+                each * canvas.scale_of(size, record["size"])
                 for each in (right - left, bottom - top)
             )
             for record in records
             for _, left, top, right, bottom, _ in boxes_of(record)
         ]
-        advice, many = [], int(_MANY * len(sides))
-        tiny = sum(shorter < _FEW_PIXELS for shorter, _ in sides)
+        advice, many = [], int(MANY * len(sides))
+        tiny = sum(shorter < FEW_PIXELS for shorter, _ in sides)
         if tiny > many:
-            enough = _rounded_up(self.image_size * _FEW_PIXELS / sorted(sides)[many][0])
+            enough = rounded_up(max(size) * FEW_PIXELS / sorted(sides)[many][0])
             remedy = f"Raise it to {enough}, or cut" if enough <= LARGEST else "Cut"
             advice.append(
-                f"{tiny} of its {len(sides)} boxes are under {_FEW_PIXELS} px across at `image_size: {self.image_size}`, "
+                f"{tiny} of its {len(sides)} boxes are under {FEW_PIXELS} px across at `image_size: {canvas.recorded(size)}`, "
                 f"and will be hard to find. {remedy} the photos into tiles"
             )
         view = max(phase["train_size"] for phase in self.phase_values())
         large = sum(longer > view for _, longer in sides)
         if large > many:
-            enough = min(
-                _rounded_up(sorted(longer for _, longer in sides)[-1 - many]), self.image_size
-            )
+            enough = min(rounded_up(sorted(longer for _, longer in sides)[-1 - many]), max(size))
             advice.append(
                 f"{large} of its {len(sides)} boxes are larger than a training view, so they are seldom seen whole. "
                 f"Lower `image_size`, or raise `train_size` to {enough}"
             )
         return advice
-
-
-def _rounded_up(side: float) -> int:
-    return 32 * math.ceil(side / 32)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from trainmake.recipes.dense.decision import Decision
 from trainmake.recipes.detector.network import DetectionHead
 
 LEAST_SCORE = 0.02
@@ -64,24 +65,34 @@ def suppressed(
 
 
 class FinalBoxes(nn.Module):
-    """From the trunk's maps, and perhaps the photo's (B,2) size, to `boxes`, `scores` and `labels`.
+    """From the trunk's maps, and perhaps the photo's (B,2) size, to `boxes`, `scores`, `labels` and any decision.
 
-    The boxes are in the photo's pixels, or without its size in those of the network's `side`.
+    The boxes are in the photo's pixels, or without its size in those of the canvas, which has the `sides`.
     """
 
     def __init__(
-        self, head: DetectionHead, side: int, candidates: int, count: int, max_overlap: float
+        self,
+        head: DetectionHead,
+        sides: tuple[int, int],
+        candidates: int,
+        count: int,
+        max_overlap: float,
+        decision: Decision | None,
     ) -> None:
         super().__init__()
-        self.head, self.side = head, side
+        self.decision = decision
+        self.head, self.sides, self.side = head, sides, max(sides)
         self.candidates, self.count, self.max_overlap = candidates, count, max_overlap
 
-    def forward(self, *given: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, *given: Tensor) -> tuple[Tensor, ...]:
         maps, size = (given[:-1], given[-1]) if given[-1].ndim == 2 else (given, None)
         cells = self.head(maps)
         chances = cells.chances()
         if size is not None:
-            longest = size.amax(1)[:, None, None]
+            across, down = (size[:, n] * (self.side / self.sides[n]) for n in (0, 1))
+            longest = torch.maximum(across, down)[
+                :, None, None
+            ]  # the canvas's side, in the photo's pixels
             # The padding shows nothing.
             chances = chances * (cells.centres * longest < size[:, None]).float().amin(
                 2, keepdim=True
@@ -89,7 +100,9 @@ class FinalBoxes(nn.Module):
         corners, scores, labels = suppressed(
             cells.corners, chances, self.candidates, self.count, self.max_overlap
         )
+        decided = self.decision.of_boxes(scores, labels) if self.decision else ()
         if size is None:
-            return corners.clamp(0, 1) * self.side, scores, labels
+            edges = torch.tensor(self.sides * 2, dtype=torch.float32, device=corners.device)
+            return torch.minimum(corners.relu() * self.side, edges), scores, labels, *decided
         limits = torch.cat([size, size], 1)[:, None]
-        return torch.minimum(corners.relu() * longest, limits), scores, labels
+        return torch.minimum(corners.relu() * longest, limits), scores, labels, *decided

@@ -12,14 +12,15 @@ _AIM_STRIDE = 8
 def targets(masks: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
     """Return a grid of (B,M,4) points for views to aim at, and the (B,M) weights of their classes."""
     sampled = masks[:, _AIM_STRIDE // 2 :: _AIM_STRIDE, _AIM_STRIDE // 2 :: _AIM_STRIDE]
-    line = (torch.arange(sampled.shape[1], device=masks.device) + 0.5) / sampled.shape[1]
-    points = torch.cartesian_prod(line, line).flip(1).repeat(1, 2)
+    sides = sampled.shape[1:]
+    lines = ((torch.arange(count, device=masks.device) + 0.5) / max(sides) for count in sides)
+    points = torch.cartesian_prod(*lines).flip(1).repeat(1, 2)
     by_value = F.pad(weights, (0, IGNORED + 1 - len(weights)))
     return points.expand(len(masks), -1, -1), by_value[sampled.flatten(1).long()]
 
 
 def moved(masks: Tensor, views: Tensor, side: int) -> Tensor:
-    """Return the (B,side,side) classes that (B,9) views show. What lies outside the square is ignored."""
+    """Return the (B,side,side) classes that (B,9) views show. What lies outside the canvas is ignored."""
     grid = F.affine_grid(views[:, :6].reshape(-1, 2, 3), [len(views), 1, side, side], False)
     shifted = F.grid_sample(IGNORED - masks[:, None].float(), grid, "nearest", align_corners=False)
     return IGNORED - shifted[:, 0].long()

@@ -4,10 +4,10 @@ from functools import cached_property
 import cv2
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from trainmake.drawing import sheets
-from trainmake.drawing.masks import on_square
+from trainmake.drawing.masks import on_canvas
 from trainmake.export.front import Front, PadAndLocate
 from trainmake.recipes.backbones.backbone import Backbone
 from trainmake.recipes.base import Batch, Step, mirroring
@@ -15,11 +15,18 @@ from trainmake.recipes.base.gate_rows import spread
 from trainmake.recipes.dense.recipe import PREVIEWED, DenseTuning
 from trainmake.recipes.dense.settings import DensePhase
 from trainmake.recipes.segmenter import loss
-from trainmake.recipes.segmenter.network import FinalMask, SegmenterNetwork
+from trainmake.recipes.segmenter.network import (
+    DecidedMask,
+    FinalMask,
+    LocatingTrunk,
+    SegmenterNetwork,
+    shown_cells,
+)
 from trainmake.recipes.segmenter.settings import SegmenterSettings
-from trainmake.tables import masks
+from trainmake.tables import canvas, masks
 from trainmake.tables.blocks import collected
 from trainmake.tables.rows import Array, NamedArrays, Table
+from trainmake.tasks.inspection.scores import OUTPUTS
 from trainmake.tasks.segmentation.task import Segmentation
 
 _RAREST = 1e-3
@@ -32,8 +39,19 @@ class Segmenter(DenseTuning[SegmenterSettings, SegmenterNetwork, Segmentation]):
     def on_backbone(self, body: Backbone, channels: list[int]) -> SegmenterNetwork:
         return SegmenterNetwork(body, channels, self.settings.width, self.task.names)
 
-    def after_trunk(self, network: SegmenterNetwork) -> FinalMask:
-        return FinalMask(network.head, self.settings.image_size)
+    def trunk(self, network: SegmenterNetwork) -> nn.Module:
+        return (
+            LocatingTrunk(network.body, network.pyramid)
+            if self.settings.decide
+            else network.trunk()
+        )
+
+    def after_trunk(self, network: SegmenterNetwork) -> FinalMask | DecidedMask:
+        mask, decision = (
+            FinalMask(network.head, self.sides),
+            self.decision(network, self.task.defects),
+        )
+        return DecidedMask(mask, decision) if decision else mask
 
     def _front(self) -> Front | None:
         takes_photo = self.settings.export.input == "photo"
@@ -57,14 +75,15 @@ class Segmenter(DenseTuning[SegmenterSettings, SegmenterNetwork, Segmentation]):
         (maps,), views = self.maps_of_views(network, batch, step.phase, targets)
         # Half of a view's side is still several times finer than the maps, at a quarter of the cost.
         side = self.view_side(network, step.phase) // 2
-        true = loss.moved(batch["masks"], views, side)
+        true = loss.moved(batch["masks"], self.on_canvas(views), side)
         return loss.terms(network.head(maps, side), true, self._rarity**_LOSS_POWER)
 
     def mirroring_examples(self, table: Table) -> Iterator[mirroring.Example]:
         """Take the largest region of each class but the background."""
-        size, classes = self.settings.image_size, np.arange(len(self.task.names))
+        classes = np.arange(len(self.task.names))
         for row in range(len(table)):
             photo = {name: each[0] for name, each in table.take([row]).items()}
+            photo_width = canvas.fitted_sides(self.sides, table.records[row]["size"])[0]
             present = np.intersect1d(photo["masks"], classes[1:])
             for number in np.random.default_rng(row).permutation(present)[
                 : mirroring.PARTS_OF_A_PHOTO
@@ -74,27 +93,33 @@ class Segmenter(DenseTuning[SegmenterSettings, SegmenterNetwork, Segmentation]):
                 )[2][1:]
                 left, top, width, height, _ = regions[regions[:, cv2.CC_STAT_AREA].argmax()]
                 corners = np.array([left, top, left + width, top + height])
-                yield mirroring.of_part(
-                    photo["images"], corners, photo["extent"][0] * size, classes == number
-                )
+                yield mirroring.of_part(photo["images"], corners, photo_width, classes == number)
 
     # Masks
 
     def named_predictions(self, network: SegmenterNetwork, batch: Batch) -> dict[str, Tensor]:
-        return {"mask": self.after_trunk(network)(*self.maps(network, batch))}
+        return {"mask": FinalMask(network.head, self.sides)(*self.maps(network, batch))}
 
     def found_for(self, network: SegmenterNetwork, table: Table) -> NamedArrays:
-        """Return the masks without their padding, and as `doubt` each one's mean chance of another class."""
-        size = self.settings.image_size
+        """Return the masks without their padding, any decisions, and as `doubt` each one's mean chance of another class."""
+        end = self.after_trunk(network)
 
         def run(batch: Batch) -> NamedArrays:
-            logits = network.head(*self.maps(network, batch), size)
-            sides = (batch["extent"] * size).round().clamp(min=1).long().tolist()
+            (maps,) = self.maps(network, batch)
+            logits, decided = network.head(maps, self.sides), {}
+            if isinstance(end, DecidedMask):
+                found = end.decided(maps, shown_cells(self.inputs(batch)["image"], maps))
+                decided = {
+                    name: each.cpu().numpy() for name, each in zip(OUTPUTS, found, strict=True)
+                }
+            extents = batch["extent"] * self.zooms(batch["extent"])
+            sides = (extents * self.side).round().clamp(min=1).long().tolist()
             shown = (each[:, :h, :w] for each, (w, h) in zip(logits, sides, strict=True))
             best = [each.softmax(0).max(0) for each in shown]
             return {
                 "mask": masks.column(each.indices.cpu().numpy() for each in best),
                 "doubt": np.array([1 - float(each.values.mean()) for each in best]),
+                **decided,
             }
 
         return collected(self.over_batches(table.only(*self.input_columns), run), len(table))
@@ -104,12 +129,15 @@ class Segmenter(DenseTuning[SegmenterSettings, SegmenterNetwork, Segmentation]):
 
     def validate(self, network: SegmenterNetwork, phase: DensePhase | None) -> dict[str, float]:
         """Score at the cache's size, so that training reads none of the user's files."""
-        cached = self.held_out.only("masks")
-        truth = masks.column(cached.take([row])["masks"][0] for row in range(len(cached)))
-        return {self.metric: self.task.score(truth, self.found_for(network, self.held_out))}
+        cached, found = self.held_out.only("masks"), self.found_for(network, self.held_out)
+        truth = masks.column(
+            cached.take([row])["masks"][0, : each.height, : each.width]
+            for row, each in enumerate(found["mask"])
+        )
+        return {self.metric: self.task.score(truth, found)}
 
     def previews(self, network: SegmenterNetwork, phase: DensePhase | None) -> dict[str, Array]:
         shown = spread(self.held_out, PREVIEWED)
         pairs = zip(self.pictures(shown), self.found_for(network, shown)["mask"], strict=True)
-        drawn = [on_square(square, mask.pixels(), self.task.names) for square, mask in pairs]
+        drawn = [on_canvas(square, mask.pixels(), self.task.names) for square, mask in pairs]
         return {"masks": sheets.grid(np.stack(drawn), 4)}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from trainmake import console
 from trainmake.artifact.meta import Summary
-from trainmake.tasks.registry import higher_is_better
+from trainmake.tasks.registry import THRESHOLD, higher_is_better
 
 _FEW_SCENES = 10
 
@@ -18,6 +18,11 @@ def _metrics(summary: Summary) -> list[str]:
     """Return the keys of the scores, with the test split's first because it chose nothing."""
     both = on_test(summary["metric"]), summary["metric"]
     return [metric for metric in dict.fromkeys(both) if metric in summary]
+
+
+def ranked_metric(summary: Summary) -> str | None:
+    """Return the key of the val score, or that of the test score where val lacks what the score needs."""
+    return next(reversed(_metrics(summary)), None) if "metric" in summary else None
 
 
 def scores(summary: Summary) -> str:
@@ -49,21 +54,32 @@ def distances(summary: Summary) -> Iterator[str]:
 
 
 def decisions(summary: Summary) -> Iterator[str]:
-    """Yield a line for each held-out split on how a classifier's decisions do there, if it makes any."""
-    rule = summary.get("decision")
-    if not rule:
-        return
-    flags = "deciding"
-    if "positive" in rule and rule["thresholds"][0] is None:
-        flags = f"never flagging {rule['positive']}"
-    elif "positive" in rule:
-        flags = f"flagging {rule['positive']} from a chance of {rule['thresholds'][0]:.3g}"
-    names = {key: key for key in ("recall", "precision")}
-    names |= {
-        "cost": "cost a photo",
-        "likeliest_cost": "cost of the likeliest class",
-        "unknown": "share unknown",
-    }
+    """Yield a line for each held-out split on how a model's decisions do there, if it makes any."""
+    if THRESHOLD in summary:
+        rule = f"rejecting from a score of {summary[THRESHOLD]:.3g}"
+        by_group = {
+            "group_caught": "defective groups caught",
+            "group_false_alarms": "good groups rejected",
+        }
+        names = {"caught": "defects caught", "false_alarms": "good photos rejected"}
+        yield from _lines(summary, rule, names | by_group | {"cost": "cost a photo"})
+    elif summary.get("decision"):
+        names = {"recall": "recall", "precision": "precision", "false_alarms": "false alarms"}
+        costs = {"cost": "cost a photo", "likeliest_cost": "cost of the likeliest class"}
+        yield from _lines(
+            summary, _rule(summary["decision"]), names | costs | {"unknown": "share unknown"}
+        )
+
+
+def _rule(rule: Summary) -> str:
+    if "positive" not in rule:
+        return "deciding"
+    if rule["thresholds"][0] is None:
+        return f"never flagging {rule['positive']}"
+    return f"flagging {rule['positive']} from a chance of {rule['thresholds'][0]:.3g}"
+
+
+def _lines(summary: Summary, rule: str, names: dict[str, str]) -> Iterator[str]:
     for split in ("test", "val"):
         figures = [
             "{} {:.3g} ({:.3g} to {:.3g})".format(name, summary[key], *summary[f"{key}_interval"])
@@ -71,7 +87,7 @@ def decisions(summary: Summary) -> Iterator[str]:
             if (key := f"{split}_{figure}") in summary
         ]
         if figures:
-            yield f"{flags}, on {split}: {', '.join(figures)}"
+            yield f"{rule}, on {split}: {', '.join(figures)}"
 
 
 def cautions(summary: Summary) -> Iterator[str]:

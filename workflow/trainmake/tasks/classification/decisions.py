@@ -17,9 +17,8 @@ from trainmake.config.decide import Decide
 from trainmake.datasets.names import places_among
 from trainmake.errors import UserError, examples, nearest
 from trainmake.tables.rows import Array
-from trainmake.tasks import bootstrap
+from trainmake.tasks import bootstrap, thresholds
 from trainmake.tasks.base import Scored
-from trainmake.tasks.classification import thresholds
 from trainmake.tasks.classification.scores import Classes
 
 UNKNOWN = -1
@@ -49,7 +48,7 @@ class Decisions:
                 )
             return list(range(len(names)))
         if goal.positive is None:
-            if goal.recall or goal.costs:
+            if goal.has_goal:
                 raise UserError(
                     f"decide needs `positive`, the class to flag: one of {examples(names)}."
                 )
@@ -93,6 +92,15 @@ class Decisions:
             raise UserError(
                 f"decide.positive: no val photo is of '{name}', so no threshold can be chosen. Add photos, or raise `val_fraction`."
             )
+        if self.goal.false_alarms:
+            if count == len(truth):
+                raise UserError(
+                    f"decide.false_alarms: every val photo is of '{name}', so no threshold can be chosen."
+                )
+            short = thresholds.shortfall(
+                self._marks(truth)[:, 0], self.goal, ("val photos of other classes", name)
+            )
+            return [short] if short else []
         is_short = count < _LEAST_PHOTOS or (
             recall and thresholds.needed_hits(count, recall) > count
         )
@@ -106,7 +114,9 @@ class Decisions:
         columns = zip(self._odds(logits).T, self._marks(truth).T, strict=True)
         return np.array(
             [
-                thresholds.threshold(odds, wanted, self.goal) if wanted.sum() >= least else NEVER
+                thresholds.threshold(odds, wanted, self.goal)
+                if wanted.sum() >= least and not (self.goal.false_alarms and wanted.all())
+                else NEVER
                 for odds, wanted in columns
             ]
         )
@@ -124,6 +134,7 @@ class Decisions:
             "precision", wanted, said, clusters
         )
         found |= _informedness(wanted, said, clusters)
+        found |= _among("false_alarms", said, ~wanted, clusters) if self.goal.false_alarms else {}
         costs = self.goal.costs
         if costs:
             likeliest = self._marks(self.classes.likeliest(outputs["logits"][known]))

@@ -7,9 +7,10 @@ import scipy
 from pycocotools import mask
 
 from trainmake.export.comparison import Comparison
-from trainmake.tables import boxes
+from trainmake.tables import boxes, canvas
 from trainmake.tables.boxes import CLASS, CORNERS, SCORE, STANDING, Standing
 from trainmake.tables.rows import Array, NamedArrays
+from trainmake.tasks.inspection.scores import only_decisions
 
 SAME_THING = 0.5
 """Two boxes of one class show the same thing if their intersection over union reaches this."""
@@ -85,9 +86,15 @@ def partners_scores(first: Array, second: Array, least_overlap: float) -> tuple[
 class BoxComparison(Comparison):
     """Compares runs by matching their boxes, since rounding reorders those with nearly equal scores."""
 
+    def __init__(self, size: canvas.Size = 1) -> None:
+        """`size` gives the shape of the network's canvas."""
+        self._sides = canvas.sides(size)
+
     def comparable(self, inputs: NamedArrays, outputs: NamedArrays) -> NamedArrays:
+        """Return the boxes in fractions of the canvas's longer side, whether a photo or its canvas was given."""
         (given,) = inputs.values()
-        longest = max(given.shape[1:3] if given.dtype == np.uint8 else given.shape[2:])
+        height, width = given.shape[1:3] if given.dtype == np.uint8 else given.shape[2:]
+        longest = max(self._sides) * max(width / self._sides[0], height / self._sides[1])
         return outputs | {"boxes": outputs["boxes"] / np.float32(longest)}
 
     def paired(self, wanted: NamedArrays, found: NamedArrays) -> tuple[NamedArrays, NamedArrays]:
@@ -110,5 +117,5 @@ class BoxComparison(Comparison):
                     (is_decided & (np.abs(run[:, SCORE] - partners) > tolerance)).sum()
                 )
         if unmatched <= 2 * round(_MOST_UNMATCHED * counted / 2):
-            return None
+            return super().mismatch(only_decisions(wanted), found, tolerance, ever)
         return f"differs from PyTorch: {unmatched} of the {counted} boxes of the two have no match in the other"

@@ -7,10 +7,12 @@ import numpy as np
 from trainmake.answers import Answer, Box, Detected
 from trainmake.errors import UserError
 from trainmake.export.loading import Exported
+from trainmake.tables import canvas
 from trainmake.tables.boxes import CLASS, SCORE
 from trainmake.tables.rows import Array, NamedArrays
 from trainmake.tasks.detection import matching
 from trainmake.tasks.detection.review import CORNER_NAMES, in_pixels
+from trainmake.tasks.inspection.scores import answer_fields
 from trainmake.tasks.predictor import Example, Predictor
 
 
@@ -32,7 +34,9 @@ class BoxPredictor(Predictor):
         """Return every box, whatever its score, inside the photo and in fractions of its longer side."""
         outputs = super().for_scoring(answer, example)
         size = example.size or self._input_size(example)
-        fractions = outputs["boxes"] / max(self._input_size(example))
+        fractions = outputs["boxes"] / (
+            canvas.scale_of(self._input_size(example), size) * max(size)
+        )
         return outputs | {"boxes": fractions.clip(0, np.tile(size, 2) / max(size))}
 
     def kept_boxes(self, answer: Answer, example: Example) -> Array:
@@ -49,4 +53,4 @@ class BoxPredictor(Predictor):
             )
             for box in self.kept_boxes(Answer(outputs=outputs), example)
         ]
-        return Detected(outputs=outputs, boxes=boxes)
+        return Detected(outputs=outputs, boxes=boxes, **answer_fields(outputs))

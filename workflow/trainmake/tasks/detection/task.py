@@ -10,17 +10,22 @@ import numpy as np
 from trainmake.artifact.meta import Summary
 from trainmake.datasets.names import places_among
 from trainmake.decoders.photos import Photos
+from trainmake.drawing.boxes import class_marks, drawn
 from trainmake.export.loading import Exported
 from trainmake.tables.boxes import CLASS, PADDING, SCORE, STANDING, Standing
 from trainmake.tables.index import Contents, Item, Layout
 from trainmake.tables.rows import Array, NamedArrays, Table
 from trainmake.targets.boxes import BoxTarget, PaddedBoxes, boxes_of
 from trainmake.tasks import bootstrap
-from trainmake.tasks.base import Labelled, PhotoTask, Scored, notice_unknown
+from trainmake.tasks.base import Labelled, Scored, notice_unknown
 from trainmake.tasks.detection import matching, review, scores
 from trainmake.tasks.detection.predictor import BoxPredictor
 from trainmake.tasks.detection.writer import BoxWriter, format_counts
+from trainmake.tasks.inspection import classes
+from trainmake.tasks.inspection import review as decisions
+from trainmake.tasks.inspection.task import InspectingTask
 from trainmake.tasks.predictor import PredictOptions
+from trainmake.tasks.registry import THRESHOLD
 from trainmake.tasks.writer import PredictRequest
 
 _USUAL_THRESHOLD = 0.3
@@ -30,7 +35,7 @@ _LEAST_SHARED = 0.9
 """Two runs agree on a photo if each finds this share of the other's boxes that are clearly over the threshold."""
 
 
-class Detection(PhotoTask):
+class Detection(InspectingTask):
     """Boxes around things. `truth` is (N,M,6), and all corners are fractions of a photo's longer side.
 
     `about` has the `classes` and `max_detections`, and for a finished model the `score_threshold`.
@@ -49,6 +54,7 @@ class Detection(PhotoTask):
         "missed": "The val photos with the most missed boxes, which are red. Right boxes are thin and green.",
         "false": "The val photos with the most false boxes, which are red. Right boxes are thin and green.",
         "suspects": "Training boxes that look missing or wrong, in red, among the photos' other boxes",
+        **decisions.CAPTIONS,
     }
     tables = {
         "per_class": "Each class on the val split, the weakest first",
@@ -60,6 +66,9 @@ class Detection(PhotoTask):
         super().__init__(about)
         self.names: list[str] = about["classes"]
         self.threshold: float = about.get("score_threshold", _USUAL_THRESHOLD)
+        self.defects = (
+            classes.defects(self.names, self.goal, cover_the_photo=False) if self.goal else []
+        )
 
     @property
     def labels(self) -> list[str]:
@@ -68,7 +77,10 @@ class Detection(PhotoTask):
     @classmethod
     def why_unusable(cls, contents: Contents) -> str | None:
         if not BoxTarget.is_in(contents.layout):
-            return "a detector needs boxes. Use a dataset of the kind `voc`, `yolo`, `labelme` or `coco`."
+            return (
+                contents.box_doubt
+                or "a detector needs boxes. Name their files under `annotations`."
+            )
         splits = {
             item["split"]
             for item in contents.items
@@ -105,7 +117,7 @@ class Detection(PhotoTask):
             return means | counts.figures(rows)
 
         whole = of(np.arange(len(truth)), precision.mean())
-        drawn = bootstrap.resampled(
+        resamples = bootstrap.resampled(
             clusters, lambda rows: [*of(rows, precision.resampled(rows)).values()]
         )
         figures = (
@@ -115,9 +127,16 @@ class Detection(PhotoTask):
                 bootstrap.margin(each, clusters),
                 math.inf if name == "count_error" else 1,
             )
-            for (name, value), each in zip(whole.items(), drawn.T, strict=True)
+            for (name, value), each in zip(whole.items(), resamples.T, strict=True)
         )
-        return functools.reduce(dict.__or__, figures)
+        return functools.reduce(dict.__or__, figures) | self.decision_figures(scored)
+
+    def is_defective(self, truth: Array) -> Array:
+        return np.asarray(np.isin(truth[..., CLASS], self.defects).any(1))
+
+    def draw_answer(self, outputs: NamedArrays, row: int, pixels: Array) -> Array:
+        found = matching.found_in(outputs, row, min(self.threshold, self.about[THRESHOLD]))
+        return drawn(pixels, class_marks(self.names, found, scored=True))
 
     def on_rows(self, truth: Array, outputs: NamedArrays) -> Callable[[Array], float]:
         precision = scores.AveragePrecision(truth, outputs)
@@ -135,7 +154,8 @@ class Detection(PhotoTask):
             )
             return bool(np.count_nonzero(clear) >= _LEAST_SHARED * len(clear))
 
-        return np.array([agrees(row) for row in range(len(wanted["scores"]))])
+        same = np.array([agrees(row) for row in range(len(wanted["scores"]))])
+        return np.asarray(same & self.same_decisions(wanted, found))
 
     def words(self, outputs: NamedArrays) -> list[str]:
         return format_counts(self.names, outputs["labels"][outputs["scores"] >= self.threshold])
@@ -151,6 +171,8 @@ class Detection(PhotoTask):
         return {self.names[number]: float(each.mean()) for number, each in precision.items()}
 
     def photo_errors(self, truth: Array, outputs: NamedArrays) -> Array:
+        if self.goal:
+            return self.wrong_decisions(truth, outputs)
         counts = scores.BoxCounts.of(truth, outputs, len(self.names), self.threshold)
         return np.asarray((counts.false + counts.missed).sum(1))
 
@@ -165,6 +187,7 @@ class Detection(PhotoTask):
         review.write_predictions(self.names, held_out, self.threshold, photos, folder)
         review.draw_mistakes(self.names, held_out["val"], self.threshold, photos, folder)
         rows = review.each_class(self.names, held_out["val"], self.threshold, folder)
+        self.review_decisions(held_out, photos, folder)
         return {"classes": self.names, "score_threshold": self.threshold, "per_class": rows}
 
     def _numbers(self, layout: Layout) -> Array:
@@ -185,7 +208,7 @@ class Detection(PhotoTask):
         is_box = truth[..., CLASS] >= 0
         theirs = truth[is_box, CLASS].astype(int).tolist()
         used = Counter(theirs)
-        unknown = [layout["classes"][number]["name"] for number in used if numbers[number] < 0]
+        unknown = [BoxTarget(layout).class_names[number] for number in used if numbers[number] < 0]
         notice_unknown(file, self.names, unknown, among=len(used), left_out="whose boxes")
         truth[is_box, CLASS] = numbers[theirs]
         return list(items), truth

@@ -23,6 +23,7 @@ from trainmake.tables.boxes import CLASS
 from trainmake.tables.rows import Array
 from trainmake.tasks.detection.predictor import BoxPredictor
 from trainmake.tasks.detection.review import CORNER_NAMES
+from trainmake.tasks.inspection.scores import words
 from trainmake.tasks.writer import PredictRequest, Writer
 
 
@@ -92,7 +93,8 @@ class BoxWriter(Writer[BoxPredictor]):
         self._results.append(
             _Detections(path, frame, (picture.width, picture.height), answer.boxes)
         )
-        self.print_answer(path, frame, answer, format_counts(self._classes, found[:, CLASS]))
+        counts = format_counts(self._classes, found[:, CLASS])
+        self.print_answer(path, frame, answer, [*words(answer.outputs), *counts])
         return drawn(picture.pixels, class_marks(self._classes, found, scored=True))
 
     def _write_table(self, path: Path) -> None:

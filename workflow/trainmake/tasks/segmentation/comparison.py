@@ -3,9 +3,10 @@
 import numpy as np
 
 from trainmake.export.comparison import Comparison
-from trainmake.tables import masks
+from trainmake.tables import canvas, masks
 from trainmake.tables.masks import Mask
 from trainmake.tables.rows import Array, NamedArrays
+from trainmake.tasks.inspection.scores import only_decisions
 
 _MOST_FLIPPED = 0.001
 """The share of an fp32 file's pixels that rounding may tip to another class."""
@@ -13,23 +14,25 @@ _CELLS, _SAMPLES = 4, 32
 """Runs are likened by their classes' shares in a grid of this many cells, each of this many samples, a side."""
 
 
-def _alike(first: Mask, second: Mask) -> tuple[Array, Array]:
-    """Return both without any padding, at the scale of the smaller."""
-    shapes = [(each.height, each.width) for each in (first, second)]
-    unpadded = min(shapes, key=lambda shape: min(shape) / max(shape))
-    sides = masks.sides_in(min(map(max, shapes)), unpadded)
-    return masks.fitted(first.pixels(), *sides), masks.fitted(second.pixels(), *sides)
+def _alike(wanted: Mask, found: Mask) -> tuple[Array, Array]:
+    """Return both at the scale of the smaller. `wanted` may be the canvas of a photo that has the shape of `found`."""
+    width, height = found.width, found.height
+    if wanted.width * wanted.height < width * height:
+        width, height = canvas.fitted_sides((wanted.width, wanted.height), (width, height))
+    return masks.fitted(wanted.pixels(), height, width), masks.fitted(found.pixels(), height, width)
 
 
-def agreeing_share(first: Mask, second: Mask) -> float:
-    return float(np.equal(*_alike(first, second)).mean())
+def agreeing_share(wanted: Mask, found: Mask) -> float:
+    return float(np.equal(*_alike(wanted, found)).mean())
 
 
 class MaskComparison(Comparison):
     def comparable(self, inputs: NamedArrays, outputs: NamedArrays) -> NamedArrays:
-        return {"mask": masks.column(outputs["mask"])}
+        return outputs | {"mask": masks.column(outputs["mask"])}
 
     def row_shape(self, rows: Array, *, any_size: bool) -> list[int | None]:
+        if not rows.dtype.hasobject:
+            return super().row_shape(rows, any_size=any_size)
         return [None, None] if any_size else [rows[0].height, rows[0].width]
 
     def paired(self, wanted: NamedArrays, found: NamedArrays) -> tuple[NamedArrays, NamedArrays]:
@@ -39,7 +42,9 @@ class MaskComparison(Comparison):
         samples = np.array([[masks.stretched(each, side, side) for each in pair] for pair in pairs])
         cells = samples.reshape(-1, 2, _CELLS, _SAMPLES, _CELLS, _SAMPLES)
         shares = np.stack([(cells == number).mean((3, 5)) for number in np.unique(cells)], -1)
-        return {"shares": shares[:, 0]}, {"shares": shares[:, 1]}
+        return {"shares": shares[:, 0]} | only_decisions(wanted), {
+            "shares": shares[:, 1]
+        } | only_decisions(found)
 
     def mismatch(
         self, wanted: NamedArrays, found: NamedArrays, tolerance: float, ever: NamedArrays
@@ -53,4 +58,4 @@ class MaskComparison(Comparison):
             )
             if flipped > max(_MOST_FLIPPED * pixels, 1):
                 return f"differs from PyTorch in {flipped} of the mask's {pixels} pixels"
-        return None
+        return super().mismatch(only_decisions(wanted), found, tolerance, ever)

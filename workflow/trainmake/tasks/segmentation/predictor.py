@@ -8,6 +8,7 @@ from trainmake.answers import Answer, Segmented
 from trainmake.decoders.picture import Picture
 from trainmake.tables import masks
 from trainmake.tables.rows import NamedArrays
+from trainmake.tasks.inspection.scores import answer_fields, only_decisions
 from trainmake.tasks.predictor import Example, Predictor
 
 
@@ -31,21 +32,28 @@ class MaskPredictor(Predictor):
         if picture is None:
             return cast(Segmented, super().answer(example, origin))
         mask, right_end, bottom_end = np.empty((picture.height, picture.width), np.uint8), 0, 0
+        worst = NamedArrays()
         for window in masks.tiles(picture.width, picture.height, self.about["tile"]):
             left, top, right, bottom = window
             if not left:  # tiles meet in the middle of their overlap, where both have some context
                 right_end, below, bottom_end = 0, (bottom_end - top) // 2, bottom
             beside, right_end = (right_end - left) // 2, right
-            tile = self.answer(self.from_picture(picture.part(window)), origin).mask
-            mask[top + below : bottom, left + beside : right] = tile[below:, beside:]
-        return self.postprocess({"mask": mask}, example)
+            tile = self.answer(self.from_picture(picture.part(window)), origin)
+            mask[top + below : bottom, left + beside : right] = tile.mask[below:, beside:]
+            decided = only_decisions(tile.outputs)
+            worst = {
+                name: np.maximum(each, worst.get(name, each)) for name, each in decided.items()
+            }
+        return self.postprocess({"mask": mask} | worst, example)
 
     def postprocess(self, outputs: NamedArrays, example: Example) -> Segmented:
         mask = outputs["mask"]
         if example.size:
             mask = masks.fitted(mask, *example.size[::-1])
         areas = dict(zip(self.classes, masks.areas(mask).tolist(), strict=False))
-        return Segmented(outputs=outputs, mask=mask, areas=areas)
+        return Segmented(outputs=outputs, mask=mask, areas=areas, **answer_fields(outputs))
 
     def for_scoring(self, answer: Answer, example: Example) -> NamedArrays:
-        return {"mask": masks.column([cast(Segmented, answer).mask])}
+        return super().for_scoring(answer, example) | {
+            "mask": masks.column([cast(Segmented, answer).mask])
+        }

@@ -29,9 +29,10 @@ def write_predictions(
     rows = []
     for split, each in counts.items():
         wrong, missed, false = each.wrong_shares(), each.true - each.right, each.found - each.right
+        mious = each.photo_mious()
         for row, record in enumerate(held_out[split].records):
             worst = (names[of[row].argmax()] * bool(wrong[row]) for of in (missed, false))
-            figures = round(float(wrong[row]), 4), round(each.miou([row]), 4)
+            figures = round(float(wrong[row]), 4), round(float(mious[row]), 4)
             rows.append([record["id"], split, *figures, *worst, photos.name(record)])
     header = ["id", "split", "wrong_share", "miou", "most_missed", "most_false", "photo"]
     spreadsheet.write(folder / "predictions.csv", header, rows)
@@ -70,9 +71,11 @@ def _both(names: Sequence[str], truth: Mask, found: Mask, pixels: Array) -> Arra
 def draw_worst(
     names: Sequence[str], val: Scored, counts: PixelCounts, photos: Photos, folder: Path
 ) -> None:
-    wrong, tiles = counts.wrong_shares(), []
+    wrong, mious, tiles = counts.wrong_shares(), counts.photo_mious(), []
     total = int(np.count_nonzero(wrong))
-    for row in np.argsort(-wrong, kind="stable")[: min(_SHOWN, total)]:
+    for row in np.argsort(mious, kind="stable")[: min(_SHOWN, total)]:
         both = partial(_both, names, val.truth[row], val.outputs["mask"][row])
-        tiles.append(Tile(val.records[row], [f"{wrong[row]:.1%} wrong"], both))
+        tiles.append(
+            Tile(val.records[row], [f"mIoU {mious[row]:.2f}", f"{wrong[row]:.1%} wrong"], both)
+        )
     show(folder / "worst.png", photos, tiles, total=total, table="predictions.csv", large=True)

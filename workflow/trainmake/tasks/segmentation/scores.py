@@ -44,6 +44,12 @@ class PixelCounts(NamedTuple):
         ious = self.ious(rows)
         return 0.0 if np.isnan(ious).all() else float(np.nanmean(ious))
 
+    def photo_mious(self) -> Array:
+        """Return (N,) mean IoUs over the classes that each photo has or is said to have."""
+        united = self.true + self.found - self.right
+        ious = (self.right / np.maximum(united, 1)).sum(1)
+        return np.where(united.any(1), ious / np.maximum(np.count_nonzero(united, 1), 1), 1)
+
     def pixel_accuracy(self, rows: Positions | slice = slice(None)) -> float:
         return float(self.right[rows].sum() / max(self.true[rows].sum(), 1))
 

@@ -9,16 +9,21 @@ from trainmake.artifact.meta import Summary
 from trainmake.datasets.names import places_among
 from trainmake.decoders import masks as mask_reader
 from trainmake.decoders.photos import Photos
+from trainmake.drawing.masks import overlaid
 from trainmake.drawing.sheets import spread
 from trainmake.errors import examples
 from trainmake.export.loading import Exported
-from trainmake.tables import masks
+from trainmake.tables import canvas, masks
 from trainmake.tables.index import Contents, Item, Layout
 from trainmake.tables.masks import IGNORED, Mask
 from trainmake.tables.rows import Array, NamedArrays, Table
+from trainmake.targets.boxes import BoxTarget
 from trainmake.targets.masks import MaskTarget
 from trainmake.tasks import bootstrap
-from trainmake.tasks.base import Labelled, PhotoTask, Scored, notice_unknown
+from trainmake.tasks.base import Labelled, Scored, notice_unknown
+from trainmake.tasks.inspection import classes
+from trainmake.tasks.inspection import review as decisions
+from trainmake.tasks.inspection.task import InspectingTask
 from trainmake.tasks.predictor import PredictOptions
 from trainmake.tasks.segmentation import comparison, review, scores
 from trainmake.tasks.segmentation.predictor import MaskPredictor
@@ -33,7 +38,7 @@ _FLIP = 0.05
 """For `diff`, a photo has flipped if its share of wrong pixels changes by this much."""
 
 
-class Segmentation(PhotoTask):
+class Segmentation(InspectingTask):
     """A class for each pixel. `truth` and the output are (N,) `Mask`s, and the true ones have their photos' sizes.
 
     `about` has the `classes`, their `pixel_shares` in training, the baseline's grid under `commonest`, and any `tile`.
@@ -48,7 +53,8 @@ class Segmentation(PhotoTask):
     comparison = comparison.MaskComparison()
     captions = {
         "masks": "The model's masks on some val photos",
-        "worst": "The val photos with the most wrong pixels. Each has its true mask first, and then the model's.",
+        "worst": "The val photos with the lowest mIoU, in which a missed or a false class counts as 0. Each has its true mask first, and then the model's.",
+        **decisions.CAPTIONS,
     }
     tables = {"per_class": "Each class on the val split, the weakest first"}
     weakest_by = ("iou",)
@@ -56,6 +62,9 @@ class Segmentation(PhotoTask):
     def __init__(self, about: Mapping[str, Any]) -> None:
         super().__init__(about)
         self.names: list[str] = about["classes"]
+        self.defects = (
+            classes.defects(self.names, self.goal, cover_the_photo=True) if self.goal else []
+        )
 
     @property
     def labels(self) -> list[str]:
@@ -67,15 +76,24 @@ class Segmentation(PhotoTask):
             return contents.mask_doubt
         if not MaskTarget.is_in(contents.layout):
             return (
-                "a segmenter needs masks. Name their folder under `masks` in an `images` dataset, or give polygons in a "
-                "`coco`, `yolo` or `labelme` one."
+                "a segmenter needs masks, and "
+                + (
+                    "its annotations have only boxes"
+                    if BoxTarget.is_in(contents.layout)
+                    else "no picture looks like one"
+                )
+                + '. Name them as in `masks: "masks/{name}.png"`, or name files with polygons under `annotations`.'
             )
         names = MaskTarget(contents.layout).class_names
         if len(names) < 2:
             return f"its masks have fewer than two classes ({examples(names)}), so there is nothing to learn."
         splits = {item["split"] for item in contents.items if MaskTarget.has(item)}
         if "train" not in splits:
-            return "no training photo has a mask, so there is nothing to learn."
+            count = sum(map(MaskTarget.has, contents.items))
+            return (
+                f"no training photo has a mask, and {count} held-out ones have. To learn from some of those, and take the "
+                "photos without a mask to show nothing, set `splits: {}` and `unannotated: empty`."
+            )
         if "val" not in splits:
             return "no photo with a mask is held out, so a segmenter cannot be judged. Add photos, or raise `val_fraction`."
         return None
@@ -85,10 +103,10 @@ class Segmentation(PhotoTask):
         names, table, coarse = layout["mask_classes"], train().only("masks"), []
         areas = np.zeros(len(names))
         for row in spread(len(table), _SAMPLED_ROWS):
-            (square,), size = table.take([row])["masks"], table.records[row]["size"]
-            width, height = masks.sides_in(len(square), size)
-            coarse.append(masks.stretched(square[:height, :width], scores.COARSE, scores.COARSE))
-            areas += masks.areas(square[::_COUNTED_STRIDE, ::_COUNTED_STRIDE])[: len(names)]
+            (mask,), size = table.take([row])["masks"], table.records[row]["size"]
+            width, height = canvas.fitted_sides(mask.shape[::-1], size)
+            coarse.append(masks.stretched(mask[:height, :width], scores.COARSE, scores.COARSE))
+            areas += masks.areas(mask[::_COUNTED_STRIDE, ::_COUNTED_STRIDE])[: len(names)]
         about = {
             "classes": names,
             "pixel_shares": (areas / max(areas.sum(), 1)).round(6).tolist(),
@@ -114,14 +132,22 @@ class Segmentation(PhotoTask):
         counts, clusters = self._counts(scored.truth, scored.outputs), scored.clusters
         both = {"miou": counts.miou, "pixel_accuracy": counts.pixel_accuracy}
         figures = (bootstrap.figure(name, clusters, score, 1) for name, score in both.items())
-        return functools.reduce(dict.__or__, figures)
+        return functools.reduce(dict.__or__, figures) | self.decision_figures(scored)
+
+    def is_defective(self, truth: Array) -> Array:
+        return np.array([masks.areas(each.pixels())[self.defects].any() for each in truth])
+
+    def draw_answer(self, outputs: NamedArrays, row: int, pixels: Array) -> Array:
+        return overlaid(pixels, outputs["mask"][row].pixels(), self.names)
 
     def on_rows(self, truth: Array, outputs: NamedArrays) -> Callable[[Array], float]:
         return self._counts(truth, outputs).miou
 
     def agree(self, wanted: NamedArrays, found: NamedArrays) -> Array:
         shares = map(comparison.agreeing_share, wanted["mask"], found["mask"])
-        return np.fromiter(shares, float) >= _LEAST_AGREEING
+        return np.asarray(
+            (np.fromiter(shares, float) >= _LEAST_AGREEING) & self.same_decisions(wanted, found)
+        )
 
     def words(self, outputs: NamedArrays) -> list[str]:
         return format_area_shares(self.names, masks.areas(cast(Mask, outputs["mask"]).pixels()))
@@ -134,6 +160,8 @@ class Segmentation(PhotoTask):
         return {self.names[n]: float(ious[n]) for n in np.flatnonzero(~np.isnan(ious))}
 
     def photo_errors(self, truth: Array, outputs: NamedArrays) -> Array:
+        if self.goal:
+            return self.wrong_decisions(truth, outputs)
         return self._counts(truth, outputs).wrong_shares() / _FLIP
 
     def predictor(self, exported: Exported, options: PredictOptions) -> MaskPredictor:
@@ -150,6 +178,7 @@ class Segmentation(PhotoTask):
         rows = review.each_class(
             self.names, counts["val"], self._baseline_counts(val.truth), folder
         )
+        self.review_decisions(held_out, photos, folder)
         return {"classes": self.names, "per_class": rows}
 
     def _numbers(self, layout: Layout) -> list[int]:

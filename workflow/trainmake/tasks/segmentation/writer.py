@@ -10,6 +10,7 @@ from trainmake.drawing import masks as drawing
 from trainmake.drawing import sheets
 from trainmake.tables import spreadsheet
 from trainmake.tables.rows import Array
+from trainmake.tasks.inspection.scores import words
 from trainmake.tasks.segmentation.predictor import MaskPredictor
 from trainmake.tasks.writer import PredictRequest, Writer
 
@@ -40,7 +41,9 @@ class MaskWriter(Writer[MaskPredictor]):
         sheets.save_jpeg(overlay, drawing.overlaid(picture.pixels, answer.mask, classes))
         self.log.written += [str(mask), str(overlay)]
         areas = np.array([*answer.areas.values()])
-        self.print_answer(path, None, answer, format_area_shares(classes, areas))
+        self.print_answer(
+            path, None, answer, [*words(answer.outputs), *format_area_shares(classes, areas)]
+        )
         self._areas += (
             [str(path), name, pixels, round(pixels / answer.mask.size, 6)]
             for name, pixels in answer.areas.items()

@@ -7,9 +7,13 @@ import numpy as np
 from trainmake.config.decide import Costs, Decide
 from trainmake.tables.rows import Array
 
+_MARGIN = 0.01
+
 
 def threshold(scores: Array, wanted: Array, goal: Decide) -> float:
     """Return the threshold that meets the goal. It lies between two scores, so rounding flips no photo."""
+    if goal.false_alarms:
+        return _above_most(scores[~wanted].astype(np.float64), goal.false_alarms)
     levels, places = np.unique(-scores.astype(np.float64), return_inverse=True)
     # Candidate n flags the n highest levels, from none of them to all.
     padded = -np.concatenate([[levels[0] - 2], levels, [levels[-1] + 2]])
@@ -23,6 +27,28 @@ def threshold(scores: Array, wanted: Array, goal: Decide) -> float:
     else:
         best = np.argmax(2 * hits / (count + hits + alarms))
     return float(candidates[best])
+
+
+def _above_most(scores: Array, share: float) -> float:
+    """Return a threshold that this share of new scores like these reach, or else one just above them all."""
+    rank = min(needed_hits(len(scores), 1 - share), len(scores))
+    level = np.sort(scores)[rank - 1]
+    step = _MARGIN * max(abs(level), 1)
+    return float(level + (scores[scores > level] - level).min(initial=2 * step) / 2)
+
+
+def shortfall(wanted: Array, goal: Decide, kinds: tuple[str, str]) -> str | None:
+    """Say what can be promised, if the photos are too few for the goal. `kinds` names the others and the wanted."""
+    share = 1 - goal.false_alarms if goal.false_alarms else goal.recall
+    count = int(np.sum(~wanted if goal.false_alarms else wanted))
+    if not share or needed_hits(count, share) <= count:
+        return None
+    if goal.false_alarms:
+        promise = f"that at most {1 / (count + 1):.0%} of new ones are flagged"
+    else:
+        promise = f"a recall of {count / (count + 1):.0%}"
+    enough = f", and the goal needs {math.ceil(share / (1 - share) - 1e-9)}" if share < 1 else ""
+    return f"the {count} {kinds[not goal.false_alarms]} that chose its threshold can promise only {promise}{enough}"
 
 
 def needed_hits(count: int, recall: float) -> int:

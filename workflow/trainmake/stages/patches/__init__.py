@@ -1,0 +1,1 @@
+"""The patch cache of an anomaly model."""

@@ -1,0 +1,1 @@
+"""Pass or fail for a whole photo, which anomaly models, segmenters and detectors share."""
