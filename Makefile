@@ -21,7 +21,7 @@ install: $(VENV)/installed
 $(VENV)/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "trainmake needs Python 3.11 or later: make PYTHON=python3.11")'
 	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --constraint constraints.txt --editable '.[parquet,pte,s3,slurm,tensorboard,tflite,dev]'
+	$(VENV)/bin/python -m pip install --constraint constraints.txt --editable '.[parquet,pte,s3,slurm,tensorboard,tflite,track,dev]'
 	touch $@
 
 $(OPENCV4)/installed:

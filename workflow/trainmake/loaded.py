@@ -1,20 +1,22 @@
 """`trainmake.load`: an exported file as a Python callable."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
 from PIL import Image
 
-from trainmake.answers import Answer
+from trainmake.answers import Answer, Tracked
 from trainmake.compute.threads import available
 from trainmake.decoders import imagefile
 from trainmake.decoders.picture import Undecodable
 from trainmake.errors import UserError
 from trainmake.export import loading
 from trainmake.tables.rows import Array
+from trainmake.tasks.detection.predictor import BoxPredictor
+from trainmake.tasks.detection.tracking import USUAL_RATE, Tracker
 from trainmake.tasks.predictor import Example, PredictOptions
 from trainmake.tasks.registry import task_of
 from trainmake.userfiles import listing
@@ -54,7 +56,20 @@ class LoadedModel:
             return list(map(self._answer, given))
         return self._answer(given)
 
+    def tracker(
+        self, line: Sequence[float] | None = None, *, frame_rate: float = USUAL_RATE
+    ) -> Callable[[Input], Tracked]:
+        """Return a function that takes one camera's frames in turn, follows their objects, and counts them across `line`."""
+        if not isinstance(self._predictor, BoxPredictor):
+            raise UserError(f"only a detector can track, and {self.path} is not one.")
+        tracker = Tracker(self._predictor, frame_rate, [] if line is None else [line])
+        return lambda frame: tracker.answer(*self._example(frame))
+
     def _answer(self, given: Input) -> Answer:
+        return self._predictor.answer(*self._example(given))
+
+    def _example(self, given: Input) -> tuple[Example, str]:
+        """Return the input's one row, and its name for messages."""
         name = str(given) if isinstance(given, str | os.PathLike) else "the input"
         try:
             rows = self._examples(given, name)
@@ -62,7 +77,7 @@ class LoadedModel:
             raise UserError(f"{name} cannot be read: {fault}.") from None
         if len(rows) != 1:
             raise UserError(f"{name} has {len(rows)} rows. Give them as a list, one in each item.")
-        return self._predictor.answer(rows[0], name)
+        return rows[0], name
 
     def _examples(self, given: object, name: str) -> list[Example]:
         predictor = self._predictor

@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from trainmake import console
+from trainmake.config import layers
 from trainmake.config.advice import ignored_settings
 from trainmake.config.reading import read_yaml
 from trainmake.errors import UserError, nearest
@@ -26,6 +27,11 @@ def graph_of(arguments: Namespace, *models: str, needs_upgraded: bool = False) -
         if name not in graph.config.models:
             raise UserError(f"there is no model '{name}'. {nearest(name, graph.config.models)}")
     return graph
+
+
+def graph_if_any(arguments: Namespace) -> Graph | None:
+    """Return the graph, for a command that also runs outside a work folder."""
+    return graph_of(arguments) if layers.MAIN.is_file() or arguments.configfile else None
 
 
 def remote_of(graph: Graph) -> str:

@@ -92,11 +92,15 @@ class Video:
         self.path = path
         self._slots = _slots(path)
         self._position = 0
+        self._last: Picture | None = None
 
     def close(self) -> None:
         self._slots.close()
 
     def frame(self, number: int) -> Picture:
+        if self._last and number == self._position - 1:  # as each of a frame's tiles asks
+            return self._last
+        self._last = None
         if number < self._position:
             self.close()
             self._slots, self._position = _slots(self.path), 0
@@ -106,7 +110,8 @@ class Video:
                 if frame is None:
                     raise Undecodable(f"frame {number} is damaged")
                 pixels = _shown(frame, aspect)
-                return Picture(pixels, pixels.shape[1], pixels.shape[0])
+                self._last = Picture(pixels, pixels.shape[1], pixels.shape[0])
+                return self._last
         raise Undecodable(f"the video ends before frame {number}")
 
 

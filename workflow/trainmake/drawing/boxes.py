@@ -67,6 +67,24 @@ def drawn(pixels: Array, marks: Iterable[Mark]) -> Array:
     return np.asarray(image)
 
 
+def with_line(pixels: Array, ends: Sequence[float], text: str) -> Array:
+    """Return a copy of a picture with a line, a stroke that points forward across it, and a text beside that."""
+    image = Image.fromarray(pixels)
+    pen, longest = ImageDraw.Draw(image), max(image.size)
+    start, end = (complex(*ends[n : n + 2]) * longest for n in (0, 2))
+    middle, forward = (start + end) / 2, (end - start) / abs(end - start) * -1j * longest / 30
+    tip = middle + forward
+    barbs = [(tip, tip - forward * (0.35 + side * 0.3j)) for side in (-1, 1)]
+    for stroke in ((start, end), (middle, tip), *barbs):
+        pen.line([(p.real, p.imag) for p in stroke], RED, max(round(longest / 320), 1))
+    tag = _tag(text, (255, 255, 255), longest)
+    left = min(max(round(middle.real) - tag.width // 2, 0), image.width - tag.width)
+    image.paste(
+        tag, (left, min(max(round(middle.imag + longest / 25), 0), image.height - tag.height))
+    )
+    return np.asarray(image)
+
+
 def with_key(pixels: Array, lines: Iterable[tuple[str, Colour]]) -> Array:
     """Return a copy of a picture with each text on its colour, from the top left corner down."""
     image, top = Image.fromarray(pixels), 0

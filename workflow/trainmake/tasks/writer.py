@@ -31,6 +31,8 @@ class PredictRequest(PredictOptions):
     samples: int | None = None
     seed: int | None = None
     coco: Path | None = None
+    track: bool | None = None
+    line: Sequence[Sequence[float]] | None = None
 
 
 @dataclass
@@ -40,6 +42,16 @@ class PredictLog:
     results: list[dict[str, Any]] = field(default_factory=list)
     skipped: list[dict[str, str]] = field(default_factory=list)
     written: list[str] = field(default_factory=list)
+    totals: dict[str, Any] = field(default_factory=dict)
+    """Figures over all of the inputs."""
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "results": self.results,
+            "skipped": self.skipped,
+            "written": self.written,
+            **self.totals,
+        }
 
 
 class Writer(Generic[PredictorT]):

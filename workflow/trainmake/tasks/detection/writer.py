@@ -6,12 +6,12 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from trainmake import console
-from trainmake.answers import Box, Detected
+from trainmake.answers import Box
 from trainmake.artifact import files
 from trainmake.decoders import video
 from trainmake.decoders.picture import Picture, Undecodable
@@ -88,7 +88,7 @@ class BoxWriter(Writer[BoxPredictor]):
     def _drawn(self, picture: Picture, path: Path, frame: int | None) -> Array:
         """Find the picture's boxes, print their counts, and return the picture with them drawn."""
         example = self.predictor.from_picture(picture)
-        answer = cast(Detected, self.predictor.answer(example, path))
+        answer = self.predictor.answer(example, path)
         found = self.predictor.kept_boxes(answer, example)
         self._results.append(
             _Detections(path, frame, (picture.width, picture.height), answer.boxes)
@@ -106,13 +106,15 @@ class BoxWriter(Writer[BoxPredictor]):
         spreadsheet.write(path, ["file", "frame", "class", "score", *CORNER_NAMES], rows)
 
     def _write_coco(self, path: Path) -> None:
-        """Write the photos' boxes as annotations, with each photo's name relative to the file's folder."""
+        """Write the photos' boxes as annotations. A photo is named by its path inside the folder that has all the inputs."""
+        folders = (each if each.is_dir() else each.parent for each in self.request.inputs)
+        home = os.path.commonpath([each.absolute() for each in folders])
         photos = [each for each in self._results if each.frame is None]
         if len(photos) < len(self._results):
             console.warn(f"{path} leaves out the videos' frames, which have no files of their own")
         images, annotations = [], list[dict[str, Any]]()
         for number, (file, _, (width, height), boxes) in enumerate(photos, 1):
-            name = Path(os.path.relpath(file, path.parent)).as_posix()
+            name = Path(os.path.relpath(file, home)).as_posix()
             images.append({"id": number, "file_name": name, "width": width, "height": height})
             for box in boxes:
                 bbox = [
