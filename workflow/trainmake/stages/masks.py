@@ -19,7 +19,7 @@ from trainmake.stages.cache import CacheStage
 from trainmake.stages.images import Images
 from trainmake.stages.index import Index, datasets_of
 from trainmake.tables import canvas
-from trainmake.tables.index import key_of
+from trainmake.tables.index import TAUGHT, key_of
 from trainmake.tables.masks import IGNORED, on_canvas
 from trainmake.tables.rows import Outcome
 from trainmake.targets.masks import MaskTarget
@@ -53,7 +53,7 @@ class Masks(CacheStage):
 
         index, shape = worker.result(self.index), canvas.sides(self._size)[::-1]
         target = MaskTarget(index.json("layout.json"))
-        if not target.is_in(target.layout):
+        if not target.is_in(target.layout) and TAUGHT not in self.index.wanted:
             raise UserError(
                 f"datasets.{self.index.name}: {self.index.why_unusable(index, 'segmentation')}"
             )
@@ -89,4 +89,5 @@ class Masks(CacheStage):
             for record, digest in rows
             if record["split"] == "train" and target.has(record) and key_of(record) in hashes
         )
-        return {digests.file_name("train", target.key): [target.definition(), pairs]}
+        name = digests.file_name("train", target.key)
+        return {name: [target.definition(), pairs]} if pairs else {}

@@ -77,11 +77,12 @@ def areas(pixels: Array) -> Array:
     return counts
 
 
-def tiles(width: int, height: int, side: int) -> list[Window]:
-    """Cover a photo with the fewest squares of that side, evenly spaced. They overlap where they must."""
+def tiles(width: int, height: int, side: int, overlap: float = 0) -> list[Window]:
+    """Cover a photo with the fewest evenly spaced squares of that side that overlap by at least that share."""
 
     def starts(length: int) -> list[int]:
-        spaced = np.linspace(0, max(length - side, 0), math.ceil(length / side))
+        last = max(length - side, 0)
+        spaced = np.linspace(0, last, 1 + math.ceil(last / (side * (1 - overlap))))
         return spaced.round().astype(int).tolist()
 
     return [

@@ -3,11 +3,12 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 from posixpath import dirname, normpath
 from typing import NamedTuple
 
+from trainmake.datasets import stand_ins
 from trainmake.datasets.finding import Finder, as_path, nearest_to, shared_depth, uncontested
 from trainmake.datasets.forms.sheet import AnnotationFile, Sheet
 from trainmake.datasets.lines import line
@@ -27,8 +28,11 @@ class Located(NamedTuple):
 
 
 class Locator:
-    def __init__(self, photos: Mapping[str, Match], key: str, contents: Contents) -> None:
+    def __init__(
+        self, photos: Mapping[str, Match], unlabelled: Collection[str], key: str, contents: Contents
+    ) -> None:
         self._photos, self._key, self._contents = photos, key, contents
+        self._unlabelled = unlabelled
         self._stills = {name: match for name, match in photos.items() if not is_video(name)}
         self._finder = functools.cache(self._finder_for)
         self.sequences: set[str] = set()
@@ -39,7 +43,8 @@ class Locator:
         own = {name: match for name, match in self._stills.items() if match.split == split}
         photos = own or self._stills
         patterns = dict.fromkeys(match.pattern for match in photos.values())
-        return Finder(photos), [pattern.folder for pattern in patterns]
+        others = () if split else [*self._unlabelled, *filter(is_video, self._photos)]
+        return Finder({*photos, *others}), [pattern.folder for pattern in patterns]
 
     def by_own_names(self, sheets: Sequence[Sheet], files: Mapping[str, Match]) -> list[Located]:
         """Give each sheet to the photo that its file pairs with, or else to an unclaimed photo that it names."""
@@ -86,10 +91,14 @@ class Locator:
         file, (finder, folders) = sheets[0].file, self._finder(split)
         folders = sorted(folders, key=lambda folder: -shared_depth(file, f"{folder}/"))
         homes, found = [*folders[:1], dirname(file), *folders[1:], ""], {}
+        rows: dict[int, int | None] = {}
         for number, sheet in enumerate(sheets):
-            candidates = (
-                nearest_to(file, finder.candidates(sheet.photo, homes)) if sheet.photo else []
-            )
+            candidates = finder.candidates(sheet.photo, homes) if sheet.photo else []
+            original = None if candidates else stand_ins.original_of(sheet.photo)
+            if original:
+                candidates, rows[number] = finder.candidates(original[0], homes), original[1]
+                sheet.is_upright = True
+            candidates = nearest_to(file, candidates)
             if len(candidates) > 1:
                 raise UserError(
                     f"{self._key}: in {file}, '{sheet.photo}' could be {examples(candidates)}. Say where its photos are under `photos`."
@@ -98,7 +107,9 @@ class Locator:
                 found[number] = candidates[0]
         found = uncontested(found, {number: sheets[number].photo for number in found})
         return [
-            Located(sheet, found.get(n) or normpath(f"{homes[0] or '.'}/{as_path(sheet.photo)}"))
+            Located(sheet, found[n], rows.get(n))
+            if n in found
+            else Located(sheet, normpath(f"{homes[0] or '.'}/{as_path(sheet.photo)}"))
             for n, sheet in enumerate(sheets)
         ]
 

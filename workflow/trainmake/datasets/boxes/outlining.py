@@ -9,7 +9,7 @@ from trainmake.decoders import outlines
 from trainmake.decoders.outlines import Part
 from trainmake.decoders.picture import has_shape
 from trainmake.errors import examples
-from trainmake.tables.index import Contents, Item
+from trainmake.tables.index import TAUGHT, Contents, Item
 from trainmake.tables.masks import BACKGROUND, IGNORED
 
 
@@ -28,6 +28,8 @@ class Outliner:
 
     def add(self, item: Item, sheet: Sheet, frame: Sequence[float], turn: int) -> None:
         """`frame` is the size of the picture that was drawn on, and `turn` makes that upright."""
+        if TAUGHT in self._contents.wanted and any(box.outline is None for box in sheet.boxes):
+            return  # a teacher outlines its boxes
         shapes = [[IGNORED, part] for part in sheet.unscored if part]
         for box in sheet.boxes:
             if box.outline is None:

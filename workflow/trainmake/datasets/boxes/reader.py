@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Container, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from trainmake.datasets import media
@@ -13,10 +13,10 @@ from trainmake.datasets.forms import registry
 from trainmake.datasets.forms.registry import FORMS
 from trainmake.datasets.forms.sheet import AnnotationFile, Sheet
 from trainmake.datasets.lines import line
-from trainmake.datasets.names import matcher
-from trainmake.datasets.patterns import Match, Pattern, by_split, matches
+from trainmake.datasets.names import matcher, natural_order
+from trainmake.datasets.patterns import Match, Pattern, by_split, escape, matches
 from trainmake.errors import UserError, examples
-from trainmake.tables.index import SPLITS, Contents, Item, file_of
+from trainmake.tables.index import SPLITS, TAUGHT, UNSPLIT, Contents, Item, file_of
 
 if TYPE_CHECKING:
     from trainmake.datasets.photos.settings import Photos
@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 def annotation_files(files: DatasetFiles, reading: "Photos") -> list[tuple[str, Match, str]]:
     """Return each file that `annotations` names, with its match and its form, in the order in which they count."""
     others = [text for _, text in by_split(reading.splits)] + [reading.box_classes]
-    is_ignored, taken = matcher(reading.ignore), {each for each in others if isinstance(each, str)}
+    is_ignored = matcher([*reading.ignore, inside(files.root, reading.corrections)])
+    taken = {each for each in others if isinstance(each, str)}
     texts = [name for name in files.present if name.lower().endswith(registry.SUFFIXES)]
     texts = [name for name in texts if name not in taken and not is_ignored(name)]
     key, expected = f"{files.key}.annotations", FORMS.get(reading.kind)
@@ -64,20 +65,38 @@ def annotation_files(files: DatasetFiles, reading: "Photos") -> list[tuple[str, 
     return found
 
 
+def correction_files(files: DatasetFiles, reading: "Photos") -> list[tuple[str, Match, str]]:
+    """Return the same for the files that have come back from a labelling tool."""
+    folder, found = f"{inside(files.root, reading.corrections)}/", []
+    names = (n for n in files.present if n.startswith(folder) and not media.is_named_as_media(n))
+    for name in sorted(names, key=natural_order):
+        kind = registry.form_of(name, files, reading.kind)
+        if kind is None or FORMS[kind].is_per_photo:
+            raise UserError(
+                f"{files.key}.corrections: {name} is neither Label Studio's JSON, CVAT's XML nor COCO's JSON. "
+                "Unpack it if it is an archive, and keep only such files in that folder."
+            )
+        found.append((name, Match(Pattern(escape(name)), UNSPLIT, {}), kind))
+    return found
+
+
 class BoxReader:
     """Works in two steps, since a video's frames become items only after the photos have been chosen."""
 
     def __init__(
         self,
         photos: Mapping[str, Match],
+        unlabelled: Collection[str],
+        corrections: Sequence[tuple[str, Match, str]],
         files: DatasetFiles,
         reading: "Photos",
         contents: Contents,
     ) -> None:
         """Read the files, and keep the items that their form counts as part of the dataset."""
         self._files, self._reading, self._contents = files, reading, contents
-        self._locator = Locator(photos, files.key, contents)
-        found = annotation_files(files, reading)
+        self._locator = Locator(photos, unlabelled, files.key, contents)
+        self._unlabelled, self._corrections = unlabelled, {name for name, *_ in corrections}
+        found = [*(annotation_files(files, reading) if reading.annotations else ()), *corrections]
         files.hash(name for name, _, _ in found)
         self._parsed = [registry.parse(name, kind, files, reading) for name, _, kind in found]
         own = (
@@ -90,17 +109,24 @@ class BoxReader:
             files.key,
         )
         self._unlisted = next(own, self._parsed[0]).unlisted
+        if not reading.annotations or (self._unlisted == "ignored" and TAUGHT in contents.wanted):
+            self._unlisted = "unlabelled"
         self._sheets: dict[tuple[str, int | None], dict[str, Sheet]] = defaultdict(dict)
         """The sheets of each photo or frame, by the split of their files."""
 
         by_form: dict[str, list[tuple[AnnotationFile, Match]]] = defaultdict(list)
         for each, (_, match, kind) in zip(self._parsed, found, strict=True):
             by_form[kind].append((each, match))
-        located = [each for kind in by_form for each in self._locate(kind, by_form[kind], photos)]
+        known = {*photos, *unlabelled}
+        located = [each for kind in by_form for each in self._locate(kind, by_form[kind], known)]
         order = {name: (place, match.split) for place, (name, match, _) in enumerate(found)}
         for sheet, photo, row in sorted(located, key=lambda each: order[each.sheet.file]):
-            self._add(self._sheets[photo, row], order[sheet.file][1], sheet)
-        self._choose_items(photos)
+            # In a batch that a person has gone through, a photo without boxes has had them removed.
+            sheet.is_finished |= sheet.file in self._corrections
+            sheets, split = self._sheets[photo, row], order[sheet.file][1]
+            for own_split in [split] if split or not sheets else list(sheets):
+                self._add(sheets, own_split, sheet)
+        self._choose_items(known)
 
     def _locate(
         self, kind: str, parsed: list[tuple[AnnotationFile, Match]], photos: Container[str]
@@ -145,6 +171,7 @@ class BoxReader:
             earlier.boxes += sheet.boxes
             earlier.tags += sheet.tags
         elif not (earlier and sheet.is_blank):
+            sheet.id = earlier.id if earlier and sheet.id is None else sheet.id
             sheets[split] = sheet
 
     def _choose_items(self, photos: Container[str]) -> None:
@@ -152,7 +179,9 @@ class BoxReader:
         listed, is_ignored = {photo for photo, _ in self._sheets}, matcher(self._reading.ignore)
 
         def is_kept(name: str) -> bool:
-            is_still = self._unlisted != "ignored" and not media.is_video(name)
+            is_still = self._unlisted != "ignored" and not (
+                media.is_video(name) and self._reading.annotations
+            )
             return name in listed or name in sequences or is_still
 
         contents.ignore(
@@ -162,11 +191,25 @@ class BoxReader:
         missing = sorted(name for name in listed if name not in photos and not is_ignored(name))
         contents.items += (Item(id=name, split="", sha256=None) for name in missing)
 
-    def give(self, unlabelled: Container[str]) -> None:
+    def _correction_of(self, item: Item) -> Sheet | None:
+        sheets = self._sheets.get((file_of(item), item.get("row")), {}).values()
+        return next((each for each in sheets if each.file in self._corrections), None)
+
+    def corrected(self) -> list[Item]:
+        return list(filter(self._correction_of, self._contents.items))
+
+    def correct_labels(self) -> None:
+        """Replace the labels that folders or a table gave by the tags in the corrections."""
+        for item in self._contents.items:
+            sheet = self._correction_of(item)
+            if sheet and sheet.tags:
+                item["label"] = list(sheet.tags)
+
+    def give(self) -> None:
         """Give each item what its sheet says. The items must have their hashes, and their own labels if any."""
         contents = self._contents
         names = classes.unite(self._parsed, self._files, self._reading, contents)
-        pairs = [pair for item in contents.items for pair in self._with_sheets(item, unlabelled)]
+        pairs = [pair for item in contents.items for pair in self._with_sheets(item)]
         self._number_as_coco(pairs)
         contents.items = [item for item, _ in pairs]
         sheets = self._settle_blanks(pairs)
@@ -182,9 +225,7 @@ class BoxReader:
             if list(of_boxes.values()) != [each["name"] for each in contents.layout["classes"]]:
                 contents.layout["box_classes"] = list(of_boxes.values())
 
-    def _with_sheets(
-        self, item: Item, unlabelled: Container[str]
-    ) -> list[tuple[Item, Sheet | None]]:
+    def _with_sheets(self, item: Item) -> list[tuple[Item, Sheet | None]]:
         """Return the item with its sheet, once for each split whose file lists it."""
         name = file_of(item)
         sheets = self._sheets.get((name, item.get("row")))
@@ -196,7 +237,9 @@ class BoxReader:
             ]
         is_empty = self._unlisted == "empty" or name in self._locator.sequences
         is_empty |= self._reading.unannotated == "empty"
-        is_known = is_empty and name not in unlabelled and item["split"] in self._annotated_splits
+        is_known = (
+            is_empty and name not in self._unlabelled and item["split"] in self._annotated_splits
+        )
         return [(item, Sheet(name) if is_known else None)]
 
     @functools.cached_property
@@ -245,10 +288,10 @@ class BoxReader:
             contents.warn_of(
                 fileless, "photos are in no annotation file, and are taken to show nothing"
             )
-            folder = self._reading.unlabelled or ""
+            is_expected = TAUGHT in contents.wanted or not self._reading.annotations
             bare = [file_of(i) for i, s in pairs if not s and i["split"] in self._annotated_splits]
             contents.warn_of(
-                [name for name in bare if not (folder and name.startswith(folder))],
+                [name for name in bare if not is_expected and name not in self._unlabelled],
                 "photos have no annotation file, so they count as unlabelled, and not as empty",
             )
         return [sheet for _, sheet in pairs]

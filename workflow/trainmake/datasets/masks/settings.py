@@ -39,7 +39,7 @@ class MaskSettings(Settings):
     exact_masks: bool = False
     """Take a thin band between two classes as a class of its own, and not as the trace of smooth resizing."""
     tile: int | None = Field(None, ge=32)
-    """For a segmenter, [cut each photo](masks.md#very-large-photos) and its mask into squares of this many pixels a side."""
+    """For a detector or a segmenter, [cut each photo](detectors.md#small-things-in-large-photos) into squares of this many pixels a side."""
 
     @field_validator(
         "mask_classes", mode="before", json_schema_input_type=dict[str, str] | list[str]

@@ -5,7 +5,6 @@ from typing import cast
 import numpy as np
 
 from trainmake.answers import Answer, Segmented
-from trainmake.decoders.picture import Picture
 from trainmake.tables import masks
 from trainmake.tables.rows import NamedArrays
 from trainmake.tasks.inspection.scores import answer_fields, only_decisions
@@ -20,12 +19,6 @@ class MaskPredictor(Predictor):
     @property
     def least_side(self) -> None:
         return None
-
-    def from_picture(self, picture: Picture) -> Example:
-        size = (picture.width, picture.height)
-        if "tile" in self.about and max(size) > self.about["tile"]:
-            return Example({}, size, picture)
-        return super().from_picture(picture)
 
     def answer(self, example: Example, origin: object) -> Segmented:
         picture = example.uncut
