@@ -2,17 +2,19 @@ import dataclasses
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from trainmake.artifact.meta import Summary
+from trainmake.errors import UserError
 from trainmake.export.deployable import Deployable
 from trainmake.recipes.backbones.backbone import Backbone
-from trainmake.recipes.base import Batch, Step, mirroring
+from trainmake.recipes.base import Batch, Context, Step, mirroring
 from trainmake.recipes.base.gate_rows import spread
+from trainmake.recipes.dense import teaching
 from trainmake.recipes.dense.recipe import PREVIEWED, DenseTuning
 from trainmake.recipes.dense.settings import DensePhase
 from trainmake.recipes.detector import loss, views
@@ -20,8 +22,10 @@ from trainmake.recipes.detector.network import DetectorNetwork
 from trainmake.recipes.detector.settings import DetectorSettings
 from trainmake.recipes.detector.suppression import FinalBoxes
 from trainmake.tables import canvas
-from trainmake.tables.boxes import CLASS, CORNERS, PADDING, SCORE, Standing
+from trainmake.tables.boxes import CLASS, CORNERS, PADDING, SCORE, ordinary
 from trainmake.tables.rows import Array, NamedArrays, Table
+from trainmake.targets.boxes import BoxTarget, box_array
+from trainmake.tasks.base import Scored
 from trainmake.tasks.detection import matching, review, suspects
 from trainmake.tasks.detection.task import Detection
 
@@ -29,24 +33,40 @@ _CANDIDATES_A_ROW, _MOST_CANDIDATES = 5, 4000
 """Suppression looks at enough boxes for the output, and for every cell of the most crowded training photo."""
 _FEW_BOXES = 10
 """Added to each class's count, so that a handful of boxes cannot outweigh all the others."""
-_DOUBTFUL = 0.5
-"""A teacher's box under its threshold, but over this share of it, is taught neither way."""
 
 
 class Detector(DenseTuning[DetectorSettings, DetectorNetwork, Detection]):
-    teacher_is_rival = True
+    def __init__(self, context: Context) -> None:
+        self._completed: dict[str, Table] = {}
+        super().__init__(context)
 
     def on_backbone(self, body: Backbone, channels: list[int]) -> DetectorNetwork:
         return DetectorNetwork(body, channels, self.settings.width, self.task.names)
 
+    @cached_property
+    def layout(self) -> dict[str, Any]:
+        taught = {"has_boxes": True, "box_classes": self.teacher["classes"]} if self.teacher else {}
+        return self.dataset_layout | taught
+
+    def completed(self, table: Table, split: str) -> Table:
+        if not self.teacher:
+            return table
+        if split not in self._completed:
+            threshold = self.settings.teacher_threshold or self.teacher["score_threshold"]
+            own = BoxTarget(self.dataset_layout).class_names
+            records = teaching.with_boxes(table, own, self.teacher["classes"], threshold)
+            if split == "train" and not any(len(ordinary(box_array(each))) for each in records):
+                raise UserError(
+                    f"models.{self.context.name}: its teacher finds nothing in the training photos with a score of {threshold:g}. "
+                    "Look at its answers with `trainmake predict`, and change its `classes`, or lower `teacher_threshold`."
+                )
+            self._completed[split] = dataclasses.replace(table, records=records)
+        return self._completed[split]
+
     # Training
 
-    def learns_unlabelled(self, phase: DensePhase) -> bool:
-        return bool(self.settings.teacher)
-
-    @cached_property
-    def _teachers_threshold(self) -> float:
-        return float(self.context.inputs["teacher_train"].meta.summary["score_threshold"])
+    def training_rows(self, phase: DensePhase) -> Table:
+        return super().training_rows(phase).only("images", "boxes", "extent")
 
     @cached_property
     def _class_weights(self) -> Tensor:
@@ -59,22 +79,15 @@ class Detector(DenseTuning[DetectorSettings, DetectorNetwork, Detection]):
             np.sqrt(counts.max() / counts), dtype=torch.float32, device=self.hardware.device
         )
 
-    def _true_boxes(self, batch: Batch) -> Tensor:
-        """Return each photo's own boxes, or its teacher's if it is unlabelled, with the padding last."""
-        if not self.settings.teacher:
-            return batch["boxes"]
-        taught, threshold = batch["outputs"].float(), self._teachers_threshold
-        is_used = (taught[..., SCORE] > _DOUBTFUL * threshold) & (batch["labelled"][:, None] == 0)
-        standing = (taught[..., SCORE] < threshold) * float(Standing.DIFFICULT)
-        classes = torch.where(is_used, taught[..., CLASS], PADDING)
-        taught = torch.cat([classes[..., None], taught[..., CORNERS], standing[..., None]], 2)
-        return loss.packed(torch.cat([batch["boxes"], taught], 1))
+    def boxes_on_canvas(self, batch: Batch) -> Tensor:
+        boxes = batch["boxes"].clone()
+        boxes[..., CORNERS] *= self.zooms(batch["extent"])[:, None]
+        return boxes
 
     def loss(
         self, network: DetectorNetwork, batch: Batch, step: Step[DensePhase]
     ) -> dict[str, Tensor]:
-        boxes, weights = self._true_boxes(batch).clone(), self._class_weights
-        boxes[..., CORNERS] *= self.zooms(batch["extent"])[:, None]
+        boxes, weights = self.boxes_on_canvas(batch), self._class_weights
         maps, chosen = self.maps_of_views(network, batch, step.phase, views.targets(boxes, weights))
         return loss.terms(network.head(maps), views.moved(boxes, chosen), weights)
 
@@ -148,7 +161,8 @@ class Detector(DenseTuning[DetectorSettings, DetectorNetwork, Detection]):
 
     def report(self, network: DetectorNetwork, folder: Path) -> Summary:
         summary = super().report(network, folder)
-        sample = self.scored(network, self.training_sample(suspects.ROWS))
+        labelled = self.training_sample(suspects.ROWS, self.labelled("train"))
+        sample = self.scored(network, labelled) if labelled else Scored([], np.empty(0), {})
         doubted = suspects.write(
             self.task.names, sample, self.task.threshold, self.checked(), self.photos, folder
         )

@@ -3,7 +3,7 @@ from typing import Any
 
 from pydantic import Field
 
-from trainmake.config.models import ListsSuspects, Need, References, TrainingData
+from trainmake.config.models import ListsSuspects, TrainingData
 from trainmake.config.schema import Config
 from trainmake.recipes.dense.settings import LARGEST, DenseSettings
 from trainmake.recipes.dense.sizing import FEW_PIXELS, MANY, rounded_up
@@ -14,7 +14,7 @@ from trainmake.tasks.inspection.classes import defects
 
 
 class DetectorSettings(DenseSettings, ListsSuspects):
-    recipe_class = "trainmake.recipes.detector.recipe:Detector"
+    recipe_class = "trainmake.recipes.detector.choice:recipe_for"
     usual_task = "detection"
     extra_files = ("classes.csv", "predictions.csv", "suspects.csv", "to_label.csv")
     finishing_keys = ("decide", "max_overlap")
@@ -23,21 +23,17 @@ class DetectorSettings(DenseSettings, ListsSuspects):
 
     data: str
     """A dataset of photos with boxes."""
-    teacher: str | None = None
-    """A detector on the same dataset, whose stored boxes stand in for those of the unlabelled photos."""
+    teacher_threshold: float | None = Field(None, gt=0, lt=1)
+    """The score from which a teacher's box is taught. By default it is the teacher's own threshold."""
     max_overlap: float = Field(0.6, gt=0, lt=1)
     """Boxes of one class whose intersection over union exceeds this are merged into one."""
-
-    def references(self) -> References:
-        return References(data=self.data, teacher=self.teacher)
 
     def training_data(self) -> TrainingData:
         return TrainingData((BoxTarget.key,), unlabelled=bool(self.teacher))
 
-    def needs(self, config: Config) -> dict[str, Need]:
-        if self.teacher and config.models[self.teacher].recipe != self.recipe:
-            raise ValueError(f"its teacher must be a detector, and '{self.teacher}' is not.")
-        return super().needs(config) | self.stored_needs(config)
+    def ignored(self, config: Config) -> dict[str, str]:
+        unused = {} if self.teacher else {"teacher_threshold": "it has no `teacher`"}
+        return super().ignored(config) | unused
 
     def check_against(self, layout: Layout) -> None:
         if self.decide:

@@ -9,8 +9,8 @@ from torch.nn import functional as F
 
 from trainmake.recipes.dense.decision import Decision
 from trainmake.recipes.detector.network import DetectionHead
+from trainmake.tables.boxes import LEAST_SCORE
 
-LEAST_SCORE = 0.02
 _ROUNDS = 8
 """The result is that of greedy suppression, unless more boxes than this overlap in a chain."""
 

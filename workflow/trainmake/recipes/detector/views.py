@@ -3,15 +3,15 @@
 import torch
 from torch import Tensor
 
-from trainmake.tables.boxes import CLASS, CORNERS, PADDING, STANDING, Standing
-
-_LEAST_SHOWN = 0.8
-"""A box with less of its area in the view is neither to be found nor a false alarm.
-
-Otherwise the views' edges would teach that slivers count, whatever the labels say of a photo's own edges.
-"""
-_ENOUGH_OF_A_VIEW = 0.25
-"""A box that covers this share of the view counts however it is cut, since no view may hold it whole."""
+from trainmake.tables.boxes import (
+    CLASS,
+    CORNERS,
+    ENOUGH_OF_A_VIEW,
+    LEAST_SHOWN,
+    PADDING,
+    STANDING,
+    Standing,
+)
 
 
 def moved(boxes: Tensor, views: Tensor) -> Tensor:
@@ -22,7 +22,7 @@ def moved(boxes: Tensor, views: Tensor) -> Tensor:
     shown = whole.clamp(0, 1)
     area, whole_area = ((each[..., 2:] - each[..., :2]).prod(2) for each in (shown, whole))
     classes = torch.where(area > 0, boxes[..., CLASS], PADDING)
-    is_cut = area < (_LEAST_SHOWN * whole_area).clamp(max=_ENOUGH_OF_A_VIEW)
+    is_cut = area < (LEAST_SHOWN * whole_area).clamp(max=ENOUGH_OF_A_VIEW)
     standing = torch.where(is_cut, Standing.DIFFICULT, boxes[..., STANDING])
     return torch.cat([classes[..., None], shown, standing[..., None]], 2)
 
