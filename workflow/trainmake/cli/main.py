@@ -34,9 +34,18 @@ BENCHMARKS = (
 )
 _READ_THE_CONFIG = (
     *("check", "status", "snapshot", "report", "evaluate", "gc", "tag", "diff", "push", "pull"),
-    "upgrade",
+    *("upgrade", "predict", "label"),
 )
 _GIVE_JSON = ("check", "status", "evaluate", "diff", "predict")
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"needs numbers with commas between them, not '{text}'"
+        ) from None
 
 
 def parser() -> argparse.ArgumentParser:
@@ -86,7 +95,12 @@ def parser() -> argparse.ArgumentParser:
     command("report", "write results/report.html from what exists now")
 
     add = command("predict", "run an export on your files, or draw samples from a splat decoder")
-    add("model", type=Path, metavar="MODEL_FILE")
+    add(
+        "model",
+        type=Path,
+        metavar="MODEL",
+        help="a file, a model of the config, or a published detector",
+    )
     add("inputs", type=Path, nargs="*", metavar="INPUT")
     add(
         "--out",
@@ -99,6 +113,22 @@ def parser() -> argparse.ArgumentParser:
     add("--state", type=float, nargs="+", help="the state for a frame generator's hints")
     add("--threshold", type=float, help="the least score of a box; by default the file's own")
     add("--coco", type=Path, metavar="FILE", help="also write the boxes as COCO JSON")
+
+    add("--track", action="store_true", default=None, help="follow each object through a video")
+    add(
+        "--line",
+        type=_numbers,
+        action="append",
+        metavar="X1,Y1,X2,Y2",
+        help="count the objects that cross this line, in pixels; it implies --track",
+    )
+    add("--classes", nargs="+", metavar="NAME", help="a published detector's classes or prompts")
+
+    add = command("label", "write the photos most worth labelling, for Label Studio and CVAT")
+    add("model", metavar="MODEL")
+    add("folder", type=Path, metavar="DIR", help="the new folder to write")
+    add("--top", type=int, default=50, metavar="N", help="how many photos; 50 by default")
+    add("--suspects", action="store_true", help="take the photos whose labels look wrong instead")
 
     add = command("evaluate", "score exports on labelled photos, side by side")
     add("files", type=Path, nargs="+", metavar="FILE")

@@ -1,7 +1,7 @@
 """Recognising image and video files, hashing them, and expanding videos into frames."""
 
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 from posixpath import basename, splitext
 from typing import cast
@@ -9,9 +9,12 @@ from typing import cast
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.names import RAW_SUFFIXES, folded
 from trainmake.decoders import imagefile, video
+from trainmake.decoders.picture import Undecodable
 from trainmake.errors import examples
 from trainmake.tables.index import Contents, Item, file_of
 from trainmake.userfiles.listing import Stat
+
+USUAL_STRIDE = 10
 
 
 def is_named_as_media(name: str) -> bool:
@@ -84,6 +87,19 @@ def examine(contents: Contents, files: DatasetFiles, frame_stride: int) -> None:
         else:
             items.append(item)
     contents.items = items
+
+
+def frame_count(files: DatasetFiles, name: str) -> int:
+    files.hash([name])
+    return _survey(files, name)["frames"]
+
+
+def give_sizes(items: Iterable[Item], files: DatasetFiles) -> None:
+    """Give each item that has none its upright `size`. The caches will report a file that is no picture."""
+    for item in (item for item in items if item["sha256"] and "size" not in item):
+        with suppress(Undecodable):
+            width, height, turn = header(item, files)
+            item["size"] = [height, width] if imagefile.is_sideways(turn) else [width, height]
 
 
 def _survey(files: DatasetFiles, name: str) -> video.VideoSurvey:

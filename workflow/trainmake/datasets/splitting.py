@@ -18,7 +18,16 @@ from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.scenes import Pairs
 from trainmake.errors import examples
 from trainmake.settings import Capturing, Fraction, Settings
-from trainmake.tables.index import SPLITS, UNSPLIT, Contents, Item, file_of, split_runs
+from trainmake.tables.index import (
+    ENOUGH_TO_SCORE,
+    SPLITS,
+    TAUGHT,
+    UNSPLIT,
+    Contents,
+    Item,
+    file_of,
+    split_runs,
+)
 from trainmake.targets.classes import labels_of
 from trainmake.targets.registry import has_any_target
 
@@ -96,7 +105,7 @@ def assign(contents: Contents, shares: Shares, key: str, near: Pairs) -> None:
     open_shares = {UNSPLIT: shares} | ({"train": lacking} if any(lacking) else {})
     before = {id(item): item["split"] for item in items}
 
-    drawn, gaps = [], list[Item]()
+    drawn, streams = [], list[list[Item]]()
     for scene in scenes.of(items, near):
         name = _name(scene.items)
         for item in scene.items if len(scene.items) > 1 else ():
@@ -108,14 +117,24 @@ def assign(contents: Contents, shares: Shares, key: str, near: Pairs) -> None:
             continue
         own = min(open_shares[item["split"]] for item in free)
         if scene.is_stream and any(own):
-            gaps += _hold_out_runs(free, own)
+            streams.append(sorted(free, key=scenes.time_order))
+            _hold_out_runs(streams[-1], own)
             contents.notes.append(
                 f"{len(free)} pictures such as {free[0]['id']} show one scene, so runs of them are held out"
             )
         else:
             drawn.append(_Drawn(int(name[:12] or "8" * 12, 16) / 16**12, free, own))
             drawn[-1].move_to(own.split_at(drawn[-1].place) if name else "train")
-    _keep_each_class_in_train(items, drawn)
+    if TAUGHT in contents.wanted and shares.test:
+        frames = [
+            _Drawn(n / len(each), [frame], shares)
+            for each in streams
+            for n, frame in enumerate(each)
+        ]
+        _test_on_the_first_labels(contents, [*drawn, *frames])
+    else:
+        _keep_each_class_in_train(items, drawn)
+    gaps = [frame for frames in streams for frame in _between_runs(frames)]
     _fill_empty_splits(contents, drawn)
     _mark_twins(items, near, gaps)
     _leave_out(contents, gaps, "they lie between a camera's held-out frames and its others")
@@ -154,9 +173,23 @@ def _keep_each_class_in_train(items: Sequence[Item], drawn: Sequence[_Drawn]) ->
             trained |= _classes(each.items)
 
 
+def _test_on_the_first_labels(contents: Contents, drawn: Sequence[_Drawn]) -> None:
+    """Where a teacher labels most photos, a few true labels are worth more as a score than as a lesson."""
+    key = "mask" if "mask" in contents.wanted else "boxes"
+    labelled = [item for item in contents.items if key in item]
+    if not ENOUGH_TO_SCORE <= len(labelled) < len(contents.items) / 2:
+        return
+    lacking = ENOUGH_TO_SCORE - sum(item["split"] == "test" for item in labelled)
+    for each in sorted(drawn, key=lambda each: each.place):  # val's first, since they teach nothing
+        count = sum(key in item and item["split"] != "test" for item in each.items)
+        if lacking > 0 and count:
+            each.move_to("test")
+            lacking -= count
+
+
 def _fill_empty_splits(contents: Contents, drawn: Sequence[_Drawn]) -> None:
     """Where chance has left a split with nothing to score, give it the scene whose place is nearest."""
-    is_labelled = any(map(has_any_target, contents.items))
+    is_labelled = TAUGHT not in contents.wanted and any(map(has_any_target, contents.items))
 
     def is_scored(item: Item) -> bool:
         return item["sha256"] is not None and (has_any_target(item) or not is_labelled)
@@ -170,16 +203,19 @@ def _fill_empty_splits(contents: Contents, drawn: Sequence[_Drawn]) -> None:
             nearest(spare, key=lambda each: each.place).move_to(split)
 
 
-def _hold_out_runs(frames: list[Item], shares: Shares) -> list[Item]:
-    """Split one camera's frames: val in a few runs, and test at the end. Return those that part the runs."""
-    frames = sorted(frames, key=scenes.time_order)
+def _hold_out_runs(frames: list[Item], shares: Shares) -> None:
+    """Split one camera's frames, which are in their order: val in a few runs, and test at the end."""
     count = len(frames)
     tested = min(round(count * shares.test), count - 1)
     splits = split_runs(count - tested, shares.val / (1 - shares.test), _VAL_RUNS)
-    splits += ["test"] * tested
-    ranks, width = list(map(SPLITS.index, splits)), min(round(count / 75), _WIDEST_GAP)
-    for frame, split in zip(frames, splits, strict=True):
+    for frame, split in zip(frames, splits + ["test"] * tested, strict=True):
         frame["split"] = split
+
+
+def _between_runs(frames: list[Item]) -> list[Item]:
+    """Return those of a camera's frames that lie too near a held-out one."""
+    ranks = [SPLITS.index(frame["split"]) for frame in frames]
+    width = min(round(len(frames) / 75), _WIDEST_GAP)
     return [
         frame
         for place, frame in enumerate(frames)

@@ -28,7 +28,7 @@ def ranked(doubt: Array, unlabelled: Array, labelled: Array) -> list[int]:
     distances = 1 - ours @ ours.T
     neighbour = min(_NEIGHBOUR, len(pool) - 1)
     reach = max(float(np.median(np.partition(distances, neighbour)[:, neighbour])), 1e-3)
-    covered = np.exp(((ours @ theirs.T).max(1) - 1) / reach)
+    covered = np.exp(((ours @ theirs.T).max(1, initial=-np.inf) - 1) / reach)
     # A model can be sure of a kind that it has never seen, so doubt only doubles a photo's weight.
     chosen = _most_covering(np.exp(-distances / reach), covered, 1 + doubt[pool].astype(np.float32))
     return [*pool[list(chosen)].tolist(), *rest.tolist()]

@@ -11,6 +11,8 @@ BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
 class BoxSettings(Settings):
     annotations: Places | None = None
     """The [annotation files](boxes.md), as paths or [patterns](inputs.md#patterns) relative to `path`. Where two files have one photo, the later counts."""
+    corrections: UserPath = "corrections"
+    """The folder, relative to `path`, for [what comes back from a labelling tool](labelling.md). Its files count after all other labels, in the order of their names."""
     unannotated: Literal["auto", "empty", "unlabelled"] = "auto"
     """Whether a photo without annotations or a mask [shows nothing](boxes.md#photos-without-annotations), or is not labelled yet. `auto` follows the form, and stops where the labelling looks unfinished."""
     unlabelled: UserPath | None = None

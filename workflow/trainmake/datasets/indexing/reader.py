@@ -4,22 +4,20 @@ import re
 from typing import TYPE_CHECKING
 
 from trainmake.datasets import groups, media
-from trainmake.datasets.boxes.reader import BoxReader
+from trainmake.datasets.boxes.reader import BoxReader, correction_files
 from trainmake.datasets.files import DatasetFiles, inside
-from trainmake.datasets.indexing import evidence, split_lists
+from trainmake.datasets.indexing import corrections, evidence, split_lists
 from trainmake.datasets.lines import line
 from trainmake.datasets.manifest import reader as manifest
 from trainmake.datasets.masks.reader import MaskReader
 from trainmake.datasets.names import class_layout, matcher, merged_spellings
 from trainmake.datasets.patterns import Match, matches
 from trainmake.errors import UserError, examples
-from trainmake.tables.index import UNSPLIT, Contents, Item, file_of
+from trainmake.tables.index import TAUGHT, UNSPLIT, Contents, Item, file_of
 from trainmake.targets.classes import labels_of
 
 if TYPE_CHECKING:
     from trainmake.datasets.photos.settings import Photos
-
-_USUAL_STRIDE = 10
 
 
 def follow(files: DatasetFiles, reading: "Photos", contents: Contents) -> None:
@@ -39,20 +37,28 @@ def follow(files: DatasetFiles, reading: "Photos", contents: Contents) -> None:
     contents.items = list(items.values())
     if reading.manifest:
         manifest.read(items, files, reading, contents)
-    boxes = BoxReader(photos, files, reading, contents) if reading.annotations else None
+    returned, boxes = correction_files(files, reading), None
+    if reading.annotations or returned:
+        boxes = BoxReader(photos, unlabelled, returned, files, reading, contents)
     if reading.splits:
         split_lists.apply(list(photos), files, reading, contents)
     contents.items += (Item(id=name, split="train", sha256=None) for name in unlabelled)
-    media.examine(contents, files, reading.frame_stride or (1 if boxes else _USUAL_STRIDE))
+    stride = reading.frame_stride or (1 if reading.annotations else media.USUAL_STRIDE)
+    media.examine(contents, files, stride)
+    if boxes:
+        boxes.correct_labels()
     _give_groups(list(photos), files, reading, contents)
     _settle_classes(files, reading, contents)
 
     has_own_labels = len(contents.layout["classes"]) > 1 or contents.layout.get("values")
     if boxes:
-        boxes.give(unlabelled)
+        boxes.give()
     if masks:
-        MaskReader(files, reading, contents).read(masks, photos)
-    if not has_own_labels:
+        with corrections.kept(boxes.corrected() if boxes else (), contents):
+            MaskReader(files, reading, contents).read(masks, photos)
+    if TAUGHT in contents.wanted:
+        media.give_sizes(contents.items, files)
+    elif not has_own_labels:
         _leave_out_bare_splits(contents)
     _list_other_files(files, reading, contents)
 

@@ -15,7 +15,7 @@ from trainmake.datasets.patterns import Pattern, Places, by_split
 from trainmake.datasets.splitting import SplitPictures
 from trainmake.datasets.survey.words import LABEL_MAPS
 from trainmake.settings import UserPath
-from trainmake.tables.index import NORMAL, Contents
+from trainmake.tables.index import NORMAL, TAUGHT, Contents
 
 KINDS = (
     *("images", "coco", "voc", "yolo", "labelme"),
@@ -36,7 +36,7 @@ class Photos(MaskSettings, BoxSettings, LabelSettings, SplitPictures):
     ignore: list[UserPath] = []
     """Folders and files to leave out, by their paths inside `path`. `*` stands for any characters."""
     frame_stride: PositiveInt | None = None
-    """Take one frame in this many from a video. By default 10, or 1 where the frames have annotations."""
+    """Take one frame in this many from a video. By default 10, or 1 where the frames have annotations. With a published teacher it is as many as leave 500 frames."""
     demo_photos: Literal["scenes", "parts"] = "scenes"
     """What to draw when `path` is `null`: landscapes, or good and defective washers."""
 
@@ -79,7 +79,7 @@ class Photos(MaskSettings, BoxSettings, LabelSettings, SplitPictures):
         folder = self.mask_folder(root)
         stated = (self.photos, self.annotations, None if folder else self.masks, self.splits)
         named = [Pattern(text).folder for places in stated for _, text in by_split(places)]
-        named += [*self.manifests(root).values(), *(self.label_maps or ())]
+        named += [*self.manifests(root).values(), *(self.label_maps or ()), self.corrections]
         named += [self.box_classes] if isinstance(self.box_classes, str) else []
         if folder:
             named += [folder, *(os.path.normpath(f"{folder}/../{name}") for name in LABEL_MAPS)]
@@ -98,11 +98,11 @@ class Photos(MaskSettings, BoxSettings, LabelSettings, SplitPictures):
         return survey.found, survey.contents
 
     def index(self, files: DatasetFiles, wanted: Collection[str]) -> Contents:
+        from trainmake.datasets import tiling
         from trainmake.datasets.indexing import evidence
-        from trainmake.datasets.masks import tiling
 
         _, contents = self.read(files, wanted)
-        self.split(contents, files, is_scored=NORMAL in wanted)
+        self.split(contents, files, is_scored=NORMAL in wanted or TAUGHT in wanted)
         evidence.of_groups(contents)
         tiling.cut(contents, files, self.tile)
         return contents
@@ -137,6 +137,7 @@ class Coco(Photos):
         # `path` may then be a folder of many datasets, which would take long to list.
         named = [Pattern(text).folder for _, text in by_split(self.annotations)]
         named += [self.images, *filter(None, [self.unlabelled, self.mask_folder(root)])]
+        named += [self.corrections] * (root / self.corrections).is_dir()
         return [inside(root, name) if name else "" for name in named]
 
     def draw_demo(self, root: Path) -> None:

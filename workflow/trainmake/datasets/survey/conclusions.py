@@ -5,10 +5,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from trainmake.datasets.files import DatasetFiles
+from trainmake.datasets.files import DatasetFiles, inside
 from trainmake.datasets.names import matcher
 from trainmake.datasets.survey.writing import covering
-from trainmake.tables.index import NORMAL, Contents
+from trainmake.tables.index import NORMAL, TAUGHT, Contents
 
 if TYPE_CHECKING:
     from trainmake.datasets.photos.settings import Photos
@@ -43,7 +43,7 @@ class Survey:
 
     @property
     def ignores_labels(self) -> bool:
-        return self.wants_shapes and set(self.wanted) <= {"boxes", "mask"}
+        return self.wants_shapes and set(self.wanted) <= {"boxes", "mask", TAUGHT}
 
     def trial(self) -> "Survey":
         """Return a copy in which a reading can be tried, and then dropped."""
@@ -52,8 +52,10 @@ class Survey:
         )
 
     def other_files(self, suffixes: tuple[str, ...]) -> list[str]:
-        """Return the files with those endings that `ignore` leaves, the nearest to the top first."""
-        is_ignored = matcher(self.settings.ignore)
+        """Return the files with those endings that are neither ignored nor corrections, the nearest to the top first."""
+        is_ignored = matcher(
+            [*self.settings.ignore, inside(self.files.root, self.settings.corrections)]
+        )
         names = (
             n for n in self.files.present if n.lower().endswith(suffixes) and not is_ignored(n)
         )

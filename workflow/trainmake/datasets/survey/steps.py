@@ -21,10 +21,12 @@ from trainmake.datasets.survey.masks import MaskSearch
 from trainmake.datasets.survey.tables import Tables
 from trainmake.datasets.survey.writing import Roles, as_places, photo_patterns
 from trainmake.errors import UserError
-from trainmake.tables.index import UNSPLIT
+from trainmake.tables.index import TAUGHT, UNSPLIT
 
 if TYPE_CHECKING:
     from trainmake.datasets.photos.settings import Photos
+
+_ENOUGH_FRAMES = 500
 
 
 def kind_of(files: DatasetFiles, settings: "Photos") -> str:
@@ -57,6 +59,7 @@ class Surveyor:
         if self._is_annotated:
             self._annotations.state(photos)
         self._state_lists(list(photos), has_splits=any(match.split for match in photos.values()))
+        self._state_stride(photos)
 
     def review(self) -> None:
         """Hold the index's result against the files that the reading has passed over."""
@@ -67,16 +70,34 @@ class Surveyor:
         else:
             self._tables.notice_unread(survey)
             last_look.of_classes(survey)
-        if (
-            "boxes" in survey.wanted
-            and not contents.layout.get("has_boxes")
-            and not contents.box_doubt
+        if "boxes" in survey.wanted and not (
+            contents.layout.get("has_boxes") or contents.box_doubt
         ):
-            advice = (
-                " If each region of its masks is an object, set `mask_values: objects`."
-                * bool(survey.reading.masks)
+            self._notice_no_boxes()
+
+    def _notice_no_boxes(self) -> None:
+        survey, passed_over = self.survey, self._annotations.passed_over()
+        if TAUGHT in survey.wanted:
+            survey.contents.notes.append(f"no photo has boxes of its own.{passed_over}"[:-1])
+            return
+        advice = (
+            "If each region of its masks is an object, set `mask_values: objects`."
+            if survey.reading.masks
+            else "To start without labels, give the detector a published `teacher`, as `trainmake init --example taught` does."
+        )
+        survey.contents.box_doubt = f"a detector needs boxes, and there are none in {survey.files.root}.{passed_over} {advice}"
+
+    def _state_stride(self, photos: Collection[str]) -> None:
+        """A teacher labels any frame, so a short clip can give all of its own."""
+        survey = self.survey
+        if TAUGHT in survey.wanted and not self._is_annotated and not survey.settings.frame_stride:
+            count = sum(
+                media.frame_count(survey.files, name) for name in photos if media.is_video(name)
             )
-            contents.box_doubt = f"a detector needs boxes, and there are none in {survey.files.root}.{self._annotations.passed_over()}{advice}"
+            if count:
+                survey.found["frame_stride"] = min(
+                    max(count // _ENOUGH_FRAMES, 1), media.USUAL_STRIDE
+                )
 
     def _state_split_values(self, pictures: Sequence[str]) -> None:
         """Give the usual names that a stated `{split}` captures their splits."""
