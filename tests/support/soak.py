@@ -17,8 +17,9 @@ from pathlib import Path
 
 import psutil
 
+from support import published
 from support.networks import save_timm
-from support.tasks import EXPORT, VALUES, write_masks, write_values
+from support.tasks import EXPORT, VALUES, write_bare, write_masks, write_values
 from support.work import CLASSIFIER, DETECTOR, POOLED, SEGMENTER, Work
 from trainmake.compute import threads
 
@@ -27,6 +28,8 @@ EVERY_STAGE = {
         "photos": {"kind": "images", "demo_items": 1200, "shards": 2},
         "screens": {"kind": "frames", "demo_items": 300},
         "things": {"kind": "yolo", "demo_items": 60},
+        "bare": {"kind": "images", "path": "bare"},
+        "parts": {"kind": "images", "demo_photos": "parts", "demo_items": 100},
         "values": VALUES | {"path": "values"},
         "masks": {"kind": "images", "path": "masks", "masks": "auto"},
         "wifi": {"kind": "dloc", "train": ["a.mat"], "val": ["c.mat"], "demo_items": 12},
@@ -62,6 +65,13 @@ EVERY_STAGE = {
             "save_seconds": 0.2,
             "export": EXPORT | {"int8_max_loss": 0.2},
         },
+        "detr": {"recipe": "detector", "data": "bare", "weights": "./detr", "classes": "blue"},
+        "taught": DETECTOR
+        | {"data": "bare", "teacher": "detr", "teacher_threshold": 0.05, "steps": 40}
+        | {"save_seconds": 0.2},
+        "sam": {"recipe": "segmenter", "data": "things", "weights": "./sam", "image_size": 64},
+        "anomaly": {"recipe": "anomaly", "data": "parts", "network": "./tiny", "stages": 2}
+        | {"image_size": 64, "memory": 128},
         "regressor": CLASSIFIER
         | {"recipe": "regressor", "data": "values", "steps": 150, "save_seconds": 0.2},
         "dloc": {
@@ -99,7 +109,7 @@ EVERY_STAGE = {
             "export": ["onnx", "encoder.onnx"],
         },
     },
-    "teachers": {"probe": {"views": 2, "shards": 2}},
+    "teachers": {"probe": {"views": 2, "shards": 2}, "detr": {"shards": 2}, "sam": {}},
 }
 SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
 VICTIMS = ("group", "snakemake", "job")
@@ -112,6 +122,13 @@ def own_data(folder):
     write_values(folder / "values")
     write_masks(folder / "masks", range(300))
     lightonocr(folder / "ocr")
+    published_data(folder)
+
+
+def published_data(folder):
+    published.save_detector("detr", folder / "detr")
+    published.save_sam(folder / "sam")
+    write_bare(folder / "bare", range(160))
 
 
 def running_job(process):
@@ -148,7 +165,9 @@ def kill_once(work, chance, mean, cold):
 
 
 def exports(work):
-    return {path.name: path.read_bytes() for path in work.results.glob("*.onnx")}
+    """The teachers' arrays count too."""
+    paths = [*work.results.glob("*.onnx"), *work.results.glob("teachers/*/*/outputs.npy")]
+    return {str(path.relative_to(work.results)): path.read_bytes() for path in paths}
 
 
 def soak(folder, config, kills, seed, mean, cold, prepare=lambda folder: None):

@@ -38,6 +38,12 @@ def scene(number, size=None):
     return Scene(f"{number}.jpg", Image.fromarray(pixels), boxes)
 
 
+def write_bare(folder, numbers):
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for number in numbers:
+        scene(number).image.save(Path(folder, f"{number}.jpg"), quality=90)
+
+
 def configure_detector(work, dataset=(), **models):
     things = {"kind": "voc", "path": "data", "val_fraction": 0.25, **dict(dataset)}
     models = {

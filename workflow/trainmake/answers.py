@@ -81,6 +81,20 @@ class Detected(Judged):
         return super().as_json() | {"counts": self.counts}
 
 
+@dataclass(frozen=True, kw_only=True)
+class TrackedBox(Box):
+    id: int
+    """The same for one thing in every frame. Ids count from 1."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Tracked(Detected):
+    boxes: list[TrackedBox]  # type: ignore[assignment]
+    """The things that are being followed. A box may score under the threshold if it continues a track."""
+    crossings: dict[str, int]
+    """The `forward` and the `back` crossings of the line so far."""
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Segmented(Judged):
     mask: NDArray[np.uint8] = field(repr=False)

@@ -103,6 +103,10 @@ def error(message: str, excerpt: str = "") -> None:
 
 def figure_name(key: str) -> str:
     """Return a metric's key as people read it. A bare `map` judges only which classes a photo has."""
+    agreement = re.fullmatch(r"(?:(val|test)_)?agreement_(.+)", key)
+    if agreement:
+        split, name = agreement.groups("")
+        return f"{split} agreement with the teacher ({figure_name(name)})".lstrip()
     key = re.sub(r"_?auroc$", " AUROC", re.sub(r"_?miou$", " mIoU", key))
     key = re.sub(r"_?box_map(\d*)$", r" box mAP\1", key)
     return re.sub(r"(?:^|(?<=^val)_|(?<=^test)_)map$", " presence mAP", key).lstrip()

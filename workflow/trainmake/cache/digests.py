@@ -46,12 +46,13 @@ def of_rows(rows: HashedRows, layout: Layout, *, is_sequence: bool) -> dict[str,
         own = [(record, digest) for record, digest in rows if record["split"] == split]
         contents[file_name(split)] = [rest, listed(digest for _, digest in own)]
         for target in (each for each in targets_in(layout) if each.is_in_rows):
-            pairs = (
+            pairs = listed(
                 digest + json.dumps(target.canonical(record))
                 for record, digest in own
                 if target.has(record)
             )
-            contents[file_name(split, target.key)] = [target.definition(), listed(pairs)]
+            if pairs:  # so that the first labels, if they are all held out, train nothing again
+                contents[file_name(split, target.key)] = [target.definition(), pairs]
     return contents
 
 

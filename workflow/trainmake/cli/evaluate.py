@@ -2,23 +2,21 @@
 
 from argparse import Namespace
 
-from trainmake import console
+from trainmake import console, runnable
 from trainmake.artifact.store import Results
-from trainmake.cli.options import graph_of
+from trainmake.cli.options import graph_if_any
 from trainmake.cli.reply import Reply
 from trainmake.cli.tables import print_records
-from trainmake.config import layers
 from trainmake.evaluation.data import choose_photos, find_index
 from trainmake.evaluation.scoring import evaluate, require_photo_tasks
-from trainmake.export.loading import load
 from trainmake.pipeline.learning import Learning
 
 
 def run(arguments: Namespace) -> Reply:
-    exports = [load(path, arguments.threads) for path in arguments.files]
+    graph = graph_if_any(arguments)
+    exports = [runnable.named(path, lambda: graph, arguments.threads) for path in arguments.files]
     tasks = require_photo_tasks(exports)
-    learnt = Learning(Results().store).of_exports(exports)
-    graph = graph_of(arguments) if layers.MAIN.is_file() or arguments.configfile else None
+    learnt = Learning(Results().store).of_exports(e for e in exports if "fingerprint" in e.about)
     index = find_index(arguments.data, graph, tasks, arguments.threads)
     data, heading = choose_photos(index, arguments.split, tasks[0], learnt)
     print(console.printable(heading), end="\n\n")

@@ -93,7 +93,7 @@ class ModelSettings(Settings):
     version: ClassVar[int] = 1
     """Increase this with any change to the recipe that alters its results."""
     recipe_class: ClassVar[str]
-    """`module:Class` of the recipe, which only jobs import."""
+    """`module:name` of the recipe's class, or of a function that chooses one, which only jobs import."""
     usual_task: ClassVar[str | None] = None
     """The task of the recipe's models, if they all have the same task."""
     extra_files: ClassVar[tuple[str, ...]] = ()
@@ -110,6 +110,8 @@ class ModelSettings(Settings):
     """The keys under `export` that the recipe itself reads."""
     parts: ClassVar[tuple[str, ...]] = ()
     """Parts of the network that can be exported alone, each in a format that names the part."""
+    only_teaches: ClassVar[bool] = False
+    """Whether it is a published model, which is neither trained, scored nor exported."""
     memory_mb: ClassVar[int] = 4000
     figures: ClassVar[tuple[str, ...]] = ()
     """For the report: the summary keys to show beside the held-out metrics."""
@@ -146,6 +148,10 @@ class ModelSettings(Settings):
     def references(self) -> References:
         return References()
 
+    def also_wanted(self) -> tuple[str, ...]:
+        """Return what the survey of its dataset must know, beside the targets of its task."""
+        return ()
+
     def training_data(self) -> TrainingData:
         return TrainingData(tuple(kind.key for kind in TARGETS), True, ("train", "val"))
 
@@ -178,6 +184,13 @@ class ModelSettings(Settings):
         if named.features:
             return config.features[named.features].data
         return config.models[named.teacher].dataset(config) if named.teacher else None
+
+    def needs_labels(self, config: "Config") -> bool:
+        """Whether the dataset must have targets, because no published model gives them."""
+        teacher = self.references().teacher
+        return not self.only_teaches and (
+            not teacher or config.models[teacher].needs_labels(config)
+        )
 
     def check_against(self, layout: Layout) -> None:
         """Raise if the settings name something that the dataset lacks. This runs before any long work."""

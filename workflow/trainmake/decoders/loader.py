@@ -98,9 +98,11 @@ def _with_parts(
     """Pair each item with its picture, if it shares its file."""
     name, whole = None, None
     for tasks in _with_frames(root, groups):
-        for place, (item, _) in enumerate(tasks):
+        for place, (item, frame) in enumerate(tasks):
             if "window" in item:
-                if whole is None or name != file_of(item):
+                if frame:
+                    name, whole = None, frame
+                elif whole is None or name != file_of(item):
                     name, whole = file_of(item), _read(root, item, None, background, max_pixels)
                 tasks[place] = (
                     item,

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trainmake import console
-from trainmake.datasets.masks.tiling import whole_photos
+from trainmake.datasets.tiling import whole_photos
 from trainmake.errors import UserError
 from trainmake.evaluation.scoring import evaluate, photo_task
 from trainmake.export.loading import load

@@ -7,7 +7,7 @@ from typing import Any
 
 from trainmake.artifact.store import Results
 from trainmake.datasets.base import PictureDataset
-from trainmake.datasets.masks.tiling import whole_photos
+from trainmake.datasets.tiling import whole_photos
 from trainmake.errors import UserError, nearest
 from trainmake.jobs import KINDS
 from trainmake.pipeline.graph import Graph
@@ -68,9 +68,7 @@ def choose_photos(
     index: Index, split: str | None, task: PhotoTask, learnt: Learnt
 ) -> tuple[Labelled, str]:
     """Return the photos to score on, and a line that says which those are."""
-    doubt = {"boxes": index.contents.box_doubt, "mask": index.contents.mask_doubt}.get(
-        task.target.key
-    )
+    doubt = index.contents.doubt_about(task.target.key) if task.target.drawn_as else None
     if doubt:
         raise UserError(f"--data: {index.root()}: {doubt}")
     whole = whole_photos(index.contents.items, index.root())

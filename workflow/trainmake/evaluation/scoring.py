@@ -49,6 +49,7 @@ class Evaluation:
     task: PhotoTask
     scored: Scored
     latency_ms: float
+    bytes: int
 
     @cached_property
     def facts(self) -> dict[str, Any]:
@@ -56,7 +57,7 @@ class Evaluation:
         baseline = self.task.baseline(truth)
         return {
             "file": str(self.path),
-            "bytes": self.path.stat().st_size,
+            "bytes": self.bytes,
             "photos": len(records),
             "metric": self.task.metric,
             "scores": self.task.figures(self.scored),
@@ -108,7 +109,8 @@ def evaluate(exported: Exported, task: PhotoTask, data: Labelled) -> Evaluation:
         raise UserError(f"--data: none of the photos in {data.root} could be read.")
     records = [items[place] for place in found]
     result = Scored(records, truth[list(found)], concatenated(list(found.values())))
-    return Evaluation(path, task, result, 1000 * sum(seconds) / len(found))
+    size = path.stat().st_size if path.is_file() else 4 * exported.about["parameters"]
+    return Evaluation(path, task, result, 1000 * sum(seconds) / len(found), size)
 
 
 def _format_score(value: float) -> str:

@@ -11,6 +11,9 @@ from trainmake.export.formats.registry import format_of
 from trainmake.tables.rows import NamedArrays
 from trainmake.userfiles import listing
 
+Prompter = Callable[[object, NamedArrays], NamedArrays]
+"""Given the name of an input and its batch, returns further inputs."""
+
 
 class Exported(NamedTuple):
     path: Path
@@ -18,6 +21,8 @@ class Exported(NamedTuple):
     about: dict[str, Any]
     """The metadata inside the file."""
     threads: int
+    prompts: Prompter | None = None
+    """For SAM, gives a photo's boxes."""
 
 
 def load(given: Path, threads: int) -> Exported:

@@ -6,6 +6,7 @@ from typing import Any
 
 from trainmake import console
 from trainmake.errors import examples
+from trainmake.tables.index import AGREEMENT
 
 _OF_DECISIONS = (
     "recall",
@@ -42,6 +43,8 @@ class Requirements:
             )
         known = [name for name in self.higher_is_better if f"{split}_{name}" in scores]
         for name, bound in self.bounds.items():
+            if f"{split}_{AGREEMENT}{name}" in scores:
+                return f"export.require names {name}, which needs true labels. So far only its agreement with the teacher is known"
             if name not in known:
                 return f"export.require names {name}, and its {split} scores are: {examples(known, 10) or 'none'}"
             value, is_least = scores[f"{split}_{name}"], self.higher_is_better[name]

@@ -30,7 +30,7 @@ class Placed:
     latency_ms: float | None
     """`bytes` and `latency_ms` are those of the smallest export, in its first runtime."""
 
-    def row(self, metric: str, *, with_distance: bool, with_test: bool) -> dict[str, str]:
+    def row(self, metric: str, test_metric: str | None, *, with_distance: bool) -> dict[str, str]:
         distance = "" if self.distance is None else f"{self.distance:.3g}"
         tested = "" if self.test_score is None else f"{self.test_score:.4g}"
         return {
@@ -38,7 +38,7 @@ class Placed:
             **{k: v if isinstance(v, str) else json.dumps(v) for k, v in self.differing.items()},
             **({"samples' distance": distance} if with_distance else {}),
             console.figure_name(metric): "" if self.score is None else f"{self.score:.4g}",
-            **({console.figure_name(on_test(metric)): tested} if with_test else {}),
+            **({console.figure_name(test_metric): tested} if test_metric else {}),
             "size": console.size(self.bytes) if self.bytes else "",
             "latency": f"{self.latency_ms:.3g} ms" if self.latency_ms else "",
         }
@@ -49,14 +49,14 @@ class Ranking:
     recipe: str
     dataset: str
     metric: str
+    test_metric: str
     places: list[Placed]
 
     def rows(self) -> list[dict[str, str]]:
         measured = any(each.distance is not None for each in self.places)
         tested = any(each.test_score is not None for each in self.places)
-        return [
-            each.row(self.metric, with_distance=measured, with_test=tested) for each in self.places
-        ]
+        test_metric = self.test_metric if tested else None
+        return [each.row(self.metric, test_metric, with_distance=measured) for each in self.places]
 
 
 def exports_of(state: State, name: str) -> dict[str, Meta]:
@@ -70,7 +70,8 @@ def rankings(state: State) -> list[Ranking]:
     """Return a ranking for each recipe and dataset that has several models and at least one score."""
     config, groups = state.graph.config, defaultdict(list)
     for name, model in config.models.items():
-        groups[model.recipe, model.dataset(config)].append(name)
+        if not model.only_teaches:
+            groups[model.recipe, model.dataset(config)].append(name)
     found = (
         _ranked(state, recipe, dataset, names)
         for (recipe, dataset), names in groups.items()
@@ -103,7 +104,7 @@ def _ranked(state: State, recipe: str, dataset: str, names: list[str]) -> Rankin
                 name,
                 differing,
                 score,
-                summary.get(on_test(metric)),
+                summary.get(on_test(first)),
                 distance,
                 *min(sizes, default=(None, None)),
             )
@@ -114,4 +115,4 @@ def _ranked(state: State, recipe: str, dataset: str, names: list[str]) -> Rankin
     spaces = {state.graph.config.models[name].references().distance_features for name in summaries}
     if len(spaces) == 1 and None not in spaces:
         places.sort(key=lambda each: (each.distance is None, each.distance or 0))
-    return Ranking(recipe, dataset, metric, places)
+    return Ranking(recipe, dataset, metric, on_test(first), places)

@@ -7,6 +7,8 @@ import numpy as np
 
 from trainmake import console
 from trainmake.artifact.meta import Summary
+from trainmake.stages.model.verdict import on_test
+from trainmake.tables.index import AGREEMENT
 
 _MEANINGS = {
     "accuracy": "the share of photos that get the right class",
@@ -19,6 +21,7 @@ _MEANINGS = {
     "psnr": "how near a picture is to the true one, in decibels",
     "median_error_m": "the typical distance from the true place, in metres",
 }
+_OF_AGREEMENT = "how near its answers are to its teacher's, from 0 to 1. It does not say how often both are wrong"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,14 +46,14 @@ def score(export: Summary, model: Summary) -> Score | None:
     summary = export.get("scores", model)
     if "metric" not in summary:
         return None
-    metric = summary["metric"].removeprefix("val_")
-    split = "test" if f"test_{metric}" in summary else "val"
+    key = on_test(summary) if on_test(summary) in summary else summary["metric"]
+    split, _, metric = key.partition("_")
     if split == "val" and model.get("is_val_learnt"):
         return None
-    key, baseline = f"{split}_{metric}", summary.get("baseline", {})
+    baseline = summary.get("baseline", {})
     return Score(
         name=console.figure_name(metric).replace("_", " "),
-        meaning=_MEANINGS.get(metric),
+        meaning=_OF_AGREEMENT if metric.startswith(AGREEMENT) else _MEANINGS.get(metric),
         value=summary[key],
         interval=summary.get(f"{key}_interval"),
         split=split,

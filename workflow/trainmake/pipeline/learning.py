@@ -134,7 +134,7 @@ class Learning:
             learnt = self.of_entry(entry)
             if not learnt.gaps:
                 break
-        if doubting and not found:
+        if doubting and not found and "hub" not in source.settings:
             return Learnt.unknown(
                 f"{Path(source.inputs['data'].path).name} was not trained in this store"
             )

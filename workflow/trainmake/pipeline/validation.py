@@ -86,8 +86,16 @@ def _teacher(entry: Any, key: str) -> Settings:
 
 
 def _model(entry: Any, key: str) -> Settings:
-    kind: type[ModelSettings] = _choose(entry, key, "recipe", settings_of, RECIPES)
+    lookup = functools.partial(
+        settings_of, has_weights=isinstance(entry, dict) and "weights" in entry
+    )
+    kind: type[ModelSettings] = _choose(entry, key, "recipe", lookup, RECIPES)
     model = _entry(kind, entry, key)
+    if model.only_teaches and model.export.formats:
+        raise InvalidSetting(
+            f"{key}.export",
+            "published `weights` only teach. Export a model that has this one as its `teacher`, or a detector that has it as its `network`.",
+        )
     for name in model.export.formats:
         known = formats_for(model)
         if name not in known:

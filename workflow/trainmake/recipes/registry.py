@@ -10,6 +10,7 @@ from trainmake.recipes.dloc.settings import DLocSettings
 from trainmake.recipes.frames.settings import FramesSettings
 from trainmake.recipes.pixtral.settings import PixtralSettings
 from trainmake.recipes.probe.settings import ProbeSettings
+from trainmake.recipes.published.settings import OutlinerSettings, PublishedDetectorSettings
 from trainmake.recipes.regressor.settings import RegressorSettings
 from trainmake.recipes.segmenter.settings import SegmenterSettings
 from trainmake.recipes.splat.settings import SplatSettings
@@ -28,7 +29,14 @@ RECIPES: dict[str, type[ModelSettings]] = {
     "frames": FramesSettings,
     "pixtral": PixtralSettings,
 }
+PUBLISHED: dict[str, type[ModelSettings]] = {
+    "detector": PublishedDetectorSettings,
+    "segmenter": OutlinerSettings,
+}
+"""What those recipes are when they have `weights`."""
 
 
-def settings_of(recipe: str) -> type[ModelSettings] | None:
+def settings_of(recipe: str, *, has_weights: bool = False) -> type[ModelSettings] | None:
+    if has_weights and recipe in PUBLISHED:
+        return PUBLISHED[recipe]
     return CustomSettings if is_code(recipe) else RECIPES.get(recipe)

@@ -11,11 +11,13 @@ from trainmake.config.schema import Config
 from trainmake.datasets.registry import DATASETS
 from trainmake.export.formats.registry import FORMATS
 from trainmake.recipes.custom.settings import CustomSettings
-from trainmake.recipes.registry import RECIPES
+from trainmake.recipes.registry import PUBLISHED, RECIPES
 
 
 def json_schema() -> dict[str, Any]:
-    classes: list[type[BaseModel]] = [Config, *DATASETS.values(), *RECIPES.values(), CustomSettings]
+    recipes: dict[str, type[ModelSettings]] = {**RECIPES, r".+\.py:\w+": CustomSettings}
+    models = [*recipes.values(), *PUBLISHED.values()]
+    classes: list[type[BaseModel]] = [Config, *DATASETS.values(), *models]
     _, schema = models_json_schema([(kind, "validation") for kind in classes])
     definitions = schema["$defs"]
     top = definitions.pop("Config")
@@ -27,12 +29,12 @@ def json_schema() -> dict[str, Any]:
             definitions[kind.__name__]["properties"][tag]["pattern"] = f"^({names})$"
         return [{"$ref": f"#/$defs/{kind.__name__}"} for kind in classes]
 
-    recipes: dict[str, type[ModelSettings]] = {**RECIPES, r".+\.py:\w+": CustomSettings}
     top["properties"]["datasets"]["additionalProperties"] = {"anyOf": choice("kind", DATASETS)}
-    top["properties"]["models"]["additionalProperties"] = {"anyOf": choice("recipe", recipes)}
+    any_model = [*choice("recipe", recipes), *choice("recipe", PUBLISHED)]
+    top["properties"]["models"]["additionalProperties"] = {"anyOf": any_model}
     formats = definitions["ExportSettings"]["properties"]["formats"]
     formats["items"]["enum"] = list(FORMATS)
     export = {"anyOf": [{"$ref": "#/$defs/ExportSettings"}, formats]}
-    for kind in recipes.values():
+    for kind in models:
         definitions[kind.__name__]["properties"]["export"] = export
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **top, "$defs": definitions}

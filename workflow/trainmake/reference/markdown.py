@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from typing import get_args
 
 from trainmake.config.caches import FeatureSettings, TeacherSettings
-from trainmake.config.models import ExportSettings, Phase, TrainedSettings
+from trainmake.config.models import ExportSettings, ModelSettings, Phase, TrainedSettings
 from trainmake.config.schema import Config
 from trainmake.datasets.photos.settings import KINDS
 from trainmake.datasets.registry import DATASETS
 from trainmake.recipes.custom.settings import CustomSettings
-from trainmake.recipes.registry import RECIPES
+from trainmake.recipes.registry import PUBLISHED, RECIPES
 from trainmake.settings import Settings
 
 _INTRODUCTION = """# Settings
@@ -137,6 +137,8 @@ def _models() -> Iterator[str]:
     for name, kind in recipes.items():
         yield from _section(f"Recipe `{name}`", _had_by(keys, [name]))
         yield from _nested(name, kind)
+    published = (key for key in _keys(PUBLISHED) if key.name not in ModelSettings.model_fields)
+    yield from _section("A published teacher", published, "Recipes")
     yield from _section("Tuning", (key for key in everything if key.is_tuning), "Recipes")
 
 

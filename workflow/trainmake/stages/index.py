@@ -23,7 +23,8 @@ from trainmake.pipeline.paths import PathPattern, one_of
 from trainmake.pipeline.stage import FileStage, Stage
 from trainmake.pipeline.trial import Cost, Trial
 from trainmake.pipeline.worker import Worker
-from trainmake.tables.index import NORMAL, SPLITS, Contents
+from trainmake.tables.index import NORMAL, SPLITS, TAUGHT, Contents
+from trainmake.targets.boxes import BoxTarget
 from trainmake.targets.registry import has_any_target, summarise
 from trainmake.tasks.registry import TASKS, task_named
 from trainmake.userfiles import listing, recorded
@@ -76,7 +77,9 @@ class Index(FileStage):
         }
         self.tasks = {key: model.task_name(config) for key, model in self._models.items()}
         """The task of each model that learns from the dataset."""
-        self.wanted = sorted({key for task in self.tasks.values() for key in TASKS[task].targets})
+        wanted = {key for task in self.tasks.values() for key in TASKS[task].targets}
+        self.wanted = sorted(wanted.union(*(each.also_wanted() for each in self._models.values())))
+        self._taught = {key for key, each in self._models.items() if not each.needs_labels(config)}
         place = dataset.only("kind", "path", *dataset.file_keys)
         key = value_hash(["listing", name, place])
         self.last_listing = graph.results.root / ".listings" / f"{key}.json"
@@ -153,12 +156,18 @@ class Index(FileStage):
         if task is None:
             return []
         layout = result.json("layout.json")
-        advice, reason = task.advice(layout), self.why_unusable(result, self.tasks[model])
+        advice, is_taught = task.advice(layout), model in self._taught
+        if is_taught:
+            doubts = result.meta.summary["doubts"]
+            reason = doubts.get(BoxTarget.key) or doubts.get(task.target.key)
+        else:
+            reason = self.why_unusable(result, self.tasks[model])
         if reason:
             raise UserError(
                 f"{self._key} cannot serve models.{model}: {' '.join([reason, *advice])}"
             )
-        self._models[model].check_against(layout)
+        if not is_taught:  # its classes are its teacher's
+            self._models[model].check_against(layout)
         return advice
 
     def open_files(self, worker: Worker) -> DatasetFiles:
@@ -179,6 +188,7 @@ class Index(FileStage):
         self._summary = {
             **summarise(contents),
             **{f"no_{task.noun}": task.why_unusable(contents) for task in _photo_tasks().values()},
+            "doubts": {key: contents.doubt_about(key) for key in self.wanted},
             "n_ignored": ignored,
             "demo": self.dataset.path is None,
         }
@@ -232,7 +242,7 @@ class Index(FileStage):
         real, chosen = trial.indexes[self.name], []
         for split, count in _TRIAL_ITEMS.items():
             items = [i for i in real.lines("items.jsonl") if i["split"] == split and i["sha256"]]
-            if NORMAL not in self.wanted:
+            if {NORMAL, TAUGHT}.isdisjoint(self.wanted):
                 items = [item for item in items if has_any_target(item)] or items
             chosen += [items[place] for place in spread(len(items), count)]
 

@@ -165,7 +165,7 @@ class Download(_Source):
             graph, name, place, {"hub": name, "revision": revision, "remote_code": remote_code}
         )
         self._revision = revision
-        self._suffixes = (".json", ".safetensors", *([".py"] if remote_code else []))
+        self._suffixes = (*recorded.HUB_SUFFIXES, *([".py"] if remote_code else []))
 
     def _cached(self, store: Store) -> Path | None:
         pinned = store.pin("revision", self.settings).get()

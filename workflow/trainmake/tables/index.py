@@ -10,6 +10,12 @@ SPLITS = ("train", "val", "test")
 """Nothing is trained, chosen or calibrated on the test split."""
 NORMAL = "normal"
 """Among the targets that a dataset's models want, this says that one learns from good photos, labelled or not."""
+TAUGHT = "taught"
+"""Among those targets, this says that a published model labels the photos. A record whose target is a teacher's has this key."""
+AGREEMENT = "agreement_"
+"""In the key of a score that is counted against a teacher's targets, this stands before the metric's name."""
+ENOUGH_TO_SCORE = 20
+"""With a published teacher, so many labelled photos give a true score, in place of the agreement with it."""
 UNSPLIT = ""
 """The split of an item that the user did not assign to one, until it is given its own."""
 Layout = dict[str, Any]
@@ -35,6 +41,8 @@ class Item(TypedDict):
     """The item's position in its file: a video's frame number, or an array's row."""
     window: NotRequired[list[int]]
     """For a tile, its left, top, right and bottom in the upright photo."""
+    uncut: NotRequired[list[list[float]]]
+    """For a tile, those of its photo's `boxes` that it shows any part of."""
     group: NotRequired[str]
     """Items with the same group stay in one split."""
     scene: NotRequired[str]
@@ -106,7 +114,13 @@ class Contents:
 
 def content_of(item: Item) -> tuple[str | None, object]:
     """Return a key for the item's content, which stays the same if its file is moved or renamed."""
-    return item["sha256"], tuple(item["window"]) if "window" in item else item.get("row")
+    if "window" not in item:
+        return item["sha256"], item.get("row")
+    return item["sha256"], (*item["window"], *([item["row"]] if "row" in item else []))
+
+
+def is_taught(records: Iterable[Mapping[str, Any]]) -> bool:
+    return any(TAUGHT in record for record in records)
 
 
 def key_of(item: Mapping[str, Any]) -> Key:

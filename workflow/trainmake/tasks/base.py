@@ -15,7 +15,7 @@ from trainmake.errors import UserError, examples
 from trainmake.export.comparison import Comparison
 from trainmake.export.judging import Quality
 from trainmake.export.loading import Exported
-from trainmake.tables.index import Contents, Item, Layout
+from trainmake.tables.index import AGREEMENT, Contents, Item, Layout, is_taught
 from trainmake.tables.rows import Array, NamedArrays, Table, rows_of
 from trainmake.targets.base import Target
 from trainmake.tasks import bootstrap
@@ -142,16 +142,19 @@ class PhotoTask(Task, ABC):
 
     def summary(self, held_out: Mapping[str, Scored]) -> Summary:
         """Return each split's scores and baseline, under the keys of a model's summary."""
-        summary: Summary = {"metric": f"val_{self.metric}"}
+        summary: Summary = {}
         for split, scored in held_out.items():
+            kind = AGREEMENT * is_taught(scored.records)
+            start = f"{split}_{kind}"
+            summary.setdefault("metric", f"val_{kind}{self.metric}")
             baseline = self.baseline(scored.truth)
             if baseline:
                 summary.setdefault("baseline", {}).update(
-                    {"name": baseline[0], f"{split}_{self.metric}": baseline[1]}
+                    {"name": baseline[0], start + self.metric: baseline[1]}
                 )
             summary["n_held_out" if split == "val" else "n_test"] = len(scored.records)
             summary[f"n_{split}_scenes"] = len(set(bootstrap.scenes_of(scored.records)))
-            summary |= {f"{split}_{key}": each for key, each in self.figures(scored).items()}
+            summary |= {start + key: each for key, each in self.figures(scored).items()}
         return summary
 
     # The gate

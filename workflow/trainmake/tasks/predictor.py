@@ -4,6 +4,7 @@ A predictor works from the metadata inside the export, so it needs neither the w
 recipe's network. It prints and writes nothing. Each task chooses its own subclass.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -98,8 +99,10 @@ class Predictor:
         )
 
     def from_picture(self, picture: Picture) -> Example:
-        inputs = {self.names[0]: pictures.picture_input(picture, self.about)}
-        return Example(inputs, (picture.width, picture.height))
+        size = (picture.width, picture.height)
+        if max(size) > self.about.get("tile", math.inf):
+            return Example({}, size, picture)
+        return Example({self.names[0]: pictures.picture_input(picture, self.about)}, size)
 
     def from_arrays(self, given: Array | Mapping[str, Array], origin: object) -> Iterator[Example]:
         """Return the rows of the only input, or of each input by its name. A batch axis is optional."""
@@ -149,7 +152,8 @@ class Predictor:
 
     def run(self, batch: NamedArrays, origin: object) -> NamedArrays:
         try:
-            return self.exported.run(batch)
+            prompts = self.exported.prompts
+            return self.exported.run(batch | prompts(origin, batch) if prompts else batch)
         except Exception as fault:  # each runtime raises its own exception types
             raise RuntimeFailure(origin, fault) from None
 

@@ -22,6 +22,8 @@ from trainmake import console
 from trainmake.artifact import files
 from trainmake.errors import UserError, first_line
 
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.json", "merges.txt")
+
 
 def download(
     name: str, revision: str | None, suffixes: Sequence[str], pinned: Sequence[str], place: str
@@ -86,6 +88,9 @@ def _fetch_needed(name: str, root: Path, *, with_code: bool) -> None:
         console.warn(
             f"{name} has no preprocessor_config.json, so its family's usual one is assumed"
         )
+    if "text_config" in config and "ObjectDetection" in str(config.get("architectures")):
+        for file in _TOKENIZER_FILES:
+            _fetch_if_published(name, root, file)
     classes = config.get("auto_map", {}).values() if with_code else ()
     modules = [each.partition(".")[0] for each in map(str, classes) if "--" not in each]
     for module in modules:

@@ -14,6 +14,8 @@ from trainmake.userfiles.hashes import Guard, Hashes
 
 LIST = "files.jsonl"
 """A line for each of the user's files that was read, with its `name` and `sha256`."""
+HUB_SUFFIXES = (".json", ".safetensors", "merges.txt")
+"""The files of a model on Hugging Face that are downloaded and hashed."""
 
 
 def write_list(entry: Entry, hashes: Mapping[str, str]) -> None:

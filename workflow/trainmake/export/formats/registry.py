@@ -14,7 +14,8 @@ FORMATS: dict[str, Format] = {
 
 
 def formats_for(model: ModelSettings) -> list[str]:
-    return [name for name, kind in FORMATS.items() if kind.part in (None, *model.parts)]
+    parts = () if model.only_teaches else (None, *model.parts)
+    return [name for name, kind in FORMATS.items() if kind.part in parts]
 
 
 def format_of(path: Path) -> Format:

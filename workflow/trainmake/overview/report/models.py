@@ -65,6 +65,7 @@ def model(state: State, name: str, among: int) -> dict[str, Any]:
         "decisions": list(verdict.decisions(summary)),
         "problem": state.problem(stage),
         "metric": metric,
+        "test_metric": verdict.on_test(summary) if "metric" in summary else None,
         "teaches": any(m.references().teacher == name for m in graph.config.models.values()),
         "merit": _merit(summary),
         "training": training,

@@ -73,6 +73,11 @@ class Reader:
     @cached_property
     def layout(self) -> dict[str, Any]:
         """The dataset's `classes`, or its `arrays` with their shapes."""
+        return self.dataset_layout
+
+    @cached_property
+    def dataset_layout(self) -> dict[str, Any]:
+        """The layout as the index has it, without any classes that a teacher brings."""
         inputs = self.context.inputs
         return inputs["data" if "data" in inputs else "features_train"].json("layout.json")
 
@@ -90,7 +95,7 @@ class Reader:
         tables += [self.rows_in(split)] if "data" in inputs else []
         caches = (f"{kind}_{split}" for kind in ("features", "teacher"))
         tables += (open_table(inputs[key]) for key in caches if key in inputs)
-        table = reduce(Table.join, tables)
+        table = self.completed(reduce(Table.join, tables), split)
         ids = self.context.judged_ids
         if ids is not None and split == self.context.judged_on:
             table = table.where(lambda record: record["id"] in ids)
@@ -100,6 +105,10 @@ class Reader:
         learnt = [each for each in targets_in(self.layout) if each.key in keys and each.is_in_rows]
         table = table.in_content_order(lambda record: str(truth_of(record, learnt)))
         return with_targets(table, self.layout)
+
+    def completed(self, table: Table, split: str) -> Table:
+        """Return a split's rows with any targets that a teacher gives to those that have none."""
+        return table
 
     def judged(self, split: str) -> Table:
         """Return the rows of a split on which the model can be scored."""

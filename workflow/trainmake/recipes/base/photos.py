@@ -4,6 +4,7 @@ The task defines the targets and the scores. `PhotoRecipe` runs the network for 
 describes the export, so that a subclass needs only a network and a loss.
 """
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator
@@ -35,6 +36,7 @@ from trainmake.recipes.base.gate_rows import GateRows, spread
 from trainmake.recipes.base.recipe import NetworkT, Recipe, SettingsT, image_preprocessing, to_unit
 from trainmake.tables import canvas, spreadsheet
 from trainmake.tables.blocks import collected, slices
+from trainmake.tables.index import AGREEMENT, ENOUGH_TO_SCORE, TAUGHT, is_taught
 from trainmake.tables.rows import Array, NamedArrays, Table
 from trainmake.tasks import to_label
 from trainmake.tasks.base import PhotoTask, Scored
@@ -61,8 +63,13 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
     def record(self, **about: Any) -> None:
         """Add to what the task knows of the model, which its exports record."""
         self.task = type(self.task)({**self.task.about, **about})
-        self.metric, self.higher_is_better = self.task.metric, self.task.higher_is_better
+        self.metric = AGREEMENT * self._val_is_taught + self.task.metric
+        self.higher_is_better = self.task.higher_is_better
         self.output = self.task.outputs
+
+    @functools.cached_property
+    def _val_is_taught(self) -> bool:
+        return "teacher_val" in self.context.inputs and is_taught(self.judged("val").records)
 
     # Building blocks for subclasses
 
@@ -89,9 +96,9 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         chosen = views.choose(uniform, phase)
         return views.draw(to_unit(batch["images"]), chosen, size or self.resizing().side)
 
-    def training_sample(self, count: int) -> Table:
+    def training_sample(self, count: int, among: Table | None = None) -> Table:
         """Return up to `count` training photos with targets, in a shuffled order that never changes."""
-        table = self.judged("train")
+        table = self.judged("train") if among is None else among
         return table.subset(np.random.default_rng(0).permutation(len(table))[:count].tolist())
 
     def mirroring_examples(self, table: Table) -> Iterator[mirroring.Example]:
@@ -152,6 +159,10 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
     def judged(self, split: str) -> Table:
         return self.table(split).where(cast(type[PhotoTask], self.context.task).may_score)
 
+    def labelled(self, split: str) -> Table:
+        """Return the rows whose targets are the dataset's own, and not a teacher's."""
+        return self.judged(split).where(lambda record: TAUGHT not in record)
+
     @functools.cached_property
     def held_out(self) -> Table:
         table = self.judged("val")
@@ -199,11 +210,21 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         }
         summary = self.task.summary(scored) | {"latency_ms": self.latency_ms(network)}
         summary["warnings"] = self._advice()
-        if self.teacher_is_rival and "teacher_val" in self.context.inputs:
-            stored = self.from_stored(self.held_out_splits()["val"].column("outputs"))
+        taught = [split for split in scored if is_taught(scored[split].records)]
+        true = next((split for split in scored if split not in taught), None)
+        if self.teacher_is_rival and "teacher_val" in self.context.inputs and true:
+            stored = self.from_stored(self.held_out_splits()[true].column("outputs"))
             summary |= self.beside_teacher(
-                network, summary, self.task.score(scored["val"].truth, stored)
+                network,
+                summary | {"metric": f"{true}_{self.task.metric}"},
+                self.task.score(scored[true].truth, stored),
             )
+        if taught:
+            advice = f". Label {ENOUGH_TO_SCORE} photos for a true score: `trainmake label {self.context.name} DIR` chooses them"
+            summary["score_cautions"] = [
+                f"on {' and '.join(taught)} its figures and mistakes show only its agreement with the teacher, "
+                f"who may be wrong too{advice * (not true)}"
+            ]
         summary["n_to_label"] = self._write_to_label(network, folder / "to_label.csv")
         return summary | self.task.review(scored, self.photos, folder)
 
@@ -214,15 +235,14 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
     def _write_to_label(self, network: NetworkT, path: Path) -> int:
         """Rank the unlabelled training photos, and return how many are listed."""
         train, rows = self.table("train"), []
-        bare = [n for n, record in enumerate(train.records) if not self.task.target.has(record)]
+        bare = train.where(lambda record: TAUGHT in record or not self.task.target.has(record))
         if bare:
-            table = spread(train.subset(bare), to_label.ROWS)
+            table = spread(bare, to_label.ROWS)
             outputs = self.found_for(network, table)
-            known = spread(self.judged("train"), to_label.COMPARED)
-            doubt = self.task.doubt(outputs)
-            for row in to_label.ranked(
-                doubt, *(self.embeddings(network, t) for t in (table, known))
-            ):
+            known = spread(self.labelled("train"), to_label.COMPARED)
+            doubt, features = self.task.doubt(outputs), self.embeddings(network, table)
+            covered = self.embeddings(network, known) if known else features[:0]
+            for row in to_label.ranked(doubt, features, covered):
                 words = self.task.words({name: each[row] for name, each in outputs.items()})
                 rows.append(
                     [table.records[row]["id"], round(float(doubt[row]), 4), "; ".join(words)]
@@ -244,7 +264,8 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
         return GateRows(self, takes_bytes=self._takes_bytes)
 
     def quality(self) -> Quality:
-        return self._gate_rows.quality()
+        quality = self._gate_rows.quality()
+        return dataclasses.replace(quality, name=AGREEMENT * self._val_is_taught + quality.name)
 
     @property
     def _takes_bytes(self) -> bool:

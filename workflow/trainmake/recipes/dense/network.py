@@ -11,8 +11,6 @@ from trainmake.recipes.finetuning.network import Bodied
 from trainmake.tasks.registry import THRESHOLD
 from trainmake.train.weights import State
 
-_CLASS_ROWS = ("head.classes.weight", "head.classes.bias")
-
 
 def _layer(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
     convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
@@ -59,31 +57,40 @@ class Trunk(nn.Module):
         return self.pyramid([*tokens.earlier, tokens.patches])
 
 
-class DenseNetwork(Trunk, Bodied):
-    """A subclass adds a `head`, whose layer `classes` has a row of weights for each class."""
+class Deciding(Bodied):
+    """A network that keeps its classes' names, and perhaps a threshold, among its weights."""
 
-    def __init__(self, body: nn.Module, pyramid: Pyramid, classes: Sequence[str]) -> None:
-        super().__init__(body, pyramid)
-        self.register_buffer(class_names.KEY, class_names.encoded(classes))
+    class_rows: tuple[str, ...]
+    """The keys of the weights whose first rows are one for each class."""
 
     @property
     def rejects_from(self) -> float | None:
         """The score from which a photo fails. Only a finished model with `decide` has one."""
         return float(self.get_buffer(THRESHOLD)) if hasattr(self, THRESHOLD) else None
 
-    def trunk(self) -> Trunk:
-        return Trunk(self.body, self.pyramid)
-
     def remap_head(self, state: State) -> State:
         """Adapt a checkpoint's head to this model's classes, by name. A new class starts afresh."""
         state = {key: each for key, each in state.items() if key != THRESHOLD}
-        if not state.keys() >= {class_names.KEY, *_CLASS_ROWS}:
+        if not state.keys() >= {class_names.KEY, *self.class_rows}:
             return state
         own = self.state_dict()
         earlier, ours = class_names.of(state), class_names.of(own)
         adapted = state | {class_names.KEY: own[class_names.KEY]}
-        for key in (key for key in _CLASS_ROWS if state[key].shape[1:] == own[key].shape[1:]):
-            pairs = zip(ours, own[key], strict=True)
+        for key in (key for key in self.class_rows if state[key].shape[1:] == own[key].shape[1:]):
+            pairs = zip(ours, own[key], strict=False)
             rows = [state[key][earlier.index(n)] if n in earlier else row for n, row in pairs]
-            adapted[key] = torch.stack(rows)
+            adapted[key] = torch.cat([torch.stack(rows), state[key][len(earlier) :]])
         return adapted
+
+
+class DenseNetwork(Trunk, Deciding):
+    """A subclass adds a `head`, whose layer `classes` has a row of weights for each class."""
+
+    class_rows = ("head.classes.weight", "head.classes.bias")
+
+    def __init__(self, body: nn.Module, pyramid: Pyramid, classes: Sequence[str]) -> None:
+        super().__init__(body, pyramid)
+        self.register_buffer(class_names.KEY, class_names.encoded(classes))
+
+    def trunk(self) -> Trunk:
+        return Trunk(self.body, self.pyramid)

@@ -23,6 +23,7 @@ from trainmake.recipes.dense.settings import DensePhase, DenseSettings
 from trainmake.recipes.finetuning.body import BodyTuning
 from trainmake.recipes.finetuning.folding import Folded
 from trainmake.tables import canvas
+from trainmake.tables.index import ENOUGH_TO_SCORE, TAUGHT
 from trainmake.tables.rows import Array, Table
 from trainmake.tasks.inspection.scores import choose_threshold
 from trainmake.tasks.inspection.task import InspectingTask
@@ -34,6 +35,7 @@ from trainmake.train.weights import State
 SettingsT = TypeVar("SettingsT", bound=DenseSettings)
 NetworkT = TypeVar("NetworkT", bound=DenseNetwork)
 TaskT = TypeVar("TaskT", bound=InspectingTask)
+ModuleT = TypeVar("ModuleT", bound=nn.Module)
 PREVIEWED = 8
 _STRIDES = range(8, 1025)
 
@@ -41,8 +43,12 @@ _STRIDES = range(8, 1025)
 class DenseTuning(BodyTuning[SettingsT, DensePhase, NetworkT, TaskT]):
     eval_batch = 4
     input_columns = ("images", "extent")
+    teacher_is_rival = True
 
     def __init__(self, context: Context) -> None:
+        stored = context.inputs.get("teacher_train")
+        self.teacher: Summary = stored.meta.summary if stored else {}
+        """What the teacher's cache says of it, such as its `classes`. It is empty without a teacher."""
         super().__init__(context)
         self._folded: dict[NetworkT, Folded] = {}
         self.sides = canvas.sides(self.settings.image_size)
@@ -61,11 +67,21 @@ class DenseTuning(BodyTuning[SettingsT, DensePhase, NetworkT, TaskT]):
     def after_trunk(self, network: NetworkT) -> nn.Module:
         """Return the module from the trunk's maps to an export's outputs."""
 
+    def judged(self, split: str) -> Table:
+        """Score on true targets if there are enough, and otherwise on the teacher's. They are never mixed."""
+        table = super().judged(split)
+        if split == "train":
+            return table
+        true = table.where(lambda record: TAUGHT not in record)
+        enough = ENOUGH_TO_SCORE if self.teacher.get("is_published") else 1
+        is_true = len(true) >= min(enough, len(table) / 2)
+        return true if is_true else table.where(lambda record: TAUGHT in record)
+
     def build(self, state: State | None) -> NetworkT:
         body, size = self._backbone(pyramid=_STRIDES), self.side
         if not loading.is_timm(body):
             raise UserError(
-                f"models.{self.context.name}: a detector or a segmenter needs one of timm's networks, and {self.settings.network} has another kind."
+                f"models.{self.context.name}: a {self.settings.recipe} needs one of timm's networks, and {self.settings.network} has another kind."
             )
         if body.fixed_size and min(self.sides) < size:
             raise UserError(
@@ -75,6 +91,11 @@ class DenseTuning(BodyTuning[SettingsT, DensePhase, NetworkT, TaskT]):
         body.drop_unused(size)
         channels = [each.shape[1] for each in (*tokens.earlier, tokens.patches)]
         network = self.on_backbone(body, channels).to(memory_format=self.hardware.layout)
+        return self.with_reject_threshold(network, state)
+
+    @staticmethod
+    def with_reject_threshold(network: ModuleT, state: State | None) -> ModuleT:
+        """Make room for the threshold in a finished model's weights."""
         if state and THRESHOLD in state:
             network.register_buffer(THRESHOLD, torch.zeros(()))
         return network
@@ -124,14 +145,20 @@ class DenseTuning(BodyTuning[SettingsT, DensePhase, NetworkT, TaskT]):
             columns[first + 2] = columns[first + 2] + (stretch - 1)
         return torch.stack(columns, 1)
 
+    def views(
+        self, batch: Batch, phase: DensePhase, targets: tuple[Tensor, Tensor], side: int
+    ) -> tuple[Tensor, Tensor]:
+        """Return a (B,3,side,side) view of each photo, and the (B,9) numbers of those views."""
+        extent = batch["extent"] * self.zooms(batch["extent"])
+        uniform = torch.rand(len(extent), views.NUMBERS, device=self.hardware.device)
+        chosen = views.choose(uniform, *targets, extent, side / self.side, phase)
+        return draw(to_unit(batch["images"]), self.on_canvas(chosen), side, outside="zeros"), chosen
+
     def maps_of_views(
         self, network: NetworkT, batch: Batch, phase: DensePhase, targets: tuple[Tensor, Tensor]
     ) -> tuple[tuple[Tensor, ...], Tensor]:
         """Run a pass of training on a view of each photo. Return the trunk's maps, and the (B,9) views."""
-        side, extent = self.view_side(network, phase), batch["extent"] * self.zooms(batch["extent"])
-        uniform = torch.rand(len(extent), views.NUMBERS, device=self.hardware.device)
-        chosen = views.choose(uniform, *targets, extent, side / self.side, phase)
-        images = draw(to_unit(batch["images"]), self.on_canvas(chosen), side, outside="zeros")
+        images, chosen = self.views(batch, phase, targets, self.view_side(network, phase))
         with self.training_mode(network, phase), self._folding(network, phase, images):
             return network(images), chosen
 
@@ -167,7 +194,8 @@ class DenseTuning(BodyTuning[SettingsT, DensePhase, NetworkT, TaskT]):
 
     def report(self, network: NetworkT, folder: Path) -> Summary:
         self.adopt_thresholds(network)
-        return super().report(network, folder) | {"score_cautions": self._cautions}
+        summary = super().report(network, folder)
+        return summary | {"score_cautions": [*summary.get("score_cautions", ()), *self._cautions]}
 
     def trunk(self, network: NetworkT) -> nn.Module:
         """Return the part of an export that may be quantised."""

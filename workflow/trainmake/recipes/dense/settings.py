@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from trainmake.config.decide import Decide
-from trainmake.config.models import Need, Phase, Suggestion
+from trainmake.config.models import Need, Phase, References, Suggestion
 from trainmake.config.schema import Config
 from trainmake.recipes.dense import sizing
 from trainmake.recipes.finetuning.settings import BodyPhase, BodySettings
@@ -43,8 +43,10 @@ class DenseSettings(DensePhase, BodySettings):
     phase_type: ClassVar[type[Phase]] = DensePhase
     finishing_keys: ClassVar[tuple[str, ...]] = ("decide",)
 
+    teacher: str | None = None
+    """A model of the same recipe and dataset, whose stored answers [stand in for the labels](teachers.md) of the photos that have none."""
     network: UserPath = "timm/efficientnet_lite0.ra_in1k"
-    """A timm network, by its Hugging Face name or folder."""
+    """A timm network, by its Hugging Face name or folder. For a detector it may also be [one of transformers' detectors](detectors.md#starting-from-a-published-detector)."""
     image_size: ImageSize = 416
     """Photos are scaled to fit a square of this side, or a `[width, height]`. `trainmake use` writes one that [suits the photos](detectors.md#the-size)."""
     width: int = Field(64, ge=8, le=512)
@@ -56,7 +58,7 @@ class DenseSettings(DensePhase, BodySettings):
     def _is_published(self) -> Self:
         if is_code(self.network):
             raise ValueError(
-                f"a {self.recipe}'s `network` must be one of timm's, and not a factory"
+                f"a {self.recipe}'s `network` must be a published one, and not a factory"
             )
         return self
 
@@ -87,5 +89,11 @@ class DenseSettings(DensePhase, BodySettings):
             )
         }
 
+    def references(self) -> References:
+        return References(data=self.data, teacher=self.teacher)
+
     def needs(self, config: Config) -> dict[str, Need]:
-        return {"data": Need("images", self.data, "pad", self.image_size)} | self.pretrained_needs()
+        if self.teacher and config.models[self.teacher].recipe != self.recipe:
+            raise ValueError(f"its teacher must be a {self.recipe}, and '{self.teacher}' is not.")
+        data = {"data": Need("images", self.data, "pad", self.image_size)}
+        return data | self.pretrained_needs() | self.stored_needs(config)

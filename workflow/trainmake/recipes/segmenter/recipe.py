@@ -1,5 +1,7 @@
+import dataclasses
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
@@ -12,6 +14,7 @@ from trainmake.export.front import Front, PadAndLocate
 from trainmake.recipes.backbones.backbone import Backbone
 from trainmake.recipes.base import Batch, Step, mirroring
 from trainmake.recipes.base.gate_rows import spread
+from trainmake.recipes.dense import teaching
 from trainmake.recipes.dense.recipe import PREVIEWED, DenseTuning
 from trainmake.recipes.dense.settings import DensePhase
 from trainmake.recipes.segmenter import loss
@@ -25,7 +28,9 @@ from trainmake.recipes.segmenter.network import (
 from trainmake.recipes.segmenter.settings import SegmenterSettings
 from trainmake.tables import canvas, masks
 from trainmake.tables.blocks import collected
+from trainmake.tables.index import TAUGHT
 from trainmake.tables.rows import Array, NamedArrays, Table
+from trainmake.targets.masks import MaskTarget
 from trainmake.tasks.inspection.scores import OUTPUTS
 from trainmake.tasks.segmentation.task import Segmentation
 
@@ -56,6 +61,32 @@ class Segmenter(DenseTuning[SegmenterSettings, SegmenterNetwork, Segmentation]):
     def _front(self) -> Front | None:
         takes_photo = self.settings.export.input == "photo"
         return PadAndLocate(self.settings.image_size) if takes_photo else super()._front()
+
+    @cached_property
+    def layout(self) -> dict[str, Any]:
+        taught = {"mask_classes": self.teacher["classes"]} if self.teacher else {}
+        return self.dataset_layout | taught
+
+    @cached_property
+    def _numbers(self) -> Array:
+        """(256,): this model's value for each one in the dataset's own masks."""
+        own, values = MaskTarget(self.dataset_layout).class_names, np.arange(256, dtype=np.uint8)
+        if self.teacher:
+            values[: len(own)] = teaching.numbers_among(
+                self.teacher["classes"], own, range(len(own))
+            )
+        return values
+
+    def completed(self, table: Table, split: str) -> Table:
+        if not self.teacher:
+            return table
+        taught = {MaskTarget.key: None, TAUGHT: True}
+        records = [each if MaskTarget.has(each) else each | taught for each in table.records]
+        table = dataclasses.replace(table, records=records)
+        return table.add(masks=teaching.TaughtMasks(table, self._numbers, self.settings.image_size))
+
+    def from_stored(self, stored: Array) -> NamedArrays:
+        return {"mask": masks.column(stored)}
 
     # Training
 
@@ -125,7 +156,16 @@ class Segmenter(DenseTuning[SegmenterSettings, SegmenterNetwork, Segmentation]):
         return collected(self.over_batches(table.only(*self.input_columns), run), len(table))
 
     def true_targets(self, table: Table) -> Array:
-        return masks.column(self.photos.masks(table.records))
+        own = self.photos.masks([each for each in table.records if TAUGHT not in each])
+
+        def of(row: int) -> Array:
+            record = table.records[row]
+            if TAUGHT not in record:
+                return np.asarray(self._numbers[next(own)])
+            (stored,) = table.only("outputs").take([row])["outputs"]
+            return teaching.taught_mask(stored, record, stored.shape[::-1])
+
+        return masks.column(map(of, range(len(table))))
 
     def validate(self, network: SegmenterNetwork, phase: DensePhase | None) -> dict[str, float]:
         """Score at the cache's size, so that training reads none of the user's files."""

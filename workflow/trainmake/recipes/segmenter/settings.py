@@ -34,7 +34,7 @@ class SegmenterSettings(SegmenterPhase, DenseSettings):
     image_size: ImageSize = 384
 
     def training_data(self) -> TrainingData:
-        return TrainingData((MaskTarget.key,), unlabelled=False)
+        return TrainingData((MaskTarget.key,), unlabelled=bool(self.teacher))
 
     def needs(self, config: Config) -> dict[str, Need]:
         return super().needs(config) | {"masks": Need("masks", self.data, self.image_size)}

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+import pkgutil
 import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import nn
@@ -17,18 +18,21 @@ from trainmake.artifact import files
 from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.store import Entry
 from trainmake.compute import threads
-from trainmake.compute.hardware import CPU
+from trainmake.compute.hardware import CPU, Hardware
 from trainmake.compute.seeding import reseed
 from trainmake.config.models import Phase, TrainedSettings
+from trainmake.errors import UserError
 from trainmake.pipeline.learning import Learning
 from trainmake.pipeline.learnt import Learnt
 from trainmake.pipeline.trial import Cost, Trial
 from trainmake.pipeline.worker import Worker
 from trainmake.recipes.base import Recipe
+from trainmake.recipes.published.settings import PublishedSettings
 from trainmake.train import weights
 from trainmake.train.batches import Batches, Division
 from trainmake.train.run import LEARNT, Run, write_metrics
 from trainmake.train.step import Stepper
+from trainmake.userfiles import recorded
 
 if TYPE_CHECKING:
     from trainmake.stages.model.stage import Model
@@ -50,6 +54,29 @@ def finish(stage: Model, worker: Worker, entry: Entry) -> Summary:
         return _from_runs(recipe, runs, entry.folder) if runs else recipe.fit()
 
     return save_and_score(stage, worker, entry, learnt, make)
+
+
+def _choices(stage: Model) -> dict[str, Any]:
+    settings = stage.spec.settings
+    assert isinstance(settings, PublishedSettings)
+    return settings.only(*settings.run_keys)
+
+
+def published_model(stage: Model, folder: Path, hardware: Hardware) -> Any:
+    try:
+        return pkgutil.resolve_name(stage.spec.implementation)(folder, hardware, **_choices(stage))
+    except UserError as fault:
+        raise UserError(f"models.{stage.spec.name}: {fault}") from None
+
+
+def install(stage: Model, worker: Worker, entry: Entry) -> Summary:
+    """Load a published model, which checks its settings, and keep it in the model's own folder."""
+    source = worker.result(stage.inputs["weights"])
+    with recorded.opened(source, worker.threads) as folder:
+        model = published_model(stage, folder, CPU)
+        model.save(entry.folder, _choices(stage), source.meta.inputs["data"].fingerprint)
+    files.write(entry.folder / "DONE", f"{entry.fingerprint}\n".encode())
+    return model.summary()
 
 
 def save_and_score(

@@ -96,7 +96,7 @@ class ModelSpec:
             settings |= self.dataset.only(*self.dataset.scoring_keys)
         return settings if model.given else settings | {"seed": self.seed}
 
-    def _photos(self, worker: Worker) -> Photos | None:
+    def photos(self, worker: Worker) -> Photos | None:
         from trainmake.decoders.photos import Photos
 
         index = self.index
@@ -162,15 +162,14 @@ class ModelSpec:
             inputs=inputs,
             opened=lambda key: recorded.opened(inputs[key], worker.threads),
             hardware=hardware,
-            photos=self._photos(worker),
+            photos=self.photos(worker),
             task=task_named(self.task),
             learnt=leak.keys if leak else (),
         )
-        if is_code(self.implementation):
-            with context.opened("recipe") as path:
-                kind = usercode.load(path, self.implementation.rpartition(":")[2])
-        else:
-            kind = pkgutil.resolve_name(self.implementation)
+        if not is_code(self.implementation):
+            return pkgutil.resolve_name(self.implementation)(context)
+        with context.opened("recipe") as path:
+            kind = usercode.load(path, self.implementation.rpartition(":")[2])
         wanted = PhotoRecipe if TASKS[self.task].on_photos else Recipe
         if not (isinstance(kind, type) and issubclass(kind, wanted)):
             raise UserError(

@@ -98,12 +98,16 @@ class Model(Stage):
     def build(self, worker: Worker, entry: Entry) -> Summary:
         from trainmake.stages.model import completion
 
-        return completion.finish(self, worker, entry)
+        finish = completion.install if self.spec.settings.only_teaches else completion.finish
+        return finish(self, worker, entry)
 
     def estimate(self, trial: Trial, rehearsed: Meta) -> Cost:
         from trainmake.stages.model import completion
 
-        return completion.estimate(self, trial, rehearsed, super().estimate(trial, rehearsed).bytes)
+        size = super().estimate(trial, rehearsed).bytes
+        if self.spec.settings.only_teaches:
+            return Cost(rehearsed.run["seconds"], size)
+        return completion.estimate(self, trial, rehearsed, size)
 
     def headline(self, summary: Summary) -> str:
         """Return one line with the model's score beside its baselines' scores."""

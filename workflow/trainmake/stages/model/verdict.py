@@ -1,22 +1,26 @@
 """A finished model's scores in words, each beside its baseline, with the reasons to doubt them."""
 
+import itertools
 from collections.abc import Iterator
 
 from trainmake import console
 from trainmake.artifact.meta import Summary
+from trainmake.tables.index import AGREEMENT
 from trainmake.tasks.registry import THRESHOLD, higher_is_better
 
 _FEW_SCENES = 10
 
 
-def on_test(metric: str) -> str:
-    """Return the summary's key for a val metric's score on the test split."""
-    return metric.replace("val_", "test_", 1)
+def on_test(summary: Summary) -> str:
+    """Return the key of the main score on the test split. A true score comes before an agreement."""
+    like_val = summary["metric"].replace("val_", "test_", 1)
+    true = like_val.replace(AGREEMENT, "", 1)
+    return true if true in summary else like_val
 
 
 def _metrics(summary: Summary) -> list[str]:
     """Return the keys of the scores, with the test split's first because it chose nothing."""
-    both = on_test(summary["metric"]), summary["metric"]
+    both = on_test(summary), summary["metric"]
     return [metric for metric in dict.fromkeys(both) if metric in summary]
 
 
@@ -80,14 +84,15 @@ def _rule(rule: Summary) -> str:
 
 
 def _lines(summary: Summary, rule: str, names: dict[str, str]) -> Iterator[str]:
-    for split in ("test", "val"):
+    for split, kind in itertools.product(("test", "val"), ("", AGREEMENT)):
         figures = [
             "{} {:.3g} ({:.3g} to {:.3g})".format(name, summary[key], *summary[f"{key}_interval"])
             for figure, name in names.items()
-            if (key := f"{split}_{figure}") in summary
+            if (key := f"{split}_{kind}{figure}") in summary
         ]
         if figures:
-            yield f"{rule}, on {split}: {', '.join(figures)}"
+            basis = ", in agreement with the teacher" * bool(kind)
+            yield f"{rule}, on {split}{basis}: {', '.join(figures)}"
 
 
 def cautions(summary: Summary) -> Iterator[str]:

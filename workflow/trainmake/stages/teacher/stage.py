@@ -7,6 +7,7 @@ from trainmake.artifact.store import Entry
 from trainmake.cache.spec import RowSpec
 from trainmake.config.augmentation import ViewSettings
 from trainmake.config.caches import TeacherSettings
+from trainmake.datasets.base import PictureDataset
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.paths import PathPattern, one_of
 from trainmake.pipeline.stage import Stage
@@ -48,8 +49,19 @@ class Teacher(SplitCache):
                 "seed": self.seed,
                 "limits": entry.only(*ViewSettings.model_fields),
             }
+        self._is_published = self.model.spec.settings.only_teaches
+        if self._is_published:
+            self._read_whole_photos(graph)
         self.divide(graph, entry.shards)
         self.mem_mb = self.model.mem_mb
+
+    def _read_whole_photos(self, graph: Graph) -> None:
+        dataset, detector = self.index.dataset, self.model.spec.settings.references().teacher
+        assert isinstance(dataset, PictureDataset)
+        self.settings |= dataset.decoding()
+        self.inputs["index"] = self.index
+        if detector:
+            self.inputs["boxes"] = graph.job(Teacher, detector, self.split)
 
     @staticmethod
     def candidates(graph: Graph) -> list[str]:
@@ -68,20 +80,30 @@ class Teacher(SplitCache):
         return [*super().derived_files(), "outputs.pt"]
 
     def rows(self, worker: Worker, entry: Entry) -> RowSpec:
-        from trainmake.stages.teacher.outputs import Outputs
+        from trainmake.stages.teacher import outputs, published
 
-        return Outputs(worker, self).rows()
+        kind = published.outputs_of if self._is_published else outputs.Outputs
+        return kind(worker, self).rows()
 
     def build(self, worker: Worker, entry: Entry) -> Summary:
         model = worker.result(self.model).meta.summary
         cost = model.get("with_backbone", model)
-        return {
-            **super().build(worker, entry),
+        about: Summary = {
             "teacher": {key: cost.get(key) for key in ("parameters", "latency_ms")},
             **{key: model[key] for key in ("classes", "values", "score_threshold") if key in model},
         }
+        if not self._is_published:
+            return super().build(worker, entry) | about
+        from trainmake.stages.teacher import published
+
+        outputs = published.outputs_of(worker, self)
+        counts = self.build_from(outputs.rows(), worker, entry)
+        outputs.draw(entry)
+        return counts | about | outputs.summary() | {"is_published": True}
 
     def seconds(self, trial: Trial, rehearsed: Meta, rows: int, row: Cost) -> float:
+        if self._is_published:
+            return super().seconds(trial, rehearsed, rows, row)
         model = trial.worker.result(self.model).meta.summary
         latency_ms = (
             model["latency_ms"] + self.view_count * model.get("with_backbone", model)["latency_ms"]

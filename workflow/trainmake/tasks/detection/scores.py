@@ -60,7 +60,7 @@ class AveragePrecision:
             true = _as_dataset(list(map(boxes.present, truth)), is_truth=True)
             self._coco = coco = COCOeval(true, _as_dataset(found, is_truth=False), "bbox")
             coco.params.areaRng, coco.params.areaRngLbl = [[0, 2]], ["all"]
-            coco.params.maxDets = [outputs["scores"].shape[1]]
+            coco.params.maxDets = [max(map(len, outputs["scores"]))]
             coco.evaluate()
             coco.accumulate()
         precision = coco.eval["precision"][..., 0, 0].mean(1)
@@ -147,7 +147,7 @@ def best_threshold(truth: Array, outputs: NamedArrays) -> float | None:
 
 def commonest_boxes(truth: Array) -> NamedArrays:
     """Return outputs that give every photo the boxes that most often recur among `truth`."""
-    rows = boxes.ordinary(truth.reshape(-1, 6))
+    rows = np.concatenate(list(map(boxes.ordinary, truth)))
     rows = rows[np.random.default_rng(0).permutation(len(rows))[:_BASELINE_SAMPLE]]
     alike = (matching.overlap(rows, rows) >= matching.SAME_THING) & (
         rows[:, None, CLASS] == rows[:, CLASS]

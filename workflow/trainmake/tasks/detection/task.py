@@ -1,6 +1,5 @@
 import functools
 import math
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,21 +11,22 @@ from trainmake.datasets.names import places_among
 from trainmake.decoders.photos import Photos
 from trainmake.drawing.boxes import class_marks, drawn
 from trainmake.export.loading import Exported
-from trainmake.tables.boxes import CLASS, PADDING, SCORE, STANDING, Standing
+from trainmake.tables.boxes import CLASS, PADDING, SCORE, STANDING, Standing, ragged
 from trainmake.tables.index import Contents, Item, Layout
 from trainmake.tables.rows import Array, NamedArrays, Table
-from trainmake.targets.boxes import BoxTarget, PaddedBoxes, boxes_of
+from trainmake.targets.boxes import BoxTarget, box_array, boxes_of
 from trainmake.tasks import bootstrap
 from trainmake.tasks.base import Labelled, Scored, notice_unknown
 from trainmake.tasks.detection import matching, review, scores
 from trainmake.tasks.detection.predictor import BoxPredictor
+from trainmake.tasks.detection.track_writer import TrackWriter
 from trainmake.tasks.detection.writer import BoxWriter, format_counts
 from trainmake.tasks.inspection import classes
 from trainmake.tasks.inspection import review as decisions
 from trainmake.tasks.inspection.task import InspectingTask
 from trainmake.tasks.predictor import PredictOptions
 from trainmake.tasks.registry import THRESHOLD
-from trainmake.tasks.writer import PredictRequest
+from trainmake.tasks.writer import PredictRequest, Writer
 
 _USUAL_THRESHOLD = 0.3
 """The score threshold of a model that has none of its own."""
@@ -36,7 +36,7 @@ _LEAST_SHARED = 0.9
 
 
 class Detection(InspectingTask):
-    """Boxes around things. `truth` is (N,M,6), and all corners are fractions of a photo's longer side.
+    """Boxes around things. `truth` has each photo's (M,6) boxes, and all corners are fractions of a photo's longer side.
 
     `about` has the `classes` and `max_detections`, and for a finished model the `score_threshold`.
     """
@@ -96,7 +96,8 @@ class Detection(InspectingTask):
     def metadata(cls, layout: Layout, train: Callable[[], Table]) -> dict[str, Any]:
         most = max((len(record["boxes"]) for record in train().records), default=1)
         count = min(100 * max(math.ceil(most / 100), 1), 1000)
-        return {"classes": BoxTarget(layout).class_names, "max_detections": count}
+        about = {"classes": BoxTarget(layout).class_names, "max_detections": count}
+        return about | {key: layout[key] for key in layout.keys() & {"tile"}}
 
     def score(self, truth: Array, outputs: NamedArrays) -> float:
         return float(scores.AveragePrecision(truth, outputs).mean().mean())
@@ -132,7 +133,7 @@ class Detection(InspectingTask):
         return functools.reduce(dict.__or__, figures) | self.decision_figures(scored)
 
     def is_defective(self, truth: Array) -> Array:
-        return np.asarray(np.isin(truth[..., CLASS], self.defects).any(1))
+        return np.array([np.isin(rows[:, CLASS], self.defects).any() for rows in truth])
 
     def draw_answer(self, outputs: NamedArrays, row: int, pixels: Array) -> Array:
         found = matching.found_in(outputs, row, min(self.threshold, self.about[THRESHOLD]))
@@ -180,8 +181,9 @@ class Detection(InspectingTask):
         threshold = self.threshold if options.threshold is None else options.threshold
         return BoxPredictor(exported, self.names, threshold)
 
-    def writer(self, exported: Exported, request: PredictRequest) -> BoxWriter:
-        return BoxWriter(self.predictor(exported, request), request)
+    def writer(self, exported: Exported, request: PredictRequest) -> Writer[BoxPredictor]:
+        kind = TrackWriter if request.track or request.line else BoxWriter
+        return kind(self.predictor(exported, request), request)
 
     def review(self, held_out: Mapping[str, Scored], photos: Photos, folder: Path) -> Summary:
         review.write_predictions(self.names, held_out, self.threshold, photos, folder)
@@ -204,11 +206,10 @@ class Detection(InspectingTask):
 
     def matched(self, data: Labelled, file: Path) -> tuple[list[Item], Array]:
         _, items, layout = data
-        truth, numbers = PaddedBoxes(items)[np.arange(len(items))], self._numbers(layout)
-        is_box = truth[..., CLASS] >= 0
-        theirs = truth[is_box, CLASS].astype(int).tolist()
-        used = Counter(theirs)
+        truth, numbers = ragged(list(map(box_array, items))), self._numbers(layout)
+        used = dict.fromkeys(int(number) for rows in truth for number in rows[:, CLASS])
         unknown = [BoxTarget(layout).class_names[number] for number in used if numbers[number] < 0]
         notice_unknown(file, self.names, unknown, among=len(used), left_out="whose boxes")
-        truth[is_box, CLASS] = numbers[theirs]
+        for rows in truth:
+            rows[:, CLASS] = numbers[rows[:, CLASS].astype(int)]
         return list(items), truth

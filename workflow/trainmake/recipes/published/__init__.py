@@ -1,0 +1,1 @@
+"""Published models that are used as they are, to teach: transformers' detectors, and SAM."""
