@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from trainmake.train.muon import Muon, orthogonalised
+from trainmake.train.muon import Muon, _Stack, orthogonalised
 
 
 @pytest.mark.parametrize("shape", [(24, 96), (96, 24), (32, 32, 3, 3)])
@@ -32,9 +32,18 @@ def test_a_matrix_moves_as_under_torchs_muon_and_a_bias_as_under_adamw(shape):
 @pytest.mark.parametrize("scale", [0, 1e-12, 1, 1e6])
 def test_a_gradient_of_low_rank_gives_a_bounded_step(scale):
     torch.manual_seed(0)
-    found = orthogonalised(scale * torch.randn(192, 2) @ torch.randn(2, 1152))
+    (found,) = orthogonalised(scale * torch.randn(1, 192, 2) @ torch.randn(2, 1152))
     largest, _, third, *_ = torch.linalg.svdvals(found).tolist()
     assert (largest < 1.3, third < 0.01) == (True, True)
+
+
+def test_a_padded_stack_as_a_card_uses_gives_each_matrix_its_own_step():
+    torch.manual_seed(0)
+    gradients = [torch.randn(shape) for shape in [(24, 96), (120, 40, 1, 1), (32, 32, 3, 3)]]
+    stack = _Stack(gradients)
+    for _ in range(2):
+        for found, gradient in zip(stack.directions(gradients), gradients, strict=True):
+            torch.testing.assert_close(found, _Stack([gradient]).directions([gradient])[0])
 
 
 def test_a_loaded_state_continues_exactly():

@@ -100,10 +100,9 @@ class Stepper:
         """Take the optimiser's step, and return the gradient's norm for the log if clipping is on."""
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate(self.phase, number) * group.get("scale", 1)
-        terms, together = {}, self.recipe.hardware.device.type != "mps"
-        limit = self.phase.clip_norm
+        terms, limit = {}, self.phase.clip_norm
         if limit is not None:
-            terms["grad_norm"] = nn.utils.clip_grad_norm_(self._parameters, limit, foreach=together)
+            terms["grad_norm"] = nn.utils.clip_grad_norm_(self._parameters, limit)
         self.optimizer.step()
         share = self.recipe.averaged_share(self.phase)
         if share:
@@ -113,11 +112,10 @@ class Stepper:
     @torch.no_grad()
     def _average(self, weight: float) -> None:
         """Update the moving averages. They live in the optimiser's state, so each checkpoint has them."""
-        for parameter, state in self.optimizer.state.items():
-            if _AVERAGE in state:
-                state[_AVERAGE].lerp_(parameter, weight)
-            else:
-                state[_AVERAGE] = parameter.detach().clone()
+        states = self.optimizer.state
+        for parameter in (each for each in states if _AVERAGE not in states[each]):
+            states[parameter][_AVERAGE] = parameter.detach().clone()
+        torch._foreach_lerp_([state[_AVERAGE] for state in states.values()], list(states), weight)
 
     def averages(self, network: nn.Module) -> State:
         """Return the moving average of each parameter that has one, by the parameter's name."""

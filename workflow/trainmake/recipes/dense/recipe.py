@@ -124,8 +124,9 @@ class DenseTuning(BodyTuning[SettingsT, DensePhase, NetworkT, TaskT]):
     def _folding(
         self, network: NetworkT, phase: DensePhase, images: Tensor
     ) -> AbstractContextManager[object]:
-        if compiling.is_applied(network):
-            return nullcontext()  # the compiler fuses the norms itself
+        # The compiler fuses the norms itself, and a card would wait for the extra small operators.
+        if compiling.is_applied(network) or not images.is_cpu:
+            return nullcontext()
         if network not in self._folded:
             norms = [n for n in self._held_still(network, phase) if isinstance(n, nn.BatchNorm2d)]
             self._folded[network] = Folded(network.body, norms, images[:1])
