@@ -1,13 +1,16 @@
 """A detector's scores, and how the gate compares two runs' boxes."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pycocotools.cocoeval import COCOeval
 
 from support.tasks import scored
-from trainmake.tables.rows import rows_of
-from trainmake.tasks.detection import scores
+from trainmake.tables import boxes
+from trainmake.tasks.detection import matching, scores
 from trainmake.tasks.detection.task import Detection
 
 TASK = Detection({"classes": ["cat", "dog"], "score_threshold": 0.5})
@@ -66,8 +69,16 @@ def test_a_resample_scores_what_pycocotools_gives_those_photos(seed):
         "labels": classes[..., 0].clip(0),
     }
     rows = random.integers(5, size=5)
-    wanted = scores.AveragePrecision(truth[rows], rows_of(found, rows)).mean()
-    assert scores.AveragePrecision(truth, found).resampled(rows) == pytest.approx(wanted)
+    coco = COCOeval(
+        scores._as_dataset([boxes.present(truth[row]) for row in rows], is_truth=True),
+        scores._as_dataset([matching.found_in(found, row) for row in rows], is_truth=False),
+        "bbox",
+    )
+    coco.evaluate()
+    coco.accumulate()
+    wanted = np.ma.masked_less(coco.eval["precision"][..., 0, -1], 0).mean((1, 2)).filled(0)
+    with mock.patch.object(scores, "_BLOCK", 2):
+        assert scores.AveragePrecision(truth, found).resampled(rows) == pytest.approx(wanted)
 
 
 def test_the_baseline_finds_what_is_always_in_one_place():

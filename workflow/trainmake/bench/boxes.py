@@ -41,7 +41,7 @@ def _write(root: Path) -> None:
 def measure(options: Options) -> Iterator[Line]:
     _write(Path("data"))
     start = time.perf_counter()
-    space = Workspace(datasets={"d": {"kind": "coco", "path": "data", "boxes": True}})
+    space = Workspace(datasets={"d": {"kind": "coco", "path": "data"}})
     memory = peak_memory_mb(space, space.graph.job(Index, "d"))
     what = f"indexing {_PHOTOS:,} photos with {_BOXES:,} boxes: peak memory"
     yield Line(what, [memory], "MB", f"in {time.perf_counter() - start:.0f} s")

@@ -1,37 +1,22 @@
 """A million small photos: the first cache, and then what `status` and a dry run take."""
 
-import contextlib
-import subprocess
-import time
 from collections.abc import Iterator
 from pathlib import Path
-
-import psutil
 
 from trainmake import layout
 from trainmake.artifact.meta import Meta
 from trainmake.artifact.store import Results
 from trainmake.bench.growth import cache
 from trainmake.bench.photos import draw_many
-from trainmake.bench.running import snakemake_command
+from trainmake.bench.running import snakemake_command, watched
 from trainmake.bench.timing import Line, Options
 
 _PHOTOS, _FOLDERS = 1_000_000, 100
 
 
 def _timed(what: str, command: list[str], rounds: int) -> Line:
-    seconds, peak = [], 0
-    for _ in range(rounds):
-        start = time.perf_counter()
-        process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        while (status := process.poll()) is None:
-            with contextlib.suppress(psutil.Error):
-                peak = max(peak, process.memory_info().rss)
-            time.sleep(0.02)
-        if status:
-            raise subprocess.CalledProcessError(status, command)
-        seconds.append(time.perf_counter() - start)
-    return Line(what, seconds, "s", f"{peak / 1e6:.0f} MB at its peak")
+    seconds, peaks = zip(*(watched(command) for _ in range(rounds)), strict=True)
+    return Line(what, list(seconds), "s", f"{max(peaks):.0f} MB at its peak")
 
 
 def measure(options: Options) -> Iterator[Line]:

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+import psutil
 import yaml
 
 from trainmake import layout
@@ -60,6 +61,19 @@ def snakemake(*words: str) -> float:
     start = time.perf_counter()
     subprocess.run(snakemake_command(*words), check=True, capture_output=True)
     return time.perf_counter() - start
+
+
+def watched(command: list[str]) -> tuple[float, float]:
+    """Run a command, and return its seconds and its peak memory in MB."""
+    start, peak = time.perf_counter(), 0
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while (status := process.poll()) is None:
+        with contextlib.suppress(psutil.Error):
+            peak = max(peak, process.memory_info().rss)
+        time.sleep(0.02)
+    if status:
+        raise subprocess.CalledProcessError(status, command)
+    return time.perf_counter() - start, peak / 1e6
 
 
 def example(name: str, model: str) -> dict[str, Any]:

@@ -21,6 +21,11 @@ def _numbers(count: int) -> Tensor:
     return torch.arange(count, dtype=torch.float32)
 
 
+def _least(first: int, second: int) -> int:
+    """`min` for sides, which would fix a traced graph to its example's choice."""
+    return (first + second - abs(first - second)) // 2
+
+
 class Front(nn.Module):
     """From a (1,H,W,3) uint8 picture to (1,3,height,width) in [0,1]."""
 
@@ -93,6 +98,7 @@ class Pad(Resize):
     """Scales a photo into the top left corner of a black canvas, and also returns its (1,2) width and height.
 
     Such a canvas is large, so each new pixel is summed from only the few old ones that it covers.
+    The memory is then in proportion to the photo's pixels, whatever its shape.
     """
 
     passes_on: ClassVar[Mapping[str, str]] = {"size": "batch"}
@@ -104,30 +110,43 @@ class Pad(Resize):
         """Return the photo's pixels for each of the canvas's."""
         return torch.maximum(width / self.width, height / self.height)
 
+    def _reach(self, down: int, across: int) -> tuple[int, int, int]:
+        """Return the rows and the columns of the canvas that a photo fills, and the most old rows under a new one."""
+        scales = down // self.height, across // self.width
+        if torch.compiler.is_exporting():  # such a file plans for its largest photo in any case
+            return self.height, self.width, sum(scales) + 2
+        rows = _least(self.height, down * self.width // across + 1)
+        columns = _least(self.width, across * self.height // down + 1)
+        return rows, columns, sum(scales) - _least(*scales) + 2
+
     @staticmethod
     def _rows_averaged(
-        pixels: Tensor, length: Tensor, scale: Tensor, count: int, taps: int
+        pixels: Tensor, length: Tensor, scale: Tensor, count: int, taps: int, parts: int = 1
     ) -> Tensor:
         """Average the rows of (`length`,N) values to `count` rows, and transpose to (N,`count`).
 
-        A new row covers `scale` old ones, and touches at most `taps`.
+        A new row covers `scale` old ones, and touches at most `taps`. Those become floats in `parts`, in turn.
         """
-        places = _numbers(count)[:, None]
+        places, some, total = _numbers(count)[:, None], (taps + parts - 1) // parts, None
         start, end = places * scale, torch.minimum((places + 1) * scale, length)
-        old = start.floor() + _numbers(taps)
-        weights = (torch.minimum(old + 1, end) - torch.maximum(old, start)).clamp(min=0) / scale
-        touched = pixels.index_select(0, torch.minimum(old, length - 1).long().flatten())
-        return (weights[:, None] @ touched.reshape(count, taps, -1)).reshape(count, -1).t()
+        for part in range(parts):
+            old = start.floor() + _numbers(some) * parts + part
+            weights = (torch.minimum(old + 1, end) - torch.maximum(old, start)).clamp(min=0) / scale
+            touched = pixels.index_select(0, torch.minimum(old, length - 1).long().flatten())
+            added = weights[:, None] @ touched.float().reshape(count, some, -1)
+            total = added if total is None else total + added
+        assert total is not None
+        return total.reshape(count, -1).t()
 
     def forward(self, photo: Tensor) -> tuple[Tensor, ...]:
         down, across = photo.shape[1], photo.shape[2]
         # Sums keep the sides as values in the file.
         height, width = torch.ones(down).sum(), torch.ones(across).sum()
-        # The sum of the two scales stands in for the larger one, which a traced graph cannot choose.
-        taps = (down * self.width + across * self.height) // (self.width * self.height) + 2
-        scale, rows = self._scale(width, height), photo.float().reshape(down, -1)
-        columns = self._rows_averaged(rows, height, scale, self.height, taps).reshape(across, -1)
-        image = self._rows_averaged(columns, width, scale, self.width, taps) / 255
+        (rows, columns, taps), scale = self._reach(down, across), self._scale(width, height)
+        lower = self._rows_averaged(photo.reshape(down, -1), height, scale, rows, taps, parts=4)
+        image = self._rows_averaged(lower.reshape(across, -1), width, scale, columns, taps) / 255
+        margins = [0, self.width - columns, 0, self.height - rows]
+        image = nn.functional.pad(image.reshape(1, 3, rows, columns), margins)
         return image.reshape(1, 3, self.height, self.width), torch.stack([width, height])[None]
 
 

@@ -2,12 +2,13 @@
 
 import contextlib
 import io
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
+from pycocotools.cocoeval import COCOeval, Params
 
 from trainmake.tables import boxes
 from trainmake.tables.boxes import CLASS, PADDING, SCORE, STANDING, Standing
@@ -15,6 +16,9 @@ from trainmake.tables.rows import Array, NamedArrays
 from trainmake.tasks.detection import matching
 
 _BASELINE_SAMPLE, _BASELINE_BOXES = 2000, 100
+_COCO = Params("bbox")
+_BLOCK = 200
+"""pycocotools holds a kilobyte for each box, so it is given this many photos at a time."""
 
 
 def _as_dataset(photos: list[Array], *, is_truth: bool) -> COCO:
@@ -39,71 +43,100 @@ def _as_dataset(photos: list[Array], *, is_truth: bool) -> COCO:
     return dataset
 
 
-class _Ranked(NamedTuple):
+class _Matches(NamedTuple):
+    """One class's boxes in some photos."""
+
+    true_photos: Array
+    """The photo of each true box that counts."""
+    photos: Array
+    """The photo of each found box."""
+    scores: Array
+    right: Array
+    """(n,overlaps): whether each found box shows a true one, at each of COCO's limits on overlap."""
+    ignored: Array
+
+
+def _matches(truth: Array, outputs: NamedArrays, rows: range) -> Iterator[tuple[int, _Matches]]:
+    """Yield each class with pycocotools' verdicts on its boxes in these photos."""
+    found = [matching.found_in(outputs, row) for row in rows]
+    with contextlib.redirect_stdout(io.StringIO()):
+        true = _as_dataset([boxes.present(truth[row]) for row in rows], is_truth=True)
+        coco = COCOeval(true, _as_dataset(found, is_truth=False), "bbox")
+        coco.params.catIds = [*true.cats, *coco.cocoDt.cats]
+        coco.params.areaRng, coco.params.maxDets = [[0, 2]], [max(map(len, found))]
+        coco.evaluate()
+    for place, number in enumerate(coco.params.catIds):
+        results = list(filter(None, coco.evalImgs[place * len(rows) :][: len(rows)]))
+        photos = [rows[each["image_id"]] for each in results]
+        matched, ignored = (
+            np.hstack([each[key] for each in results]).T > 0 for key in ("dtMatches", "dtIgnore")
+        )
+        yield (
+            int(number),
+            _Matches(
+                np.repeat(photos, [(each["gtIgnore"] == 0).sum() for each in results]),
+                np.repeat(photos, [len(each["dtScores"]) for each in results]),
+                np.concatenate([each["dtScores"] for each in results]),
+                matched & ~ignored,
+                ignored,
+            ),
+        )
+
+
+class _Ranking:
     """One class's found boxes over all photos, best first."""
 
-    photos: Array
-    right: Array
-    """(overlaps,n): whether each box shows a true one, at each of COCO's limits on overlap."""
-    false: Array
-    wanted: Array
-    """(N,): each photo's true boxes."""
+    def __init__(self, blocks: list[_Matches]) -> None:
+        whole = _Matches(*map(np.concatenate, zip(*blocks, strict=True)))
+        order = np.argsort(-whole.scores, kind="stable")
+        self._true_photos, self._photos = whole.true_photos, whole.photos[order]
+        self._places = [
+            (np.flatnonzero(right[order]), np.flatnonzero(ignored[order]))
+            for right, ignored in zip(whole.right.T, whole.ignored.T, strict=True)
+        ]
+
+    def precision(self, times: Array) -> Array | None:
+        """Return the average precision at each overlap if each photo counts `times`, or None without a true box."""
+        wanted, weights, averages = times[self._true_photos].sum(), times[self._photos], []
+        if not wanted:
+            return None
+        seen = weights.cumsum()
+        for right, ignored in self._places:
+            hits = weights[right].cumsum()
+            excused = np.append(0, weights[ignored].cumsum())[np.searchsorted(ignored, right)]
+            precision = np.append(hits / np.maximum(seen[right] - excused, 1), 0)
+            best = np.maximum.accumulate(precision[::-1])[::-1]
+            averages.append(best[np.searchsorted(hits / wanted, _COCO.recThrs)].mean())
+        return np.array(averages)
 
 
 class AveragePrecision:
-    """pycocotools' evaluation of some photos, which can then be summed over any resample of them."""
+    """pycocotools' matching of some photos' boxes, summed as it does, but over any resample of the photos."""
 
     def __init__(self, truth: Array, outputs: NamedArrays) -> None:
-        self._count = len(truth)
-        found = [matching.found_in(outputs, row) for row in range(len(truth))]
-        with contextlib.redirect_stdout(io.StringIO()):
-            true = _as_dataset(list(map(boxes.present, truth)), is_truth=True)
-            self._coco = coco = COCOeval(true, _as_dataset(found, is_truth=False), "bbox")
-            coco.params.areaRng, coco.params.areaRngLbl = [[0, 2]], ["all"]
-            coco.params.maxDets = [max(map(len, outputs["scores"]))]
-            coco.evaluate()
-            coco.accumulate()
-        precision = coco.eval["precision"][..., 0, 0].mean(1)
-        self.by_class: dict[int, Array] = {
-            int(number): each
-            for number, each in zip(coco.params.catIds, precision.T, strict=True)
-            if each[0] >= 0
-        }
+        self._count, blocks = len(truth), defaultdict(list)
+        for start in range(0, self._count, _BLOCK):
+            for number, each in _matches(truth, outputs, range(self._count)[start:][:_BLOCK]):
+                blocks[number].append(each)
+        self._rankings = {number: _Ranking(blocks.pop(number)) for number in sorted(blocks)}
+        self.by_class = self._by_class(np.ones(self._count, int))
         """For each class with true boxes, its average precision at overlaps from 0.5 to 0.95."""
-        self._ranked = list(self._rankings())
+
+    def _by_class(self, times: Array) -> dict[int, Array]:
+        found = {number: each.precision(times) for number, each in self._rankings.items()}
+        return {number: each for number, each in found.items() if each is not None}
 
     def mean(self) -> Array:
         """Return the mean over the classes, at each overlap."""
-        return self._mean(list(self.by_class.values()))
+        return self._mean(self.by_class)
 
-    def _mean(self, classes: list[Array]) -> Array:
-        return np.mean(classes, 0) if classes else np.zeros(len(self._coco.params.iouThrs))
-
-    def _rankings(self) -> Iterator[_Ranked]:
-        for start in range(0, len(self._coco.evalImgs), self._count):
-            results = list(filter(None, self._coco.evalImgs[start : start + self._count]))
-            order = np.argsort([-s for each in results for s in each["dtScores"]], kind="stable")
-            photos = np.array([e["image_id"] for e in results for _ in e["dtScores"]], int)[order]
-            matched, ignored = (
-                np.hstack([each[key] for each in results])[:, order] > 0
-                for key in ("dtMatches", "dtIgnore")
-            )
-            wanted = np.zeros(self._count)
-            wanted[[e["image_id"] for e in results]] = [(e["gtIgnore"] == 0).sum() for e in results]
-            yield _Ranked(photos, matched & ~ignored, ~matched & ~ignored, wanted)
+    @staticmethod
+    def _mean(by_class: dict[int, Array]) -> Array:
+        return np.mean([*by_class.values()], 0) if by_class else np.zeros(len(_COCO.iouThrs))
 
     def resampled(self, rows: Array) -> Array:
-        """Return `mean` for these photos, which may repeat. pycocotools' own sum is too slow for a bootstrap."""
-        times, classes = np.bincount(rows, minlength=self._count), []
-        for photos, right, false, wanted in self._ranked:
-            total = wanted @ times
-            if total:
-                hits, alarms = ((each * times[photos]).cumsum(1) for each in (right, false))
-                precision = np.pad(hits / np.maximum(hits + alarms, 1), [(0, 0), (0, 1)])
-                best = np.maximum.accumulate(precision[:, ::-1], 1)[:, ::-1]
-                places = [np.searchsorted(each / total, self._coco.params.recThrs) for each in hits]
-                classes.append(np.take_along_axis(best, np.array(places), 1).mean(1))
-        return self._mean(classes)
+        """Return `mean` for these photos, which may repeat."""
+        return self._mean(self._by_class(np.bincount(rows, minlength=self._count)))
 
 
 class BoxCounts(NamedTuple):
