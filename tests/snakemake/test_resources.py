@@ -37,6 +37,16 @@ def test_cards_are_asked_for_once_and_only_by_jobs_that_can_use_them(asked, flag
     assert utils.set_gres_string(job).strip() == flags
 
 
+def test_several_nodes_get_their_cards_beside_a_gres_that_is_no_gpu():
+    from snakemake_executor_plugin_slurm.validation import validate_slurm_extra
+
+    asked = {"nodes": 2, "cards": 8, "gpu": 8, "gres": "scratch:10", "slurm_extra": "'--nice=5'"}
+    job = SimpleNamespace(resources=Asked(scheduled(asked)))
+    validate_slurm_extra(job)
+    assert utils.set_gres_string(job).strip() == "--gres=scratch:10"
+    assert job.resources.slurm_extra == "--nice=5 --gpus-per-node=4"
+
+
 @pytest.mark.slow
 def test_a_profiles_gpu_model_reaches_only_the_jobs_with_cards(work):
     work.photos().splat(processes=2)

@@ -98,12 +98,14 @@ def scheduled(asked: dict[str, Any]) -> dict[str, Any]:
     nodes = asked.get("nodes")
     if not isinstance(nodes, int) or nodes == 1 or "mpi" in asked:
         return asked
-    # With `mpi` the plugin leaves `srun` to the job. `--gpus` is a total, and `gres` is for each node.
+    # With `mpi` the plugin leaves `srun` to the job. Its `--gpus` is a total, which SLURM may spread unevenly.
     asked |= {"mpi": "srun", "tasks": nodes, "tasks_per_gpu": 0}
     count = asked.pop("gpu", 0)
     if count:
-        cards = ":".join(
-            map(str, filter(None, ["gpu", asked.pop("gpu_model", ""), count // nodes]))
-        )
-        asked["gres"] = ",".join(filter(None, [asked.get("gres"), cards]))
+        cards = ":".join(map(str, filter(None, [asked.pop("gpu_model", ""), count // nodes])))
+        if asked.get("gres"):  # the plugin takes only one
+            extra = str(asked.get("slurm_extra", "")).strip("'\"")
+            asked["slurm_extra"] = f"{extra} --gpus-per-node={cards}".strip()
+        else:
+            asked["gres"] = f"gpu:{cards}"
     return asked
