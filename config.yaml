@@ -19,7 +19,7 @@ features:         # one vector an image, computed once; the backbone is an 88 MB
 
 models:           # each becomes results/<name>.onnx; add `export: [onnx, pte, int8.pte]` for more
   splat_decoder:    {recipe: splat, data: photos, image_size: 64, packets: 256, steps: 2200, batch: 64,
-                     chunk_steps: 1100, export: [onnx, encoder.onnx]}
+                     chunk_steps: 1100, export: [onnx, encoder.onnx, sampler.onnx]}
   presence:         {recipe: probe, features: pooled}
   presence_student: {recipe: distill, teacher: presence, image_size: 64, steps: 500}
   locator:          {recipe: dloc, data: wifi, width: 8, steps: 1000, batch: 16, lr: 3e-3}

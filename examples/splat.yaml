@@ -13,4 +13,4 @@ models:
     batch: 96
     pca_margin: 0.5   # a long run can afford better reconstructions than PCA's
     chunk_steps: 3000
-    export: [onnx, encoder.onnx]
+    export: [onnx, encoder.onnx, sampler.onnx]

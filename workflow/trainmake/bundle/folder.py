@@ -9,9 +9,10 @@ from trainmake.artifact.digest import bytes_hash, file_hash
 from trainmake.bundle import card, sample
 from trainmake.errors import UserError, examples
 from trainmake.export import pictures
-from trainmake.export.formats.onnx import Onnx
+from trainmake.export.companions import companion
+from trainmake.export.formats.onnx import Onnx, SamplerOnnx
 from trainmake.export.formats.registry import format_of
-from trainmake.export.loading import Exported
+from trainmake.export.loading import Exported, load
 from trainmake.tasks.base import PhotoTask
 from trainmake.tasks.registry import task_name, task_of
 
@@ -30,10 +31,14 @@ def _has_page(exported: Exported) -> bool:
 def _contents(exported: Exported) -> dict[str, bytes]:
     path, about = exported.path, exported.about
     test, has_page, labels = sample.of(exported), _has_page(exported), task_of(about).labels
-    contents = {
-        path.name: path.read_bytes(),
-        "README.md": card.text(exported, test, has_page=has_page).encode(),
-    }
+    takes_codes = about["preprocessing"]["kind"] == "latent"
+    sampler = companion(path, SamplerOnnx.name) if takes_codes else None
+    contents = {each.name: each.read_bytes() for each in (path, sampler) if each}
+    if sampler:
+        (shape,) = load(sampler, exported.threads).about["input_shapes"].values()
+        about = about | {"sampler": {"file": sampler.name, "noise": shape[0]}}
+    text = card.text(exported._replace(about=about), test, has_page=has_page)
+    contents["README.md"] = text.encode()
     if labels:
         contents["labels.txt"] = "".join(
             f"{console.printable(str(each))}\n" for each in labels

@@ -20,12 +20,20 @@ function fetched(name, read) {
   });
 }
 
+async function runtime() {
+  return explained("ONNX Runtime is missing. Run “npm install” in this page's folder.", () => import(RUNTIME));
+}
+
+async function opened(ort, file) {
+  const bytes = await fetched(file, (response) => response.arrayBuffer());
+  return explained(`The file ${file} is damaged, or this browser cannot run it.`, () => ort.InferenceSession.create(bytes));
+}
+
 async function load() {
   const model = await fetched("model.json", (response) => response.json());
-  const bytes = await fetched(model.file, (response) => response.arrayBuffer());
-  const ort = await explained("ONNX Runtime is missing. Run “npm install” in this page's folder.", () => import(RUNTIME));
-  const session = await explained(`The file ${model.file} is damaged, or this browser cannot run it.`, () => ort.InferenceSession.create(bytes));
-  return { model, ort, session };
+  const ort = await runtime();
+  const [session, sampler] = [await opened(ort, model.file), model.sampler && (await opened(ort, model.sampler.file))];
+  return { model, ort, session, sampler };
 }
 
 function filled(width, height, colour) {
@@ -75,15 +83,17 @@ function inputFor(photo, how) {
   return inPlanes ? ["float32", values, [1, 3, height, width]] : ["uint8", values, [1, height, width, 3]];
 }
 
-function randomCode(length) {
+async function randomCode({ model, ort, sampler }) {
   const normal = () => Math.sqrt(-2 * Math.log(1 - Math.random())) * Math.cos(2 * Math.PI * Math.random());
-  return ["float32", Float32Array.from({ length }, normal), [1, length]];
+  const length = model.sampler?.noise ?? model.input_shapes.z_latent[0];
+  const noise = new ort.Tensor("float32", Float32Array.from({ length }, normal), [1, length]);
+  return sampler ? (await sampler.run({ noise })).z_latent : noise;
 }
 
-async function answer({ model, ort, session }, source) {
-  const how = model.preprocessing, [[name, shape]] = Object.entries(model.input_shapes);
+async function answer(loaded, source) {
+  const { model, ort, session } = loaded, how = model.preprocessing, [name] = Object.keys(model.input_shapes);
   const photo = source && (await upright(source, how.background));
-  const input = new ort.Tensor(...(photo ? inputFor(photo, how) : randomCode(shape[0])));
+  const input = photo ? new ort.Tensor(...inputFor(photo, how)) : await randomCode(loaded);
   const start = performance.now(), found = await session.run({ [name]: input });
   const outputs = Object.entries(found).map(([key, { data, dims }]) => [key, { values: data instanceof Uint8Array ? data : Array.from(data, Number), dims }]);
   return {

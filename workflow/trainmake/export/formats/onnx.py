@@ -104,6 +104,11 @@ class EncoderOnnx(Onnx):
     part = "encoder"
 
 
+class SamplerOnnx(Onnx):
+    name = "sampler.onnx"
+    part = "sampler"
+
+
 def _value(key: str, text: str) -> Any:
     try:
         return text if key in _TEXT_PROPERTIES else json.loads(text)

@@ -4,12 +4,13 @@ from pathlib import Path
 
 from trainmake.config.models import ModelSettings
 from trainmake.export.formats.base import Format
-from trainmake.export.formats.onnx import EncoderOnnx, Int8Onnx, Onnx
+from trainmake.export.formats.onnx import EncoderOnnx, Int8Onnx, Onnx, SamplerOnnx
 from trainmake.export.formats.pte import Int8Pte, Pte
 from trainmake.export.formats.tflite import Int8Tflite, Tflite
 
 FORMATS: dict[str, Format] = {
-    kind.name: kind() for kind in (Onnx, Int8Onnx, EncoderOnnx, Pte, Int8Pte, Tflite, Int8Tflite)
+    kind.name: kind()
+    for kind in (Onnx, Int8Onnx, EncoderOnnx, SamplerOnnx, Pte, Int8Pte, Tflite, Int8Tflite)
 }
 
 

@@ -6,11 +6,20 @@ const sigmoid = (x) => 1 / (1 + Math.exp(-x));
 const normal = () => Math.sqrt(-2 * Math.log(1 - Math.random())) * Math.cos(2 * Math.PI * Math.random());
 
 class Decoder {
-  constructor({ size, anchors, layers, constantQ }) {
+  constructor({ size, anchors, layers, constantQ, codes }) {
+    this.codes = codes && floats(codes);
+    this.drawn = 0;
     this.constantQ = constantQ;
     this.size = size;
     this.anchors = floats(anchors);
     this.layers = layers.map(({ weight, bias }) => ({ weight: floats(weight), bias: floats(bias) }));
+  }
+
+  // Return the sampler's next code, or one from N(0,I) for a model that has no sampler.
+  sample() {
+    if (!this.codes) return Array.from({ length: 128 }, normal);
+    const start = (128 * this.drawn++) % this.codes.length;
+    return Array.from(this.codes.subarray(start, start + 128));
   }
 
   // Return packet n's width and frequency, as recipes/splat/shapes.py computes them.
@@ -90,7 +99,7 @@ class Explorer {
   }
 
   draw() {
-    this.ends = [0, 1].map(() => Array.from({ length: 128 }, normal));
+    this.ends = [0, 1].map(() => this.decoder.sample());
     this.update();
   }
 

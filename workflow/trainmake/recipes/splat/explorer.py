@@ -4,12 +4,15 @@ import base64
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
 from trainmake.recipes.splat.settings import ConstantQ
+from trainmake.tables.rows import Array
 
+_CODES = 200
 _HTML = Markup("""
 <div class="explorer" data-model="{name}">
   <canvas width="768" height="768" aria-label="A picture that the decoder draws"></canvas>
@@ -41,17 +44,32 @@ def _constant_q(file: Any) -> dict[str, Any] | None:
     }
 
 
+def _packed(values: Array) -> str:
+    return base64.b64encode(values.astype("<f4").tobytes()).decode()
+
+
+def _sampled_codes(file: Any) -> str | None:
+    """Return some codes from the model's sampler, whose own weights would add 3 MB to the page."""
+    if "sampler.means" not in file.keys():  # noqa: SIM118
+        return None
+    limits, means, roots = (file.get_tensor(f"sampler.{n}") for n in ("limits", "means", "roots"))
+    noise = np.random.default_rng(0).standard_normal((_CODES, 1 + means.shape[1]))
+    chosen = np.searchsorted(limits, noise[:, 0]) - 1
+    return _packed(means[chosen] + np.einsum("ni,nij->nj", noise[:, 1:], roots[chosen]))
+
+
 def explorer(name: str, folder: Path) -> tuple[Markup, Markup]:
     """Return the model's HTML for the report, and the script that all explorers share."""
     with safetensors.safe_open(folder / "model.safetensors", "np") as file:
 
         def packed(name: str) -> str:
-            return base64.b64encode(file.get_tensor(name).astype("<f4").tobytes()).decode()
+            return _packed(file.get_tensor(name))
 
         decoder = {
             "size": file.get_tensor("ren.GX").shape[-1],
             "anchors": packed("ren.anchor_logit"),
             "constantQ": _constant_q(file),
+            "codes": _sampled_codes(file),
             "layers": [
                 {part: packed(f"dec.net.{layer}.{part}") for part in ("weight", "bias")}
                 for layer in (0, 2, 4)

@@ -14,9 +14,14 @@ from trainmake.train import weights
 from trainmake.train.weights import State
 
 
+def _without_sampler(state: State) -> State:
+    return {name: each for name, each in state.items() if not name.startswith("sampler.")}
+
+
 def read(path: Path) -> State:
     """Read the state dict from a `model2.pt`, or from any weights file that trainmake wrote."""
     state, extra = weights.read(path)
+    state = _without_sampler(state)
     if not extra.get("qmode") or "ren.GX" not in state:
         return state
     given = {key: extra[key] for key in ConstantQ.model_fields if extra.get(key) is not None}
@@ -47,7 +52,7 @@ def _widened(state: State, size: int) -> State:
 
 
 def write(path: Path, model: Autoencoder) -> None:
-    state = weights.cpu_copy(model.state_dict())
+    state = _without_sampler(weights.cpu_copy(model.state_dict()))
     state |= _widened(state, model.size)
     state.pop(CONSTANT_Q, None)  # other programs load `sd` strictly
     content = {"sd": state, "image_size": model.size, "num_packets": model.dec.packets}

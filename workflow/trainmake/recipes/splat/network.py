@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from trainmake.recipes.splat.blocked import render_blocked
 from trainmake.recipes.splat.render import Packets, anchor_logits, render, unpack
+from trainmake.recipes.splat.sampler import Sampler
 from trainmake.recipes.splat.settings import FULL_WIDTH, ConstantQ
 from trainmake.recipes.splat.shapes import ConstantQShapes, FreeShapes
 from trainmake.recipes.splat.subsampling import Window
@@ -121,6 +122,8 @@ class Autoencoder(nn.Module):
         self.enc = Encoder(size, width)
         self.dec = Decoder(packets)
         self.ren = Renderer(size, packets, self.constant_q)
+        self.sampler: Sampler | None = None
+        """It is fitted once training has ended."""
 
     def forward(
         self, image: Tensor, window: Window | None = None

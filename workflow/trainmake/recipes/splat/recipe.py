@@ -29,6 +29,7 @@ from trainmake.recipes.splat.network import (
     from_buffer,
 )
 from trainmake.recipes.splat.prior import fit_prior
+from trainmake.recipes.splat.sampler import MOST_PHOTOS, Sampler
 from trainmake.recipes.splat.settings import FULL_WIDTH, SplatPhase, SplatSettings
 from trainmake.recipes.splat.start import start_from_components, start_from_probabilistic_pca
 from trainmake.recipes.splat.subsampling import Subsample
@@ -46,8 +47,8 @@ def _psnr(mse: float) -> float:
     return -10 * math.log10(max(mse, 1e-10))
 
 
-def _normal(count: int) -> Array:
-    return np.random.default_rng(0).standard_normal((count, LATENT), np.float32)
+def _normal(count: int, width: int = LATENT) -> Array:
+    return np.random.default_rng(0).standard_normal((count, width), np.float32)
 
 
 class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
@@ -84,6 +85,8 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         width = settings.encoder_width if first is None else min(len(first), FULL_WIDTH)
         model = Autoencoder(size, packets, constant_q, width)
         model.enc.to(memory_format=self.hardware.layout)
+        if state and "sampler.means" in state:
+            model.sampler = Sampler(LATENT, len(state["sampler.means"]))
         return model
 
     def read_weights(self, path: Path) -> State:
@@ -190,8 +193,10 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         return {"psnr": self.held_out_psnr(lambda batch: self.predict(network, batch))}
 
     def samples(self, network: Autoencoder, count: int) -> Tensor:
-        """Return (count,3,S,S) pictures drawn from fixed codes from N(0,I)."""
-        return network.draw(torch.from_numpy(_normal(count)).to(self.hardware.device))
+        """Return (count,3,S,S) pictures from fixed noise, through the sampler if it has been fitted."""
+        sampler = (network.sampler or Sampler(LATENT)).to(self.hardware.device)
+        noise = torch.from_numpy(_normal(count, LATENT + 1))
+        return network.draw(sampler(noise.to(self.hardware.device)))
 
     def previews(self, network: Autoencoder, phase: SplatPhase | None) -> dict[str, Array]:
         batch = self.sample(self.held_out, 32)
@@ -209,6 +214,13 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
                 fit_prior(network, images, narrowing=self._automatic.misalignment)
             else:
                 fit_prior(network, images, axes)
+            network.sampler = self._fitted_sampler(network)
+
+    def _fitted_sampler(self, network: Autoencoder) -> Sampler:
+        train, codes = self.table("train"), []
+        for batch in self.batches(train.subset(sheets.spread(len(train), MOST_PHOTOS))):
+            codes.append(network.enc(to_unit(with_mirrors(batch["images"], self._flips)))[0].cpu())
+        return Sampler.fit(torch.cat(codes).numpy()).to(self.hardware.device)
 
     def linear_models(self) -> dict[str, Any]:
         """Score two baselines on the held-out photos: the mean image, and PCA with the code's dimension."""
@@ -281,7 +293,17 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
         )
 
     def deployable_part(self, network: Autoencoder, part: str) -> Deployable:
-        """Describe the export of the encoder, whose `z_latent` the decoder's export takes."""
+        """Describe the export of the encoder or the sampler, whose `z_latent` the decoder's export takes."""
+        if part == "sampler":
+            sampler = network.sampler or Sampler(LATENT)
+            how = {"kind": "noise", "distribution": "N(0,I)"}
+            return Deployable(
+                module=sampler,
+                inputs={"noise": _normal(64, LATENT + 1)},
+                outputs=["z_latent"],
+                metadata={"preprocessing": how, "components": len(sampler.means)},
+                opencv=True,
+            )
         if self.settings.data:
             inputs, preprocessing = self.arrays(self.held_out, 8), self.preprocessing()
         else:

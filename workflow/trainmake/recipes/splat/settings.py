@@ -126,7 +126,7 @@ class SplatSettings(SplatPhase, TrainedSettings):
     finishing_keys = ("fit_prior", "prior_axes")
     tuning_keys = ("encoder_width", "fit_prior", "prior_axes")
     export_options = ("render_size",)
-    parts = ("encoder",)
+    parts = ("encoder", "sampler")
     figures = ("diversity", "copied_share")
     explorer = "trainmake.recipes.splat.explorer:explorer"
     conditional_defaults = (

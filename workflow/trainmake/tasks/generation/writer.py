@@ -11,12 +11,12 @@ from PIL import Image
 from trainmake import console
 from trainmake.answers import Answer, Drawn
 from trainmake.artifact import files
-from trainmake.artifact.meta import Meta
 from trainmake.decoders import imagefile
 from trainmake.decoders.picture import Undecodable
 from trainmake.drawing import sheets
 from trainmake.errors import UserError
-from trainmake.export.formats.onnx import EncoderOnnx, Onnx
+from trainmake.export.companions import beside, companion
+from trainmake.export.formats.onnx import EncoderOnnx, Onnx, SamplerOnnx
 from trainmake.export.formats.registry import format_of
 from trainmake.export.loading import load
 from trainmake.export.pictures import from_planes
@@ -45,7 +45,7 @@ class PictureWriter(Writer):
 
 
 class SplatWriter(PictureWriter):
-    """Runs a splat's encoder or decoder. For photos, it looks for the other half in the same folder."""
+    """Runs a splat's encoder, decoder or sampler, and looks for the others that it needs in the same folder."""
 
     options = ("samples", "seed")
 
@@ -66,37 +66,33 @@ class SplatWriter(PictureWriter):
         elif self.request.inputs or self._is_encoder:
             raise UserError("give one or more INPUT photos, or folders of them, to run it on.")
         else:
-            random = np.random.default_rng(self.request.seed or 0)
-            count = _SAMPLES if self.request.samples is None else max(self.request.samples, 1)
-            shape = (count, *self.predictor.about["input_shapes"]["z_latent"])
-            self._save(
-                "samples", sheets.grid(_draw(self.predictor, random.standard_normal(shape)), 8)
-            )
+            self._samples()
 
-    def _beside(self, ending: str) -> Path:
-        ours = self.model_path
-        return ours.with_name(f"{ours.name.removesuffix(f'.{format_of(ours).name}')}.{ending}")
+    def _part(self, kind: type[Onnx]) -> Predictor | None:
+        if format_of(self.model_path).part == kind.part:
+            return self.predictor
+        path = companion(self.model_path, kind.name)
+        return path and Predictor(load(path, self.predictor.exported.threads))
 
-    def _other_half(self, ending: str) -> Predictor | None:
-        ours = self.model_path
-        path = self._beside(ending)
-        if not path.is_file():
-            return None
-        metas = (Meta.read(each.with_name(f"{each.name}.meta.json")) for each in (ours, path))
-        models = (meta.inputs["model"] for meta in metas if meta and "model" in meta.inputs)
-        if len({tuple(model.files.values()) for model in models}) > 1:
-            raise UserError(
-                f"{ours} and {path} come from different weights. Run `snakemake {ours} {path}`."
-            )
-        return Predictor(load(path, self.predictor.exported.threads))
+    def _lacking(self, need: str, kind: type[Onnx]) -> UserError:
+        path = beside(self.model_path, kind.name)
+        return UserError(f"{need} beside this file. Build it with `snakemake {path}`.")
+
+    def _samples(self) -> None:
+        decoder, sampler = self._part(Onnx), self._part(SamplerOnnx)
+        if decoder is None:
+            raise self._lacking("samples need the model's decoder", Onnx)
+        count = _SAMPLES if self.request.samples is None else max(self.request.samples, 1)
+        (shape,) = (sampler or decoder).about["input_shapes"].values()
+        noise = np.random.default_rng(self.request.seed or 0).standard_normal((count, *shape))
+        if sampler:
+            noise = sampler.run({"noise": noise.astype(np.float32)}, "the noise")["z_latent"]
+        self._save("samples", sheets.grid(_draw(decoder, noise), 8))
 
     def _from_photos(self, paths: list[Path]) -> None:
-        other = self._other_half(Onnx.name if self._is_encoder else EncoderOnnx.name)
-        encoder, decoder = (self.predictor, other) if self._is_encoder else (other, self.predictor)
+        encoder, decoder = self._part(EncoderOnnx), self._part(Onnx)
         if encoder is None:
-            raise UserError(
-                f"photos need the model's encoder beside its decoder. Build it with `snakemake {self._beside(EncoderOnnx.name)}`."
-            )
+            raise self._lacking("photos need the model's encoder", EncoderOnnx)
         read, rows = [], []
         for path in paths:
             try:
