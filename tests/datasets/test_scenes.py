@@ -101,6 +101,7 @@ def test_only_a_labelled_dataset_gets_a_test_split(work):
 
 
 def test_twins_are_found_among_more_photos_than_are_all_compared(monkeypatch):
+    monkeypatch.setattr(scenes, "_ALL_COMPARED", 512)
     monkeypatch.setattr(scenes, "_LEAF", 128)
     random = np.random.default_rng(0)
     thumbnails = np.tile(random.integers(20, 230, (1000, 256)), (2, 1))
@@ -115,7 +116,7 @@ def test_twins_are_found_among_more_photos_than_are_all_compared(monkeypatch):
 def test_damaged_previews_are_made_again(work, case, harm):
     case("leak_bursts")
     right = Indexed(work).items
-    (path,) = work.results.glob(".store/previews/*")
+    (path,) = work.results.glob(".store/previews/*/*")
     data = path.read_bytes()
     path.write_bytes(data[:999] if harm == "cut" else data[:999] + bytes(9999) + data[10998:])
     Path("data/a/IMG_0000.jpg").touch()

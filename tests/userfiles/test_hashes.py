@@ -28,8 +28,13 @@ CHANGED = "changed after it was indexed"
 
 @pytest.fixture
 def hashed(monkeypatch):
-    paths, file_hash = [], hashes.file_hash
-    monkeypatch.setattr(hashes, "file_hash", lambda path: paths.append(path) or file_hash(path))
+    paths, hash_ = [], Hashes._hash
+
+    def noted(self, missing, read):
+        paths.extend(self._root / name for name, *_ in missing)
+        hash_(self, missing, read)
+
+    monkeypatch.setattr(Hashes, "_hash", noted)
     return paths
 
 
@@ -160,7 +165,7 @@ def test_work_folders_that_share_a_store_keep_their_own_listings_and_hashes(work
 
 
 def test_forks_hash_many_files_and_remember_them(work, monkeypatch):
-    monkeypatch.setattr("trainmake.userfiles.hashes._MANY", 10)
+    monkeypatch.setattr("trainmake.compute.pool._MANY", 10)
     stats = scan(root := work.photos().folder / "photos").files
     wanted = {name: hashlib.sha256((root / name).read_bytes()).hexdigest() for name, *_ in stats}
     assert Hashes(STORE, root, 2).of(stats) == wanted

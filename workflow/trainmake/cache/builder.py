@@ -5,7 +5,7 @@ write to one file.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,6 +38,17 @@ class BuiltRows(NamedTuple):
 def _skipped_line(record: Mapping[str, Any], reason: str) -> dict[str, Any]:
     file = {} if name_of(record) == str(record["id"]) else {"file": record["file"]}
     return {"id": record["id"], "reason": reason, **file}
+
+
+def save_ahead(entry: Entry, spec: RowSpec, outcomes: Iterable[Outcome]) -> None:
+    """Save the rows of all of `spec` as a pack, which any cache of its family will find."""
+    rows = (
+        (PackItem(spec.key(position), each.reason, each.notes), spec.encode(each))
+        for position, each in enumerate(outcomes)
+    )
+    folder = RowFinder(entry, spec, ()).folder
+    folder.mkdir(parents=True, exist_ok=True)
+    files.sync(Pack.write(folder, rows).path)
 
 
 class RowCache:

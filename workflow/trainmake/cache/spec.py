@@ -61,10 +61,13 @@ class RowSpec:
             math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in self.arrays.values()
         )
 
+    @property
+    def block_size(self) -> int:
+        return max(min(self.block_items, _BLOCK_BYTES // self.item_bytes), 1)
+
     @cached_property
     def blocks(self) -> list[range]:
-        size = max(min(self.block_items, _BLOCK_BYTES // self.item_bytes), 1)
-        positions = range(len(self.records))
+        size, positions = self.block_size, range(len(self.records))
         return [positions[start : start + size] for start in positions[::size]]
 
     def key(self, position: int) -> str:

@@ -18,6 +18,7 @@ A = TypeVar("A")
 B = TypeVar("B")
 CAN_FORK = sys.platform == "linux"
 """Only Linux can safely fork a process that has loaded native libraries."""
+_MANY = 5000
 
 
 def shared_out(values: Sequence[A], threads: int, most: int) -> Iterator[Sequence[A]]:
@@ -80,6 +81,14 @@ def forked_map(function: Callable[[A], B], values: Sequence[A], processes: int) 
         for fork in forks.values():
             fork.kill()
             fork.join()
+
+
+def many_mapped(
+    function: Callable[[Sequence[A]], B], tasks: Sequence[Sequence[A]], threads: int
+) -> Iterator[B]:
+    """Map over tasks of small items, in any order. On very many, threads would mostly wait for each other."""
+    forks = CAN_FORK and threads > 1 and sum(map(len, tasks)) >= _MANY
+    return (forked_map if forks else ordered_map)(function, tasks, threads)
 
 
 def _work(

@@ -3,16 +3,21 @@
 import functools
 import os
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from posixpath import dirname
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from trainmake.artifact.digest import bytes_hash
 from trainmake.artifact.store import Store
-from trainmake.userfiles.hashes import Hashes, changed
+from trainmake.tables.index import Item
+from trainmake.tables.rows import Outcome
+from trainmake.userfiles.hashes import Hashes, Reader, changed
 from trainmake.userfiles.listing import Listing, user_path
+
+if TYPE_CHECKING:
+    from trainmake.decoders.imagefile import Preprocessing
 
 T = TypeVar("T")
 _ENCODINGS = (
@@ -21,6 +26,15 @@ _ENCODINGS = (
 )
 """What spreadsheets and editors save. With fewer to choose from, a few words are enough to tell them apart."""
 _FOREIGN_WORD = re.compile(rb'[A-Za-z]{0,20}[\x80-\xff][^\s,;"<]*')
+
+
+class EarlyRows(NamedTuple):
+    """An image cache that takes the rows of new photos as they are first read."""
+
+    how: "Preprocessing"
+    block: int
+    """The most rows to hold at once."""
+    save: Callable[[Sequence[Item], Sequence[Outcome]], None]
 
 
 class DatasetFiles:
@@ -34,14 +48,16 @@ class DatasetFiles:
         self.store, self.threads = store, threads
         self.hashed: dict[str, str] = {}
         """The SHA-256 of every file that the reader has used so far, by its name."""
+        self.early_rows: Callable[[int], EarlyRows | None] = lambda count: None
+        """Returns the cache that will need so many new photos, if there is one."""
         self._hashes = Hashes(store, root, threads)
         self._made: dict[Hashable, Any] = {}
 
-    def hash(self, names: Iterable[str]) -> dict[str, str]:
+    def hash(self, names: Iterable[str], read: Reader | None = None) -> dict[str, str]:
         """Return each file's SHA-256, and add the files to the index's fingerprint."""
         names = list(names)
         self.hashed |= self._hashes.of(
-            [self.present[name] for name in names if name not in self.hashed]
+            [self.present[name] for name in names if name not in self.hashed], read
         )
         return {name: self.hashed[name] for name in names}
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from posixpath import basename, splitext
 from typing import cast
 
+from trainmake.datasets import first_pass
 from trainmake.datasets.files import DatasetFiles
 from trainmake.datasets.names import RAW_SUFFIXES, folded
 from trainmake.decoders import imagefile, video
@@ -73,16 +74,17 @@ def _is_media(root: Path, stat: Stat) -> bool:
         return False
 
 
-def examine(contents: Contents, files: DatasetFiles, frame_stride: int) -> None:
+def examine(contents: Contents, files: DatasetFiles, frame_stride: int, max_pixels: int) -> None:
     """Give each item its file's hash, and replace each video by its frames."""
-    hashes = files.hash(
-        dict.fromkeys(n for n in map(file_of, contents.items) if n in files.present)
-    )
+    names = dict.fromkeys(n for n in map(file_of, contents.items) if n in files.present)
+    videos = {name for name in names if is_video(name or files.root.name)}
+    first_pass.hash_photos(files, [name for name in names if name not in videos], max_pixels)
+    hashes = files.hash(names)
     items: list[Item] = []
     for item in contents.items:
         name = file_of(item)
         item["sha256"] = hashes.get(name)
-        if item["sha256"] and is_video(name or files.root.name):
+        if name in videos:
             items += _frames(item, _survey(files, name), frame_stride, contents.warnings)
         else:
             items.append(item)

@@ -4,11 +4,13 @@ Two photos are twins if their thumbnails are far nearer than the dataset's photo
 usual distance is rounded to a power of two, so adding photos seldom changes who is a twin.
 """
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from posixpath import basename, dirname, splitext
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,8 +29,8 @@ _LEAST_FRAMES = 8
 _SAMPLED = 1024
 _MOST_TWINS = 8
 """A photo is linked to only its nearest twins, so that the links stay in proportion to the photos."""
-_LEAF, _TREES = 8192, 4
-"""Up to this many photos are all compared. More are cut into leaves of that size, in so many random ways."""
+_ALL_COMPARED, _LEAF, _TREES = 8192, 2048, 5
+"""More photos than the first are cut into leaves of the second, in so many random ways."""
 _NUMBERED = re.compile(r"(.*?)(\d+)(\D*)")
 _ROBOFLOW_ENDING = re.compile(r"(_[a-z]{3,4})?\.rf\.[0-9a-zA-Z]{16,}$")
 
@@ -46,22 +48,34 @@ def sharing_a_key(keyed: Iterable[tuple[int, Hashable]]) -> Pairs:
 
 def near_pairs(items: Sequence[Item], thumbnails: NDArray[np.uint8]) -> Pairs:
     """Return the twins, and the neighbouring frames of a camera. A flat thumbnail is like no other."""
+    shown = np.flatnonzero(np.concatenate([each.std(1) > 1 for each in _blocks(thumbnails)]))
+    # In the order of their content, so that the files' names change no twin.
+    in_order = sorted(shown.tolist(), key=lambda n: (items[n]["sha256"], items[n].get("row", 0)))
+    if len(in_order) < 2:
+        return no_pairs()
+    usual = _usual_distance(_vectors(thumbnails[in_order[:_SAMPLED]]))
+    same = sharing_a_key((n, hash(thumbnails[n].tobytes())) for n in in_order)
+    places = np.setdiff1d(in_order, same[:, 1], assume_unique=True)
+    twins = (
+        leaf[_twins(_vectors(thumbnails[leaf]), _TWINS * usual)]
+        for leaf in _leaves(thumbnails, places)
+    )
+    frames = (
+        _neighbours(np.array(each), thumbnails, usual) for each in _sequences(items, in_order)
+    )
+    return np.concatenate([same, *twins, *frames])
+
+
+def _blocks(rows: NDArray[Any]) -> list[NDArray[Any]]:
+    return np.array_split(rows, len(rows) // _LEAF + 1)
+
+
+def _vectors(thumbnails: NDArray[np.uint8]) -> Vectors:
+    """Centre each thumbnail, and scale it to a length of 1. That takes four times the bytes, so give a few."""
     vectors = thumbnails.astype(np.float32)
     vectors -= vectors.mean(1, keepdims=True)
-    lengths = np.linalg.norm(vectors, axis=1)
-    vectors /= np.maximum(lengths, 1e-9)[:, None]
-    # In the order of their content, so that the files' names change no twin.
-    shown = np.flatnonzero(lengths > np.sqrt(vectors.shape[1])).tolist()
-    places = np.array(sorted(shown, key=lambda n: (items[n]["sha256"], items[n].get("row", 0))))
-    if len(places) < 2:
-        return no_pairs()
-    usual = _usual_distance(vectors[places[:_SAMPLED]])
-    twins = (
-        places[leaf][_twins(vectors[places[leaf]], _TWINS * usual)]
-        for leaf in _leaves(vectors[places])
-    )
-    frames = (_neighbours(np.array(each), vectors, usual) for each in _sequences(items, shown))
-    return np.concatenate([*twins, *frames])
+    vectors /= np.sqrt(np.einsum("nd,nd->n", vectors, vectors))[:, None]
+    return vectors
 
 
 def _usual_distance(vectors: Vectors) -> float:
@@ -71,17 +85,22 @@ def _usual_distance(vectors: Vectors) -> float:
     return float(2 ** np.round(np.log2(max(float(np.median(distances)), 2**-10))))
 
 
-def _leaves(vectors: Vectors) -> Iterator[NDArray[np.intp]]:
-    """Yield sets of positions in which near vectors are likely to meet, from random projection trees."""
-    random = np.random.default_rng(0)
-    parts = [np.arange(len(vectors))] * (_TREES if len(vectors) > _LEAF else 1)
-    while parts:
-        part = parts.pop()
-        if len(part) <= _LEAF:
-            yield part
-        else:
-            along = vectors[part] @ random.standard_normal(vectors.shape[1], np.float32)
-            parts += np.array_split(part[np.argsort(along, kind="stable")], 2)
+def _leaves(thumbnails: NDArray[np.uint8], places: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
+    """Yield sets of the places in which near thumbnails are likely to meet, from random projection trees."""
+    if len(places) <= _ALL_COMPARED:
+        yield places
+        return
+    depth = math.ceil(math.log2(len(places) / _LEAF))
+    axes = np.random.default_rng(0).standard_normal(
+        (_TREES, thumbnails.shape[1], depth), np.float32
+    )
+    along = np.concatenate([_vectors(thumbnails[some]) @ axes for some in _blocks(places)], 1)
+    for tree in along:
+        parts = [np.arange(len(places))]
+        for level in tree.T:
+            ordered = (part[np.argsort(level[part], kind="stable")] for part in parts)
+            parts = [half for part in ordered for half in np.array_split(part, 2)]
+        yield from (places[part] for part in parts)
 
 
 def _twins(vectors: Vectors, within: float) -> Pairs:
@@ -116,10 +135,12 @@ def _sequences(items: Sequence[Item], places: Iterable[int]) -> Iterator[list[in
     return (each for each in sequences.values() if len(each) >= _LEAST_FRAMES)
 
 
-def _neighbours(sequence: NDArray[np.intp], vectors: Vectors, usual: float) -> Pairs:
-    steps = 1 - np.einsum("nd,nd->n", vectors[sequence[:-1]], vectors[sequence[1:]])
+def _neighbours(sequence: NDArray[np.intp], thumbnails: NDArray[np.uint8], usual: float) -> Pairs:
+    pairs = np.column_stack([sequence[:-1], sequence[1:]])
+    ends = ((_vectors(thumbnails[side]) for side in some.T) for some in _blocks(pairs))
+    steps = 1 - np.concatenate([np.einsum("nd,nd->n", *each) for each in ends])
     is_camera = np.median(steps) < _SEQUENCE * usual
-    return np.column_stack([sequence[:-1], sequence[1:]])[is_camera & (steps < _CUT * usual)]
+    return pairs[is_camera & (steps < _CUT * usual)]
 
 
 def bonds(items: Sequence[Item]) -> Pairs:

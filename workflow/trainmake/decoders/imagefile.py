@@ -299,5 +299,11 @@ def least_side(how: Preprocessing) -> int:
     return math.ceil(_OVERSAMPLING[how.resample] * how.side)
 
 
+def reduction(picture: Picture, at_least: int) -> int:
+    """Return the factor by which `read` reduces a JPEG of the picture's size."""
+    most = max(min(picture.width, picture.height) // at_least, 1)
+    return next(factor for factor in (8, 4, 2, 1) if factor <= most)
+
+
 def prepare(data: bytes, how: Preprocessing) -> tuple[Pixels, tuple[str, ...]]:
     return square(read(data, least_side(how), how.background, how.max_pixels), how)

@@ -22,6 +22,13 @@ _SAMPLED = 15
 _Task = tuple[Item, Picture | Undecodable | None]
 
 
+def outcome(picture: Picture | Undecodable, how: imagefile.Preprocessing) -> Outcome:
+    if isinstance(picture, Undecodable):
+        return Outcome(reason=str(picture))
+    pixels, notes = imagefile.square(picture, how)
+    return Outcome({"images": pixels}, notes=notes)
+
+
 def decoded(
     root: Path,
     groups: Iterable[Sequence[Item]],
@@ -36,10 +43,7 @@ def decoded(
         found = frame or _read(
             root, item, imagefile.least_side(how), how.background, how.max_pixels
         )
-        if isinstance(found, Undecodable):
-            return Outcome(reason=str(found))
-        pixels, notes = imagefile.square(found, how)
-        return Outcome({"images": pixels}, notes=notes)
+        return outcome(found, how)
 
     tasks = _with_parts(root, groups, how.background, how.max_pixels)
     return ordered_map(

@@ -1,16 +1,20 @@
 """The image cache: each picture decoded once, at one fit and size."""
 
 import itertools
+import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
+from trainmake.artifact.digest import value_hash
 from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.store import Entry
+from trainmake.cache.builder import save_ahead
 from trainmake.cache.reading import open_unfinished_array
 from trainmake.cache.spec import RowSpec
 from trainmake.compute.pool import shared_out
 from trainmake.datasets.base import PictureDataset
+from trainmake.datasets.files import EarlyRows
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.job import Job
 from trainmake.pipeline.paths import PathPattern
@@ -64,13 +68,34 @@ class Images(ShardedCache):
         how = imagefile.Preprocessing.of_cache(self.settings)
         return itertools.chain.from_iterable(loader.decoded(self.index.root(), tasks, how, threads))
 
+    def family(self, worker: Worker, *more: object) -> str:
+        return value_hash([self.kind, self.version, self.settings | {"split": None}])
+
+    def _early_entry(self, worker: Worker) -> Entry:
+        """Return where the index's job leaves rows, since the cache's own fingerprint is not known yet."""
+        return worker.store.entry(value_hash(["early rows", self.family(worker), self.index.name]))
+
+    def early_rows(self, worker: Worker, count: int) -> EarlyRows | None:
+        """Return how the index's job saves rows for this cache, unless the disk lacks room for them."""
+        from trainmake.decoders import imagefile
+
+        def save(items: Sequence[Item], outcomes: Sequence[Outcome]) -> None:
+            save_ahead(self._early_entry(worker), self._spec(worker, items), outcomes)
+
+        spec = self._spec(worker, [])
+        if shutil.disk_usage(worker.store.root).free < 2 * count * spec.item_bytes:
+            return None
+        return EarlyRows(imagefile.Preprocessing.of_cache(self.settings), spec.block_size, save)
+
     def rows(self, worker: Worker, entry: Entry) -> RowSpec:
+        return self._spec(worker, list(worker.result(self.index).lines("items.jsonl")))
+
+    def _spec(self, worker: Worker, items: Sequence[Item]) -> RowSpec:
         from trainmake.decoders import loader
 
         def compute(threads: int, positions: Sequence[int]) -> Iterator[Outcome]:
             return self._decoded([items[position] for position in positions], threads)
 
-        items = list(worker.result(self.index).lines("items.jsonl"))
         return RowSpec(
             title=self.target,
             records=items,
@@ -90,6 +115,7 @@ class Images(ShardedCache):
 
         duplicates = worker.result(self.index).meta.summary["n_duplicates"]
         summary = {"n_small": 0, "n_duplicates": duplicates, **super().build(worker, entry)}
+        self._early_entry(worker).remove()
         images, stride = open_unfinished_array(entry, "images"), -(-max(self.sides) // 128)
         shown = images[sheets.spread(images.shape[0], 96)][:, ::stride, ::stride]
         sheets.save(entry.folder / "sheet.png", sheets.grid(shown, 12))

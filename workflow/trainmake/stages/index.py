@@ -16,7 +16,7 @@ from trainmake.artifact.publish import Result
 from trainmake.artifact.store import Entry, Store
 from trainmake.datasets import demo
 from trainmake.datasets.base import Dataset
-from trainmake.datasets.files import DatasetFiles
+from trainmake.datasets.files import DatasetFiles, EarlyRows
 from trainmake.errors import UserError
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.paths import PathPattern, one_of
@@ -55,6 +55,7 @@ class Index(FileStage):
     pattern = PathPattern("index/{dataset}/meta.json")
     version = 2
     content = ("items.jsonl", "layout.json", recorded.LIST)
+    usually = "a minute for each 100,000 files"
 
     contents: Contents
     """What the reader found, once this job has examined the files."""
@@ -70,7 +71,7 @@ class Index(FileStage):
         self.dataset = dataset = graph.config.datasets[name]
         self.settings = dataset.index_settings()
         self._key = f"datasets.{name}"
-        self._results = graph.results
+        self._graph, self._results = graph, graph.results
         config = graph.config
         self._models = {
             key: each for key, each in config.models.items() if each.dataset(config) == name
@@ -175,8 +176,19 @@ class Index(FileStage):
         root = listing.user_path(self.dataset.path) if self.dataset.path else self.root()
         return DatasetFiles(self._key, root, found, worker.store, worker.threads)
 
+    def _early_rows(self, worker: Worker, count: int) -> EarlyRows | None:
+        """Return the image cache of the dataset's first model that has one, unless shards or tiles make it."""
+        needs = (model.needs(self._graph.config).get("data") for model in self._models.values())
+        need = next((each for each in needs if each and each.stage == "images"), None)
+        if need is None or getattr(self.dataset, "tile", None):
+            return None
+        cache: Any = self._graph.needs({"data": need}, self._key)["data"]
+        return None if cache.shards > 1 else cache.early_rows(worker, count)
+
     def examine(self, worker: Worker) -> Meta:
         read = self.open_files(worker)
+        if worker.publishes:
+            read.early_rows = functools.partial(self._early_rows, worker)
         found, root = read.listing, read.root
         self.contents = self.dataset.index(read, self.wanted)
         self.hashes = read.hashed

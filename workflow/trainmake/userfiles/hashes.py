@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,14 @@ from trainmake import console
 from trainmake.artifact import files
 from trainmake.artifact.digest import file_hash, value_hash
 from trainmake.artifact.store import Store
-from trainmake.compute.pool import CAN_FORK, forked_map, ordered_map, shared_out
+from trainmake.compute.pool import many_mapped, shared_out
 from trainmake.errors import UserError
 from trainmake.userfiles.listing import Stat, stat_of
 
-_MANY = 5000
+Hashed = tuple[Stat, str, bool]
+"""A file, its hash, and whether it was unchanged once it had been read."""
+Reader = Callable[[Sequence[Stat]], Iterator[list[Hashed]]]
+"""Hashes some files, and yields them a few at a time."""
 
 
 def changed(path: Path) -> UserError:
@@ -58,13 +61,13 @@ class Hashes:
         self._known |= self._own
         self._tidied = False
 
-    def of(self, wanted: Sequence[Stat]) -> dict[str, str]:
-        """Each file's SHA-256 by its name."""
+    def of(self, wanted: Sequence[Stat], read: Reader | None = None) -> dict[str, str]:
+        """Each file's SHA-256 by its name. `read` hashes the new ones, for a caller that wants their bytes too."""
         if any(stat not in self._known for stat in wanted):
             with self._store.lock(f"hashes-{self._journal.stem}", f"the hashes of {self._root}"):
                 if not self._tidied:
                     self._tidy(wanted)
-                self._hash([stat for stat in wanted if stat not in self._known])
+                self._hash([stat for stat in wanted if stat not in self._known], read or self._read)
         return {stat[0]: self._known[stat] for stat in wanted}
 
     @contextmanager
@@ -112,21 +115,21 @@ class Hashes:
                     if f"{path}/".startswith(f"{ours}/"):
                         yield (path[len(ours) + 1 :], *stat[1:]), digest
 
-    def _hash(self, missing: Sequence[Stat]) -> None:
-        def hash_some(stats: Iterable[Stat]) -> list[tuple[Stat, str, bool]]:
+    def _read(self, missing: Sequence[Stat]) -> Iterator[list[Hashed]]:
+        def hash_some(stats: Iterable[Stat]) -> list[Hashed]:
             return [
                 (stat, file_hash(self._root / stat[0]), stat_of(self._root, stat[0]) == stat)
                 for stat in stats
             ]
 
-        parts = list(shared_out(missing, self._threads, 64))
-        # On many small files, threads would mostly wait for each other.
-        forks = CAN_FORK and self._threads > 1 and len(missing) >= _MANY
+        return many_mapped(hash_some, list(shared_out(missing, self._threads, 64)), self._threads)
+
+    def _hash(self, missing: Sequence[Stat], read: Reader) -> None:
         with (
             self._journal.open("a") as journal,
             console.Progress("hashing", len(missing), "files") as progress,
         ):
-            for hashed in (forked_map if forks else ordered_map)(hash_some, parts, self._threads):
+            for hashed in read(missing):
                 for stat, digest, unchanged in hashed:
                     self._known[stat] = digest
                     if unchanged:  # a file that changed while being hashed is not recorded

@@ -44,7 +44,7 @@ def follow(files: DatasetFiles, reading: "Photos", contents: Contents) -> None:
         split_lists.apply(list(photos), files, reading, contents)
     contents.items += (Item(id=name, split="train", sha256=None) for name in unlabelled)
     stride = reading.frame_stride or (1 if reading.annotations else media.USUAL_STRIDE)
-    media.examine(contents, files, stride)
+    media.examine(contents, files, stride, reading.max_pixels)
     if boxes:
         boxes.correct_labels()
     _give_groups(list(photos), files, reading, contents)
