@@ -10,19 +10,21 @@ unexport IMAGES
 
 .PHONY: all install lint format quick test test-short test-long
 
-all: install
+all: $(VENV)/core
 	@if [ -n "$$TRAINMAKE_IMAGES" ]; then $(VENV)/bin/trainmake use -- "$$TRAINMAKE_IMAGES"; fi
-	$(VENV)/bin/snakemake results/splat_decoder.onnx
+	$(VENV)/bin/snakemake results/splat_decoder.onnx results/splat_decoder.sampler.onnx
 	@echo "The decoder is results/splat_decoder.onnx, and its pictures are in results/models/splat_decoder/."
 	@echo "For snakemake and trainmake in this shell: source $(VENV)/bin/activate"
 
 install: $(VENV)/installed
 
-$(VENV)/installed: pyproject.toml constraints.txt
+# The main job needs no extra. `make install` takes them all, and the development tools.
+$(VENV)/installed: EXTRAS := [parquet,pte,s3,slurm,tensorboard,tflite,track,dev]
+$(VENV)/core $(VENV)/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "trainmake needs Python 3.11 or later: make PYTHON=python3.11")'
 	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --constraint constraints.txt --editable '.[parquet,pte,s3,slurm,tensorboard,tflite,track,dev]'
-	touch $@
+	$(VENV)/bin/python -m pip install --constraint constraints.txt --editable '.$(EXTRAS)'
+	touch $(VENV)/core $@
 
 $(OPENCV4)/installed:
 	$(PYTHON) -m venv $(OPENCV4)

@@ -89,7 +89,7 @@ def test_only_jobs_that_use_a_gpu_ask_for_one(work):
 def test_the_conda_environment_has_the_pinned_versions():
     listed = yaml.safe_load((ROOT / "envs/trainmake.yaml").read_text())["dependencies"][-1]["pip"]
     pins = {
-        line
+        line.partition(";")[0]
         for line in (ROOT / "constraints.txt").read_text().splitlines()
         if not line.startswith(("#", "snake", "hypothesis", "mypy", "ruff", "typing"))
     }

@@ -69,6 +69,13 @@ def test_the_plan_shows_every_chunk_and_builds_and_imports_nothing(work, tmp_pat
     assert not work.results.exists()
 
 
+def test_photos_are_cached_without_loading_pyav(work, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules['av'] = None\n")
+    work.env["PYTHONPATH"] = str(tmp_path)
+    work.photos().splat().snakemake("results/images/photos/crop16/meta.json")
+    assert len(work.lines("images/photos/crop16/rows.jsonl")) > 5
+
+
 def test_a_chunk_that_the_store_has_passed_does_not_import_torch(work, tmp_path):
     work.photos().splat().build("splat.onnx")
     (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules.update(torch=None)\n")

@@ -1,28 +1,26 @@
 """Frames of a video file, as a player shows them. They are read in order, because a seek is inexact."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, BinaryIO, TypedDict
 
-import av
 import cv2
 import numpy as np
-from av.video.frame import VideoFrame
 
 from trainmake.decoders.picture import Picture, Pixels, Undecodable
+
+if TYPE_CHECKING:  # on a Mac, PyAV's FFmpeg clashes with OpenCV's, so only a video loads it
+    import av
+    from av.video.frame import VideoFrame
 
 SUFFIXES = frozenset(
     [".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".3gp", ".mts"]
 )
-
-_NO_PROTOCOLS = {"protocol_whitelist": "none"}
-_ANY_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
-"""A title that is not UTF-8 stops PyAV before 19, which accepts it and has no such argument."""
-_Slot = tuple[VideoFrame | None, float]
-"""A frame, or None for a damaged one, and the width of its pixels over their height."""
 
 
 class VideoSurvey(TypedDict):
@@ -30,12 +28,23 @@ class VideoSurvey(TypedDict):
     damaged: list[int]
 
 
-def _slots(path: Path) -> Generator[_Slot]:
-    # Through a file object, FFmpeg reads no pattern in the name, and an I/O fault stays an OSError.
+def _container(file: BinaryIO) -> av.container.InputContainer:
+    """Through a file object, FFmpeg reads no pattern in the name, and an I/O fault stays an OSError."""
+    import av
+
+    # A title that is not UTF-8 stops PyAV before 19, which accepts it and has no such argument.
+    lenient: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
     # With no protocol allowed, a playlist that is named as a video can open nothing.
+    return av.open(file, "r", container_options={"protocol_whitelist": "none"}, **lenient)
+
+
+def _slots(path: Path) -> Generator[tuple[VideoFrame | None, float]]:
+    """Yield each frame, or None for a damaged one, with the width of its pixels over their height."""
+    import av
+
     with path.open("rb") as file:
         try:
-            container = av.open(file, "r", container_options=_NO_PROTOCOLS, **_ANY_METADATA)
+            container = _container(file)
         except av.FFmpegError:
             return
         with container:
@@ -50,7 +59,9 @@ def _slots(path: Path) -> Generator[_Slot]:
                 yield from ((frame, aspect) for frame in [*stream.decode(), None])
 
 
-def _frames(packet: "av.Packet[av.VideoStream]") -> Iterator[VideoFrame | None]:
+def _frames(packet: av.Packet[av.VideoStream]) -> Iterator[VideoFrame | None]:
+    import av
+
     try:
         frames = packet.decode()
     except MemoryError:
@@ -125,10 +136,7 @@ def frames(path: Path) -> Generator[Picture | None]:
 
 def frame_rate(path: Path) -> Fraction:
     """Return the mean number of frames a second of a video that has frames."""
-    with (
-        path.open("rb") as file,
-        av.open(file, "r", container_options=_NO_PROTOCOLS, **_ANY_METADATA) as container,
-    ):
+    with path.open("rb") as file, _container(file) as container:
         rate = getattr(container.streams.best("video"), "average_rate", None)
     return Fraction(rate or 25).limit_denominator(1001)
 

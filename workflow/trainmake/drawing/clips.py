@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from fractions import Fraction
 from pathlib import Path
 
-import av
-
 from trainmake.artifact import files
 from trainmake.tables.rows import Array
 
 
 def save(path: Path, frames: Iterable[Array], rate: Fraction) -> None:
     """Write (H,W,3) frames as H.264, which needs even sides. Every frame takes the first one's size."""
+    import av  # on a Mac it clashes with OpenCV, so only a video loads it
+
     with (
         files.replacing(path) as partial,
         partial.open("wb") as file,

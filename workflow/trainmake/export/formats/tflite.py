@@ -92,5 +92,5 @@ def _missing(module: str) -> str | None:
         return None
     return (
         "a .tflite file needs LiteRT, which is not installed. Install it with "
-        "`pip install litert-torch==0.10.0` (the `tflite` extra of trainmake)."
+        "`pip install litert-torch==0.10.0` (the `tflite` extra of trainmake), on Python 3.13 or older, and not on Linux on Arm."
     )
