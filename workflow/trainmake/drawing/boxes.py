@@ -72,7 +72,8 @@ def with_line(pixels: Array, ends: Sequence[float], text: str) -> Array:
     image = Image.fromarray(pixels)
     pen, longest = ImageDraw.Draw(image), max(image.size)
     start, end = (complex(*ends[n : n + 2]) * longest for n in (0, 2))
-    middle, forward = (start + end) / 2, (end - start) / abs(end - start) * -1j * longest / 30
+    # Off the middle, where two lines most often meet.
+    middle, forward = (start + 3 * end) / 4, (end - start) / abs(end - start) * -1j * longest / 30
     tip = middle + forward
     barbs = [(tip, tip - forward * (0.35 + side * 0.3j)) for side in (-1, 1)]
     for stroke in ((start, end), (middle, tip), *barbs):
