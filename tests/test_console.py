@@ -32,13 +32,18 @@ def test_an_error_in_a_file_shows_that_line_under_it(work, command):
     assert command("status", ok=False).splitlines()[1:] == [r"  \tm: 1"]
 
 
-def test_long_work_says_that_it_goes_on_until_it_ends(monkeypatch):
+def test_a_silence_is_broken_by_the_innermost_work_and_how_long_it_takes(monkeypatch):
     said = queue.SimpleQueue()
-    monkeypatch.setattr(console, "_WORKING_SECONDS", 0.001)
+    monkeypatch.setattr(console, "_SILENT_SECONDS", 0.001)
     monkeypatch.setattr(console, "say", said.put)
     before = threading.active_count()
-    with console.working("m.pte: still at it"):
-        assert [said.get(timeout=60).partition(",")[0] for _ in range(2)] == [
-            "m.pte: still at it"
-        ] * 2
+
+    def hear(start):
+        return next(line for line in iter(lambda: said.get(timeout=60), "") if start in line)
+
+    with console.working("m: getting ready", "a minute"):
+        with console.Progress("training m", 10, "steps") as progress:
+            progress.advance(2)
+            assert hear("training m: 2/10 steps").endswith(" left")
+        assert hear("m: getting ready, after").endswith(". It usually takes a minute.")
     assert threading.active_count() == before

@@ -7,13 +7,12 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self, TextIO
 
 _LINE_SECONDS = 15.0
-_BRIEF_LINE_SECONDS = 60.0
-_WORKING_SECONDS = 30.0
+_SILENT_SECONDS = 25.0
 _CLEAR = "\r\x1b[K"
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 """Control characters, line separators, bidirectional overrides, and a name's undecodable bytes."""
@@ -21,6 +20,9 @@ _console: TextIO | None = None
 _only_errors = False
 _brief = False
 _recorders: list[list[str]] = []
+_activities: list[Callable[[], str]] = []
+"""What is being done, the innermost last. Each gives the line that breaks a silence."""
+_last_shown = time.monotonic()
 
 
 def log_to(path: Path, *, brief: bool = False, only_errors: bool = False) -> None:
@@ -74,9 +76,15 @@ def show(status: str) -> None:
 
 def write_lines(*lines: str) -> None:
     """Write to the log and the console, even in a process that shows only errors."""
+    _end_silence()
     _write(sys.stderr, lines)
     if _console is not None:
         _write(_console, lines)
+
+
+def _end_silence() -> None:
+    global _last_shown
+    _last_shown = time.monotonic()
 
 
 def warn(message: str) -> None:
@@ -159,21 +167,32 @@ class Lossy:
 
 
 @contextlib.contextmanager
-def working(message: str) -> Iterator[None]:
-    """Say `message` now and then, for work that has no steps to count."""
+def working(doing: str, usually: str = "") -> Iterator[None]:
+    """Whenever the console falls silent, say what is being done and how long that `usually` takes."""
     start, ended = time.monotonic(), threading.Event()
 
-    def repeat() -> None:
-        while not ended.wait(_WORKING_SECONDS):
-            say(f"{message}, after {duration(time.monotonic() - start)}")
+    def line() -> str:
+        so_far = f"{doing}, after {duration(time.monotonic() - start)}"
+        return f"{so_far}. It usually takes {usually}." if usually else so_far
 
-    thread = threading.Thread(target=repeat, daemon=True)
-    thread.start()
+    def watch() -> None:
+        while not ended.wait(_SILENT_SECONDS / 10):
+            if time.monotonic() - _last_shown >= _SILENT_SECONDS:
+                say(_activities[-1]())
+                _end_silence()
+
+    watchers = [] if _activities else [threading.Thread(target=watch, daemon=True)]
+    _activities.append(line)
+    for thread in watchers:
+        _end_silence()
+        thread.start()
     try:
         yield
     finally:
         ended.set()
-        thread.join()
+        for thread in watchers:
+            thread.join()
+        _activities.remove(line)
 
 
 def duration(seconds: float) -> str:
@@ -197,7 +216,7 @@ class Progress:
         self.title, self.total, self.unit, self.done = title, total, unit, done
         self.note = ""
         self._first = self._reported = done
-        self._start = self._last_line = self._last_said = time.monotonic()
+        self._start = self._last_line = time.monotonic()
         self._bar = None
         stream = _console or sys.stderr
         if stream.isatty() and not _only_errors:
@@ -211,28 +230,30 @@ class Progress:
         if self._bar is not None:
             self._bar.set_postfix_str(self.note, refresh=False)
             self._bar.update(count)
+            _end_silence()
         if time.monotonic() - self._last_line >= _LINE_SECONDS:
             self._line()
 
+    def _text(self) -> str:
+        rate = (self.done - self._first) / max(time.monotonic() - self._start, 1e-9)
+        left = f", {rate:.1f}/s, {duration((self.total - self.done) / rate)} left" if rate else ""
+        return f"{self.title}: {self.done}/{self.total} {self.unit}{left} {self.note}".rstrip()
+
     def _line(self) -> None:
         self._last_line, self._reported = time.monotonic(), self.done
-        rate = (self.done - self._first) / max(self._last_line - self._start, 1e-9)
-        left = duration((self.total - self.done) / rate) if rate else "?"
-        line = f"{self.title}: {self.done}/{self.total} {self.unit}, {rate:.1f}/s, {left} left"
-        line = f"{line} {self.note}".rstrip()
-        if self._bar is not None:
-            if _console is not None:
-                log(line)
-        elif self._last_line - self._last_said >= _BRIEF_LINE_SECONDS and self.done < self.total:
-            self._last_said = self._last_line
-            say(line)
-        else:
-            detail(line)
+        if self._bar is None:
+            detail(self._text())
+        elif _console is not None:
+            log(self._text())
 
     def __enter__(self) -> Self:
+        if _activities:
+            _activities.append(self._text)
         return self
 
     def __exit__(self, *ending: object) -> None:
+        with contextlib.suppress(ValueError):
+            _activities.remove(self._text)
         if self._bar is not None:
             self._bar.close()
             self._bar = None

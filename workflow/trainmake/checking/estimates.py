@@ -95,6 +95,7 @@ def run_trial(plan_path: Path, model_name: str, scratch: Path, threads: int) -> 
             costs.append(stage.estimate(trial, rehearsed))
     return {
         "seconds": sum(cost.seconds for cost in costs),
+        "training_seconds": costs[-1].of_steps,
         "bytes": sum(cost.bytes for cost in costs),
         "memory_mb": peak_memory_mb(),
         "lacks_device": lacking,

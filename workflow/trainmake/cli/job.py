@@ -25,8 +25,7 @@ def run(arguments: Namespace) -> int:
             return _launch(arguments)
         console.log_to(arguments.log, brief=arguments.brief)
         with retries.noted(store, arguments.output):
-            worker, job = _opened(arguments)
-            job.perform(worker)
+            _perform(*_opened(arguments))
     return 0
 
 
@@ -49,6 +48,11 @@ def _opened(arguments: Namespace) -> tuple[Worker, Job]:
     return worker, Graph(plan, KINDS).find(arguments.output)
 
 
+def _perform(worker: Worker, job: Job) -> None:
+    with console.working(job.activity, job.usually):
+        job.perform(worker)
+
+
 def _as_one_of_several(arguments: Namespace) -> int:
     launch.end_with_launcher()
     console.log_to(arguments.log, brief=arguments.brief, only_errors=os.environ["RANK"] != "0")
@@ -58,7 +62,7 @@ def _as_one_of_several(arguments: Namespace) -> int:
         worker, job = _opened(arguments)
         with joined() as worker.team:
             if worker.team.leads:
-                job.perform(worker)
+                _perform(worker, job)
             else:
                 with signals.deferred():  # on a signal, the leader stops all ranks and saves
                     job.assist(worker)

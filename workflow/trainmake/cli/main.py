@@ -20,17 +20,8 @@ from trainmake.userfiles import usercode
 BENCHMARKS = (
     *("splat", "quality", "onnx", "images", "growth", "classifier", "busy", "features"),
     *("teacher", "frames", "pixtral", "start", "chunks", "processes", "mat", "manifest"),
-    *(
-        "detector",
-        "segmenter",
-        "anomaly",
-        "kernels",
-        "boxes",
-        "passes",
-        "classes",
-        "disk",
-        "million",
-    ),
+    *("detector", "segmenter", "anomaly", "kernels", "boxes", "passes", "classes", "disk"),
+    *("memory", "million"),
 )
 _READ_THE_CONFIG = (
     *("check", "status", "snapshot", "report", "evaluate", "gc", "tag", "diff", "push", "pull"),
@@ -77,6 +68,7 @@ def parser() -> argparse.ArgumentParser:
     )
     add("images", metavar="DIR")
     add("--kind", help="the form of its annotations, such as voc; by default, what its files show")
+    add("--minutes", type=float, metavar="N", help="choose steps for a run of about that long")
 
     add = command("check", "validate the config and the data, and estimate disk, memory and time")
     add("models", nargs="*", metavar="MODEL")

@@ -8,8 +8,10 @@ from typing import Any
 
 from trainmake import console
 from trainmake.artifact import files
+from trainmake.checking import budget, estimates
 from trainmake.compute import threads
 from trainmake.config import editing, layers
+from trainmake.config.models import TrainedSettings
 from trainmake.config.reading import parse_yaml, read_text
 from trainmake.config.schema import Config
 from trainmake.datasets.photos.settings import Photos
@@ -35,6 +37,42 @@ _OF_MASKS = ("masks", "ignore", "mask_values", "label_maps")
 
 
 def run(arguments: Namespace) -> None:
+    if arguments.minutes is not None and not 0 < arguments.minutes < 1e6:
+        raise UserError(f"--minutes needs a number above 0, and is {arguments.minutes:g}.")
+    _point(arguments)
+    if arguments.minutes:
+        _choose_steps(arguments.minutes)
+
+
+def _graph() -> Graph:
+    return Graph(Plan(validate(layers.read_layers({}))), KINDS)
+
+
+def _choose_steps(minutes: float) -> None:
+    """Time each model on the photos, and write the steps that fill `minutes` on this machine."""
+    graph, written = _graph(), layers.read_layers({}).get("models") or {}
+    config, index, store = graph.config, graph.job(Index, _PLACE[1]), graph.results.store
+    models = {
+        name: model
+        for name, model in config.models.items()
+        if name in written and model.dataset(config) == index.name
+        if isinstance(model, TrainedSettings) and not model.given and not model.phases
+    }
+    if not models:
+        raise UserError("--minutes: no model on these photos has one number of `steps` to choose.")
+    meta = index.identify(Worker.of(graph.plan, threads.available(), publishes=False))
+    places = {"index": str(store.entry(meta.fingerprint).folder), "data": str(index.root())}
+    for name, model in models.items():
+        cost = estimates.estimate(graph, name, {index.name: places})
+        steps = budget.steps_within(name, model, cost, minutes)
+        remark = {"steps": f"{_MARK}: --minutes chose it"}
+        _save(
+            editing.with_values(read_text(layers.LOCAL), ("models", name), {"steps": steps}, remark)
+        )
+        print(f"{name}: {steps} steps, for a run of about {minutes:g} min on this machine")
+
+
+def _point(arguments: Namespace) -> None:
     listing.require(arguments.images, "IMAGES")
     text = read_text(layers.LOCAL) if layers.LOCAL.exists() else ""
     earlier = _entry(text)
@@ -79,7 +117,7 @@ def _save(text: str) -> None:
 
 def _survey(text: str, *, keeps_kind: bool = False) -> None:
     """Add what the config does not state yet, and raise if that leaves one of its models in doubt."""
-    graph = Graph(Plan(validate(layers.read_layers({}))), KINDS)
+    graph = _graph()
     index = graph.job(Index, _PLACE[1])
     dataset, worker = index.dataset, Worker.of(graph.plan, threads.available(), publishes=False)
     if not isinstance(dataset, Photos):

@@ -270,7 +270,7 @@ class TrainedSettings(Phase, ModelSettings):
     phases: list[dict[str, Any]] | None = Field(None, min_length=1)
     """Phases to run in turn. Each may set any of the keys that the settings reference marks with †."""
     chunk_steps: PositiveInt = 500
-    """Steps in one job. It does not change the result."""
+    """Steps in one job. It does not change the result. [On a GPU](hardware.md#keeping-a-gpu-busy) the default is 20,000."""
     save_seconds: float = Field(60.0, ge=0)
     """Save a checkpoint this often inside a chunk."""
     init_from: UserPath | None = None

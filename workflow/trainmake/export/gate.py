@@ -32,7 +32,9 @@ class Gate(Candidate):
         shutil.rmtree(self.work, ignore_errors=True)
         self.work.mkdir(parents=True)
         try:
-            with console.working(f"{self.name}: still being written and checked"):
+            is_int8 = isinstance(self.format, Int8Format)
+            usually = "up to three minutes" if is_int8 else "under a minute"
+            with console.working(f"{self.name}: still being written and checked", usually):
                 summary = self._checked(metadata) | self._own_scores()
             if required and (shortfall := required.shortfall(summary)):
                 raise self.refusal(shortfall)

@@ -27,6 +27,8 @@ class Job(ABC):
     """Whether the job computes on every core, so that no other such job should run beside it."""
     slow_imports: ClassVar[tuple[str, ...]] = ()
     """Modules that the job needs and that take seconds to import. The fork server imports them once."""
+    usually: ClassVar[str] = "under a minute"
+    """How long the job may work without a step to count, for the line that it prints meanwhile."""
     mem_mb = 2000
     uses_gpu = False
     """Whether the job asks a scheduler for a GPU when the config names CUDA."""
@@ -64,6 +66,10 @@ class Job(ABC):
         # Killing snakemake leaves its job running. The next run's job waits here, so it writes last.
         with worker.store.lock(f"output-{value_hash(str(self.output))}", str(self.output)):
             self.run(worker)
+
+    @property
+    def activity(self) -> str:
+        return f"still making {self.output}"
 
     def assist(self, worker: Worker) -> None:
         raise NotImplementedError

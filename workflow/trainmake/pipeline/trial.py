@@ -11,6 +11,8 @@ from trainmake.pipeline.worker import Worker
 class Cost:
     seconds: float
     bytes: float
+    of_steps: float = 0
+    """The part of the seconds that is in proportion to a model's steps."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, TypeVar
 
+from trainmake.compute import cards
 from trainmake.config import grid
 from trainmake.config.caches import FeatureSettings, TeacherSettings
 from trainmake.config.models import ModelSettings, TrainedSettings
@@ -22,6 +23,10 @@ S = TypeVar("S", bound=Settings)
 
 MOST_CHUNKS = 20_000
 """The limit on a config's chunks. Snakemake holds every chunk's job in memory while it plans."""
+
+
+_CHUNK_ON_A_CARD = 20_000
+"""A card takes some minutes for these steps, and so outlasts the ten seconds in which a chunk starts."""
 
 
 def validate(raw: Mapping[str, Any]) -> Config:
@@ -48,6 +53,7 @@ def validate(raw: Mapping[str, Any]) -> Config:
             "models", "the config lists no datasets and no models, so there is nothing to build."
         )
     _check_names(config)
+    _lengthen_chunks(config)
     _check_chunks(config)
     return config
 
@@ -112,6 +118,21 @@ def _model(entry: Any, key: str) -> Settings:
                     f"is {rows}, and must give two rows to each of {pieces} pieces (`nodes` times `processes` times `accumulate`).",
                 )
     return model
+
+
+def _lengthen_chunks(config: Config) -> None:
+    """Give the models that will train on a card its default. A plan records that, so every node sees the same."""
+    unset = {
+        name: model
+        for name, model in config.models.items()
+        if isinstance(model, TrainedSettings) and not model.given
+        if "chunk_steps" not in model.model_fields_set
+    }
+    if unset and (
+        config.device.startswith("cuda") or (config.device == "auto" and cards.visible())
+    ):
+        for name, model in unset.items():
+            config.models[name] = model.model_copy(update={"chunk_steps": _CHUNK_ON_A_CARD})
 
 
 def _check_chunks(config: Config) -> None:

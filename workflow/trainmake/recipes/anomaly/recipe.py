@@ -142,7 +142,7 @@ class AnomalyRecipe(PhotoRecipe[AnomalySettings, Phase, AnomalyNetwork, Anomaly]
                 f"models.{self.context.name}: {len(good)} training photos are good, and it needs at least 2. Add some, or check `normal`."
             )
         table = spread(good, _CROSS_VALIDATED)
-        with console.working(f"{self.context.name}: still choosing its patches"):
+        with console.working(f"{self.context.name}: still choosing its patches", "a minute"):
             points, owners = self._sampled_patches(table, generator)
             clusters = Clusters.of(points, self.settings.memory, generator)
             unseen = self._cross_validated(table, clusters, owners)

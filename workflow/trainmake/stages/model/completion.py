@@ -147,7 +147,8 @@ def estimate(stage: Model, trial: Trial, rehearsed: Meta, size: float) -> Cost:
     settings, dataset = trial.real_config.models[stage.spec.name], str(stage.spec.dataset_name)
     phases, exports = settings.resolved_phases(), len(settings.export.formats)
     validation = rehearsed.summary["latency_ms"] / 1000 * trial.count(dataset, "val")
-    seconds = (settings.chunk_count() + 1 + exports) * (trial.start_up + 1) + validation
+    rest = (1 + exports) * (trial.start_up + 1) + validation
+    seconds = settings.chunk_count() * (trial.start_up + 1)
     for phase in phases:
         first = stage.phases[0]
         recipe = stage.spec.open(trial.worker, first, trial.worker.hardware(first))
@@ -157,7 +158,8 @@ def estimate(stage: Model, trial: Trial, rehearsed: Meta, size: float) -> Cost:
         seconds += math.ceil(phase.steps / phase.val_steps) * validation
     # A phase keeps 10 copies of the weights: two checkpoints of four, the last and the best.
     copies = 10 * len(phases) + 2 * exports
-    return Cost(seconds, 2 * size + copies * rehearsed.files["model.safetensors"].bytes)
+    size = 2 * size + copies * rehearsed.files["model.safetensors"].bytes
+    return Cost(rest + seconds, size, of_steps=seconds)
 
 
 def _step_seconds(recipe: Recipe, phase: Phase, rows: int, pieces: int) -> float:

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from trainmake import console
 from trainmake.artifact.digest import file_hash
 from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.store import Entry
@@ -34,6 +33,7 @@ class Model(Stage):
     version = 2
     pattern = PathPattern("models/{model}/meta.json")
     slow_imports = ("trainmake.stages.model.completion",)
+    usually = "up to two minutes to score a model and draw its mistakes"
 
     def __init__(self, graph: Graph, name: str) -> None:
         super().__init__(graph, model=name)
@@ -131,6 +131,7 @@ class Chunk(Part):
 
     pattern = PathPattern("models/{model}/chunks/{step}.json")
     minutes = 240
+    usually = "up to two minutes before the first step"
     slow_imports = (*Model.slow_imports, "torch._dynamo")  # optimisers import torch._dynamo
     uses_gpu = True
     stage: Training
@@ -161,11 +162,13 @@ class Chunk(Part):
         start = phase.first_step + (self.step - phase.first_step - 1) // length * length
         return [*phase.upstream, *([graph.job(Chunk, phase.spec.name, start)] if start else [])]
 
+    @property
+    def activity(self) -> str:
+        return f"{self.stage.spec.name}: reading its data, choosing its views and starting"
+
     def work(self, worker: Worker) -> dict[str, Any]:
         phase = self.stage
         run = phase.advance(worker, self.step - phase.first_step)
-        if worker.facts["device"].startswith("cuda") and self.step == phase.model.chunk_steps:
-            self._advise_on_length(run)
         weights = run.last_weights()
         assert weights is not None
         step = phase.first_step + run.step()
@@ -176,15 +179,6 @@ class Chunk(Part):
             "fingerprint": run.entry.fingerprint,
             "checkpoint": {"path": str(weights), "step": step, "sha256": file_hash(weights)},
         }
-
-    def _advise_on_length(self, run: Run) -> None:
-        """Suggest a larger `chunk_steps` if chunks are so short that starting a process takes much of each."""
-        rate, left = run.progress()["steps_per_second"], self.stage.last_step - self.step
-        if self.step / rate < 60 and left > 2 * self.step:
-            console.warn(
-                f"{self.stage.spec.name}: a chunk's steps took only {console.duration(self.step / rate)}, and each chunk starts a "
-                f"new process. `chunk_steps: {float(f'{600 * rate:.1g}'):.0f}` gives about ten minutes, and the same result."
-            )
 
     def assist(self, worker: Worker) -> None:
         assert worker.team is not None
