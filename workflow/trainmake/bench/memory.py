@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,7 +14,6 @@ from trainmake.bench.running import watched
 from trainmake.bench.timing import Line, Options
 from trainmake.compute import threads
 from trainmake.export import runner
-from trainmake.export.formats.base import Runtime
 from trainmake.stages.export import Export
 from trainmake.workspace import Workspace
 
@@ -22,11 +22,10 @@ _PHOTOS, _BOXES, _IN_A_CROWD = 20_000, 7, 3000
 
 
 def _on_shapes(stage: Export, outputs: list[str]) -> Iterator[Line]:
-    runtime = Runtime(runner.onnxruntime)
-    words = (runtime.python, runtime.load, stage.path, ".", threads.available(), *outputs)
+    words = (stage.path, ".", threads.available(), *outputs)
     for width, height in _SHAPES:
         np.savez("in-0.npz", photo=np.full((1, height, width, 3), 128, np.uint8))
-        subprocess.run(runner.command(*words), check=True)
+        subprocess.run(runner.command(sys.executable, runner.onnxruntime, *words), check=True)
         report = json.loads(Path("report.json").read_bytes())
         what = f"{stage.path.name} on {width}x{height}: peak memory"
         yield Line(what, [report["peak_memory_mb"]], "MB", f"in {report['latency_ms']:.0f} ms")

@@ -31,12 +31,15 @@ def _decoded(
         return fault
 
 
-def _for_the_cache(data: bytes, small: previews.Decoded, how: imagefile.Preprocessing) -> Any:
+def _for_the_cache(
+    data: bytes, small: previews.Decoded, how: imagefile.Preprocessing
+) -> previews.Decoded:
     """Return what the cache's own job would decode, which is often the preview's picture."""
     least = imagefile.least_side(how)
-    is_same = isinstance(small, Picture) and how.background == "white"
-    if is_same and len({imagefile.reduction(small, n) for n in (least, previews.LEAST_SIDE)}) == 1:
-        return small
+    if isinstance(small, Picture) and how.background == "white":
+        ours, its = (imagefile.reduction(small, n) for n in (least, previews.LEAST_SIDE))
+        if ours == its:
+            return small
     return _decoded(data, least, how.background, how.max_pixels)
 
 

@@ -32,7 +32,7 @@ def of_classes(survey: Survey) -> None:
     if len(counts) < 2 and not reading.label_pattern and not contents.layout.get("values"):
         _notice_names(contents)
     everywhere = [name for name, count in counts.items() if count == len(labelled) >= 10]
-    if everywhere and contents.layout["multilabel"]:
+    if everywhere and contents.layout["multilabel"] and not contents.layout.get("has_boxes"):
         contents.warnings.append(
             f"every photo has {examples(everywhere)}, so there is nothing to learn, and the score is flattered"
         )

@@ -72,7 +72,7 @@ class SplatWriter(PictureWriter):
         if format_of(self.model_path).part == kind.part:
             return self.predictor
         path = companion(self.model_path, kind.name)
-        return path and Predictor(load(path, self.predictor.exported.threads))
+        return Predictor(load(path, self.predictor.exported.threads)) if path else None
 
     def _lacking(self, need: str, kind: type[Onnx]) -> UserError:
         path = beside(self.model_path, kind.name)
