@@ -13,7 +13,7 @@ from trainmake.artifact import files
 from trainmake.errors import UserError
 from trainmake.export import int8_choice, judging, runner
 from trainmake.export.candidate import Candidate, Refusal
-from trainmake.export.formats.base import Int8Format
+from trainmake.export.formats.base import Int8Format, Runtime
 from trainmake.export.judging import Quality, differences
 from trainmake.export.requirements import Requirements
 from trainmake.tables.rows import NamedArrays, concatenated, in_batches
@@ -118,7 +118,7 @@ class Gate(Candidate):
         tolerances = {case: self._tolerance(inputs) for case, inputs in cases.items()}
         for runtime in self.format.runtimes(self.model, self.settings):
             try:
-                found, report = self.run(list(cases.values()), runtime)
+                found, report = self._run_cases(list(cases.values()), runtime)
                 label = f"{runtime.name} {report.pop('version')}"
                 for case, got, expected in zip(cases, found, wanted, strict=True):
                     self._compare(f"{label} on {case}", expected, got, all_wanted, tolerances[case])
@@ -136,6 +136,16 @@ class Gate(Candidate):
             "parity": parity,
             **({"not_run_by": failures} if failures else {}),
         }
+
+    def _run_cases(
+        self, cases: list[NamedArrays], runtime: Runtime
+    ) -> tuple[list[NamedArrays], dict[str, Any]]:
+        if runtime.takes_batches:
+            return self.run(cases, runtime)
+        rows = [in_batches(case, 1) for case in cases]
+        found, report = self.run([row for some in rows for row in some], runtime)
+        answers = iter(found)
+        return [concatenated([next(answers) for _ in some]) for some in rows], report
 
     def _tolerance(self, inputs: NamedArrays) -> float:
         """Allow for the rounding of both sides. A runtime's can be twice PyTorch's, and of the other sign."""

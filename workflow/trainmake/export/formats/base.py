@@ -27,6 +27,7 @@ class Runtime:
     python: str = sys.executable
     required: bool = True
     """If false, a failure in this runtime is only recorded, and the file is kept."""
+    takes_batches: bool = True
 
     @property
     def name(self) -> str:

@@ -71,7 +71,9 @@ class Onnx(Format):
     def runtimes(self, model: Deployable, settings: ExportSettings) -> list[Runtime]:
         runtimes = [Runtime(runner.opencv, required=model.opencv is True)] if model.opencv else []
         if settings.opencv_python:
-            runtimes.append(Runtime(runner.opencv, os.path.expanduser(settings.opencv_python)))
+            # OpenCV 4 fixes the batch at 1 in such steps as a detector's merging of boxes.
+            python = os.path.expanduser(settings.opencv_python)
+            runtimes.append(Runtime(runner.opencv, python, takes_batches=not model.after))
         return [self.runtime(), *runtimes]
 
     def read_metadata(self, path: Path) -> dict[str, Any]:

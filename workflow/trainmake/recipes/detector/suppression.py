@@ -13,6 +13,8 @@ from trainmake.tables.boxes import LEAST_SCORE
 
 _ROUNDS = 8
 """The result is that of greedy suppression, unless more boxes than this overlap in a chain."""
+_LEAST_VOTES = LEAST_SCORE**2 / 2
+"""Every box that is given out has more, and fp16 can hold it."""
 
 
 def overlaps(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
@@ -41,12 +43,15 @@ def suppressed(
     cells, classes = map(int, chances.shape[1:])
     tried = min(candidates, cells * classes)
     scores, places = chances.flatten(1).topk(tried)
-    cell = places.div(classes, rounding_mode="trunc")
+    # OpenCV 4 holds every number as a float, so it needs the floor.
+    cell = places.div(classes, rounding_mode="trunc").float().floor().long()
     # LiteRT multiplies by a rounded reciprocal, which can fall just short of a whole number.
     cell = cell + (places - cell * classes >= classes).long()
     corners, labels = _rows(corners, cell), places - cell * classes
     shared, united = overlaps(corners, corners)
-    rivals = ((shared > max_overlap * united) & (labels[:, :, None] == labels[:, None])).float()
+    rivals = (shared > max_overlap * united).float() * (
+        labels[:, :, None] == labels[:, None]
+    ).float()
     kept = (scores >= 0).float()  # from constant ones, an exporter would store the triangle below
     rank = kept.cumsum(1)
     beats = rivals * (rank[:, :, None] < rank[:, None]).float()
@@ -54,7 +59,7 @@ def suppressed(
         kept = (1 - (kept[:, None] @ beats)[:, 0]).relu()
     # A kept box becomes the weighted mean of its rivals, which evens out each one's error.
     votes = rivals @ (F.pad(corners, (0, 1), value=1.0) * scores[..., None].square())
-    corners = votes[..., :4] / votes[..., 4:].clamp_min(1e-20)
+    corners = votes[..., :4] / votes[..., 4:].clamp_min(_LEAST_VOTES)
     scores, places = (scores * kept * (scores >= LEAST_SCORE).float()).topk(min(count, tried))
     corners, labels = _rows(corners, places), labels.gather(1, places)
     spare = max(count - tried, 0)
