@@ -13,7 +13,7 @@ _MOST_COMPONENTS = 32
 _CODES_A_COMPONENT = 256
 """With fewer, a component would span little but its own photos, and draw copies of them."""
 _LEAST_VARIANCE = 0.01
-_ITERATIONS = 15
+_ITERATIONS = 10
 
 
 class Sampler(nn.Module):
@@ -59,7 +59,7 @@ class Sampler(nn.Module):
             random_state=0,
         )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            mixture.fit(white)
+            mixture.fit(white.astype(np.float32))
         sampler = cls(width, count)
         shares = torch.from_numpy(mixture.weights_).cumsum(0)[:-1]
         sampler.limits[1:-1] = torch.special.ndtri(shares.clamp(1e-9, 1 - 1e-9))
