@@ -3,8 +3,15 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
+from PIL import Image
+
+import trainmake
+from support.tasks import configure_detector
+from support.work import ROOT, unavailable
+from trainmake.bundle import telling
 
 
 @pytest.mark.parametrize(
@@ -33,6 +40,38 @@ def test_a_bundles_test_can_be_repeated_from_its_files_alone(exported, command, 
     assert [each.read_text() for each in Path("out").glob("labels.txt")] == [labels.get(task)] * (
         task in labels
     )
+
+
+@pytest.mark.parametrize(
+    "task", ["classification", "regression", "detection", "segmentation", "anomaly"]
+)
+def test_each_usual_mistake_with_the_test_photo_changes_the_outputs(exported, command, task):
+    exported(task)
+    command("bundle", "results/m.onnx", "out")
+    assert "The outputs do not change" not in Path("out/README.md").read_text()
+    model, pixels = trainmake.load("out/m.onnx"), np.asarray(Image.open("out/test/photo.png"))
+    right = model(pixels).outputs
+    for wrong in (pixels[..., ::-1], pixels[::-1], 0 * pixels):
+        found = model(wrong.copy()).outputs
+        assert not all(np.allclose(found[name], right[name], rtol=1e-4) for name in right)
+
+
+def test_a_mistake_that_no_photo_shows_is_named():
+    _, unseen = telling.photo(lambda pixels: {"mean": pixels.mean((0, 1))}, 1e-3)
+    assert unseen == ["upside down"]
+
+
+def test_opencv_4_runs_a_detector_and_fp16_holds_its_constants(exported):
+    if not (python := ROOT / ".venv-opencv4/bin/python").exists():
+        unavailable("no environment with OpenCV 4; `make test` makes one")
+    export = {"input": "image", "opencv_python": str(python)}
+    work = configure_detector(exported("detection"), m={"export": export})
+    assert any(name.startswith("opencv 4") for name in work.build("m.onnx")["summary"]["parity"])
+    tensors = [
+        a.t for n in onnx.load("results/m.onnx").graph.node for a in n.attribute if a.HasField("t")
+    ]
+    numbers = [each for each in map(onnx.numpy_helper.to_array, tensors) if each.size == 1]
+    assert min(abs(each.item()) for each in numbers if each.any()) > np.finfo(np.float16).tiny
 
 
 def test_a_bundle_replaces_an_earlier_one_and_nothing_else(exported, command):

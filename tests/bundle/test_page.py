@@ -2,8 +2,12 @@
 
 import functools
 import http.server
+import re
 import shutil
+import socket
+import subprocess
 import threading
+from colorsys import rgb_to_hsv
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +16,7 @@ from PIL import Image
 
 import trainmake
 from support.tasks import configure_deciding, configure_detector, configure_segmenter, scene, strip
-from support.work import photo, unavailable
+from support.work import ROOT, photo, unavailable
 
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("browser")]
 PAGE = Path(trainmake.__file__).with_name("bundle") / "page"
@@ -41,13 +45,15 @@ def serve(browser, built, command):
     context, problems = browser.new_context(viewport={"width": 390, "height": 800}), []
     context.on("weberror", lambda error: problems.append(error.error))
 
-    def opened(file, without=None):
+    def opened(file, without=None, port=server.server_port):
         shutil.rmtree("out", ignore_errors=True)
         command("bundle", f"results/{file}", "out")
-        Path("out/node_modules").symlink_to(runtime)
-        if without:
-            Path("out", without).unlink()
-        (page := context.new_page()).goto(f"http://127.0.0.1:{server.server_port}/")
+        for name in re.findall(r"- `node_modules/(.*)`", Path("out/README.md").read_text()):
+            Path("out/node_modules", name).parent.mkdir(parents=True, exist_ok=True)
+            Path("out/node_modules", name).symlink_to(runtime / name)
+        for path in Path("out").rglob(without or "nothing"):
+            path.unlink()
+        (page := context.new_page()).goto(f"http://127.0.0.1:{port}/")
         page.wait_for_selector("#status:not([data-state=loading])")
         return page
 
@@ -142,7 +148,8 @@ def test_the_camera_gives_answers_until_a_photo_is_chosen_and_a_refusal_is_expla
     [
         ("m.onnx", "m.onnx is missing"),
         ("model.json", "model.json is missing"),
-        ("node_modules", "npm install"),
+        ("*.mjs", "npm install"),
+        ("*.wasm", "ort-wasm-simd-threaded.wasm is missing"),
     ],
 )
 def test_the_page_says_what_is_missing(exported, serve, without, said):
@@ -150,6 +157,73 @@ def test_the_page_says_what_is_missing(exported, serve, without, said):
     page = serve("m.onnx", without)
     assert said in page.inner_text("#status[data-state=error]")
     assert page.is_disabled("input")
+
+
+def test_the_page_works_behind_debians_nginx(exported, serve):
+    if not (root := ROOT / ".venv-nginx").exists():
+        unavailable("nginx is not unpacked; `.ci/run` does that")
+    here = exported("classification").folder
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    temporary = "".join(f"{kind}_temp_path {here}/{kind};" for kind in kinds)
+    Path("nginx.conf").write_text(
+        f"daemon off; master_process off; pid {here}/pid; events {{}} http {{ {temporary} access_log off;"
+        f"include {root}/etc/nginx/mime.types; default_type application/octet-stream;"
+        f"server {{ listen 127.0.0.1:{port}; root {here}/out; }} }}"
+    )
+    words = [root / "usr/sbin/nginx", "-e", "stderr", "-c", here / "nginx.conf"]
+    with subprocess.Popen(words) as nginx:
+        try:
+            page = serve("m.onnx", port=port)
+            assert answered(page, photo(Path("night.jpg"), 77, "night"))[0][0] == "night"
+        finally:
+            nginx.terminate()
+
+
+def shown(page, task, classes, outputs, colour="white"):
+    """Draw given outputs on a plain photo. Return the tags' texts and places, and the list's texts and colours."""
+    script = """async ([model, outputs, colour]) => {
+        const { show } = await import("./answers.js"), canvas = document.querySelector("canvas"), tags = [];
+        const photo = new OffscreenCanvas(800, 800), pen = photo.getContext("2d");
+        Object.assign(pen, { fillStyle: colour }).fillRect(0, 0, 800, 800);
+        const own = canvas.getContext("2d");
+        own.fillRect = (...place) => tags.push({ place });
+        own.fillText = (text) => (tags.at(-1).text = text);
+        const rows = show(model, { photo: photo.transferToImageBitmap(), outputs, scale: 1 }, canvas);
+        return [tags, rows.map((row) => [row.firstChild.textContent, row.style.borderLeftColor])];
+    }"""
+    model = {"task": task, "classes": classes, "score_threshold": 0.5}
+    return page.evaluate(script, [model, outputs, colour])
+
+
+def test_a_crowd_gets_numbers_that_cover_nothing_and_a_key_with_colours(exported, serve):
+    exported("classification")
+    corners = [(100 * x + 15, 100 * y + 25) for y in (0, 1, 6, 7) for x in range(8)]
+    outputs = {
+        "boxes": {"values": [each for x, y in corners for each in (x, y, x + 60, y + 70)]},
+        "scores": {"values": [0.9] * 32},
+        "labels": {"values": [n % 12 for n in range(32)]},
+    }
+    names = [f"white piece {n}" for n in range(12)]
+    tags, (_, *rows) = shown(serve("m.onnx"), "detection", names, outputs)
+    assert len({colour for _, colour in rows}) == 12
+    by_number = dict(text.split(". ") for text, _ in rows)
+    assert [by_number[tag["text"]] for tag in tags] == [names[n % 12] for n in range(32)]
+    assert max(tag["place"][2] for tag in tags) < 100 * 1024 / 800
+
+
+@pytest.mark.parametrize("under", ["black", "red", "#0030ff", "white"])
+def test_a_region_has_its_swatchs_hue_and_saturation_on_any_photo(exported, serve, under):
+    exported("classification")
+    page, outputs = serve("m.onnx"), {"mask": {"values": list(range(16)), "dims": [1, 4, 4]}}
+    _, rows = shown(page, "segmentation", list(map(str, range(16))), outputs, under)
+    read = "([x, y]) => [...document.querySelector('canvas').getContext('2d').getImageData(x, y, 1, 1).data]"
+    assert len(rows) == 16
+    for name, colour in rows:
+        found = page.evaluate(read, [256 * each + 128 for each in divmod(int(name), 4)[::-1]])
+        swatch = list(map(int, re.findall(r"\d+", colour)))
+        assert rgb_to_hsv(*found[:3])[:2] == pytest.approx(rgb_to_hsv(*swatch)[:2], abs=0.09)
 
 
 def test_the_page_resizes_for_a_regressor(exported, serve):
@@ -169,7 +243,7 @@ def test_the_page_draws_a_detectors_boxes_on_their_things(exported, serve, kind)
         "() => { window.drawn = []; CanvasRenderingContext2D.prototype.strokeRect = (...box) => drawn.push(box); }"
     )
     _, *rows = answered(page, "scene.png")
-    assert {name: int(count) for name, count in rows} == wanted.counts != {}
+    assert {name: int(count) for *_, name, count in rows} == wanted.counts != {}
     box = wanted.boxes[0]
     found = (
         np.array(page.evaluate("drawn.at(-1)"))

@@ -6,15 +6,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
-from trainmake.datasets.photos.demo import landscape
-from trainmake.decoders import imagefile
+from trainmake.bundle import telling
+from trainmake.decoders.picture import Picture
+from trainmake.export.formats.base import Int8Format
+from trainmake.export.formats.registry import format_of
 from trainmake.export.loading import Exported
 from trainmake.tables.rows import Array
 from trainmake.tasks.predictor import Example, PredictOptions
 from trainmake.tasks.registry import task_of
 
-_WIDTH, _HEIGHT = 320, 240
+_FP32_ROUNDING, _INT8_ROUNDING = 1e-3, 0.02
+"""The share by which another processor may change a file's outputs."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,9 @@ class Sample:
     inputs: list[dict[str, Any]]
     outputs: list[dict[str, Any]]
     """Each tensor's `name`, `type` and `shape`, and the `file` that has its bytes."""
+    seen: list[str]
+    """The ways of giving the photo wrongly that were shown to change the outputs."""
+    unseen: list[str]
 
 
 def of(exported: Exported) -> Sample:
@@ -30,11 +37,20 @@ def of(exported: Exported) -> Sample:
     about = {key: value for key, value in exported.about.items() if key != "tile"}
     predictor = task_of(about).predictor(exported._replace(about=about), PredictOptions())
     random, contents = np.random.default_rng(0), dict[str, bytes]()
+    seen, unseen = list[str](), list[str]()
+
+    def prepared(pixels: Array) -> Example:
+        return predictor.from_picture(Picture(pixels, pixels.shape[1], pixels.shape[0]))
+
     if predictor.takes_pictures:
-        png = io.BytesIO()
-        landscape(random, "day", _WIDTH, _HEIGHT).save(png, "PNG")
-        contents["photo.png"] = png.getvalue()
-        row = predictor.from_picture(imagefile.read(png.getvalue()))
+        is_int8 = isinstance(format_of(exported.path), Int8Format)
+        pixels, unseen = telling.photo(
+            lambda each: predictor.answer(prepared(each), "the test input").outputs,
+            _INT8_ROUNDING if is_int8 else _FP32_ROUNDING,
+        )
+        png, seen = io.BytesIO(), [each for each in telling.MISTAKES if each not in unseen]
+        Image.fromarray(pixels).save(png, "PNG")
+        contents["photo.png"], row = png.getvalue(), prepared(pixels)
     else:
         shapes = exported.about["input_shapes"].items()
         row = Example({name: random.standard_normal(shape) for name, shape in shapes})
@@ -52,6 +68,5 @@ def of(exported: Exported) -> Sample:
         for n, (name, each) in enumerate(answer.outputs.items())
     ]
     expected = {"inputs": inputs, "outputs": outputs, "answer": answer.as_json()}
-    return Sample(
-        contents | {"expected.json": json.dumps(expected, indent=2).encode()}, inputs, outputs
-    )
+    contents["expected.json"] = json.dumps(expected, indent=2).encode()
+    return Sample(contents, inputs, outputs, seen, unseen)

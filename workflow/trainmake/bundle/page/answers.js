@@ -14,11 +14,25 @@ function item(name, figure = "", share = null) {
   return row;
 }
 
-// Write `text` on a coloured strip whose bottom left corner is as near to (x, y) as fits.
-function tag(pen, text, x, y, height, colour, ink) {
+function keyed(row, colour) {
+  Object.assign(row.style, { borderLeft: `0.6em solid ${colour}`, paddingLeft: "0.5em" });
+  return row;
+}
+
+// Return the strip for `text` whose bottom left corner is as near to (x, y) as fits: its left, top, right and bottom.
+function strip(pen, text, x, y, height) {
   pen.font = `600 ${0.68 * height}px system-ui, sans-serif`;
-  const margin = height / 4, width = Math.min(pen.measureText(text).width + 2 * margin, pen.canvas.width);
+  const width = Math.min(pen.measureText(text).width + height / 2, pen.canvas.width);
   const [left, top] = [Math.min(x, pen.canvas.width - width), Math.max(y - height, 0)];
+  return [left, top, left + width, top + height];
+}
+
+const area = ([left, top, right, bottom]) => Math.max(right - left, 0) * Math.max(bottom - top, 0);
+const shared = (a, b) => area(a.map((edge, side) => (side < 2 ? Math.max : Math.min)(edge, b[side])));
+
+// Write `text` on that strip.
+function tag(pen, text, x, y, height, colour, ink) {
+  const [left, top, right] = strip(pen, text, x, y, height), [margin, width] = [height / 4, right - left];
   pen.fillStyle = colour;
   pen.fillRect(left, top, width, height);
   Object.assign(pen, { fillStyle: ink, textBaseline: "middle" }).fillText(text, left + margin, top + 0.53 * height, width - 2 * margin);
@@ -54,15 +68,24 @@ function regression({ values: names, spread }, { values }, pen) {
 
 function detection({ classes, score_threshold }, { boxes, scores, labels }, pen, scale) {
   const kept = [...scores.values.keys()].filter((row) => scores.values[row] > 0 && scores.values[row] >= score_threshold);
-  const counts = new Map(), pixel = unit(pen);
-  for (const row of kept.reverse()) {
-    const label = labels.values[row], colour = colourOf(label);
-    const [left, top, right, bottom] = boxes.values.slice(4 * row, 4 * row + 4).map((each) => each * scale);
-    Object.assign(pen, { strokeStyle: colour, lineWidth: 2 * pixel }).strokeRect(left, top, right - left, bottom - top);
-    tag(pen, `${classes[label]} ${Math.round(100 * scores.values[row])}%`, left, top, 15 * pixel, colour, "black");
+  const counts = new Map(), pixel = unit(pen), height = 15 * pixel;
+  const found = kept.map((row) => ({ label: labels.values[row], score: scores.values[row], box: boxes.values.slice(4 * row, 4 * row + 4).map((each) => each * scale) }));
+  for (const { label, box: [left, top, right, bottom] } of found.toReversed()) {
+    Object.assign(pen, { strokeStyle: colourOf(label), lineWidth: 2 * pixel }).strokeRect(left, top, right - left, bottom - top);
     counts.set(label, (counts.get(label) ?? 0) + 1);
   }
-  const rows = [...counts].sort((a, b) => b[1] - a[1]).map(([label, count]) => item(classes[label], count));
+  // A name may cover no other name and little of a thing. In a crowd, each box gets its class's number in the list instead.
+  const order = [...counts.keys()].sort((a, b) => counts.get(b) - counts.get(a));
+  const name = ({ label, score }) => `${classes[label]} ${Math.round(100 * score)}%`, number = ({ label }) => `${order.indexOf(label) + 1}`;
+  const strips = (text) => found.map((each) => strip(pen, text(each), ...each.box.slice(0, 2), height));
+  const isCrowd = strips(name).some((one, n, all) => all.some((other, m) => m !== n && (shared(one, other) || shared(one, found[m].box) > 0.3 * area(found[m].box))));
+  const text = isCrowd ? number : name, taken = [];
+  strips(text).forEach((place, n) => {
+    if (taken.some((other) => shared(place, other))) return;
+    taken.push(place);
+    tag(pen, text(found[n]), ...found[n].box.slice(0, 2), height, colourOf(found[n].label), "black");
+  });
+  const rows = order.map((label) => keyed(item(`${isCrowd ? `${number({ label })}. ` : ""}${classes[label]}`, counts.get(label)), colourOf(label)));
   return [kept.length ? item("Found in all", kept.length) : item("Nothing was found"), ...rows];
 }
 
@@ -75,17 +98,17 @@ function segmentation({ classes }, { mask: { values, dims } }, pen) {
   const picture = pen.getImageData(0, 0, width, height), areas = classes.map(() => 0);
   for (let y = 0; y < height; y++) {
     for (let x = 0; x < width; x++) {
-      const label = at(x, y), tint = label === at(x + 2, y) && label === at(x, y + 2) ? 0.45 : 1, start = 4 * (y * width + x);
+      // The photo only shades a class's colour, so a region keeps its swatch's hue whatever lies under it.
+      const label = at(x, y), start = 4 * (y * width + x), light = (picture.data[start] + picture.data[start + 1] + picture.data[start + 2]) / 765;
+      const shade = label === at(x + 2, y) && label === at(x, y + 2) ? 0.55 + 0.55 * light : 0.3;
       areas[label]++;
-      colours[label]?.forEach((level, channel) => (picture.data[start + channel] += tint * (level - picture.data[start + channel])));
+      colours[label]?.forEach((level, channel) => (picture.data[start + channel] = shade * level));
     }
   }
   pen.putImageData(picture, 0, 0);
   return [...areas.keys()].filter((label) => areas[label]).sort((a, b) => areas[b] - areas[a]).map((label) => {
-    const share = areas[label] / (width * height), row = item(classes[label], percent(share), share);
-    row.style.borderLeft = `0.6em solid ${colours[label] ? `rgb(${colours[label]})` : "transparent"}`;
-    row.style.paddingLeft = "0.5em";
-    return row;
+    const share = areas[label] / (width * height);
+    return keyed(item(classes[label], percent(share), share), colours[label] ? `rgb(${colours[label]})` : "transparent");
   });
 }
 

@@ -1,5 +1,5 @@
 // Loads the model, turns photos into its input as model.json describes, and runs it.
-const RUNTIME = "./node_modules/onnxruntime-web/dist/ort.wasm.min.mjs";
+const RUNTIME = "node_modules/onnxruntime-web/dist/";
 // A larger photo is shrunk first. That saves memory, and is still far larger than what a network sees.
 const LONGEST_SIDE = 2048;
 
@@ -12,16 +12,25 @@ async function explained(sentence, step) {
   }
 }
 
-function fetched(name, read) {
-  return explained(`The file ${name} is missing or damaged. It belongs beside this page.`, async () => {
-    const response = await fetch(encodeURIComponent(name), { cache: "no-cache" });
+function fetched(name, read, folder = "", advice = "It belongs beside this page.") {
+  return explained(`The file ${folder}${name} is missing or damaged. ${advice}`, async () => {
+    const response = await fetch(folder + encodeURIComponent(name), { cache: "no-cache" });
     if (!response.ok) throw new Error(response.statusText);
     return read(response);
   });
 }
 
+// Both parts are fetched as plain bytes, since many servers give `.mjs` and `.wasm` a type that browsers refuse.
 async function runtime() {
-  return explained("ONNX Runtime is missing. Run “npm install” in this page's folder.", () => import(RUNTIME));
+  const part = (name, read) => fetched(name, read, RUNTIME, "Run “npm install” in this page's folder, and upload that file too.");
+  const ort = await part("ort.wasm.bundle.min.mjs", async (response) => import(URL.createObjectURL(new Blob([await response.text()], { type: "text/javascript" }))));
+  ort.env.wasm.numThreads = 1;
+  ort.env.wasm.wasmBinary = await part("ort-wasm-simd-threaded.wasm", async (response) => {
+    const bytes = await response.arrayBuffer();
+    if (!WebAssembly.validate(bytes)) throw new Error("it is no WebAssembly");
+    return bytes;
+  });
+  return ort;
 }
 
 async function opened(ort, file) {
