@@ -5,9 +5,11 @@ import pytest
 import yaml
 
 from support.networks import save_timm
+from support.tasks import CONFIGURED, configure_detector
 from support.work import CHAIN, CLASSIFIER, PHOTOS, SPLAT, photo, run_export
 from trainmake import console
 from trainmake.overview import shipping
+from trainmake.tasks import gallery
 
 pytestmark = pytest.mark.slow
 
@@ -108,6 +110,11 @@ def test_the_first_screen_has_the_file_to_ship_and_its_own_test_score(
         "model-probe",
         "model-later",
     ]
+    row = page.locator("tr:has(a[href='#model-m'])").first.locator("td").all_inner_texts()
+    assert row[1].startswith(f"test accuracy {scores['test_accuracy']:.3g}")
+    assert row[2].startswith(f"{scores['baseline']['test_accuracy']:.3g} ")
+    assert page.inner_text("h1") == "Tells what a photo shows"
+    assert "It knows 2 classes: day, night." in card.inner_text()
     text = page.inner_text("#model-m")
     assert f"the same answer on {scores['n_held_out']} of {scores['n_held_out']} val photos" in text
     assert ("Lineage of m.onnx" in text, "Lineage of m.int8.onnx" in text) == (True, True)
@@ -127,19 +134,22 @@ def test_mistakes_are_counted_and_enlarge_and_the_weakest_class_comes_first(work
     summary = work.configure(datasets=PHOTOS, models={"m": model}).build("models/m")["summary"]
     command("report")
     (page := browser.new_page()).goto((work.results / "report.html").as_uri())
-    wrong, text = (
-        round(summary["n_held_out"] * (1 - summary["val_accuracy"])),
-        page.inner_text("#model-m"),
-    )
+    text, counts = page.inner_text("#model-m"), {"val": "n_held_out", "test": "n_test"}
+    wrong = sum(round(summary[n] * (1 - summary[f"{each}_accuracy"])) for each, n in counts.items())
     assert wrong > 24
-    assert f"These are 24 of {wrong}. All are in results/models/m/predictions.csv." in text
+    assert f"These are {wrong} of {wrong}. All are in results/models/m/predictions.csv." in text
     assert "1 classes have no val photo and are left out of the val score: <i>rare" in text
     assert "classifier on test_resnet" in text
     small = page.locator(".gallery img").first.bounding_box()["width"]
     page.click(".gallery button")
-    assert page.locator("dialog img").bounding_box()["width"] > 3 * small
-    assert Path("photos", page.inner_text("dialog code")).is_file()
-    page.keyboard.press("Escape")
+    assert page.locator("dialog img").first.bounding_box()["width"] > 2.5 * small
+    assert Path("photos", first := page.inner_text("dialog code")).is_file()
+    page.click("text=Next")
+    assert page.inner_text("dialog code") != first
+    page.keyboard.press("ArrowLeft")
+    assert page.inner_text("dialog code") == first
+    page.click("dialog >> text=Close")
+    assert not page.is_visible("dialog")
     table = page.locator("details:has-text('Each class') table")
     names = table.locator("td:first-child")
     scored = [row for row in summary["per_class"] if row["n_held_out"]]
@@ -150,6 +160,79 @@ def test_mistakes_are_counted_and_enlarge_and_the_weakest_class_comes_first(work
     assert table.locator("td:nth-child(2)").all_inner_texts() == counts
     table.get_by_role("button", name="class").dblclick()
     assert names.all_inner_texts() == ["night", "day", "<i>rare"]
+
+
+def opened_report(work, command, browser, width=390):
+    command("report")
+    page = browser.new_page(viewport={"width": width, "height": 800})
+    page.goto((work.results / "report.html").as_uri())
+    page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    return page
+
+
+def test_each_class_has_all_its_mistakes_with_a_plain_view(work, command, browser):
+    work.photos(120)
+    for number in range(200, 260):  # half of each class is filed under the other
+        photo(
+            Path(f"photos/{('day', 'night')[number % 2]}/{number}.jpg"),
+            number,
+            ("night", "day")[number % 2],
+        )
+    save_timm("test_resnet", "tiny")
+    model = CLASSIFIER | {
+        "network": "./tiny",
+        "image_size": 32,
+        "export": {"outputs": ["logits", "heatmap"]},
+    }
+    summary = work.configure(datasets=PHOTOS, models={"m": model}).build("models/m")["summary"]
+    page = opened_report(work, command, browser)
+    for row in summary["per_class"]:
+        page.select_option("select", row["class"])
+        wrong = round(row["n_held_out"] * (1 - row["held_out_recall"]))
+        confused = [
+            each["photos"] for each in summary["confusions"] if each["label"] == row["class"]
+        ]
+        assert [page.locator(".gallery figure:visible").count()] == [wrong] == confused
+    page.click(".gallery figure:visible button")
+    assert page.locator("dialog b").all_inner_texts() == ["The photo", "What spoke for the answer"]
+
+
+def test_a_segmenters_worst_photo_has_named_panels_and_a_key_and_its_config_remakes_it(
+    exported, command, browser
+):
+    work = exported("segmentation")
+    page = opened_report(work, command, browser)
+    assert "a mask with at least 95% of the same pixels on" in page.inner_text("table.files")
+    shown = yaml.safe_load(page.inner_text("details:has-text('The config that makes it') pre"))
+    page.click(".gallery button")
+    names = ["Where it is wrong, in red", "The photo", "The true mask", "The model's mask"]
+    assert page.locator("dialog b").all_inner_texts() == names
+    key = page.locator("dialog .key li")
+    assert set(key.all_inner_texts()) <= {"=red", "blue"}
+    assert key.first.bounding_box()["height"] > 12
+    (dataset,) = shown["datasets"].values()
+    assert dataset["masks"] != "auto"
+    weights = work.meta("models/m")["files"]["model.safetensors"]
+    assert work.configure(**shown).build("models/m")["files"]["model.safetensors"] == weights
+
+
+def test_the_worst_photos_come_from_as_many_scenes_as_there_are():
+    records = [{"scene": "a"}] * 5 + [{"scene": "b"}] * 2 + [{}]
+    assert gallery.varied(range(8), records, 4) == [0, 1, 5, 7]
+
+
+def test_every_suspect_box_has_its_row_its_picture_and_its_whole_path(work, command, browser):
+    CONFIGURED["detection"](work)
+    summary = configure_detector(work, m={"steps": 15}).build("models/m")["summary"]
+    page, count = opened_report(work, command, browser), summary["n_suspects"]
+    assert count > 20
+    table = page.locator("details:has-text('look missing or wrong')")
+    assert table.locator("tbody tr").count() == min(count, 60)
+    assert (f"the other {count - 60}" in table.inner_text()) == (count > 60)
+    assert page.locator(".gallery").last.locator("figure").count() == min(count, 60)
+    cut = "(cells) => cells.filter((each) => each.scrollWidth > each.clientWidth).length"
+    assert table.locator("td").evaluate_all(cut) == 0
 
 
 @pytest.mark.parametrize(

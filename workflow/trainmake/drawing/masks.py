@@ -13,7 +13,8 @@ from trainmake.tables import canvas
 from trainmake.tables.masks import BACKGROUND, IGNORED, areas, fitted
 from trainmake.tables.rows import Array
 
-_TINT = 0.45
+_DARKEST, _EDGE = 0.55, 0.3
+"""A region's colour where the photo is black, and on its outline, as shares of its class's own."""
 _LEAST_NAMED = 0.002
 """A class with a smaller share of the picture is drawn, and not named."""
 
@@ -26,21 +27,38 @@ def palette(names: Sequence[str]) -> Array:
     return colours
 
 
-def overlaid(pixels: Array, mask: Array, names: Sequence[str]) -> Array:
-    """Tint and outline each class but the background on an (H,W,3) picture, and name them in a corner."""
-    mask, colours = fitted(mask, *pixels.shape[:2]), palette(names)
-    strength = np.where(colours.any(1), round(255 * _TINT), 0).astype(np.uint8)[mask]
-    is_edge = np.zeros(mask.shape, bool)
+def _shaded(pixels: Array, colours: Array) -> Array:
+    """Let the photo only shade the colours, so that they match their key whatever lies under them."""
+    light = pixels.mean(2, keepdims=True, dtype=np.float32) / 255
+    return np.asarray(colours * (_DARKEST + (1 - _DARKEST) * light), np.uint8)
+
+
+def tinted(pixels: Array, mask: Array, names: Sequence[str]) -> Array:
+    """Colour and outline each class but the background on an (H,W,3) picture."""
+    mask = fitted(mask, *pixels.shape[:2])
+    colours, is_edge = palette(names)[mask], np.zeros(mask.shape, bool)
     is_edge[1:] = mask[1:] != mask[:-1]
     is_edge[:, 1:] |= mask[:, 1:] != mask[:, :-1]
-    strength[is_edge] = 255
-    tinted = Image.composite(*map(Image.fromarray, (colours[mask], pixels, strength)))
-    shares = areas(mask)[: len(names)] / mask.size
+    drawn = np.where(colours.any(2, keepdims=True), _shaded(pixels, colours), pixels)
+    drawn[is_edge] = _EDGE * colours[is_edge]
+    return drawn
+
+
+def marked(pixels: Array, is_marked: Array) -> Array:
+    """Return the picture in grey, and red where a mask of its shape is true."""
+    is_marked = fitted(is_marked.astype(np.uint8), *pixels.shape[:2])[..., None]
+    grey = pixels.mean(2, keepdims=True).astype(np.uint8)
+    return np.where(is_marked, _shaded(pixels, np.array(boxes.RED)), grey)
+
+
+def overlaid(pixels: Array, mask: Array, names: Sequence[str]) -> Array:
+    """Tint the picture, and name the classes in a corner."""
+    colours, shares = palette(names), areas(mask)[: len(names)] / mask.size
     listed = [n for n in np.argsort(-shares, kind="stable") if shares[n] >= _LEAST_NAMED]
     lines = [
         (drawable(names[n], int(n)), tuple(colours[n].tolist())) for n in listed if colours[n].any()
     ]
-    return boxes.with_key(np.asarray(tinted), lines)
+    return boxes.with_key(tinted(pixels, mask, names), lines)
 
 
 def on_canvas(pixels: Array, mask: Array, names: Sequence[str]) -> Array:

@@ -9,6 +9,7 @@ from trainmake import console
 from trainmake.artifact.meta import Summary
 from trainmake.stages.model.verdict import on_test
 from trainmake.tables.index import AGREEMENT
+from trainmake.tasks.registry import task_name, task_named
 
 _MEANINGS = {
     "accuracy": "the share of photos that get the right class",
@@ -84,7 +85,8 @@ def agreement(export: Summary) -> str:
     counts: dict[str, Any] | None = export.get("from_files") or export.get("from_rows")
     # An fp32 file that takes pixels differs on photos only by the app's resizing.
     if counts and ("quality" in export or "pixels" not in export["metadata"]["input_shapes"]):
-        return f"the same answer on {counts['agree']:,} of {counts['photos']:,} val photos"
+        same = task_named(task_name(export["metadata"])).agreeing
+        return f"{same} on {counts['agree']:,} of {counts['photos']:,} val photos"
     quality = export.get("quality")
     if quality:
         name = console.figure_name(quality["measure"]).replace("_", " ")

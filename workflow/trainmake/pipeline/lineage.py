@@ -139,7 +139,7 @@ def _about(node: Node) -> str:
     settings = [f"{key} {values[key]}" for key in shown if values.get(key) is not None]
     if carried:
         settings.append(f"carried over from trainmake {carried['trainmake']}")
-    named = ("architecture", "int8_method")
+    named = ("architecture", "int8_method", "score_threshold", "reject_threshold")
     settings += [f"{key} {meta.summary[key]}" for key in named if key in meta.summary]
     return ", ".join(
         [f"{meta.stage} {meta.fingerprint[:12]}", *settings, str(meta.run.get("finished", ""))[:10]]

@@ -202,6 +202,7 @@ class Index(FileStage):
             **{f"no_{task.noun}": task.why_unusable(contents) for task in _photo_tasks().values()},
             "doubts": {key: contents.doubt_about(key) for key in self.wanted},
             "n_ignored": ignored,
+            "reading": contents.reading,
             "demo": self.dataset.path is None,
         }
         doubts = list(map(bool, (contents.doubt, contents.box_doubt, contents.mask_doubt)))

@@ -64,6 +64,8 @@ class Contents:
     """The keys of the targets that the dataset's models learn."""
     notes: list[str] = field(default_factory=list)
     """How the reader understood the files, where it had a choice."""
+    reading: dict[str, Any] = field(default_factory=dict)
+    """The settings that a survey added to the dataset's own."""
     ignored: dict[str, list[str]] = field(default_factory=dict)
     """The names of the files that became no item, grouped by the reason."""
     doubt: str | None = None

@@ -30,6 +30,10 @@ class Task:
     higher_is_better: bool = False
     outputs: tuple[str, ...] = ("output",)
     """The names of a network's outputs."""
+    purpose: ClassVar[str | None] = None
+    """What such a model does, as the report's title."""
+    agreeing: ClassVar[str] = "the same answer"
+    """What a file must give for a photo, to agree with its model."""
     captions: ClassVar[Mapping[str, str]] = {}
     """For the report: what each of a model's pictures shows, by the file's name."""
     tables: ClassVar[Mapping[str, str]] = {}

@@ -1,7 +1,8 @@
 """Captioned photos that show a model's mistakes: as one sheet, and one by one for the report."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,16 +14,49 @@ from trainmake.decoders.photos import Photos, Record
 from trainmake.tables.rows import Array
 
 SHOWN = 24
+"""The most photos on a sheet."""
+MOST = 120
+"""The most photos in a gallery."""
 FOLDER = "gallery"
 """Beside `<name>.png`, this folder has `<name>.json` and the photos that it lists."""
 _SIDE, _SHEET_SIDE = 448, 128
 
 
+Overlay = Callable[[Array], Array]
+"""Draws on an (H,W,3) photo."""
+
+
 class Tile(NamedTuple):
     record: Record
     caption: Sequence[str]
-    overlay: Callable[[Array], Array] | None = None
-    """Draws on the (H,W,3) photo."""
+    overlay: Overlay | None = None
+    panels: Mapping[str, Overlay | None] = {}
+    """Named views that the report shows in place of the overlay. The first stands for them all."""
+    key: Sequence[tuple[str, Sequence[int]]] = ()
+    """What each colour in the panels means."""
+    group: str | None = None
+    """A name by which the report can choose some of the photos."""
+
+
+def varied(worst_first: Iterable[int], records: Sequence[Record], count: int) -> list[int]:
+    """Return the first `count` rows, but take every scene's first before any scene's second."""
+    seen, turns = Counter[object](), {}
+    for row in worst_first:
+        scene = records[row].get("scene", row)
+        turns[row], seen[scene] = seen[scene], seen[scene] + 1
+    chosen = set(sorted(turns, key=turns.__getitem__)[:count])
+    return [row for row in turns if row in chosen]
+
+
+def _drawn(image: Image.Image, overlay: Overlay | None) -> Image.Image:
+    return Image.fromarray(overlay(np.asarray(image))) if overlay else image
+
+
+def _saved(path: Path, image: Image.Image) -> str:
+    encoded = io.BytesIO()
+    image.save(encoded, "JPEG", quality=80)
+    files.write(path, encoded.getvalue())
+    return path.name
 
 
 def show(
@@ -41,20 +75,24 @@ def show(
         return
     folder, listed, squares = path.with_name(FOLDER), [], []
     whole = photos.whole([tile.record for tile in tiles], _SIDE)
-    for number, ((record, caption, overlay), pixels) in enumerate(zip(tiles, whole, strict=True)):
-        image = _fitted(Image.fromarray(pixels), _SIDE)
-        image = Image.fromarray(overlay(np.asarray(image))) if overlay else image
-        encoded = io.BytesIO()
-        image.save(encoded, "JPEG", quality=80)
-        name = f"{path.stem}-{number}.jpg"
-        files.write(folder / name, encoded.getvalue())
-        photo = {"id": record["id"], "name": photos.name(record)}
-        listed.append({"file": name, **photo, "caption": list(caption)})
-        square = ImageOps.pad(image, (_SIDE, _SIDE), color="white")
-        squares.append(np.asarray(square if large else _fitted(square, _SHEET_SIDE)))
+    for number, (tile, pixels) in enumerate(zip(tiles, whole, strict=True)):
+        image, stem = _fitted(Image.fromarray(pixels), _SIDE), f"{path.stem}-{number}"
+        panels = {
+            name: _saved(folder / f"{stem}{f'-{n}' * bool(n)}.jpg", _drawn(image, overlay))
+            for n, (name, overlay) in enumerate((tile.panels or {"": tile.overlay}).items())
+        }
+        photo = {"file": f"{stem}.jpg", "id": tile.record["id"], "name": photos.name(tile.record)}
+        key = [(name, "#{:02x}{:02x}{:02x}".format(*colour)) for name, colour in tile.key]
+        more = {"panels": list(panels.items()), "key": key, "group": tile.group}
+        listed.append(photo | {"caption": list(tile.caption)} | more)
+        if number < SHOWN:
+            square = ImageOps.pad(
+                _fitted(_drawn(image, tile.overlay), _SIDE), (_SIDE, _SIDE), color="white"
+            )
+            squares.append(np.asarray(square if large else _fitted(square, _SHEET_SIDE)))
     about = {"total": total or len(tiles), "table": table, "photos": listed}
     files.write_json(folder / f"{path.stem}.json", about)
-    captions = [(*tile.caption, _ending(photos.name(tile.record))) for tile in tiles]
+    captions = [(*tile.caption, _ending(photos.name(tile.record))) for tile in tiles[:SHOWN]]
     plots.gallery(path, np.stack(squares), captions, *((4, 2.8) if large else ()))
 
 

@@ -101,7 +101,8 @@ class Photos(MaskSettings, BoxSettings, LabelSettings, SplitPictures):
         from trainmake.datasets import tiling
         from trainmake.datasets.indexing import evidence
 
-        _, contents = self.read(files, wanted)
+        found, contents = self.read(files, wanted)
+        contents.reading = found
         self.split(contents, files, is_scored=NORMAL in wanted or TAUGHT in wanted)
         evidence.of_groups(contents)
         tiling.cut(contents, files, self.tile)

@@ -1,5 +1,6 @@
 """What the report shows of a model and of its files."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from trainmake.export.formats.registry import formats_for
 from trainmake.overview import shipping
 from trainmake.overview.progress import ModelProgress
 from trainmake.overview.report.pictures import curves, embedded
+from trainmake.overview.report.remaking import config_of
 from trainmake.pipeline import lineage
 from trainmake.pipeline.graph import State
 from trainmake.stages.export import Export
@@ -19,8 +21,10 @@ from trainmake.tasks import gallery
 from trainmake.tasks.base import Task
 from trainmake.tasks.registry import higher_is_better, task_named
 
-_PICTURE_BYTES = 2_800_000
-"""The size budget for all of the models' pictures together."""
+_PICTURE_BYTES, _WITHOUT_EXPLORERS = 2_800_000, 7_000_000
+"""The size budget for all of the models' pictures together, on a page with explorers and on one without."""
+_SHEET_SHARES = 12
+"""A whole picture gets as much of the budget as this many of a gallery's."""
 _LEAST_PHOTO_BYTES = 2500
 """A gallery whose photos would each get less than this is shown as one sheet."""
 _TABLE_ROWS = 5000
@@ -41,7 +45,12 @@ def model(state: State, name: str, among: int) -> dict[str, Any]:
     metric = verdict.ranked_metric(summary) if done else next(iter(training.latest()), None)
     wanted = dict.fromkeys(("loss", metric))
     keys = [key for key in wanted if key and any(key in row for row in training.history)]
-    each = _PICTURE_BYTES // among // max(len(keys) + len(pictures), 1)
+    galleries = {path: _gallery(path) for path in pictures}
+    shares = {path: _shares(listed) for path, listed in galleries.items()}
+    has_explorers = any(each.explorer for each in graph.config.models.values())
+    budget = (_PICTURE_BYTES if has_explorers else _WITHOUT_EXPLORERS) // among
+    share = budget // max(_SHEET_SHARES * len(keys) + sum(shares.values()), 1)
+    score = shipping.score({}, summary)
     stages = (graph.job(Export, name, kind) for kind in formats_for(settings))
     exports = [
         _export(state, export, summary)
@@ -69,10 +78,17 @@ def model(state: State, name: str, among: int) -> dict[str, Any]:
         "teaches": any(m.references().teacher == name for m in graph.config.models.values()),
         "merit": _merit(summary),
         "training": training,
-        "curves": [embedded(curves({name: training.history}, key), each) for key in keys],
-        "pictures": [_picture(path, task, each) for path in pictures],
+        "curves": [
+            embedded(curves({name: training.history}, key), _SHEET_SHARES * share) for key in keys
+        ],
+        "pictures": [_picture(path, galleries[path], task, share) for path in pictures],
+        "purpose": task.purpose,
+        "labels": summary.get("classes")
+        or [row["class"] for row in summary.get("per_class", ()) if "class" in row],
+        "score": score,
+        "config": config_of(state, name) if done else None,
         "tables": {
-            title: _weakest_first(summary[key], task)
+            title: (_weakest_first(summary[key], task), summary.get(f"n_{key}", len(summary[key])))
             for key, title in task.tables.items()
             if summary.get(key)
         },
@@ -121,20 +137,34 @@ def _export(state: State, stage: Export, model: Summary) -> dict[str, Any]:
     }
 
 
-def _picture(path: Path, task: type[Task], most: int) -> dict[str, Any]:
+def _gallery(path: Path) -> dict[str, Any] | None:
+    listed = files.read_json(path.with_name(gallery.FOLDER) / f"{path.stem}.json")
+    for photo in listed["photos"] if listed else ():
+        photo.setdefault("panels", [("", photo["file"])])
+    return listed
+
+
+def _shares(listed: dict[str, Any] | None) -> int:
+    return sum(len(photo["panels"]) for photo in listed["photos"]) if listed else _SHEET_SHARES
+
+
+def _picture(
+    path: Path, listed: dict[str, Any] | None, task: type[Task], share: int
+) -> dict[str, Any]:
     """Return a picture as a gallery of single photos if it has one, and otherwise whole."""
-    caption, folder = (
-        task.captions.get(path.stem, path.stem.replace("_", " ")),
-        path.with_name(gallery.FOLDER),
-    )
-    listed = files.read_json(folder / f"{path.stem}.json")
-    if not listed or (each := most // len(listed["photos"])) < _LEAST_PHOTO_BYTES:
-        return {"caption": caption, "source": embedded(path.read_bytes(), most)}
+    caption = task.captions.get(path.stem, path.stem.replace("_", " "))
+    if not listed or share < _LEAST_PHOTO_BYTES:
+        return {"caption": caption, "source": embedded(path.read_bytes(), share * _shares(listed))}
+
+    def source(file: str) -> str:
+        return embedded((path.with_name(gallery.FOLDER) / file).read_bytes(), share, "jpeg")
+
     photos = [
-        photo | {"source": embedded((folder / photo["file"]).read_bytes(), each, "jpeg")}
+        photo | {"panels": [(name, source(file)) for name, file in photo["panels"]]}
         for photo in listed["photos"]
     ]
-    return listed | {"caption": caption, "photos": photos}
+    groups = Counter(filter(None, (photo.get("group") for photo in photos)))
+    return listed | {"caption": caption, "photos": photos, "groups": groups}
 
 
 def _weakest_first(rows: list[dict[str, Any]], task: type[Task]) -> list[dict[str, Any]]:

@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 
 from trainmake import __version__, console
+from trainmake.errors import examples
 from trainmake.overview import privacy, shipping
 from trainmake.overview.ranking import Ranking, rankings
 from trainmake.overview.report import diagram
@@ -43,6 +44,7 @@ def render(state: State) -> str:
             pairs, key=lambda pair: not pair[0].startswith("test_")
         ),
         "figure_name": console.figure_name,
+        "examples": examples,
         "printable": lambda value: console.printable(str(value)),
     }
     ranked = rankings(state)
@@ -58,7 +60,8 @@ def render(state: State) -> str:
     models = {name: models[name] for name in names}
     _add_explorers(state, [models[name] for name in sorted(names, key=lambda n: places.get(n, 0))])
     return templates.get_template("page.html").render(
-        title=Path.cwd().name,
+        title=_title(to_ship or list(models.values())),
+        folder=Path.cwd().name,
         version=__version__,
         diagram=diagram.layout(state),
         datasets=[dataset(state, name) for name in graph.config.datasets],
@@ -68,6 +71,12 @@ def render(state: State) -> str:
         scripts=dict.fromkeys(m["script"] for m in models.values() if m["explorer"]),
         rankings=[(ranking, _together(ranking, models)) for ranking in ranked],
     )
+
+
+def _title(models: list[dict[str, Any]]) -> str:
+    """Say what the models do, or else name them."""
+    purposes = dict.fromkeys(each["purpose"] or each["name"] for each in models)
+    return " · ".join(purposes) or "No model yet"
 
 
 def _to_ship(models: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -37,6 +37,8 @@ class Anomaly(InspectingTask):
     has_page = True
     outputs = ("score", "heatmap", "decision")
     int8_max_loss = 0.02
+    purpose = "Passes or fails a part from its photo"
+    agreeing = "the same decision"
     captions = review.CAPTIONS | {
         "suspects": "The training photos that look least good. Remove any that are defective, since the model has learnt them as good."
     }

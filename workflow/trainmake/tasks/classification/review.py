@@ -18,7 +18,7 @@ from trainmake.tables.rows import Array
 from trainmake.tasks.base import Scored
 from trainmake.tasks.classification.decisions import UNKNOWN, is_known
 from trainmake.tasks.classification.scores import Classes
-from trainmake.tasks.gallery import SHOWN, Tile, show
+from trainmake.tasks.gallery import MOST, Tile, show
 
 _CONFUSIONS = 15
 _PLOTTED = 30
@@ -91,37 +91,43 @@ def predictions(classes: Classes, splits: Iterable[Scored], folder: Path) -> Non
     )
 
 
-def mistakes(classes: Classes, val: Scored, photos: Photos, folder: Path) -> Summary:
-    """Write mistakes.png, and return the worst confusions. With decisions, the mistakes are theirs.
-
-    Only val's mistakes are shown, so that the test split guides none of the user's choices.
-    """
-    found, outputs = answers(classes, val), val.outputs
+def _wrong(classes: Classes, scored: Scored) -> Iterator[tuple[float, str, Tile]]:
+    """Yield how sure each wrong answer is, that answer, and its tile. With decisions, the answers are theirs."""
+    outputs = scored.outputs
     decided = outputs.get("decision", classes.likeliest(outputs["logits"]))
-    said, sure = (
-        [format_decision(classes, each) for each in decided],
-        [each.confidence for each in found],
-    )
-    if not classes.multilabel:
-        chances = classes.each_rows_chances(outputs["logits"])
-        sure = [float(row[number]) for row, number in zip(chances, decided, strict=True)]
-    wrong = [n for n in np.flatnonzero(is_known(decided)) if said[n] != found[n].label]
-    wrong.sort(key=lambda n: -sure[n])
-    tiles = [
-        Tile(
-            found[n].record,
-            (f"is {found[n].label}", f"said {said[n]}", f"{sure[n]:.0%} sure"),
-            partial(heatmaps.laid_over, outputs["heatmap"][n]) if "heatmap" in outputs else None,
-        )
-        for n in wrong[:SHOWN]
-    ]
+    chances, known = classes.each_rows_chances(outputs["logits"]), is_known(decided)
+    for n, (photo, row) in enumerate(zip(answers(classes, scored), chances, strict=True)):
+        said = format_decision(classes, decided[n])
+        if known[n] and said != photo.label:
+            sure = photo.confidence if classes.multilabel else float(row[decided[n]])
+            heat = (
+                partial(heatmaps.laid_over, outputs["heatmap"][n]) if "heatmap" in outputs else None
+            )
+            caption = (
+                f"is {photo.label}",
+                f"said {said}",
+                f"{sure:.0%} sure, {photo.record['split']}",
+            )
+            panels = {"The photo": None, "What spoke for the answer": heat} if heat else {}
+            yield sure, said, Tile(photo.record, caption, heat, panels, group=photo.label)
+
+
+def mistakes(classes: Classes, splits: Iterable[Scored], photos: Photos, folder: Path) -> Summary:
+    """Write mistakes.png with the weakest classes first, and return the worst confusions."""
+    sizes, wrong = Counter[str | None](), list[tuple[float, str, Tile]]()
+    for scored in splits:
+        sizes.update(each.label for each in answers(classes, scored))
+        wrong += _wrong(classes, scored)
+    missed = Counter(tile.group for *_, tile in wrong)
+
+    def order(sure: float, said: str, tile: Tile) -> tuple[float, str, float]:
+        return -missed[tile.group] / sizes[tile.group], str(tile.group), -sure
+
+    tiles = [tile for *_, tile in sorted(wrong, key=lambda each: order(*each))[:MOST]]
     show(folder / "mistakes.png", photos, tiles, total=len(wrong), table="predictions.csv")
     if classes.multilabel:
         return {}
-    sizes, pairs = (
-        Counter(a.label for a in found),
-        Counter((found[n].label, said[n]) for n in wrong),
-    )
+    pairs = Counter((tile.group, said) for _, said, tile in wrong)
     confusions = [
         {"label": label, "taken_for": predicted, "photos": count, "of": sizes[label]}
         for (label, predicted), count in pairs.most_common(_CONFUSIONS)

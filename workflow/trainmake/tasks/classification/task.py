@@ -32,16 +32,17 @@ class Classification(PhotoTask):
     higher_is_better = True
     outputs = ("logits",)
     captions = {
-        "classes": "The weakest classes on all held-out photos, without those that are perfect",
-        "mistakes": "The most confident mistakes on the val split. A heat map leaves bright what spoke for the answer, or for the class to flag.",
+        "classes": "The weakest classes on val and test, without those that are perfect",
+        "mistakes": "The mistakes on val and test, the weakest classes first. An enlarged photo's heat map leaves bright what spoke for the answer, or for the class to flag.",
         "decision": "Precision against recall at every threshold. The dots are the file's decisions.",
         "suspects": "Training photos whose labels look wrong",
         "near_duplicates": "Training photos, each before the held-out photo that is nearly the same",
     }
     tables = {
-        "confusions": "The worst confusions on the val split",
-        "per_class": "Each class, the weakest first",
+        "confusions": "The worst confusions on val and test",
+        "per_class": "Each class, the weakest first. Held out means val and test together, and the other scores are on val.",
     }
+    purpose = "Tells what a photo shows"
     weakest_by = ("held_out_average_precision", "held_out_recall", "average_precision", "recall")
 
     def __init__(self, about: Mapping[str, Any]) -> None:
@@ -206,7 +207,7 @@ class Classification(PhotoTask):
         if self.decisions and self.decisions.flagged:
             self.decisions.plot(held_out, folder / "decision.png")
         by_class = review.each_class(self.classes, held_out, folder)
-        return by_class | review.mistakes(self.classes, held_out["val"], photos, folder)
+        return by_class | review.mistakes(self.classes, held_out.values(), photos, folder)
 
     def _numbers(self, layout: Layout) -> dict[Any, int | None]:
         """Map a dataset's class ids to the model's class numbers, or None."""

@@ -14,7 +14,7 @@ from trainmake.tables.boxes import CLASS, CORNERS, SCORE
 from trainmake.tables.rows import Array
 from trainmake.tasks.base import Scored
 from trainmake.tasks.detection import matching, scores
-from trainmake.tasks.gallery import Tile, show
+from trainmake.tasks.gallery import Tile, show, varied
 
 SHOWN = 12
 CORNER_NAMES = ("left", "top", "right", "bottom")
@@ -83,7 +83,7 @@ def draw_mistakes(
     for kind in ("missed", "false"):
         counts, tiles = np.array([len(getattr(each, kind)) for each in verdicts]), []
         total = int(np.count_nonzero(counts))
-        for row in np.argsort(-counts, kind="stable")[: min(SHOWN, total)]:
+        for row in varied(np.argsort(-counts, kind="stable")[:total].tolist(), val.records, SHOWN):
             wrong, right = getattr(verdicts[row], kind), verdicts[row].right
             marks = [
                 m._replace(colour=RED) for m in class_marks(names, wrong, scored=kind == "false")

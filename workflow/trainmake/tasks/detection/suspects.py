@@ -18,7 +18,7 @@ from trainmake.tasks.detection import matching, review
 ROWS = 1000
 """The most training photos that are looked at."""
 _NEAR = 0.3
-_IN_SUMMARY = 20
+_SHOWN = 60
 
 
 class _Suspect(NamedTuple):
@@ -71,12 +71,12 @@ def write(
         record = train.records[row]
         corners = review.in_pixels(box, max(record["size"]))
         rows.append([record["id"], problem, round(float(score), 3), *corners, photos.name(record)])
-        if len(tiles) < review.SHOWN:
+        if len(tiles) < _SHOWN:
             others = [Mark(each[CORNERS], GREEN) for each in boxes.present(train.truth[row])]
             tiles.append(review.tile(record, problem, [Mark(box[CORNERS], RED, problem), *others]))
     spreadsheet.write(folder / "suspects.csv", header, rows)
     gallery.show(
         folder / "suspects.png", photos, tiles, total=len(rows), table="suspects.csv", large=True
     )
-    listed = [dict(zip(header, row, strict=True)) for row in rows[:_IN_SUMMARY]]
+    listed = [dict(zip(header, row, strict=True)) for row in rows[:_SHOWN]]
     return {"n_suspects": len(rows), "suspects": listed}

@@ -60,6 +60,8 @@ class Detection(InspectingTask):
         "per_class": "Each class on the val split, the weakest first",
         "suspects": "Training boxes that look missing or wrong",
     }
+    purpose = "Finds and counts things in a photo"
+    agreeing = f"at least {_LEAST_SHARED:.0%} of the same clear boxes"
     weakest_by = ("ap",)
 
     def __init__(self, about: Mapping[str, Any]) -> None:

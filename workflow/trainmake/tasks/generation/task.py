@@ -16,6 +16,7 @@ class Generation(Task):
     has_page = True
     metric = "psnr"
     higher_is_better = True
+    purpose = "Draws pictures"
     captions = {
         "reconstructions": "Held-out photos above their reconstructions",
         "samples": "Samples from fixed codes",

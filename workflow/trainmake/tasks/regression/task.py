@@ -41,6 +41,8 @@ class Regression(PhotoTask):
     metric = "mae"
     outputs = ("values",)
     int8_max_loss = 0.02
+    purpose = "Measures a photo"
+    agreeing = f"values within {_NEAR:.0%} of their spread"
     captions = {
         "mistakes": "The largest errors on the val split",
         "scatter": "The model's values against the true ones, on the val split",

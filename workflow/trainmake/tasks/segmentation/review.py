@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from trainmake.decoders.photos import Photos
-from trainmake.drawing.masks import overlaid
+from trainmake.drawing.masks import marked, overlaid, palette, tinted
 from trainmake.tables import spreadsheet
-from trainmake.tables.masks import Mask
+from trainmake.tables.masks import IGNORED, Mask
 from trainmake.tables.rows import Array
 from trainmake.tasks.base import Scored
-from trainmake.tasks.gallery import Tile, show
+from trainmake.tasks.gallery import Overlay, Tile, show, varied
 from trainmake.tasks.segmentation.scores import PixelCounts, side_by_side
 
 _SHOWN = 12
@@ -68,14 +68,35 @@ def _both(names: Sequence[str], truth: Mask, found: Mask, pixels: Array) -> Arra
     return np.concatenate(drawn, int(truth.height > truth.width))
 
 
+def _difference(truth: Mask, found: Mask, pixels: Array) -> Array:
+    wanted, given = side_by_side(truth, found)
+    return marked(pixels, (wanted != given) & (wanted != IGNORED))
+
+
+def _tile(names: Sequence[str], val: Scored, row: int, caption: Sequence[str]) -> Tile:
+    truth, found = val.truth[row], val.outputs["mask"][row]
+    panels: dict[str, Overlay | None] = {
+        "Where it is wrong, in red": partial(_difference, truth, found),
+        "The photo": None,
+        "The true mask": lambda pixels: tinted(pixels, truth.pixels(), names),
+        "The model's mask": lambda pixels: tinted(pixels, found.pixels(), names),
+    }
+    colours, present = palette(names), np.union1d(truth.pixels(), found.pixels())
+    key = [
+        (names[n] if n < len(names) else "ignored", colours[n]) for n in present if colours[n].any()
+    ]
+    return Tile(val.records[row], caption, partial(_both, names, truth, found), panels, key)
+
+
 def draw_worst(
     names: Sequence[str], val: Scored, counts: PixelCounts, photos: Photos, folder: Path
 ) -> None:
-    wrong, mious, tiles = counts.wrong_shares(), counts.photo_mious(), []
-    total = int(np.count_nonzero(wrong))
-    for row in np.argsort(mious, kind="stable")[: min(_SHOWN, total)]:
-        both = partial(_both, names, val.truth[row], val.outputs["mask"][row])
-        tiles.append(
-            Tile(val.records[row], [f"mIoU {mious[row]:.2f}", f"{wrong[row]:.1%} wrong"], both)
-        )
-    show(folder / "worst.png", photos, tiles, total=total, table="predictions.csv", large=True)
+    wrong, mious = counts.wrong_shares(), counts.photo_mious()
+    flawed = [row for row in np.argsort(mious, kind="stable").tolist() if wrong[row]]
+    tiles = [
+        _tile(names, val, row, [f"mIoU {mious[row]:.2f}", f"{wrong[row]:.1%} wrong"])
+        for row in varied(flawed, val.records, _SHOWN)
+    ]
+    show(
+        folder / "worst.png", photos, tiles, total=len(flawed), table="predictions.csv", large=True
+    )

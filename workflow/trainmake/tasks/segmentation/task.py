@@ -53,10 +53,12 @@ class Segmentation(InspectingTask):
     comparison = comparison.MaskComparison()
     captions = {
         "masks": "The model's masks on some val photos",
-        "worst": "The val photos with the lowest mIoU, in which a missed or a false class counts as 0. Each has its true mask first, and then the model's.",
+        "worst": "The val photos with the lowest mIoU, from as many scenes as there are. Wrong pixels are red; enlarge a photo for both masks.",
         **decisions.CAPTIONS,
     }
     tables = {"per_class": "Each class on the val split, the weakest first"}
+    purpose = "Outlines each class in a photo"
+    agreeing = f"a mask with at least {_LEAST_AGREEING:.0%} of the same pixels"
     weakest_by = ("iou",)
 
     def __init__(self, about: Mapping[str, Any]) -> None:

@@ -1,14 +1,35 @@
-// Enlarging a gallery's photo, and sorting a table by a column.
+// Enlarging a gallery's photos, choosing among them, and sorting a table by a column.
 "use strict";
 
 const dialog = document.querySelector("dialog");
-dialog.onclick = (event) => event.target === dialog && dialog.close();
-for (const button of document.querySelectorAll(".gallery button")) {
-  button.onclick = () => {
-    const parts = [button.firstElementChild, button.nextElementSibling];
-    dialog.querySelector("figure").replaceChildren(...parts.map((part) => part.cloneNode(true)));
-    dialog.showModal();
+const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
+let enlarged = null;
+
+function enlarge(figure) {
+  enlarged = figure;
+  const panels = element("div", { className: "panels" });
+  for (const image of figure.querySelectorAll("img")) {
+    panels.appendChild(element("div")).append(element("b", { textContent: image.alt }), image.cloneNode());
+  }
+  dialog.querySelector("figure").replaceChildren(figure.querySelector("figcaption").cloneNode(true), panels);
+  if (!dialog.open) dialog.showModal();
+}
+
+function step(by) {
+  const shown = [...enlarged.parentElement.children].filter((each) => !each.hidden);
+  enlarge(shown.at((shown.indexOf(enlarged) + by) % shown.length));
+}
+
+dialog.addEventListener("click", ({ target }) => (target === dialog ? dialog.close() : target.value && step(Number(target.value))));
+dialog.addEventListener("keydown", ({ key }) => key in { ArrowLeft: 0, ArrowRight: 0 } && step(key === "ArrowLeft" ? -1 : 1));
+for (const button of document.querySelectorAll(".gallery button")) button.addEventListener("click", () => enlarge(button.parentElement));
+
+for (const choice of document.querySelectorAll("p:has(+ .gallery) select")) {
+  const choose = () => {
+    for (const figure of choice.closest("p").nextElementSibling.children) figure.hidden = choice.value && figure.dataset.group !== choice.value;
   };
+  choice.addEventListener("change", choose);
+  addEventListener("pageshow", () => setTimeout(choose)); // after Back, the browser restores the choice and sends no event
 }
 
 // A cell's number, with a size in bytes so that kB sort before MB. NaN if it is no number.
