@@ -3,16 +3,7 @@ import re
 from support.work import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]
-TASKS = (
-    "classifiers",
-    "regressors",
-    "detectors",
-    "segmenters",
-    "inspection",
-    "splat",
-    "dloc",
-    "frames",
-)
+TASKS = ("classifiers", "regressors", "detectors", "segmenters", "inspection", "splat")
 
 
 def headings(page, marks="#+"):
@@ -39,3 +30,8 @@ def test_the_readme_lists_every_page():
 
 def test_each_tasks_page_has_the_same_headings():
     assert len({tuple(headings(ROOT / f"docs/{task}.md", "##")) for task in TASKS}) == 1
+
+
+def test_the_manual_stays_short():
+    written = (page for page in PAGES if page.name not in ("settings.md", "CHANGELOG.md"))
+    assert sum(len(page.read_text().split()) for page in written) <= 25_000

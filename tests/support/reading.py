@@ -45,7 +45,7 @@ class Reading:
     def __init__(self, work, *, by_use=False, path="data"):
         try:
             if by_use:
-                use.run(Namespace(images=path, kind=None))
+                use.run(Namespace(images=path, kind=None, minutes=None))
             self.summary = work.build("index/photos")["summary"]
         except UserError as fault:
             raise Stop(str(fault)) from None

@@ -76,7 +76,7 @@ class ExportSettings(Settings):
     max_size_mb: PositiveFloat | None = None
     """Refuse a larger file. If `formats` has an int8 format, the limit applies only to the int8 files."""
     outputs: list[Literal["logits", "decision", "novelty", "heatmap", "embedding"]] | None = None
-    """For a `classifier`, [the file's outputs](decisions.md#the-outputs). `logits` always comes first, and `decide` adds those that it needs."""
+    """For a `classifier`, [the file's outputs](classifiers.md#the-outputs). `logits` always comes first, and `decide` adds those that it needs."""
     max_detections: int | None = Field(None, ge=1, le=1000)
     """For a `detector`, the boxes that the file returns. By default it is 100, or more if a training photo has more."""
     longest_side: int = Field(2048, ge=64, le=16384)
@@ -125,7 +125,7 @@ class ModelSettings(Settings):
     seed: int | None = Field(None, ge=0, lt=2**63)
     """A seed for this model, in place of the config's `seed`."""
     grid: dict[str, list[Any]] = {}
-    """Lists of values for some of the model's settings. The entry then stands for [one model for each combination](sweeps.md)."""
+    """Lists of values for some of the model's settings. The entry then stands for [one model for each combination](scores.md#sweeps)."""
 
     @field_validator("export", mode="before")
     @classmethod
@@ -282,7 +282,7 @@ class TrainedSettings(Phase, ModelSettings):
     processes: int = Field(1, ge=1, le=64)
     """Processes that share each batch, each on a card of its own or on a share of the cores."""
     nodes: int = Field(1, ge=1, le=256)
-    """[Machines](cluster.md#one-model-on-several-nodes) that each run that many processes, under SLURM. Outside a cluster they all run on one."""
+    """[Machines](hardware.md#one-model-on-several-nodes) that each run that many processes, under SLURM. Outside a cluster they all run on one."""
     accumulate: int = Field(1, ge=1, le=4096)
     """Split each process's share of a batch into this many passes, to save memory."""
     residence: Literal["auto", "device", "host", "disk"] = "auto"

@@ -10,11 +10,11 @@ BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
 
 class BoxSettings(Settings):
     annotations: Places | None = None
-    """The [annotation files](boxes.md), as paths or [patterns](inputs.md#patterns) relative to `path`. Where two files have one photo, the later counts."""
+    """The [annotation files](annotations.md), as paths or [patterns](inputs.md#patterns) relative to `path`. Where two files have one photo, the later counts."""
     corrections: UserPath = "corrections"
     """The folder, relative to `path`, for [what comes back from a labelling tool](labelling.md). Its files count after all other labels, in the order of their names."""
     unannotated: Literal["auto", "empty", "unlabelled"] = "auto"
-    """Whether a photo without annotations or a mask [shows nothing](boxes.md#photos-without-annotations), or is not labelled yet. `auto` follows the form, and stops where the labelling looks unfinished."""
+    """Whether a photo without annotations or a mask [shows nothing](annotations.md#photos-without-annotations), or is not labelled yet. `auto` follows the form, and stops where the labelling looks unfinished."""
     unlabelled: UserPath | None = None
     """A folder inside `path` whose photos have no boxes or outlines yet. Only a model with a `teacher` learns from them."""
     box_classes: UserPath | list[str] | None = None
@@ -28,4 +28,4 @@ class BoxSettings(Settings):
     crowds: Literal["auto", "ignore", "objects"] = "auto"
     """Whether COCO's `iscrowd` marks a region to ignore or one object. `auto` ignores them, but stops a detector if most annotations are such."""
     drawn_on: Literal["auto", "upright", "stored"] = "auto"
-    """For photos with an EXIF orientation, whether the boxes or masks were drawn on the upright picture or on the stored pixels. `auto` [looks for evidence](boxes.md#turned-and-resized-photos)."""
+    """For photos with an EXIF orientation, whether the boxes or masks were drawn on the upright picture or on the stored pixels. `auto` [looks for evidence](annotations.md#turned-and-resized-photos)."""

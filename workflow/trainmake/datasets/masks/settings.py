@@ -27,9 +27,9 @@ Value = Annotated[str, AfterValidator(_value)]
 
 class MaskSettings(Settings):
     masks: Places | None = AUTO
-    """The photos' [masks](masks.md#mask-files), as [patterns](inputs.md#patterns), or as a folder relative to the work folder or to `path`. `auto` takes the files inside `path` that look like masks, and `null` ignores those."""
+    """The photos' [masks](annotations.md#mask-files), as [patterns](inputs.md#patterns), or as a folder relative to the work folder or to `path`. `auto` takes the files inside `path` that look like masks, and `null` ignores those."""
     mask_values: Literal["classes", "objects"] | None = None
-    """Whether a mask's values are classes or [number its objects](masks.md#masks-that-number-objects), which gives boxes too. By default the masks show which."""
+    """Whether a mask's values are classes or [number its objects](annotations.md#masks-that-number-objects), which gives boxes too. By default the masks show which."""
     label_maps: list[UserPath] | None = None
     """The files that name the masks' values, relative to `path`."""
     mask_classes: dict[Value, str] = {}
@@ -39,7 +39,7 @@ class MaskSettings(Settings):
     exact_masks: bool = False
     """Take a thin band between two classes as a class of its own, and not as the trace of smooth resizing."""
     tile: int | None = Field(None, ge=32)
-    """For a detector or a segmenter, [cut each photo](detectors.md#small-things-in-large-photos) into squares of this many pixels a side."""
+    """For a detector or a segmenter, [cut each photo](annotations.md#very-large-photos) into squares of this many pixels a side."""
 
     @field_validator(
         "mask_classes", mode="before", json_schema_input_type=dict[str, str] | list[str]

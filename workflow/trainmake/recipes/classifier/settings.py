@@ -59,7 +59,7 @@ class ClassifierSettings(ClassifierPhase, FineTuningSettings):
     features: str | None = None
     """An entry under `features` on the same dataset, whose vectors this model also learns to predict."""
     decide: Decide | None = None
-    """Give the exports a [`decision`](decisions.md), by a threshold that is chosen on the val split."""
+    """Give the exports a [`decision`](classifiers.md#decisions), by a threshold that is chosen on the val split."""
 
     @property
     def has_own_body(self) -> bool:
