@@ -48,7 +48,7 @@ def save_ahead(entry: Entry, spec: RowSpec, outcomes: Iterable[Outcome]) -> None
     )
     folder = RowFinder(entry, spec, ()).folder
     folder.mkdir(parents=True, exist_ok=True)
-    files.sync(Pack.write(folder, rows).path)
+    Pack.write(folder, rows)
 
 
 class RowCache:
