@@ -110,14 +110,14 @@ class Pad(Resize):
         """Return the photo's pixels for each of the canvas's."""
         return torch.maximum(width / self.width, height / self.height)
 
-    def _reach(self, down: int, across: int) -> tuple[int, int, int]:
-        """Return the rows and the columns of the canvas that a photo fills, and the most old rows under a new one."""
+    def _reach(self, down: int, across: int) -> tuple[int, int, int, int]:
+        """Return the canvas's rows and columns that a photo fills, the most old rows under a new one, and in how many parts to take those."""
         scales = down // self.height, across // self.width
         if torch.compiler.is_exporting():  # such a file plans for its largest photo in any case
-            return self.height, self.width, sum(scales) + 2
+            return self.height, self.width, sum(scales) + 2, 1
         rows = _least(self.height, down * self.width // across + 1)
         columns = _least(self.width, across * self.height // down + 1)
-        return rows, columns, sum(scales) - _least(*scales) + 2
+        return rows, columns, sum(scales) - _least(*scales) + 2, 4
 
     @staticmethod
     def _rows_averaged(
@@ -142,8 +142,8 @@ class Pad(Resize):
         down, across = photo.shape[1], photo.shape[2]
         # Sums keep the sides as values in the file.
         height, width = torch.ones(down).sum(), torch.ones(across).sum()
-        (rows, columns, taps), scale = self._reach(down, across), self._scale(width, height)
-        lower = self._rows_averaged(photo.reshape(down, -1), height, scale, rows, taps, parts=4)
+        (rows, columns, taps, parts), scale = self._reach(down, across), self._scale(width, height)
+        lower = self._rows_averaged(photo.reshape(down, -1), height, scale, rows, taps, parts)
         image = self._rows_averaged(lower.reshape(across, -1), width, scale, columns, taps) / 255
         margins = [0, self.width - columns, 0, self.height - rows]
         image = nn.functional.pad(image.reshape(1, 3, rows, columns), margins)
