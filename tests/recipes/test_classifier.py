@@ -260,3 +260,11 @@ def test_a_transformer_trains_head_first_and_exports_from_photos(work, command, 
     assert "snapshots/c-" in command("snapshot", "c")
     counts = work.build("c.int8.onnx", "c.onnx")["summary"]["from_files"]
     assert counts["agree"] >= counts["photos"] - 1
+
+
+def test_outputs_that_are_no_numbers_give_a_plain_error(work):
+    configure(work.photos(), steps=1).build("models/c")
+    spoilt = {k: v - 1e6 if k.endswith("running_var") else v for k, v in state().items()}
+    save_file(spoilt, "spoilt.safetensors")
+    with pytest.raises(UserError, match="no numbers"):
+        configure(work, init_from="spoilt.safetensors", steps=1).build("models/c")

@@ -194,6 +194,10 @@ class PhotoRecipe(Recipe[SettingsT, PhaseT, NetworkT], Generic[SettingsT, PhaseT
 
     def validate(self, network: NetworkT, phase: PhaseT | None) -> dict[str, float]:
         _, truth, outputs = self.scored(network, self.held_out)
+        if np.isnan(outputs[self.task.outputs[0]].sum()):
+            raise UserError(
+                f"models.{self.context.name} gives values that are no numbers. If it is being trained, lower its `lr`."
+            )
         return {self.metric: self.task.score(truth, outputs)}
 
     def held_out_splits(self) -> dict[str, Table]:
