@@ -202,5 +202,6 @@ def test_killed_at_random_each_teachers_outputs_end_with_the_same_bytes(tmp_path
     models = {"big": TEACHER | {"classes": None}, "sam": SAM | {"teacher": "big"}}
     config = {"datasets": {"things": {"kind": "images", "path": "bare"}}, "models": models}
     config["teachers"] = {"big": {"shards": 2}, "sam": {}}
-    dealt = soak(tmp_path, config, kills=8, seed=0, mean=0.6, cold=0, prepare=published_data)
-    assert {"big", "sam"} <= {output.split("/")[2] for *_, output in dealt if "teachers" in output}
+    both = ("teachers/big/", "teachers/sam/")
+    dealt = soak(tmp_path, config, 8, 0, mean=0.6, cold=0, prepare=published_data, hitting=both)
+    assert len(dealt) >= 8

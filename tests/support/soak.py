@@ -170,7 +170,14 @@ def exports(work):
     return {str(path.relative_to(work.results)): path.read_bytes() for path in paths}
 
 
-def soak(folder, config, kills, seed, mean, cold, prepare=lambda folder: None):
+def soak(folder, config, kills, seed, mean, cold, prepare=lambda folder: None, hitting=()):
+    """Deal `kills` kills, and more until each of the folders in `hitting` has had one in its jobs."""
+
+    def wants_more():
+        missed = [each for each in hitting if not any(each in output for *_, output in dealt)]
+        assert len(dealt) < kills + 200, f"no kill has hit {missed}"
+        return len(dealt) < kills or missed
+
     def fresh(name):
         work = Work(folder / name).configure(**config)
         work.own_file("backbone.py")
@@ -181,10 +188,10 @@ def soak(folder, config, kills, seed, mean, cold, prepare=lambda folder: None):
     (reference := fresh("undisturbed")).snakemake()
     assert exports(reference)
     chance, dealt, rounds = random.Random(seed), [], 0
-    while len(dealt) < kills:
+    while wants_more():
         work, rounds = fresh(f"round-{rounds}"), rounds + 1
         wait = mean
-        while len(dealt) < kills and (kill := kill_once(work, chance, wait, cold)):
+        while wants_more() and (kill := kill_once(work, chance, wait, cold)):
             # A job that cannot save its work must get the time to finish in the end.
             wait = _PATIENCE * wait if dealt and dealt[-1][2] == kill[2] else mean
             dealt.append(kill)

@@ -112,7 +112,7 @@ def test_the_shipped_config_builds_its_teachers_alone_and_then_the_rest(work):
 
     work.env["HF_HUB_OFFLINE"] = "1"
     work.snakemake("-j4", "--max-threads", "1")
-    assert len(list(work.results.glob("*.onnx"))) == 7
+    assert len(list(work.results.glob("*.onnx"))) == 8
     teacher, student, frames = (
         work.meta(f"models/{name}")["summary"]
         for name in ("locator", "locator_student", "frame_generator")
