@@ -203,5 +203,5 @@ def test_killed_at_random_each_teachers_outputs_end_with_the_same_bytes(tmp_path
     config = {"datasets": {"things": {"kind": "images", "path": "bare"}}, "models": models}
     config["teachers"] = {"big": {"shards": 2}, "sam": {}}
     both = ("teachers/big/", "teachers/sam/")
-    dealt = soak(tmp_path, config, 8, 0, mean=0.6, cold=0, prepare=published_data, hitting=both)
+    dealt = soak(tmp_path, config, 8, 0, mean=4, cold=0, prepare=published_data, hitting=both)
     assert len(dealt) >= 8

@@ -190,10 +190,11 @@ def soak(folder, config, kills, seed, mean, cold, prepare=lambda folder: None, h
     chance, dealt, rounds = random.Random(seed), [], 0
     while wants_more():
         work, rounds = fresh(f"round-{rounds}"), rounds + 1
-        wait = mean
+        wait, hits = mean, Counter()
         while wants_more() and (kill := kill_once(work, chance, wait, cold)):
             # A job that cannot save its work must get the time to finish in the end.
-            wait = _PATIENCE * wait if dealt and dealt[-1][2] == kill[2] else mean
+            wait = mean * _PATIENCE ** hits[kill[2]]
+            hits[kill[2]] += 1
             dealt.append(kill)
         work.is_cold = False
         work.snakemake()
