@@ -131,7 +131,7 @@ class Chunk(Part):
 
     pattern = PathPattern("models/{model}/chunks/{step}.json")
     minutes = 240
-    usually = "up to two minutes before the first step"
+    usually = "up to two minutes before the first step, and after the last"
     slow_imports = (*Model.slow_imports, "torch._dynamo")  # optimisers import torch._dynamo
     uses_gpu = True
     stage: Training
@@ -164,7 +164,7 @@ class Chunk(Part):
 
     @property
     def activity(self) -> str:
-        return f"{self.stage.spec.name}: reading its data, choosing its views and starting"
+        return f"{self.stage.spec.name}: still preparing, validating or saving"
 
     def work(self, worker: Worker) -> dict[str, Any]:
         phase = self.stage
