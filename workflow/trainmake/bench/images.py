@@ -48,7 +48,8 @@ def _compare(count: int, width: int, height: int, quality: int, rounds: int) -> 
         homes.append(home)
         dataset = {"kind": "images", "path": str(folder.absolute())}
         with contextlib.chdir(home):
-            space = Workspace(datasets={"photos": dataset})
+            model = {"recipe": "splat", "data": "photos", "image_size": _SIZE}
+            space = Workspace(datasets={"photos": dataset}, models={"m": model})
             stage = space.graph.job(Images, "photos", "crop", _SIZE)
             space.build_inputs(stage)
             stage.run(space.worker)
