@@ -20,8 +20,10 @@ def run(arguments: Namespace) -> Reply:
 
         return graph_if_any(arguments)
 
-    exported = runnable.named(arguments.model, graph, arguments.threads, arguments.classes)
-    if arguments.classes and exported.about.get("classes") != arguments.classes:
+    names = (each.strip() for given in arguments.classes or () for each in given.split(","))
+    classes = list(filter(None, names))
+    exported = runnable.named(arguments.model, graph, arguments.threads, classes)
+    if classes and exported.about.get("classes") != classes:
         console.warn(
             "--classes has an effect only on a published detector that is not in the config"
         )

@@ -60,7 +60,11 @@ class PublishedDetector(PublishedModel):
                 processor = transformers.AutoProcessor.from_pretrained(folder)
                 model = folders.pretrained(transformers.AutoModelForZeroShotObjectDetection, folder)
                 texts = [prompt for _, prompt in classes]
-                tokens = processor(text=[texts], return_tensors="pt", truncation=True)
+                # These models learnt from captions, and score a bare name several times lower.
+                captions = [
+                    f"a photo of a {text}" if text == name else text for name, text in classes
+                ]
+                tokens = processor(text=[captions], return_tensors="pt", truncation=True)
                 self._prompts, known = tokens.to(hardware.device), dict(enumerate(texts))
             elif type(config) in transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING:
                 processor = transformers.AutoImageProcessor.from_pretrained(folder)
