@@ -42,7 +42,7 @@ def _change(first: NamedArrays, second: NamedArrays) -> float:
     def of(ours: Array, theirs: Array) -> float:
         if ours.dtype.kind != "f":
             return float(np.mean(ours != theirs))
-        longer = max(np.linalg.norm(ours), np.linalg.norm(theirs), 1e-12)
+        longer = max(float(np.linalg.norm(ours)), float(np.linalg.norm(theirs)), 1e-12)
         return float(np.linalg.norm(ours - theirs) / longer)
 
     return max(of(np.asarray(first[name]), np.asarray(second[name])) for name in first)

@@ -83,7 +83,9 @@ def _tile(names: Sequence[str], val: Scored, row: int, caption: Sequence[str]) -
     }
     colours, present = palette(names), np.union1d(truth.pixels(), found.pixels())
     key = [
-        (names[n] if n < len(names) else "ignored", colours[n]) for n in present if colours[n].any()
+        (names[n] if n < len(names) else "ignored", colours[n].tolist())
+        for n in present
+        if colours[n].any()
     ]
     return Tile(val.records[row], caption, partial(_both, names, truth, found), panels, key)
 
