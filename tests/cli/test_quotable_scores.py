@@ -147,7 +147,7 @@ def test_what_is_typed_into_a_table_or_the_local_config_is_kept(exported, comman
 
 
 def test_no_folder_of_this_machine_is_in_a_bundle_or_the_report(exported, command, tmp_path):
-    work, client = exported("classification"), tmp_path / "the client"
+    work, client = exported("classification"), tmp_path / f"the client{' and others' * 12}"
     shutil.copytree("photos", client / "photos")
     Path(client, "photos/day/broken.jpg").symlink_to("absent")
     state = load_file("results/models/m/model.safetensors")
