@@ -46,9 +46,13 @@ class CacheStage(Stage):
     def rows(self, worker: Worker, entry: Entry) -> RowSpec:
         """Describe the cache's rows, and how to compute them."""
 
+    def resolved_settings(self, worker: Worker) -> dict[str, Any]:
+        """Return the settings with any choice that a job has pinned, such as the precision."""
+        return worker.wanted(self).settings
+
     def family(self, worker: Worker, *more: object) -> str:
         """Return a hash of what rows depend on besides their own content: the settings, and `more`."""
-        settings = worker.wanted(self).settings | {"split": None}
+        settings = self.resolved_settings(worker) | {"split": None}
         return value_hash([self.kind, self.version, settings, *more])
 
     def derived_files(self) -> Sequence[str]:

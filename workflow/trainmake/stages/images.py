@@ -5,6 +5,7 @@ import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from trainmake.artifact.digest import value_hash
 from trainmake.artifact.meta import Meta, Summary
@@ -68,8 +69,8 @@ class Images(ShardedCache):
         how = imagefile.Preprocessing.of_cache(self.settings)
         return itertools.chain.from_iterable(loader.decoded(self.index.root(), tasks, how, threads))
 
-    def family(self, worker: Worker, *more: object) -> str:
-        return value_hash([self.kind, self.version, self.settings | {"split": None}])
+    def resolved_settings(self, worker: Worker) -> dict[str, Any]:
+        return self.settings  # nothing is pinned, so they are known before the index is
 
     def _early_entry(self, worker: Worker) -> Entry:
         """Return where the index's job leaves rows, since the cache's own fingerprint is not known yet."""
