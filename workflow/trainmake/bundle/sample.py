@@ -27,9 +27,12 @@ class Sample:
     inputs: list[dict[str, Any]]
     outputs: list[dict[str, Any]]
     """Each tensor's `name`, `type` and `shape`, and the `file` that has its bytes."""
-    seen: list[str]
-    """The ways of giving the photo wrongly that were shown to change the outputs."""
     unseen: list[str]
+    """The ways of giving the photo wrongly that leave the outputs as they are."""
+
+    @property
+    def seen(self) -> list[str]:
+        return [each for each in telling.MISTAKES if each not in self.unseen]
 
 
 def of(exported: Exported) -> Sample:
@@ -37,7 +40,7 @@ def of(exported: Exported) -> Sample:
     about = {key: value for key, value in exported.about.items() if key != "tile"}
     predictor = task_of(about).predictor(exported._replace(about=about), PredictOptions())
     random, contents = np.random.default_rng(0), dict[str, bytes]()
-    seen, unseen = list[str](), list[str]()
+    unseen = list[str]()
 
     def prepared(pixels: Array) -> Example:
         return predictor.from_picture(Picture(pixels, pixels.shape[1], pixels.shape[0]))
@@ -48,7 +51,7 @@ def of(exported: Exported) -> Sample:
             lambda each: predictor.answer(prepared(each), "the test input").outputs,
             _INT8_ROUNDING if is_int8 else _FP32_ROUNDING,
         )
-        png, seen = io.BytesIO(), [each for each in telling.MISTAKES if each not in unseen]
+        png = io.BytesIO()
         Image.fromarray(pixels).save(png, "PNG")
         contents["photo.png"], row = png.getvalue(), prepared(pixels)
     else:
@@ -69,4 +72,4 @@ def of(exported: Exported) -> Sample:
     ]
     expected = {"inputs": inputs, "outputs": outputs, "answer": answer.as_json()}
     contents["expected.json"] = json.dumps(expected, indent=2).encode()
-    return Sample(contents, inputs, outputs, seen, unseen)
+    return Sample(contents, inputs, outputs, unseen)
