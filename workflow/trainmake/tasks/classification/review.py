@@ -91,12 +91,14 @@ def predictions(classes: Classes, splits: Iterable[Scored], folder: Path) -> Non
     )
 
 
-def _wrong(classes: Classes, scored: Scored) -> Iterator[tuple[float, str, Tile]]:
+def _wrong(
+    classes: Classes, scored: Scored, found: list[ReviewedPhoto]
+) -> Iterator[tuple[float, str, Tile]]:
     """Yield how sure each wrong answer is, that answer, and its tile. With decisions, the answers are theirs."""
     outputs = scored.outputs
     decided = outputs.get("decision", classes.likeliest(outputs["logits"]))
     chances, known = classes.each_rows_chances(outputs["logits"]), is_known(decided)
-    for n, (photo, row) in enumerate(zip(answers(classes, scored), chances, strict=True)):
+    for n, (photo, row) in enumerate(zip(found, chances, strict=True)):
         said = format_decision(classes, decided[n])
         if known[n] and said != photo.label:
             sure = photo.confidence if classes.multilabel else float(row[decided[n]])
@@ -116,8 +118,9 @@ def mistakes(classes: Classes, splits: Iterable[Scored], photos: Photos, folder:
     """Write mistakes.png with the weakest classes first, and return the worst confusions."""
     sizes, wrong = Counter[str | None](), list[tuple[float, str, Tile]]()
     for scored in splits:
-        sizes.update(each.label for each in answers(classes, scored))
-        wrong += _wrong(classes, scored)
+        found = answers(classes, scored)
+        sizes.update(each.label for each in found)
+        wrong += _wrong(classes, scored, found)
     missed = Counter(tile.group for *_, tile in wrong)
 
     def order(sure: float, said: str, tile: Tile) -> tuple[float, str, float]:
