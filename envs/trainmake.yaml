@@ -7,6 +7,7 @@ dependencies:
   - pip
   - pip:
       - av
+      - backports.zstd
       - chardet
       - defusedxml
       - executorch==1.5.1

@@ -1,16 +1,21 @@
 """SHA-256 of files and of settings."""
 
 import hashlib
+import io
 import json
 from pathlib import Path
 
 
 def file_hash(path: Path) -> str:
+    with path.open("rb", buffering=0) as file:
+        return stream_hash(file)
+
+
+def stream_hash(file: io.RawIOBase | io.BufferedIOBase) -> str:
     # `hashlib.file_digest` clears a large buffer first, which doubles the time of a small photo.
     digest = hashlib.sha256()
-    with path.open("rb", buffering=0) as file:
-        while block := file.read(1 << 18):
-            digest.update(block)
+    while block := file.read(1 << 18):
+        digest.update(block)
     return digest.hexdigest()
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import io
 import json
 import os
 import shutil
@@ -37,14 +38,19 @@ def rename(source: Path, target: Path) -> None:
     sync(target.parent)
 
 
+def temporary_for(path: Path) -> Path:
+    """Return a new name beside `path`, which `sweep` removes if its writer is killed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{_PARTIAL}")
+
+
 @contextmanager
 def replacing(path: Path, *, flush: bool = True) -> Iterator[Path]:
     """Yield a temporary path that becomes `path` if the block succeeds.
 
     Without `flush`, a power cut may damage the file, so the reader must be able to detect damage.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{_PARTIAL}")
+    temporary = temporary_for(path)
     try:
         yield temporary
         (rename if flush else os.replace)(temporary, path)
@@ -96,8 +102,12 @@ def write_lines(path: Path, records: Iterable[object]) -> None:
 
 def read_lines(path: Path) -> Iterator[Any]:
     with path.open("rb") as file:
-        while lines := file.readlines(1 << 18):
-            yield from parse_lines(lines)
+        yield from lines_of(file)
+
+
+def lines_of(file: io.BufferedIOBase) -> Iterator[Any]:
+    while lines := file.readlines(1 << 18):
+        yield from parse_lines(lines)
 
 
 def parse_lines(lines: Iterable[bytes]) -> list[Any]:

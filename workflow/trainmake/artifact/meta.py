@@ -6,9 +6,9 @@ import sys
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from trainmake import __version__
 from trainmake.artifact import files
@@ -16,7 +16,7 @@ from trainmake.artifact.digest import file_hash, value_hash
 from trainmake.artifact.packs import ARRAYS, PackName, hash_of
 from trainmake.errors import UserError
 
-FORMAT = 2
+FORMAT = 3
 """The format of what is stored. Every format up to this one can be read."""
 Summary = dict[str, Any]
 """The `summary` of a meta.json."""
@@ -64,13 +64,20 @@ class Meta(BaseModel):
     """For a published index or source: a digest of its files' names, sizes and times."""
     files: dict[str, FileFacts] = {}
     packs: dict[PackName, int] | None = None
-    """In the store, the size of each pack that holds a cache's rows. These depend on the store's history."""
+    """In the store, the size of each pack that holds rows or a list. These depend on the store's history."""
+    lists: dict[str, Annotated[list[PackName], Field(min_length=1, max_length=2)]] | None = None
+    """In the store, those of `files` that are kept in packs, each with its base and any patch."""
     summary: Summary = {}
     run: dict[str, Any] = {}
 
     @property
     def is_packed(self) -> bool:
         return ARRAYS in self.files and "rows.jsonl" in self.files
+
+    @property
+    def loose_files(self) -> dict[str, FileFacts]:
+        """The files that lie in the record's own folder."""
+        return {name: facts for name, facts in self.files.items() if name not in (self.lists or ())}
 
     @property
     def pack_files(self) -> dict[str, FileFacts]:

@@ -1,4 +1,4 @@
-"""The store's packs: files of rows that never change, and that any number of caches may name.
+"""The store's packs: files of rows or of lists that never change, and that any number of entries may name.
 
 A pack's name is `<family>/<SHA-256>.<suffix>`. Each is hashed once, and again only after it changes.
 """
@@ -6,6 +6,7 @@ A pack's name is `<family>/<SHA-256>.<suffix>`. Each is hashed once, and again o
 import contextlib
 import itertools
 import os
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,8 @@ from pydantic import Field
 from trainmake.artifact import files
 from trainmake.artifact.digest import file_hash
 
-PackName = Annotated[str, Field(pattern=r"^[0-9a-f]{24}/[0-9a-f]{64}\.(pack|places)$")]
+_NAME = r"^[0-9a-f]{24}/[0-9a-f]{64}\.(pack|places|base|patch)$"
+PackName = Annotated[str, Field(pattern=_NAME)]
 ARRAYS = "arrays.json"
 """In a cache's folder, its arrays' shapes and dtypes and a digest of its rows. Fingerprints hold this file's hash."""
 _CHECKED = "checked.json"
@@ -32,8 +34,8 @@ class Packs:
     root: Path
 
     def listed(self, family: str = "*") -> list[str]:
-        paths = (p for suffix in ("pack", "places") for p in self.root.glob(f"{family}/*.{suffix}"))
-        return sorted(f"{path.parent.name}/{path.name}" for path in paths)
+        names = (f"{path.parent.name}/{path.name}" for path in self.root.glob(f"{family}/*"))
+        return sorted(name for name in names if re.match(_NAME, name))
 
     def damaged(self, names: Iterable[str], *, trusted: bool = False) -> list[str]:
         """Return the packs that are missing, or lack the hash in their name. `trusted` skips the hashing."""

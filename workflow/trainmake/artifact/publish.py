@@ -2,13 +2,14 @@
 
 import contextlib
 import glob
+import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from trainmake import console
-from trainmake.artifact import files
+from trainmake.artifact import files, lists
 from trainmake.artifact.digest import file_hash
 from trainmake.artifact.meta import Meta
 from trainmake.artifact.store import Entry, Store
@@ -35,13 +36,13 @@ def publish(entry: Entry, meta: Meta, meta_path: Path, derived: Iterable[str] = 
             _remove_if_stale(folder / name, meta)
         files.write_json(folder / _NAMES, list(meta.files))
         for name in meta.files:
-            _place(entry.folder / name, folder / name)
+            _take(entry, meta, name, folder / name)
     else:
         ((stored, facts),) = meta.files.items()
         name = meta_path.name.removesuffix(".meta.json")
-        _place(entry.folder / stored, folder / name)
+        _take(entry, meta, stored, folder / name)
         meta = meta.model_copy(update={"files": {name: facts}})
-    meta.model_copy(update={"packs": None}).write(meta_path)
+    meta.model_copy(update={"packs": None, "lists": None}).write(meta_path)
 
 
 def save_edits(meta_path: Path) -> None:
@@ -70,6 +71,19 @@ def _remove_if_stale(derived: Path, origin: Meta) -> None:
 def published_names(folder: Path) -> set[str]:
     """Return the names last published in a result's folder. Any other files there are the user's."""
     return set(files.read_json(folder / _NAMES) or ())
+
+
+def _take(entry: Entry, stored: Meta, name: str, target: Path) -> None:
+    """Put one of an entry's files at `target`."""
+    if name in stored.loose_files:
+        return _place(entry.folder / name, target)
+    files.sweep(target.parent, glob.escape(target.name))
+    with (
+        lists.opened(entry.store.packs, (stored.lists or {})[name]) as text,
+        files.replacing(target) as temporary,
+        temporary.open("wb") as file,
+    ):
+        shutil.copyfileobj(text, file)
 
 
 def _place(source: Path, target: Path) -> None:
@@ -127,7 +141,13 @@ class Result:
         return self.folder / name
 
     def lines(self, name: str) -> Iterator[Any]:
-        return files.read_lines(self.file(name))
+        entry = self.store.entry(self.meta.fingerprint)
+        stored = entry.meta() if self.folder == entry.folder else None
+        kept = stored.lists.get(name) if stored and stored.lists else None
+        if kept and self.store.packs.damaged(kept):
+            raise _damaged(self.folder / name)
+        with lists.opened(self.store.packs, kept) if kept else self.file(name).open("rb") as text:
+            yield from files.lines_of(text)
 
     def json(self, name: str) -> Any:
         return files.read_json(self.file(name))
@@ -141,12 +161,13 @@ class Result:
             self.meta.model_copy(update={"stamp": None}).write(folder / "meta.json")
 
     def _restore(self, name: str) -> None:
-        path, stored = self.folder / name, self.store.entry(self.meta.fingerprint).folder / name
-        if not self.meta.files[name].matches(stored):
+        path, entry = self.folder / name, self.store.entry(self.meta.fingerprint)
+        stored = entry.meta() or self.meta
+        if entry.hash_of(stored, name) != self.meta.files[name].sha256:
             raise _damaged(path)
         save_edits(self.folder / "meta.json")
         console.warn(f"{path} was changed or removed; restoring it from the store")
-        _place(stored, path)
+        _take(entry, stored, name, path)
 
 
 def _damaged(path: Path) -> UserError:

@@ -1,5 +1,6 @@
 """The store: one folder for each fingerprint, where work survives Snakemake deleting a job's outputs."""
 
+import itertools
 import os
 import re
 import shutil
@@ -10,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from trainmake import console
-from trainmake.artifact import files, locks
-from trainmake.artifact.digest import value_hash
+from trainmake.artifact import files, lists, locks
+from trainmake.artifact.digest import file_hash, value_hash
 from trainmake.artifact.meta import FileFacts, Meta
 from trainmake.artifact.packs import Packs
 
@@ -139,11 +140,17 @@ class Entry:
 
     def damaged(self, meta: Meta) -> list[Path]:
         """Return the files and packs that do not match their hashes in `meta`. No lock is needed."""
-        own = {self.folder / name: facts for name, facts in meta.files.items()}
+        own = {self.folder / name: facts for name, facts in meta.loose_files.items()}
         packs = [
             self.store.packs.root / name for name in self.store.packs.damaged(meta.packs or ())
         ]
         return [path for path, facts in own.items() if not facts.matches(path)] + packs
+
+    def hash_of(self, meta: Meta, name: str) -> str | None:
+        """Return the SHA-256 that one of the entry's files has now, or None if it cannot be read."""
+        if meta.lists and name in meta.lists:
+            return lists.digest(self.store.packs, meta.lists[name])
+        return file_hash(self.folder / name) if (self.folder / name).is_file() else None
 
     def intact(self) -> Meta | None:
         """Return the record if the entry is finished and every hash matches. No lock is needed."""
@@ -180,16 +187,26 @@ class Entry:
                     path.unlink()
                 else:
                     found[name.as_posix()] = FileFacts.of(path)
-        meta = wanted.model_copy(
-            update={"files": found, "summary": dict(summary), "run": dict(run)}
-        )
-        packs = files.read_json(self.work / _PACKS)
-        if packs:
-            meta = meta.model_copy(update={"packs": packs})
+        long = (name for name in found if lists.is_long(self.folder / name))
+        kept = {name: self._keep_list(wanted, name) for name in long}
+        named = files.read_json(self.work / _PACKS) or {}
+        packs = {name: size for name, size in named.items() if not name.endswith(lists.SUFFIXES)}
+        for name in itertools.chain(*kept.values()):
+            packs[name] = (self.store.packs.root / name).stat().st_size
+        stored = {"files": found, "packs": packs or None, "lists": kept or None}
+        meta = wanted.model_copy(update=stored | {"summary": dict(summary), "run": dict(run)})
         meta.write(self.folder / "meta.json")
         if not keep_work:
             shutil.rmtree(self.work, ignore_errors=True)
         return meta
+
+    def _keep_list(self, wanted: Meta, name: str) -> list[str]:
+        """Move a list into the packs, beside those that the same job made from earlier data."""
+        sources = sorted(read.path for read in wanted.inputs.values())
+        family = value_hash([wanted.stage, wanted.settings, sources, name])
+        names = lists.keep(self.folder / name, self.store.packs, family)
+        (self.folder / name).unlink()
+        return names
 
     def remove(self) -> bool:
         """Delete the entry, unless a job is using it."""

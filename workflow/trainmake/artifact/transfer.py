@@ -121,7 +121,7 @@ class Transfer:
         if theirs and self.has_all(_objects(theirs)) and not _is_renamed(theirs.files, meta.files):
             return False
         self.send_files(self.store.packs.root, meta.pack_files)
-        self.send_files(entry.folder, meta.files)
+        self.send_files(entry.folder, meta.loose_files)
         self.remote.write(f"entries/{entry.fingerprint}", meta.model_dump(exclude_none=True))
         return True
 
@@ -134,7 +134,11 @@ class Transfer:
                 raise Unsound(f"entries/{entry.fingerprint}.json on the remote lacks {lacking[0]}")
             if meta.packs:
                 self._fetch_packs(entry, meta.pack_files)
-            self.fetch_files(meta.files, entry.folder, entry.work / "arriving")
+            if any(
+                entry.hash_of(meta, each) != meta.files[each].sha256 for each in meta.lists or ()
+            ):
+                raise Unsound.record(f"entries/{entry.fingerprint}")
+            self.fetch_files(meta.loose_files, entry.folder, entry.work / "arriving")
             meta.write(entry.folder / "meta.json")
             shutil.rmtree(entry.work)
         return meta
@@ -142,7 +146,7 @@ class Transfer:
 
 def _objects(meta: Meta) -> dict[str, FileFacts]:
     """Return an entry's files and packs by their hashes."""
-    return {facts.sha256: facts for facts in (*meta.files.values(), *meta.pack_files.values())}
+    return {facts.sha256: facts for facts in (meta.loose_files | meta.pack_files).values()}
 
 
 def _is_renamed(theirs: Files, ours: Files) -> bool:

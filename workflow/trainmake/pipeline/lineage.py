@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from trainmake import console
-from trainmake.artifact import files, tags
+from trainmake.artifact import tags
 from trainmake.artifact.digest import file_hash
 from trainmake.artifact.meta import InputFacts, Meta
 from trainmake.artifact.packs import hash_of
+from trainmake.artifact.publish import Result
 from trainmake.artifact.store import Store
 from trainmake.errors import UserError
 from trainmake.userfiles import recorded
@@ -174,13 +175,15 @@ def verify(root: Node, store: Store, *, data: bool) -> tuple[int, list[str]]:
         if node.is_elsewhere:
             continue
         folder, entry = node.meta_path.parent, store.entry(meta.fingerprint)
+        stored = entry.meta()
+        if stored and stored.lists:
+            hashes |= {entry.folder / n: entry.hash_of(stored, n) or "" for n in stored.lists}
         sound = [check(folder / name, facts.sha256) for name, facts in meta.files.items()]
         for name in entry.packs():
             if not check(store.packs.root / name, hash_of(name)):
                 store.packs.doubt(store.packs.root / name)
         for name, digest in node.read.items():
             check(folder / name, digest)
-        stored = entry.meta()
         for name, facts in (stored.files if stored else {}).items():
             copy, published = entry.folder / name, folder / name
             if not (copy.exists() and published.exists() and copy.samefile(published)):
@@ -192,7 +195,7 @@ def verify(root: Node, store: Store, *, data: bool) -> tuple[int, list[str]]:
                     f"{place} is not here, so its files cannot be checked (--no-data leaves them out)"
                 )
                 continue
-            for line in files.read_lines(folder / recorded.LIST):
+            for line in Result(folder, meta, store).lines(recorded.LIST):
                 check(place / line["name"], line["sha256"])
     return len(hashes), list(dict.fromkeys(problems))
 

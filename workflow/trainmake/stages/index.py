@@ -261,8 +261,8 @@ class Index(FileStage):
 
         def write(entry: Entry) -> Summary:
             files.write_lines(entry.folder / "items.jsonl", chosen)
-            for name in ("layout.json", recorded.LIST):
-                files.copy(real.file(name), entry.folder / name)
+            files.write_lines(entry.folder / recorded.LIST, real.lines(recorded.LIST))
+            files.copy(real.file("layout.json"), entry.folder / "layout.json")
             return real.meta.summary
 
         self.produce(trial.worker, real.meta, write)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from trainmake.artifact import files
 from trainmake.artifact.digest import value_hash
 from trainmake.artifact.publish import Result
 from trainmake.artifact.store import Results
@@ -58,8 +57,7 @@ class Rereading:
 
     @cached_property
     def _hashes_before(self) -> Mapping[str, str]:
-        lines = files.read_lines(self.earlier.folder / recorded.LIST)
-        return {line["name"]: line["sha256"] for line in lines}
+        return {line["name"]: line["sha256"] for line in self.earlier.lines(recorded.LIST)}
 
     @cached_property
     def has_same_files(self) -> bool:
