@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.work import PHOTOS, SPLAT, photo
+from support.work import PHOTOS, SPLAT, flip_byte, photo
 from trainmake.datasets import first_pass, previews
 
 CACHE = "images/photos/crop16"
@@ -41,6 +41,17 @@ def test_rows_from_the_first_pass_are_those_of_the_caches_own_job(mixed, monkeyp
     monkeypatch.setattr("trainmake.decoders.loader.read_checked", None)
     assert built(mixed) == wanted
     assert len(list(mixed.results.glob(".store/*"))) == entries
+
+
+def test_a_pack_that_nobody_vouched_for_is_hashed_before_it_is_used(mixed, monkeypatch):
+    wanted = built(mixed), mixed.read(f"{CACHE}/images.npy")
+    shutil.rmtree(mixed.results)
+    monkeypatch.setattr(first_pass, "_WORTH_ROWS_BYTES", 0)
+    with monkeypatch.context() as killed:
+        killed.setattr("trainmake.artifact.packs.Packs.admit", lambda *_: None)
+        mixed.build("index/photos")
+    flip_byte(max(mixed.results.rglob("*.pack"), key=lambda path: path.stat().st_size), at=9)
+    assert (built(mixed), mixed.read(f"{CACHE}/images.npy")) == wanted
 
 
 def test_each_new_photo_is_read_once(mixed, monkeypatch):

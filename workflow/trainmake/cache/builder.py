@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 from trainmake import console
 from trainmake.artifact import files, locks
+from trainmake.artifact.digest import value_hash
+from trainmake.artifact.packs import Packs
 from trainmake.artifact.store import Entry
 from trainmake.cache import packing
 from trainmake.cache.pack import Pack, PackItem
@@ -40,15 +42,13 @@ def _skipped_line(record: Mapping[str, Any], reason: str) -> dict[str, Any]:
     return {"id": record["id"], "reason": reason, **file}
 
 
-def save_ahead(entry: Entry, spec: RowSpec, outcomes: Iterable[Outcome]) -> None:
+def save_ahead(packs: Packs, spec: RowSpec, outcomes: Iterable[Outcome]) -> Path:
     """Save the rows of all of `spec` as a pack, which any cache of its family will find."""
     rows = (
         (PackItem(spec.key(position), each.reason, each.notes), spec.encode(each))
         for position, each in enumerate(outcomes)
     )
-    folder = RowFinder(entry, spec, ()).folder
-    folder.mkdir(parents=True, exist_ok=True)
-    Pack.write(folder, rows)
+    return Pack.write(packs.root / value_hash(spec.family), rows).path
 
 
 class RowCache:
@@ -109,9 +109,7 @@ class RowCache:
         enough = _BLOCKS_FOR_A_PROCESS * spec.processes * len(spec.blocks[0])
         if spec.compute_alone and spec.processes > 1 and len(positions) >= enough and CAN_FORK:
             for pack in forked_map(save_alone, range(len(missing)), spec.processes):
-                files.sync(
-                    pack.path
-                )  # while the others compute, so that little is left for the end
+                files.sync(pack.path)  # now, while the others compute
                 advance(len(pack.items))
                 yield pack
         else:

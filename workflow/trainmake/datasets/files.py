@@ -34,7 +34,10 @@ class EarlyRows(NamedTuple):
     how: "Preprocessing"
     block: int
     """The most rows to hold at once."""
-    save: Callable[[Sequence[Item], Sequence[Outcome]], None]
+    save: Callable[[Sequence[Item], Sequence[Outcome]], Path]
+    """Writes a pack, and may run in a fork."""
+    admit: Callable[[Sequence[Path]], None]
+    """Vouches for the packs. After a kill, the cache's job hashes them instead."""
 
 
 class DatasetFiles:
@@ -50,7 +53,7 @@ class DatasetFiles:
         """The SHA-256 of every file that the reader has used so far, by its name."""
         self.early_rows: Callable[[int], EarlyRows | None] = lambda count: None
         """Returns the cache that will need so many new photos, if there is one."""
-        self._hashes = Hashes(store, root, threads)
+        self._hashes = Hashes(store, root, threads, listing.files)
         self._made: dict[Hashable, Any] = {}
 
     def hash(self, names: Iterable[str], read: Reader | None = None) -> dict[str, str]:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from trainmake.artifact.digest import bytes_hash
+from trainmake.artifact.files import sync
 from trainmake.compute.pool import many_mapped, shared_out
 from trainmake.datasets import previews
 from trainmake.datasets.files import DatasetFiles, EarlyRows
@@ -45,7 +47,7 @@ def _for_the_cache(
 
 def _read_block(
     files: DatasetFiles, max_pixels: int, cache: EarlyRows | None, stats: Sequence[Stat]
-) -> tuple[list[Hashed], NDArray[Any]]:
+) -> tuple[list[Hashed], NDArray[Any], list[Path]]:
     hashed, items, seen, rows = [], [], [], []
     for stat in stats:
         data = (files.root / stat[0]).read_bytes()
@@ -56,9 +58,7 @@ def _read_block(
         if cache:
             items.append(item)
             rows.append(loader.outcome(_for_the_cache(data, small, cache.how), cache.how))
-    if cache:
-        cache.save(items, rows)
-    return hashed, np.array(seen, previews.PREVIEW)
+    return hashed, np.array(seen, previews.PREVIEW), [cache.save(items, rows)] if cache else []
 
 
 def hash_photos(files: DatasetFiles, names: Sequence[str], max_pixels: int) -> None:
@@ -66,14 +66,17 @@ def hash_photos(files: DatasetFiles, names: Sequence[str], max_pixels: int) -> N
         is_worth_rows = sum(stat[1] for stat in stats) >= _WORTH_ROWS_BYTES
         cache = files.early_rows(len(stats)) if is_worth_rows else None
         most = min(cache.block, _BLOCK) if cache else _BLOCK
-        blocks, kept = (
-            list(shared_out(stats, files.threads, most)),
-            previews.Kept.of(files, max_pixels),
-        )
+        blocks = list(shared_out(stats, files.threads, most))
+        kept, written = previews.Kept.of(files, max_pixels), []
         work = partial(_read_block, files, max_pixels, cache)
-        for hashed, seen in many_mapped(work, blocks, files.threads):
+        for hashed, seen, packs in many_mapped(work, blocks, files.threads):
             kept.add(seen)
+            for pack in packs:
+                sync(pack)  # while the others compute, so that little is left for the end
+            written += packs
             yield hashed
         kept.save()
+        if cache:
+            cache.admit(written)
 
     files.hash(names, read)

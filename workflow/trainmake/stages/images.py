@@ -72,21 +72,20 @@ class Images(ShardedCache):
     def resolved_settings(self, worker: Worker) -> dict[str, Any]:
         return self.settings  # nothing is pinned, so they are known before the index is
 
-    def _early_entry(self, worker: Worker) -> Entry:
-        """Return where the index's job leaves rows, since the cache's own fingerprint is not known yet."""
-        return worker.store.entry(value_hash(["early rows", self.family(worker), self.index.name]))
-
     def early_rows(self, worker: Worker, count: int) -> EarlyRows | None:
-        """Return how the index's job saves rows for this cache, unless the disk lacks room for them."""
+        """Return how the index's job saves rows for this cache, unless shards or tiles make it, or room is short."""
         from trainmake.decoders import imagefile
 
-        def save(items: Sequence[Item], outcomes: Sequence[Outcome]) -> None:
-            save_ahead(self._early_entry(worker), self._spec(worker, items), outcomes)
-
-        spec = self._spec(worker, [])
-        if shutil.disk_usage(worker.store.root).free < 2 * count * spec.item_bytes:
+        packs, spec = worker.store.packs, self._spec(worker, [])
+        has_room = shutil.disk_usage(worker.store.root).free > 2 * count * spec.item_bytes
+        if self.shards > 1 or getattr(self.index.dataset, "tile", None) or not has_room:
             return None
-        return EarlyRows(imagefile.Preprocessing.of_cache(self.settings), spec.block_size, save)
+        return EarlyRows(
+            imagefile.Preprocessing.of_cache(self.settings),
+            spec.block_size,
+            save=lambda items, outcomes: save_ahead(packs, self._spec(worker, items), outcomes),
+            admit=partial(packs.admit, value_hash(spec.family)),
+        )
 
     def rows(self, worker: Worker, entry: Entry) -> RowSpec:
         return self._spec(worker, list(worker.result(self.index).lines("items.jsonl")))
@@ -116,7 +115,6 @@ class Images(ShardedCache):
 
         duplicates = worker.result(self.index).meta.summary["n_duplicates"]
         summary = {"n_small": 0, "n_duplicates": duplicates, **super().build(worker, entry)}
-        self._early_entry(worker).remove()
         images, stride = open_unfinished_array(entry, "images"), -(-max(self.sides) // 128)
         shown = images[sheets.spread(images.shape[0], 96)][:, ::stride, ::stride]
         sheets.save(entry.folder / "sheet.png", sheets.grid(shown, 12))
