@@ -1,5 +1,7 @@
+import os
 import queue
 import threading
+import time
 
 import pytest
 
@@ -45,5 +47,17 @@ def test_a_silence_is_broken_by_the_innermost_work_and_how_long_it_takes(monkeyp
         with console.Progress("training m", 10, "steps") as progress:
             progress.advance(2)
             assert hear("training m: 2/10 steps").endswith(" left")
-        assert hear("m: getting ready, after").endswith(". It usually takes a minute.")
+        assert hear("m: getting ready").endswith(". It usually takes a minute.")
     assert threading.active_count() == before
+
+
+def test_a_silence_is_counted_across_a_runs_jobs(tmp_path, capfd):
+    def job(name):
+        with console.sharing_silence(clock), console.working(name, "a minute"):
+            return capfd.readouterr().err
+
+    (clock := tmp_path / "clock").touch()
+    assert job("first") == ""
+    os.utime(clock, (0, time.time() - 25))
+    assert job("second") == "second. It usually takes a minute.\n"
+    assert job("third") == ""

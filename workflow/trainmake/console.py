@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, Self, TextIO
 
 _LINE_SECONDS = 15.0
-_SILENT_SECONDS = 25.0
+_SILENT_SECONDS = 20.0
+"""With the start of the next job, a run's longest silence then stays under half a minute."""
 _CLEAR = "\r\x1b[K"
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 """Control characters, line separators, bidirectional overrides, and a name's undecodable bytes."""
@@ -22,7 +23,7 @@ _brief = False
 _recorders: list[list[str]] = []
 _activities: list[Callable[[], str]] = []
 """What is being done, the innermost last. Each gives the line that breaks a silence."""
-_last_shown = time.monotonic()
+_last_shown = time.time()
 
 
 def log_to(path: Path, *, brief: bool = False, only_errors: bool = False) -> None:
@@ -84,7 +85,20 @@ def write_lines(*lines: str) -> None:
 
 def _end_silence() -> None:
     global _last_shown
-    _last_shown = time.monotonic()
+    _last_shown = time.time()
+
+
+@contextlib.contextmanager
+def sharing_silence(clock: Path) -> Iterator[None]:
+    """Count a silence from the last line of any of a run's jobs, whose time is that of the file `clock`."""
+    global _last_shown
+    with contextlib.suppress(OSError):
+        _last_shown = min(clock.stat().st_mtime, time.time())
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            os.utime(clock, (latest := max(clock.stat().st_mtime, _last_shown), latest))
 
 
 def warn(message: str) -> None:
@@ -172,19 +186,23 @@ def working(doing: str, usually: str = "") -> Iterator[None]:
     start, ended = time.monotonic(), threading.Event()
 
     def line() -> str:
-        so_far = f"{doing}, after {duration(time.monotonic() - start)}"
+        seconds = time.monotonic() - start
+        so_far = f"{doing}, after {duration(seconds)}" if seconds >= 1 else doing
         return f"{so_far}. It usually takes {usually}." if usually else so_far
+
+    def break_silence() -> None:
+        if time.time() - _last_shown >= _SILENT_SECONDS:
+            say(_activities[-1]())
+            _end_silence()
 
     def watch() -> None:
         while not ended.wait(_SILENT_SECONDS / 10):
-            if time.monotonic() - _last_shown >= _SILENT_SECONDS:
-                say(_activities[-1]())
-                _end_silence()
+            break_silence()
 
     watchers = [] if _activities else [threading.Thread(target=watch, daemon=True)]
     _activities.append(line)
     for thread in watchers:
-        _end_silence()
+        break_silence()
         thread.start()
     try:
         yield

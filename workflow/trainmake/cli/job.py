@@ -10,7 +10,7 @@ from trainmake.jobs import KINDS
 from trainmake.pipeline import workfolders
 from trainmake.pipeline.graph import Graph
 from trainmake.pipeline.job import Job
-from trainmake.pipeline.plan import Plan
+from trainmake.pipeline.plan import LAST_LINE, Plan
 from trainmake.pipeline.worker import Worker
 from trainmake.snakemake import retries
 
@@ -49,7 +49,7 @@ def _opened(arguments: Namespace) -> tuple[Worker, Job]:
 
 
 def _perform(worker: Worker, job: Job) -> None:
-    with console.working(job.activity, job.usually):
+    with console.sharing_silence(LAST_LINE), console.working(job.activity, job.usually):
         job.perform(worker)
 
 

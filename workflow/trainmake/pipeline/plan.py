@@ -21,6 +21,8 @@ from trainmake.userfiles.listing import Listing
 
 SCRATCH = Path(".snakemake/trainmake")
 """The folder of saved plans and listings. Any of them is made again when it is missing."""
+LAST_LINE = SCRATCH / "last-line"
+"""An empty file, whose time is that of the last line that the run showed."""
 
 
 @dataclass(frozen=True)

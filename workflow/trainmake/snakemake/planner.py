@@ -20,7 +20,7 @@ from trainmake.pipeline.fetcher import Fetcher
 from trainmake.pipeline.graph import Graph, State
 from trainmake.pipeline.job import Job
 from trainmake.pipeline.outdated import require_upgraded
-from trainmake.pipeline.plan import Plan
+from trainmake.pipeline.plan import LAST_LINE, Plan
 from trainmake.pipeline.stage import Stage
 from trainmake.pipeline.validation import validate
 from trainmake.snakemake import retries
@@ -118,6 +118,7 @@ class Planner:
                 raise UserError(
                     f"another snakemake is already running in {self._state.store.claimant()}. Wait for it or stop it; nothing is lost either way."
                 )
+            LAST_LINE.touch()
         Fetcher(self._state.store, self.graph.config.remote).try_again()
         self._snakemake.decide_retries(self._should_retry)
         self._snakemake.survive_preemption()
