@@ -25,14 +25,17 @@ class Requirements:
     higher_is_better: Mapping[str, bool]
     """For each score that can be required, whether its bound is a minimum."""
     model: Mapping[str, Any]
-    """The model's summary. Its scores stand for those that the gate does not measure on the file."""
+    """The model's summary. Its scores, less what int8 lost on val, stand for those that the gate does not measure."""
 
     def shortfall(self, summary: Mapping[str, Any]) -> str | None:
         """Return how the file with this summary misses a bound, or None."""
         scores = dict(self.model)
         quality = summary.get("quality")
         if quality:
-            scores[f"val_{quality['measure']}"] = quality["int8"]
+            measure = quality["measure"]
+            scores[f"val_{measure}"] = quality["int8"]
+            if f"test_{measure}" in scores:
+                scores[f"test_{measure}"] += quality["int8"] - quality["fp32"]
         scores = summary.get("scores", scores)
         split = "test" if scores.get("n_test") else "val"
         is_decided = any(name in self.bounds for name in _OF_DECISIONS)
