@@ -136,6 +136,7 @@ def test_a_file_for_pixels_is_scored_after_an_apps_resizing(exported, monkeypatc
     summary = work.build("m.onnx")["summary"]
     assert summary["scores"]["val_accuracy"] < 0.8
     assert "after a plain bilinear resize" in summary["warnings"][0]
+    assert work.build("m.int8.onnx")["summary"]["warnings"] == summary["warnings"]
 
 
 @pytest.mark.long

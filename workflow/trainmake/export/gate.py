@@ -79,7 +79,9 @@ class Gate(Candidate):
         else:
             summary |= self.write(described)
             summary |= self._parity(cases, wanted)
-            summary |= self._from_files() if model.front else {}
+            summary |= self._from_files(any_size) if model.front else {}
+        if model.front and not any_size:
+            summary["warnings"] = self._resizing_harm()
         return summary | {"runtimes": list(summary["parity"])}
 
     def _cases(self) -> dict[str, NamedArrays]:
@@ -152,20 +154,23 @@ class Gate(Candidate):
         rounding = self.model.rounding(inputs) if self.model.rounding else 0
         return self.model.tolerance + 3 * rounding
 
-    def _from_files(self) -> dict[str, Any]:
+    def _from_files(self, resizes: bool) -> dict[str, Any]:
         """Check that the file, given held-out photos, agrees with PyTorch on their cached rows.
 
-        A file that the app resizes for has no part in any difference, so that only earns a warning.
+        A file that the app resizes for has no part in any difference, so it is not refused for one.
         """
         quality = self._quality()
         found, wanted = self.outputs(quality.photos or ()), self.eager(*in_batches(quality.inputs))
         counts = quality.agreement(wanted, found)
-        if self.model.front and not self.model.front.resizes:
-            return {"from_files": counts, "warnings": judging.resizing_harm(quality, wanted, found)}
-        reason = judging.too_few_agree(**counts)
-        if reason:
+        if resizes and (reason := judging.too_few_agree(**counts)):
             raise self.refusal(reason)
         return {"from_files": counts}
+
+    def _resizing_harm(self) -> list[str]:
+        """PyTorch answers both sides, so that what int8 loses is not blamed on the app."""
+        quality = self._quality()
+        resized = self.eager(*map(self.photo, quality.photos or ()))
+        return judging.resizing_harm(quality, self.eager(*in_batches(quality.inputs)), resized)
 
     def _own_scores(self) -> dict[str, Any]:
         if not self.model.held_out:
