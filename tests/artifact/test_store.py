@@ -103,8 +103,8 @@ def test_a_changed_input_is_restored_or_else_refused(work):
 
 
 def test_a_newer_format_is_refused_by_name(tmp_path):
-    (tmp_path / "meta.json").write_text(json.dumps({"format": 3}))
-    with pytest.raises(UserError, match=r"meta\.json has format 3"):
+    (tmp_path / "meta.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(UserError, match=r"meta\.json has format 99"):
         Meta.read(tmp_path / "meta.json")
 
 

@@ -253,4 +253,4 @@ def test_the_second_release_refuses_packs_by_name(packed, tmp_path):
     packed.configure(datasets=PHOTOS, features={"pooled": POOLED})
     packed.cold().env["PYTHONPATH"] = str(checked_out("8acc04c", tmp_path / "second") / "workflow")
     for words in (["status"], ["gc", "--yes"], ["verify", "results/tags/first/student.onnx"]):
-        assert re.search(r"has format 2, .* Upgrade trainmake", packed.trainmake(*words, ok=False))
+        assert re.search(r"has format 3, .* Upgrade trainmake", packed.trainmake(*words, ok=False))

@@ -11,7 +11,7 @@ from trainmake.artifact.digest import bytes_hash
 from trainmake.datasets.scenes import no_pairs
 from trainmake.datasets.splitting import Shares, assign
 from trainmake.errors import UserError
-from trainmake.tables.index import UNSPLIT, Contents, Item
+from trainmake.tables.index import TAUGHT, UNSPLIT, Contents, Item
 
 FILES = st.lists(st.tuples(st.integers(0, 25), st.none() | st.integers(0, 8)), max_size=25)
 """Each file's content and group."""
@@ -79,3 +79,14 @@ def test_each_of_several_clips_stays_in_one_split(work):
     found = Indexed(work, frame_stride=2, val_fraction=0.5)
     assert len({(item["file"], item["split"]) for item in found.items}) == 12
     assert set(found.splits.values()) == {"train", "val"}
+
+
+@pytest.mark.parametrize(("other", "tested"), [("val", 20), ("test", 0)])
+def test_the_first_labels_are_tested_on_unless_the_user_gave_the_test_split(other, tested):
+    items = [
+        Item(id=n, split="train" if n < 90 else other, sha256=bytes_hash(bytes([n])))
+        | ({"boxes": []} if n < 25 else {})
+        for n in range(100)
+    ]
+    assign(Contents(items, {}, wanted=["boxes", TAUGHT]), Shares(0.1, 0.1), "d", no_pairs())
+    assert sum(item["split"] == "test" for item in items[:25]) == tested

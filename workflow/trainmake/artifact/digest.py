@@ -3,6 +3,8 @@
 import hashlib
 import io
 import json
+from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 
 
@@ -21,6 +23,12 @@ def stream_hash(file: io.RawIOBase | io.BufferedIOBase) -> str:
 
 def bytes_hash(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
+
+
+def listed_hash(values: Iterable[object]) -> str:
+    """Like `value_hash`, for more values than should be in memory as text at once."""
+    rest = iter(values)
+    return value_hash(list(map(value_hash, iter(lambda: list(islice(rest, 4096)), []))))
 
 
 def value_hash(value: object) -> str:

@@ -68,10 +68,10 @@ def _compressed(path: Path, folder: Path, base: Path | None = None) -> Path:
     if base:
         reach = min((2 * path.stat().st_size).bit_length(), _LONGEST_REACH)
         options |= {parameter.window_log: reach, parameter.enable_long_distance_matching: True}
-    target = files.temporary_for(folder / "list")
+    target, prefix = files.temporary_for(folder / "list"), _prefix(base) if base else None
     with (
         path.open("rb") as text,
-        zstd.ZstdFile(target, "w", options=options, zstd_dict=base and _prefix(base)) as frame,
+        zstd.ZstdFile(target, "w", options=options, zstd_dict=prefix) as frame,
     ):
         shutil.copyfileobj(text, frame)
     return target

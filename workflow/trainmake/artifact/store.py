@@ -191,8 +191,8 @@ class Entry:
         kept = {name: self._keep_list(wanted, name) for name in long}
         named = files.read_json(self.work / _PACKS) or {}
         packs = {name: size for name, size in named.items() if not name.endswith(lists.SUFFIXES)}
-        for name in itertools.chain(*kept.values()):
-            packs[name] = (self.store.packs.root / name).stat().st_size
+        for pack in itertools.chain(*kept.values()):
+            packs[pack] = (self.store.packs.root / pack).stat().st_size
         stored = {"files": found, "packs": packs or None, "lists": kept or None}
         meta = wanted.model_copy(update=stored | {"summary": dict(summary), "run": dict(run)})
         meta.write(self.folder / "meta.json")

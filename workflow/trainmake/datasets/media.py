@@ -16,20 +16,20 @@ from trainmake.tables.index import Contents, Item, file_of
 from trainmake.userfiles.listing import Stat
 
 USUAL_STRIDE = 10
+_VIDEOS, _MEDIA = tuple(video.SUFFIXES), (*imagefile.SUFFIXES, *video.SUFFIXES)
 
 
 def is_named_as_media(name: str) -> bool:
-    suffix = splitext(name)[1].lower()
-    return suffix in imagefile.SUFFIXES or suffix in video.SUFFIXES
+    return name.lower().endswith(_MEDIA)
 
 
 def is_raw(name: str) -> bool:
     """Detect camera RAW by its extension: by content, most would pass as a TIFF of a small preview."""
-    return splitext(name)[1].lower() in RAW_SUFFIXES
+    return name.lower().endswith(RAW_SUFFIXES)
 
 
 def is_video(name: str) -> bool:
-    return splitext(name)[1].lower() in video.SUFFIXES
+    return name.lower().endswith(_VIDEOS)
 
 
 def stem(name: str) -> str:

@@ -4,13 +4,13 @@ Two photos are twins if their thumbnails are far nearer than the dataset's photo
 usual distance is rounded to a power of two, so adding photos seldom changes who is a twin.
 """
 
+import itertools
 import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from posixpath import basename, dirname, splitext
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,19 +50,22 @@ def near_pairs(items: Sequence[Item], thumbnails: NDArray[np.uint8]) -> Pairs:
     """Return the twins, and the neighbouring frames of a camera. A flat thumbnail is like no other."""
     shown = np.flatnonzero(np.concatenate([each.std(1) > 1 for each in _blocks(thumbnails)]))
     # In the order of their content, so that the files' names change no twin.
-    in_order = sorted(shown.tolist(), key=lambda n: (items[n]["sha256"], items[n].get("row", 0)))
+    starts = np.array([item["sha256"] or "" for item in items], "S16")
+    rows = np.array([item.get("row", 0) for item in items])
+    in_order = shown[np.lexsort((rows[shown], starts[shown]))]
     if len(in_order) < 2:
         return no_pairs()
     usual = _usual_distance(_vectors(thumbnails[in_order[:_SAMPLED]]))
-    same = sharing_a_key((n, hash(thumbnails[n].tobytes())) for n in in_order)
+    hashes = np.fromiter((hash(thumbnails[n].tobytes()) for n in in_order), np.int64)
+    _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+    same = np.column_stack([in_order[firsts[inverse]], in_order])
+    same = same[same[:, 0] != same[:, 1]]
     places = np.setdiff1d(in_order, same[:, 1], assume_unique=True)
     twins = (
         leaf[_twins(_vectors(thumbnails[leaf]), _TWINS * usual)]
         for leaf in _leaves(thumbnails, places)
     )
-    frames = (
-        _neighbours(np.array(each), thumbnails, usual) for each in _sequences(items, in_order)
-    )
+    frames = (_neighbours(np.array(each), thumbnails, usual) for each in _sequences(items, shown))
     return np.concatenate([same, *twins, *frames])
 
 
@@ -123,16 +126,20 @@ def time_order(item: Item) -> tuple[str, int, str, int]:
     return pattern, number, file_of(item), item.get("row", 0)
 
 
-def _sequences(items: Sequence[Item], places: Iterable[int]) -> Iterator[list[int]]:
+def _sequences(items: Sequence[Item], places: NDArray[np.intp]) -> Iterator[list[int]]:
     """Yield the positions of photos whose names differ only in a number, in that order."""
-    keys = {n: time_order(items[n]) for n in places if "row" not in items[n]}
-    uses = Counter(key[:2] for key in keys.values())
-    restarting = {pattern for (pattern, _), count in uses.items() if count > 1}
-    sequences = defaultdict(list)
-    for place in sorted(keys, key=keys.__getitem__):
-        pattern, _, name, _ = keys[place]
-        sequences[pattern, dirname(name) if pattern in restarting else ""].append(place)
-    return (each for each in sequences.values() if len(each) >= _LEAST_FRAMES)
+    numbers, alike = [0] * len(items), defaultdict(list)
+    for place in (n for n in places.tolist() if "row" not in items[n]):
+        pattern, numbers[place], _, _ = time_order(items[place])
+        alike[pattern].append(place)
+    for own in (own for own in alike.values() if len(own) >= _LEAST_FRAMES):
+        own.sort(key=lambda place: file_of(items[place]))
+        own.sort(key=numbers.__getitem__)
+        restarts = any(numbers[one] == numbers[other] for one, other in itertools.pairwise(own))
+        folders = defaultdict(list)
+        for place in own:
+            folders[dirname(file_of(items[place])) if restarts else ""].append(place)
+        yield from (each for each in folders.values() if len(each) >= _LEAST_FRAMES)
 
 
 def _neighbours(sequence: NDArray[np.intp], thumbnails: NDArray[np.uint8], usual: float) -> Pairs:
@@ -166,8 +173,7 @@ def components(count: int, pairs: Pairs) -> NDArray[np.intp]:
     return np.asarray(csgraph.connected_components(links, directed=False)[1], np.intp)
 
 
-@dataclass(frozen=True)
-class Scene:
+class Scene(NamedTuple):
     """Items that must not be parted by chance."""
 
     items: list[Item]
@@ -175,17 +181,15 @@ class Scene:
     """Whether it is one camera's frames, and too much of the dataset, or of its given split, to stay whole."""
 
 
-def of(items: Sequence[Item], near: Pairs) -> list[Scene]:
+def of(items: Sequence[Item], near: Pairs) -> Iterator[Scene]:
     certain = bonds(items)
     bonded = components(len(items), certain)
-    joined = defaultdict(list)
-    for place, number in enumerate(components(len(items), np.concatenate([certain, near]))):
-        joined[number].append(place)
+    joined = components(len(items), np.concatenate([certain, near]))
     is_one_clip = len({item["sha256"] for item in items if "row" in item}) == 1
-
     sizes = Counter(item["split"] for item in items)
-    found: list[Scene] = []
-    for places in joined.values():
+    in_turn = np.argsort(joined, kind="stable").tolist()
+    for _, own in itertools.groupby(in_turn, joined.tolist().__getitem__):
+        places = list(own)
         members = [items[place] for place in places]
         has_clip = any("row" in item for item in members)
         among = sum(sizes[split] for split in {item["split"] for item in members})
@@ -198,7 +202,6 @@ def of(items: Sequence[Item], near: Pairs) -> list[Scene]:
             parts = defaultdict(list)
             for place in places:
                 parts[bonded[place]].append(items[place])
-            found += (Scene(part, is_stream=False) for part in parts.values())
+            yield from (Scene(part, is_stream=False) for part in parts.values())
         else:
-            found.append(Scene(members, is_stream=is_large))
-    return found
+            yield Scene(members, is_stream=is_large)

@@ -4,7 +4,7 @@ A scene's split follows from a hash of its group, or else of its content, and no
 scenes. So new files move no old item, unless they join its scene to another.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, Self
 
@@ -103,9 +103,9 @@ def assign(contents: Contents, shares: Shares, key: str, near: Pairs) -> None:
     given = {item["split"] for item in items}
     lacking = Shares(shares.val * ("val" not in given), shares.test * ("test" not in given))
     open_shares = {UNSPLIT: shares} | ({"train": lacking} if any(lacking) else {})
-    before = {id(item): item["split"] for item in items}
+    before = [item["split"] for item in items]
 
-    drawn, streams = [], list[list[Item]]()
+    drawn, streams = [], list[tuple[list[Item], Shares]]()
     for scene in scenes.of(items, near):
         name = _name(scene.items)
         for item in scene.items if len(scene.items) > 1 else ():
@@ -117,28 +117,31 @@ def assign(contents: Contents, shares: Shares, key: str, near: Pairs) -> None:
             continue
         own = min(open_shares[item["split"]] for item in free)
         if scene.is_stream and any(own):
-            streams.append(sorted(free, key=scenes.time_order))
-            _hold_out_runs(streams[-1], own)
+            streams.append((sorted(free, key=scenes.time_order), own))
+            _hold_out_runs(*streams[-1])
             contents.notes.append(
                 f"{len(free)} pictures such as {free[0]['id']} show one scene, so runs of them are held out"
             )
         else:
             drawn.append(_Drawn(int(name[:12] or "8" * 12, 16) / 16**12, free, own))
             drawn[-1].move_to(own.split_at(drawn[-1].place) if name else "train")
-    if TAUGHT in contents.wanted and shares.test:
-        frames = [
-            _Drawn(n / len(each), [frame], shares)
-            for each in streams
+    if TAUGHT in contents.wanted and any(own.test for own in open_shares.values()):
+        frames = (
+            _Drawn(n / len(each), [frame], own)
+            for each, own in streams
             for n, frame in enumerate(each)
-        ]
-        _test_on_the_first_labels(contents, [*drawn, *frames])
+        )
+        _test_on_the_first_labels(
+            contents, [each for each in (*drawn, *frames) if each.shares.test]
+        )
     else:
         _keep_each_class_in_train(items, drawn)
-    gaps = [frame for frames in streams for frame in _between_runs(frames)]
+    gaps = [frame for frames, _ in streams for frame in _between_runs(frames)]
     _fill_empty_splits(contents, drawn)
     _mark_twins(items, near, gaps)
     _leave_out(contents, gaps, "they lie between a camera's held-out frames and its others")
-    _close_leaks(contents, {id(item) for item in items if item["split"] == before[id(item)]})
+    pairs = zip(items, before, strict=True)
+    _close_leaks(contents, {id(item) for item, split in pairs if item["split"] == split})
 
 
 def _name(items: Sequence[Item]) -> str:
@@ -226,12 +229,11 @@ def _between_runs(frames: list[Item]) -> list[Item]:
 def _mark_twins(items: Sequence[Item], near: Pairs, gaps: Sequence[Item]) -> None:
     """Name a near copy for each held-out item that has one in a split that comes before its own."""
     gone = set(map(id, gaps))
-    for pair in near.tolist():
-        first, second = sorted(
-            (items[n] for n in pair), key=lambda item: SPLITS.index(item["split"])
-        )
-        if first["split"] != second["split"] and id(first) not in gone:
-            second.setdefault("twin", first["id"])
+    ranks = np.array([SPLITS.index(item["split"]) for item in items])[near]
+    ordered = np.take_along_axis(near, ranks.argsort(1), 1)
+    for first, second in ordered[ranks[:, 0] != ranks[:, 1]].tolist():
+        if id(items[first]) not in gone:
+            items[second].setdefault("twin", items[first]["id"])
 
 
 def _leave_out(contents: Contents, items: Sequence[Item], reason: str) -> None:
@@ -244,7 +246,8 @@ def _leave_out(contents: Contents, items: Sequence[Item], reason: str) -> None:
 def _close_leaks(contents: Contents, fixed: set[int]) -> None:
     """Drop exact copies that span splits. Those whose split the user `fixed` stay, with a warning."""
     same: dict[object, list[Item]] = defaultdict(list)
-    for item in (item for item in contents.items if item["sha256"]):
+    uses = Counter(item["sha256"] for item in contents.items)
+    for item in (item for item in contents.items if item["sha256"] and uses[item["sha256"]] > 1):
         same[item["sha256"], item.get("row")].append(item)
     dropped, leaked = list[Item](), list[Item]()
     for copies in (copies for copies in same.values() if len(copies) > 1):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from trainmake import console
 from trainmake.artifact import files
-from trainmake.artifact.digest import value_hash
+from trainmake.artifact.digest import listed_hash, value_hash
 from trainmake.artifact.meta import InputFacts, Meta, Summary
 from trainmake.artifact.publish import Result
 from trainmake.artifact.store import Entry, Store
@@ -31,6 +31,7 @@ from trainmake.userfiles import listing, recorded
 from trainmake.userfiles.listing import Listing, Stat
 
 if TYPE_CHECKING:
+    from trainmake.stages.images import Images
     from trainmake.tasks.base import PhotoTask
 
 _TRIAL_ITEMS = {"train": 12, "val": 4, "test": 2}
@@ -177,13 +178,13 @@ class Index(FileStage):
         return DatasetFiles(self._key, root, found, worker.store, worker.threads)
 
     def _early_rows(self, worker: Worker, count: int) -> EarlyRows | None:
-        """Return the image cache of the dataset's first model that has one, unless shards or tiles make it."""
+        """Return the image cache of the dataset's first model that has one."""
         needs = (model.needs(self._graph.config).get("data") for model in self._models.values())
         need = next((each for each in needs if each and each.stage == "images"), None)
-        if need is None or getattr(self.dataset, "tile", None):
+        if need is None:
             return None
-        cache: Any = self._graph.needs({"data": need}, self._key)["data"]
-        return None if cache.shards > 1 else cache.early_rows(worker, count)
+        cache = cast("Images", self._graph.needs({"data": need}, self._key)["data"])
+        return cache.early_rows(worker, count)
 
     def examine(self, worker: Worker) -> Meta:
         read = self.open_files(worker)
@@ -206,7 +207,8 @@ class Index(FileStage):
             "demo": self.dataset.path is None,
         }
         doubts = list(map(bool, (contents.doubt, contents.box_doubt, contents.mask_doubt)))
-        digest = value_hash([self.hashes, contents.items, contents.layout, doubts])
+        hashed = listed_hash((name, self.hashes[name]) for name in sorted(self.hashes))
+        digest = value_hash([hashed, listed_hash(contents.items), contents.layout, doubts])
         data = InputFacts(
             path=self.dataset.path or str(root), fingerprint=digest, files={"*": digest}
         )

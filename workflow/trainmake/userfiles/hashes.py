@@ -47,7 +47,8 @@ class Hashes:
     journal, and hashes from the journals of parent folders and subfolders are reused too.
     """
 
-    def __init__(self, store: Store, root: Path, threads: int) -> None:
+    def __init__(self, store: Store, root: Path, threads: int, listed: Iterable[Stat] = ()) -> None:
+        """`listed` are files known to be there. They become the keys, so that none is in memory twice."""
         self._store = store
         self._root = root
         self._threads = threads
@@ -55,19 +56,28 @@ class Hashes:
         names = dict.fromkeys([root, root.resolve() if store.is_linked else root])
         journals = [store.root / "hashes" / f"{value_hash(ascii(name))}.jsonl" for name in names]
         self._journal = journals[-1]
-        self._read_at = stat_of(self._journal, "")
-        self._own = dict(_read_journal(self._journal))
-        self._known = dict(line for each in journals[:-1] for line in _read_journal(each))
-        self._known |= self._own
+        self._known = dict.fromkeys(listed, "")
+        self._unlisted: set[Stat] = set()
+        self._load()
+        self._known.update(line for each in journals[:-1] for line in _read_journal(each))
         self._tidied = False
+
+    def _load(self) -> None:
+        self._read_at = stat_of(self._journal, "")
+        for stat, digest in _read_journal(self._journal):
+            if stat not in self._known:
+                self._unlisted.add(stat)
+            self._known[stat] = digest
 
     def of(self, wanted: Sequence[Stat], read: Reader | None = None) -> dict[str, str]:
         """Each file's SHA-256 by its name. `read` hashes the new ones, for a caller that wants their bytes too."""
-        if any(stat not in self._known for stat in wanted):
+        if not all(map(self._known.get, wanted)):
             with self._store.lock(f"hashes-{self._journal.stem}", f"the hashes of {self._root}"):
                 if not self._tidied:
                     self._tidy(wanted)
-                self._hash([stat for stat in wanted if stat not in self._known], read or self._read)
+                self._hash(
+                    [stat for stat in wanted if not self._known.get(stat)], read or self._read
+                )
         return {stat[0]: self._known[stat] for stat in wanted}
 
     @contextmanager
@@ -89,12 +99,14 @@ class Hashes:
         """Load the hashes in related folders' journals, and drop changed files from this journal."""
         self._tidied = True
         if stat_of(self._journal, "") != self._read_at:
-            self._own = dict(_read_journal(self._journal))
-        self._known |= dict(self._from_neighbours()) | self._own
+            self._load()
+        self._known.update(self._from_neighbours())
         files.write_json(self._journal.with_suffix(".root"), self._place())
-        gone = {stat for stat in self._own.keys() - wanted if stat != stat_of(self._root, stat[0])}
+        doubtful = self._unlisted.difference(wanted)
+        gone = {stat for stat in doubtful if stat != stat_of(self._root, stat[0])}
         if gone or not _ends_a_line(self._journal):
-            kept = ([*stat, digest] for stat, digest in self._own.items() if stat not in gone)
+            lines = _read_journal(self._journal)
+            kept = ([*stat, digest] for stat, digest in lines if stat not in gone)
             files.write_lines(self._journal, kept)
 
     def _place(self) -> str:

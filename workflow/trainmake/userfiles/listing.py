@@ -6,6 +6,8 @@ import re
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -93,7 +95,8 @@ def scan(root: Path, parts: Iterable[str] = ("",), *, without: Path | None = Non
                     if not child.is_symlink():
                         raise
                 found.append((prefix + name, -1, 0, 0))
-    return Listing(sorted(set(found)), hidden)  # one part may lie inside another
+    found.sort(key=itemgetter(0))
+    return Listing([stat for stat, _ in groupby(found)], hidden)  # one part may lie inside another
 
 
 def _identity(status: os.stat_result) -> tuple[int, int]:

@@ -19,7 +19,7 @@ HUB_SUFFIXES = (".json", ".safetensors", "merges.txt")
 
 
 def write_list(entry: Entry, hashes: Mapping[str, str]) -> None:
-    lines = ({"name": name, "sha256": digest} for name, digest in sorted(hashes.items()))
+    lines = ({"name": name, "sha256": hashes[name]} for name in sorted(hashes))
     files.write_lines(entry.folder / LIST, lines)
 
 

@@ -36,7 +36,7 @@ class Photos(MaskSettings, BoxSettings, LabelSettings, SplitPictures):
     ignore: list[UserPath] = []
     """Folders and files to leave out, by their paths inside `path`. `*` stands for any characters."""
     frame_stride: PositiveInt | None = None
-    """Take one frame in this many from a video. By default 10, or 1 where the frames have annotations. With a published teacher it is as many as leave 500 frames."""
+    """Take one frame in this many from a video. By default 10, or 1 where the frames have annotations. With a published teacher it is lowered to leave 500 frames."""
     demo_photos: Literal["scenes", "parts"] = "scenes"
     """What to draw when `path` is `null`: landscapes, or good and defective washers."""
 

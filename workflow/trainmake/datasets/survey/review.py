@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from posixpath import basename
 
 from trainmake.datasets.lines import line
 from trainmake.datasets.names import matcher
@@ -53,9 +54,10 @@ def _notice_combinations(contents: Contents, names: list[str]) -> None:
 
 def _notice_names(contents: Contents) -> None:
     """Suggest `label_pattern`, where nothing else gives classes and the files' names could."""
-    found = {file_of(item): re.search(_IN_NAMES, file_of(item)) for item in contents.items}
-    labels = {name: match[1] for name, match in found.items() if match}
-    if 1 < len(set(labels.values())) <= len(labels) / 4 and 2 * len(labels) > len(found):
+    names = dict.fromkeys(map(file_of, contents.items))
+    found = (re.match(_IN_NAMES, basename(name)) for name in names)
+    labels = {name: match[1] for name, match in zip(names, found, strict=True) if match}
+    if 1 < len(set(labels.values())) <= len(labels) / 4 and 2 * len(labels) > len(names):
         firsts = {label: name for name, label in reversed(labels.items())}
         shown = examples(f"{name} is {label}" for label, name in sorted(firsts.items()))
         contents.question(
