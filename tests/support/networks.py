@@ -46,11 +46,11 @@ def save_transformers(kind, folder="model"):
     return model
 
 
-def save_timm(name, folder="model"):
+def save_timm(name, folder="model", **arguments):
     import timm
     from timm.models._hub import save_for_hf
 
     torch.manual_seed(0)
-    model = timm.create_model(name).eval()
-    save_for_hf(model, Path(folder), safe_serialization=True)
+    model = timm.create_model(name, **arguments).eval()
+    save_for_hf(model, Path(folder), model_args=arguments, safe_serialization=True)
     return model

@@ -65,7 +65,7 @@ EVERY_STAGE = {
             "save_seconds": 0.2,
             "export": EXPORT | {"int8_max_loss": 0.2},
         },
-        "detr": {"recipe": "detector", "data": "bare", "weights": "./detr", "classes": "blue"},
+        "detr": {"recipe": "detector", "data": "bare", "weights": "./detr"},
         "taught": DETECTOR
         | {"data": "bare", "teacher": "detr", "teacher_threshold": 0.05, "steps": 40}
         | {"save_seconds": 0.2},

@@ -13,13 +13,18 @@ import pytest
 import torch
 import yaml
 
+from support.archive import RELEASES
 from support.work import STORE, Work, computed, errors, flip_byte, photo, trained
+from trainmake import __version__
 from trainmake.artifact.meta import FORMAT
 from trainmake.cli.main import main
+from trainmake.export.loading import load
 from trainmake.train import checkpoint, run, weights
 
 pytestmark = pytest.mark.slow
-FIRST, NEWEST = "format-1.tar.xz", "format-2.tar.xz"
+FIRST, SECOND, THIRD, FOURTH = (
+    f"{name}.tar.xz" for name in ("format-1", "edition-2", "format-2", "format-3")
+)
 
 
 def only(*names):
@@ -41,7 +46,29 @@ def edit(change):
 
 
 def test_the_present_format_has_an_archive():
-    assert Path(__file__).with_name(f"format-{FORMAT}.tar.xz").is_file()
+    assert (RELEASES / f"format-{FORMAT}.tar.xz").is_file()
+
+
+@only(FOURTH)
+def test_every_tasks_weights_give_the_answers_that_they_shipped_with(old, command, capfd):
+    command("upgrade", "--yes")
+    shipped = sorted(old.results.glob("tags/shipped/*.onnx"))
+    assert len(shipped) == 9
+    for path in shipped:
+        assert STORE.entry(old.meta(path.name)["fingerprint"]).remove()
+        old.build(path.name)
+        shapes = old.meta(path.name)["summary"]["metadata"]["input_shapes"]
+        inputs = {
+            name: np.random.default_rng(0).random([1, *(side or 40 for side in shape)], np.float32)
+            for name, shape in shapes.items()
+        }
+        if "photo" in inputs:
+            inputs["photo"] = (255 * inputs["photo"]).astype(np.uint8)
+        then, now = (load(each, 1).run(inputs) for each in (path, old.results / path.name))
+        assert now.keys() >= then.keys()
+        for name, wanted in then.items():
+            np.testing.assert_allclose(now[name], wanted, atol=1e-4, err_msg=path.name)
+    assert not trained(capfd.readouterr().err)
 
 
 def test_its_files_open_as_they_are(old, command):
@@ -56,6 +83,7 @@ def test_its_files_open_as_they_are(old, command):
     assert rows.name in command("verify", "results/student.onnx", ok=False)
 
 
+@only(FIRST, SECOND, THIRD)
 def test_a_run_and_gc_stop_until_the_upgrade_and_its_plan_changes_nothing(old, command):
     (message,) = errors(old.snakemake(ok=False))
     assert "`trainmake upgrade`" in message
@@ -69,9 +97,12 @@ def test_a_run_and_gc_stop_until_the_upgrade_and_its_plan_changes_nothing(old, c
 
 def test_it_upgrades_continues_and_repeats_nothing(old, command):
     exported, student = old.read("student.onnx"), old.read("models/student/model.safetensors")
+    made_by = old.meta("student.onnx")["run"]["versions"]["trainmake"]
     (stopped,) = (found for found in run.runs(STORE) if not found.entry.meta())
     start = flat(checkpoint.newest(stopped, repair=False).network)
     entries = {entry: contents(entry.folder) for entry in STORE.entries()}
+    if made_by == __version__:
+        del entries[stopped.entry]  # it continues where it is
 
     assert computed(command("upgrade", "--yes")) == 0
     assert "nothing to upgrade" in command("upgrade")
@@ -82,7 +113,8 @@ def test_it_upgrades_continues_and_repeats_nothing(old, command):
     assert old.read("student.onnx") == exported
     assert old.read("models/student/model.safetensors") == student
     assert {entry: contents(entry.folder) for entry in entries} == entries
-    assert "carried over from trainmake 0." in command("why", "results/student.onnx")
+    is_carried = "carried over from trainmake 0." in command("why", "results/student.onnx")
+    assert is_carried == (made_by != __version__)
 
     # Another CPU rounds differently. A lost optimiser or another batch moves the weights far more.
     found, expected = (
@@ -115,8 +147,8 @@ def test_stored_features_keep_their_meaning_and_their_file(old, command):
     assert old.graph().config.features["pooled"].pool == "max"
 
 
-@only("edition-2.tar.xz", NEWEST)
-def test_its_tag_stays_whole_and_is_compared(old, command, as_json):
+@pytest.mark.parametrize(("old", "items"), [(SECOND, 5), (THIRD, 5), (FOURTH, 8)], indirect=["old"])
+def test_its_tag_stays_whole_and_is_compared(old, command, as_json, items):
     command("upgrade", "--yes")
     command("gc", "--yes")
     command("verify", "results/tags/shipped/classifier.onnx")
@@ -129,10 +161,10 @@ def test_its_tag_stays_whole_and_is_compared(old, command, as_json):
     edit(lambda config: config["models"]["classifier"].update(steps=9))
     old.build("classifier.onnx")
     found = as_json("diff", "shipped")[1]["models"]["classifier"]
-    assert (found["settings"], found["items"]) == (["steps went from 8 to 9"], 5)
+    assert (found["settings"], found["items"]) == (["steps went from 8 to 9"], items)
 
 
-@only(NEWEST)
+@only(THIRD)
 @pytest.mark.parametrize(
     ("change", "stale", "reason"),
     [
@@ -170,7 +202,7 @@ def test_what_the_user_has_changed_is_stale_and_says_why(
     old.snakemake("-n")
 
 
-@only(NEWEST)
+@only(THIRD)
 def test_a_carried_model_is_trained_again_only_when_its_training_changes(old, command, capfd):
     command("upgrade", "--yes")
     carried, config = old.read("classifier.onnx"), Path("config.yaml").read_text()
@@ -189,7 +221,7 @@ def test_a_carried_model_is_trained_again_only_when_its_training_changes(old, co
     assert (trains(), old.read("classifier.onnx")) == (False, carried)
 
 
-@only(NEWEST)
+@only(THIRD)
 def test_carried_weights_are_not_offered_as_what_a_fresh_folder_computes(old, command, tmp_path):
     Path("config.local.yaml").write_text(f"remote: {tmp_path / 'remote'}")
     command("upgrade", "--yes")
@@ -203,7 +235,7 @@ def test_carried_weights_are_not_offered_as_what_a_fresh_folder_computes(old, co
         command("verify", "results/tags/carried/student.onnx")
 
 
-@only(FIRST, NEWEST)
+@only(FIRST, THIRD)
 def test_a_folder_whose_store_was_deleted_keeps_its_finished_models(old, command):
     exported = old.read("student.onnx")
     shutil.rmtree(STORE.root)
@@ -212,7 +244,7 @@ def test_a_folder_whose_store_was_deleted_keeps_its_finished_models(old, command
     assert old.read("student.onnx") == exported
 
 
-@only(NEWEST)
+@only(THIRD)
 def test_a_model_whose_data_is_not_at_hand_waits_for_a_later_upgrade(old, command):
     Path("photos").rename("unplugged")
     assert "student cannot be upgraded yet" in command("upgrade", "--yes", ok=False)
@@ -226,7 +258,7 @@ class Killed(BaseException):
     pass
 
 
-@only(FIRST, pytest.param(NEWEST, marks=pytest.mark.long))
+@only(FIRST, pytest.param(THIRD, marks=pytest.mark.long))
 def test_a_kill_anywhere_in_the_upgrade_loses_nothing(old, command, tmp_path, monkeypatch):
     def published(work):
         metas = sorted(work.results.glob("[!.]*/**/meta.json"))
