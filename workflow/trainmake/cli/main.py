@@ -164,7 +164,11 @@ def parser() -> argparse.ArgumentParser:
         action="store_true",
         help="send the named tags' caches and runs too, photos included",
     )
-    add("--unfinished", action="store_true", help="send runs' newest checkpoints too")
+    add(
+        "--unfinished",
+        action="store_true",
+        help="send runs' newest checkpoints too, and the caches that they read",
+    )
 
     add = command("pull", "copy the remote's work for this config, and its tags")
     add("tags", nargs="*", metavar="TAG", help="copy only these tags")

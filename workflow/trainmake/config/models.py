@@ -62,7 +62,7 @@ class Suggestion(NamedTuple):
 
 class ExportSettings(Settings):
     formats: list[str] = ["onnx"]
-    """What a bare `snakemake` builds: any of `onnx`, `int8.onnx`, `pte`, `int8.pte`, `tflite`, `int8.tflite` and, for a splat, `encoder.onnx`."""
+    """What a bare `snakemake` builds: any of `onnx`, `int8.onnx`, `pte`, `int8.pte`, `tflite`, `int8.tflite` and, for a splat, `encoder.onnx` and `sampler.onnx`."""
     max_memory_mb: PositiveFloat | None = None
     """Refuse a `.pte` whose planned working memory exceeds this."""
     int8_max_loss: float | None = Field(None, ge=0)
@@ -82,7 +82,7 @@ class ExportSettings(Settings):
     longest_side: int = Field(2048, ge=64, le=16384)
     """The longest side of a `photo` that a `.pte` takes. Its working memory is planned for a square of that side."""
     require: dict[str, float] = {}
-    """Refuse a file whose [val scores](scripts.md#refusing-a-weak-file) miss these, such as `{accuracy: 0.8}`. For an error, such as `mae`, the number is the most allowed."""
+    """Refuse a file whose [held-out scores](scripts.md#refusing-a-weak-file) miss these, such as `{accuracy: 0.8}`. For an error, such as `mae`, the number is the most allowed."""
 
     @property
     def takes_pictures(self) -> bool:
