@@ -1,6 +1,7 @@
 """Opening one of transformers' models from its folder, strictly and quietly."""
 
 import contextlib
+import logging
 import functools
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,6 +25,8 @@ def loading(folder: Path) -> Iterator[None]:
     """Turn the library's errors into one message."""
     transformers.logging.disable_progress_bar()
     transformers.logging.set_verbosity_error()
+    # transformers imports torchao if that is installed, and torch then warns of torchao's code.
+    logging.getLogger("torch.utils._pytree").setLevel(logging.ERROR)
     if not (folder / "config.json").is_file():
         raise UserError(f"{folder} has no config.json, so it is not a Hugging Face model.")
     for path in folder.glob("*.safetensors"):
