@@ -12,6 +12,7 @@ from trainmake.overview import shipping
 from trainmake.overview.progress import ModelProgress
 from trainmake.overview.report.pictures import curves, embedded
 from trainmake.overview.report.remaking import config_of
+from trainmake.overview.report.scores import ScoreTable, other_figures
 from trainmake.pipeline import lineage
 from trainmake.pipeline.graph import State
 from trainmake.stages.export import Export
@@ -74,7 +75,7 @@ def model(state: State, name: str, among: int) -> dict[str, Any]:
         "decisions": list(verdict.decisions(summary)),
         "problem": state.problem(stage),
         "metric": metric,
-        "test_metric": verdict.on_test(summary) if "metric" in summary else None,
+        "scores": ScoreTable.of(summary) if done and metric else None,
         "teaches": any(m.references().teacher == name for m in graph.config.models.values()),
         "merit": _merit(summary),
         "training": training,
@@ -97,7 +98,7 @@ def model(state: State, name: str, among: int) -> dict[str, Any]:
         # Every file has passed the same checks, so the smallest one that the config lists is to ship.
         "shipped": min(made, key=lambda e: (not e["is_listed"], e["bytes"]), default=None),
         "lineage": "\n".join(lineage.tree(traced)) if traced and not made else None,
-        "figures": settings.figures,
+        "figures": other_figures(summary, settings.figures),
         "explorer": None,
     }
 

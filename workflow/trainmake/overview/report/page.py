@@ -40,9 +40,6 @@ def render(state: State) -> str:
         "duration": console.duration,
         "figure": _figure,
         "plain": shipping.plain,
-        "tested_first": lambda pairs: sorted(
-            pairs, key=lambda pair: not pair[0].startswith("test_")
-        ),
         "figure_name": console.figure_name,
         "examples": examples,
         "printable": lambda value: console.printable(str(value)),

@@ -1,8 +1,8 @@
 """Opening one of transformers' models from its folder, strictly and quietly."""
 
 import contextlib
-import logging
 import functools
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any

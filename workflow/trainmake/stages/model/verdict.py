@@ -18,7 +18,7 @@ def on_test(summary: Summary) -> str:
     return true if true in summary else like_val
 
 
-def _metrics(summary: Summary) -> list[str]:
+def leading_scores(summary: Summary) -> list[str]:
     """Return the keys of the scores, with the test split's first because it chose nothing."""
     both = on_test(summary), summary["metric"]
     return [metric for metric in dict.fromkeys(both) if metric in summary]
@@ -26,7 +26,7 @@ def _metrics(summary: Summary) -> list[str]:
 
 def ranked_metric(summary: Summary) -> str | None:
     """Return the key of the val score, or that of the test score where val lacks what the score needs."""
-    return next(reversed(_metrics(summary)), None) if "metric" in summary else None
+    return next(reversed(leading_scores(summary)), None) if "metric" in summary else None
 
 
 def scores(summary: Summary) -> str:
@@ -46,7 +46,7 @@ def scores(summary: Summary) -> str:
         if (key := f"n_{split}_twins") in summary
     )
     without = f", without the near copies of training photos ({twins})" * bool(twins)
-    return ", ".join(map(beside_baselines, _metrics(summary))) + without + demo
+    return ", ".join(map(beside_baselines, leading_scores(summary))) + without + demo
 
 
 def distances(summary: Summary) -> Iterator[str]:
@@ -101,7 +101,7 @@ def cautions(summary: Summary) -> Iterator[str]:
         return
     baseline = summary.get("baseline", {})
     sign = 1 if higher_is_better(summary) else -1
-    compared = (metric for metric in _metrics(summary) if metric in baseline)
+    compared = (metric for metric in leading_scores(summary) if metric in baseline)
     lost = [m.partition("_")[0] for m in compared if sign * summary[m] <= sign * baseline[m]]
     if lost:
         yield f"it does not beat its baseline, {baseline['name']}, on {' or '.join(lost)}"
