@@ -30,7 +30,7 @@ def run(arguments: Namespace) -> None:
     answers = (
         f"the answers of {written.author}"
         if written.author
-        else "no answers, since no model can be run on them yet"
+        else "no answers, since those need a current export with `input: photo`"
     )
     lines = [f"{arguments.folder} has {written.photos} photos, with {answers}."]
     if written.for_the_score:
