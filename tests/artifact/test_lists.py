@@ -47,6 +47,11 @@ def test_scattered_changes_cost_only_their_lines_and_a_new_list_is_a_new_base(tm
     assert other != base
 
 
+def test_no_pack_of_a_list_holds_a_line_that_was_removed(tmp_path):
+    before = kept(tmp_path, range(1000))
+    assert before.keys().isdisjoint(kept(tmp_path, range(1, 1001)))
+
+
 @pytest.fixture
 def grown(work, monkeypatch, command, tmp_path):
     """A tagged classifier whose lists all count as long, and then one more photo."""
@@ -97,25 +102,42 @@ def test_a_tags_lists_survive_gc_and_reach_a_colleague(grown, command, tmp_path)
 
 
 @pytest.mark.parametrize("which", [0, 1], ids=["base", "patch"])
-def test_damage_is_found_and_mended(grown, command, which):
+def test_decay_that_no_stat_shows_is_never_published(grown, command, monkeypatch, which):
     published, pack = grown.read(ITEMS), packs_of_items(grown)[which]
+    monkeypatch.setattr(Packs, "_seen", lambda packs, name: (packs.root / name).exists() or None)
+    grown.build("m.onnx")
     flip_byte(pack)
-    assert pack.name in command("verify", "results/m.onnx", ok=False)
+    (grown.results / ITEMS).unlink()
     grown.build("m.onnx")
     assert grown.read(ITEMS) == published
     command("verify", "results/m.onnx")
+    flip_byte(pack := packs_of_items(grown)[0])
+    assert pack.name in command("verify", "results/m.onnx", ok=False)
 
 
-def test_a_record_on_the_remote_whose_packs_give_another_list_is_not_taken(
-    grown, command, tmp_path
-):
+def without_its_patch(record):
+    record["lists"]["rows.jsonl"].pop()
+
+
+def also_outside(record):
+    for listed in (record["files"], record["lists"]):
+        listed["../../outside.jsonl"] = listed["rows.jsonl"]
+
+
+def unlisted(record):
+    record["lists"]["other.jsonl"] = record["lists"]["rows.jsonl"]
+
+
+def test_a_record_on_the_remote_with_wrong_lists_is_not_taken(grown, command, tmp_path):
     command("push")
     cache = "images/photos/squash16"
     rows = f"{cache}/rows.jsonl"
     (path,) = (tmp_path / "remote").rglob(f"{grown.meta(cache)['fingerprint']}.json")
-    record, published = records.opened(path.read_bytes()), grown.read(rows)
-    record["lists"]["rows.jsonl"].pop()
-    path.write_bytes(records.sealed(record))
-    shutil.rmtree(grown.results)
-    grown.build(cache)
-    assert grown.read(rows) == published
+    sound, published = path.read_bytes(), grown.read(rows)
+    for spoil in (without_its_patch, also_outside, unlisted):
+        spoil(record := records.opened(sound))
+        path.write_bytes(records.sealed(record))
+        shutil.rmtree(grown.results)
+        grown.build(cache)
+        assert grown.read(rows) == published
+        assert not list(grown.results.rglob("o*.jsonl"))

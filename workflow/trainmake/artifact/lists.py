@@ -1,9 +1,11 @@
-"""Long lists in the store, each kept as a base and a patch, so that a change costs only what changed.
+"""Long lists in the store, each kept as a base and a patch, so that new items cost only their own lines.
 
 A base is a `.jsonl` file as one Zstandard frame. A patch is a frame that has the base's text as its
 prefix, as `zstd --patch-from` makes it. Both are packs, which any number of entries may name.
+A patch only ever adds lines, so that a name or a label that was removed is never pushed with a later list.
 """
 
+import io
 import shutil
 import sys
 from collections.abc import Sequence
@@ -19,7 +21,6 @@ else:
     from backports import zstd
 
 LONG_BYTES = 1 << 20
-SUFFIXES = (".base", ".patch")
 _LONGEST_REACH = 30
 """In bits, how far back a patch may look. That is about eight million items."""
 
@@ -33,12 +34,17 @@ def keep(path: Path, packs: Packs, family: str) -> list[str]:
     bases = [name for name in packs.listed(family) if name.endswith(".base")]
     sound = [packs.root / name for name in bases if not packs.damaged([name])]
     base = max(sound, key=lambda each: each.stat().st_mtime_ns, default=None)
-    if base:
+    if base and _only_adds(path, base):
         patch = _compressed(path, packs.root / family, base)
         if 4 * patch.stat().st_size < base.stat().st_size:
-            return [f"{family}/{base.name}", _admitted(patch, packs, ".patch")]
+            return [f"{family}/{base.name}", _named(patch, ".patch")]
         patch.unlink()
-    return [_admitted(_compressed(path, packs.root / family), packs, ".base")]
+    return [_named(_compressed(path, packs.root / family), ".base")]
+
+
+def _only_adds(path: Path, base: Path) -> bool:
+    with path.open("rb") as later, io.BufferedReader(zstd.ZstdFile(base)) as earlier:
+        return all(line in later for line in earlier)  # each search goes on from the last
 
 
 def opened(packs: Packs, names: Sequence[str]) -> zstd.ZstdFile:
@@ -77,8 +83,7 @@ def _compressed(path: Path, folder: Path, base: Path | None = None) -> Path:
     return target
 
 
-def _admitted(frame: Path, packs: Packs, suffix: str) -> str:
-    family, name = frame.parent.name, file_hash(frame) + suffix
-    files.rename(frame, frame.with_name(name))
-    packs.damaged([f"{family}/{name}"], trusted=True)
-    return f"{family}/{name}"
+def _named(frame: Path, suffix: str) -> str:
+    pack = frame.with_name(file_hash(frame) + suffix)
+    files.rename(frame, pack)
+    return f"{pack.parent.name}/{pack.name}"

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from trainmake import __version__
 from trainmake.artifact import files
@@ -69,6 +69,13 @@ class Meta(BaseModel):
     """In the store, those of `files` that are kept in packs, each with its base and any patch."""
     summary: Summary = {}
     run: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _lists_are_its_own(self) -> Self:
+        for name, packs in (self.lists or {}).items():
+            if name not in self.files or not set(packs).issubset(self.packs or ()):
+                raise ValueError(f"the list {name} is not among the files, or lacks a pack")
+        return self
 
     @property
     def is_packed(self) -> bool:

@@ -1,6 +1,7 @@
 """The store's packs: files of rows or of lists that never change, and that any number of entries may name.
 
-A pack's name is `<family>/<SHA-256>.<suffix>`. Each is hashed once, and again only after it changes.
+A pack's name is `<family>/<SHA-256>.<suffix>`. One of rows is hashed once, and again only after it changes.
+One of a list is small, and is hashed at each use.
 """
 
 import contextlib
@@ -22,6 +23,7 @@ _NAME = r"^[0-9a-f]{24}/[0-9a-f]{64}\.(pack|places|base|patch)$"
 PackName = Annotated[str, Field(pattern=_NAME)]
 ARRAYS = "arrays.json"
 """In a cache's folder, its arrays' shapes and dtypes and a digest of its rows. Fingerprints hold this file's hash."""
+OF_LISTS = (".base", ".patch")
 _CHECKED = "checked.json"
 
 
@@ -46,7 +48,7 @@ class Packs:
             before = dict(checked)
             for name in some:
                 seen = self._seen(name)
-                if seen is not None and seen == checked.get(hash_of(name)):
+                if seen and seen == checked.get(hash_of(name)) and not name.endswith(OF_LISTS):
                     continue
                 if seen is not None and (trusted or file_hash(self.root / name) == hash_of(name)):
                     checked[hash_of(name)] = seen

@@ -14,7 +14,7 @@ from trainmake import console
 from trainmake.artifact import files, lists, locks
 from trainmake.artifact.digest import file_hash, value_hash
 from trainmake.artifact.meta import FileFacts, Meta
-from trainmake.artifact.packs import Packs
+from trainmake.artifact.packs import OF_LISTS, Packs
 
 
 @dataclass(frozen=True)
@@ -190,7 +190,7 @@ class Entry:
         long = (name for name in found if lists.is_long(self.folder / name))
         kept = {name: self._keep_list(wanted, name) for name in long}
         named = files.read_json(self.work / _PACKS) or {}
-        packs = {name: size for name, size in named.items() if not name.endswith(lists.SUFFIXES)}
+        packs = {name: size for name, size in named.items() if not name.endswith(OF_LISTS)}
         for pack in itertools.chain(*kept.values()):
             packs[pack] = (self.store.packs.root / pack).stat().st_size
         stored = {"files": found, "packs": packs or None, "lists": kept or None}

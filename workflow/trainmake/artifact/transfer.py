@@ -50,10 +50,7 @@ class Transfer:
 
     def fetch_files(self, listed: Files, folder: Path, waiting: Path) -> None:
         """Download the listed files into `waiting`, and move them to `folder` once all are intact."""
-        for name in listed:
-            parts = PurePosixPath(name).parts
-            if not parts or "/".join(parts) != name or ".." in parts or not name.isprintable():
-                raise Unsound(f"a record on the remote names a file outside its folder: {name!r}")
+        _refuse_outside(listed)
         waiting.mkdir(parents=True, exist_ok=True)
         files.sweep(waiting)
         places = {name: waiting / str(number) for number, name in enumerate(listed)}
@@ -132,6 +129,7 @@ class Transfer:
             lacking = [name for name in required if name not in meta.files]
             if lacking:
                 raise Unsound(f"entries/{entry.fingerprint}.json on the remote lacks {lacking[0]}")
+            _refuse_outside(meta.files)
             if meta.packs:
                 self._fetch_packs(entry, meta.pack_files)
             if any(
@@ -142,6 +140,13 @@ class Transfer:
             meta.write(entry.folder / "meta.json")
             shutil.rmtree(entry.work)
         return meta
+
+
+def _refuse_outside(listed: Files) -> None:
+    for name in listed:
+        parts = PurePosixPath(name).parts
+        if not parts or "/".join(parts) != name or ".." in parts or not name.isprintable():
+            raise Unsound(f"a record on the remote names a file outside its folder: {name!r}")
 
 
 def _objects(meta: Meta) -> dict[str, FileFacts]:
