@@ -1,4 +1,4 @@
-"""Packs a tiny work folder as this release leaves it: `python -m support.archive ARCHIVE`.
+"""Packs a tiny work folder as this release leaves it: in tests/, `python -m support.archive ARCHIVE`.
 
 A model of every task is finished, exported and tagged, and `frames` is stopped inside its second phase. expected/ has
 what later releases are held to. The archive keeps formatters away from the hashed files.

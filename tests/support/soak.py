@@ -1,6 +1,6 @@
 """Kill runs at seeded random moments, and check that the same command ends with the same exports.
 
-From the checkout: `PYTHONPATH=tests python -m support.soak --kills 200`.
+In tests/: `python -m support.soak --kills 200`.
 """
 
 import argparse
