@@ -21,10 +21,10 @@ def text_of(numbers):
     return "".join(f'{{"id": {n}, "sha256": "{bytes_hash(b"%d" % n)}"}}\n' for n in sorted(numbers))
 
 
-def kept(folder, numbers):
+def kept(folder, numbers, more=""):
     """The sizes of the packs that hold the list, by their names."""
     packs, path = Packs(folder / "packs"), folder / "items.jsonl"
-    path.write_text(text_of(numbers))
+    path.write_text(text_of(numbers).replace("}", f"{more}}}", 1))
     names = lists.keep(path, packs, FAMILY)
     with lists.opened(packs, names) as text:
         assert text.read() == path.read_bytes()
@@ -47,9 +47,12 @@ def test_scattered_changes_cost_only_their_lines_and_a_new_list_is_a_new_base(tm
     assert other != base
 
 
-def test_no_pack_of_a_list_holds_a_line_that_was_removed(tmp_path):
-    before = kept(tmp_path, range(1000))
-    assert before.keys().isdisjoint(kept(tmp_path, range(1, 1001)))
+def test_no_pack_of_a_list_holds_an_item_or_a_label_that_was_removed(tmp_path):
+    (first,) = kept(tmp_path, range(1000), ', "label": "a", "split": "val"')
+    assert first in kept(tmp_path, range(1000), ', "label": "a", "split": "train", "scene": "1f"')
+    (relabelled,) = kept(tmp_path, range(1000), ', "label": "b", "split": "val"')
+    (shorter,) = kept(tmp_path, range(1, 1000))
+    assert len({first, relabelled, shorter}) == 3
 
 
 @pytest.fixture

@@ -2,10 +2,11 @@
 
 A base is a `.jsonl` file as one Zstandard frame. A patch is a frame that has the base's text as its
 prefix, as `zstd --patch-from` makes it. Both are packs, which any number of entries may name.
-A patch only ever adds lines, so that a name or a label that was removed is never pushed with a later list.
+A base serves only while the list has all of its items, so a name or a label that was removed is never pushed.
 """
 
 import io
+import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -23,6 +24,8 @@ else:
 LONG_BYTES = 1 << 20
 _LONGEST_REACH = 30
 """In bits, how far back a patch may look. That is about eight million items."""
+_PLACING = re.compile(rb', "(?:split|scene|twin)": (?:"(?:[^"\\]|\\.)*"|\d+)')
+"""The keys that a new photo can change in its near copies' lines. An earlier value of theirs is no secret."""
 
 
 def is_long(path: Path) -> bool:
@@ -43,8 +46,12 @@ def keep(path: Path, packs: Packs, family: str) -> list[str]:
 
 
 def _only_adds(path: Path, base: Path) -> bool:
+    def is_same(old: bytes, new: bytes) -> bool:
+        return old == new or _PLACING.sub(b"", old) == _PLACING.sub(b"", new)
+
     with path.open("rb") as later, io.BufferedReader(zstd.ZstdFile(base)) as earlier:
-        return all(line in later for line in earlier)  # each search goes on from the last
+        # Each search goes on from where the last one ended.
+        return all(any(is_same(old, new) for new in later) for old in earlier)
 
 
 def opened(packs: Packs, names: Sequence[str]) -> zstd.ZstdFile:
