@@ -158,7 +158,13 @@ def kill_once(work, chance, mean, cold):
         os.kill(
             {"group": -process.pid, "snakemake": process.pid, "job": found[0].pid}[victim], number
         )
-    process.wait(300)
+    deadline = time.monotonic() + 300
+    while process.poll() is None:
+        assert time.monotonic() < deadline, "the run did not stop"
+        # A signal that came as its job ended stops nothing, and no later job would get a kill.
+        if running_job(process)[1] not in (None, found[1]):
+            os.killpg(process.pid, signal.SIGKILL)
+        time.sleep(0.05)
     said = process.log.read_text()
     assert not re.search(r"^error: ", said, re.M), said
     return number.name, victim, found[1]
