@@ -35,8 +35,8 @@ def is_long(path: Path) -> bool:
 def keep(path: Path, packs: Packs, family: str) -> list[str]:
     """Add a list to a family of packs, and return the names of its base and any patch."""
     bases = [name for name in packs.listed(family) if name.endswith(".base")]
-    sound = [packs.root / name for name in bases if not packs.damaged([name])]
-    base = max(sound, key=lambda each: each.stat().st_mtime_ns, default=None)
+    bases.sort(key=lambda name: (packs.root / name).stat().st_mtime_ns, reverse=True)
+    base = next((packs.root / name for name in bases if not packs.damaged([name])), None)
     if base and _only_adds(path, base):
         patch = _compressed(path, packs.root / family, base)
         if 4 * patch.stat().st_size < base.stat().st_size:

@@ -75,11 +75,11 @@ def published_names(folder: Path) -> set[str]:
 
 def _take(entry: Entry, stored: Meta, name: str, target: Path) -> None:
     """Put one of an entry's files at `target`."""
-    if name in stored.loose_files:
+    if not stored.lists or name not in stored.lists:
         return _place(entry.folder / name, target)
     files.sweep(target.parent, glob.escape(target.name))
     with (
-        lists.opened(entry.store.packs, (stored.lists or {})[name]) as text,
+        lists.opened(entry.store.packs, stored.lists[name]) as text,
         files.replacing(target) as temporary,
         temporary.open("wb") as file,
     ):
