@@ -179,6 +179,8 @@ def test_each_recipe_gives_one_answer_as_onnx_and_as_pte(work, name):
     if name in ("splat", "student"):
         quality = work.build(f"{name}.int8.pte")["summary"]["quality"]
         assert quality["int8"] >= quality["fp32"] - 0.01
+    if name == "splat":
+        assert 0 < abs(quality["changes"]["psnr"]) < 0.5
     # After two steps a map's peak is anywhere, so these files are held to their outputs instead.
     Path("config.local.yaml").write_text(f"models: {{{name}: {{export: {{int8_max_loss: 9}}}}}}")
     (parity,) = work.build(f"{name}.int8.onnx")["summary"]["parity"].values()

@@ -1,6 +1,6 @@
 """Tests of whether an exported file's outputs are close enough to the PyTorch network's."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -29,6 +29,8 @@ class Quality:
     max_loss: float
     """How far int8 may score below the fp32 network."""
     higher_is_better: bool = True
+    other_scores: Mapping[str, Callable[[NamedArrays], float]] = field(default_factory=dict)
+    """Scores by name that have no limit of their own, and are measured for `export.require`."""
     chance: Callable[[NamedArrays, NamedArrays], float] | None = None
     """Given the fp32 and the int8 outputs, returns the p-value of the drop in score."""
     photos: Sequence[Array] | None = None
@@ -82,14 +84,19 @@ def int8(
     quality: Quality | None, wanted: NamedArrays, found: NamedArrays, max_loss: float | None
 ) -> tuple[dict[str, Any], str | None]:
     """Return the fp32 and int8 scores, and the reason to refuse the int8 file, or None if it passes."""
-    quality = quality or _by_likeness(wanted)
+    quality = quality or by_likeness(wanted)
     limit = quality.max_loss if max_loss is None else max_loss
     rows = len(next(iter(wanted.values())))
     if not all(np.isfinite(each).all() for each in found.values() if each.dtype.kind == "f"):
         return {}, "in int8 its outputs are not finite"
     before, after = quality.score(wanted), quality.score(found)
+    changes = {name: score(found) - score(wanted) for name, score in quality.other_scores.items()}
     figures = {"measure": quality.name, "fp32": before, "int8": after}
-    figures |= {"max_loss": limit, "rows": rows}
+    figures |= {
+        "max_loss": limit,
+        "rows": rows,
+        "changes": {quality.name: after - before} | changes,
+    }
     if (before - after if quality.higher_is_better else after - before) <= limit + 1e-9:
         return figures, None
     change = f"its {console.figure_name(quality.name)} goes from {before:.4g} to {after:.4g} on {rows} rows"
@@ -120,7 +127,8 @@ def int8_in_training(
     return _unlike(alike, least) if alike < least else None
 
 
-def _by_likeness(wanted: NamedArrays) -> Quality:
+def by_likeness(wanted: NamedArrays) -> Quality:
+    """Return the test that holds int8 to the fp32 outputs themselves. It comes without inputs."""
     return Quality(name="cosine", inputs={}, score=partial(likeness, wanted), max_loss=_COSINE_LOSS)
 
 

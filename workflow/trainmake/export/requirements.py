@@ -25,18 +25,14 @@ class Requirements:
     higher_is_better: Mapping[str, bool]
     """For each score that can be required, whether its bound is a minimum."""
     model: Mapping[str, Any]
-    """The model's summary. Its scores, less what int8 lost on val, stand for those that the gate does not measure."""
+    """The model's summary. For a file without scores of its own, these count, less what int8 lost on val."""
 
     def shortfall(self, summary: Mapping[str, Any]) -> str | None:
         """Return how the file with this summary misses a bound, or None."""
-        scores = dict(self.model)
-        quality = summary.get("quality")
-        if quality:
-            measure = quality["measure"]
-            scores[f"val_{measure}"] = quality["int8"]
-            if f"test_{measure}" in scores:
-                scores[f"test_{measure}"] += quality["int8"] - quality["fp32"]
-        scores = summary.get("scores", scores)
+        scores = summary.get("scores", self.model)
+        changes = dict.fromkeys(self.bounds, 0)
+        if "quality" in summary and "scores" not in summary:
+            changes = summary["quality"]["changes"]
         split = "test" if scores.get("n_test") else "val"
         is_decided = any(name in self.bounds for name in _OF_DECISIONS)
         if is_decided and split == "val":
@@ -50,7 +46,9 @@ class Requirements:
                 return f"export.require names {name}, which needs true labels. So far only its agreement with the teacher is known"
             if name not in known:
                 return f"export.require names {name}, and its {split} scores are: {examples(known, 10) or 'none'}"
-            value, is_least = scores[f"{split}_{name}"], self.higher_is_better[name]
+            if name not in changes:
+                return f"export.require names {name}, and a recipe without a task cannot measure that in int8. Export this model in fp32, or without the bound"
+            value, is_least = scores[f"{split}_{name}"] + changes[name], self.higher_is_better[name]
             if not (value >= bound if is_least else value <= bound):
                 return (
                     f"its {console.figure_name(name)} on {split} is {value:.4g}, and export.require asks for "

@@ -1,8 +1,9 @@
 import copy
+import dataclasses
 import json
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from trainmake import console
 from trainmake.drawing import sheets
 from trainmake.errors import UserError
 from trainmake.export.deployable import Deployable
+from trainmake.export.judging import Quality, by_likeness
 from trainmake.recipes.base import Batch, Recipe, Step, to_pixels, to_unit
 from trainmake.recipes.base.recipe import image_preprocessing
 from trainmake.recipes.splat import model2, review
@@ -45,6 +47,13 @@ _SAMPLE_PIXELS = 2048 * 128**2
 
 def _psnr(mse: float) -> float:
     return -10 * math.log10(max(mse, 1e-10))
+
+
+def _psnr_against(photos: Tensor, outputs: NamedArrays) -> float:
+    """Score a decoder's export, which may draw at another size than the (N,3,S,S) photos have."""
+    drawn = torch.from_numpy(outputs["rendered_image"])
+    drawn = nn.functional.interpolate(drawn, photos.shape[2:], mode="area")
+    return _psnr(float(nn.functional.mse_loss(drawn, photos)))
 
 
 def _normal(count: int, width: int = LATENT) -> Array:
@@ -259,9 +268,8 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
 
     def deployable(self, network: Autoencoder) -> Deployable:
         size = self.settings.export.render_size or network.size
-        codes = _normal(64)
-        if self.settings.data:
-            codes = network.enc(to_unit(self.sample(self.held_out, 64)["images"]))[0].numpy()
+        photos = to_unit(self.sample(self.held_out, 64)["images"]) if self.settings.data else None
+        codes = _normal(64) if photos is None else network.enc(photos)[0].numpy()
 
         def random(generator: np.random.Generator, count: int) -> NamedArrays:
             z = generator.standard_normal((count, LATENT))
@@ -277,6 +285,14 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
             z = torch.from_numpy(inputs["z_latent"])
             return float((viewer(z) - exact(z.double())).abs().max())
 
+        def quality() -> Quality:
+            """Hold int8 to the fp32 pictures, since a soft picture's PSNR hides much harm."""
+            drawn = {"rendered_image": viewer(torch.from_numpy(codes)).numpy()}
+            scores = {} if photos is None else {self.metric: partial(_psnr_against, photos)}
+            return dataclasses.replace(
+                by_likeness(drawn), inputs={"z_latent": codes}, other_scores=scores
+            )
+
         return Deployable(
             module=viewer,
             inputs={"z_latent": codes},
@@ -290,6 +306,7 @@ class Splat(Recipe[SplatSettings, SplatPhase, Autoencoder]):
             opencv=True,
             random=random,
             rounding=rounding,
+            quality=quality,
         )
 
     def deployable_part(self, network: Autoencoder, part: str) -> Deployable:

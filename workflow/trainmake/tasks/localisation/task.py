@@ -1,4 +1,5 @@
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -51,10 +52,14 @@ class Localisation(Task):
         return {"baseline": {"name": name, **figures}}
 
     def quality(self, truth: Array, inputs: NamedArrays) -> Quality:
+        def score(name: str, outputs: NamedArrays) -> float:
+            return self.figures(self.errors(outputs["location"], truth))[name]
+
         return Quality(
             name=self.metric,
             inputs=inputs,
-            score=lambda outputs: float(np.median(self.errors(outputs["location"], truth))),
+            score=partial(score, self.metric),
+            other_scores={"p90_error_m": partial(score, "p90_error_m")},
             higher_is_better=False,
             max_loss=self.about["metres_per_pixel"],
         )
