@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 from trainmake import console
 from trainmake.artifact import files, locks
-from trainmake.artifact.digest import value_hash
 from trainmake.artifact.packs import Packs
 from trainmake.artifact.store import Entry
 from trainmake.cache import packing
@@ -48,7 +47,7 @@ def save_ahead(packs: Packs, spec: RowSpec, outcomes: Iterable[Outcome]) -> Path
         (PackItem(spec.key(position), each.reason, each.notes), spec.encode(each))
         for position, each in enumerate(outcomes)
     )
-    return Pack.write(packs.root / value_hash(spec.family), rows).path
+    return Pack.write(packs.root / spec.pack_folder(), rows).path
 
 
 class RowCache:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from trainmake.artifact import files
-from trainmake.artifact.digest import file_hash, value_hash
+from trainmake.artifact.digest import file_hash
 from trainmake.artifact.store import Entry
 from trainmake.cache.pack import Pack, PackItem, row_digest
 from trainmake.cache.spec import RowSpec
@@ -47,7 +47,7 @@ class RowFinder:
         self._row_bytes = spec.item_bytes
         self.missing = set(keys)
         self.locations: dict[str, RowLocation] = {}
-        self.family = value_hash(spec.family or entry.fingerprint)
+        self.family = spec.pack_folder(entry.fingerprint)
         """The folder among the store's packs whose rows this cache can use."""
         self.folder = entry.work / "packs" / self.family
         """Where the cache's new packs are until it is finished."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from trainmake.artifact.digest import bytes_hash
+from trainmake.artifact.digest import bytes_hash, value_hash
 from trainmake.tables.rows import Outcome
 from trainmake.targets.registry import TARGETS
 
@@ -69,6 +69,10 @@ class RowSpec:
     def blocks(self) -> list[range]:
         size, positions = self.block_size, range(len(self.records))
         return [positions[start : start + size] for start in positions[::size]]
+
+    def pack_folder(self, alone: str | None = None) -> str:
+        """Return the name of the folder for the family's packs. A cache with no family is named by `alone`."""
+        return value_hash(self.family or alone)
 
     def key(self, position: int) -> str:
         """Return the key under which any cache of the family keeps the row at a position."""

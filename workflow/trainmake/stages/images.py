@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from trainmake.artifact.digest import value_hash
 from trainmake.artifact.meta import Meta, Summary
 from trainmake.artifact.store import Entry
 from trainmake.cache.builder import save_ahead
@@ -84,7 +83,7 @@ class Images(ShardedCache):
             imagefile.Preprocessing.of_cache(self.settings),
             spec.block_size,
             save=lambda items, outcomes: save_ahead(packs, self._spec(worker, items), outcomes),
-            admit=partial(packs.admit, value_hash(spec.family)),
+            admit=partial(packs.admit, spec.pack_folder()),
         )
 
     def rows(self, worker: Worker, entry: Entry) -> RowSpec:
