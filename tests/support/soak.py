@@ -141,7 +141,7 @@ def running_job(process):
 
 
 def kill_once(work, chance, mean, cold):
-    """Returns (signal, victim, the job that was running), or None if the run finished first."""
+    """Returns (signal, victim, how Python started, the running job), or None if the run finished first."""
     number, victim = chance.choice(SIGNALS), chance.choice(VICTIMS)
     work.is_cold = chance.random() < cold
     delay = chance.expovariate(1 / mean) + chance.uniform(0, _IMPORT_SECONDS) * work.is_cold
@@ -167,7 +167,7 @@ def kill_once(work, chance, mean, cold):
         time.sleep(0.05)
     said = process.log.read_text()
     assert not re.search(r"^error: ", said, re.M), said
-    return number.name, victim, found[1]
+    return number.name, victim, "cold" if work.is_cold else "warm", found[1]
 
 
 def exports(work):
@@ -199,8 +199,8 @@ def soak(folder, config, kills, seed, mean, cold, prepare=lambda folder: None, h
         wait, hits = mean, Counter()
         while wants_more() and (kill := kill_once(work, chance, wait, cold)):
             # A job that cannot save its work must get the time to finish in the end.
-            wait = mean * _PATIENCE ** hits[kill[2]]
-            hits[kill[2]] += 1
+            wait = mean * _PATIENCE ** hits[kill[-1]]
+            hits[kill[-1]] += 1
             dealt.append(kill)
         work.is_cold = False
         work.snakemake()
@@ -223,7 +223,7 @@ if __name__ == "__main__":
     print("working in", scratch := Path(tempfile.mkdtemp(prefix="trainmake-soak-")), flush=True)
     dealt = soak(scratch, EVERY_STAGE, **vars(arguments), prepare=own_data)
     shutil.rmtree(scratch)  # a soak that fails leaves its folders, to be looked at
-    numbers, victims, outputs = zip(*dealt, strict=True)
+    *columns, outputs = zip(*dealt, strict=True)
     kinds = (re.sub(r"^results/|(/chunks|/shards)/.*|.meta.json", r"\1", each) for each in outputs)
-    for column in (numbers, victims, kinds):
+    for column in (*columns, kinds):
         print(dict(Counter(column)))
