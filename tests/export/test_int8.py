@@ -13,8 +13,9 @@ from trainmake.export.deployable import Deployable
 from trainmake.export.formats.registry import FORMATS
 from trainmake.export.gate import Gate
 from trainmake.export.int8.levels import factored
-from trainmake.export.int8.methods import most_harmful
+from trainmake.export.int8.methods import Method, most_harmful
 from trainmake.export.loading import load
+from trainmake.recipes.finetuning.network import Headed, convolutions
 from trainmake.tasks.classification.task import Classification
 
 TRAIN, VAL = np.random.default_rng(0).random((2, 32, 32, 4, 4), np.float32)
@@ -153,3 +154,15 @@ def test_a_loss_that_may_be_chance_is_excused_only_for_the_last_method(tmp_path)
     summary = export(tmp_path, module, quality=quality)
     assert (summary["int8_method"], *summary["int8_passed_over"]) == ("weights", "calibrated")
     assert summary["quality"]["chance"] == 0.5
+
+
+@pytest.mark.slow
+def test_quantising_a_network_with_a_norm_before_its_head_traces_no_training_patterns(monkeypatch):
+    from trainmake.export.int8.pt2e import quantised
+
+    module, rows = Headed(convolutions(2), 16, 3).eval(), torch.rand(4, 3, 16, 16)
+    program = torch.export.export(module, (rows[:1],))
+    monkeypatch.delattr(torch.export, "export")
+    in_int8 = quantised(program, Method.CALIBRATED, lambda: {"x": rows.numpy()})
+    with torch.no_grad():
+        torch.testing.assert_close(in_int8(rows[:1]), module(rows[:1]), atol=0.02, rtol=0)

@@ -16,6 +16,7 @@ from trainmake.export.judging import disturbance
 from trainmake.tables.rows import Array, NamedArrays, in_batches
 
 Inputs = list[Tensor]
+_ATEN_BATCH_NORM = torch.ops.aten.batch_norm.default
 _SMALL = 32_768
 """With dynamic ranges, a convolution with fewer weights stays in float. Small layers do most of the harm."""
 
@@ -38,7 +39,16 @@ def _prepared(
 ) -> fx.GraphModule:
     settings = xnnpack.get_symmetric_quantization_config(is_per_channel=True, is_dynamic=dynamic)
     quantiser = xnnpack.XNNPACKQuantizer().set_global(settings).set_filter_function(wanted)
-    return prepare_pt2e(program.module(), quantiser)
+    # torchao traces over a hundred patterns of quantisation-aware training, which takes half a minute
+    # and finds nothing here. It does so for the patterns that the quantiser lists, and for any ATen
+    # BatchNorm that no convolution has absorbed. Exporting the graph again restores that operator.
+    quantiser.SUPPORTED_PATTERNS = [
+        each for each in quantiser.SUPPORTED_PATTERNS if not each.is_qat
+    ]
+    prepared = prepare_pt2e(program.module(), quantiser)
+    for node in prepared.graph.find_nodes(op="call_function", target=_ATEN_BATCH_NORM):
+        node.target = torch.batch_norm
+    return prepared
 
 
 def _dynamic(program: ExportedProgram) -> fx.GraphModule:
