@@ -12,8 +12,10 @@ from scipy.sparse import csr_array
 from support.work import CHAIN, PHOTOS, POOLED, STORE, computed, photo, trained
 from trainmake.errors import UserError
 from trainmake.recipes.probe import selection
+from trainmake.recipes.probe.settings import ProbeSettings
 from trainmake.tables.rows import Table
 from trainmake.targets.registry import with_targets
+from trainmake.tasks.classification.scores import Classes
 
 FEATURES = POOLED | {"batch": 4}
 STUDENT = {
@@ -205,3 +207,14 @@ def test_labels_take_no_room_for_each_class_of_each_row(multilabel):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (label.argmax() if multilabel else label[0], peak < 20_000 * 5000 / 10) == (1, True)
+
+
+def test_with_rare_labels_other_folds_move_the_penalty_one_step_at_most():
+    chance = np.random.default_rng(0)
+    present = chance.random((120, 12)) < 0.05
+    features = present @ chance.normal(0, 0.5, (12, 64)) + chance.normal(size=(120, 64))
+    fitted = features, csr_array(present), [None] * 120, Classes(list("abcdefghijkl"), True)
+    settings = ProbeSettings(recipe="probe", features="pooled")
+    tried = [selection.cross_validate(*fitted, settings, seed) for seed in range(4)]
+    chosen = [max(scores, key=scores.get) for scores in tried]
+    assert max(chosen) <= 10 * min(chosen)

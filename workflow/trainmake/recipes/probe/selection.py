@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import log_softmax
+from scipy.special import log_expit, log_softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, KFold
@@ -83,7 +83,7 @@ def cross_validate(
     settings: ProbeSettings,
     seed: int,
 ) -> dict[float, float]:
-    """Score each penalty: by mAP if multilabel, else by log-likelihood, which ties less than accuracy."""
+    """Score each penalty by its log-likelihood, since on a small fold accuracy ties and mAP is noisy."""
     penalties = sorted(set(settings.penalties), reverse=True)
     rows = np.random.default_rng(seed).permutation(len(features))[:_SELECTION_ROWS]
     scores = []
@@ -93,9 +93,10 @@ def cross_validate(
         logits = features[rows[outside]] @ weights.transpose(0, 2, 1) + biases[:, None]
         truth = target[rows[outside]].toarray().astype(np.float32)
         if classes.multilabel:
-            scores.append([classes.score(truth, each) for each in logits])
+            likelihoods = log_expit((2 * truth - 1) * logits)
         else:
-            scores.append([(truth * log_softmax(each, 1)).sum(1).mean() for each in logits])
+            likelihoods = truth * log_softmax(logits, 2)
+        scores.append(likelihoods.sum(2).mean(1))
     return dict(zip(penalties, map(float, np.mean(scores, 0)), strict=True))
 
 
