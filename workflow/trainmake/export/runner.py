@@ -78,7 +78,7 @@ def executorch(path: Path, threads: int, outputs: list[str]) -> Loaded:
     def run(inputs: dict[str, Any]) -> Any:
         # The file's batch is 1, and the runtime silently misreads values that are not contiguous.
         rows = (
-            [torch.from_numpy(np.require(value[None], requirements="CW")) for value in row]
+            [torch.from_numpy(np.require(value[None], requirements=("C", "W"))) for value in row]
             for row in zip(*inputs.values(), strict=True)
         )
         found = ([each.numpy().copy() for each in method.execute(row)] for row in rows)
