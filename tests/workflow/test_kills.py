@@ -8,7 +8,19 @@ from pathlib import Path
 import pytest
 
 from support.soak import soak
-from support.work import CLASSIFIER, FILES, PHOTOS, POOLED, SPLAT, Work, computed, wait_until
+from support.work import (
+    CLASSIFIER,
+    FILES,
+    PHOTOS,
+    POOLED,
+    SPLAT,
+    STORE,
+    Work,
+    computed,
+    errors,
+    wait_until,
+)
+from trainmake.snakemake.retries import Retries
 
 pytestmark = pytest.mark.slow
 
@@ -134,6 +146,19 @@ def test_term_and_int_lose_no_step(work):
         assert "m: saved at step" in said
     work.build("models/m")
     assert steps.read_text().split() == list(map(str, range(1500)))
+
+
+@pytest.mark.parametrize("how", ["replaced", "swallowed"])
+def test_a_stop_that_a_library_loses_still_stops_the_job(work, how):
+    work.photos().own_file("watched.py")
+    model = {"recipe": "watched.py:Losing", "data": "photos", "image_size": 8, "steps": 2}
+    work.configure(datasets=PHOTOS, models={"m": model}).build("models/m")
+    work.env["LOSE_STOP"] = how
+    said = work.snakemake("results/m.onnx", ok=False)
+    assert "stopped by SIGTERM" in said
+    assert not errors(said)
+    assert not (work.results / "m.onnx").exists()
+    assert Retries(STORE).should_retry("results/m.onnx.meta.json", "m")
 
 
 @pytest.mark.long

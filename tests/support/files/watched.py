@@ -70,3 +70,16 @@ class Drawing(Watched):
         with Path("draws.txt").open("a") as file:
             print(np.random.random(), random.random(), file=file)
         return super().loss(network, batch, step)
+
+
+class Losing(Watched):
+    """A stop signal arrives inside code that loses its exception, as torch's native code can."""
+
+    def build(self, state):
+        if how := os.environ.get("LOSE_STOP"):
+            try:
+                signal.raise_signal(signal.SIGTERM)
+            except BaseException:
+                if how == "replaced":
+                    raise ValueError("could not determine the shape") from None
+        return super().build(state)

@@ -24,7 +24,7 @@ def run(arguments: Namespace) -> int:
         if processes > 1:
             return _launch(arguments)
         console.log_to(arguments.log, brief=arguments.brief)
-        with retries.noted(store, arguments.output):
+        with retries.noted(store, arguments.output), signals.insisting():
             _perform(*_opened(arguments))
     return 0
 
@@ -56,7 +56,7 @@ def _perform(worker: Worker, job: Job) -> None:
 def _as_one_of_several(arguments: Namespace) -> int:
     launch.end_with_launcher()
     console.log_to(arguments.log, brief=arguments.brief, only_errors=os.environ["RANK"] != "0")
-    with retries.noted(Results().store, arguments.output):
+    with retries.noted(Results().store, arguments.output), signals.insisting():
         from trainmake.compute.team import joined
 
         worker, job = _opened(arguments)

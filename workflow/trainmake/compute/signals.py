@@ -8,6 +8,7 @@ from trainmake.errors import Stopped
 
 _received: int | None = None
 _deferring = False
+_interrupted = False
 
 
 def install(handler: Callable[[int], None] | None = None) -> None:
@@ -20,11 +21,31 @@ def install(handler: Callable[[int], None] | None = None) -> None:
 
 
 def receive(number: int) -> None:
-    global _received
+    global _received, _interrupted
     first, _received = _received is None, number
     # A signal often comes twice, to the group and from the scheduler.
     if first and not _deferring:
+        _interrupted = True
         check(saved=False)
+
+
+def insist() -> None:
+    """Raise `Stopped` again if a signal has raised it, since the code that it interrupted may have lost it.
+
+    torch's native code, for one, swallows it or raises a ValueError in its place.
+    """
+    if _interrupted:
+        check(saved=False)
+
+
+@contextmanager
+def insisting() -> Iterator[None]:
+    """Report a failure that follows an interruption as that interruption."""
+    try:
+        yield
+    except Exception:
+        insist()
+        raise
 
 
 def received() -> int | None:

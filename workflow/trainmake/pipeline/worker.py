@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from trainmake.artifact.meta import Meta, Summary, run_facts
 from trainmake.artifact.publish import Result
 from trainmake.artifact.store import Results, Store
+from trainmake.compute import signals
 from trainmake.errors import UserError
 from trainmake.export.runner import peak_memory_mb
 from trainmake.pipeline.definition import Definition
@@ -68,7 +69,8 @@ class Worker:
         return self.results.store
 
     def confirm(self) -> None:
-        """Raise if a guarded file has changed. Call this before saving any work."""
+        """Raise if a guarded file has changed or the job was interrupted. Call this before saving any work."""
+        signals.insist()
         for guard in self.guards:
             guard.check()
 
