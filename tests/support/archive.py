@@ -87,12 +87,13 @@ def checked_out(commit, folder):
     if archive.returncode:
         unavailable(f"this checkout's history lacks commit {commit}")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
-        tar.extractall(folder, filter="data")
+        tar.extractall(folder)
     return folder
 
 
 def _anonymous(member):
-    return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
+    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    return member
 
 
 def _write_data(folder):

@@ -1,4 +1,4 @@
-import tarfile
+import shutil
 
 import pytest
 
@@ -9,7 +9,6 @@ from support.work import Work
 @pytest.fixture(params=sorted(path.name for path in RELEASES.glob("*.tar.xz")))
 def old(request, tmp_path, monkeypatch):
     """The work folder in one of the archives, as its release left it."""
-    with tarfile.open(RELEASES / request.param) as tar:
-        tar.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(RELEASES / request.param, tmp_path)
     monkeypatch.chdir(tmp_path / "work")
     return Work(tmp_path / "work")
